@@ -1,0 +1,1 @@
+"""One actor per concern, their messages, and the nursery that runs them."""

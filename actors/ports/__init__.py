@@ -1,0 +1,1 @@
+"""The outside world: a protocol for each part of it, and its real implementations."""

@@ -1,0 +1,1 @@
+"""Contracts, configuration, and the terms that every actor must mean alike."""

@@ -1,0 +1,1 @@
+"""The files that a reconstruction leaves for people and for other tools."""

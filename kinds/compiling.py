@@ -1,0 +1,46 @@
+"""Compiling hot loops with numba: once per machine, and never in silence."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_log = logging.getLogger("slackwater.compiling")
+
+# NumPy's error model drops the zero check from each division, which would block vectorising.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: F) -> F:
+    """Compiles a function that Python calls. It is cached on disk, and releases the GIL."""
+    return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def subroutine(function: F) -> F:
+    """Compiles a function that only kernels call, which saves building its Python wrapper.
+
+    Keep it in its callers' file: numba's cache notices no change in another.
+    """
+    return cast(F, numba.extending.register_jitable(**_OPTIONS)(function))
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self._announced: set[str] = set()
+
+    def on_start(self, started: Any) -> None:
+        package, _, rest = started.data["dispatcher"].py_func.__module__.partition(".kinds.")
+        stage = rest.partition(".")[0]
+        if package == "slackwater" and stage not in self._announced:
+            self._announced.add(stage)
+            _log.info("Compiling the %s code for this processor (first run only)", stage)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,1 @@
+"""Cameras and 3D points from tracks."""

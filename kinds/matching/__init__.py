@@ -1,0 +1,1 @@
+"""Exact nearest-neighbour matching of two photos' descriptors."""

@@ -1,0 +1,1 @@
+"""Choosing which pairs of photos are worth matching."""

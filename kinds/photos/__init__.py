@@ -1,0 +1,1 @@
+"""Finding photos, reading what they say of their camera, and decoding them."""

@@ -1,0 +1,1 @@
+"""Chaining verified matches into tracks across photos."""

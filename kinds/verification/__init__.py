@@ -1,0 +1,1 @@
+"""Keeping the matches that one camera motion explains."""

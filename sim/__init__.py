@@ -1,0 +1,1 @@
+"""Virtual time, stand-ins for the ports, and a rendered scene with known cameras."""

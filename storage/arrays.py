@@ -1,0 +1,52 @@
+"""Named arrays as the bytes of one asset, laid out to be read in place.
+
+The layout is a 4-byte little-endian header size, a MessagePack header, then each array's bytes.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+ALIGNMENT = 64  # a cache line, and the widest vector load
+SIZE_BYTES = 4
+
+
+class Entry(msgspec.Struct, frozen=True, array_like=True):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
+_HEADER = msgspec.msgpack.Decoder(list[Entry])
+
+
+def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+    names = sorted(arrays)
+    for name in names:
+        if arrays[name].dtype.kind not in "biufc":
+            raise TypeError(f"array {name!r} holds {arrays[name].dtype}; only numbers are stored")
+    header = msgspec.msgpack.encode(
+        [Entry(name, arrays[name].dtype.str, arrays[name].shape) for name in names]
+    )
+    parts = [len(header).to_bytes(SIZE_BYTES, "little") + header]
+    parts += [arrays[name].tobytes() for name in names]
+    return b"".join(part.ljust(_aligned(len(part)), b"\0") for part in parts)
+
+
+def unpack(data: memoryview) -> dict[str, NDArray[Any]]:
+    end = SIZE_BYTES + int.from_bytes(data[:SIZE_BYTES], "little")
+    arrays = {}
+    for entry in _HEADER.decode(data[SIZE_BYTES:end]):
+        start = _aligned(end)
+        array = np.frombuffer(data, entry.dtype, math.prod(entry.shape), start)
+        arrays[entry.name] = array.reshape(entry.shape)
+        end = start + array.nbytes
+    return arrays
+
+
+def _aligned(size: int) -> int:
+    return size + -size % ALIGNMENT

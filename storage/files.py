@@ -1,0 +1,78 @@
+"""The file system, as far as publishing a file durably needs it."""
+
+import mmap
+import os
+import secrets
+from pathlib import Path
+from typing import Protocol
+
+TEMPORARY_SUFFIX = ".partial"
+
+
+class Files(Protocol):
+    """The steps of publication, so that a stand-in can lose power between any two."""
+
+    def make_folder(self, path: Path) -> None: ...
+
+    def write(self, path: Path, data: bytes) -> None: ...
+
+    def sync(self, path: Path) -> None: ...
+
+    def rename(self, source: Path, target: Path) -> None: ...
+
+    def sync_folder(self, path: Path) -> None: ...
+
+    def remove(self, path: Path) -> None: ...
+
+    def read(self, path: Path) -> memoryview:
+        """A private view of the file: writing to it changes nothing stored."""
+
+
+class Disk:
+    """The real file system."""
+
+    def make_folder(self, path: Path) -> None:
+        path.mkdir(parents=True, exist_ok=True)
+
+    def write(self, path: Path, data: bytes) -> None:
+        path.write_bytes(data)
+
+    def sync(self, path: Path) -> None:
+        _fsync(path, os.O_RDWR)
+
+    def rename(self, source: Path, target: Path) -> None:
+        source.replace(target)
+
+    def sync_folder(self, path: Path) -> None:
+        # Windows cannot open a folder, and journals its renames.
+        if os.name == "posix":
+            _fsync(path, os.O_RDONLY)
+
+    def remove(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+
+    def read(self, path: Path) -> memoryview:
+        with path.open("rb") as file:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+
+
+def publish(files: Files, path: Path, data: bytes) -> None:
+    """Makes `path` hold `data` durably. A crash leaves the old file or the new, never a part."""
+    # Two processes may publish the same path at once.
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(8)}{TEMPORARY_SUFFIX}")
+    try:
+        files.write(temporary, data)
+        files.sync(temporary)
+        files.rename(temporary, path)
+    except BaseException:
+        files.remove(temporary)
+        raise
+    files.sync_folder(path.parent)
+
+
+def _fsync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
