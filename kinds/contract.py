@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import msgspec
 
+from slackwater.kinds.encoding import decode
 from slackwater.storage.assets import Asset, Assets
 from slackwater.storage.errors import UsageError
 
@@ -21,6 +22,7 @@ MIB = 2**20
 Need = tuple[str, str]
 """The name of a dependency, and the key of one of its items."""
 
+Positive = Annotated[int, msgspec.Meta(ge=1)]
 Device = Literal["cpu", "gpu"]
 DevicePolicy = Literal["auto", "cpu", "gpu"]
 
@@ -28,11 +30,11 @@ DevicePolicy = Literal["auto", "cpu", "gpu"]
 class Estimate(msgspec.Struct, frozen=True, kw_only=True):
     """What one sequence of a job needs and can use. It never depends on the host."""
 
-    memory_bytes: int = 64 * MIB
+    memory_bytes: Positive = 64 * MIB
     """Working memory at its peak, beyond that of an idle worker."""
-    max_cores: int = 1
+    max_cores: Positive = 1
     """Threads that one sequence can keep busy."""
-    max_batch: int = 256
+    max_batch: Positive = 256
     """Items in one sequence."""
     device: DevicePolicy = "cpu"
     """`auto` takes a hardware GPU where there is one."""
@@ -69,7 +71,7 @@ class Checkpoint:
 
     def parameters(self, type: type[T]) -> T:
         try:
-            return msgspec.msgpack.decode(self.encoded_parameters, type=type)
+            return decode(self.encoded_parameters, type)
         except msgspec.ValidationError as error:
             raise UsageError(f"wrong parameters: {error}") from error
 
@@ -93,12 +95,11 @@ class Inputs:
 
     def results(self, dependency: str, type: type[T]) -> dict[str, T]:
         """The results of a whole-task dependency (`after=`), by key."""
-        decoder = msgspec.msgpack.Decoder(type)
         results = {}
         for key, encoded in self._of(dependency).items():
             if encoded is None:
                 raise UsageError(f"planning reads {dependency!r} whole: pass it in after=")
-            results[key] = decoder.decode(encoded)
+            results[key] = decode(encoded, type)
         return results
 
     def _of(self, dependency: str) -> Mapping[str, bytes | None]:
@@ -126,13 +127,13 @@ class Work:
         return int.from_bytes(self.fingerprint[:4]) >> 1
 
     def value(self, type: type[T]) -> T:
-        return msgspec.msgpack.decode(self._value, type=type)
+        return decode(self._value, type)
 
     def input(self, dependency: str, key: str, type: type[T]) -> T:
         """A result that the item listed in its `needs`."""
         if (dependency, key) not in self._inputs:
             raise UsageError(f"item {self.key!r} reads {(dependency, key)}: list it in its needs")
-        return msgspec.msgpack.decode(self._inputs[dependency, key], type=type)
+        return decode(self._inputs[dependency, key], type)
 
     def save(self, **arrays: NDArray[Any]) -> Asset:
         """Stores arrays durably. Put the asset into the item's result."""

@@ -1,0 +1,117 @@
+"""What a worker is asked to do, and what it answers."""
+
+import hashlib
+import traceback
+from collections.abc import Iterable
+from typing import Literal, Self
+
+import msgspec
+
+from slackwater.kinds.contract import Contract, Estimate, Need
+from slackwater.storage.errors import DataError, MachineError, UsageError
+
+Fault = Literal["usage", "data", "machine", "crash"]
+"""Whose fault a failure is. A crash is any other exception, or the death of the worker."""
+
+_FAULTS: dict[type[Exception], Fault] = {
+    UsageError: "usage",
+    DataError: "data",
+    MachineError: "machine",
+}
+
+
+class Wire(msgspec.Struct, frozen=True, tag=True, array_like=True):
+    """Crosses a process boundary."""
+
+
+class Failure(Wire, frozen=True):
+    fault: Fault
+    message: str
+    traceback: str = ""
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        for family, fault in _FAULTS.items():
+            if isinstance(error, family):
+                return cls(fault, _printable(str(error)))
+        trace = "".join(traceback.format_exception(error))
+        return cls("crash", _printable(f"{type(error).__name__}: {error}"), _printable(trace))
+
+
+class StoredJob(Wire, frozen=True):
+    """All that rebuilding a task's job takes."""
+
+    task: int
+    kind: str
+    parameters: bytes
+    cursor: int
+
+
+class PlannedItem(Wire, frozen=True):
+    key: str
+    value: bytes
+    needs: list[Need]
+    identity: str
+    """A digest of the job's `identity`, or empty where the job does not opt in to reuse."""
+
+    def fingerprint(self, task_token: str, need_digests: Iterable[str]) -> str:
+        """Equal for two items exactly when one's result may stand for the other's."""
+        parts = [self.identity, *need_digests] if self.identity else [task_token, self.key]
+        return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+class ReadyItem(Wire, frozen=True):
+    key: str
+    fingerprint: str
+    value: bytes
+    inputs: list[tuple[Need, str]]
+    """Each need, with the fingerprint of its result."""
+
+
+class PlanOrder(Wire, frozen=True):
+    job: StoredJob
+    inputs: dict[str, dict[str, bytes | None]] = {}
+    """By dependency and key: the result, or None where the dependency is per item."""
+
+
+class RunOrder(Wire, frozen=True):
+    job: StoredJob
+    contract: Contract
+    items: list[ReadyItem]
+    results: dict[str, bytes] = {}
+    """The items' inputs, by fingerprint."""
+    probe_gpu: bool = False
+
+
+class DropJob(Wire, frozen=True):
+    """The task has ended, so its job can close what it opened. It gets no answer."""
+
+    task: int
+
+
+class Plan(Wire, frozen=True):
+    items: list[PlannedItem]
+    estimate: Estimate
+
+
+class Result(Wire, frozen=True):
+    value: bytes
+    digest: str
+    assets: list[str]
+    """Digests of the files that it names."""
+
+
+class Ran(Wire, frozen=True):
+    results: list[Result]
+    """Of the order's first items. If some are missing, `failure` is that of the next."""
+    failure: Failure | None = None
+    has_gpu: bool | None = None
+
+
+Order = PlanOrder | RunOrder
+Outcome = Plan | Ran | Failure
+
+
+def _printable(text: str) -> str:
+    """A message may quote a file name that is not valid Unicode."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,97 @@
+"""The immutable table through which a stored name and version select code."""
+
+import pkgutil
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import msgspec
+
+from slackwater.kinds.contract import Kind
+from slackwater.storage.errors import UsageError
+
+MAX_KINDS = 64  # four times the built-in ones; every worker is handed the whole table
+MAX_VERSION = 2**63 - 1  # SQLite's largest integer
+_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
+
+
+class KindPath(msgspec.Struct, frozen=True):
+    """A descriptor as a worker is handed it: its function by import path."""
+
+    name: str
+    version: int
+    rebuild: str
+
+
+class Registry(Mapping[str, Kind]):
+    def __init__(self, kinds: Iterable[Kind]) -> None:
+        table: dict[str, Kind] = {}
+        for kind in kinds:
+            _check(kind)
+            if kind.name in table:
+                raise UsageError(f"two kinds are named {kind.name!r}: rename one")
+            table[kind.name] = kind
+            if len(table) > MAX_KINDS:
+                raise UsageError(f"at most {MAX_KINDS} kinds fit, the built-in ones included")
+        self._table = table
+
+    def __getitem__(self, name: str) -> Kind:
+        return self._table[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._table)
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def paths(self) -> list[KindPath]:
+        """Refuses a kind that another process could not find by name."""
+        return [KindPath(kind.name, kind.version, _import_path(kind)) for kind in self.values()]
+
+    @classmethod
+    def from_paths(cls, paths: Iterable[KindPath]) -> Self:
+        return cls(Kind(path.name, path.version, _import(path)) for path in paths)
+
+
+def _check(kind: Kind) -> None:
+    if not isinstance(kind, Kind):
+        raise UsageError(f"{kind!r} is not a kind: pass Kind(name, version, rebuild)")
+    if not (isinstance(kind.name, str) and _NAME.fullmatch(kind.name)):
+        raise UsageError(
+            f"kind name {kind.name!r}: use 1 to 64 of a-z, 0-9, '.', '_' and '-', "
+            "starting with a letter or digit"
+        )
+    if type(kind.version) is not int or not 1 <= kind.version <= MAX_VERSION:
+        raise UsageError(f"kind {kind.name}: version {kind.version!r} is no positive integer")
+    if not callable(kind.rebuild) or isinstance(kind.rebuild, type):
+        raise UsageError(f"kind {kind.name}: rebuild must be a function, such as MyJob.rebuild")
+
+
+def _import_path(kind: Kind) -> str:
+    function: Any = kind.rebuild
+    # An inherited class method carries the name of the class that defined it.
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, type):
+        path = f"{owner.__module__}:{owner.__qualname__}.{function.__name__}"
+    else:
+        path = f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', '')}"
+    if path.startswith("__main__:"):
+        raise _unimportable(kind.name, "it is defined in the main script or a notebook")
+    if _import(KindPath(kind.name, kind.version, path)) != function:
+        raise _unimportable(kind.name, f"{path} names something else")
+    return path
+
+
+def _import(path: KindPath) -> Callable[..., Any]:
+    try:
+        function: Callable[..., Any] = pkgutil.resolve_name(path.rebuild)
+    except Exception as error:
+        raise _unimportable(path.name, f"{path.rebuild} gives {error!r}") from error
+    return function
+
+
+def _unimportable(name: str, cause: str) -> UsageError:
+    return UsageError(
+        f"kind {name}: workers cannot import its rebuilding function, as {cause}; "
+        "define it at the top level of a module of its own, and import it from there"
+    )
