@@ -1,0 +1,48 @@
+"""What a search finds, and which of its neighbours count as matches, whatever the backend."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+INDEX_BITS = 16
+# Above every real distance, since two SIFT descriptors within bounds are at most 65,534 apart.
+NO_DISTANCE = 0xFFFF
+# Reads 0.8 as 4/5, and keeps every product of the ratio test far inside 64 bits.
+MAX_RATIO_DENOMINATOR = 10**6
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """The exact nearest neighbours between n queries and m targets. Ties go to the lowest index.
+
+    A distance is Hamming's for ORB, and the squared Euclidean one for SIFT.
+    """
+
+    nearest: NDArray[np.uint16]
+    """(n,) each query's nearest target."""
+    distance: NDArray[np.uint16]
+    """(n,) to that target."""
+    runner_up: NDArray[np.uint16]
+    """(n,) the distance to the second nearest target, or NO_DISTANCE if there is none."""
+    backward: NDArray[np.uint32]
+    """(m,) each target's nearest query, as `distance << INDEX_BITS | query`.
+
+    In this form a plain minimum merges the searches of several blocks of queries.
+    """
+
+
+def mutual_matches(found: Neighbours, ratio: float, *, squared: bool) -> NDArray[np.uint16]:
+    """Gives (k, 2) indices of query and target that choose each other, ordered by query.
+
+    The nearest target must be closer than `ratio` times the second nearest (Lowe 2004), so a lone
+    target matches nothing. `squared` says that the distances are squares.
+    """
+    limit = Fraction(ratio).limit_denominator(MAX_RATIO_DENOMINATOR) ** (2 if squared else 1)
+    distance, runner_up = found.distance.astype(np.int64), found.runner_up.astype(np.int64)
+    distinct = distance * limit.denominator < runner_up * limit.numerator
+    queries = np.flatnonzero(distinct & (runner_up != NO_DISTANCE)).astype(np.uint16)
+    targets = found.nearest[queries]
+    mutual = found.backward[targets].astype(np.uint16) == queries
+    return np.column_stack((queries[mutual], targets[mutual]))
