@@ -1,0 +1,22 @@
+"""Settings for OpenCV's USAC (Ivashechkin, Barath and Matas 2021) that repeat exactly."""
+
+import math
+
+import cv2
+
+CONFIDENCE = 0.999
+# Past this, a model is so rare among the samples that finding it would be luck.
+MAX_ITERATIONS = 1000
+
+
+def usac(*, max_error: float, min_share: float, sample_size: int, seed: int) -> cv2.UsacParams:
+    """Searches no longer than it takes to find a model that `min_share` of the data fit."""
+    lucky = min(min_share**sample_size, 0.5)
+    needed = math.log1p(-CONFIDENCE) / math.log1p(-lucky)
+    settings = cv2.UsacParams()
+    settings.threshold = max_error
+    settings.confidence = CONFIDENCE
+    settings.maxIterations = min(math.ceil(needed), MAX_ITERATIONS)
+    settings.randomGeneratorState = seed
+    settings.isParallel = False
+    return settings
