@@ -1,0 +1,110 @@
+"""The `features.extract` kinds: one item for each distinct photo of the dependency `photos`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+from slackwater.kinds.features.results import MAX_FEATURES, Features, Method
+from slackwater.kinds.photos.results import Photo, Skipped
+
+# Below this nothing matches. Above it, SIFT's pyramid alone needs over 10 GiB.
+MaxSide = Annotated[int, msgspec.Meta(ge=64, le=8192)]
+MaxFeatures = Annotated[int, msgspec.Meta(ge=1, le=MAX_FEATURES)]
+
+# Formats that decode only at full size: the file, four bytes a pixel, and the grey copies.
+DECODING_BYTES_PER_PIXEL = 8
+# A keypoint's Python object, and its descriptor in floats a few times over; for two candidates.
+BYTES_PER_FEATURE = 4096
+
+
+class _Source(msgspec.Struct, frozen=True):
+    path: str
+    width: int
+    height: int
+
+
+class _Extract(Job):
+    max_side: MaxSide
+    """Photos are reduced until their longest side is at most this."""
+    max_features: MaxFeatures
+
+    revision = 1
+    method: ClassVar[Method]
+    pyramid_bytes_per_pixel: ClassVar[int]
+    max_batch: ClassVar[int] = 1
+
+    def plan(self, inputs: Inputs) -> Iterable[Item]:
+        items: dict[str, Item] = {}
+        for path, photo in inputs.results("photos", Photo | Skipped).items():
+            if isinstance(photo, Photo) and photo.digest not in items:
+                items[photo.digest] = Item(photo.digest, _Source(path, photo.width, photo.height))
+        return items.values()
+
+    def estimate(self, items: Sequence[Item]) -> Estimate:
+        sources = (msgspec.convert(item.value, _Source) for item in items)
+        peak = max(map(self._peak_bytes, sources), default=0)
+        return Estimate(memory_bytes=32 * MIB + peak, max_batch=self.max_batch)
+
+    def identity(self, item: Item) -> object:
+        return self.method, self.max_side, self.max_features, item.key
+
+    def run(self, work: Work) -> Features | Skipped:
+        from slackwater.kinds.features.extract import extract
+        from slackwater.kinds.photos.decode import decode
+        from slackwater.kinds.photos.formats import UnusablePhotoError
+
+        try:
+            photo = decode(work.value(_Source).path, work.key, self.max_side)
+        except UnusablePhotoError as error:
+            return Skipped(error.reason)
+        arrays = extract(photo, self.method, self.max_features)
+        return Features(
+            method=self.method,
+            count=len(arrays["xy"]),
+            width=photo.width,
+            height=photo.height,
+            pixel_size=photo.scale,
+            arrays=work.save(**arrays),
+        )
+
+    def _peak_bytes(self, source: _Source) -> int:
+        pixels = source.width * source.height
+        shrink = min(self.max_side / max(source.width, source.height), 1)
+        pyramid = int(pixels * shrink**2) * self.pyramid_bytes_per_pixel
+        searching = pyramid + self.max_features * BYTES_PER_FEATURE
+        return max(pixels * DECODING_BYTES_PER_PIXEL, searching)
+
+
+class ExtractOrb(_Extract):
+    """`features.extract`: ORB, one photo in each sequence."""
+
+    max_side: MaxSide = 1600
+    max_features: MaxFeatures = 8192
+
+    method = "orb"
+    pyramid_bytes_per_pixel = 16
+
+
+class ExtractOrbBatch(ExtractOrb):
+    """`features.extract.batch`: the same results, several photos in each sequence."""
+
+    max_batch = 12
+
+
+class ExtractSift(_Extract):
+    """`features.extract.sift`"""
+
+    max_side: MaxSide = 768
+    max_features: MaxFeatures = 4096
+
+    method = "sift"
+    # Eleven float images an octave, from twice the size: 11 * 4 * 4 * 4/3.
+    pyramid_bytes_per_pixel = 240
+
+
+class ExtractRootSift(ExtractSift):
+    """`features.extract.rootsift`: SIFT whose distances compare histograms better."""
+
+    method = "rootsift"

@@ -1,0 +1,71 @@
+"""Keypoints as arrays, and the choice of those to keep."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+# Detectors describe this many times the wanted number, which leaves room to spread them. Choosing
+# before describing would make OpenCV build its pyramid a second time.
+CANDIDATES_PER_FEATURE = 2
+# Cells along the longest side: fine enough that one tree or poster cannot take all features.
+GRID_CELLS = 8
+
+
+@dataclass(frozen=True)
+class Keypoints:
+    """n features, in the pixels of the searched image, whose first centre is (0.5, 0.5)."""
+
+    xy: NDArray[np.float64]
+    """(n, 2)"""
+    size: NDArray[np.float64]
+    angle: NDArray[np.float64]
+    """Radians from the x axis towards the y axis."""
+    strength: NDArray[np.float64]
+    descriptors: NDArray[np.uint8]
+
+    @classmethod
+    def from_opencv(cls, found: Sequence[cv2.KeyPoint], descriptors: NDArray[np.uint8]) -> Self:
+        size, degrees, strength = (
+            np.fromiter(map(attrgetter(name), found), np.float64, len(found))
+            for name in ("size", "angle", "response")
+        )
+        # OpenCV has the first centre at (0, 0).
+        xy = np.asarray(cv2.KeyPoint.convert(found), np.float64).reshape(-1, 2) + 0.5
+        return cls(xy, size, np.radians(degrees), strength, descriptors)
+
+    def take(self, indices: NDArray[np.intp]) -> "Keypoints":
+        return Keypoints(
+            self.xy[indices],
+            self.size[indices],
+            self.angle[indices],
+            self.strength[indices],
+            self.descriptors[indices],
+        )
+
+
+def select(keypoints: Keypoints, count: int, longest_side: int) -> Keypoints:
+    """Keeps at most `count`, taking the next strongest of each grid cell in turn.
+
+    They come coarsest first, in an order that does not depend on the order given.
+    """
+    x, y = keypoints.xy.T
+    strongest = np.lexsort((keypoints.angle, keypoints.size, x, y, -keypoints.strength))
+    if len(strongest) > count:
+        column, row = (keypoints.xy[strongest] * (GRID_CELLS / longest_side)).astype(np.intp).T
+        turns = _rank_within(row * GRID_CELLS + column)
+        strongest = strongest[np.sort(np.argsort(turns, kind="stable")[:count])]
+    return keypoints.take(strongest[np.argsort(-keypoints.size[strongest], kind="stable")])
+
+
+def _rank_within(groups: NDArray[np.intp]) -> NDArray[np.intp]:
+    """For each element, how many earlier ones are in its group."""
+    order = np.argsort(groups, kind="stable")
+    grouped = groups[order]
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
+    return ranks

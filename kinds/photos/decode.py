@@ -1,0 +1,107 @@
+"""Decoding a photo at reduced size, with the exact way back to its full-size pixels."""
+
+import hashlib
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, JpegImagePlugin
+
+from slackwater.kinds.photos import formats
+from slackwater.storage.errors import DataError
+
+# A JPEG decodes at 1/2, 1/4 or 1/8 size for much less work. Falling this far short of `max_side`
+# is better than decoding four times the pixels, and then resampling them.
+MIN_SHARE_OF_MAX_SIDE = 7 / 8
+
+_END_OF_JPEG = b"\xff\xd9"
+_UNDO_ORIENTATION = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
+
+
+@dataclass(frozen=True)
+class Decoded:
+    pixels: NDArray[np.uint8]
+    """(rows, columns) grey or (rows, columns, 3) RGB, never turned by EXIF. May be read-only."""
+    scale: float
+    """`full_xy = xy * scale` exactly, on both axes, where each first centre is (0.5, 0.5).
+
+    It is not the ratio of the widths, since the last row and column may be partial.
+    """
+    width: int
+    height: int
+    """The full size."""
+
+
+def decode(path: str | Path, digest: str, max_side: int, *, colour: bool = False) -> Decoded:
+    """Reads the photo with this digest, with no side longer than `max_side`. It never enlarges.
+
+    Raises `DataError` if the file has changed or gone, and its subclass `UnusablePhotoError` if
+    it cannot be decoded whole. Hashing, decoding and resampling release the GIL.
+    """
+    with formats.reading(path) as file:
+        data = file.read()
+    if hashlib.sha256(data).hexdigest() != digest:
+        raise DataError(f"{path}: the photo has changed since it was imported (run again)")
+
+    mode = "RGB" if colour else "L"
+    stream = io.BytesIO(data)
+    with formats.opened(path, stream) as image:
+        width, height = formats.stored_size(image)
+        reduction = 1
+        if isinstance(image, JpegImagePlugin.JpegImageFile):
+            # An interrupted copy can end in zeros, which the decoder would take for pixels.
+            if data.rfind(_END_OF_JPEG, stream.tell()) < 0:
+                raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
+            reduction = _reduce_jpeg(image, mode, max_side)
+            image.decodermaxblock = len(data)  # one call, which holds no GIL
+        pixels = _stored_pixels(image, mode)
+
+    shrink = min(max_side / max(pixels.shape[:2]), 1.0)
+    if shrink < 1:
+        pixels = _resample(pixels, shrink)
+    return Decoded(pixels, reduction / shrink, width, height)
+
+
+def _reduce_jpeg(image: Image.Image, mode: str, max_side: int) -> int:
+    """Sets the decoder to the smallest size that serves. Returns the factor."""
+    width, height = image.size
+    wanted = max(int(max(width, height) / (max_side * MIN_SHARE_OF_MAX_SIDE)), 1)
+    drafted = image.draft(mode, (max(width // wanted, 1), max(height // wanted, 1)))
+    return 1 if drafted is None else round(width / drafted[1][2])
+
+
+def _stored_pixels(image: Image.Image, mode: str) -> NDArray[np.uint8]:
+    undo = _UNDO_ORIENTATION.get(formats.applied_orientation(image))
+    if undo is not None:
+        image = image.transpose(undo)
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_to_8_bits(np.asarray(image)))
+    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _to_8_bits(deep: NDArray[np.generic]) -> NDArray[np.uint8]:
+    """Pillow would clip. Sensors fill 10 to 16 bits, so white is the next power of two."""
+    values = np.nan_to_num(deep.astype(np.float32), copy=False, posinf=0).clip(min=0)
+    white = 2 ** np.ceil(np.log2(max(float(values.max()), 1.0)))
+    values *= 256 / white
+    return np.minimum(values, 255, out=values).astype(np.uint8)
+
+
+def _resample(pixels: NDArray[np.uint8], shrink: float) -> NDArray[np.uint8]:
+    if min(pixels.shape[:2]) * shrink <= 0.5:
+        return np.zeros((0, 0, *pixels.shape[2:]), np.uint8)
+    # Given factors and no size, OpenCV keeps the factors exact and rounds the size.
+    resized = cv2.resize(pixels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+    return cast(NDArray[np.uint8], resized)
