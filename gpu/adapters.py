@@ -1,0 +1,61 @@
+"""Finding a GPU, without loading wgpu on a machine that plainly has none."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from slackwater.storage.errors import MachineError
+
+if TYPE_CHECKING:
+    from wgpu import GPUAdapter
+
+# Best first. A driver may leave the type unknown, so only these two prove that it is hardware.
+HARDWARE_TYPES = ("DiscreteGPU", "IntegratedGPU")
+# OpenGL drivers do not state a type, and wgpu guesses one from the name.
+SOFTWARE_NAMES = ("llvmpipe", "lavapipe", "softpipe", "swiftshader", "basic render", "software")
+# How Linux exposes GPUs: DRM, NVIDIA, Jetson (two generations), WSL, Mali and Adreno.
+DEVICES = Path("/dev")
+GPU_NODES = ("dri", "nvidiactl", "nvgpu", "nvhost-gpu", "dxg", "mali0", "kgsl-3d0")
+
+
+def has_hardware_gpu() -> bool:
+    """Whether there is an adapter that is no software renderer. Call it only in a worker."""
+    if sys.platform == "linux" and not any(os.access(DEVICES / n, os.F_OK) for n in GPU_NODES):
+        return False
+    return any(map(is_hardware, adapters()))
+
+
+def best_adapter() -> GPUAdapter:
+    """Prefers hardware, and accepts a software renderer."""
+    found = adapters()
+    if not found:
+        raise MachineError(
+            "no GPU adapter was found: install your card's driver and, on Linux, Vulkan "
+            "(Debian and Ubuntu: apt install libvulkan1 mesa-vulkan-drivers), or use the CPU"
+        )
+    hardware = sorted(
+        filter(is_hardware, found), key=lambda one: HARDWARE_TYPES.index(one.info["adapter_type"])
+    )
+    return (hardware or found)[0]
+
+
+def is_hardware(adapter: GPUAdapter) -> bool:
+    name = adapter.info["device"].lower()
+    is_software = any(software in name for software in SOFTWARE_NAMES)
+    return adapter.info["adapter_type"] in HARDWARE_TYPES and not is_software
+
+
+def adapters() -> list[GPUAdapter]:
+    """Every adapter that wgpu can reach, found in silence."""
+    import wgpu
+
+    # Mesa looks for a Wayland display, and complains on standard error if this is not set.
+    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
+    # wgpu logs each backend that it cannot start. Faults that matter arrive as exceptions.
+    logging.getLogger("wgpu").setLevel(logging.CRITICAL)
+    return wgpu.gpu.enumerate_adapters_sync()
