@@ -32,10 +32,11 @@ class MatchPairs(Job):
         return self.ratio, item.key
 
     def run(self, work: Work) -> Matches:
-        from slackwater.kinds.matching.cpu import search
+        from slackwater.kinds.matching.cpu import Layout, search
+        from slackwater.kinds.matching.descriptors import Descriptors
         from slackwater.kinds.matching.neighbours import mutual_matches
 
         first, second = (work.input("features", photo, Features) for photo in photos_of(work.key))
-        found = search(*(work.load(each.arrays)["descriptors"] for each in (first, second)))
+        found = search(*(Layout(Descriptors(work.load(each.arrays)["descriptors"])) for each in (first, second)))
         indices = mutual_matches(found, self.ratio, squared=first.method != "orb")
         return Matches(len(indices), work.save(indices=indices))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 INDEX_BITS = 16
 # Above every real distance, since two SIFT descriptors within bounds are at most 65,534 apart.
 NO_DISTANCE = 0xFFFF
+NO_KEY = 0xFFFF_FFFF
 # Reads 0.8 as 4/5, and keeps every product of the ratio test far inside 64 bits.
 MAX_RATIO_DENOMINATOR = 10**6
 
@@ -31,6 +32,12 @@ class Neighbours:
 
     In this form a plain minimum merges the searches of several blocks of queries.
     """
+
+    @classmethod
+    def none(cls, queries: int, targets: int) -> "Neighbours":
+        """What is found where one side has no features."""
+        far = np.full(queries, NO_DISTANCE, np.uint16)
+        return cls(np.zeros_like(far), far, far, np.full(targets, NO_KEY, np.uint32))
 
 
 def mutual_matches(found: Neighbours, ratio: float, *, squared: bool) -> NDArray[np.uint16]:
