@@ -68,12 +68,10 @@ class Layout:
     def as_targets(self) -> tuple[NDArray[Any], NDArray[np.uint16]]:
         """(count, steps), and the squared norms."""
         steps = self._steps()
-        if not self.instructions.x86_features:
-            steps = steps.copy()  # never read-only, for which numba would compile again
-        elif self.descriptors.hamming:
-            steps = steps * np.uint8(16)  # where the nibble's table starts
-        else:
-            steps = steps * np.uint32(0x10001)  # twice over: a load alone broadcasts 32 bits
+        if self.instructions.x86_features:
+            # A nibble becomes the start of its table. Two bytes are repeated, because a load
+            # can broadcast 32 bits by itself, and not 16.
+            steps = steps * (np.uint8(16) if self.descriptors.hamming else np.uint32(0x10001))
         return steps, self.descriptors.squared_norms
 
     def _steps(self) -> NDArray[Any]:
@@ -90,14 +88,15 @@ def search(queries: Layout, targets: Layout) -> Neighbours:
     """Compares every query with every target, on this thread and without the GIL."""
     queries.descriptors.require_same_method(targets.descriptors)
     count, target_count = len(queries.descriptors), len(targets.descriptors)
+    backward = np.full(target_count, NO_KEY, np.uint32)
     if not (count and target_count):
-        return Neighbours.none(count, target_count)
+        nothing = np.full(count, NO_KEY, np.uint32)
+        return Neighbours.from_keys(nothing, nothing, backward)
     tiles, tile_norms = queries.as_queries
     tile_count, steps, lanes = tiles.shape
     _, register_bytes, x86_features = queries.instructions
     sweep = sweep_kernel(register_bytes, bool(x86_features), queries.descriptors.hamming, steps)
     forward = np.empty((tile_count, 3, lanes), np.uint16)
-    backward = np.full(target_count, NO_KEY, np.uint32)
     sweep(tiles, tile_norms, *targets.as_targets, forward, backward)
     nearest, distance, runner_up = forward.transpose(1, 0, 2).reshape(3, -1)[:, :count]
     return Neighbours(nearest, distance, runner_up, backward)

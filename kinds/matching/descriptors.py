@@ -22,7 +22,8 @@ class Descriptors:
         if len(values) > MAX_FEATURES:
             raise DataError(f"{name}: {len(values)} features; keep at most {MAX_FEATURES}")
         self.name = name
-        self.values = np.ascontiguousarray(values)
+        # A copy, since keeping a mapped asset would keep its file open.
+        self.values = values.copy()
         self.hamming = values.shape[1] == ORB_BYTES
         self.squared_norms = np.zeros(len(values), np.uint16) if self.hamming else self._norms()
 

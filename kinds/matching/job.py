@@ -1,14 +1,24 @@
 """The `matcher.run` kind: one item for each candidate pair."""
 
+from __future__ import annotations
+
+import functools
 from collections.abc import Iterator, Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
 from slackwater.kinds.contract import MIB, DevicePolicy, Estimate, Inputs, Item, Job, Work
-from slackwater.kinds.features.results import Features
 from slackwater.kinds.matching.results import Matches
 from slackwater.kinds.pairs.results import Candidates, photos_of
+from slackwater.storage.errors import UsageError
+
+if TYPE_CHECKING:
+    from slackwater.kinds.matching.matcher import Matcher
+
+# The matcher's kept photos (65 MiB), and numba or a GPU driver.
+MEMORY_BYTES = 192 * MIB
+MAX_BATCH = 64  # fills a large card in one submission
 
 
 class MatchPairs(Job):
@@ -17,26 +27,39 @@ class MatchPairs(Job):
     revision = 1
 
     device: DevicePolicy = "auto"
+    """Every device gives the same bytes. Under `auto`, the CPU takes over from a GPU that fails."""
     ratio: Annotated[float, Meta(gt=0, le=1)] = 0.8
     """The nearest neighbour must be closer than this share of the second nearest."""
 
     def plan(self, inputs: Inputs) -> Iterator[Item]:
         chosen = inputs.results("pairs", Candidates).values()
-        for pair in sorted({pair for candidates in chosen for pair in candidates.pairs}):
+        pairs = {pair for candidates in chosen for pair in candidates.pairs}
+        position = {photo: index for index, photo in enumerate(inputs.keys("features"))}
+        if unknown := {photo for pair in pairs for photo in photos_of(pair)} - position.keys():
+            raise UsageError(
+                f"a pair names photo {min(unknown)}, which has no features: "
+                "pass the features that the pairs were chosen from"
+            )
+
+        def later_photo_first(pair: str) -> list[int]:
+            return sorted((position[photo] for photo in photos_of(pair)), reverse=True)
+
+        # In this order pairs become ready early, and neighbouring items share their photos.
+        for pair in sorted(pairs, key=later_photo_first):
             yield Item(pair, needs=[("features", photo) for photo in photos_of(pair)])
 
     def estimate(self, items: Sequence[Item]) -> Estimate:
-        return Estimate(memory_bytes=128 * MIB)
+        return Estimate(memory_bytes=MEMORY_BYTES, max_batch=MAX_BATCH, device=self.device)
 
     def identity(self, item: Item) -> object:
         return self.ratio, item.key
 
-    def run(self, work: Work) -> Matches:
-        from slackwater.kinds.matching.cpu import Layout, search
-        from slackwater.kinds.matching.descriptors import Descriptors
-        from slackwater.kinds.matching.neighbours import mutual_matches
+    def run_batch(self, batch: Sequence[Work]) -> Iterator[Matches]:
+        for work, indices in zip(batch, self._matcher.match(batch), strict=True):
+            yield Matches(len(indices), work.save(indices=indices))
 
-        first, second = (work.input("features", photo, Features) for photo in photos_of(work.key))
-        found = search(*(Layout(Descriptors(work.load(each.arrays)["descriptors"])) for each in (first, second)))
-        indices = mutual_matches(found, self.ratio, squared=first.method != "orb")
-        return Matches(len(indices), work.save(indices=indices))
+    @functools.cached_property
+    def _matcher(self) -> Matcher:
+        from slackwater.kinds.matching.matcher import Matcher
+
+        return Matcher(self.ratio, may_leave_gpu=self.device == "auto")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ NO_KEY = 0xFFFF_FFFF
 # Reads 0.8 as 4/5, and keeps every product of the ratio test far inside 64 bits.
 MAX_RATIO_DENOMINATOR = 10**6
 
+Keys = NDArray[np.uint32]
+
 
 @dataclass(frozen=True)
 class Neighbours:
@@ -22,22 +25,23 @@ class Neighbours:
     """
 
     nearest: NDArray[np.uint16]
-    """(n,) each query's nearest target."""
+    """(n,) each query's nearest target. With no targets, this and the distance are all ones."""
     distance: NDArray[np.uint16]
     """(n,) to that target."""
     runner_up: NDArray[np.uint16]
     """(n,) the distance to the second nearest target, or NO_DISTANCE if there is none."""
-    backward: NDArray[np.uint32]
+    backward: Keys
     """(m,) each target's nearest query, as `distance << INDEX_BITS | query`.
 
     In this form a plain minimum merges the searches of several blocks of queries.
     """
 
     @classmethod
-    def none(cls, queries: int, targets: int) -> "Neighbours":
-        """What is found where one side has no features."""
-        far = np.full(queries, NO_DISTANCE, np.uint16)
-        return cls(np.zeros_like(far), far, far, np.full(targets, NO_KEY, np.uint32))
+    def from_keys(cls, nearest: Keys, second_nearest: Keys, backward: Keys) -> Self:
+        """From neighbours that are all in the form of `backward`, or NO_KEY."""
+        fields = nearest, nearest >> INDEX_BITS, second_nearest >> INDEX_BITS
+        index, distance, runner_up = (field.astype(np.uint16) for field in fields)
+        return cls(index, distance, runner_up, backward)
 
 
 def mutual_matches(found: Neighbours, ratio: float, *, squared: bool) -> NDArray[np.uint16]:

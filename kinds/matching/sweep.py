@@ -22,7 +22,6 @@ from slackwater.kinds.matching.neighbours import INDEX_BITS, NO_DISTANCE
 # 4 x 2 sums, their operands and a product fit the 16 registers of AVX2, at 6 loads for 8 products.
 TILE_REGISTERS = 4
 TARGETS_AT_ONCE = 2
-CACHE_LINE_BYTES = 64
 
 I8, I16, I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
@@ -93,7 +92,7 @@ class _Generator:
 
         with cgutils.for_range(b, tile_count) as outer:
             first_query = b.mul(outer.index, size(self.lanes))
-            # A copy is aligned to cache lines, which NumPy does not promise.
+            # A copy is aligned for vector loads, which NumPy does not promise.
             source = self.row(tiles.data, first_query, self.steps)
             cgutils.raw_memcpy(b, tile, source, size(self.steps * self.lanes), tiles.itemsize)
             for variable, start in zip(two_nearest, (0, NO_DISTANCE, NO_DISTANCE), strict=True):
@@ -186,7 +185,9 @@ class _Generator:
         """Applies an instruction on bytes to each register of the operands, and joins them."""
         b, size = self.b, self.register_bytes
         register = ir.VectorType(I8, size)
-        signature = ir.FunctionType(ir.VectorType(element, 8 * size // element.width), [register] * 2)
+        signature = ir.FunctionType(
+            ir.VectorType(element, 8 * size // element.width), [register] * 2
+        )
         instruction = cgutils.get_or_insert_function(b.module, signature, instructions[size])
         wholes = [b.bitcast(one, ir.VectorType(I8, TILE_REGISTERS * size)) for one in operands]
         parts = [

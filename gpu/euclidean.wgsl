@@ -1,0 +1,25 @@
+// Rows of 128 bytes, and the squared Euclidean distance between two.
+
+alias Row = array<vec4u, 8>;
+
+// wgpu's shader compiler expands dot4U8Packed where the device has no such instruction.
+fn dot_16(one: vec4u, other: vec4u) -> u32 {
+    return dot4U8Packed(one.x, other.x) + dot4U8Packed(one.y, other.y)
+        + dot4U8Packed(one.z, other.z) + dot4U8Packed(one.w, other.w);
+}
+
+// Written out, since an array that a loop indexes may not stay in registers.
+fn dot_128(one: Row, other: Row) -> u32 {
+    return dot_16(one[0], other[0]) + dot_16(one[1], other[1])
+        + dot_16(one[2], other[2]) + dot_16(one[3], other[3])
+        + dot_16(one[4], other[4]) + dot_16(one[5], other[5])
+        + dot_16(one[6], other[6]) + dot_16(one[7], other[7]);
+}
+
+fn squared_norm(row: Row) -> u32 {
+    return dot_128(row, row);
+}
+
+fn distance_between(one: Row, other: Row, squared_norms: u32) -> u32 {
+    return squared_norms - 2u * dot_128(one, other);
+}

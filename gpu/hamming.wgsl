@@ -1,0 +1,12 @@
+// Rows of 256 bits, and the number of bits in which two differ.
+
+alias Row = array<vec4u, 2>;
+
+fn squared_norm(row: Row) -> u32 {
+    return 0u;  // this distance needs none
+}
+
+fn distance_between(one: Row, other: Row, squared_norms: u32) -> u32 {
+    let bits = countOneBits(one[0] ^ other[0]) + countOneBits(one[1] ^ other[1]);
+    return bits.x + bits.y + bits.z + bits.w;
+}

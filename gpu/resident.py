@@ -1,0 +1,55 @@
+"""Sets of rows kept on the device between submissions, in one buffer of a fixed size."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import wgpu
+from numpy.typing import NDArray
+
+ALIGNMENT = 128  # the widest row, so every set starts at a whole row whatever came before it
+
+
+class Rows(NamedTuple):
+    name: str
+    """Sets with one name must hold the same values: only the first is sent to the device."""
+    values: NDArray[np.uint8]
+    """(count, row_bytes), contiguous."""
+
+    @property
+    def row_bytes(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def resident_bytes(self) -> int:
+        """Never zero, so that the buffer also bounds the number of names."""
+        return max(self.values.nbytes + -self.values.nbytes % ALIGNMENT, ALIGNMENT)
+
+
+class ResidentRows:
+    """Fills the buffer from its start, and starts over when it is full.
+
+    Sending a set again costs far less than one search of it, so nothing cleverer would pay.
+    """
+
+    def __init__(self, device: wgpu.GPUDevice, size: int) -> None:
+        usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_DST
+        self.buffer = device.create_buffer(size=size, usage=usage)
+        self._queue = device.queue
+        self._offsets: dict[str, int] = {}
+        self._used = 0
+
+    def hold(self, sets: Sequence[Rows]) -> list[int]:
+        """The index of each set's first row, good until the next call. Together they must fit."""
+        missing = {
+            rows.name: rows.resident_bytes for rows in sets if rows.name not in self._offsets
+        }
+        if self._used + sum(missing.values()) > self.buffer.size:
+            self._offsets, self._used = {}, 0
+        for rows in sets:
+            if rows.name not in self._offsets:
+                if len(rows.values):
+                    self._queue.write_buffer(self.buffer, self._used, rows.values)
+                self._offsets[rows.name] = self._used
+                self._used += rows.resident_bytes
+        return [self._offsets[rows.name] // rows.row_bytes for rows in sets]
