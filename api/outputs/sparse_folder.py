@@ -1,0 +1,105 @@
+"""Keeping `sparse/N` up to date, without mixing two models or losing a file that is not ours.
+
+A manifest in each folder has the digests of the files that we put there. Outdated files go before
+it changes, and new ones come after. So at any moment the folder holds part or all of one model,
+and the manifest vouches for all of it.
+"""
+
+import hashlib
+import itertools
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from slackwater.storage.files import TEMPORARY_SUFFIX, Files, publish
+
+MANIFEST = ".slackwater"
+KEPT_FOLDER = "sparse-kept"
+
+# All that COLMAP would read as part of a model. It prefers binary files to text.
+_PARTS = ("cameras", "images", "points3D", "rigs", "frames")
+_BINARY = [f"{part}.bin" for part in _PARTS]
+_TEXT = [f"{part}.txt" for part in _PARTS]
+
+_log = logging.getLogger("slackwater.outputs")
+
+
+def write_models(files: Files, project: Path, models: Sequence[Mapping[str, bytes]]) -> str:
+    """Makes `sparse/N` hold the files of `models[N]`. Returns one SHA-256 over them all."""
+    sparse = project / "sparse"
+    digest = hashlib.sha256()
+    for number, model in enumerate(models):
+        manifest = {name: _manifest_line(name, data) for name, data in sorted(model.items())}
+        _write_model(files, sparse / str(number), model, manifest)
+        digest.update(b"".join(manifest.values()))
+    for marker in sorted(sparse.glob(f"*/{MANIFEST}")):
+        name = marker.parent.name
+        if name.isdecimal() and int(name) >= len(models):
+            _remove_model(files, marker.parent)
+    return digest.hexdigest()
+
+
+def _write_model(
+    files: Files, folder: Path, model: Mapping[str, bytes], manifest: Mapping[str, bytes]
+) -> None:
+    present = _present(folder)
+    if present != manifest and not _is_ours(folder, present):
+        _set_aside(files, folder)
+        present = {}
+    files.make_folder(folder)
+    _remove(files, folder, [name for name in present if present[name] != manifest.get(name)])
+    update(files, folder / MANIFEST, b"".join(manifest.values()))
+    for name, data in model.items():
+        if present.get(name) != manifest[name]:
+            publish(files, folder / name, data)
+
+
+def update(files: Files, path: Path, data: bytes) -> None:
+    """Publishes `data`, unless the file has these bytes already."""
+    if not (path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data):
+        publish(files, path, data)
+
+
+def _remove_model(files: Files, folder: Path) -> None:
+    present = _present(folder)
+    if _is_ours(folder, present):
+        _remove(files, folder, list(present))
+        files.remove(folder / MANIFEST)
+        if not folder.is_symlink() and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+def _remove(files: Files, folder: Path, names: Sequence[str]) -> None:
+    """Removes the named files durably, and what a killed run left half-written."""
+    for path in [*(folder / name for name in names), *folder.glob(f".*{TEMPORARY_SUFFIX}")]:
+        files.remove(path)
+    if names:
+        files.sync_folder(folder)
+
+
+def _present(folder: Path) -> dict[str, bytes]:
+    paths = [folder / name for name in _BINARY]
+    return {p.name: _manifest_line(p.name, p.read_bytes()) for p in paths if p.is_file()}
+
+
+def _is_ours(folder: Path, present: Mapping[str, bytes]) -> bool:
+    """Whether no model but ours is there. One that another tool has since changed is not ours."""
+    if (folder / MANIFEST).is_file():
+        vouched = (folder / MANIFEST).read_bytes().splitlines(keepends=True)
+        return all(line in vouched for line in present.values())
+    return not (present or folder.is_file() or any((folder / name).exists() for name in _TEXT))
+
+
+def _set_aside(files: Files, folder: Path) -> None:
+    kept = folder.parent.with_name(KEPT_FOLDER)
+    targets = (kept / f"{folder.name}-{copy}" for copy in itertools.count(1))
+    target = next(path for path in targets if not path.exists())
+    files.make_folder(kept)
+    files.rename(folder, target)
+    files.sync_folder(kept)
+    _log.warning("%s held a model that Slackwater did not write; it is now in %s", folder, target)
+
+
+def _manifest_line(name: str, data: bytes) -> bytes:
+    """As `sha256sum` prints it."""
+    return f"{hashlib.sha256(data).hexdigest()}  {name}\n".encode()
