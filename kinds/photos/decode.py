@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -19,6 +19,7 @@ from slackwater.storage.errors import DataError
 MIN_SHARE_OF_MAX_SIDE = 7 / 8
 
 _END_OF_JPEG = b"\xff\xd9"
+_MISSING_JPEG_GREY = 128
 _UNDO_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -56,22 +57,34 @@ def decode(path: str | Path, digest: str, max_side: int, *, colour: bool = False
         raise DataError(f"{path}: the photo has changed since it was imported (run again)")
 
     mode = "RGB" if colour else "L"
+    photo, jpeg_end = _decode_bytes(path, data, mode, max_side)
+    if jpeg_end is not None and (photo.pixels[-1, -1] == _MISSING_JPEG_GREY).all():
+        # A JPEG that is closed too early decodes without complaint, and its rest is grey. Bytes
+        # added at its end change the picture only if the decoder was still waiting for more.
+        longer = data[:jpeg_end] + b"\x55" * 64 + _END_OF_JPEG
+        if not np.array_equal(_decode_bytes(path, longer, mode, max_side)[0].pixels, photo.pixels):
+            raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
+
+    shrink = max_side / max(photo.pixels.shape[:2])
+    if shrink >= 1:
+        return photo
+    return replace(photo, pixels=_resample(photo.pixels, shrink), scale=photo.scale / shrink)
+
+
+def _decode_bytes(
+    path: str | Path, data: bytes, mode: str, max_side: int
+) -> tuple[Decoded, int | None]:
+    """The photo as small as its decoder can give it, and for a JPEG its last end marker."""
     stream = io.BytesIO(data)
     with formats.opened(path, stream) as image:
-        width, height = formats.stored_size(image)
-        reduction = 1
+        size, reduction, jpeg_end = formats.stored_size(image), 1, None
         if isinstance(image, JpegImagePlugin.JpegImageFile):
             # An interrupted copy can end in zeros, which the decoder would take for pixels.
-            if data.rfind(_END_OF_JPEG, stream.tell()) < 0:
+            if (jpeg_end := data.rfind(_END_OF_JPEG, stream.tell())) < 0:
                 raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
             reduction = _reduce_jpeg(image, mode, max_side)
             image.decodermaxblock = len(data)  # one call, which holds no GIL
-        pixels = _stored_pixels(image, mode)
-
-    shrink = min(max_side / max(pixels.shape[:2]), 1.0)
-    if shrink < 1:
-        pixels = _resample(pixels, shrink)
-    return Decoded(pixels, reduction / shrink, width, height)
+        return Decoded(_stored_pixels(image, mode), float(reduction), *size), jpeg_end
 
 
 def _reduce_jpeg(image: Image.Image, mode: str, max_side: int) -> int:
@@ -88,6 +101,8 @@ def _stored_pixels(image: Image.Image, mode: str) -> NDArray[np.uint8]:
         image = image.transpose(undo)
     if image.mode.startswith(("I", "F")):
         image = Image.fromarray(_to_8_bits(np.asarray(image)))
+    elif image.mode == "LAB":
+        image = image.convert("RGB")  # Pillow has no direct way to grey
     return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
@@ -96,7 +111,7 @@ def _to_8_bits(deep: NDArray[np.generic]) -> NDArray[np.uint8]:
     values = np.nan_to_num(deep.astype(np.float32), copy=False, posinf=0).clip(min=0)
     white = 2 ** np.ceil(np.log2(max(float(values.max()), 1.0)))
     values *= 256 / white
-    return np.minimum(values, 255, out=values).astype(np.uint8)
+    return np.asarray(np.minimum(values, 255, out=values), np.uint8)
 
 
 def _resample(pixels: NDArray[np.uint8], shrink: float) -> NDArray[np.uint8]:

@@ -1,11 +1,12 @@
 """Opening a photo's bytes with Pillow, and saying what is wrong with those that fail."""
 
 import errno
-import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
+from typing import BinaryIO
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
@@ -17,6 +18,8 @@ MAX_PIXELS = 250_000_000
 ENDS_EARLY = "file ends early or is damaged (copy it again)"
 _TOO_LARGE = f"more than {MAX_PIXELS // 10**6} million pixels (scale it down)"
 _UNKNOWN = "not a JPEG, PNG, TIFF, WebP or HEIC image, or damaged (copy or export it again)"
+# What Pillow and libheif raise on damaged bytes.
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError)
 
 # Pillow's own limit would refuse real cameras, and it warns of odd metadata that does no harm.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -32,7 +35,7 @@ class UnusablePhotoError(DataError):
 
 
 @contextmanager
-def reading(path: str | Path) -> Iterator[io.BufferedReader]:
+def reading(path: str | Path) -> Iterator[BufferedReader]:
     """Opens a file. A fault of the drive is raised, never made a result, since it may pass."""
     try:
         with Path(path).open("rb") as file:
@@ -46,7 +49,7 @@ def reading(path: str | Path) -> Iterator[io.BufferedReader]:
 
 
 @contextmanager
-def opened(path: str | Path, file: io.BufferedIOBase) -> Iterator[Image.Image]:
+def opened(path: str | Path, file: BinaryIO) -> Iterator[Image.Image]:
     """Reads the header. What goes wrong with the image inside is an `UnusablePhotoError`."""
     file.seek(0)
     start = file.read(8)
@@ -68,7 +71,7 @@ def opened(path: str | Path, file: io.BufferedIOBase) -> Iterator[Image.Image]:
         raise UnusablePhotoError(path, _TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise UnusablePhotoError(path, _UNKNOWN) from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except _DAMAGE as error:
         # The system's errors have a number, and Pillow's have none.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
