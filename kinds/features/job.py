@@ -37,7 +37,8 @@ class _Extract(Job):
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
         items: dict[str, Item] = {}
-        for path, photo in inputs.results("photos", Photo | Skipped).items():
+        photos: dict[str, Photo | Skipped] = inputs.results("photos", Photo | Skipped)
+        for path, photo in photos.items():
             if isinstance(photo, Photo) and photo.digest not in items:
                 items[photo.digest] = Item(photo.digest, _Source(path, photo.width, photo.height))
         return items.values()
@@ -99,7 +100,7 @@ class ExtractSift(_Extract):
     max_side: MaxSide = 768
     max_features: MaxFeatures = 4096
 
-    method = "sift"
+    method: ClassVar[Method] = "sift"
     # Eleven float images an octave, from twice the size: 11 * 4 * 4 * 4/3.
     pyramid_bytes_per_pixel = 240
 

@@ -23,7 +23,7 @@ def detect_orb(grey: NDArray[np.uint8], count: int, contrast: float) -> Keypoint
         scaleFactor=LEVEL_RATIO,
         nlevels=LEVELS,
         patchSize=PATCH_SIZE,
-        fastThreshold=round(CORNER_THRESHOLD * contrast),
+        fastThreshold=round(CORNER_THRESHOLD * contrast) - 1,  # OpenCV wants it exceeded
     )
     # No patch fits in a smaller image, whose upper levels OpenCV could not even build.
     searchable = min(grey.shape) > PATCH_SIZE
