@@ -81,9 +81,9 @@ def _draw(
     texture_from_face = np.array([[columns, 0, -0.5], [0, rows, -0.5], [0, 0, 1]])
     canvas_from_box = np.array([[1, 0, left], [0, 1, top], [0, 0, 1]])
     warp = texture_from_face @ np.linalg.solve(canvas_from_face, canvas_from_box)
-    drawn = cv2.warpPerspective(
-        texture, warp, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    )
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    outside = [*texture[-1, 0, :3].tolist(), 0]  # black would leave a dark seam on each edge
+    drawn = cv2.warpPerspective(texture, warp, (width, height), flags=flags, borderValue=outside)
     # The warp's last row is the inverse depth, which is negative behind the camera.
     per_x, per_y, at_start = warp[2].astype(np.float32)
     near = per_x * np.arange(width, dtype=np.float32) + at_start
