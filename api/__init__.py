@@ -1,1 +1,53 @@
-"""Slackwater."""
+"""Slackwater shares one machine between live inference streams and durable batch tasks."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from slackwater.actors.handle import Task as Task
+    from slackwater.actors.runtime import Runtime as Runtime
+    from slackwater.actors.terms.config import Config as Config
+    from slackwater.actors.terms.tasks import TaskError as TaskError
+    from slackwater.actors.terms.tasks import TaskInfo as TaskInfo
+    from slackwater.kinds.contract import Checkpoint as Checkpoint
+    from slackwater.kinds.contract import Estimate as Estimate
+    from slackwater.kinds.contract import Inputs as Inputs
+    from slackwater.kinds.contract import Item as Item
+    from slackwater.kinds.contract import Job as Job
+    from slackwater.kinds.contract import Kind as Kind
+    from slackwater.kinds.contract import Work as Work
+    from slackwater.opening import open_runtime as open_runtime
+    from slackwater.reconstruction import NoModelError as NoModelError
+    from slackwater.reconstruction import Summary as Summary
+    from slackwater.reconstruction import reconstruct as reconstruct
+    from slackwater.storage.assets import Asset as Asset
+    from slackwater.storage.errors import DataError as DataError
+    from slackwater.storage.errors import MachineError as MachineError
+    from slackwater.storage.errors import SlackwaterError as SlackwaterError
+    from slackwater.storage.errors import UsageError as UsageError
+
+# Every worker and every command imports this package, so a name loads only when it is used.
+_NAMES = {
+    "actors.handle": ["Task"],
+    "actors.runtime": ["Runtime"],
+    "actors.terms.config": ["Config"],
+    "actors.terms.tasks": ["TaskError", "TaskInfo"],
+    "kinds.contract": ["Checkpoint", "Estimate", "Inputs", "Item", "Job", "Kind", "Work"],
+    "opening": ["open_runtime"],
+    "reconstruction": ["NoModelError", "Summary", "reconstruct"],
+    "storage.assets": ["Asset"],
+    "storage.errors": ["DataError", "MachineError", "SlackwaterError", "UsageError"],
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'slackwater' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"slackwater.{_MODULES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

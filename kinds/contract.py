@@ -15,6 +15,7 @@ from slackwater.storage.errors import UsageError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+    from typing_extensions import TypeForm
 
 T = TypeVar("T")
 MIB = 2**20
@@ -69,7 +70,7 @@ class Checkpoint:
     """Every item before this position is committed."""
     _opened: ExitStack
 
-    def parameters(self, type: type[T]) -> T:
+    def parameters(self, type: TypeForm[T]) -> T:
         try:
             return decode(self.encoded_parameters, type)
         except msgspec.ValidationError as error:
@@ -93,7 +94,7 @@ class Inputs:
         """The keys of a dependency's items, in the order of its plan."""
         return list(self._of(dependency))
 
-    def results(self, dependency: str, type: type[T]) -> dict[str, T]:
+    def results(self, dependency: str, type: TypeForm[T]) -> dict[str, T]:
         """The results of a whole-task dependency (`after=`), by key."""
         results = {}
         for key, encoded in self._of(dependency).items():
@@ -126,10 +127,10 @@ class Work:
         """31 bits for random generators, fixed by the item's identity."""
         return int.from_bytes(self.fingerprint[:4]) >> 1
 
-    def value(self, type: type[T]) -> T:
+    def value(self, type: TypeForm[T]) -> T:
         return decode(self._value, type)
 
-    def input(self, dependency: str, key: str, type: type[T]) -> T:
+    def input(self, dependency: str, key: str, type: TypeForm[T]) -> T:
         """A result that the item listed in its `needs`."""
         if (dependency, key) not in self._inputs:
             raise UsageError(f"item {self.key!r} reads {(dependency, key)}: list it in its needs")

@@ -1,9 +1,14 @@
 """Parameters, items and results as MessagePack. Stored bytes are data, and never select code."""
 
+from __future__ import annotations
+
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 T = TypeVar("T")
 
@@ -20,24 +25,20 @@ def _to_builtin(value: Any) -> object:
 
 
 def _from_builtin(type: type, value: Any) -> object:
+    if type is object:
+        return value
     if issubclass(type, PurePath):
         return type(value)
     raise TypeError(f"stored data cannot become a {type.__name__}")
 
 
-# Equal values give equal bytes, whatever order a dict or set was filled in.
-_ENCODER = msgspec.msgpack.Encoder(enc_hook=_to_builtin, order="deterministic")
-# Only string keys can be sorted, and a result's own order may mean something.
-_ORDER_KEEPING_ENCODER = msgspec.msgpack.Encoder(enc_hook=_to_builtin)
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=_to_builtin)
 
 
 def encode(value: object) -> bytes:
-    return _ORDER_KEEPING_ENCODER.encode(value)
-
-
-def encode_canonically(value: object) -> bytes:
     return _ENCODER.encode(value)
 
 
-def decode(data: bytes, type: type[T]) -> T:
-    return msgspec.msgpack.decode(data, type=type, dec_hook=_from_builtin)
+def decode(data: bytes, type: TypeForm[T]) -> T:
+    value: T = msgspec.msgpack.decode(data, type=type, dec_hook=_from_builtin)
+    return value

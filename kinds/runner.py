@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import msgspec
 
 from slackwater.kinds.contract import Checkpoint, Estimate, Inputs, Item, Job, Work
-from slackwater.kinds.encoding import encode, encode_canonically
+from slackwater.kinds.encoding import encode
 from slackwater.kinds.orders import (
     Failure,
     Order,
@@ -95,7 +95,7 @@ class Runner:
             return ""
         version = self._registry[stored.kind].version
         identity = stored.kind, version, job.revision, job.identity(item), item.needs
-        return hashlib.sha256(encode_canonically(identity)).hexdigest()
+        return hashlib.sha256(encode(identity)).hexdigest()
 
     def _run(self, job: Job, order: RunOrder) -> Ran:
         batch = [self._work(item, order) for item in order.items]

@@ -1,0 +1,1 @@
+"""The executor actor: worker processes and backends."""

@@ -1,0 +1,47 @@
+"""Which worker gets which order."""
+
+from anyio.abc import TaskGroup
+
+from slackwater.actors.executor.seat import Seat
+from slackwater.actors.messages.tasks import DispatchOrder, TasksSettled
+from slackwater.actors.ports.workers import Workers
+from slackwater.actors.post import Post
+from slackwater.kinds.orders import RunOrder
+
+
+class Pool:
+    """The governor grants no more sequences than there are cores, so a seat is always free."""
+
+    def __init__(self, workers: Workers, size: int, tasks: TaskGroup, post: Post) -> None:
+        self._workers = workers
+        self._size = size
+        self._tasks = tasks
+        self._post = post
+        self.seats: list[Seat] = []
+        self.idle: list[Seat] = []
+        self._gpu_seat: Seat | None = None
+
+    def dispatch(self, dispatch: DispatchOrder) -> None:
+        # One worker starts ahead of need, so that its start is not waited for.
+        while len(self.idle) < 2 and len(self.seats) < self._size:
+            seat = Seat(self._workers, self._post, self.idle.append)
+            self.seats.append(seat)
+            self.idle.insert(0, seat)
+            self._tasks.start_soon(seat.run)
+
+        order = dispatch.order
+        on_gpu = isinstance(order, RunOrder) and order.contract.device == "gpu"
+
+        def warmth(seat: Seat) -> tuple[bool, bool]:
+            return (seat is self._gpu_seat) == on_gpu, order.job.task in seat.open_jobs
+
+        seat = max(reversed(self.idle), key=warmth)
+        self.idle.remove(seat)
+        if on_gpu:
+            self._gpu_seat = seat
+        seat.assign(dispatch)
+
+    def release(self, settled: TasksSettled) -> None:
+        tasks = set(settled.tasks)
+        for seat in self.seats:
+            seat.release(tasks, interrupt=settled.cancelled)

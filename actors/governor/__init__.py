@@ -1,0 +1,1 @@
+"""The governor actor: every decision to start work, and its contract."""

@@ -1,0 +1,86 @@
+"""A caller's handle on one durable task."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+import anyio.lowlevel
+import msgspec
+
+from slackwater.actors.door import Door
+from slackwater.actors.messages.tasks import Control, Inspect, ReadResults
+from slackwater.actors.terms.tasks import STOPPED, Action, TaskError, TaskInfo
+from slackwater.kinds.encoding import decode
+from slackwater.storage.errors import UsageError
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+T = TypeVar("T")
+
+DECODED_PER_TURN = 2048  # results between two turns of the event loop: about a millisecond
+
+
+class Task:
+    """The task goes on whether or not anyone holds or awaits this."""
+
+    def __init__(self, door: Door, id: int) -> None:
+        self.door = door
+        self.id = id
+
+    def __repr__(self) -> str:
+        return f"<slackwater.Task {self.id}>"
+
+    async def info(self) -> TaskInfo:
+        info: TaskInfo = await self.door.ask(lambda ticket: Inspect(ticket, self.id))
+        return info
+
+    async def wait(self) -> None:
+        """Returns once the task is done. Raises `TaskError` if it stops before that."""
+        while True:
+            with self.door.watching(self.id) as settled:
+                info = await self.info()
+                if info.state == "done":
+                    return
+                if info.state in STOPPED:
+                    raise TaskError(info)
+                await settled.wait()
+
+    @overload
+    async def result(self, type: TypeForm[T]) -> dict[str, T]: ...
+
+    @overload
+    async def result(self) -> dict[str, Any]: ...
+
+    async def result(self, type: Any = Any) -> dict[str, Any]:
+        """Waits, then gives each item's result by its key, in the order of the plan."""
+        await self.wait()
+        stored: dict[str, bytes] = await self.door.ask(lambda ticket: ReadResults(ticket, self.id))
+        results = {}
+        for count, (key, value) in enumerate(stored.items(), 1):
+            try:
+                results[key] = decode(value, type)
+            except msgspec.ValidationError as error:
+                raise UsageError(f"task {self.id}, item {key!r} is no {type}: {error}") from error
+            if count % DECODED_PER_TURN == 0:
+                await anyio.lowlevel.checkpoint()
+        return results
+
+    async def pause(self) -> TaskInfo:
+        """Starts no more sequences. Those that run still finish, and are committed."""
+        return await self._control("pause")
+
+    async def resume(self) -> TaskInfo:
+        return await self._control("resume")
+
+    async def cancel(self) -> TaskInfo:
+        """Ends its sequences at once. What is committed stays, for a later `retry`."""
+        return await self._control("cancel")
+
+    async def retry(self) -> TaskInfo:
+        """Lets a failed or cancelled task go on from what it has committed."""
+        return await self._control("retry")
+
+    async def _control(self, action: Action) -> TaskInfo:
+        info: TaskInfo = await self.door.ask(lambda ticket: Control(ticket, self.id, action))
+        return info

@@ -1,0 +1,36 @@
+"""What passes over a worker's pipes: MessagePack, each value after its length."""
+
+import msgspec
+
+from slackwater.kinds.orders import DropJob, Failure, Order, Outcome, Wire
+from slackwater.kinds.registry import KindPath
+
+LENGTH_BYTES = 8
+
+
+class Hello(Wire, frozen=True):
+    project: bytes
+    kinds: list[KindPath]
+
+
+class CheckKinds(Wire, frozen=True):
+    """Asks the worker to import every kind now."""
+
+
+class KindsChecked(Wire, frozen=True):
+    failure: Failure | None
+
+
+class LogLine(Wire, frozen=True):
+    logger: str
+    level: int
+    text: str
+
+
+TO_WORKER = msgspec.msgpack.Decoder(Hello | CheckKinds | Order | DropJob)
+FROM_WORKER = msgspec.msgpack.Decoder(KindsChecked | Outcome | LogLine)
+
+
+def framed(value: Wire) -> bytes:
+    body = msgspec.msgpack.encode(value)
+    return len(body).to_bytes(LENGTH_BYTES) + body

@@ -1,0 +1,123 @@
+"""Workers as processes on this machine."""
+
+import logging
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import Process
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from slackwater.actors.ports import frames
+from slackwater.actors.ports.workers import WorkerLostError
+from slackwater.kinds.orders import DropJob, Order, Outcome, Wire
+from slackwater.kinds.registry import Registry
+from slackwater.storage.errors import MachineError, UsageError
+
+EXIT_GRACE_S = 1.0  # for closing what jobs opened; then the worker is killed
+
+# The governor grants cores. Libraries that helped themselves would also sum in a varying order.
+_ONE_THREAD = dict.fromkeys(
+    (
+        "MKL_NUM_THREADS",
+        "NUMBA_NUM_THREADS",
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "OPENCV_FOR_THREADS_NUM",
+        "VECLIB_MAXIMUM_THREADS",
+    ),
+    "1",
+)
+_BROKEN_PIPE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, OSError)
+
+
+class WorkerProcess:
+    def __init__(self, process: Process) -> None:
+        assert process.stdin and process.stdout
+        self._process = process
+        self._orders = process.stdin
+        self._answers = BufferedByteReceiveStream(process.stdout)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._process.returncode is None
+
+    async def execute(self, order: Order) -> Outcome:
+        outcome: Outcome = await self.ask(order)
+        return outcome
+
+    async def drop(self, job: DropJob) -> None:
+        await self.tell(job)
+
+    async def tell(self, value: Wire) -> None:
+        # A dead worker shows when it is next asked something.
+        with suppress(*_BROKEN_PIPE):
+            await self._orders.send(frames.framed(value))
+
+    async def ask(self, value: Wire) -> Any:
+        await self.tell(value)
+        try:
+            while isinstance(answer := await self._receive(), frames.LogLine):
+                logging.getLogger(answer.logger).log(answer.level, "%s", answer.text)
+        except _BROKEN_PIPE:
+            await self.stop()
+            status = self._process.returncode or 0
+            how = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+            raise WorkerLostError(f"its worker process {how}") from None
+        return answer
+
+    async def stop(self) -> None:
+        with anyio.move_on_after(EXIT_GRACE_S, shield=True):
+            with suppress(*_BROKEN_PIPE):
+                await self._orders.aclose()
+            await self._process.wait()
+        with anyio.CancelScope(shield=True):
+            if self.alive:
+                with suppress(ProcessLookupError):
+                    self._process.kill()
+            await self._process.aclose()
+
+    async def _receive(self) -> Wire:
+        length = int.from_bytes(await self._answers.receive_exactly(frames.LENGTH_BYTES))
+        answer: Wire = frames.FROM_WORKER.decode(await self._answers.receive_exactly(length))
+        return answer
+
+
+class Processes:
+    def __init__(self, project: Path, registry: Registry) -> None:
+        self._hello = frames.Hello(os.fsencode(project), registry.paths())
+        search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+        self._environment = os.environ | _ONE_THREAD | {"PYTHONPATH": search_path}
+
+    @asynccontextmanager
+    async def start(self) -> AsyncIterator[WorkerProcess]:
+        command = [sys.executable, "-P", "-m", "slackwater.actors.ports.worker_main"]
+        try:
+            with anyio.CancelScope(shield=True):
+                process = await anyio.open_process(command, stderr=None, env=self._environment)
+        except OSError as error:
+            raise WorkerLostError(f"no worker process could be started: {error}") from error
+        worker = WorkerProcess(process)
+        try:
+            await worker.tell(self._hello)
+            yield worker
+        finally:
+            await worker.stop()
+
+    async def check_kinds(self) -> None:
+        """Only another process can tell whether a module is importable, and not merely imported."""
+        try:
+            async with self.start() as worker:
+                checked: frames.KindsChecked = await worker.ask(frames.CheckKinds())
+        except WorkerLostError as error:
+            raise MachineError(f"the kinds could not be imported: {error}") from error
+        if checked.failure:
+            raise UsageError(checked.failure.message)

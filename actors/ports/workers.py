@@ -1,0 +1,27 @@
+"""Somewhere to run kinds, away from the event loop."""
+
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from slackwater.kinds.orders import DropJob, Order, Outcome
+
+
+class WorkerLostError(Exception):
+    """The worker has died, and says how. Its order may have run in part."""
+
+
+class Worker(Protocol):
+    @property
+    def pid(self) -> int: ...
+
+    @property
+    def alive(self) -> bool: ...
+
+    async def execute(self, order: Order) -> Outcome: ...
+
+    async def drop(self, job: DropJob) -> None: ...
+
+
+class Workers(Protocol):
+    def start(self) -> AbstractAsyncContextManager[Worker]:
+        """Leaving the context ends the worker, whatever it is doing."""

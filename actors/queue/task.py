@@ -1,0 +1,150 @@
+"""One task in memory, and how far its stored row can be trusted."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping
+
+import msgspec
+
+from slackwater.actors.queue.items import Items
+from slackwater.actors.terms.tasks import (
+    CHECKPOINT_VERSION,
+    TRANSITIONS,
+    Dependency,
+    Event,
+    Standing,
+    State,
+    TaskInfo,
+)
+from slackwater.kinds.contract import Estimate
+from slackwater.kinds.orders import Failure, StoredJob
+from slackwater.storage.tables import TaskRow
+
+_DEPENDENCIES = msgspec.msgpack.Decoder(list[Dependency])
+_ESTIMATE = msgspec.msgpack.Decoder(Estimate)
+_FAILURE = msgspec.msgpack.Decoder(Failure)
+
+PLANNING_ESTIMATE = Estimate()
+
+
+def parameters_digest(parameters: bytes) -> str:
+    return hashlib.sha256(parameters).hexdigest()
+
+
+class QueuedTask:
+    def __init__(self, row: TaskRow, versions: Mapping[str, int] | None = None) -> None:
+        """`versions` has those of the registered kinds. Without it, the kind is not judged."""
+        self.row = row
+        self.id = row.id
+        self.state: State = "pending"
+        self.failure: Failure | None = None
+        self.dependencies: list[Dependency] = []
+        self.estimate = PLANNING_ESTIMATE
+        self.item_count = row.item_count
+        self.defect = self._read(row) or _unsupported(row, versions)
+        """Why it can never run in this runtime. Such a task is kept, and never guessed at."""
+
+        self.awaited: set[int] = set()
+        self.dependants: list[QueuedTask] = []
+        self.blocker: QueuedTask | None = None
+        self.items: Items | None = None
+        self.sequences = 0
+        self.held = False
+        """Its plan is on its way, from a worker or from the store."""
+        self.resting = False
+        self.attempts: Counter[int | None] = Counter()
+        """Failures by position. None stands for planning."""
+        self.set_aside: dict[int, Failure] = {}
+
+    def apply(self, event: Event) -> bool:
+        """Whether the event changed the state."""
+        before = self.state
+        self.state = TRANSITIONS.get((before, event), before)
+        return self.state != before
+
+    @property
+    def stopped(self) -> bool:
+        return self.state in ("failed", "cancelled") or bool(self.defect)
+
+    @property
+    def has_work(self) -> bool:
+        """Whether it has a step to take now, in a worker or in the store."""
+        if self.state != "pending" or self.defect or self.blocker or self.awaited or self.resting:
+            return False
+        if self.items is None:
+            return not self.held
+        return bool(self.items.ready or self.items.unsearched)
+
+    def progress(self) -> tuple[int, int]:
+        """Items done, and the cursor."""
+        if self.items is None:
+            return self.row.items_done, self.row.cursor
+        return self.items.done, self.items.cursor()
+
+    def stored_job(self) -> StoredJob:
+        return StoredJob(self.id, self.row.kind or "", self.row.parameters, self.progress()[1])
+
+    def info(self) -> TaskInfo:
+        state, reason = self._standing()
+        return TaskInfo(
+            id=self.id,
+            key=self.row.key,
+            kind=self.row.kind,
+            priority=self.row.priority,
+            state=state,
+            items_done=self.progress()[0],
+            item_count=self.item_count,
+            reason=reason,
+            failure=self.blocker.failure if state == "blocked" and self.blocker else self.failure,
+        )
+
+    def _standing(self) -> tuple[Standing, str]:
+        if self.state == "done":
+            return "done", ""
+        if self.state == "cancelled":
+            return "cancelled", "retry it to go on"
+        if self.defect:
+            return "unrunnable", self.defect
+        if self.state == "failed":
+            return "failed", self.failure.message if self.failure else ""
+        if self.blocker:
+            cause = self.blocker.info()
+            return "blocked", f"task {cause.id} ({cause.kind}) is {cause.state}: {cause.reason}"
+        return "running" if self.sequences and self.state == "pending" else self.state, ""
+
+    def _read(self, row: TaskRow) -> str:
+        if row.checkpoint_version != CHECKPOINT_VERSION:
+            return f"unsupported checkpoint version {row.checkpoint_version}: upgrade slackwater"
+        try:
+            self.state = msgspec.convert(row.state, State)
+            self.dependencies = _DEPENDENCIES.decode(row.dependencies)
+            if row.failure is not None:
+                self.failure = _FAILURE.decode(row.failure)
+            if row.item_count is not None:
+                self.estimate = _ESTIMATE.decode(row.estimate or b"")
+            if parameters_digest(row.parameters) != row.parameters_digest:
+                raise ValueError("the parameters do not match their fingerprint")
+            if any(dependency.task >= row.id for dependency in self.dependencies):
+                raise ValueError("it depends on a later task")
+            for number in (row.priority, row.items_done, row.cursor, row.item_count or 0):
+                if type(number) is not int:
+                    raise ValueError(f"{number!r} stands where a number should")
+        except (msgspec.DecodeError, TypeError, ValueError) as error:
+            self.dependencies = []
+            return f"corrupt checkpoint ({error}): submit it again"
+        return ""
+
+
+def _unsupported(row: TaskRow, versions: Mapping[str, int] | None) -> str:
+    if not row.kind:
+        return "legacy untyped task, stored with no kind: submit it again"
+    if versions is None:
+        return ""
+    if row.kind not in versions:
+        return f"unknown kind {row.kind}: pass it to open_runtime in kinds="
+    if row.kind_version != versions[row.kind]:
+        return (
+            f"unsupported kind version {row.kind_version}, where {versions[row.kind]} is "
+            "registered: open the project with that version, or submit it again"
+        )
+    return ""

@@ -1,0 +1,42 @@
+"""How much of the machine the actors have to share out."""
+
+import msgspec
+
+from slackwater.actors.terms.config import Config, byte_count
+from slackwater.kinds.contract import MIB
+from slackwater.storage.errors import UsageError
+
+HOST_BYTES = 96 * MIB  # the runtime's own process
+WORKER_BYTES = 192 * MIB  # an idle worker with NumPy, OpenCV and numba loaded
+MIN_WORKING_BYTES = 128 * MIB  # per worker; with less, another worker would only wait
+DESKTOP_SHARE = 8  # one logical CPU in so many is left alone, which is none on a small machine
+
+
+class Machine(msgspec.Struct, frozen=True):
+    """What the host lets this process use."""
+
+    cpus: tuple[int, ...]
+    cpu_quota: int
+    """How many of them may be busy at once."""
+    free_bytes: int
+
+
+class Capacity(msgspec.Struct, frozen=True):
+    cores: int
+    """Also the most workers that there can be."""
+    pool: tuple[int, ...]
+    """The logical CPUs that workers may run on."""
+    working_bytes: int
+
+
+def capacity(config: Config, machine: Machine) -> Capacity:
+    desktop = len(machine.cpus) // DESKTOP_SHARE
+    cores = config.cpus or min(machine.cpu_quota, len(machine.cpus) - desktop)
+    pool = machine.cpus[-max(cores, len(machine.cpus) - desktop) :]
+
+    least = HOST_BYTES + WORKER_BYTES + MIN_WORKING_BYTES
+    memory = max(machine.free_bytes, least) if config.memory is None else byte_count(config.memory)
+    if memory < least:
+        raise UsageError(f"memory is {config.memory}: give at least {least // MIB}MiB")
+    cores = min(cores, (memory - HOST_BYTES) // (WORKER_BYTES + MIN_WORKING_BYTES))
+    return Capacity(cores, pool, memory - HOST_BYTES - cores * WORKER_BYTES)

@@ -1,0 +1,7 @@
+"""The options of a reconstruction. They stand apart so that `--help` need load nothing else."""
+
+from typing import Literal
+
+Quality = Literal["fast", "normal", "high"]
+Features = Literal["rootsift", "sift", "orb"]
+Matcher = Literal["auto", "cpu", "gpu"]

@@ -1,0 +1,33 @@
+"""`slackwater demo`"""
+
+from pathlib import Path
+
+import numpy as np
+
+from slackwater.cli.reconstruct import Request, run_reconstruct, show_summary
+from slackwater.cli.terminal import note, say
+from slackwater.sim.accuracy import auc, pose_errors_deg
+from slackwater.sim.scene import render_photos
+from slackwater.storage.errors import UsageError
+
+PHOTOS = "demo-photos"
+
+
+def run_demo(project: Path, as_json: bool) -> None:
+    photos = project / PHOTOS
+    if (project / "sparse").exists() and not photos.exists():
+        raise UsageError(f"{project} holds another model: give the demo a folder of its own")
+    note(f"Rendering a scene with known cameras into {photos}")
+    try:
+        # Without EXIF, so that the focal length has to be found too.
+        truth = render_photos(photos, exif=False)
+    except OSError as error:
+        raise UsageError(f"{photos}: {error.strerror}; choose another folder with -o") from error
+    summary = run_reconstruct(Request([photos], project), as_json)
+
+    found = {name: np.array(pose) for name, pose in summary.camera_from_world.items()}
+    errors = pose_errors_deg(found, truth.camera_from_world)
+    median, score = round(float(np.median(errors)), 4), round(auc(errors, 1), 1)
+    if not as_json:
+        say(f"Pose error against the true cameras: median {median:.3f} deg, AUC@1deg {score}")
+    show_summary(summary, project, as_json, median_pose_error_deg=median, auc1=score)

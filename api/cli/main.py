@@ -1,0 +1,73 @@
+"""The commands and their options."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from slackwater.choices import Features, Matcher, Quality
+from slackwater.storage.errors import SlackwaterError, UsageError
+
+NO_RESULT, WRONG_CALL, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(
+    help="Turns photos into a sparse 3D model, on a runtime for fresh streams and durable tasks.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Output = Annotated[
+    Path, typer.Option("--output", "-o", metavar="PROJECT", help="The project folder.")
+]
+Project = Annotated[Path, typer.Argument(metavar="PROJECT", help="The project folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+@app.command()
+def demo(project: Output = Path("slackwater-demo"), as_json: AsJson = False) -> None:
+    """Render a scene with known cameras, reconstruct it, and print the error."""
+    from slackwater.cli.demo import run_demo
+
+    run_demo(project, as_json)
+
+
+@app.command(epilog="Example: slackwater reconstruct ~/Pictures/statue -o statue")
+def reconstruct(
+    photos: Annotated[list[Path], typer.Argument(help="Folders of photos, or single files.")],
+    project: Output,
+    quality: Annotated[Quality, typer.Option(help="High gives more points.")] = "normal",
+    features: Annotated[Features, typer.Option(help="The kind of keypoint.")] = "rootsift",
+    matcher: Annotated[Matcher, typer.Option(help="Auto takes a hardware GPU if any.")] = "auto",
+    cpus: Annotated[int | None, typer.Option(metavar="N", help="Cores to use.")] = None,
+    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 2GiB.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Build a sparse 3D model. Run it again to resume, or after adding photos."""
+    from slackwater.actors.terms.config import Config
+    from slackwater.cli.reconstruct import Request, run_reconstruct, show_summary
+
+    request = Request(photos, project, Config(cpus=cpus, memory=memory), quality, features, matcher)
+    show_summary(run_reconstruct(request, as_json), project, as_json)
+
+
+@app.command()
+def status(project: Project, as_json: AsJson = False) -> None:
+    """Show a project's tasks, also while it runs."""
+    from slackwater.cli.status import show_status
+
+    show_status(project, as_json)
+
+
+def main() -> None:
+    try:
+        app()
+    except SlackwaterError as error:
+        from slackwater.cli.terminal import complain
+
+        complain(str(error))
+        sys.exit(WRONG_CALL if isinstance(error, UsageError) else NO_RESULT)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

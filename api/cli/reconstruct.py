@@ -1,0 +1,78 @@
+"""`slackwater reconstruct`"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import anyio
+import msgspec
+
+from slackwater.actors.terms.config import Config
+from slackwater.actors.terms.tasks import TaskError
+from slackwater.choices import Features, Matcher, Quality
+from slackwater.cli.progress import progress
+from slackwater.cli.terminal import note, say, say_json
+from slackwater.opening import open_runtime
+from slackwater.reconstruction import NoModelError, Summary, find_photos, reconstruct
+from slackwater.storage.errors import SlackwaterError
+
+
+@dataclass(frozen=True)
+class Request:
+    photos: list[Path]
+    project: Path
+    config: Config = field(default_factory=Config)
+    quality: Quality = "normal"
+    features: Features = "rootsift"
+    matcher: Matcher = "auto"
+
+
+def run_reconstruct(request: Request, as_json: bool) -> Summary:
+    # A mistyped call should leave no project behind.
+    find_photos(request.photos)
+    try:
+        return anyio.run(_reconstruct, request)
+    except NoModelError as error:
+        show_summary(error.summary, request.project, as_json)
+        raise
+    except TaskError as error:
+        if (failure := error.task.failure) is None:
+            raise
+        for line in failure.traceback.splitlines():
+            note(line)
+        raise SlackwaterError(failure.message) from error
+    except KeyboardInterrupt:
+        note("Interrupted. Finished work is kept: run the same command to go on.")
+        raise
+
+
+async def _reconstruct(request: Request) -> Summary:
+    async with open_runtime(request.project, config=request.config) as runtime:
+        with progress() as show:
+            return await reconstruct(
+                runtime,
+                request.photos,
+                quality=request.quality,
+                features=request.features,
+                matcher=request.matcher,
+                on_progress=show,
+            )
+
+
+def show_summary(summary: Summary, project: Path, as_json: bool, **more: float) -> None:
+    if as_json:
+        fields = msgspec.structs.asdict(summary)
+        del fields["camera_from_world"]
+        say_json(fields | more)
+        return
+    for left_out in summary.skipped:
+        say(f"{left_out.photo}: {left_out.reason}; skipped")
+    if not summary.models:
+        return
+    say(
+        f"Registered {summary.registered} of {summary.photos} photos: {summary.points:,} points, "
+        f"mean reprojection error {summary.reprojection_px:.2f} px"
+    )
+    for index, photos in enumerate(summary.models):
+        say(f"Model:  {project / 'sparse' / str(index)} ({photos} photos)")
+    say(f"Points: {project / 'points.ply'}")
+    say(f"Report: {project / 'report.html'}")

@@ -1,0 +1,26 @@
+"""The kinds that every runtime has."""
+
+from slackwater.kinds.contract import Kind
+from slackwater.kinds.features.job import ExtractOrb, ExtractOrbBatch, ExtractRootSift, ExtractSift
+from slackwater.kinds.mapping.job import MapScene
+from slackwater.kinds.matching.job import MatchPairs
+from slackwater.kinds.pairs.job import GeneratePairs
+from slackwater.kinds.photos.job import ImportImages
+from slackwater.kinds.tracks.job import BuildTracks
+from slackwater.kinds.verification.job import VerifyPairs
+
+KIND_OF_JOB = {
+    job: Kind(name, 1, job.rebuild)
+    for name, job in (
+        ("import.images", ImportImages),
+        ("features.extract", ExtractOrb),
+        ("features.extract.batch", ExtractOrbBatch),
+        ("features.extract.sift", ExtractSift),
+        ("features.extract.rootsift", ExtractRootSift),
+        ("candidate_pair.generate", GeneratePairs),
+        ("matcher.run", MatchPairs),
+        ("geometric_verifier.run", VerifyPairs),
+        ("track_builder.run", BuildTracks),
+        ("sparse_sfm.run", MapScene),
+    )
+}

@@ -1,0 +1,33 @@
+"""A stand-in for the machine."""
+
+import random
+
+import anyio
+
+from slackwater.actors.terms.capacity import Machine
+
+
+class SimulatedHost:
+    def __init__(self, rng: random.Random, cpus: int, memory_bytes: int) -> None:
+        self._rng = rng
+        self._machine = Machine(tuple(range(cpus)), cpus, memory_bytes)
+        self._suspended_s = 0.0
+        self.confined: dict[int, tuple[int, ...]] = {}
+        """The CPUs of each worker, by process id."""
+
+    def suspend(self, seconds: float) -> None:
+        """As when a lid is closed: the runtime's clock moves on, and the loop's timers do not."""
+        self._suspended_s += seconds
+
+    def now(self) -> float:
+        return anyio.current_time() + self._suspended_s
+
+    def random_token(self) -> str:
+        return self._rng.randbytes(16).hex()
+
+    def machine(self) -> Machine:
+        return self._machine
+
+    def confine(self, pid: int, cpus: tuple[int, ...]) -> bool:
+        self.confined[pid] = cpus
+        return True

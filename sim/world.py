@@ -1,0 +1,67 @@
+"""A simulated machine and project, on which the production actors run."""
+
+import random
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from slackwater.actors.messages import Message
+from slackwater.actors.nursery import Ports, open_nursery
+from slackwater.actors.runtime import Runtime
+from slackwater.actors.terms.config import Config
+from slackwater.kinds.contract import Kind
+from slackwater.kinds.registry import Registry
+from slackwater.kinds.runner import Runner
+from slackwater.sim.host import SimulatedHost
+from slackwater.sim.storage import MemoryDatabase, MemoryFiles
+from slackwater.sim.workers import Cost, SimulatedWorker, SimulatedWorkers, ten_ms_an_item
+from slackwater.storage import database
+from slackwater.storage.assets import Assets
+
+PROJECT = Path("simulated-project")
+
+
+class World:
+    """What is stored outlives each runtime, so opening another is a restart."""
+
+    def __init__(
+        self,
+        seed: int = 0,
+        *,
+        cpus: int = 2,
+        memory_bytes: int = 8 * 2**30,
+        cost: Cost = ten_ms_an_item,
+    ) -> None:
+        self.host = SimulatedHost(random.Random(f"host {seed}"), cpus, memory_bytes)
+        self.files = MemoryFiles()
+        self.database = MemoryDatabase()
+        weakref.finalize(self, self.database.connection.close)
+        self._cost = cost
+        self.workers: list[SimulatedWorker] = []
+        """Those of the open runtime."""
+
+    @asynccontextmanager
+    async def open_runtime(
+        self,
+        *,
+        kinds: Iterable[Kind] = (),
+        config: Config | None = None,
+        observe: Callable[[Message], None] | None = None,
+    ) -> AsyncIterator[Runtime]:
+        """Like `slackwater.open_runtime`, with only these kinds. `observe` sees every message."""
+        registry = Registry(kinds)
+        workers = SimulatedWorkers(
+            lambda: Runner(registry, Assets(PROJECT, self.files)), self._cost
+        )
+        self.workers = workers.running
+        await database.prepare(self.database)
+        ports = Ports(
+            host=self.host,
+            workers=workers,
+            database=self.database,
+            assets=Assets(PROJECT, self.files),
+            observe=observe,
+        )
+        async with open_nursery(ports, registry, config or Config()) as runtime:
+            yield runtime

@@ -1,0 +1,47 @@
+"""The tables of a project, as the migrations that build them. The format version is their count."""
+
+APPLICATION_ID = int.from_bytes(b"SLKW")
+
+MIGRATIONS = (
+    (
+        """
+        CREATE TABLE tasks (
+            id INTEGER PRIMARY KEY,
+            key TEXT UNIQUE,
+            kind TEXT,
+            kind_version INTEGER,
+            priority INTEGER NOT NULL,
+            dependencies BLOB NOT NULL,
+            token TEXT NOT NULL,
+            checkpoint_version INTEGER NOT NULL,
+            parameters BLOB NOT NULL,
+            parameters_digest TEXT NOT NULL,
+            state TEXT NOT NULL,
+            failure BLOB,
+            estimate BLOB,
+            item_count INTEGER,
+            items_done INTEGER NOT NULL,
+            cursor INTEGER NOT NULL
+        )
+        """,
+        "CREATE INDEX unfinished_tasks ON tasks (id) WHERE state != 'done'",
+        """
+        CREATE TABLE items (
+            task INTEGER NOT NULL,
+            position INTEGER NOT NULL,
+            key TEXT NOT NULL,
+            plan BLOB NOT NULL,
+            fingerprint TEXT,
+            PRIMARY KEY (task, position)
+        ) WITHOUT ROWID
+        """,
+        """
+        CREATE TABLE results (
+            fingerprint TEXT PRIMARY KEY,
+            digest TEXT NOT NULL,
+            assets TEXT NOT NULL,
+            value BLOB NOT NULL
+        )
+        """,
+    ),
+)

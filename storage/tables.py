@@ -1,0 +1,143 @@
+"""Every statement on the tasks, items and results tables."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from slackwater.storage.database import Query, Row, Write
+
+
+class TaskRow(msgspec.Struct, frozen=True):
+    """A row as it is stored, before anything in it is trusted."""
+
+    id: int
+    key: str | None
+    kind: str | None
+    kind_version: int | None
+    priority: int
+    dependencies: bytes
+    token: str
+    """Random, so that idempotency keys differ between projects."""
+    checkpoint_version: int
+    parameters: bytes
+    parameters_digest: str
+    state: str
+    failure: bytes | None = None
+    estimate: bytes | None = None
+    item_count: int | None = None
+    """None until the task is planned."""
+    items_done: int = 0
+    cursor: int = 0
+
+
+_COLUMNS = ", ".join(TaskRow.__struct_fields__)
+_TASKS = f"SELECT {_COLUMNS} FROM tasks"
+_IN_LIST = "IN (SELECT value FROM json_each(?))"
+
+ALL_TASKS = Query(f"{_TASKS} ORDER BY id")
+UNFINISHED_TASKS = Query(f"{_TASKS} WHERE state != 'done' ORDER BY id")
+LAST_TASK_ID = Query("SELECT coalesce(max(id), 0) FROM tasks")
+
+_INSERT_TASK = (
+    f"INSERT INTO tasks ({_COLUMNS}) VALUES ({', '.join('?' * len(TaskRow.__struct_fields__))})"
+    " ON CONFLICT (key) DO NOTHING"
+)
+
+
+def insert_task(row: TaskRow) -> Write:
+    return Write(_INSERT_TASK, [msgspec.structs.astuple(row)])
+
+
+def task_by_id(task: int) -> Query:
+    return Query(f"{_TASKS} WHERE id = ?", (task,))
+
+
+def task_by_key(key: str) -> Query:
+    return Query(f"{_TASKS} WHERE key = ?", (key,))
+
+
+def insert_plan(task: int, estimate: bytes, items: Sequence[tuple[str, bytes]]) -> list[Write]:
+    return [
+        Write(
+            "INSERT INTO items (task, position, key, plan) VALUES (?, ?, ?, ?)",
+            [(task, position, *item) for position, item in enumerate(items)],
+        ),
+        Write(
+            "UPDATE tasks SET estimate = ?, item_count = ? WHERE id = ?",
+            [(estimate, len(items), task)],
+        ),
+    ]
+
+
+def plan_of(task: int) -> Query:
+    """Rows of (plan, whether it is committed)."""
+    return Query(
+        "SELECT plan, fingerprint NOT NULL FROM items WHERE task = ? ORDER BY position", (task,)
+    )
+
+
+def insert_results(results: Iterable[tuple[str, str, list[str], bytes]]) -> Write:
+    """From (fingerprint, digest, asset digests, value). Two tasks may race to one result."""
+    return Write(
+        "INSERT INTO results VALUES (?, ?, ?, ?) ON CONFLICT (fingerprint) DO NOTHING",
+        [(key, digest, " ".join(assets), value) for key, digest, assets, value in results],
+    )
+
+
+def finish_items(task: int, fingerprints: Iterable[tuple[int, str]]) -> Write:
+    return Write(
+        "UPDATE items SET fingerprint = ? WHERE task = ? AND position = ?",
+        [(fingerprint, task, position) for position, fingerprint in fingerprints],
+    )
+
+
+def advance_task(task: int, state: str, failure: bytes | None, done: int, cursor: int) -> Write:
+    return Write(
+        "UPDATE tasks SET state = ?, failure = ?, items_done = ?, cursor = ? WHERE id = ?",
+        [(state, failure, done, cursor, task)],
+    )
+
+
+def item_keys(tasks: Iterable[int]) -> Query:
+    """Rows of (task, key), in the order of each plan."""
+    return Query(
+        f"SELECT task, key FROM items WHERE task {_IN_LIST} ORDER BY task, position", _list(tasks)
+    )
+
+
+def item_values(tasks: Iterable[int]) -> Query:
+    """Rows of (task, key, value) of the committed items."""
+    return _committed("value", tasks)
+
+
+def item_digests(tasks: Iterable[int]) -> Query:
+    """Rows of (task, key, fingerprint, digest) of the committed items."""
+    return _committed("fingerprint, digest", tasks)
+
+
+def result_values(fingerprints: Iterable[str]) -> Query:
+    return _results("value", fingerprints)
+
+
+def result_digests(fingerprints: Iterable[str]) -> Query:
+    return _results("digest", fingerprints)
+
+
+def _committed(columns: str, tasks: Iterable[int]) -> Query:
+    return Query(
+        f"SELECT task, key, {columns} FROM items JOIN results USING (fingerprint)"
+        f" WHERE task {_IN_LIST} ORDER BY task, position",
+        _list(tasks),
+    )
+
+
+def _results(column: str, fingerprints: Iterable[str]) -> Query:
+    return Query(
+        f"SELECT fingerprint, {column} FROM results WHERE fingerprint {_IN_LIST}",
+        _list(fingerprints),
+    )
+
+
+def _list(values: Iterable[int | str]) -> Row:
+    """One JSON parameter, since SQLite limits how many a statement may have."""
+    return (msgspec.json.encode(list(values)).decode(),)

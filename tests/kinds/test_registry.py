@@ -1,0 +1,73 @@
+import functools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from slackwater import Kind, UsageError
+from slackwater.kinds.builtin import KIND_OF_JOB
+from slackwater.kinds.registry import Registry
+from tests.jobs import KINDS, Square
+
+FIRST = "abcdefghijklmnopqrstuvwxyz0123456789"
+
+
+def kind(name="a", version=1, rebuild=Square.rebuild):
+    return Kind(name, version, rebuild)
+
+
+@given(st.text(FIRST + "._-A \né٣", max_size=3) | st.text("a", min_size=63, max_size=66))
+def test_a_name_is_taken_as_it_is_or_refused(name):
+    if 1 <= len(name) <= 64 and name[0] in FIRST and set(name) <= set(FIRST + "._-"):
+        assert list(Registry([kind(name)])) == [name]
+    else:
+        with pytest.raises(UsageError, match="kind name"):
+            Registry([kind(name)])
+
+
+@pytest.mark.parametrize("version", [0, -1, 1.0, "1", True, None, 2**63])
+def test_a_version_is_a_positive_integer(version):
+    with pytest.raises(UsageError, match="no positive integer"):
+        Registry([kind(version=version)])
+
+
+def test_64_kinds_fit_and_65_do_not():
+    assert len(Registry(kind(f"k{n}") for n in range(64))) == 64
+    with pytest.raises(UsageError, match="at most 64"):
+        Registry(kind(f"k{n}") for n in range(65))
+
+
+def test_a_name_cannot_be_taken_twice():
+    with pytest.raises(UsageError, match="two kinds are named 'a'"):
+        Registry([kind(), kind(version=2)])
+
+
+def test_neither_registry_nor_descriptor_can_be_changed():
+    kinds = [kind()]
+    registry = Registry(kinds)
+    kinds.clear()
+    with pytest.raises(TypeError):
+        registry["b"] = kind("b")
+    with pytest.raises(AttributeError):
+        registry["a"].version = 2
+    assert Kind.__struct_fields__ == ("name", "version", "rebuild")
+
+
+def test_import_paths_lead_back_to_the_same_functions():
+    registry = Registry([*KIND_OF_JOB.values(), *KINDS])
+    assert Registry.from_paths(registry.paths()) == registry
+
+
+def in_main(checkpoint):
+    pass
+
+
+in_main.__module__ = "__main__"
+
+
+@pytest.mark.parametrize(
+    "rebuild", [lambda checkpoint: None, functools.partial(Square.rebuild), in_main]
+)
+def test_a_function_with_no_import_path_is_refused_with_the_fix(rebuild):
+    with pytest.raises(UsageError, match="top level of a module of its own"):
+        Registry([kind(rebuild=rebuild)]).paths()
