@@ -21,7 +21,7 @@ from slackwater.kinds.features.results import Features as PhotoFeatures
 from slackwater.kinds.mapping.results import Reconstruction
 from slackwater.kinds.photos.results import Photo, Skipped
 from slackwater.kinds.photos.scan import PhotoFile, scan
-from slackwater.storage.errors import DataError, MachineError, UsageError
+from slackwater.storage.errors import DataError, UsageError
 
 PROGRESS_PERIOD_S = 0.2
 
@@ -110,12 +110,9 @@ async def reconstruct(
         largest = result.models[0]
         arrays = await anyio.to_thread.run_sync(runtime.load, largest.arrays)
         poses = dict(zip(largest.photos, arrays["camera_from_world"].tolist(), strict=True))
-        try:
-            digest = await anyio.to_thread.run_sync(
-                outputs.write_outputs, runtime.project, result, names, skipped, runtime.load
-            )
-        except OSError as error:
-            raise MachineError(f"the model cannot be written: {error}; run again then") from error
+        digest = await anyio.to_thread.run_sync(
+            outputs.write_outputs, runtime.project, result, names, skipped, runtime.load
+        )
 
     computed = Counter((await runtime.statistics()).queue.computed) - before
     kinds = [KIND_OF_JOB[type(stage.job)].name for stage in stages]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import msgspec
@@ -142,6 +143,16 @@ class Work:
 
         self.saved.append(self._assets.put(pack(arrays)))
         return self.saved[-1]
+
+    def save_file(self, data: bytes) -> Asset:
+        """Stores bytes durably, as a file that `path` finds. Put the asset into the result."""
+        self.saved.append(self._assets.put_file(data))
+        return self.saved[-1]
+
+    def path(self, asset: Asset) -> Path:
+        """Where a saved file lies, for a library that opens files itself. Only read it."""
+        self._assets.get(asset)
+        return self._assets.folder / asset.digest
 
     def load(self, asset: Asset) -> dict[str, NDArray[Any]]:
         """Saved arrays, memory-mapped. Writing to them changes nothing stored."""

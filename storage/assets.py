@@ -29,9 +29,12 @@ class Assets:
 
     def put(self, data: bytes) -> Asset:
         """Stores `data`. Once this returns, a row may name the asset."""
-        digest = hashlib.sha256(data).hexdigest()
         if len(data) <= MAX_INLINE_BYTES:
-            return Asset(digest, data)
+            return Asset(hashlib.sha256(data).hexdigest(), data)
+        return self.put_file(data)
+
+    def put_file(self, data: bytes) -> Asset:
+        digest = hashlib.sha256(data).hexdigest()
         publish(self._files, self.folder / digest, data)
         return Asset(digest)
 
