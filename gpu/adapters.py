@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from slackwater.storage.errors import MachineError
 
 if TYPE_CHECKING:
-    from wgpu import GPUAdapter
+    from wgpu import GPUAdapter  # type: ignore[import-untyped]
 
 # Best first. A driver may leave the type unknown, so only these two prove that it is hardware.
 HARDWARE_TYPES = ("DiscreteGPU", "IntegratedGPU")
@@ -58,4 +58,4 @@ def adapters() -> list[GPUAdapter]:
     os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
     # wgpu logs each backend that it cannot start. Faults that matter arrive as exceptions.
     logging.getLogger("wgpu").setLevel(logging.CRITICAL)
-    return wgpu.gpu.enumerate_adapters_sync()
+    return list(wgpu.gpu.enumerate_adapters_sync())

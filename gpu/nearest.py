@@ -6,7 +6,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
-import wgpu
+import wgpu  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from slackwater.gpu.resident import ResidentRows, Rows

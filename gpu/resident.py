@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import wgpu
+import wgpu  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 ALIGNMENT = 128  # the widest row, so every set starts at a whole row whatever came before it

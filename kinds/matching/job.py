@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from slackwater.kinds.contract import MIB, DevicePolicy, Estimate, Inputs, Item, Job, Work
-from slackwater.kinds.matching.results import Matches
+from slackwater.kinds.matching.results import DEFAULT_RATIO, Matches
 from slackwater.kinds.pairs.results import Candidates, photos_of
 from slackwater.storage.errors import UsageError
 
@@ -28,7 +28,7 @@ class MatchPairs(Job):
 
     device: DevicePolicy = "auto"
     """Every device gives the same bytes. Under `auto`, the CPU takes over from a GPU that fails."""
-    ratio: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    ratio: Annotated[float, Meta(gt=0, le=1)] = DEFAULT_RATIO
     """The nearest neighbour must be closer than this share of the second nearest."""
 
     def plan(self, inputs: Inputs) -> Iterator[Item]:

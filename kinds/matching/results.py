@@ -4,6 +4,8 @@ import msgspec
 
 from slackwater.storage.assets import Asset
 
+DEFAULT_RATIO = 0.8  # Lowe (2004)
+
 
 class Matches(msgspec.Struct, frozen=True):
     """Mutual nearest neighbours that pass the ratio test.

@@ -196,7 +196,7 @@ class _Generator:
         ]
         while len(parts) > 1:
             both = [*range(2 * parts[0].type.count)]
-            parts = [self.pick(*parts[at : at + 2], both) for at in range(0, len(parts), 2)]
+            parts = [self.pick(parts[at], parts[at + 1], both) for at in range(0, len(parts), 2)]
         return parts[0]
 
     def call(self, name: str, result: Any, *operands: Any) -> Any:
