@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,14 +17,16 @@ if TYPE_CHECKING:
 HARDWARE_TYPES = ("DiscreteGPU", "IntegratedGPU")
 # OpenGL drivers do not state a type, and wgpu guesses one from the name.
 SOFTWARE_NAMES = ("llvmpipe", "lavapipe", "softpipe", "swiftshader", "basic render", "software")
-# How Linux exposes GPUs: DRM, NVIDIA, Jetson (two generations), WSL, Mali and Adreno.
+
 DEVICES = Path("/dev")
-GPU_NODES = ("dri", "nvidiactl", "nvgpu", "nvhost-gpu", "dxg", "mali0", "kgsl-3d0")
+# How Linux exposes GPUs: DRM, NVIDIA, Jetson (two generations), WSL, Mali and Adreno.
+GPU_NODES = ("dri/renderD*", "nvidiactl", "nvgpu/*/ctrl", "nvhost-gpu", "dxg", "mali0", "kgsl-3d0")
 
 
 def has_hardware_gpu() -> bool:
     """Whether there is an adapter that is no software renderer. Call it only in a worker."""
-    if sys.platform == "linux" and not any(os.access(DEVICES / n, os.F_OK) for n in GPU_NODES):
+    nodes = (node for pattern in GPU_NODES for node in DEVICES.glob(pattern))
+    if sys.platform == "linux" and not any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
         return False
     return any(map(is_hardware, adapters()))
 
@@ -55,7 +56,7 @@ def adapters() -> list[GPUAdapter]:
     import wgpu
 
     # Mesa looks for a Wayland display, and complains on standard error if this is not set.
-    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
+    os.environ.setdefault("XDG_RUNTIME_DIR", os.devnull)
     # wgpu logs each backend that it cannot start. Faults that matter arrive as exceptions.
     logging.getLogger("wgpu").setLevel(logging.CRITICAL)
     return list(wgpu.gpu.enumerate_adapters_sync())

@@ -1,8 +1,8 @@
 // Each query's two nearest targets and each target's nearest query, for many pairs at once.
 //
-// It follows THREADS and a metric's Row, squared_norm and distance_between. A thread keeps two
-// queries in registers while the targets pass through workgroup memory. A result is a key,
-// distance << 16 | index, so a minimum gives ties to the lowest index in any order of execution.
+// A thread keeps two queries in registers while the targets pass through workgroup memory. A result
+// is a key, distance << 16 | index, so a minimum gives ties to the lowest index in any order of
+// execution. The host prepends THREADS, and a metric's Row, squared_norm and distance_between.
 
 const NO_KEY = 0xFFFFFFFFu;
 
@@ -11,7 +11,7 @@ struct Pair {
     queries: u32,
     first_target: u32,
     targets: u32,
-    first_key: u32,  // into `keys`: the queries' nearest, their second nearest, the targets' nearest
+    first_key: u32,  // into `keys`: the queries' nearest and second nearest, then the targets'
 }
 
 @group(0) @binding(0) var<storage, read> rows: array<Row>;
@@ -38,7 +38,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         return;
     }
     // Spare threads repeat the last query, which changes no result.
-    let query = min(vec2u(2u * (THREADS * group.x + thread)) + vec2u(0u, 1u), vec2u(pair.queries - 1u));
+    let query = min(2u * (THREADS * group.x + thread) + vec2u(0u, 1u), vec2u(pair.queries - 1u));
     let one = rows[pair.first_query + query.x];
     let other = rows[pair.first_query + query.y];
     let norms = vec2u(squared_norm(one), squared_norm(other));

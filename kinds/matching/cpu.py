@@ -86,6 +86,7 @@ class Layout:
 
 def search(queries: Layout, targets: Layout) -> Neighbours:
     """Compares every query with every target, on this thread and without the GIL."""
+    assert queries.instructions == targets.instructions, "the kernel checks no bounds"
     queries.descriptors.require_same_method(targets.descriptors)
     count, target_count = len(queries.descriptors), len(targets.descriptors)
     backward = np.full(target_count, NO_KEY, np.uint32)

@@ -40,7 +40,7 @@ def tile_lanes(register_bytes: int, *, hamming: bool) -> int:
 def sweep_kernel(register_bytes: int, x86: bool, hamming: bool, steps: int) -> Callable[..., None]:
     """Gives `sweep(tiles, tile_norms, targets, target_norms, forward, backward)`.
 
-    For t tiles of l lanes, and m > 0 targets, with steps as `layout` arranges them:
+    For t tiles of l lanes, and m > 0 targets, with steps as `cpu.Layout` arranges them:
       tiles (t, steps, l), targets (m, steps)
       tile_norms (t, l) and target_norms (m,) uint16, squared; not read for Hamming distances
       forward (t, 3, l) uint16, written: nearest target, its distance, the second distance

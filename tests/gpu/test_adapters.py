@@ -25,7 +25,7 @@ DISCRETE = adapter("AMD Radeon RX 7600", "DiscreteGPU")
 @pytest.fixture
 def machine(monkeypatch, tmp_path):
     def with_adapters(*found):
-        (tmp_path / "dri").mkdir(exist_ok=True)
+        (tmp_path / "nvidiactl").touch()
         monkeypatch.setattr(adapters, "DEVICES", tmp_path)
         monkeypatch.setattr(adapters, "adapters", lambda: list(found))
 
@@ -49,12 +49,13 @@ def test_a_discrete_card_comes_before_an_integrated_one_and_software(machine):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has device nodes")
 def test_wgpu_is_not_asked_where_no_device_node_exists(machine, tmp_path):
     machine(DISCRETE)
-    (tmp_path / "dri").rmdir()
+    (tmp_path / "nvidiactl").unlink()
     assert not adapters.has_hardware_gpu()
 
 
 def test_without_a_driver_the_probe_is_silent_and_asking_says_what_to_install(tmp_path):
     (tmp_path / "dri").mkdir()
+    (tmp_path / "dri" / "renderD128").touch()
     code = """
 import pathlib, sys
 from slackwater.gpu import adapters
