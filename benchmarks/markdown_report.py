@@ -1,0 +1,28 @@
+"""Prints a benchmark's table with the hardware and the versions that it was measured on."""
+
+import platform
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+
+def print_report(rows: Sequence[dict[str, str]], method: str, packages: Sequence[str]) -> None:
+    """Each row maps the same column headings to its cells."""
+    headings = list(rows[0])
+    for cells in (headings, ["---"] * len(headings), *(list(row.values()) for row in rows)):
+        print(f"| {' | '.join(cells)} |")
+    memory_gib = psutil.virtual_memory().total / 2**30
+    versions = ", ".join(f"{package} {version(package)}" for package in packages)
+    print(f"\n{method}")
+    print(f"{_processor()}, {psutil.cpu_count()} logical cores, {memory_gib:.0f} GiB.")
+    print(f"{platform.system()}, Python {platform.python_version()}, {versions}.")
+
+
+def _processor() -> str:
+    # On Linux, `platform` knows only the architecture.
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text() if cpuinfo.exists() else "")
+    return named[1] if named else platform.processor() or platform.machine()
