@@ -16,9 +16,10 @@ from slackwater.storage.errors import UsageError
 
 
 class _Call:
-    __slots__ = ("answered", "value")
+    __slots__ = ("answered", "room", "value")
 
-    def __init__(self) -> None:
+    def __init__(self, room: anyio.Semaphore) -> None:
+        self.room = room
         self.answered = anyio.Event()
         self.value: object = None
 
@@ -34,23 +35,36 @@ class Door:
         post.listen(Answer, self._on_answer)
         post.listen(TasksSettled, self._on_settled)
 
+    def tell(self, message: Message) -> None:
+        if not self._closed:
+            self._post.send(message)
+
     async def ask(
-        self, message: Callable[[int], Message], send: Callable[[Message], None] | None = None
+        self,
+        message: Callable[[int], Message],
+        *,
+        room: anyio.Semaphore | None = None,
+        send: Callable[[Message], None] | None = None,
     ) -> Any:
-        """Sends `message(ticket)`, and returns or raises its answer.
+        """Waits for room, sends `message(ticket)`, and returns or raises its answer.
 
         A caller that is cancelled keeps its room until then, since its message is still inside.
         """
-        await self._room.acquire()
+        room = room or self._room
+        await room.acquire()
         if self._closed:
-            self._room.release()
+            room.release()
             raise _closed()
         ticket = next(self._tickets)
-        call = self._calls[ticket] = _Call()
+        call = self._calls[ticket] = _Call(room)
         (send or self._post.send)(message(ticket))
         await call.answered.wait()
         if isinstance(call.value, Exception):
-            raise call.value
+            try:
+                raise call.value
+            finally:
+                # Or the exception and this frame would keep each other, and a payload, alive.
+                call.value = None
         return call.value
 
     @contextmanager
@@ -76,7 +90,7 @@ class Door:
         call = self._calls.pop(answer.ticket)
         call.value = answer.value
         call.answered.set()
-        self._room.release()
+        call.room.release()
 
     def _on_settled(self, settled: TasksSettled) -> None:
         for task in settled.tasks:

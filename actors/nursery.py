@@ -1,5 +1,6 @@
 """Starts the actors in one task group, on the ports that it is given, and ends them together."""
 
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -9,15 +10,20 @@ import anyio
 
 from slackwater.actors.actuation import Actuation
 from slackwater.actors.budget import Budget
+from slackwater.actors.coverage import CoverageLedger
 from slackwater.actors.door import Door
 from slackwater.actors.executor.actor import Executor
 from slackwater.actors.governor.actor import Governor
 from slackwater.actors.messages import Message
+from slackwater.actors.monitor import Monitor
+from slackwater.actors.ports.backend import Backends, CountingBackend, backend_of_each_model
 from slackwater.actors.ports.host import Host
 from slackwater.actors.ports.workers import Workers
 from slackwater.actors.post import Actor, Mailbox, Post, start
 from slackwater.actors.queue.actor import Queue
+from slackwater.actors.queue.requests import RequestQueue
 from slackwater.actors.queue.tasks import TaskQueue
+from slackwater.actors.reconciliation.actor import Reconciliation
 from slackwater.actors.runtime import Runtime
 from slackwater.actors.store import Step, Store
 from slackwater.actors.terms.capacity import capacity
@@ -26,6 +32,8 @@ from slackwater.actors.terms.limits import mailbox_bound
 from slackwater.kinds.registry import Registry
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database
+
+_log = logging.getLogger("slackwater.streams")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +44,7 @@ class Ports:
     workers: Workers
     database: Database
     assets: Assets
+    backends: Backends
     observe: Callable[[Message], None] | None = None
     """Sees every message."""
 
@@ -43,7 +52,14 @@ class Ports:
 @asynccontextmanager
 async def open_nursery(ports: Ports, registry: Registry, config: Config) -> AsyncIterator[Runtime]:
     room = capacity(config, ports.host.machine())
-    bound = mailbox_bound(room.cores)
+    backends = backend_of_each_model(config, ports.backends)
+    counters = {
+        m: backend for m, backend in backends.items() if isinstance(backend, CountingBackend)
+    }
+    timeout_s = config.call_timeout_ms / 1000
+    for note in config.unenforced():
+        _log.warning("%s", note)
+    bound = mailbox_bound(config, room.cores)
     post = Post()
     if ports.observe:
         post.tap(ports.observe)
@@ -51,13 +67,18 @@ async def open_nursery(ports: Ports, registry: Registry, config: Config) -> Asyn
     with ExitStack() as stack:
         store = Store(ports.database, stack.enter_context(Mailbox[Step](bound)))
         versions = {name: kind.version for name, kind in registry.items()}
+        task_queue = TaskQueue(*await store.recover(), versions)
+        now = ports.host.now()
         actors: dict[str, Actor[Any]] = {
-            "queue": Queue(TaskQueue(*await store.recover(), versions)),
-            "governor": Governor(room),
-            "budget": Budget(room.working_bytes),
+            "queue": Queue(RequestQueue(config, counters.keys()), task_queue),
+            "governor": Governor(config, room, now),
+            "budget": Budget(room.working_bytes, config.payload_bytes),
+            "reconciliation": Reconciliation(backends, counters.keys(), timeout_s),
             "actuation": Actuation(ports.host, room.pool),
-            "executor": Executor(ports.workers, room.cores),
+            "coverage": CoverageLedger(config.streams, now),
+            "executor": Executor(ports.workers, room.cores, backends, counters.keys(), timeout_s),
             "store": store,
+            "monitor": Monitor(counters),
         }
         mailboxes = {name: stack.enter_context(Mailbox[Message](bound)) for name in actors}
         door = Door(post)
@@ -68,7 +89,7 @@ async def open_nursery(ports: Ports, registry: Registry, config: Config) -> Asyn
             async with anyio.create_task_group() as tasks:
                 for name, actor in actors.items():
                     start(actor, mailboxes[name], tasks, post, ports.host.now)
-                yield Runtime(door, senders, registry, ports.host, ports.assets)
+                yield Runtime(door, senders, registry, config, ports.host, ports.assets)
                 tasks.cancel_scope.cancel()
         except BaseExceptionGroup as group:
             # Our task group is not the caller's business: its `except` should see what was raised.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,20 +11,28 @@ import msgspec
 from slackwater.actors import submission
 from slackwater.actors.actuation import ActuationStatistics
 from slackwater.actors.budget import BudgetStatistics
+from slackwater.actors.coverage import StreamStatistics
 from slackwater.actors.door import Door
 from slackwater.actors.executor.actor import ExecutorStatistics
 from slackwater.actors.governor.actor import GovernorStatistics
 from slackwater.actors.handle import Task
+from slackwater.actors.inference import RequestDoor
 from slackwater.actors.messages import AskStatistics, Message
-from slackwater.actors.messages.tasks import ListUnfinished, Submit
+from slackwater.actors.messages.streams import DeclareIdle
+from slackwater.actors.messages.tasks import FindLatest, ListUnfinished, Submit
+from slackwater.actors.monitor import MonitorStatistics
 from slackwater.actors.ports.host import Host
-from slackwater.actors.queue.tasks import TaskStatistics
+from slackwater.actors.queue.actor import QueueStatistics
+from slackwater.actors.reconciliation.actor import ModelStatistics
 from slackwater.actors.store import StoreStatistics
 from slackwater.actors.submission import Dependencies
+from slackwater.actors.terms.config import Config
+from slackwater.actors.terms.requests import Generation, Inference
 from slackwater.actors.terms.tasks import TaskInfo
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.registry import Registry
 from slackwater.storage.assets import Asset, Assets
+from slackwater.storage.errors import UsageError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -33,12 +41,17 @@ if TYPE_CHECKING:
 class Statistics(msgspec.Struct, frozen=True):
     """Each actor's account of itself."""
 
-    queue: TaskStatistics
+    queue: QueueStatistics
     governor: GovernorStatistics
     budget: BudgetStatistics
     actuation: ActuationStatistics
     executor: ExecutorStatistics
     store: StoreStatistics
+    coverage: dict[str, StreamStatistics]
+    """By stream."""
+    reconciliation: dict[str, ModelStatistics]
+    """By model."""
+    monitor: MonitorStatistics
 
 
 class Runtime:
@@ -49,12 +62,15 @@ class Runtime:
         door: Door,
         mailboxes: Mapping[str, Callable[[Message], None]],
         registry: Registry,
+        config: Config,
         host: Host,
         assets: Assets,
     ) -> None:
         self._door = door
         self._mailboxes = mailboxes
         self._registry = registry
+        self.config = config
+        self._requests = RequestDoor(door, config, host.now)
         self._host = host
         self._assets = assets
 
@@ -65,6 +81,43 @@ class Runtime:
     def now(self) -> float:
         """Seconds on the runtime's clock, which never steps and runs on through a suspend."""
         return self._host.now()
+
+    async def infer(
+        self,
+        stream: str,
+        payload: Any,
+        *,
+        captured_at: float | None = None,
+        key: Hashable = None,
+        deadline_ms: float | None = None,
+    ) -> Inference:
+        """Has the stream's model run on a copy of `payload`, or raises `RefusedError`.
+
+        `captured_at` is on the clock of `now`, and is now by default. `key` names the source in a
+        `latest_per_key` queue. `deadline_ms` counts from capture, in place of the stream's.
+        """
+        return await self._requests.infer(stream, payload, captured_at, key, deadline_ms)
+
+    async def generate(
+        self,
+        stream: str,
+        prompt: str,
+        *,
+        max_tokens: int | None = None,
+        captured_at: float | None = None,
+    ) -> Generation:
+        """Continues `prompt`, in pieces that fit the gaps, up to the stream's token ceiling."""
+        return await self._requests.generate(stream, prompt, max_tokens, captured_at)
+
+    async def declare_idle(self, model: str) -> int:
+        """Frees the model's quarantined slots on the caller's word, and says how many there were.
+
+        It is for the one case that no counter can settle: a request that was lost on its way.
+        """
+        if model not in self.config.models_in_use():
+            raise UsageError(f"no stream uses the model {model!r}")
+        freed: int = await self._door.ask(lambda ticket: DeclareIdle(ticket, model))
+        return freed
 
     async def submit(
         self,
@@ -98,6 +151,11 @@ class Runtime:
         await task.info()
         return task
 
+    async def latest(self, key_prefix: str) -> Task | None:
+        """The newest task that is done and whose key starts like this."""
+        id: int | None = await self._door.ask(lambda ticket: FindLatest(ticket, key_prefix))
+        return None if id is None else Task(self._door, id)
+
     async def unfinished(self) -> list[TaskInfo]:
         """Every task that is not done, oldest first."""
         tasks: list[TaskInfo] = await self._door.ask(ListUnfinished)
@@ -109,10 +167,14 @@ class Runtime:
 
         return unpack(self._assets.get(asset))
 
+    def read(self, asset: Asset) -> memoryview:
+        """The bytes of a file that an item saved."""
+        return self._assets.get(asset)
+
     async def statistics(self) -> Statistics:
         return Statistics(
             **{
-                name: await self._door.ask(AskStatistics, send)
+                name: await self._door.ask(AskStatistics, send=send)
                 for name, send in self._mailboxes.items()
             }
         )

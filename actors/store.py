@@ -29,6 +29,7 @@ Inbox = (
     | say.LoadPlan
     | say.ReadTask
     | say.ReadResults
+    | say.FindLatest
 )
 
 _PLANNED_ITEM = msgspec.msgpack.Decoder(PlannedItem)
@@ -117,6 +118,8 @@ def _step(message: Inbox) -> Step:
         case say.ReadResults(ticket, task):
             values = [tables.item_values([task])]
             return Step([], values, lambda rows: Answer(ticket, {row[1]: row[2] for row in rows}))
+        case say.FindLatest(ticket, prefix):
+            return Step([], [tables.latest_done(prefix)], lambda rows: Answer(ticket, rows[0][0]))
         case _:
             assert_never(message)
 

@@ -5,8 +5,21 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from slackwater.actors.handle import Task as Task
+    from slackwater.actors.ports.backend import Backend as Backend
+    from slackwater.actors.ports.backend import Call as Call
+    from slackwater.actors.ports.backend import EndUnknownError as EndUnknownError
+    from slackwater.actors.ports.backend import UncountedError as UncountedError
     from slackwater.actors.runtime import Runtime as Runtime
     from slackwater.actors.terms.config import Config as Config
+    from slackwater.actors.terms.finished import Count as Count
+    from slackwater.actors.terms.requests import Generation as Generation
+    from slackwater.actors.terms.requests import Inference as Inference
+    from slackwater.actors.terms.requests import Piece as Piece
+    from slackwater.actors.terms.requests import RefusedError as RefusedError
+    from slackwater.actors.terms.streams import Generative as Generative
+    from slackwater.actors.terms.streams import MissBudget as MissBudget
+    from slackwater.actors.terms.streams import Stream as Stream
+    from slackwater.actors.terms.streams import Variant as Variant
     from slackwater.actors.terms.tasks import TaskError as TaskError
     from slackwater.actors.terms.tasks import TaskInfo as TaskInfo
     from slackwater.kinds.contract import Checkpoint as Checkpoint
@@ -29,6 +42,10 @@ if TYPE_CHECKING:
 # Every worker and every command imports this package, so a name loads only when it is used.
 _NAMES = {
     "actors.handle": ["Task"],
+    "actors.ports.backend": ["Backend", "Call", "EndUnknownError", "UncountedError"],
+    "actors.terms.finished": ["Count"],
+    "actors.terms.requests": ["Generation", "Inference", "Piece", "RefusedError"],
+    "actors.terms.streams": ["Generative", "MissBudget", "Stream", "Variant"],
     "actors.runtime": ["Runtime"],
     "actors.terms.config": ["Config"],
     "actors.terms.tasks": ["TaskError", "TaskInfo"],

@@ -1,6 +1,9 @@
-"""Virtual time, stand-ins for the ports, and a rendered scene with known cameras."""
+"""The production actors in virtual time, with seeded stand-ins for all that is around them."""
 
-from slackwater.sim.virtual_time import run
+from slackwater.sim.backend import Cost, SimulatedBackend
+from slackwater.sim.scenario import Scenario
+from slackwater.sim.simulation import simulate
+from slackwater.sim.virtual_time import run, seeded_scheduling
 from slackwater.sim.world import World
 
-__all__ = ["World", "run"]
+__all__ = ["Cost", "Scenario", "SimulatedBackend", "World", "run", "seeded_scheduling", "simulate"]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from slackwater.actors.messages import Message
 from slackwater.actors.nursery import Ports, open_nursery
+from slackwater.actors.ports.backend import Backends
 from slackwater.actors.runtime import Runtime
 from slackwater.actors.terms.config import Config
 from slackwater.kinds.contract import Kind
@@ -47,6 +48,7 @@ class World:
         *,
         kinds: Iterable[Kind] = (),
         config: Config | None = None,
+        backends: Backends | None = None,
         observe: Callable[[Message], None] | None = None,
     ) -> AsyncIterator[Runtime]:
         """Like `slackwater.open_runtime`, with only these kinds. `observe` sees every message."""
@@ -61,6 +63,7 @@ class World:
             workers=workers,
             database=self.database,
             assets=Assets(PROJECT, self.files),
+            backends=backends or {},
             observe=observe,
         )
         async with open_nursery(ports, registry, config or Config()) as runtime:

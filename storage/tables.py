@@ -1,5 +1,6 @@
 """Every statement on the tasks, items and results tables."""
 
+import sys
 from collections.abc import Iterable, Sequence
 
 import msgspec
@@ -54,6 +55,14 @@ def task_by_id(task: int) -> Query:
 
 def task_by_key(key: str) -> Query:
     return Query(f"{_TASKS} WHERE key = ?", (key,))
+
+
+def latest_done(key_prefix: str) -> Query:
+    """One row, of an id or NULL."""
+    return Query(
+        "SELECT max(id) FROM tasks WHERE state = 'done' AND key BETWEEN ? AND ?",
+        (key_prefix, key_prefix + chr(sys.maxunicode)),
+    )
 
 
 def insert_plan(task: int, estimate: bytes, items: Sequence[tuple[str, bytes]]) -> list[Write]:

@@ -1,20 +1,25 @@
 """The executor's mailbox."""
 
+from collections.abc import Iterable, Mapping, Set
 from typing import assert_never
 
 import msgspec
 from anyio.abc import TaskGroup
 
+from slackwater.actors.executor.calls import Calls
 from slackwater.actors.executor.pool import Pool
 from slackwater.actors.messages import Message
+from slackwater.actors.messages.streams import AbandonCall, DispatchCall
 from slackwater.actors.messages.tasks import DispatchOrder, TasksSettled
+from slackwater.actors.ports.backend import Backend
 from slackwater.actors.ports.workers import Workers
 from slackwater.actors.post import Actor, Post
 
-Inbox = DispatchOrder | TasksSettled
+Inbox = DispatchCall | DispatchOrder | TasksSettled | AbandonCall
 
 
 class ExecutorStatistics(msgspec.Struct, frozen=True):
+    open_calls: int
     workers_started: int
     workers_busy: int
 
@@ -22,24 +27,42 @@ class ExecutorStatistics(msgspec.Struct, frozen=True):
 class Executor(Actor[Inbox]):
     inbox = Inbox
 
-    def __init__(self, workers: Workers, cores: int) -> None:
-        self._workers = workers
-        self._cores = cores
+    def __init__(
+        self,
+        workers: Workers,
+        cores: int,
+        backends: Mapping[str, Backend],
+        counted_models: Set[str],
+        call_timeout_s: float,
+    ) -> None:
+        self._pool = Pool(workers, cores)
+        self._calls = Calls(backends, counted_models, call_timeout_s)
 
     def start(self, tasks: TaskGroup, post: Post) -> None:
-        self._pool = Pool(self._workers, self._cores, tasks, post)
+        self._pool.start(tasks, post)
+        self._calls.start(tasks, post)
 
     def handle(self, message: Inbox, now: float) -> list[Message]:
         match message:
+            case DispatchCall():
+                self._calls.dispatch(message, now)
             case DispatchOrder():
                 self._pool.dispatch(message)
             case TasksSettled():
                 self._pool.release(message)
+            case AbandonCall():
+                self._calls.abandon(message.grant)
             case _:
                 assert_never(message)
         return []
 
+    def settle(self, now: float) -> Iterable[Message]:
+        return self._calls.time_out(now)
+
+    def wake_at(self) -> float:
+        return self._calls.wake_at()
+
     def statistics(self, now: float) -> ExecutorStatistics:
         seats = self._pool.seats
         started = sum(seat.starts for seat in seats)
-        return ExecutorStatistics(started, len(seats) - len(self._pool.idle))
+        return ExecutorStatistics(len(self._calls.open), started, len(seats) - len(self._pool.idle))

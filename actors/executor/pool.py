@@ -12,14 +12,15 @@ from slackwater.kinds.orders import RunOrder
 class Pool:
     """The governor grants no more sequences than there are cores, so a seat is always free."""
 
-    def __init__(self, workers: Workers, size: int, tasks: TaskGroup, post: Post) -> None:
+    def __init__(self, workers: Workers, size: int) -> None:
         self._workers = workers
         self._size = size
-        self._tasks = tasks
-        self._post = post
         self.seats: list[Seat] = []
         self.idle: list[Seat] = []
         self._gpu_seat: Seat | None = None
+
+    def start(self, tasks: TaskGroup, post: Post) -> None:
+        self._tasks, self._post = tasks, post
 
     def dispatch(self, dispatch: DispatchOrder) -> None:
         # One worker starts ahead of need, so that its start is not waited for.

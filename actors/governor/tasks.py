@@ -42,7 +42,7 @@ class TaskAdmission:
                 return [self._reserve(offer, device, now)]
         return []
 
-    def granted(self, grant: int) -> Message:
+    def granted(self, grant: int, now: float) -> Message:
         self._reserving = False
         sequence = self.sequences[grant]
         lane = sequence.offer.estimate.device

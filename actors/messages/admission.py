@@ -22,9 +22,32 @@ class WithdrawTask(Message, frozen=True):
     lane: DevicePolicy
 
 
+class RequestOffer(Message, frozen=True):
+    """The request that is next in its stream. It replaces the stream's last offer."""
+
+    stream: str
+    ticket: int
+    captured_at: float
+    arrived_at: float
+    deadline_s: float | None
+    size: int
+    account: int | None
+    tokens: int
+    newest_capture: float
+    newest_arrival: float
+    """Of the stream, whether or not that request was kept: what look-ahead predicts from."""
+
+
+class WithdrawRequest(Message, frozen=True):
+    stream: str
+
+
 class Reserve(Message, frozen=True):
     grant: int
     working_bytes: int = 0
+    payload_bytes: int = 0
+    account: int | None = None
+    tokens: int = 0
 
 
 class Granted(Message, frozen=True):
@@ -48,6 +71,13 @@ class AdmitTask(Message, frozen=True):
     probe_gpu: bool
 
 
+class AdmitRequest(Message, frozen=True):
+    grant: int
+    offer: RequestOffer
+    model: str
+    tokens: int
+
+
 class RefuseTask(Message, frozen=True):
     """No amount of waiting would let the task start."""
 
@@ -61,6 +91,8 @@ class Ended(Message, frozen=True):
     grant: int
     items: int = 0
     """Items computed without a failure, if any: what the governor learns their cost from."""
+    returned_bytes: int | None = None
+    """Of a generative piece. Where it is not known, all the tokens ordered are charged."""
 
 
 class GpuProbed(Message, frozen=True):

@@ -64,6 +64,11 @@ class ReadTask(Message, frozen=True):
     task: int
 
 
+class FindLatest(Message, frozen=True):
+    ticket: int
+    key_prefix: str
+
+
 class ReadResults(Message, frozen=True):
     ticket: int
     task: int

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import assert_never
 
-import msgspec
 from msgspec.structs import replace
 
 from slackwater.actors.messages import Answer, Message
@@ -45,13 +44,6 @@ Inbox = (
 )
 
 
-class TaskStatistics(msgspec.Struct, frozen=True):
-    unfinished: int
-    computed: dict[str, int]
-    """Items committed since the runtime opened, by kind. Reused ones are counted apart."""
-    reused: dict[str, int]
-
-
 class TaskQueue:
     def __init__(self, rows: Iterable[TaskRow], last_id: int, versions: Mapping[str, int]) -> None:
         self._last_id = last_id
@@ -62,8 +54,8 @@ class TaskQueue:
         self._sequences: dict[int, tuple[QueuedTask, list[int]]] = {}
         self._resting: list[tuple[float, int]] = []
         self._store_backlog = 0
-        self._computed: Counter[str] = Counter()
-        self._reused: Counter[str] = Counter()
+        self.computed: Counter[str] = Counter()
+        self.reused: Counter[str] = Counter()
         for row in rows:
             self._adopt(row)
 
@@ -107,8 +99,9 @@ class TaskQueue:
     def wake_at(self) -> float:
         return self._resting[0][0] if self._resting else math.inf
 
-    def statistics(self) -> TaskStatistics:
-        return TaskStatistics(len(self._graph), dict(self._computed), dict(self._reused))
+    @property
+    def unfinished(self) -> int:
+        return len(self._graph)
 
     def _advance(self, lane: DevicePolicy) -> Iterator[Message]:
         """Sends the lane's first tasks to the store, until one needs a worker, and offers that."""
@@ -268,7 +261,7 @@ class TaskQueue:
         self._store_backlog -= 1
         if task := self._graph.get(commit.task):
             for item in commit.finished:
-                (self._computed if item.result else self._reused)[task.row.kind or ""] += 1
+                (self.computed if item.result else self.reused)[task.row.kind or ""] += 1
             for dependant in task.dependants:
                 if dependant.items is not None:
                     for item in commit.finished:

@@ -2,7 +2,8 @@
 
 import msgspec
 
-from slackwater.actors.terms.config import Config, byte_count
+from slackwater.actors.terms.config import Config
+from slackwater.actors.terms.settings import byte_count
 from slackwater.kinds.contract import MIB
 from slackwater.storage.errors import UsageError
 
@@ -35,8 +36,10 @@ def capacity(config: Config, machine: Machine) -> Capacity:
     pool = machine.cpus[-max(cores, len(machine.cpus) - desktop) :]
 
     least = HOST_BYTES + WORKER_BYTES + MIN_WORKING_BYTES
-    memory = max(machine.free_bytes, least) if config.memory is None else byte_count(config.memory)
+    memory = max(machine.free_bytes, least)
+    if config.memory is not None:
+        memory = byte_count(config.memory, "memory")
     if memory < least:
-        raise UsageError(f"memory is {config.memory}: give at least {least // MIB}MiB")
+        raise UsageError(f"memory: {config.memory} is too little: give at least {least // MIB}MiB")
     cores = min(cores, (memory - HOST_BYTES) // (WORKER_BYTES + MIN_WORKING_BYTES))
     return Capacity(cores, pool, memory - HOST_BYTES - cores * WORKER_BYTES)

@@ -1,33 +1,61 @@
-"""What a runtime may use of the machine."""
+"""What a runtime may use of the machine, and the streams that it serves."""
 
-import re
+import os
+from pathlib import Path
+from typing import Annotated, Self
 
-import msgspec
+from msgspec import Meta
 
+from slackwater.actors.terms.settings import Milliseconds, Settings, byte_count, read_settings
+from slackwater.actors.terms.streams import Name, Stream
 from slackwater.storage.errors import UsageError
 
-_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
-_SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?(b?)", re.IGNORECASE)
+MAX_CPUS = 4096
+MAX_SLOTS = 256
+MAX_STREAMS = 256  # each is looked at in every decision
 
 
-class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    cpus: int | None = None
+class Config(Settings, frozen=True, kw_only=True):
+    cpus: Annotated[int, Meta(ge=1, le=MAX_CPUS)] | None = None
     """Cores for tasks. The default is all that the process may use, less the desktop's share."""
     memory: int | str | None = None
     """For the runtime and its workers together, such as "2GiB". The default is what is free."""
+    slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)] = 1
+    """Calls that the accelerator takes at once."""
+    payload_budget: int | str = "512MiB"
+    """For the payloads of all calls that have started and not really ended."""
+    call_timeout_ms: Milliseconds = 30_000.0
+    """It frees the caller, and not the slot."""
+    no_corun: list[tuple[Name, Name]] = []
+    """Pairs of streams whose calls never overlap."""
+    streams: dict[Name, Stream] = {}
 
-    def __post_init__(self) -> None:
-        if self.cpus is not None and (type(self.cpus) is not int or self.cpus < 1):
-            raise UsageError(f"cpus is {self.cpus!r}: give a whole number from 1")
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        return read_settings(Path(path), cls)
+
+    @property
+    def payload_bytes(self) -> int:
+        return byte_count(self.payload_budget, "payload_budget")
+
+    def models_in_use(self) -> list[str]:
+        """Every model that a stream may call."""
+        chosen = (stream.choices(name) for name, stream in self.streams.items())
+        return sorted({variant.model for variants in chosen for variant in variants})
+
+    def unenforced(self) -> list[str]:
+        return [
+            f"streams.{name}.{note}"
+            for name, stream in self.streams.items()
+            for note in stream.unenforced()
+        ]
+
+    def check(self) -> None:
         if self.memory is not None:
-            byte_count(self.memory)
-
-
-def byte_count(size: int | str) -> int:
-    """Reads 2GiB and 2G as powers of 1024, and 2GB as a power of 1000."""
-    match = _SIZE.fullmatch(str(size).strip())
-    if not match:
-        raise UsageError(f"{size!r} is no size: write it like 512MiB or 2GiB")
-    number, unit, binary, byte = match.groups("")
-    base: int = 1000 if byte and not binary else 1024
-    return int(float(number) * base ** _UNITS[unit.lower()])
+            byte_count(self.memory, "memory")
+        if not self.payload_bytes:
+            raise UsageError("payload_budget: nothing would fit: give a size such as 512MiB")
+        if len(self.streams) > MAX_STREAMS:
+            raise UsageError(f"streams: at most {MAX_STREAMS} fit: use latest_per_key for cameras")
+        for name in {name for pair in self.no_corun for name in pair} - self.streams.keys():
+            raise UsageError(f"no_corun: there is no stream {name!r}: name one under streams")

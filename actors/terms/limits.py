@@ -1,5 +1,9 @@
 """What the doors admit, from which the bound of every mailbox follows."""
 
+from slackwater.actors.terms.config import Config
+from slackwater.actors.terms.streams import Stream
+
+MAX_REQUEST_BURST = 256  # requests of one stream on their way to being replaced or refused
 MAX_OPEN_CALLS = 1024  # calls about tasks that await an answer; enough to fill a group commit
 MAX_UNFINISHED_TASKS = 1_000_000  # each is held in memory
 MAX_DEPENDENCIES = 10_000  # of one task
@@ -8,5 +12,12 @@ MAX_STORE_BACKLOG = 256  # the queue's unanswered requests; beyond it, tasks wai
 MESSAGES_PER_STEP = 8  # the most that one call, store request or grant leaves in one mailbox
 
 
-def mailbox_bound(grants: int) -> int:
-    return MESSAGES_PER_STEP * (MAX_OPEN_CALLS + MAX_STORE_BACKLOG + grants)
+def open_requests(stream: Stream, slots: int) -> int:
+    """Beyond this, callers wait at the door. Only a `never_drop` stream is meant to get there."""
+    return stream.room + slots + (0 if stream.queue == "never_drop" else MAX_REQUEST_BURST)
+
+
+def mailbox_bound(config: Config, cores: int) -> int:
+    requests = sum(open_requests(stream, config.slots) for stream in config.streams.values())
+    grants = cores + config.slots
+    return MESSAGES_PER_STEP * (MAX_OPEN_CALLS + MAX_STORE_BACKLOG + requests + grants)

@@ -1,0 +1,57 @@
+"""How long one variant's calls take, learned from the last ones."""
+
+import bisect
+import math
+from collections import deque
+
+WINDOW = 64
+ENOUGH = 16  # with fewer samples, a 95th percentile is only their maximum
+TAIL_MARGIN = 1.15  # from the 95th percentile to about the 99th
+UNKNOWN_TAIL = 1.5  # from the median to the 99th percentile, until that can be seen
+PRIOR_WEIGHT = 3  # samples that it takes to outvote a profile: first calls are often slow
+
+
+class Runtimes:
+    """`typical` is the median; `safe` is rarely exceeded. Both are 0 while nothing is known."""
+
+    def __init__(self, typical: float = 0.0, safe: float = 0.0) -> None:
+        self.typical, self.safe = typical, safe
+        self._tail = safe / typical if typical else UNKNOWN_TAIL
+        self._prior = [typical] * PRIOR_WEIGHT if typical else []
+        self._recent: deque[float] = deque()
+        self._sorted: list[float] = []
+        self._fastest = math.inf
+        self._observed = 0
+        self._observed_at = -math.inf
+
+    @property
+    def established(self) -> bool:
+        return len(self._recent) >= ENOUGH
+
+    def observe(self, duration: float, now: float) -> None:
+        self._observed_at = now
+        self._observed += 1
+        self._fastest = min(self._fastest, duration)
+        self._recent.append(duration)
+        bisect.insort(self._sorted, duration)
+        if len(self._recent) > WINDOW:
+            del self._sorted[bisect.bisect_left(self._sorted, self._recent.popleft())]
+        if self.established:
+            self.typical = self._sorted[len(self._sorted) // 2]
+            self.safe = self._sorted[len(self._sorted) * 95 // 100] * TAIL_MARGIN
+        else:
+            few = sorted(self._sorted + self._prior)
+            self._assume(few[(len(few) - 1) // 2])
+
+    def doubt(self, unused_since: float) -> None:
+        """Hopes for the best that was ever seen, since what never runs is never measured again."""
+        if not self._recent or self._observed_at > unused_since:
+            return
+        self._recent.clear()
+        self._sorted.clear()
+        hope = min(self._fastest, *self._prior, math.inf)
+        self._assume(hope if self._prior or self._observed >= PRIOR_WEIGHT else 0.0)
+        self._prior = []
+
+    def _assume(self, typical: float) -> None:
+        self.typical, self.safe = typical, typical * self._tail

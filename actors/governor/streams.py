@@ -1,0 +1,184 @@
+"""Admitting requests: which stream gets a free slot, with which variant, and which must wait."""
+
+import bisect
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from slackwater.actors.governor.forecast import Busy, Forecast
+from slackwater.actors.governor.outlook import Outlook
+from slackwater.actors.messages import Message
+from slackwater.actors.messages.admission import AdmitRequest, RequestOffer, Reserve
+from slackwater.actors.messages.streams import Shed
+from slackwater.actors.terms.config import Config
+from slackwater.actors.terms.fresh import is_fresh
+
+
+@dataclass(slots=True)
+class _Call:
+    outlook: Outlook
+    offer: RequestOffer
+    choice: int
+    tokens: int
+    units: float
+    """Its nominal cost: 1, or the seconds of a generative piece."""
+    started_at: float
+    quarantined: bool = False
+
+    def ends_at(self, now: float) -> float:
+        if self.quarantined:
+            return math.inf
+        typical = self.outlook.choices[self.choice].runtimes.typical
+        return max(now, self.started_at + self.units * typical)
+
+
+class StreamAdmission:
+    def __init__(self, config: Config, grants: Iterator[int], now: float) -> None:
+        self._grants = grants
+        self._slots = config.slots
+        self.outlooks = {
+            name: Outlook(name, stream, _conflicts(config, name), now)
+            for name, stream in config.streams.items()
+        }
+        self._guarded = [outlook for outlook in self.outlooks.values() if outlook.guarded]
+        self.held_models: set[str] = set()
+        self.calls: dict[int, _Call] = {}
+        self._reserving = False
+        self.wake_at = math.inf
+
+    def decide(self, now: float) -> list[Message]:
+        self.wake_at = math.inf
+        if self._reserving or len(self.calls) >= self._slots:
+            return []
+        waiting = [outlook for outlook in self.outlooks.values() if outlook.offer]
+        if len(waiting) > 1:
+            waiting.sort(key=Outlook.rank)
+        only_protected = False
+        for outlook in waiting:
+            # Bytes that come free go to the request that waits for them, or to a protected one.
+            only_protected |= outlook.denied
+            if outlook.denied or (only_protected and not outlook.protected):
+                continue
+            if now >= outlook.doubts_at():
+                outlook.doubt(now)
+            if decision := self._consider(outlook, now):
+                return [decision]
+            self.wake_at = min(self.wake_at, outlook.doubts_at())
+        if waiting:
+            stops = [at for outlook in self._guarded if (at := outlook.stops_at()) > now]
+            self.wake_at = min(self.wake_at, *stops, math.inf)
+        return []
+
+    def granted(self, grant: int, now: float) -> Message:
+        self._reserving = False
+        call = self.calls[grant]
+        # The queue answers every admission with the stream's next offer.
+        call.outlook.admitted(call.offer, call.choice, now)
+        model = call.outlook.choices[call.choice].model
+        return AdmitRequest(grant, call.offer, model, call.tokens)
+
+    def denied(self, grant: int) -> None:
+        self._reserving = False
+        self.calls.pop(grant).outlook.denied = True
+
+    def freed(self) -> None:
+        for outlook in self.outlooks.values():
+            outlook.denied = False
+
+    def ended(self, grant: int, completed: int, now: float) -> None:
+        call = self.calls.pop(grant)
+        if completed:
+            runtimes = call.outlook.choices[call.choice].runtimes
+            runtimes.observe((now - call.started_at) / call.units, now)
+
+    def _consider(self, outlook: Outlook, now: float) -> Message | None:
+        offer = outlook.offer
+        assert offer is not None
+        if any(call.outlook.name in outlook.conflicts for call in self.calls.values()):
+            return None
+        usable = [n for n, c in enumerate(outlook.choices) if c.model not in self.held_models]
+        # A model is held only for moments, which is no reason to change variants.
+        if outlook.chosen not in usable:
+            return None
+        tokens, units = self._piece(outlook, offer, now)
+        fastest = min(usable, key=lambda choice: outlook.choices[choice].runtimes.typical)
+        soonest = now + units * outlook.choices[fastest].runtimes.typical
+        doomed = not is_fresh(offer.captured_at, soonest, outlook.max_age)
+        if doomed and outlook.stream.queue != "never_drop":
+            outlook.offer = None
+            return Shed(offer.ticket, offer.stream)
+
+        betters = self._betters(outlook, now)
+        choice = self._variant(outlook, usable, outlook.target_at(offer, soonest), now)
+        for candidate in (fastest if choice is None else choice, fastest):
+            if not betters or betters.allows(outlook.name, units * _planned(outlook, candidate)):
+                grant = next(self._grants)
+                self.calls[grant] = _Call(outlook, offer, candidate, tokens, units, now)
+                self._reserving = True
+                return Reserve(grant, 0, offer.size, offer.account, tokens)
+        return None
+
+    def _variant(self, outlook: Outlook, usable: list[int], by: float, now: float) -> int | None:
+        """The best that ends in time and leaves the other guarded streams theirs."""
+        if len(usable) == 1:
+            return usable[0]
+        others = self._forecast([o for o in self._guarded if o is not outlook], now, safe=False)
+        for choice in usable:
+            if choice < outlook.chosen and now < outlook.may_upgrade_at():
+                continue
+            runtimes = outlook.choices[choice].runtimes
+            if now + runtimes.safe <= by and (
+                not others or others.allows(outlook.name, runtimes.typical)
+            ):
+                return choice
+        return None
+
+    def _piece(self, outlook: Outlook, offer: RequestOffer, now: float) -> tuple[int, float]:
+        """The tokens of the longest piece that fits the gap, and its nominal cost."""
+        generative = outlook.stream.generative
+        if generative is None:
+            return 0, 1.0
+        betters = self._betters(outlook, now)
+        # A stream that has stopped may return at any time, and must not wait long then.
+        longest = min((o.period for o in self._guarded if o is not outlook), default=math.inf)
+
+        def too_long(tokens: int) -> bool:
+            duration = generative.cost_s(tokens, offer.size) * _planned(outlook, 0)
+            return duration > longest or bool(
+                betters and not betters.allows(outlook.name, duration)
+            )
+
+        least = min(generative.min_tokens, offer.tokens)
+        tokens = least + bisect.bisect(range(least + 1, offer.tokens + 1), False, key=too_long)
+        return tokens, generative.cost_s(tokens, offer.size)
+
+    def _betters(self, outlook: Outlook, now: float) -> Forecast | None:
+        """The forecast for the streams that this one may not make late."""
+        if outlook.protected:
+            return None
+        betters = [o for o in self._guarded if o.protected or not outlook.guarded]
+        return self._forecast(betters, now, safe=not outlook.guarded)
+
+    def _forecast(self, outlooks: list[Outlook], now: float, *, safe: bool) -> Forecast | None:
+        claims = []
+        for outlook in outlooks:
+            runtimes = outlook.choices[outlook.chosen].runtimes
+            duration = runtimes.safe if safe else runtimes.typical
+            if generative := outlook.stream.generative:
+                duration *= generative.cost_s(generative.min_tokens, 0)
+            claims += outlook.claims(now, duration)
+        if not claims:
+            return None
+        busy = [Busy(call.ends_at(now), call.outlook.name) for call in self.calls.values()]
+        return Forecast(now, self._slots, busy, claims)
+
+
+def _planned(outlook: Outlook, choice: int) -> float:
+    """Guarded streams share the risk of an overrun. Others may put none on them."""
+    runtimes = outlook.choices[choice].runtimes
+    return runtimes.typical if outlook.guarded else runtimes.safe
+
+
+def _conflicts(config: Config, stream: str) -> frozenset[str]:
+    pairs = [*config.no_corun, *(pair[::-1] for pair in config.no_corun)]
+    return frozenset(other for one, other in pairs if one == stream)

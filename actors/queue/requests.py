@@ -1,0 +1,90 @@
+"""The queue's live half. A request is its own until it is dispatched or refused."""
+
+import math
+from collections.abc import Iterator, Set
+from typing import assert_never
+
+from slackwater.actors.messages import Answer, Message
+from slackwater.actors.messages.admission import AdmitRequest, Ended, RequestOffer, WithdrawRequest
+from slackwater.actors.messages.streams import CallCounts, DispatchCall, Leave, Request, Shed
+from slackwater.actors.queue.waiting import Waiting
+from slackwater.actors.terms.config import Config
+from slackwater.actors.terms.fresh import ROUNDING_S
+from slackwater.actors.terms.requests import Reason, RefusedError
+
+Inbox = Request | AdmitRequest | Shed | Leave
+
+
+class RequestQueue:
+    def __init__(self, config: Config, counted_models: Set[str]) -> None:
+        self._waiting = {name: Waiting(stream) for name, stream in config.streams.items()}
+        self._payload_limit = config.payload_bytes
+        self._counted_models = counted_models
+        self._offers: dict[str, RequestOffer] = {}
+        self._unsettled: dict[str, Waiting] = {}
+        """Streams in which something waits, or did at the last decision."""
+        self.wake_at = math.inf
+
+    def handle(self, message: Inbox, now: float) -> list[Message]:
+        match message:
+            case Request() if message.size > self._payload_limit:
+                return [_refusal(message, "too_large")]
+            case Request():
+                waiting = self._unsettled[message.stream] = self._waiting[message.stream]
+                # What has gone stale must not take up the newcomer's room.
+                answers = list(_expire(waiting, now))
+                if loser := waiting.add(message, now):
+                    answers.append(_refusal(*loser))
+                return answers
+            case AdmitRequest():
+                return self._hand_over(message, now)
+            case Shed() | Leave():
+                shed = isinstance(message, Shed)
+                if shed:
+                    self._offers.pop(message.stream, None)
+                request = self._waiting[message.stream].remove(message.ticket)
+                return [_refusal(request, "stale" if shed else "cancelled")] if request else []
+            case _:
+                assert_never(message)
+
+    def settle(self, now: float) -> Iterator[Message]:
+        self.wake_at = math.inf
+        for name, waiting in list(self._unsettled.items()):
+            yield from _expire(waiting, now)
+            if offer := waiting.offer():
+                self.wake_at = min(self.wake_at, waiting.head_fresh_until() + ROUNDING_S)
+                if offer != self._offers.get(name):
+                    self._offers[name] = offer
+                    yield offer
+            else:
+                del self._unsettled[name]
+                if self._offers.pop(name, None):
+                    yield WithdrawRequest(name)
+
+    def statistics(self) -> dict[str, int]:
+        return {name: len(waiting) for name, waiting in self._waiting.items()}
+
+    def _hand_over(self, admit: AdmitRequest, now: float) -> list[Message]:
+        """Dispatches what is next, which may be newer than the offer, if the grant covers it."""
+        offer = admit.offer
+        waiting = self._waiting[offer.stream]
+        self._offers.pop(offer.stream, None)
+        messages = list(_expire(waiting, now))
+        head = waiting.head()
+        if head is None or head.size > offer.size or head.account != offer.account:
+            return [*messages, Ended(admit.grant, returned_bytes=0)]
+        waiting.remove(head.ticket)
+        if admit.model in self._counted_models:
+            # Reconciliation hears first, or the counter could run ahead of its target.
+            messages.append(CallCounts(admit.grant, admit.model))
+        return [*messages, DispatchCall(admit.grant, head, admit.model, admit.tokens)]
+
+
+def _expire(waiting: Waiting, now: float) -> Iterator[Message]:
+    while now > waiting.head_fresh_until() and (head := waiting.head()):
+        waiting.remove(head.ticket)
+        yield _refusal(head, "stale")
+
+
+def _refusal(request: Request, reason: Reason) -> Message:
+    return Answer(request.ticket, RefusedError(request.stream, reason))

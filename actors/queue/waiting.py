@@ -1,0 +1,78 @@
+"""The waiting requests of one stream, under its queue policy."""
+
+import math
+from collections.abc import Hashable
+
+from slackwater.actors.messages.admission import RequestOffer
+from slackwater.actors.messages.streams import Request
+from slackwater.actors.terms.fresh import fresh_until, seconds
+from slackwater.actors.terms.requests import Reason
+from slackwater.actors.terms.streams import Stream
+
+
+class Waiting:
+    """Each request has a place in line. Under the `latest` policies a newer capture inherits it."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._policy = stream.queue
+        self._room = stream.room
+        self._max_age = math.inf if stream.queue == "never_drop" else seconds(stream.max_age_ms)
+        self._line: dict[Hashable, tuple[Request, float]] = {}
+        self._places: dict[int, Hashable] = {}
+        self._newest_capture = self._newest_arrival = -math.inf
+
+    def __len__(self) -> int:
+        return len(self._line)
+
+    def add(self, request: Request, now: float) -> tuple[Request, Reason] | None:
+        """Returns the request that has to go, if one does: the newcomer, or the one it replaces."""
+        if request.captured_at >= self._newest_capture:
+            self._newest_capture, self._newest_arrival = request.captured_at, now
+        if now > fresh_until(request.captured_at, self._max_age):
+            return request, "stale"
+        place = self._place(request)
+        before = self._line.get(place)
+        if before and before[0].captured_at > request.captured_at:
+            return request, "superseded"
+        # The door holds back the callers of a `never_drop` stream.
+        if not before and len(self._line) >= self._room and self._policy != "never_drop":
+            return request, "queue_full"
+        self._line[place] = request, now
+        self._places[request.ticket] = place
+        if not before:
+            return None
+        del self._places[before[0].ticket]
+        return before[0], "superseded"
+
+    def remove(self, ticket: int) -> Request | None:
+        if ticket not in self._places:
+            return None
+        return self._line.pop(self._places.pop(ticket))[0]
+
+    def head(self) -> Request | None:
+        return next(iter(self._line.values()))[0] if self._line else None
+
+    def head_fresh_until(self) -> float:
+        head = self.head()
+        return fresh_until(head.captured_at, self._max_age) if head else math.inf
+
+    def offer(self) -> RequestOffer | None:
+        for head, arrived_at in self._line.values():
+            return RequestOffer(
+                head.stream,
+                head.ticket,
+                head.captured_at,
+                arrived_at,
+                head.deadline_s,
+                head.size,
+                head.account,
+                head.tokens,
+                self._newest_capture,
+                self._newest_arrival,
+            )
+        return None
+
+    def _place(self, request: Request) -> Hashable:
+        if self._policy == "latest":
+            return None
+        return request.key if self._policy == "latest_per_key" else request.ticket

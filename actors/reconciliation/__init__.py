@@ -1,0 +1,1 @@
+"""The reconciliation actor: credits whose end is unknown."""

@@ -1,0 +1,93 @@
+"""Reconciliation's mailbox."""
+
+import logging
+import math
+from collections.abc import Iterable, Iterator, Set
+from typing import assert_never
+
+import msgspec
+
+from slackwater.actors.messages import Answer, Message
+from slackwater.actors.messages import streams as say
+from slackwater.actors.messages.admission import Ended
+from slackwater.actors.post import Actor
+from slackwater.actors.reconciliation.ledger import Ledger
+from slackwater.actors.reconciliation.watch import Watch
+
+Inbox = (
+    say.CallCounts
+    | say.CallReplied
+    | say.CounterRead
+    | say.EndUnknown
+    | say.LateReply
+    | say.DeclareIdle
+)
+
+_log = logging.getLogger("slackwater.streams")
+
+
+class ModelStatistics(msgspec.Struct, frozen=True):
+    quarantined: int
+    has_baseline: bool
+    foreign_calls: int
+    """Times that the counter was above its target."""
+    resets: int
+    assumed_ends: int
+    """Credits that were freed without proof, a whole call timeout after a new baseline."""
+
+
+class Reconciliation(Actor[Inbox]):
+    inbox = Inbox
+
+    def __init__(self, models: Iterable[str], counted: Set[str], call_timeout_s: float) -> None:
+        self._ledgers = {model: Ledger(model, call_timeout_s) for model in models}
+        self._watches = {m: Watch(m, ledger) for m, ledger in self._ledgers.items() if m in counted}
+
+    def handle(self, message: Inbox, now: float) -> Iterator[Message]:
+        ledger = self._ledgers[message.model]
+        ended = []
+        match message:
+            case say.CallCounts():
+                ledger.dispatched(message.grant, now)
+            case say.CallReplied():
+                ledger.replied(message.grant, counted=message.counted)
+            case say.CounterRead():
+                if message.count is None:
+                    ledger.unreachable()
+                else:
+                    ended = ledger.read(message.count, now)
+                self._watches[message.model].answered(now, reached=message.count is not None)
+            case say.EndUnknown():
+                _log.warning("%s: a call's end is unknown, so its slot is held", message.model)
+                ended = ledger.quarantine(message.grant, now)
+                if watch := self._watches.get(message.model):
+                    watch.quarantined(now)
+            case say.LateReply():
+                ended = ledger.replied_late(message.grant, counted=message.counted)
+            case say.DeclareIdle():
+                ended = ledger.declare_idle()
+                yield Answer(message.ticket, len(ended))
+            case _:
+                assert_never(message)
+        for grant in ended:
+            yield say.AbandonCall(grant)
+            yield Ended(grant)
+
+    def settle(self, now: float) -> Iterator[Message]:
+        for watch in self._watches.values():
+            yield from watch.settle(now)
+
+    def wake_at(self) -> float:
+        return min((watch.wake_at() for watch in self._watches.values()), default=math.inf)
+
+    def statistics(self, now: float) -> dict[str, ModelStatistics]:
+        return {
+            model: ModelStatistics(
+                len(ledger.held),
+                ledger.proof is not None,
+                ledger.foreign_calls,
+                ledger.resets,
+                ledger.assumed_ends,
+            )
+            for model, ledger in self._ledgers.items()
+        }

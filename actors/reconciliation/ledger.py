@@ -1,0 +1,147 @@
+"""One model's calls and counter readings, and which quarantined credits they free."""
+
+import logging
+import math
+from dataclasses import dataclass
+
+from slackwater.actors.terms.finished import Count, Proof
+
+_log = logging.getLogger("slackwater.streams")
+
+
+@dataclass(frozen=True)
+class _Reading:
+    finished: int
+    asked_at: float
+    activity: int | None
+    """The ledger's activity, if nothing was in flight from the asking until the answer."""
+
+
+class Ledger:
+    def __init__(self, model: str, longest_call_s: float) -> None:
+        self._model = model
+        self._longest_call_s = longest_call_s
+        self.in_flight: dict[int, float] = {}
+        self.held: dict[int, float] = {}
+        """Quarantined grants. Both tables have the time of dispatch."""
+        self.proof: Proof | None = None
+        self._outside_proof: set[int] = set()
+        """Held calls that are older than the baseline, which may or may not include them."""
+        self._activity = 0
+        self._asked: tuple[float, int | None] | None = None
+        self._last: _Reading | None = None
+        self._reset_after = -math.inf
+        self._was_unreachable = False
+        self.foreign_calls = self.resets = self.assumed_ends = 0
+
+    def dispatched(self, grant: int, now: float) -> None:
+        self.in_flight[grant] = now
+        self._activity += 1
+        if self.proof:
+            self.proof.dispatched()
+
+    def replied(self, grant: int, *, counted: bool) -> None:
+        del self.in_flight[grant]
+        if self.proof and not counted:
+            self.proof.uncounted()
+
+    def quarantine(self, grant: int, now: float) -> list[int]:
+        self.held[grant] = self.in_flight.pop(grant, now)
+        return self._end_before_reset()
+
+    def replied_late(self, grant: int, *, counted: bool) -> list[int]:
+        self._activity += 1
+        if grant in self._outside_proof or grant not in self.held:
+            # It is not clear which side of the baseline, or of a verdict, it fell on.
+            self.proof = None
+        elif self.proof and not counted:
+            self.proof.uncounted()
+        return self._end([grant] if grant in self.held else [])
+
+    def declare_idle(self) -> list[int]:
+        # A reading that was asked for before now knows nothing of the new baseline.
+        self.proof = self._asked = self._last = None
+        return self._end(list(self.held))
+
+    def ask(self, now: float) -> None:
+        self._asked = now, None if self.in_flight else self._activity
+
+    @property
+    def was_quiet(self) -> bool:
+        """Whether no call was in flight during the last reading, nor has been since."""
+        return self._last is not None and self._last.activity == self._activity
+
+    def unreachable(self) -> None:
+        self._was_unreachable = True
+
+    def read(self, count: Count, now: float) -> list[int]:
+        """The grants that this reading ends."""
+        if self._asked is None:
+            return []
+        (asked_at, activity), self._asked = self._asked, None
+        previous, was_quiet = self._last, self.was_quiet
+        self._last = _Reading(count.finished, asked_at, activity)
+        self._notice_reset(count, asked_at, previous)
+        ended = self._end_before_reset()
+        # A counter can trail a reply, so only one that stands still says where it is.
+        still = was_quiet and self.was_quiet and previous and previous.finished == count.finished
+
+        if self.proof is None:
+            if still:
+                self.proof, self._outside_proof = Proof(count.finished, now), set(self.held)
+            return ended
+        match self.proof.judge(count.finished):
+            case "all finished":
+                ended += self._end_all(self.proof, now)
+            case "foreign calls":
+                self.proof = None
+                if not self._outside_proof:
+                    self.foreign_calls += 1
+                    _log.warning(
+                        "%s: its counter is above its target, so it has another caller; "
+                        "it frees no slot until a new baseline is taken",
+                        self._model,
+                    )
+            case "not yet" if still and count.finished < self.proof.target - len(self.held):
+                self._reset(-math.inf)
+        return ended
+
+    def _notice_reset(self, count: Count, asked_at: float, previous: _Reading | None) -> None:
+        reset_after = -math.inf if count.uptime_s is None else asked_at - count.uptime_s
+        if previous and count.finished < previous.finished:
+            self._reset(max(reset_after, previous.asked_at))
+        elif self.proof and reset_after > self.proof.taken_at:
+            self._reset(reset_after)
+        elif self.proof and self._was_unreachable and count == Count(0):
+            # A counter that stood at 0 cannot be seen to fall.
+            self._reset(-math.inf)
+        self._was_unreachable = False
+        self._reset_after = max(self._reset_after, reset_after)
+
+    def _reset(self, after: float) -> None:
+        self.proof = None
+        self._reset_after = max(self._reset_after, after)
+        self.resets += 1
+        _log.warning("%s: its counter was reset, so a new baseline is taken", self._model)
+
+    def _end_before_reset(self) -> list[int]:
+        """A call that was dispatched before a reset ended with the process that ran it."""
+        ended = [grant for grant, at in self.held.items() if at < self._reset_after]
+        if ended:
+            self.proof = None
+        return self._end(ended)
+
+    def _end_all(self, proof: Proof, now: float) -> list[int]:
+        if self._outside_proof:
+            # No count can speak for these. One that ended would have spoiled the proof, so after
+            # the longest that a call may take, they are taken to have ended before the baseline.
+            if now < proof.taken_at + self._longest_call_s:
+                return []
+            self.assumed_ends += len(self._outside_proof)
+        return self._end(list(self.held))
+
+    def _end(self, grants: list[int]) -> list[int]:
+        for grant in grants:
+            del self.held[grant]
+            self._outside_proof.discard(grant)
+        return grants

@@ -1,0 +1,20 @@
+"""What *fresh* means. Age counts from capture, on the runtime's clock, in seconds."""
+
+import math
+
+# Sums of milliseconds are not exact in floating point, and an age right at the limit is fresh.
+ROUNDING_S = 1e-9
+
+
+def seconds(milliseconds: float | None) -> float:
+    """A limit that is not set never binds."""
+    return math.inf if milliseconds is None else milliseconds / 1000
+
+
+def fresh_until(captured_at: float, max_age_s: float) -> float:
+    """A result supplies its stream from its delivery until then."""
+    return captured_at + max_age_s + ROUNDING_S
+
+
+def is_fresh(captured_at: float, at: float, max_age_s: float) -> bool:
+    return at <= fresh_until(captured_at, max_age_s)

@@ -1,0 +1,101 @@
+"""Settings that check themselves, whether they come from Python or from a TOML file."""
+
+import difflib
+import functools
+import re
+import tomllib
+from pathlib import Path
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+import msgspec
+from msgspec.structs import FieldInfo, force_setattr
+
+from slackwater.storage.errors import UsageError
+
+S = TypeVar("S", bound="Settings")
+
+MAX_FILE_BYTES = 2**20  # some thousand times a real one
+MAX_MS = 10**10  # about four months, which also keeps out infinity
+
+Milliseconds = Annotated[float, msgspec.Meta(gt=0, le=MAX_MS)]
+MillisecondsOrZero = Annotated[float, msgspec.Meta(ge=0, le=MAX_MS)]
+
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?(b?)", re.IGNORECASE)
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    def __post_init__(self) -> None:
+        for field in _fields(type(self)).values():
+            value = _converted(getattr(self, field.name), field.type, field.encode_name)
+            force_setattr(self, field.name, value)
+        self.check()
+
+    def check(self) -> None:
+        """Raises `UsageError`, starting with a key, for values that cannot go together."""
+
+
+def read_settings(path: Path, type: type[S]) -> S:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UsageError(f"it is over {MAX_FILE_BYTES >> 20} MiB, so not a settings file")
+        return _from_table(tomllib.loads(path.read_text("utf-8-sig")), type)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror} (check the path)") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path}: it is not UTF-8 text (save it as UTF-8)") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path}: it is not valid TOML: {error}") from error
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+
+
+def byte_count(size: int | str, key: str) -> int:
+    """Reads 2GiB and 2G as powers of 1024, and 2GB as a power of 1000."""
+    match = _SIZE.fullmatch(str(size).strip())
+    if not match:
+        raise UsageError(f"{key}: {size!r} is no size: write it like 512MiB or 2GiB")
+    number, unit, binary, byte = match.groups("")
+    base: int = 1000 if byte and not binary else 1024
+    return int(float(number) * base ** _UNITS[unit.lower()])
+
+
+@functools.cache
+def _fields(type: type[Settings]) -> dict[str, FieldInfo]:
+    return {field.encode_name: field for field in msgspec.structs.fields(type)}
+
+
+def _from_table(table: dict[str, Any], type: type[S]) -> S:
+    fields = _fields(type)
+    for key in table.keys() - fields.keys():
+        close = difflib.get_close_matches(str(key).lower(), fields, 1)
+        fix = f"write {close[0]}, or remove it" if close else f"the keys are {', '.join(fields)}"
+        raise UsageError(f"{key}: unknown key: {fix}")
+    for key, field in fields.items():
+        if field.required and key not in table:
+            raise UsageError(f"{key}: it is missing: add it")
+    return type(**{fields[key].name: value for key, value in table.items()})
+
+
+def _converted(value: Any, type: Any, key: str) -> Any:
+    """msgspec would do all of this, but its errors leave out the keys of tables."""
+    origin, arguments = get_origin(type), get_args(type)
+    if origin in (Union, UnionType) and len(arguments) == 2 and arguments[1] is None.__class__:
+        return None if value is None else _converted(value, arguments[0], key)
+    if origin is dict and isinstance(value, dict):
+        names = [_converted(name, arguments[0], key) for name in value]
+        return {name: _converted(value[name], arguments[1], f"{key}.{name}") for name in names}
+    if origin is list and isinstance(value, list | tuple):
+        return [_converted(each, arguments[0], f"{key}[{n}]") for n, each in enumerate(value)]
+    if origin is Literal and value not in arguments:
+        raise UsageError(f"{key}: {value!r} is unknown: write one of {', '.join(arguments)}")
+    if origin is None and issubclass(type, Settings) and isinstance(value, dict):
+        try:
+            return _from_table(value, type)
+        except UsageError as error:
+            raise UsageError(f"{key}.{error}") from error
+    try:
+        return msgspec.convert(value, type)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{key}: {value!r} is impossible: {error}") from error

@@ -1,0 +1,118 @@
+"""How well a stream has been supplied with fresh results, in memory that does not grow."""
+
+import math
+
+import msgspec
+
+from slackwater.actors.terms.fresh import ROUNDING_S, fresh_until, is_fresh, seconds
+from slackwater.actors.terms.streams import Stream
+from slackwater.actors.terms.weakly_hard import WeaklyHard
+
+
+class Coverage(msgspec.Struct, frozen=True, kw_only=True):
+    """A figure is None if the stream has no period, or no such budget."""
+
+    window_miss_permille: int | None
+    """Periods in which no fresh result was delivered."""
+    consumer_miss_permille: int | None
+    """Samples, at phase + k * period, at which the newest result was not fresh."""
+    longest_gap_ms: float
+    mean_age_ms: float
+    peak_age_ms: float
+    """Age of information: that of the newest delivered capture, over time."""
+    miss_budget_breaches: int | None
+    background_progress_breaches: int | None
+    """Samples at which that budget was broken."""
+
+
+class Supply:
+    """Times are kept as seconds since `origin`, and must not go backwards."""
+
+    def __init__(self, stream: Stream, origin: float) -> None:
+        self._origin = origin
+        self._period = seconds(stream.period_ms)
+        self._max_age = seconds(stream.max_age_ms)
+        self._first_sample = stream.phase_ms / 1000 or self._period
+        self.miss_budget = WeaklyHard(stream.miss_budget) if stream.miss_budget else None
+        progress = stream.progress_budget()
+        self.progress = WeaklyHard(progress) if progress else None
+
+        self._newest: float | None = None
+        self.samples = self._samples_supplied = 0
+        self._windows_supplied, self._last_window = 0, -1
+        self._supplied_until = self._longest_gap = 0.0
+        self._aged_until = self._age_integral = self._peak_age = 0.0
+
+    def deliver(self, captured_at: float, now: float) -> None:
+        captured, at = captured_at - self._origin, now - self._origin
+        # A result that comes right at a sample counts for it.
+        self._sample_until(at - 2 * ROUNDING_S)
+        self._age_until(at)
+        if self._newest is None or captured > self._newest:
+            self._newest = captured
+        if not is_fresh(captured, at, self._max_age):
+            return
+        self._longest_gap = max(self._longest_gap, at - self._supplied_until)
+        self._supplied_until = max(self._supplied_until, captured + self._max_age)
+        if (window := self._window(at)) > self._last_window:
+            self._windows_supplied, self._last_window = self._windows_supplied + 1, window
+
+    def sample(self, now: float) -> None:
+        self._sample_until(now - self._origin)
+
+    def next_sample_at(self) -> float:
+        return self._origin + self._first_sample + self.samples * self._period
+
+    def coverage(self, now: float) -> Coverage:
+        at = now - self._origin
+        self._sample_until(at)
+        self._age_until(at)
+        windows = self._window(at)
+        closed_and_supplied = self._windows_supplied - (self._last_window == windows)
+        return Coverage(
+            window_miss_permille=_miss_permille(closed_and_supplied, windows),
+            consumer_miss_permille=_miss_permille(self._samples_supplied, self.samples),
+            longest_gap_ms=_ms(max(self._longest_gap, at - self._supplied_until)),
+            mean_age_ms=_ms(self._age_integral / at if at else 0.0),
+            peak_age_ms=_ms(self._peak_age),
+            miss_budget_breaches=self.miss_budget.breaches if self.miss_budget else None,
+            background_progress_breaches=self.progress.breaches if self.progress else None,
+        )
+
+    def _window(self, at: float) -> int:
+        return int((at + ROUNDING_S) / self._period)
+
+    def _samples_by(self, at: float) -> int:
+        if at < self._first_sample:
+            return 0
+        return 1 + math.floor((at - self._first_sample) / self._period)
+
+    def _sample_until(self, at: float) -> None:
+        """Nothing was delivered since the last call: so some samples hit, and the rest miss."""
+        due = self._samples_by(at + ROUNDING_S) - self.samples
+        if due <= 0:
+            return
+        hits = 0
+        if self._newest is not None:
+            until = min(at + ROUNDING_S, fresh_until(self._newest, self._max_age))
+            hits = max(0, self._samples_by(until) - self.samples)
+        self.samples += due
+        self._samples_supplied += hits
+        for budget in (self.miss_budget, self.progress):
+            if budget:
+                budget.record(missed=False, samples=hits)
+                budget.record(missed=True, samples=due - hits)
+
+    def _age_until(self, at: float) -> None:
+        since = self._newest or 0.0
+        self._age_integral += (at - self._aged_until) * ((at + self._aged_until) / 2 - since)
+        self._peak_age = max(self._peak_age, at - since)
+        self._aged_until = at
+
+
+def _miss_permille(supplied: int, total: int) -> int | None:
+    return 1000 - 1000 * supplied // total if total else None
+
+
+def _ms(duration_s: float) -> float:
+    return round(duration_s * 1000, 3)

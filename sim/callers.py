@@ -1,0 +1,89 @@
+"""The cameras of a scenario, which call the runtime as an application would."""
+
+import itertools
+import math
+import random
+from collections import Counter
+from dataclasses import dataclass
+
+import anyio
+from anyio.abc import TaskGroup
+
+from slackwater.actors.runtime import Runtime
+from slackwater.actors.terms.requests import Generation, Inference, Reason, RefusedError
+from slackwater.sim.faults import Faults
+from slackwater.sim.scenario import Scenario
+
+NUMBER_BYTES = 8
+
+
+@dataclass(eq=False)
+class Frame:
+    number: int
+    stream: str
+    captured_at: float
+    ended_at: float = math.inf
+    outcome: Inference | Generation | Reason | None = None
+
+
+def frame_number(payload: bytes | bytearray | str) -> int:
+    if isinstance(payload, str):
+        return int(payload.partition(" ")[0])
+    return int.from_bytes(payload[:NUMBER_BYTES])
+
+
+class Callers:
+    def __init__(self, scenario: Scenario, runtime: Runtime, faults: Faults, seed: int) -> None:
+        self._scenario = scenario
+        self._runtime = runtime
+        self._faults = faults
+        self._seed = seed
+        self._turns: Counter[str] = Counter()
+        # Each camera writes every frame into one buffer, as real ones do.
+        self._buffers = {n: bytearray(scenario.camera(n).payload_bytes) for n in scenario.streams}
+        self.frames: list[Frame] = []
+
+    async def film(self, stream: str, calls: TaskGroup) -> None:
+        camera, period_ms = self._scenario.camera(stream), self._scenario.period_ms(stream)
+        rng = random.Random(f"{stream} camera {self._seed}")
+        for tick in itertools.count():
+            jitter_ms = rng.uniform(-camera.jitter_ms, camera.jitter_ms)
+            capture_ms = max(0, camera.phase_ms + tick * period_ms + jitter_ms)
+            if capture_ms >= self._scenario.duration_ms:
+                return
+            await anyio.sleep_until((capture_ms + camera.transport_ms) / 1000)
+            captured_at = self._runtime.now() - max(0, anyio.current_time() - capture_ms / 1000)
+            burst = self._faults.strikes("burst", stream)
+            for _ in range(round(burst.factor or 1) if burst else 1):
+                self.frames.append(Frame(len(self.frames), stream, captured_at))
+                if self._faults.strikes("leaving_callers", stream):
+                    calls.start_soon(self._leave, self.frames[-1], rng.random() * period_ms / 1000)
+                else:
+                    calls.start_soon(self._call, self.frames[-1])
+
+    async def _leave(self, frame: Frame, patience_s: float) -> None:
+        with anyio.move_on_after(patience_s):
+            return await self._call(frame)
+        frame.outcome, frame.ended_at = "cancelled", self._runtime.now()
+        return None
+
+    async def _call(self, frame: Frame) -> None:
+        name, runtime = frame.stream, self._runtime
+        stream = runtime.config.streams[name]
+        try:
+            if stream.generative:
+                prompt = f"{frame.number} "
+                frame.outcome = await runtime.generate(name, prompt, captured_at=frame.captured_at)
+            else:
+                self._turns[name] += 1
+                source = self._turns[name] % self._scenario.camera(name).keys
+                self._buffers[name][:NUMBER_BYTES] = frame.number.to_bytes(NUMBER_BYTES)
+                frame.outcome = await runtime.infer(
+                    name,
+                    self._buffers[name],
+                    captured_at=frame.captured_at,
+                    key=source if stream.queue == "latest_per_key" else None,
+                )
+        except RefusedError as refusal:
+            frame.outcome = refusal.reason
+        frame.ended_at = runtime.now()

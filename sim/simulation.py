@@ -1,0 +1,75 @@
+"""Plays a scenario against the production actors, in virtual time."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import anyio
+
+from slackwater.actors.messages import Message
+from slackwater.actors.runtime import Runtime
+from slackwater.sim import virtual_time
+from slackwater.sim.backend import SimulatedBackend
+from slackwater.sim.callers import Callers
+from slackwater.sim.faults import Fault, Faults
+from slackwater.sim.report import Report, report
+from slackwater.sim.scenario import Policy, Scenario
+from slackwater.sim.world import World
+
+
+class Simulation:
+    def __init__(self, scenario: Scenario, seed: int) -> None:
+        self.scenario = scenario
+        self._seed = seed
+        self.world = World(seed)
+        self.faults = Faults(scenario.faults, seed, anyio.current_time)
+        self.backend = SimulatedBackend(
+            scenario.costs(),
+            self.world.host.now,
+            seed=seed,
+            slots=scenario.slots,
+            faults=self.faults,
+            tells_uptime=scenario.backend_tells_uptime,
+        )
+
+    @asynccontextmanager
+    async def playing(
+        self, policy: Policy = "governor", observe: Callable[[Message], None] | None = None
+    ) -> AsyncIterator[tuple[Runtime, Callers]]:
+        """The cameras film and the faults strike for as long as the block lasts."""
+        config = self.scenario.config(policy)
+        backends = dict.fromkeys(config.models_in_use(), self.backend)
+        async with (
+            self.world.open_runtime(config=config, backends=backends, observe=observe) as runtime,
+            anyio.create_task_group() as tasks,
+        ):
+            callers = Callers(self.scenario, runtime, self.faults, self._seed)
+            for stream in self.scenario.streams:
+                tasks.start_soon(callers.film, stream, tasks)
+            for fault in self.scenario.faults:
+                if fault.is_moment:
+                    tasks.start_soon(self._strike, fault)
+            yield runtime, callers
+            tasks.cancel_scope.cancel()
+
+    async def _strike(self, fault: Fault) -> None:
+        await anyio.sleep_until(fault.at_ms / 1000)
+        self.faults.fired[fault.kind] += 1
+        if fault.kind == "restart":
+            self.backend.restart(fault.for_ms / 1000)
+        elif fault.kind == "suspend":
+            self.world.host.suspend(fault.for_ms / 1000)
+        else:
+            for model in [fault.target] if fault.target else self.scenario.models_in_use():
+                self.backend.count_foreign_calls(model, round(fault.factor or 1))
+
+
+def simulate(scenario: Scenario, *, seed: int = 1, policy: Policy = "governor") -> Report:
+    """The same arguments give the same report, in any process."""
+
+    async def main() -> Report:
+        simulation = Simulation(scenario, seed)
+        async with simulation.playing(policy) as (runtime, callers):
+            await anyio.sleep_until(scenario.duration_ms / 1000)
+            return report(scenario, callers.frames, simulation.backend.executions, runtime.now())
+
+    return virtual_time.run(main, seed=seed)

@@ -1,0 +1,213 @@
+"""The campaign passes, and fails on each mistake that it is there to catch."""
+
+import math
+
+import pytest
+
+from slackwater.actors import budget, coverage, inference
+from slackwater.actors.executor import calls
+from slackwater.actors.messages import Answer
+from slackwater.actors.messages.admission import Ended
+from slackwater.actors.messages.streams import Leave
+from slackwater.actors.reconciliation import watch
+from slackwater.actors.reconciliation.ledger import Ledger
+from slackwater.actors.terms import supply
+from slackwater.actors.terms.finished import Proof
+from slackwater.sim.campaign import run_campaign
+from slackwater.sim.faults import Faults
+from slackwater.sim.host import SimulatedHost
+from slackwater.sim.invariants import InvariantError
+
+QUICK = range(50)
+
+
+def test_a_quick_campaign_passes_with_every_fault_fired():
+    assert min(run_campaign(QUICK).values()) > 0
+
+
+def test_a_campaign_whose_faults_never_fire_fails(monkeypatch):
+    monkeypatch.setattr("slackwater.sim.campaign.SEEDS_FOR_EVERY_FAULT", 1)
+    monkeypatch.setattr(Faults, "strikes", lambda *_: None)
+    with pytest.raises(InvariantError, match="never fired: slow, hang"):
+        run_campaign([0])
+
+
+def wrap(patch, owner, name, wrapper):
+    original = getattr(owner, name)
+    patch.setattr(owner, name, lambda *arguments, **named: wrapper(original, *arguments, **named))
+
+
+def age_counts_from_arrival(patch):
+    def arrival(original, self, captured_at):
+        original(self, captured_at)
+        return self._clock()
+
+    wrap(patch, inference.RequestDoor, "_capture_time", arrival)
+
+
+def a_capture_in_the_future_is_accepted(patch):
+    patch.setattr(inference.RequestDoor, "_capture_time", lambda self, captured_at: captured_at)
+
+
+def a_suspend_does_not_age_a_result(patch):
+    def on_loop_time(original, self, name, model, captured_at):
+        age_ms, _ = original(self, name, model, captured_at)
+        slept_ms = 1000 * self._clock.__self__._suspended_s
+        return age_ms, age_ms - slept_ms <= self._streams[name].max_age_ms
+
+    assert hasattr(SimulatedHost, "suspend")
+    wrap(patch, inference.RequestDoor, "_deliver", on_loop_time)
+
+
+def supply_lasts_from_delivery(patch):
+    wrap(patch, supply.Supply, "deliver", lambda original, self, _, now: original(self, now, now))
+
+
+def a_stale_delivery_closes_a_gap(patch):
+    patch.setattr(supply, "is_fresh", lambda *_: True)
+
+
+def phase_is_ignored(patch):
+    def without_phase(original, self, *arguments):
+        original(self, *arguments)
+        self._first_sample = self._period
+
+    wrap(patch, supply.Supply, "__init__", without_phase)
+
+
+def a_timeout_frees_the_slot(patch):
+    def free_at_once(original, self, grant, now):
+        return original(self, grant, now) or self._end([grant])
+
+    wrap(patch, Ledger, "quarantine", free_at_once)
+
+
+def b_finishing_frees_a(patch):
+    def any_progress(original, self, count, now):
+        moved = self._last and count.finished > self._last.finished
+        return original(self, count, now) or (self._end(list(self.held)) if moved else [])
+
+    wrap(patch, Ledger, "read", any_progress)
+
+
+def the_target_is_taken_when_the_reading_is_asked_for(patch):
+    def remember(original, self, now):
+        if self.proof:
+            self.proof.asked_target = self.proof.target
+        original(self, now)
+
+    def against_old_target(original, self, finished):
+        return original(Proof(getattr(self, "asked_target", self.target), 0), finished)
+
+    wrap(patch, Ledger, "ask", remember)
+    wrap(patch, Proof, "judge", against_old_target)
+
+
+def uncounted_calls_stay_in_the_target(patch):
+    patch.setattr(Proof, "uncounted", lambda self: None)
+
+
+def a_counter_above_its_target_frees(patch):
+    def at_least(original, self, finished):
+        return original(self, min(finished, self.target))
+
+    wrap(patch, Proof, "judge", at_least)
+
+
+def readings_overtake_each_other(patch):
+    def impatient(original, self, now):
+        yield from original(self, now)
+        if self._reading and self.ledger.held:
+            self._reading, self._read_at = False, now + 0.05
+
+    wrap(patch, watch.Watch, "settle", impatient)
+
+
+def no_quiet_is_brought_about(patch):
+    def never_hold(original, self, now):
+        if now > 0.04:
+            self._quiet_at = math.inf
+        return original(self, now)
+
+    wrap(patch, watch.Watch, "settle", never_hold)
+
+
+def a_counter_reset_goes_unnoticed(patch):
+    patch.setattr(Ledger, "_reset", lambda *_: None)
+    patch.setattr(Ledger, "_notice_reset", lambda *_: None)
+
+
+def a_caller_that_leaves_frees_its_payload(patch):
+    def release_all(original, self, message, now):
+        if not isinstance(message, Leave):
+            return original(self, message, now)
+        for grant, held in self._held.items():
+            self._payload_bytes -= held.payload_bytes
+            self._held[grant] = type(held)(grant, 0, 0, held.account, held.tokens)
+        return []
+
+    patch.setattr(budget.Budget, "inbox", budget.Inbox | Leave)
+    wrap(patch, budget.Budget, "handle", release_all)
+
+
+def the_payload_is_not_copied(patch):
+    patch.setattr(inference, "snapshot", lambda payload: (payload, len(payload)))
+
+
+def four_bytes_are_charged_as_one_token(patch):
+    patch.setattr(
+        budget, "tokens_charged", lambda ordered, size: ordered if size is None else -(-size // 4)
+    )
+
+
+def minimum_progress_is_only_stored(patch):
+    patch.setattr(coverage, "_lags", lambda *_: False)
+
+
+def a_late_reply_answers_again(patch):
+    def again(original, self, call, value, error):
+        late = [Answer(call.dispatch.request.ticket, None)] if call.given_up else []
+        return original(self, call, value, error) + late
+
+    wrap(patch, calls.Calls, "_report", again)
+
+
+def a_failed_call_keeps_its_grant(patch):
+    def leak(original, self, call, value, error):
+        messages = original(self, call, value, error)
+        return [message for message in messages if not (error and isinstance(message, Ended))]
+
+    wrap(patch, calls.Calls, "_report", leak)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "caught_as"),
+    [
+        (age_counts_from_arrival, "coverage is wrong|gap is wrong|freshness is wrong"),
+        (a_capture_in_the_future_is_accepted, "in the future was accepted"),
+        (a_suspend_does_not_age_a_result, "freshness is wrong"),
+        (supply_lasts_from_delivery, "coverage is wrong|gap is wrong"),
+        (a_stale_delivery_closes_a_gap, "coverage is wrong|gap is wrong"),
+        (phase_is_ignored, "consumer coverage is wrong"),
+        (a_timeout_frees_the_slot, "freed while its call was running"),
+        (b_finishing_frees_a, "freed while its call was running"),
+        (the_target_is_taken_when_the_reading_is_asked_for, "freed while|another caller's"),
+        (uncounted_calls_stay_in_the_target, "a slot is lost|a reset was seen|never"),
+        (a_counter_above_its_target_frees, "freed while its call was running"),
+        (readings_overtake_each_other, "two readings are in flight"),
+        (no_quiet_is_brought_about, "a slot is lost|not recovered"),
+        (a_counter_reset_goes_unnoticed, "a slot is lost|never|not recovered|minimum progress"),
+        (a_caller_that_leaves_frees_its_payload, "payload budget is overdrawn"),
+        (the_payload_is_not_copied, "changed with its camera's buffer|another frame's result"),
+        (four_bytes_are_charged_as_one_token, "over its token ceiling"),
+        (minimum_progress_is_only_stored, "short of its minimum progress"),
+        (a_late_reply_answers_again, "a request ended twice"),
+        (a_failed_call_keeps_its_grant, "a slot is lost|never|minimum progress"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_the_campaign_catches(mistake, caught_as, monkeypatch):
+    mistake(monkeypatch)
+    with pytest.raises(InvariantError, match=f"({caught_as}).*replay: slackwater campaign") as e:
+        run_campaign(range(300))
+    print("CAUGHT", mistake.__name__, e.value)
