@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -59,6 +59,47 @@ def status(project: Project, as_json: AsJson = False) -> None:
     from slackwater.cli.status import show_status
 
     show_status(project, as_json)
+
+
+@app.command(epilog="Example: slackwater simulate examples/scenarios/gate-s-b.toml --load 1.25")
+def simulate(
+    scenario: Annotated[Path, typer.Argument(metavar="SCENARIO.toml")],
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same trace.")] = 1,
+    load: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Scale runtimes to this load.")
+    ] = None,
+    policy: Annotated[
+        Literal["governor", "fifo", "latest"], typer.Option(help="The other two are baselines.")
+    ] = "governor",
+    trace: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each execution as a JSON line.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Play streams against the real actors in virtual time, and show how fresh each stays."""
+    from slackwater.cli.simulate import run_simulate
+
+    run_simulate(scenario, seed, load, policy, trace, as_json)
+
+
+@app.command()
+def campaign(
+    first: Annotated[int, typer.Option(metavar="SEED", help="The first seed.")] = 0,
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many seeds.")] = 100,
+) -> None:
+    """Inject seeded faults in simulation, and check the runtime's promises at every step."""
+    from slackwater.cli.simulate import show_campaign
+
+    show_campaign(range(first, first + count))
+
+
+@app.command()
+def doctor(config: Annotated[Path, typer.Argument(metavar="CONFIG.toml")]) -> None:
+    """Check a configuration: ready, ready with warnings, or not ready."""
+    from slackwater.cli.doctor import run_doctor
+
+    if not run_doctor(config):
+        raise typer.Exit(NO_RESULT)
 
 
 def main() -> None:
