@@ -46,6 +46,8 @@ def _draw_steady(rng: random.Random) -> dict[str, Any]:
     period = rng.uniform(40, 60)
     return {
         "slots": 4,
+        "payload_budget": PAYLOAD_BYTES * rng.choice([2, 100]),
+        "cameras": {"a": {"payload_bytes": PAYLOAD_BYTES}},
         "streams": {"a": {"class": "protected", "period_ms": period, "max_age_ms": 5 * period}},
         "models": {"a": {"p50_ms": 1.5 * period, "p99_ms": 1.8 * period}},
     }

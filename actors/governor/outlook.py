@@ -71,9 +71,10 @@ class Outlook:
 
     def doubt(self, now: float) -> None:
         """A variant that was slow for a while must not be shut out for good by what it taught."""
-        self._passed_over_since, self._patience = now, min(2 * self._patience, MAX_PATIENCE_S)
-        for choice in self.choices:
-            choice.runtimes.doubt(unused_since=now - FIRST_PATIENCE_S)
+        self._passed_over_since = now
+        doubted = [choice.runtimes.doubt(now - FIRST_PATIENCE_S) for choice in self.choices]
+        if any(doubted):
+            self._patience = min(2 * self._patience, MAX_PATIENCE_S)
 
     def rank(self) -> tuple[int, float, float]:
         """Guarded streams take turns by need. Look-ahead keeps that from harming protected ones."""

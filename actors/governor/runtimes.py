@@ -28,6 +28,15 @@ class Runtimes:
     def established(self) -> bool:
         return len(self._recent) >= ENOUGH
 
+    @property
+    def confirmed(self) -> bool:
+        """Certain enough to drop work for: seen lately, and not only on first calls."""
+        return bool(self._recent) and self._past_warm_up
+
+    @property
+    def _past_warm_up(self) -> bool:
+        return bool(self._prior) or self._observed >= PRIOR_WEIGHT
+
     def observe(self, duration: float, now: float) -> None:
         self._observed_at = now
         self._observed += 1
@@ -43,15 +52,16 @@ class Runtimes:
             few = sorted(self._sorted + self._prior)
             self._assume(few[(len(few) - 1) // 2])
 
-    def doubt(self, unused_since: float) -> None:
+    def doubt(self, unused_since: float) -> bool:
         """Hopes for the best that was ever seen, since what never runs is never measured again."""
         if not self._recent or self._observed_at > unused_since:
-            return
+            return False
         self._recent.clear()
         self._sorted.clear()
         hope = min(self._fastest, *self._prior, math.inf)
-        self._assume(hope if self._prior or self._observed >= PRIOR_WEIGHT else 0.0)
+        self._assume(hope if self._past_warm_up else 0.0)
         self._prior = []
+        return True
 
     def _assume(self, typical: float) -> None:
         self.typical, self.safe = typical, typical * self._tail

@@ -102,11 +102,16 @@ class StreamAdmission:
             return None
         tokens, units = self._piece(outlook, offer, now)
         fastest = min(usable, key=lambda choice: outlook.choices[choice].runtimes.typical)
-        soonest = now + units * outlook.choices[fastest].runtimes.typical
-        doomed = not is_fresh(offer.captured_at, soonest, outlook.max_age)
+        runtimes = outlook.choices[fastest].runtimes
+        soonest = now + units * runtimes.typical
+        doomed = runtimes.confirmed and not is_fresh(offer.captured_at, soonest, outlook.max_age)
         if doomed and outlook.stream.queue != "never_drop":
             outlook.offer = None
             return Shed(offer.ticket, offer.stream)
+        # Look-ahead cannot judge a call of unknown length.
+        unknown = not (runtimes.typical or outlook.protected)
+        if unknown and any(other.protected and other.offer for other in self._guarded):
+            return None
 
         betters = self._betters(outlook, now)
         choice = self._variant(outlook, usable, outlook.target_at(offer, soonest), now)

@@ -1,0 +1,66 @@
+"""What the tests of streams share: a model that takes its time, and callers."""
+
+import anyio
+
+from slackwater import Config, RefusedError, sim
+
+
+class Model:
+    """Gives its payload back."""
+
+    def __init__(self, milliseconds):
+        self.milliseconds = milliseconds
+        self.payloads = []
+        self.running = self.most_at_once = 0
+
+    async def __call__(self, payload):
+        self.payloads.append(payload)
+        self.running += 1
+        self.most_at_once = max(self.most_at_once, self.running)
+        await anyio.sleep(self.milliseconds / 1000)
+        self.running -= 1
+        return payload
+
+
+def serving(streams, settings=None, world=None, **backends):
+    config = Config(streams=streams, **(settings or {}))
+    return (world or sim.World()).open_runtime(config=config, backends=backends)
+
+
+def timed(after_ms, *arguments, **options):
+    return after_ms, arguments, options
+
+
+async def outcome(runtime, *arguments, **options):
+    try:
+        return await runtime.infer(*arguments, **options)
+    except RefusedError as refusal:
+        return refusal.reason
+
+
+async def outcomes(runtime, calls):
+    """The value or the reason of each timed call."""
+    ended = [None] * len(calls)
+
+    async def call(number, after_ms, arguments, options):
+        await anyio.sleep(after_ms / 1000)
+        result = await outcome(runtime, *arguments, **options)
+        ended[number] = getattr(result, "value", result)
+
+    async with anyio.create_task_group() as group:
+        for number, each in enumerate(calls):
+            group.start_soon(call, number, *each)
+    return ended
+
+
+async def film(runtime, stream, period_ms, frames, ended):
+    """A punctual camera. Each result or reason goes into `ended`."""
+
+    async def call():
+        ended.append(await outcome(runtime, stream, b"frame"))
+
+    start = anyio.current_time()
+    async with anyio.create_task_group() as group:
+        for frame in range(frames):
+            await anyio.sleep_until(start + frame * period_ms / 1000)
+            group.start_soon(call)

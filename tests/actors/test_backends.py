@@ -1,0 +1,57 @@
+"""Plain callables as backends, in real time, on asyncio and on trio."""
+
+import gc
+import threading
+import weakref
+
+import anyio
+import numpy as np
+import pytest
+
+from slackwater import Config, Stream, open_runtime
+
+pytestmark = pytest.mark.anyio
+
+CONFIG = Config(streams={"s": Stream(max_age_ms=60_000)})
+
+
+async def test_a_blocking_function_runs_off_the_loop_and_holds_its_slot_until_it_returns(tmp_path):
+    entered, may_return = anyio.Event(), threading.Event()
+
+    def blocking(frame):
+        anyio.from_thread.run_sync(entered.set)
+        may_return.wait(60)
+        return frame.sum()
+
+    async with open_runtime(tmp_path, config=CONFIG, backends={"s": blocking}) as runtime:
+        async with anyio.create_task_group() as group:
+            group.start_soon(runtime.infer, "s", np.ones(4))
+            await entered.wait()
+            group.cancel_scope.cancel()
+        assert (await runtime.statistics()).budget.payload_bytes == 32
+        may_return.set()
+        result = await runtime.infer("s", np.arange(4), captured_at=runtime.now())
+    assert (result.value, result.fresh) == (6, True)
+
+
+async def test_a_config_file_and_a_function_that_returns_an_awaitable(tmp_path):
+    async def double(number):
+        return 2 * number
+
+    (config := tmp_path / "streams.toml").write_text("[streams.s]")
+    backends = {"s": lambda number: double(number)}
+    async with open_runtime(tmp_path, config=config, backends=backends) as runtime:
+        assert (await runtime.infer("s", 21)).value == 42
+
+
+async def test_a_payload_is_let_go_once_its_request_has_ended(tmp_path):
+    copies = []
+
+    async def remember(frame):
+        copies.append(weakref.ref(frame))
+
+    async with open_runtime(tmp_path, config=CONFIG, backends={"s": remember}) as runtime:
+        await runtime.infer("s", np.ones(4))
+        await runtime.statistics()
+        gc.collect()
+        assert copies[0]() is None
