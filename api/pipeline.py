@@ -8,15 +8,16 @@ from slackwater.actors.handle import Task
 from slackwater.actors.runtime import Runtime
 from slackwater.choices import Features, Matcher, Quality
 from slackwater.kinds.builtin import KIND_OF_JOB
+from slackwater.kinds.campaign.results import Entries
 from slackwater.kinds.contract import Job
+from slackwater.kinds.develop.job import DevelopBatch
 from slackwater.kinds.encoding import encode
 from slackwater.kinds.features.job import ExtractOrbBatch, ExtractRootSift, ExtractSift
 from slackwater.kinds.mapping.job import MapScene
 from slackwater.kinds.matching.job import MatchPairs
 from slackwater.kinds.pairs.job import GeneratePairs
-from slackwater.kinds.photos.job import ImportImages
-from slackwater.kinds.photos.scan import PhotoFile
 from slackwater.kinds.tracks.job import BuildTracks
+from slackwater.kinds.triage.job import Triage
 from slackwater.kinds.verification.job import VerifyPairs
 
 KEY_PREFIX = "reconstruct/"
@@ -38,16 +39,21 @@ class Stage:
     each: Sequence[str] = ()
 
 
-def stages(
-    paths: Sequence[str], quality: Quality, features: Features, matcher: Matcher
-) -> list[Stage]:
+def stages(entries: Entries, quality: Quality, features: Features, matcher: Matcher) -> list[Stage]:
+    """What follows the task named campaign, which gave these entries."""
     usual = _EXTRACTORS[features]()
     side, count = _EFFORT[quality]
     extract = type(usual)(
         max_side=round(usual.max_side * side), max_features=round(usual.max_features * count)
     )
+    triage = Triage(max_side=max(Triage().max_side, extract.max_side))
+    developing = any(
+        e.role == "used" and e.photo.needs_developing for e in entries.values() if e.photo
+    )
+    develop = [Stage("developed", DevelopBatch(), after=["campaign"])] if developing else []
     return [
-        Stage("photos", ImportImages(paths=list(paths))),
+        *develop,
+        Stage("photos", triage, after=["campaign", *(stage.name for stage in develop)]),
         Stage("features", extract, after=["photos"]),
         Stage("pairs", GeneratePairs(), after=["photos", "features"]),
         Stage("matches", MatchPairs(device=matcher), after=["pairs"], each=["features"]),
@@ -57,14 +63,32 @@ def stages(
     ]
 
 
+def keys_of(stages: Sequence[Stage], sources: Mapping[str, object]) -> dict[str, str]:
+    """Each stage's key. `sources` has, by name, all that matters of the tasks that precede them."""
+    known = {name: digest_of(source) for name, source in sources.items()}
+    for stage in stages:
+        inputs = [known[name] for name in (*stage.after, *stage.each)]
+        known[stage.name] = key_of(stage, inputs)
+    return {stage.name: known[stage.name] for stage in stages}
+
+
+def key_of(stage: Stage, inputs: object) -> str:
+    kind = KIND_OF_JOB[type(stage.job)]
+    identity = kind.name, kind.version, stage.job.revision, stage.job, inputs
+    return f"{KEY_PREFIX}{stage.name}/{digest_of(identity)}"
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(encode(value)).hexdigest()[:32]
+
+
 async def submit(
-    runtime: Runtime, stages: Sequence[Stage], files: Sequence[PhotoFile]
-) -> Mapping[str, Task]:
-    """Submits the stages, or finds them again if the same files and options were submitted before.
+    runtime: Runtime, stages: Sequence[Stage], keys: Mapping[str, str], earlier: Mapping[str, Task]
+) -> dict[str, Task]:
+    """Submits the stages, or finds them again by their keys. Returns them after `earlier`.
 
     What is unfinished of any other reconstruction is cancelled. Its results stay, for reuse.
     """
-    keys = _keys(stages, files)
     stopped = set()
     for info in await runtime.unfinished():
         if info.key in keys.values():
@@ -72,7 +96,7 @@ async def submit(
         elif info.key and info.key.startswith(KEY_PREFIX) and info.state != "cancelled":
             await (await runtime.task(info.id)).cancel()
 
-    tasks: dict[str, Task] = {}
+    tasks = dict(earlier)
     for stage in stages:
         task = tasks[stage.name] = await runtime.submit(
             KIND_OF_JOB[type(stage.job)],
@@ -85,13 +109,3 @@ async def submit(
             await task.retry()
             await task.resume()
     return tasks
-
-
-def _keys(stages: Sequence[Stage], files: Sequence[PhotoFile]) -> dict[str, str]:
-    keys: dict[str, str] = {}
-    for stage in stages:
-        kind = KIND_OF_JOB[type(stage.job)]
-        inputs = [keys[name] for name in (*stage.after, *stage.each)] or files
-        identity = encode((kind.name, kind.version, stage.job.revision, stage.job, inputs))
-        keys[stage.name] = f"{KEY_PREFIX}{stage.name}/{hashlib.sha256(identity).hexdigest()[:32]}"
-    return keys

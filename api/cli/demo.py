@@ -6,6 +6,7 @@ import numpy as np
 
 from slackwater.cli.reconstruct import Request, run_reconstruct, show_summary
 from slackwater.cli.terminal import note, say
+from slackwater.intake import Intake
 from slackwater.sim.accuracy import auc, pose_errors_deg
 from slackwater.sim.scene import render_photos
 from slackwater.storage.errors import UsageError
@@ -23,7 +24,7 @@ def run_demo(project: Path, as_json: bool) -> None:
         truth = render_photos(photos, exif=False)
     except OSError as error:
         raise UsageError(f"{photos}: {error.strerror}; choose another folder with -o") from error
-    summary = run_reconstruct(Request([photos], project), as_json)
+    summary = run_reconstruct(Request(Intake(photos), project), as_json)
 
     found = {name: np.array(pose) for name, pose in summary.camera_from_world.items()}
     errors = pose_errors_deg(found, truth.camera_from_world)

@@ -36,8 +36,20 @@ def demo(project: Output = Path("slackwater-demo"), as_json: AsJson = False) -> 
 
 @app.command(epilog="Example: slackwater reconstruct ~/Pictures/statue -o statue")
 def reconstruct(
-    photos: Annotated[list[Path], typer.Argument(help="Folders of photos, or single files.")],
     project: Output,
+    photos: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="PHOTOS...", help="Folders, photos or videos to add."),
+    ] = None,
+    forget: Annotated[
+        list[str] | None, typer.Option(metavar="PHOTO", help="Remove a photo, by name or path.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="PHOTO", help="Use a photo that was rejected.")
+    ] = None,
+    scan_set: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Name the set of the new photos.")
+    ] = None,
     quality: Annotated[Quality, typer.Option(help="High gives more points.")] = "normal",
     features: Annotated[Features, typer.Option(help="The kind of keypoint.")] = "rootsift",
     matcher: Annotated[Matcher, typer.Option(help="Auto takes a hardware GPU if any.")] = "auto",
@@ -45,11 +57,13 @@ def reconstruct(
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 2GiB.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Build a sparse 3D model. Run it again to resume, or after adding photos."""
+    """Build a sparse 3D model. Run it again to resume, or with more photos to extend it."""
     from slackwater.actors.terms.config import Config
     from slackwater.cli.reconstruct import Request, run_reconstruct, show_summary
+    from slackwater.intake import Intake
 
-    request = Request(photos, project, Config(cpus=cpus, memory=memory), quality, features, matcher)
+    intake = Intake(photos or (), forget or (), keep or (), scan_set)
+    request = Request(intake, project, Config(cpus=cpus, memory=memory), quality, features, matcher)
     show_summary(run_reconstruct(request, as_json), project, as_json)
 
 

@@ -13,7 +13,9 @@ from slackwater.reconstruction import OnProgress
 LOG_PERIOD_S = 10.0
 
 _TITLES = {
-    "photos": "Reading photos",
+    "files": "Reading files",
+    "developed": "Developing",
+    "photos": "Checking photos",
     "features": "Finding features",
     "pairs": "Choosing pairs",
     "matches": "Matching",
@@ -48,20 +50,24 @@ def progress() -> Iterator[OnProgress]:
         logger.removeHandler(notices)
 
 
+def _shown(stages: Mapping[str, TaskInfo]) -> list[tuple[str, TaskInfo]]:
+    return [(name, stages[name]) for name in _TITLES if name in stages]
+
+
 @contextmanager
 def _bars() -> Iterator[OnProgress]:
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
 
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True)
     console = Console(stderr=True)
     with Progress("{task.description}", *columns, console=console, redirect_stdout=False) as bars:
-        rows = {
-            name: bars.add_task(title, total=None, start=False) for name, title in _TITLES.items()
-        }
+        rows: dict[str, TaskID] = {}
 
         def show(stages: Mapping[str, TaskInfo]) -> None:
-            for name, stage in stages.items():
+            for name, stage in _shown(stages):
+                if name not in rows:
+                    rows[name] = bars.add_task(_TITLES[name], total=None, start=False)
                 if stage.items_done or stage.state == "running":
                     bars.start_task(rows[name])
                 bars.update(rows[name], total=stage.item_count, completed=stage.items_done)
@@ -77,7 +83,7 @@ def _lines() -> Iterator[OnProgress]:
     def show(stages: Mapping[str, TaskInfo]) -> None:
         nonlocal last_line_at
         overdue = time.monotonic() - last_line_at >= LOG_PERIOD_S
-        for name, stage in stages.items():
+        for name, stage in _shown(stages):
             if name not in done and (
                 stage.state == "done" or (overdue and stage.state == "running")
             ):

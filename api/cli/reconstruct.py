@@ -1,5 +1,6 @@
 """`slackwater reconstruct`"""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,14 +12,16 @@ from slackwater.actors.terms.tasks import TaskError
 from slackwater.choices import Features, Matcher, Quality
 from slackwater.cli.progress import progress
 from slackwater.cli.terminal import note, say, say_json
+from slackwater.intake import Intake
 from slackwater.opening import open_runtime
-from slackwater.reconstruction import NoModelError, Summary, find_photos, reconstruct
+from slackwater.reconstruction import NoModelError, Summary, reconstruct
+from slackwater.storage import database
 from slackwater.storage.errors import SlackwaterError
 
 
 @dataclass(frozen=True)
 class Request:
-    photos: list[Path]
+    intake: Intake
     project: Path
     config: Config = field(default_factory=Config)
     quality: Quality = "normal"
@@ -28,7 +31,8 @@ class Request:
 
 def run_reconstruct(request: Request, as_json: bool) -> Summary:
     # A mistyped call should leave no project behind.
-    find_photos(request.photos)
+    if not os.path.exists(request.project / database.FILE_NAME):  # noqa: PTH110 (never raises)
+        request.intake.survey({})
     try:
         return anyio.run(_reconstruct, request)
     except NoModelError as error:
@@ -50,7 +54,10 @@ async def _reconstruct(request: Request) -> Summary:
         with progress() as show:
             return await reconstruct(
                 runtime,
-                request.photos,
+                request.intake.photos,
+                forget=request.intake.forget,
+                keep=request.intake.keep,
+                scan_set=request.intake.scan_set,
                 quality=request.quality,
                 features=request.features,
                 matcher=request.matcher,
@@ -66,6 +73,12 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **more: float) 
         return
     for left_out in summary.skipped:
         say(f"{left_out.photo}: {left_out.reason}; skipped")
+    for doubt in summary.suspect:
+        say(f"{doubt.photo}: suspect: {doubt.reason} (--forget it to leave it out)")
+    if summary.forgotten:
+        first, *others = summary.forgotten
+        which = f"{first} and {len(others):,} more" if others else first
+        say(f"Forgotten: {which} (give a photo as a file to bring it back)")
     if not summary.models:
         return
     say(

@@ -27,9 +27,9 @@ class LoadedModel:
     error_px: NDArray[np.float32]
 
     @classmethod
-    def of(cls, model: Model, arrays: Mapping[str, NDArray[Any]], names: Mapping[str, str]) -> Self:
+    def of(cls, model: Model, arrays: Mapping[str, NDArray[Any]], names: list[str]) -> Self:
         return cls(
-            [names[digest] for digest in model.photos],
+            names,
             model.cameras,
             model.reprojection_px,
             arrays["camera_of_photo"],

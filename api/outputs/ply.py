@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-SIGNATURE = b"ply\nformat binary_little_endian 1.0\ncomment Written by Slackwater\n"
-"""How each of our files starts."""
+_SIGNATURE = b"ply\nformat binary_little_endian 1.0\ncomment Written by Slackwater\n"
 
 # Single precision, because several viewers and splatting tools read no other.
 _VERTEX = np.dtype([("xyz", "<f4", 3), ("rgb", "u1", 3)])
@@ -20,4 +19,4 @@ def encode_ply(points: NDArray[np.float64], colours: NDArray[np.uint8]) -> bytes
         *(f"property uchar {channel}" for channel in ("red", "green", "blue")),
         "end_header\n",
     ]
-    return SIGNATURE + "\n".join(lines).encode() + vertices.tobytes()
+    return _SIGNATURE + "\n".join(lines).encode() + vertices.tobytes()

@@ -1,52 +1,67 @@
 """Writing all that `reconstruct` leaves in the project folder."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from numpy.typing import NDArray
-
-from slackwater.kinds.mapping.results import Reconstruction
-from slackwater.outputs import ply
+from slackwater.kinds.mapping.results import Model
+from slackwater.kinds.photos.results import Photo
 from slackwater.outputs.colmap import encode_colmap
+from slackwater.outputs.frames import in_stored_frames
+from slackwater.outputs.images import write_images
 from slackwater.outputs.model import LoadedModel
+from slackwater.outputs.ply import encode_ply
 from slackwater.outputs.report import render_report
 from slackwater.outputs.sparse_folder import update, write_models
+from slackwater.storage.arrays import unpack
 from slackwater.storage.assets import Asset
 from slackwater.storage.errors import MachineError
-from slackwater.storage.files import Disk, Files
+from slackwater.storage.files import Disk
+
+Read = Callable[[Asset], memoryview]
+
+
+class Written(NamedTuple):
+    digest: str
+    """Of the model files."""
+    camera_from_world: dict[str, list[list[float]]]
+    """Of the first model, by name."""
 
 
 def write_outputs(
     project: Path,
-    reconstruction: Reconstruction,
-    names: Mapping[str, str],
-    skipped: Mapping[str, str],
-    load: Callable[[Asset], dict[str, NDArray[Any]]],
-) -> str:
-    """Writes `sparse/N`, `points.ply` and `report.html`. Returns the digest of the model files.
+    models: Sequence[Model],
+    photos: Mapping[str, Photo],
+    left_out: Mapping[str, str],
+    read: Read,
+) -> Written:
+    """Writes `sparse/N`, `points.ply`, `report.html` and `images/`, for one or more models.
 
-    `names` gives each photo's name by its digest, and `skipped` the reason by name for each file
-    that did not reach the mapper. Files that would not change are left untouched.
+    `photos` are by digest, and `left_out` has the reason by name for each file that is in no
+    model. Files that would not change are left untouched.
     """
-    models = [LoadedModel.of(model, load(model.arrays), names) for model in reconstruction.models]
-    left_out = {names[digest]: reason for digest, reason in reconstruction.left_out.items()}
-    files = Disk()
+    loaded = [load_model(model, photos, read) for model in models]
+    registered = [photos[digest] for model in models for digest in model.photos]
+    developed = {photo.name: photo.developed for photo in registered if photo.developed}
+    files, largest = Disk(), loaded[0]
     try:
         files.make_folder(project)
-        digest = write_models(files, project, [encode_colmap(model) for model in models])
-        _write_points(files, project / "points.ply", models[0] if models else None)
-        update(files, project / "report.html", render_report(models, {**left_out, **skipped}))
+        write_images(files, project, developed, read)
+        digest = write_models(files, project, [encode_colmap(model) for model in loaded])
+        update(files, project / "points.ply", encode_ply(largest.points, largest.colours))
+        update(files, project / "report.html", render_report(loaded, left_out))
     except OSError as error:
         raise MachineError(
             f"{error.filename or project}: cannot be written: {error.strerror} "
             "(check the folder's permissions and the free space, and run again)"
         ) from error
-    return digest
+    return Written(
+        digest, dict(zip(largest.names, largest.camera_from_world.tolist(), strict=True))
+    )
 
 
-def _write_points(files: Files, path: Path, model: LoadedModel | None) -> None:
-    if model is not None:
-        update(files, path, ply.encode_ply(model.points, model.colours))
-    elif path.is_file() and path.read_bytes().startswith(ply.SIGNATURE):
-        files.remove(path)
+def load_model(model: Model, photos: Mapping[str, Photo], read: Read) -> LoadedModel:
+    """A mapper's model as other tools need it: named, and in each image's stored pixels."""
+    own = [photos[digest] for digest in model.photos]
+    loaded = LoadedModel.of(model, unpack(read(model.arrays)), [photo.name for photo in own])
+    return in_stored_frames(loaded, [photo.working_copy for photo in own])

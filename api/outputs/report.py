@@ -14,7 +14,7 @@ def render_report(models: Sequence[LoadedModel], left_out: Mapping[str, str]) ->
     template = Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
     page = template.substitute(
         summary=_summary(models, len(left_out)),
-        view=encode_view(models[0]) if models else "null",
+        view=encode_view(models[0]),
         left_out=_table("Left out", "reasons", ["Photo", "Reason"], sorted(left_out.items())),
         photos="".join(_photos(number, model) for number, model in enumerate(models)),
     )
@@ -24,15 +24,14 @@ def render_report(models: Sequence[LoadedModel], left_out: Mapping[str, str]) ->
 def _summary(models: Sequence[LoadedModel], left_out: int) -> str:
     registered = sum(len(model.names) for model in models)
     figures = [("Photos registered", f"{registered:,} of {registered + left_out:,}")]
-    if len(models) != 1:
-        figures.append(("Separate models", str(len(models)) if models else "None"))
-    if models:
-        largest, which = models[0], " in sparse/0" if len(models) > 1 else ""
-        figures += [
-            (f"Points{which}", f"{len(largest.points):,}"),
-            (f"Photos per point{which}", f"{len(largest.xy) / max(len(largest.points), 1):.1f}"),
-            (f"Reprojection error{which}", f"{largest.reprojection_px:.2f} px"),
-        ]
+    if len(models) > 1:
+        figures.append(("Separate models", str(len(models))))
+    largest, which = models[0], " in sparse/0" if len(models) > 1 else ""
+    figures += [
+        (f"Points{which}", f"{len(largest.points):,}"),
+        (f"Photos per point{which}", f"{len(largest.xy) / max(len(largest.points), 1):.1f}"),
+        (f"Reprojection error{which}", f"{largest.reprojection_px:.2f} px"),
+    ]
     return "".join(f"<div><dt>{label}</dt><dd>{value}</dd></div>" for label, value in figures)
 
 

@@ -11,9 +11,9 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from slackwater.kinds.photos.scan import MANIFEST
 from slackwater.storage.files import TEMPORARY_SUFFIX, Files, publish
 
-MANIFEST = ".slackwater"
 KEPT_FOLDER = "sparse-kept"
 
 # All that COLMAP would read as part of a model. It prefers binary files to text.

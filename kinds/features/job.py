@@ -21,8 +21,7 @@ BYTES_PER_FEATURE = 4096
 
 class _Source(msgspec.Struct, frozen=True):
     path: str
-    width: int
-    height: int
+    photo: Photo
 
 
 class _Extract(Job):
@@ -40,24 +39,30 @@ class _Extract(Job):
         photos: dict[str, Photo | Skipped] = inputs.results("photos", Photo | Skipped)
         for path, photo in photos.items():
             if isinstance(photo, Photo) and photo.digest not in items:
-                items[photo.digest] = Item(photo.digest, _Source(path, photo.width, photo.height))
+                items[photo.digest] = Item(photo.digest, _Source(path, photo))
         return items.values()
 
     def estimate(self, items: Sequence[Item]) -> Estimate:
-        sources = (msgspec.convert(item.value, _Source) for item in items)
-        peak = max(map(self._peak_bytes, sources), default=0)
+        peak = max((self._peak_bytes(item.value.photo) for item in items), default=0)
         return Estimate(memory_bytes=32 * MIB + peak, max_batch=self.max_batch)
 
     def identity(self, item: Item) -> object:
-        return self.method, self.max_side, self.max_features, item.key
+        return (
+            self.method,
+            self.max_side,
+            self.max_features,
+            item.key,
+            item.value.photo.working_copy,
+        )
 
     def run(self, work: Work) -> Features | Skipped:
         from slackwater.kinds.features.extract import extract
-        from slackwater.kinds.photos.decode import decode
         from slackwater.kinds.photos.formats import UnusablePhotoError
+        from slackwater.kinds.photos.pixels import load_pixels
 
+        source = work.value(_Source)
         try:
-            photo = decode(work.value(_Source).path, work.key, self.max_side)
+            photo = load_pixels(work, source.path, source.photo, self.max_side)
         except UnusablePhotoError as error:
             return Skipped(error.reason)
         arrays = extract(photo, self.method, self.max_features)
@@ -70,9 +75,10 @@ class _Extract(Job):
             arrays=work.save(**arrays),
         )
 
-    def _peak_bytes(self, source: _Source) -> int:
-        pixels = source.width * source.height
-        shrink = min(self.max_side / max(source.width, source.height), 1)
+    def _peak_bytes(self, photo: Photo) -> int:
+        copy = photo.working_copy
+        size = (copy.columns, copy.rows) if copy else (photo.width, photo.height)
+        pixels, shrink = size[0] * size[1], min(self.max_side / max(size), 1)
         pyramid = int(pixels * shrink**2) * self.pyramid_bytes_per_pixel
         searching = pyramid + self.max_features * BYTES_PER_FEATURE
         return max(pixels * DECODING_BYTES_PER_PIXEL, searching)

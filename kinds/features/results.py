@@ -19,7 +19,7 @@ class Features(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     """One photo's features, coarsest first.
 
     `arrays` holds, for n features:
-      xy           (n, 2) float32, in the full-size stored pixels, whose first centre is (0.5, 0.5)
+      xy           (n, 2) float32, in the photo's full-size pixels, whose first centre is (0.5, 0.5)
       size         (n,) float32, the diameter of the feature in those pixels
       angle        (n,) float32, radians from the x axis towards the y axis
       descriptors  (n, 32) uint8 for ORB; (n, 128) uint8 for SIFT, within the bounds above

@@ -1,6 +1,5 @@
 """Decoding a photo at reduced size, with the exact way back to its full-size pixels."""
 
-import hashlib
 import io
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 from PIL import Image, JpegImagePlugin
 
 from slackwater.kinds.photos import formats
-from slackwater.storage.errors import DataError
 
 # A JPEG decodes at 1/2, 1/4 or 1/8 size for much less work. Falling this far short of `max_side`
 # is better than decoding four times the pixels, and then resampling them.
@@ -51,18 +49,19 @@ def decode(path: str | Path, digest: str, max_side: int, *, colour: bool = False
     Raises `DataError` if the file has changed or gone, and its subclass `UnusablePhotoError` if
     it cannot be decoded whole. Hashing, decoding and resampling release the GIL.
     """
-    with formats.reading(path) as file:
-        data = file.read()
-    if hashlib.sha256(data).hexdigest() != digest:
-        raise DataError(f"{path}: the photo has changed since it was imported (run again)")
+    return decode_bytes(path, formats.read_unchanged(path, digest), max_side, colour=colour)
 
+
+def decode_bytes(path: str | Path, data: bytes, max_side: int, *, colour: bool = False) -> Decoded:
+    """As `decode`, for bytes at hand. `path` only names them in errors."""
     mode = "RGB" if colour else "L"
-    photo, jpeg_end = _decode_bytes(path, data, mode, max_side)
+    photo, jpeg_end = _decode_reduced(path, data, mode, max_side)
     if jpeg_end is not None and (photo.pixels[-1, -1] == _MISSING_JPEG_GREY).all():
         # A JPEG that is closed too early decodes without complaint, and its rest is grey. Bytes
         # added at its end change the picture only if the decoder was still waiting for more.
         longer = data[:jpeg_end] + b"\x55" * 64 + _END_OF_JPEG
-        if not np.array_equal(_decode_bytes(path, longer, mode, max_side)[0].pixels, photo.pixels):
+        again, _ = _decode_reduced(path, longer, mode, max_side)
+        if not np.array_equal(again.pixels, photo.pixels):
             raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
 
     shrink = max_side / max(photo.pixels.shape[:2])
@@ -71,7 +70,7 @@ def decode(path: str | Path, digest: str, max_side: int, *, colour: bool = False
     return replace(photo, pixels=_resample(photo.pixels, shrink), scale=photo.scale / shrink)
 
 
-def _decode_bytes(
+def _decode_reduced(
     path: str | Path, data: bytes, mode: str, max_side: int
 ) -> tuple[Decoded, int | None]:
     """The photo as small as its decoder can give it, and for a JPEG its last end marker."""

@@ -1,6 +1,7 @@
 """Opening a photo's bytes with Pillow, and saying what is wrong with those that fail."""
 
 import errno
+import hashlib
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,11 +42,31 @@ def reading(path: str | Path) -> Iterator[BufferedReader]:
         with Path(path).open("rb") as file:
             yield file
     except FileNotFoundError as error:
-        raise DataError(f"{path}: the photo is gone (put it back, and run again)") from error
+        raise DataError(
+            f"{path}: the photo is gone, and must be read (put it back, or --forget it)"
+        ) from error
     except OSError as error:
         raise MachineError(
             f"{path}: cannot be read: {error.strerror} (check its drive, or take it out of the set)"
         ) from error
+
+
+def read_unchanged(path: str | Path, digest: str) -> bytes:
+    """The file's bytes. Raises `DataError` if it has changed or gone."""
+    with reading(path) as file:
+        data = file.read()
+    check_unchanged(path, hashlib.sha256(data).hexdigest(), digest)
+    return data
+
+
+def check_unchanged(path: str | Path, digest: str, imported: str) -> None:
+    if digest != imported:
+        raise DataError(f"{path}: the photo has changed since it was imported (run again)")
+
+
+def check_size(path: str | Path, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise UnusablePhotoError(path, _TOO_LARGE)
 
 
 @contextmanager
@@ -53,8 +74,6 @@ def opened(path: str | Path, file: BinaryIO) -> Iterator[Image.Image]:
     """Reads the header. What goes wrong with the image inside is an `UnusablePhotoError`."""
     file.seek(0)
     start = file.read(8)
-    if not start:
-        raise UnusablePhotoError(path, "file is empty (copy it again)")
     # Only these parsers ever see a file, whatever it claims to be. JPEG's also opens MPO.
     formats = ["JPEG", "PNG", "TIFF", "WEBP"]
     if start[4:] == b"ftyp":
@@ -64,8 +83,7 @@ def opened(path: str | Path, file: BinaryIO) -> Iterator[Image.Image]:
         formats = ["HEIF"]
     try:
         image = Image.open(file, formats=formats)
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
+        check_size(path, *image.size)
         yield image
     except Image.DecompressionBombError as error:
         raise UnusablePhotoError(path, _TOO_LARGE) from error

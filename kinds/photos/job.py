@@ -1,30 +1,34 @@
 """The `import.images` kind: hashes each file and reads its header. Nothing is copied."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from pathlib import PurePath
 
 import msgspec
 
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.kinds.photos.results import Photo, Skipped
-from slackwater.kinds.photos.scan import PhotoFile, scan
+from slackwater.kinds.photos.scan import RAW_SUFFIXES, PhotoFile, scan
 
 
 class ImportImages(Job):
-    paths: Annotated[list[str], msgspec.Meta(min_length=1)]
+    paths: list[str]
     """Folders, searched at any depth, and single files."""
+    known: tuple[str, ...] = ()
+    """Further files, which may be gone."""
 
-    revision = 1
+    revision = 2
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
-        return [Item(file.path, file) for file in scan(self.paths)]
+        return [Item(file.path, file) for file in scan(self.paths, self.known)]
 
     def estimate(self, items: Sequence[Item]) -> Estimate:
-        return Estimate(memory_bytes=48 * MIB, max_batch=32)
+        raws = (item.value for item in items if PurePath(item.key).suffix.lower() in RAW_SUFFIXES)
+        # LibRaw is given the whole file, and Pillow a copy of it.
+        largest = max((file.size for file in raws), default=0)
+        return Estimate(memory_bytes=48 * MIB + 2 * largest, max_batch=32)
 
     def identity(self, item: Item) -> object:
-        file = msgspec.convert(item.value, PhotoFile)
-        return file.name, file.size, file.mtime_ns, file.ctime_ns, file.problem
+        return msgspec.structs.replace(item.value, path=PurePath(item.key).name)
 
     def run(self, work: Work) -> Photo | Skipped:
         from slackwater.kinds.photos.formats import UnusablePhotoError
@@ -32,8 +36,8 @@ class ImportImages(Job):
 
         file = work.value(PhotoFile)
         if file.problem is not None:
-            return Skipped(file.problem)
+            return Skipped(file.problem, unreachable=True)
         try:
-            return read_photo(file.path, file.name)
+            return read_photo(file.path, PurePath(file.path).name)
         except UnusablePhotoError as error:
             return Skipped(error.reason)

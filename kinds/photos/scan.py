@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -21,73 +21,68 @@ VIDEO_SUFFIXES = frozenset(
 )
 _SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES | VIDEO_SUFFIXES
 
+# A Live Photo's three seconds take a few MiB. A larger video is no clip, and the photo its poster.
+MAX_CLIP_BYTES = 16 * 2**20
+
+MANIFEST = ".slackwater"
+"""Marks a folder of files that we wrote, and lists them."""
+
 # Where cameras and file managers keep previews, and systems their own files. In lower case.
 _PASSED_OVER_FOLDERS = frozenset(
     {"thumbnails", "thumbs", "thmbnl", "thm", "@eadir", "__macosx"}
     | {"$recycle.bin", "lost+found", "system volume information"}
 )
-_PROJECT_MARKER = "slackwater.db"
+_OUR_MARKERS = ("slackwater.db", MANIFEST)
 
 
-class PhotoFile(msgspec.Struct, frozen=True, kw_only=True):
+class PhotoFile(msgspec.Struct, frozen=True):
     """A file that is, or may have been meant as, a photo."""
 
     path: str
     """Absolute. Bytes that are not UTF-8 are escaped, and such a file has a `problem`."""
-    name: str
-    """Relative to the input folder, or to the inputs' common parent; with forward slashes."""
     size: int = 0
-    mtime_ns: int = 0
-    ctime_ns: int = 0
+    stamp: str = ""
+    """Tells the file from any other, and from its earlier self. Moving its folder keeps it."""
     problem: str | None = None
-    """Why it cannot be used, where that shows without reading it."""
+    """Why it cannot be opened."""
 
 
-def scan(paths: Sequence[str | Path]) -> list[PhotoFile]:
-    """The photos in the given folders, at any depth, and the given files; sorted by name."""
+def scan(paths: Sequence[str | Path], known: Iterable[str] = ()) -> list[PhotoFile]:
+    """The photos in the given folders, at any depth, and the given files; sorted by path.
+
+    Those of the `known` files that still exist are listed too.
+    """
     inputs = sorted({_checked_input(path) for path in paths})
-    if not inputs:
-        return []
-    root = _common_folder(inputs)
     visited: set[Path] = set()
     found: dict[Path, str | None] = {}
     for path in inputs:
         found.update(_walk(path, visited) if path.is_dir() else [(path, None)])
-    files = {path: _describe(path, root, problem) for path, problem in found.items()}
-    # The RAW file of a JPEG and the clip of a Live Photo add nothing to it.
-    shots = {_shot(path) for path, file in files.items() if file.size and not file.problem}
-    return sorted(
-        (
-            file
-            for path, file in files.items()
-            if not (_missing_reader(path) and _shot(path) in shots)
-        ),
-        key=lambda file: file.name,
-    )
+    files = {path: _describe(path, problem) for path, problem in found.items()}
+    for clip in _live_clips(files).difference(inputs):
+        del files[clip]
+    for path in map(Path, known):
+        if path not in files and os.path.isfile(path):  # noqa: PTH113 (as for isdir below)
+            files[path] = _describe(path, None)
+    return sorted(files.values(), key=lambda file: file.path)
 
 
-def _checked_input(given: str | Path) -> Path:
-    # Links stay unresolved, so that photos keep the names by which the user knows them.
-    path = Path(os.path.abspath(given))  # noqa: PTH100
-    text = _as_text(path)
-    try:
-        path.stat()
-    except (FileNotFoundError, NotADirectoryError) as error:
-        raise UsageError(f"{text}: no such file or folder (check the path)") from error
-    except OSError as error:
-        raise UsageError(f"{text}: {_cannot_open(error)}") from error
-    if text != str(path):
+def absolute(given: str | os.PathLike[str]) -> str:
+    """Links stay unresolved, so that photos keep the names by which the user knows them."""
+    path = os.path.abspath(given)  # noqa: PTH100
+    if (text := _as_text(path)) != path:
         raise UsageError(f"{text}: the path is not valid UTF-8 (rename it)")
     return path
 
 
-def _common_folder(inputs: Sequence[Path]) -> Path:
+def _checked_input(given: str | Path) -> Path:
+    path = Path(absolute(given))
     try:
-        return Path(os.path.commonpath([path if path.is_dir() else path.parent for path in inputs]))
-    except ValueError as error:
-        raise UsageError(
-            f"{inputs[0]} and {inputs[-1]} lie on different drives (copy them to one)"
-        ) from error
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise UsageError(f"{path}: no such file or folder (check the path)") from error
+    except OSError as error:
+        raise UsageError(f"{path}: {_cannot_open(error)}") from error
+    return path
 
 
 def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
@@ -105,7 +100,7 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
             yield folder, _cannot_open(error)
             continue
         # The input itself may be the project: `reconstruct . -o .` must work a second time.
-        if folder != top and any(entry.name == _PROJECT_MARKER for entry in entries):
+        if folder != top and any(entry.name in _OUR_MARKERS for entry in entries):
             continue
         for entry in entries:
             if entry.name.startswith("."):
@@ -119,32 +114,31 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
                 pending.insert(0 if entry.is_symlink() else len(pending), path)
 
 
-def _describe(path: Path, root: Path, problem: str | None) -> PhotoFile:
-    file = PhotoFile(path=_as_text(path), name=_as_text(path.relative_to(root).as_posix()))
-    problem = problem or _missing_reader(path)
-    if problem is None and file.path != str(path):
+def _describe(path: Path, problem: str | None) -> PhotoFile:
+    text = _as_text(path)
+    if problem is None and text != str(path):
         problem = "the name is not valid UTF-8 (rename it)"
     if problem is not None:
-        return msgspec.structs.replace(file, problem=problem)
+        return PhotoFile(text, problem=problem)
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
-            return msgspec.structs.replace(file, problem="not a regular file (copy it into one)")
+            return PhotoFile(text, problem="not a regular file (copy it into one)")
         # A refusal found here is part of the file's identity, so reuse forgets it once it ends.
         path.open("rb").close()
     except OSError as error:
-        return msgspec.structs.replace(file, problem=_cannot_open(error))
-    return msgspec.structs.replace(
-        file, size=status.st_size, mtime_ns=status.st_mtime_ns, ctime_ns=status.st_ctime_ns
-    )
+        return PhotoFile(text, problem=_cannot_open(error))
+    stamp = f"{status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return PhotoFile(text, status.st_size, stamp)
 
 
-def _missing_reader(path: Path) -> str | None:
-    if path.suffix.lower() in RAW_SUFFIXES:
-        return "RAW files cannot be read (export it as JPEG or TIFF)"
-    if path.suffix.lower() in VIDEO_SUFFIXES:
-        return "videos cannot be read (save its frames as JPEG, for instance with ffmpeg)"
-    return None
+def _live_clips(files: dict[Path, PhotoFile]) -> set[Path]:
+    """The short videos that lie beside a photo of the same name, and add nothing to it."""
+    videos = {path for path in files if path.suffix.lower() in VIDEO_SUFFIXES}
+    if not videos:
+        return videos
+    shots = {_shot(path) for path in files.keys() - videos}
+    return {path for path in videos if _shot(path) in shots and files[path].size <= MAX_CLIP_BYTES}
 
 
 def _shot(path: Path) -> tuple[Path, str]:

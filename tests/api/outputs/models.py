@@ -3,8 +3,10 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from slackwater.kinds.mapping.results import Camera, Model, Reconstruction
+from slackwater.kinds.mapping.results import Camera, Model
+from slackwater.kinds.photos.results import Photo
 from slackwater.outputs.project import write_outputs
+from slackwater.storage.arrays import pack
 from slackwater.storage.assets import Asset
 
 CAMERAS = [
@@ -38,7 +40,7 @@ def random_arrays(seed=0, photos=4, points=50):
     }
 
 
-def write(project, *models, name="día {}.jpg", left_out=None, skipped=None):
+def write(project, *models, name="día {}.jpg", left_out=None):
     """Writes models given as arrays. A photo's digest is `<model>-<index>`."""
     described = [
         Model(
@@ -50,12 +52,13 @@ def write(project, *models, name="día {}.jpg", left_out=None, skipped=None):
         )
         for number, arrays in enumerate(models)
     ]
-    left_out = left_out or {}
-    digests = [*(digest for model in described for digest in model.photos), *left_out]
-    return write_outputs(
-        project,
-        Reconstruction(described, left_out),
-        {digest: name.format(digest) for digest in digests},
-        skipped or {},
-        lambda asset: models[int(asset.digest)],
-    )
+    photos = {
+        digest: Photo(name=name.format(digest), digest=digest, width=640, height=480)
+        for model in described
+        for digest in model.photos
+    }
+
+    def read(asset):
+        return memoryview(pack(models[int(asset.digest)]))
+
+    return write_outputs(project, described, photos, left_out or {}, read).digest

@@ -35,18 +35,9 @@ def test_an_unchanged_run_touches_no_file(tmp_path):
 def test_the_digest_follows_the_models_alone(tmp_path):
     one, other = random_arrays(), random_arrays(1)
     digest = write(tmp_path / "a", one, other)
-    assert write(tmp_path / "b", one, other, skipped={"x.jpg": "empty"}) == digest
+    assert write(tmp_path / "b", one, other, left_out={"x.jpg": "empty"}) == digest
     other["colours"][-1, 0] ^= 1
     assert write(tmp_path / "a", one, other) != digest
-
-
-def test_no_model_leaves_only_the_report_and_what_is_not_ours(tmp_path):
-    write(tmp_path, random_arrays())
-    write(tmp_path)
-    assert list(stamps(tmp_path)) == [tmp_path / "report.html"]
-    (tmp_path / "points.ply").write_text("ply\nformat ascii 1.0\n")
-    write(tmp_path)
-    assert (tmp_path / "points.ply").exists()
 
 
 def test_a_file_in_the_way_is_named(tmp_path):

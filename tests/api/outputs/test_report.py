@@ -35,29 +35,22 @@ class Page(HTMLParser):
 
 def test_the_page_accounts_for_every_photo(tmp_path):
     arrays = random_arrays()
-    write(tmp_path, arrays, left_out={"x": "no overlap"}, skipped={"b.cr2": "RAW"})
+    write(tmp_path, arrays, left_out={"x.jpg": "no overlap", "b.cr2": "RAW"})
     page = Page(tmp_path)
     assert page.after("Photos registered") == ["4 of 6"]
     errors = arrays["error_px"][arrays["photo_index"] == 1]
     assert page.after("día 0-1.jpg", 4) == ["2", "900.0", str(len(errors)), f"{errors.mean():.2f}"]
-    assert page.after("día x.jpg") == ["no overlap"]
+    assert page.after("x.jpg") == ["no overlap"]
     assert page.after("b.cr2") == ["RAW"]
 
 
 def test_names_stay_text_and_the_page_points_nowhere(tmp_path):
     name = "<b>$view &amp; </script>{}.jpg"
-    write(tmp_path, random_arrays(), name=name, skipped={"<i>.jpg": "<u>"})
+    write(tmp_path, random_arrays(), name=name, left_out={"<i>.jpg": "<u>"})
     page = Page(tmp_path)
     assert {name.format("0-0"), "<i>.jpg", "<u>"} <= set(page.texts)
     assert not {"b", "i", "u", "link", "img"} & set(page.tags)
     assert str(tmp_path) not in page.source and "://" not in page.source
-
-
-def test_without_a_model_the_page_still_gives_the_reasons(tmp_path):
-    write(tmp_path, left_out={"x": "no overlap"})
-    page = Page(tmp_path)
-    assert page.after("Photos registered") == ["0 of 1"]
-    assert page.after("día x.jpg") == ["no overlap"]
 
 
 def test_the_view_has_a_bounded_number_of_points(tmp_path, monkeypatch):

@@ -2,8 +2,10 @@
 
 import hashlib
 
+import cv2
 import numpy as np
 import pillow_heif
+import tifffile
 from PIL import ExifTags, Image
 
 pillow_heif.register_heif_opener()
@@ -32,12 +34,16 @@ def blobs(width, height, sigma, spacing):
     return pixels, np.stack(np.meshgrid(*centres), axis=-1).reshape(-1, 2)
 
 
-def exif(orientation=None, make=None, **camera_tags):
+def exif(orientation=None, make=None, model=None, gps=None, **camera_tags):
     tags = Image.Exif()
     if orientation is not None:
         tags[ExifTags.Base.Orientation] = orientation
     if make is not None:
         tags[ExifTags.Base.Make] = make
+    if model is not None:
+        tags[ExifTags.Base.Model] = model
+    if gps is not None:
+        tags[ExifTags.IFD.GPSInfo] = gps
     if camera_tags:
         tags[ExifTags.IFD.Exif] = {ExifTags.Base[name]: v for name, v in camera_tags.items()}
     return tags.tobytes()
@@ -52,3 +58,63 @@ def save(path, pixels, **options):
 
 def digest(path):
     return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def stored_for(upright, orientation):
+    """The pixels that a viewer shows as `upright` under this EXIF orientation."""
+    transposed = upright.swapaxes(0, 1)
+    stored = {
+        1: upright,
+        2: upright[:, ::-1],
+        3: upright[::-1, ::-1],
+        4: upright[::-1],
+        5: transposed,
+        6: transposed[::-1],
+        7: transposed[::-1, ::-1],
+        8: transposed[:, ::-1],
+    }
+    return np.ascontiguousarray(stored[orientation])
+
+
+def save_dng(path, pixels, *, orientation=1, model="Rendered", taken_at=None):
+    """A 14-bit RGGB mosaic of sRGB pixels, from a sensor whose primaries are sRGB's."""
+    linear = (pixels / 255) ** 2.2
+    rows, columns = np.indices(pixels.shape[:2])
+    mosaic = np.rint(linear[rows, columns, rows % 2 + columns % 2] * 16383).astype(np.uint16)
+    srgb_from_xyz = [32406, -15372, -4986, -9689, 18758, 415, 557, -2040, 10570]
+    tags = [
+        (271, "s", 0, "Acme"),
+        (272, "s", 0, model),
+        (274, "H", 1, orientation),
+        (33421, "H", 2, (2, 2)),  # CFARepeatPatternDim
+        (33422, "B", 4, (0, 1, 1, 2)),  # CFAPattern
+        (50706, "B", 4, (1, 4, 0, 0)),  # DNGVersion
+        (50717, "I", 1, 16383),  # WhiteLevel
+        (50721, "2i", 9, [n for value in srgb_from_xyz for n in (value, 10_000)]),  # ColorMatrix1
+        (50728, "2I", 3, (1, 1) * 3),  # AsShotNeutral
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tifffile.imwrite(
+        path, mosaic, photometric="cfa", datetime=taken_at, metadata=None, extratags=tags
+    )
+    return path
+
+
+def save_video(path, frames):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    codec = cv2.VideoWriter.fourcc(*"mp4v")
+    writer = cv2.VideoWriter(str(path), cv2.CAP_FFMPEG, codec, 30, frames[0].shape[1::-1])
+    for frame in frames:
+        writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+    writer.release()
+    return path
+
+
+def texture(width=320, height=240, seed=0):
+    """RGB with detail at every scale, as a photo has."""
+    rng = np.random.default_rng(seed)
+    layers = (
+        cv2.resize(rng.normal(size=(height // cell + 2, width // cell + 2, 3)), (width, height))
+        for cell in (2, 4, 8, 16, 32)
+    )
+    return (128 + 28 * sum(layers)).clip(0, 255).astype(np.uint8)

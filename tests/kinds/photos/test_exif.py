@@ -3,10 +3,19 @@ import math
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL.ExifTags import GPS
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import IFDRational
 
-from slackwater.kinds.photos.exif import MAX_FOCAL, MIN_FOCAL, camera_identity, focal_px
+from slackwater.kinds.photos.exif import (
+    MAX_FOCAL,
+    MIN_FOCAL,
+    camera_identity,
+    captured_at_s,
+    focal_px,
+    gps,
+)
+from slackwater.kinds.photos.results import Gps
 
 # A 6 mm lens before a sensor 6 mm wide: the focal length is one image width.
 COMPACT = {
@@ -63,6 +72,45 @@ def test_the_camera_ignores_padding_and_how_it_was_held():
 )
 def test_another_zoom_body_or_lens_is_another_camera(change):
     assert camera_identity(COMPACT | change) != camera_identity(COMPACT)
+
+
+FIX = {
+    GPS.GPSLatitudeRef: "N",
+    GPS.GPSLatitude: (10, 30, 0),
+    GPS.GPSLongitudeRef: "W",
+    GPS.GPSLongitude: (20, 0, 36),
+}
+
+
+@pytest.mark.parametrize(
+    ("altitude", "below_sea", "expected"), [(30, b"\1", -30), (0, b"\0", None), (4e6, b"\0", None)]
+)
+def test_a_fix_has_its_signs_and_only_a_possible_altitude(altitude, below_sea, expected):
+    fix = FIX | {GPS.GPSAltitude: altitude, GPS.GPSAltitudeRef: below_sea}
+    assert gps({Tag.GPSInfo: fix}) == Gps(10.5, -20.01, expected)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {GPS.GPSStatus: "V"},
+        {GPS.GPSLatitude: (91, 0, 0)},
+        {GPS.GPSLongitude: (181, 0, 0)},
+        {GPS.GPSLatitude: (0, 0, 0), GPS.GPSLongitude: (IFDRational(0, 0),) * 3},
+        {GPS.GPSLatitudeRef: "\0"},
+        {GPS.GPSLongitude: None},
+    ],
+)
+def test_a_void_zero_or_impossible_fix_is_dropped(change):
+    assert gps({Tag.GPSInfo: FIX | change}) is None
+
+
+@pytest.mark.parametrize(
+    ("time", "expected"),
+    [("1970:01:01 00:01:00\0", 60.05), ("0000:00:00 00:00:00", None), ("    :  :  ", None)],
+)
+def test_the_time_has_its_fraction_and_an_unset_clock_gives_none(time, expected):
+    assert captured_at_s({Tag.DateTimeOriginal: time, Tag.SubsecTimeOriginal: "05"}) == expected
 
 
 @settings(derandomize=True, deadline=None)

@@ -1,4 +1,5 @@
 import errno
+import os
 import struct
 import zlib
 from pathlib import Path
@@ -11,7 +12,7 @@ from slackwater.kinds.photos.decode import decode
 from slackwater.kinds.photos.formats import UnusablePhotoError
 from slackwater.kinds.photos.header import read_photo
 from slackwater.kinds.photos.job import ImportImages
-from slackwater.kinds.photos.results import Photo, Skipped
+from slackwater.kinds.photos.results import Gps, Photo, Skipped
 from slackwater.storage.errors import MachineError
 from tests.kinds.direct import Direct
 from tests.kinds.photos.pictures import digest, exif, noise, quadrants, save
@@ -44,7 +45,7 @@ def test_a_photo_is_described_and_left_as_it_is(folder):
     path = save(folder / "day 1/ö.JPG", quadrants(), exif=tags)
     before = digest(path), path.stat().st_mtime_ns
     photo = imported(folder).results(Photo)[str(path)]
-    assert (photo.name, photo.width, photo.height, photo.orientation) == ("day 1/ö.JPG", 96, 64, 6)
+    assert (photo.name, photo.width, photo.height, photo.orientation) == ("ö.JPG", 96, 64, 6)
     assert photo.focal_px == pytest.approx(192) and "Acme" in photo.camera
     assert (photo.digest, path.stat().st_mtime_ns) == before
 
@@ -59,13 +60,14 @@ def test_each_unusable_file_is_skipped_with_its_own_reason(folder):
     (folder / "empty.jpg").touch()
     (folder / "text.jpg").write_text("<html>not found</html>")
     (folder / "video.heic").write_bytes(b"\0\0\0\x14ftypqt  \0\0\0\0qt  ")
+    (folder / "film.mp4").write_text("video")
     (folder / "shot.cr3").write_text("raw")
     claim_size(folder / "large.png", 16_000, 16_000)
     claim_size(folder / "vast.png", 100_000, 100_000)
     reasons = {Path(path).stem: s.reason for path, s in imported(folder).results(Skipped).items()}
     assert "is empty" in reasons["empty"]
     assert "not a JPEG" in reasons["text"] and "not a JPEG" in reasons["video"]
-    assert "RAW" in reasons["shot"]
+    assert "RAW" in reasons["shot"] and "not a video" in reasons["film"]
     assert reasons["large"] == reasons["vast"] == "more than 250 million pixels (scale it down)"
 
 
@@ -81,6 +83,19 @@ def test_identity_survives_moving_the_folder_but_not_changing_the_file(folder):
     assert only_fingerprint(moved) == first
     save(moved / "a.jpg", noise(seed=1))
     assert only_fingerprint(moved) != first
+
+
+def test_files_alike_in_name_size_and_time_have_their_own_identities(folder):
+    for day in (1, 2):
+        os.utime(save(folder / f"{day}/a.tif", noise(seed=day)), (0, 0))
+    assert len(set(imported(folder).fingerprints.values())) == 2
+
+
+def test_time_and_place_are_read_from_the_file(folder):
+    fix = {1: "S", 2: (33.0, 30.0, 0.0), 3: "E", 4: (151.0, 15.0, 36.0), 6: 20.0, 31: 4.5}
+    save(folder / "a.jpg", quadrants(), exif=exif(gps=fix, DateTimeOriginal="1970:01:02 00:00:01"))
+    photo = imported(folder).only(Photo)
+    assert (photo.gps, photo.captured_at_s) == (Gps(-33.5, 151.26, 20, 4.5), 86_401)
 
 
 def test_a_refusal_is_forgotten_once_it_ends(folder, monkeypatch):

@@ -17,15 +17,15 @@ def make(folder, *names):
         (folder / name).write_bytes(b"bytes")
 
 
-def names(*paths):
-    return [file.name for file in scan(paths)]
+def names(folder, *more, known=()):
+    files = scan([folder, *more], [os.path.normpath(f"{folder}/{name}") for name in known])
+    return [Path(os.path.relpath(file.path, folder)).as_posix() for file in files]
 
 
 def test_photos_are_found_at_any_depth_in_any_case_and_script(tmp_path):
     expected = ["A.JPG", "a/IMG 1.jpeg", "b/IMG 1.jpeg", "b/c/x.HeIc", "z.tif", "写真/ö.webp"]
     make(tmp_path, *expected)
     files = scan([tmp_path])
-    assert [file.name for file in files] == expected
     assert [file.path for file in files] == [str(tmp_path / name) for name in expected]
     assert {(file.size, file.problem) for file in files} == {(5, None)}
 
@@ -33,6 +33,7 @@ def test_photos_are_found_at_any_depth_in_any_case_and_script(tmp_path):
 def test_sidecars_hidden_files_thumbnails_and_projects_are_passed_over(tmp_path):
     make(tmp_path, "a.jpg", "a.xmp", "a.jpg.json", "a.THM", "._a.jpg", ".cache/b.jpg")
     make(tmp_path, "THMBNL/a.jpg", "@eaDir/a.jpg/small.jpg", "out/slackwater.db", "out/x/b.png")
+    make(tmp_path, "images/developed/.slackwater", "images/developed/c.jpg")
     assert names(tmp_path) == ["a.jpg"]
 
 
@@ -41,21 +42,25 @@ def test_a_folder_that_is_its_own_project_keeps_its_photos(tmp_path):
     assert names(tmp_path) == ["a.jpg"]
 
 
-def test_several_inputs_are_named_from_their_common_parent_and_count_once(tmp_path, monkeypatch):
+def test_overlapping_inputs_count_once(tmp_path, monkeypatch):
     make(tmp_path, "day1/a.jpg", "day2/a.jpg", "day2/b.jpg")
     monkeypatch.chdir(tmp_path)
     inputs = "day1", "day2/a.jpg", tmp_path / "day1/a.jpg", "day2/../day1"
-    assert names(*inputs) == ["day1/a.jpg", "day2/a.jpg"]
-    assert names("day2/b.jpg") == ["b.jpg"]
+    assert names(*inputs) == ["a.jpg", "../day2/a.jpg"]
 
 
-def test_raw_and_video_are_named_unless_a_photo_of_the_shot_is_beside_them(tmp_path):
-    make(tmp_path, "a.CR2", "A.jpg", "b.heic", "b.MOV", "c.nef", "d.mp4", "other/c.jpg", "e.arw")
-    (tmp_path / "e.jpg").touch()
-    problems = {file.name: file.problem for file in scan([tmp_path]) if file.problem}
-    assert problems.keys() == {"c.nef", "d.mp4", "e.arw"}
-    assert "export it" in problems["c.nef"] and "frames" in problems["d.mp4"]
-    assert not {"a.CR2", "b.MOV"} & set(names(tmp_path))
+def test_known_files_are_listed_while_they_exist(tmp_path):
+    make(tmp_path, "new/a.jpg", "old/b.jpg", "old/c.jpg")
+    known = ["a.jpg", "../old/b.jpg", "../old/gone.jpg"]
+    assert names(tmp_path / "new", known=known) == ["a.jpg", "../old/b.jpg"]
+
+
+def test_a_live_photos_clip_is_passed_over_unless_it_is_given_or_long(tmp_path, monkeypatch):
+    make(tmp_path, "B.heic", "b.MOV", "c.CR2", "d.mp4", "other/d.jpg")
+    assert names(tmp_path) == ["B.heic", "c.CR2", "d.mp4", "other/d.jpg"]
+    assert "b.MOV" in names(tmp_path, tmp_path / "b.MOV")
+    monkeypatch.setattr("slackwater.kinds.photos.scan.MAX_CLIP_BYTES", 4)
+    assert "b.MOV" in names(tmp_path)
 
 
 def test_a_missing_input_is_the_callers_fault(tmp_path):
@@ -79,7 +84,7 @@ def test_odd_files_are_named_with_their_problem(tmp_path):
     (tmp_path / "dangling.jpg").symlink_to("gone.jpg")
     os.mkfifo(tmp_path / "pipe.jpg")
     latin, dangling, pipe = scan([tmp_path])
-    assert latin.name == r"caf\xe9.jpg" and "UTF-8" in latin.problem
+    assert latin.path.endswith(r"caf\xe9.jpg") and "UTF-8" in latin.problem
     assert "cannot be opened" in dangling.problem
     assert "not a regular file" in pipe.problem
 
@@ -104,4 +109,4 @@ def test_a_folder_that_cannot_be_listed_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "scandir", refusing)
     photo, locked = scan([tmp_path])
     assert photo.problem is None
-    assert locked.name == "locked" and "Permission denied" in locked.problem
+    assert locked.path.endswith("locked") and "Permission denied" in locked.problem

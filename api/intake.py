@@ -1,0 +1,104 @@
+"""Adding one call's photos and choices to those that the project remembers."""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import anyio.to_thread
+import msgspec
+
+from slackwater import pipeline
+from slackwater.actors.handle import Task
+from slackwater.actors.runtime import Runtime
+from slackwater.kinds.campaign.inputs import lies_in
+from slackwater.kinds.campaign.job import RunCampaign, ScanSet
+from slackwater.kinds.campaign.results import Entries, Entry
+from slackwater.kinds.photos.job import ImportImages
+from slackwater.kinds.photos.scan import VIDEO_SUFFIXES, PhotoFile, absolute, scan
+from slackwater.pipeline import Stage
+from slackwater.storage.errors import UsageError
+
+Location = str | os.PathLike[str]
+Locations = Location | Iterable[Location]
+
+_CAMPAIGNS = f"{pipeline.KEY_PREFIX}campaign/"
+
+_log = logging.getLogger("slackwater.intake")
+
+
+@dataclass(frozen=True)
+class Intake:
+    photos: Locations = ()
+    forget: Locations = ()
+    keep: Locations = ()
+    scan_set: str | None = None
+
+    def survey(self, remembered: Entries) -> tuple[RunCampaign, list[PhotoFile]]:
+        """The campaign to run, and every file that it will see. Refuses a call that cannot work."""
+        paths = sorted(set(map(absolute, _texts(self.photos))))
+        known = {path for path in paths if any(lies_in(key, path) for key in remembered)}
+        unplugged = [path for path in paths if path in known and not os.path.exists(path)]  # noqa: PTH110
+        for path in unplugged:
+            _log.warning("%s is not there; going on with the photos that the project knows", path)
+            paths.remove(path)
+        files = scan(paths, remembered)
+        for path in paths:
+            if path not in known and not any(lies_in(file.path, path) for file in files):
+                raise UsageError(
+                    f"{path} holds no photos: give a folder of JPEG, PNG, TIFF, WebP, HEIC or RAW "
+                    "files, or a video"
+                )
+        if not remembered:
+            _check_first(files)
+        forget, keep = _texts(self.forget), _texts(self.keep)
+        base = absolute(os.curdir) if forget or keep else ""
+        scan_set = _checked_scan_set(self.scan_set)
+        return RunCampaign(
+            paths=paths, scan_set=scan_set, forget=forget, keep=keep, base=base
+        ), files
+
+    async def submit(self, runtime: Runtime) -> dict[str, Task]:
+        """The tasks up to the one named campaign. A repeated call gets the last call's."""
+        previous = await runtime.latest(_CAMPAIGNS)
+        remembered = await previous.result(Entry) if previous else {}
+        job, files = await anyio.to_thread.run_sync(self.survey, remembered)
+
+        campaign = Stage("campaign", job, after=["files", "previous"] if previous else ["files"])
+        request = pipeline.key_of(campaign, (files, ImportImages.revision))
+        if previous and ((await previous.info()).key or "").startswith(request):
+            return {"campaign": previous}
+        known = tuple(file.path for file in files if file.path in remembered)
+        importing = Stage("files", ImportImages(paths=job.paths, known=known))
+        keys = {
+            "files": pipeline.key_of(importing, files),
+            "campaign": f"{request}/{previous.id if previous else 0}",
+        }
+        earlier = {"previous": previous} if previous else {}
+        tasks = await pipeline.submit(runtime, [importing, campaign], keys, earlier)
+        return {name: tasks[name] for name in keys}
+
+
+def _check_first(files: Sequence[PhotoFile]) -> None:
+    if not files:
+        raise UsageError("the project has no photos yet: give a folder of them")
+    if len(files) == 1 and not files[0].path.lower().endswith(tuple(VIDEO_SUFFIXES)):
+        raise UsageError(
+            f"{files[0].path} is only one photo: a model needs two or more that overlap"
+        )
+
+
+def _texts(locations: Locations) -> tuple[str, ...]:
+    several = [locations] if isinstance(locations, str | os.PathLike) else locations
+    texts = tuple(os.fspath(location) for location in several)
+    if "" in texts:  # an unset shell variable, which would stand for the current folder
+        raise UsageError("an empty name means no photo: give a name or a path")
+    return texts
+
+
+def _checked_scan_set(name: str | None) -> str | None:
+    try:
+        checked: str | None = msgspec.convert(name, ScanSet | None)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{name!r} cannot name a scan set: choose a plain folder name") from error
+    return checked

@@ -1,0 +1,67 @@
+"""What the user decides about single photos, by name or by path."""
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import PurePosixPath
+
+from msgspec.structs import replace
+
+from slackwater.kinds.campaign.inputs import lies_in
+from slackwater.kinds.campaign.results import Entries
+from slackwater.storage.errors import UsageError
+
+
+def recall(entries: Entries, paths: Iterable[str]) -> Entries:
+    """Takes back the forgetting of these files."""
+    recalled = {
+        path: replace(entry, role="used" if entry.photo else "skipped", forgotten_frames=())
+        for path in paths
+        if (entry := entries.get(path))
+    }
+    return entries | recalled
+
+
+def keep(entries: Entries, wanted: Sequence[str], base: str, present: Collection[str]) -> Entries:
+    kept = {}
+    for text in wanted:
+        for path in _select(entries, text, base):
+            if path not in present and not entries[path].kept:
+                raise UsageError(f"{text}: its file is gone (put it back, to --keep it)")
+            kept[path] = replace(entries[path], kept=True)
+    return recall(entries | kept, kept)
+
+
+def forget(entries: Entries, unwanted: Sequence[str], base: str) -> Entries:
+    entries = dict(entries)
+    for text in unwanted:
+        for path in _select(entries, text, base):
+            entry = entries[path]
+            if (frame := entry.frame_named(text)) is None:
+                entries[path] = replace(entry, role="forgotten", kept=False)
+            else:
+                frames = tuple(sorted({*entry.forgotten_frames, frame}))
+                entries[path] = replace(entry, forgotten_frames=frames)
+    return entries
+
+
+def _select(entries: Entries, text: str, base: str) -> list[str]:
+    """The files meant by a name, a file's or folder's path, a scan set, or the end of a name."""
+    name = PurePosixPath(text.replace(os.sep, "/")).as_posix()
+    place = os.path.normpath(os.path.join(base, text))  # noqa: PTH118
+    items = entries.items()
+    meant = (
+        [p for p, e in items if name in (e.name, e.image_name) or e.frame_named(text) is not None]
+        or [path for path in entries if lies_in(path, place)]
+        or [path for path, entry in items if entry.scan_set == text]
+    )
+    if meant:
+        return meant
+    meant = [path for path, entry in items if entry.name.endswith(f"/{name}")]
+    if not meant:
+        raise UsageError(
+            f"{text}: the project has no such photo (give its path, or its name in report.html)"
+        )
+    if len(meant) > 1:
+        first, second = (entries[path].name for path in meant[:2])
+        raise UsageError(f"{text}: this could be {first} or {second} (give the whole name)")
+    return meant

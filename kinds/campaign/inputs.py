@@ -1,0 +1,37 @@
+"""The folders and files that one call was given."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import PurePath
+
+
+def lies_in(path: str, place: str) -> bool:
+    """Whether `path` is `place`, or below it. Both are absolute and normalised."""
+    return path == place or path.startswith(place.rstrip(os.sep) + os.sep)
+
+
+def relative(path: str, folder: str) -> str:
+    """`path` from a folder that it lies in, with forward slashes."""
+    return path[len(folder) :].lstrip(os.sep).replace(os.sep, "/")
+
+
+class Given:
+    def __init__(self, paths: Sequence[str], found: Collection[str]) -> None:
+        self.files = {path for path in paths if path in found}
+        self.folders = sorted(set(paths) - self.files)
+
+    def folder_of(self, path: str) -> str | None:
+        """The outermost given folder that holds a file, or else a given file's own."""
+        holding = (folder for folder in self.folders if lies_in(path, folder))
+        return next(holding, str(PurePath(path).parent) if path in self.files else None)
+
+    def __contains__(self, path: str) -> bool:
+        return self.folder_of(path) is not None
+
+    def common_folder(self) -> str | None:
+        """None where nothing is given, or the inputs lie on different drives."""
+        parents = {str(PurePath(file).parent) for file in self.files}
+        try:
+            return os.path.commonpath([*self.folders, *parents])
+        except ValueError:
+            return None

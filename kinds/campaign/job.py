@@ -1,0 +1,88 @@
+"""The `acquisition_campaign.run` kind: one entry for each file that the project knows."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+import msgspec
+
+from slackwater.kinds.campaign import captures, choices, naming
+from slackwater.kinds.campaign.inputs import Given
+from slackwater.kinds.campaign.recognition import recognise
+from slackwater.kinds.campaign.results import Entries, Entry, Role
+from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+from slackwater.kinds.photos.results import Photo, Skipped
+
+Name = Annotated[str, msgspec.Meta(min_length=1)]
+# It may become a folder's name.
+ScanSet = Annotated[str, msgspec.Meta(pattern=r"^[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*\Z")]
+
+
+class RunCampaign(Job):
+    """Wire it with `after=` files (`import.images`) and previous (the last campaign), if any.
+
+    Everything is decided in the plan, which is stored once, so a crash cannot group a shot twice.
+    """
+
+    paths: list[str]
+    """The absolute paths that `files` was given."""
+    scan_set: ScanSet | None = None
+    """Of the new photos. By default each folder is a set of its own name."""
+    forget: tuple[Name, ...] = ()
+    keep: tuple[Name, ...] = ()
+    """Names or paths. Later campaigns remember both."""
+    base: str = ""
+    """The folder from which those paths are relative."""
+
+    revision = 1
+
+    def plan(self, inputs: Inputs) -> Iterable[Item]:
+        previous = inputs.results("previous", Entry) if "previous" in inputs else {}
+        found: dict[str, Photo | Skipped] = inputs.results("files", Photo | Skipped)
+        entries = self._update(previous, found)
+        return [
+            Item(path, entries[path]) for path in sorted(entries, key=lambda p: entries[p].name)
+        ]
+
+    def estimate(self, items: Sequence[Item]) -> Estimate:
+        return Estimate(memory_bytes=16 * MIB, max_batch=4096)
+
+    def identity(self, item: Item) -> object:
+        return item.value
+
+    def run(self, work: Work) -> Entry:
+        return work.value(Entry)
+
+    def _update(self, previous: Entries, found: dict[str, Photo | Skipped]) -> Entries:
+        given = Given(self.paths, found)
+        origins, absent = recognised = recognise(previous, found, given)
+        before = {path: previous[origin] for path, origin in origins.items() if origin is not None}
+        labels = naming.label(previous, recognised, given, self.scan_set)
+        present = {path: _entry(found[path], labels[path], before.get(path)) for path in origins}
+
+        entries = naming.name_images(absent | choices.recall(present, given.files))
+        entries = choices.keep(entries, self.keep, self.base, present)
+        entries = choices.forget(entries, self.forget, self.base)
+
+        # A new file that was not given is one whose photo has moved on to a copy.
+        roles: dict[str, Role] = {path: "passed over" for path in present if path not in given}
+        roles |= {path: entry.role for path, entry in (before | absent).items()}
+        return captures.without_twins(captures.without_copies(entries, roles))
+
+
+def _entry(found: Photo | Skipped, label: naming.Label, before: Entry | None) -> Entry:
+    """A file as it is now, with what the user decided of it."""
+    entry = Entry(name=label.name, scan_set=label.scan_set, photo=None)
+    if isinstance(found, Photo):
+        entry = msgspec.structs.replace(entry, photo=found)
+    else:
+        entry = msgspec.structs.replace(entry, role="skipped", reason=found.reason)
+    if before is None:
+        return entry
+    same_image = before.name == entry.name and entry.photo and entry.photo.needs_developing
+    return msgspec.structs.replace(
+        entry,
+        role="forgotten" if before.role == "forgotten" else entry.role,
+        kept=before.kept,
+        image_name=before.image_name if same_image else "",
+        forgotten_frames=before.forgotten_frames,
+    )

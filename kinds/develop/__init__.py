@@ -1,0 +1,1 @@
+"""Upright JPEGs of what other tools cannot use: RAW, HEIC, mirrored photos and video."""

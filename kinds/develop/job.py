@@ -1,0 +1,72 @@
+"""The `raw.develop` kinds: one item for each photo of the dependency `campaign` that needs it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from slackwater.kinds.campaign.results import Entry
+from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+from slackwater.kinds.develop.results import Developed, DevelopedImage
+from slackwater.kinds.photos.results import Photo, Skipped
+
+# For RAW: the file, the mosaic, LibRaw's four 16-bit channels, and the result a few times over.
+BYTES_PER_PIXEL = 24
+# A decoder may hold 16 reference frames.
+VIDEO_BYTES_PER_PIXEL = 64
+
+
+class _Source(msgspec.Struct, frozen=True):
+    path: str
+    photo: Photo
+
+
+class Develop(Job):
+    """`raw.develop`: one file in each sequence."""
+
+    frame_spacing: Annotated[float, msgspec.Meta(ge=0.005, le=0.5)] = 0.05
+    """How far the view moves between a video's chosen frames, as a share of its longest side."""
+
+    revision = 1
+    max_batch: ClassVar[int] = 1
+
+    def plan(self, inputs: Inputs) -> Iterable[Item]:
+        for path, entry in inputs.results("campaign", Entry).items():
+            if entry.role == "used" and entry.photo and entry.photo.needs_developing:
+                yield Item(entry.photo.digest, _Source(path, entry.photo))
+
+    def estimate(self, items: Sequence[Item]) -> Estimate:
+        peak = max((_peak_bytes(item.value.photo) for item in items), default=0)
+        return Estimate(memory_bytes=64 * MIB + peak, max_batch=self.max_batch)
+
+    def identity(self, item: Item) -> object:
+        return item.key, self.frame_spacing if item.value.photo.form == "video" else None
+
+    def run(self, work: Work) -> Developed | Skipped:
+        from slackwater.kinds.develop.jpeg import encode_jpeg
+        from slackwater.kinds.develop.pictures import pictures_of
+        from slackwater.kinds.photos.formats import UnusablePhotoError
+
+        source = work.value(_Source)
+        try:
+            return Developed(
+                [
+                    DevelopedImage(work.save_file(encode_jpeg(image, tags)), *image.size, frame)
+                    for image, tags, frame in pictures_of(
+                        source.path, source.photo, self.frame_spacing
+                    )
+                ]
+            )
+        except UnusablePhotoError as error:
+            return Skipped(error.reason)
+
+
+class DevelopBatch(Develop):
+    """`raw.develop.batch`: the same results, several files in each sequence."""
+
+    max_batch = 8
+
+
+def _peak_bytes(photo: Photo) -> int:
+    per_pixel = VIDEO_BYTES_PER_PIXEL if photo.form == "video" else BYTES_PER_PIXEL
+    return photo.width * photo.height * per_pixel

@@ -1,0 +1,120 @@
+"""The `photo_quality.triage` kind. Its results are the `photos` that later stages read."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+import msgspec
+from msgspec.structs import replace
+
+from slackwater.kinds.campaign.results import Entry
+from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+from slackwater.kinds.develop.results import Developed, DevelopedImage
+from slackwater.kinds.photos.results import Photo, Skipped, WorkingCopy
+from slackwater.kinds.photos.turning import TURNS_TO_UPRIGHT, stored_as_sensed
+
+# Formats that decode only at full size: the file, four bytes a pixel, and the array's three.
+DECODING_BYTES_PER_PIXEL = 12
+
+
+class _Subject(msgspec.Struct, frozen=True, tag=True):
+    photo: Photo
+    turns: int
+    """From its image to the sensor's frame."""
+    file_name: str
+    kept: bool
+
+
+class Triage(Job):
+    """Wire it with `after=` campaign and, if any photo needs it, developed (`raw.develop`).
+
+    A good or suspect photo gives a `Photo`, and a rejected one `Skipped`. Keys are the campaign's,
+    and a video's frames add `/` and their number.
+    """
+
+    max_side: Annotated[int, msgspec.Meta(ge=64, le=8192)] = 1600
+    """Of the working copies. No later stage sees finer detail."""
+
+    revision = 1
+
+    def plan(self, inputs: Inputs) -> Iterator[Item]:
+        used = [
+            (path, entry, replace(entry.photo, name=entry.name, scan_set=entry.scan_set))
+            for path, entry in inputs.results("campaign", Entry).items()
+            if entry.role == "used" and entry.photo
+        ]
+        developed: dict[str, Developed | Skipped] = {}
+        if any(photo.needs_developing for _, _, photo in used):
+            developed = inputs.results("developed", Developed | Skipped)
+        for path, entry, photo in used:
+            if not photo.needs_developing:
+                yield Item(path, _as_stored(entry, photo))
+            elif isinstance(result := developed[photo.digest], Skipped):
+                yield Item(path, Skipped(result.reason, entry.name))
+            else:
+                for image in result.images:
+                    if image.frame not in entry.forgotten_frames:
+                        key = path if image.frame is None else f"{path}/{image.frame}"
+                        yield Item(key, _as_developed(entry, photo, image))
+
+    def estimate(self, items: Sequence[Item]) -> Estimate:
+        photos = [item.value.photo for item in items if isinstance(item.value, _Subject)]
+        pixels = max((photo.width * photo.height for photo in photos), default=0)
+        return Estimate(memory_bytes=32 * MIB + pixels * DECODING_BYTES_PER_PIXEL, max_batch=16)
+
+    def identity(self, item: Item) -> object:
+        return self.max_side, item.value
+
+    def run(self, work: Work) -> Photo | Skipped:
+        from slackwater.kinds.photos.formats import UnusablePhotoError, read_unchanged
+        from slackwater.kinds.triage.quality import judge
+        from slackwater.kinds.triage.reduction import reduce
+
+        subject: _Subject | Skipped = work.value(_Subject | Skipped)
+        if isinstance(subject, Skipped):
+            return subject
+        photo, turns = subject.photo, subject.turns
+        if photo.developed is None:
+            data = read_unchanged(work.key, photo.digest)
+        else:
+            data = work.path(photo.developed).read_bytes()
+        try:
+            reduced = reduce(work.key, data, self.max_side, turns)
+        except UnusablePhotoError as error:
+            return Skipped(error.reason, subject.file_name)
+
+        verdict, reasons = judge(reduced.grey)
+        if verdict == "reject" and not subject.kept:
+            return Skipped(f"{', '.join(reasons)} (--keep it to try it anyway)", subject.file_name)
+        copy = WorkingCopy(work.save_file(reduced.jpeg), *reduced.size, reduced.scale, turns)
+        width, height = (photo.height, photo.width) if turns % 2 else (photo.width, photo.height)
+        return replace(photo, width=width, height=height, working_copy=copy, doubts=reasons)
+
+
+def _as_stored(entry: Entry, photo: Photo) -> _Subject:
+    if stored_as_sensed(photo):
+        return _Subject(photo, 0, entry.name, entry.kept)
+    turns = TURNS_TO_UPRIGHT[photo.orientation]
+    return _Subject(replace(photo, orientation=1), turns, entry.name, entry.kept)
+
+
+def _as_developed(entry: Entry, original: Photo, image: DevelopedImage) -> _Subject:
+    """The image is upright. Its working copy goes back to the sensor's frame, if that is known."""
+    orientation = original.orientation if stored_as_sensed(original) else 1
+    name = entry.image_name if image.frame is None else entry.frame_name(image.frame)
+    camera = original.camera
+    if original.form == "video":
+        camera = f"video {original.digest}"
+    elif original.form == "raw":
+        camera += "|RAW"  # a camera corrects its lens and crops the sensor only in its JPEGs
+    photo = replace(
+        original,
+        name=name,
+        digest=image.jpeg.digest,
+        width=image.width,
+        height=image.height,
+        orientation=orientation,
+        camera=camera,
+        developed=image.jpeg,
+    )
+    file_name = entry.name if image.frame is None else name
+    return _Subject(photo, -TURNS_TO_UPRIGHT[orientation] % 4, file_name, entry.kept)
