@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import anyio.to_thread
 import msgspec
@@ -11,7 +12,6 @@ import msgspec
 from slackwater import pipeline
 from slackwater.actors.handle import Task
 from slackwater.actors.runtime import Runtime
-from slackwater.kinds.campaign.inputs import lies_in
 from slackwater.kinds.campaign.job import RunCampaign, ScanSet
 from slackwater.kinds.campaign.results import Entries, Entry
 from slackwater.kinds.photos.job import ImportImages
@@ -37,18 +37,17 @@ class Intake:
     def survey(self, remembered: Entries) -> tuple[RunCampaign, list[PhotoFile]]:
         """The campaign to run, and every file that it will see. Refuses a call that cannot work."""
         paths = sorted(set(map(absolute, _texts(self.photos))))
-        known = {path for path in paths if any(lies_in(key, path) for key in remembered)}
+        known = _places(remembered)
         unplugged = [path for path in paths if path in known and not os.path.exists(path)]  # noqa: PTH110
         for path in unplugged:
             _log.warning("%s is not there; going on with the photos that the project knows", path)
             paths.remove(path)
         files = scan(paths, remembered)
-        for path in paths:
-            if path not in known and not any(lies_in(file.path, path) for file in files):
-                raise UsageError(
-                    f"{path} holds no photos: give a folder of JPEG, PNG, TIFF, WebP, HEIC or RAW "
-                    "files, or a video"
-                )
+        if empty := set(paths) - known - _places(file.path for file in files):
+            raise UsageError(
+                f"{min(empty)} holds no photos: give a folder of JPEG, PNG, TIFF, WebP, HEIC or "
+                "RAW files, or a video"
+            )
         if not remembered:
             _check_first(files)
         forget, keep = _texts(self.forget), _texts(self.keep)
@@ -77,6 +76,13 @@ class Intake:
         earlier = {"previous": previous} if previous else {}
         tasks = await pipeline.submit(runtime, [importing, campaign], keys, earlier)
         return {name: tasks[name] for name in keys}
+
+
+def _places(paths: Iterable[str]) -> set[str]:
+    """The files, and every folder above them."""
+    places = set(paths)
+    folders = {PurePath(path).parent for path in places}
+    return places | {str(above) for folder in folders for above in (folder, *folder.parents)}
 
 
 def _check_first(files: Sequence[PhotoFile]) -> None:

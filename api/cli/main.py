@@ -39,7 +39,7 @@ def reconstruct(
     project: Output,
     photos: Annotated[
         list[str] | None,
-        typer.Argument(metavar="PHOTOS...", help="Folders, photos or videos to add."),
+        typer.Argument(metavar="PHOTOS", help="Folders, photos or videos to add."),
     ] = None,
     forget: Annotated[
         list[str] | None, typer.Option(metavar="PHOTO", help="Remove a photo, by name or path.")

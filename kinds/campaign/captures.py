@@ -86,8 +86,8 @@ def without_twins(entries: Entries) -> Entries:
             continue
         by_evidence = defaultdict(list)
         for clue in still.clues():
-            if clue[0] == "id" and len(sharing[clue]) > len(_PREFERENCE):
-                continue  # this camera gives every photo one id
+            if clue[0] != "stem" and len(sharing[clue]) > 2:
+                continue  # a burst, a stopped clock, or a camera that gives every photo one id
             for other in sharing[clue]:
                 if _PREFERENCE[other.photo.form] < rank:
                     by_evidence[_weigh(still, other, by_id=clue[0] == "id")].append(other)

@@ -79,10 +79,11 @@ def _entry(found: Photo | Skipped, label: naming.Label, before: Entry | None) ->
     if before is None:
         return entry
     same_image = before.name == entry.name and entry.photo and entry.photo.needs_developing
+    same_content = entry.photo and before.photo and entry.photo.digest == before.photo.digest
     return msgspec.structs.replace(
         entry,
         role="forgotten" if before.role == "forgotten" else entry.role,
         kept=before.kept,
         image_name=before.image_name if same_image else "",
-        forgotten_frames=before.forgotten_frames,
+        forgotten_frames=before.forgotten_frames if same_content else (),
     )

@@ -18,8 +18,11 @@ Pixels = NDArray[np.uint8]
 
 TRACKING_SIDE = 640
 MAX_CORNERS = 200
-# The camera may circle a subject that stays in place, so the faster corners tell how far it went.
+# Much of the view may be a background that stands still.
 MOVING_QUANTILE = 0.8
+# A subject that the camera circles stays in place, and only its parallax shows the angle: about
+# 0.1% of the view for each degree. Weighted so, a degree counts as a shift of 1%.
+PARALLAX_WEIGHT = 10
 # A corner is lost unless tracking it backwards ends this close to where it began.
 MAX_ROUND_TRIP_PX = 1.0
 MIN_TRACKED_SHARE = 0.5
@@ -50,8 +53,11 @@ class _Span:
         self._start, self._now, self._grey = self._start[held], ahead[held], grey
         if len(self._now) < self._needed:
             return math.inf
-        moved = np.linalg.norm(self._now - self._start, axis=1)
-        return float(np.quantile(moved, MOVING_QUANTILE) / max(grey.shape))
+        shifts = self._now - self._start
+        start = np.column_stack([self._start, np.ones(len(shifts))])
+        parallax = shifts - start @ np.linalg.lstsq(start, shifts)[0]
+        lengths = np.linalg.norm([shifts, PARALLAX_WEIGHT * parallax], axis=2)
+        return float(np.quantile(lengths, MOVING_QUANTILE, axis=1).max() / max(grey.shape))
 
     @property
     def is_blank(self) -> bool:

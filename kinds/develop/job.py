@@ -24,7 +24,7 @@ class _Source(msgspec.Struct, frozen=True):
 class Develop(Job):
     """`raw.develop`: one file in each sequence."""
 
-    frame_spacing: Annotated[float, msgspec.Meta(ge=0.005, le=0.5)] = 0.05
+    frame_spacing: Annotated[float, msgspec.Meta(ge=0.005, le=0.5)] = 0.08
     """How far the view moves between a video's chosen frames, as a share of its longest side."""
 
     revision = 1

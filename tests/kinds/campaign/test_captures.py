@@ -45,8 +45,7 @@ def test_a_unique_id_groups_unless_the_camera_gives_it_to_every_photo(shoot, car
     save(card / "a.jpg", noise(64, 48), exif=tags)
     save(card / "b.heic", noise(64, 48), exif=tags)
     assert roles(shoot.add(card))["b.heic"] == "passed over"
-    for seed in (1, 2):
-        save(card / f"{seed}.jpg", noise(64, 48, seed), exif=tags)
+    save(card / "c.jpg", noise(64, 48, seed=1), exif=tags)
     assert set(roles(shoot.add(card)).values()) == {"used"}
 
 

@@ -24,6 +24,12 @@ def test_frames_are_spaced_by_how_far_the_view_moved_and_not_by_time():
     assert steps.min() >= SPACING_PX / 2 and steps.max() <= SPACING_PX * 1.5 + 6
 
 
+def test_parallax_counts_where_the_view_hardly_shifts():
+    near, far = pan(range(20)), pan(range(20, 0, -1))
+    frames = [np.vstack([a[:40], b[40:120], a[120:]]) for a, b in zip(far, near, strict=True)]
+    assert len(chosen(near)) == 1 and len(chosen(frames)) >= 5
+
+
 def test_the_sharp_frames_are_chosen():
     frames = pan(range(0, 200, 2))
     frames = [f if n % 3 == 1 else cv2.blur(f, (3, 1)) for n, f in enumerate(frames)]

@@ -102,7 +102,7 @@ def test_a_video_gives_frames_of_one_camera_and_each_can_be_forgotten(shoot, tmp
     path = save_video(tmp_path / "vidéo 1.MP4", [wide[:, x : x + 320] for x in range(0, 100, 4)])
     shoot.add(path)
     first, *others = shoot.triage().results(Photo).values()
-    assert len(others) >= 4 and first.name.startswith("developed/vidéo 1-00000")
+    assert len(others) >= 3 and first.name.startswith("developed/vidéo 1-00000")
     assert {photo.camera for photo in others} == {first.camera} != {""}
     shoot.add(forget=[first.name])
     assert list(shoot.triage().results(Photo).values()) == others
