@@ -9,31 +9,48 @@ from typing import Any
 import anyio
 
 from slackwater.actors.messages import Answer, Message
-from slackwater.actors.messages.tasks import TasksSettled
+from slackwater.actors.messages.tasks import DiskFailed, TasksSettled
 from slackwater.actors.post import Post
 from slackwater.actors.terms.limits import MAX_OPEN_CALLS
-from slackwater.storage.errors import UsageError
+from slackwater.storage.errors import MachineError, UsageError
 
 
-class _Call:
+class Call:
+    """Something that a caller waits for."""
+
     __slots__ = ("answered", "room", "value")
 
-    def __init__(self, room: anyio.Semaphore) -> None:
+    def __init__(self, room: anyio.Semaphore | None = None) -> None:
         self.room = room
         self.answered = anyio.Event()
         self.value: object = None
+
+    def answer(self, value: object) -> None:
+        self.value = value
+        self.answered.set()
+
+    async def outcome(self) -> Any:
+        await self.answered.wait()
+        if isinstance(self.value, Exception):
+            try:
+                raise self.value
+            finally:
+                # Or the exception and this frame would keep each other, and a payload, alive.
+                self.value = None
+        return self.value
 
 
 class Door:
     def __init__(self, post: Post) -> None:
         self._post = post
         self._tickets = itertools.count(1)
-        self._calls: dict[int, _Call] = {}
+        self._calls: dict[int, Call] = {}
         self._room = anyio.Semaphore(MAX_OPEN_CALLS, fast_acquire=True)
-        self._watchers: dict[int, set[anyio.Event]] = defaultdict(set)
+        self._watchers: dict[int, set[Call]] = defaultdict(set)
         self._closed = False
         post.listen(Answer, self._on_answer)
         post.listen(TasksSettled, self._on_settled)
+        post.listen(DiskFailed, self._on_disk_failed)
 
     def tell(self, message: Message) -> None:
         if not self._closed:
@@ -56,21 +73,14 @@ class Door:
             room.release()
             raise _closed()
         ticket = next(self._tickets)
-        call = self._calls[ticket] = _Call(room)
+        call = self._calls[ticket] = Call(room)
         (send or self._post.send)(message(ticket))
-        await call.answered.wait()
-        if isinstance(call.value, Exception):
-            try:
-                raise call.value
-            finally:
-                # Or the exception and this frame would keep each other, and a payload, alive.
-                call.value = None
-        return call.value
+        return await call.outcome()
 
     @contextmanager
-    def watching(self, task: int) -> Iterator[anyio.Event]:
-        """An event that is set when the task is next done or stopped, or the door closes."""
-        settled = anyio.Event()
+    def watching(self, task: int) -> Iterator[Call]:
+        """Its outcome is the task's standing, when that is next done or stopped."""
+        settled = Call()
         watchers = self._watchers[task]
         watchers.add(settled)
         try:
@@ -84,18 +94,33 @@ class Door:
         self._closed = True
         for ticket in list(self._calls):
             self._on_answer(Answer(ticket, _closed()))
-        self._on_settled(TasksSettled(list(self._watchers), cancelled=False))
+        self._fail_watchers(_closed)
 
     def _on_answer(self, answer: Answer) -> None:
         call = self._calls.pop(answer.ticket)
-        call.value = answer.value
-        call.answered.set()
-        call.room.release()
+        call.answer(answer.value)
+        if call.room:
+            call.room.release()
 
     def _on_settled(self, settled: TasksSettled) -> None:
         for task in settled.tasks:
             for watcher in self._watchers.get(task, ()):
-                watcher.set()
+                watcher.answer(settled.standing)
+
+    def _on_disk_failed(self, failed: DiskFailed) -> None:
+        self._fail_watchers(lambda: disk_error(failed.problem))
+
+    def _fail_watchers(self, error: Callable[[], Exception]) -> None:
+        for watchers in self._watchers.values():
+            for watcher in watchers:
+                if not watcher.answered.is_set():
+                    watcher.answer(error())
+
+
+def disk_error(problem: str) -> MachineError:
+    return MachineError(
+        f"the disk is full or failing ({problem}): make room, and the work goes on where it was"
+    )
 
 
 def _closed() -> UsageError:

@@ -36,15 +36,17 @@ class Task:
         return info
 
     async def wait(self) -> None:
-        """Returns once the task is done. Raises `TaskError` if it stops before that."""
+        """Returns once the task is done. Raises `TaskError` if it stops before that.
+
+        While the disk is full it raises `MachineError`, and the task goes on once there is room.
+        """
         while True:
             with self.door.watching(self.id) as settled:
-                info = await self.info()
-                if info.state == "done":
-                    return
-                if info.state in STOPPED:
+                info = await self.door.ask(lambda t: Inspect(t, self.id, even_if_done=False))
+                if info is not None and info.state in STOPPED:
                     raise TaskError(info)
-                await settled.wait()
+                if info is None or await settled.outcome() == "done":
+                    return
 
     @overload
     async def result(self, type: TypeForm[T]) -> dict[str, T]: ...

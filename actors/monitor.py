@@ -1,4 +1,4 @@
-"""The monitor actor: it reads backends' counters when asked, and never judges them."""
+"""The monitor actor: it reads the host and backends' counters when asked, and never judges them."""
 
 import logging
 from collections.abc import Mapping
@@ -8,10 +8,14 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from slackwater.actors.messages import Message
+from slackwater.actors.messages.admission import HostRead, ReadHost
 from slackwater.actors.messages.streams import CounterRead, ReadCounter
 from slackwater.actors.ports.backend import CountingBackend
+from slackwater.actors.ports.host import Host
 from slackwater.actors.post import Actor, Post
 from slackwater.actors.terms.finished import Count
+
+Inbox = ReadCounter | ReadHost
 
 READ_DEADLINE_S = 1.0  # a model may be held while its counter is read
 
@@ -23,17 +27,20 @@ class MonitorStatistics(msgspec.Struct, frozen=True):
     failed_readings: int
 
 
-class Monitor(Actor[ReadCounter]):
-    inbox = ReadCounter
+class Monitor(Actor[Inbox]):
+    inbox = Inbox
 
-    def __init__(self, backends: Mapping[str, CountingBackend]) -> None:
+    def __init__(self, host: Host, backends: Mapping[str, CountingBackend]) -> None:
+        self._host = host
         self._backends = backends
         self._readings = self._failures = 0
 
     def start(self, tasks: TaskGroup, post: Post) -> None:
         self._tasks, self._post = tasks, post
 
-    def handle(self, message: ReadCounter, now: float) -> list[Message]:
+    def handle(self, message: Inbox, now: float) -> list[Message]:
+        if isinstance(message, ReadHost):
+            return [HostRead(self._host.reading())]
         self._tasks.start_soon(self._read, message.model)
         return []
 

@@ -1,7 +1,7 @@
 """Starts the actors in one task group, on the ports that it is given, and ends them together."""
 
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +25,8 @@ from slackwater.actors.queue.requests import RequestQueue
 from slackwater.actors.queue.tasks import TaskQueue
 from slackwater.actors.reconciliation.actor import Reconciliation
 from slackwater.actors.runtime import Runtime
-from slackwater.actors.store import Step, Store
+from slackwater.actors.store.actor import Store
+from slackwater.actors.store.steps import Step
 from slackwater.actors.terms.capacity import capacity
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.limits import mailbox_bound
@@ -47,10 +48,14 @@ class Ports:
     backends: Backends
     observe: Callable[[Message], None] | None = None
     """Sees every message."""
+    companion: Callable[[Runtime], Coroutine[Any, Any, None]] | None = None
+    """Runs beside the actors, for as long as they do."""
 
 
 @asynccontextmanager
-async def open_nursery(ports: Ports, registry: Registry, config: Config) -> AsyncIterator[Runtime]:
+async def open_nursery(
+    ports: Ports, registry: Registry, config: Config, *, run_tasks: bool = True
+) -> AsyncIterator[Runtime]:
     room = capacity(config, ports.host.machine())
     backends = backend_of_each_model(config, ports.backends)
     counters = {
@@ -66,7 +71,7 @@ async def open_nursery(ports: Ports, registry: Registry, config: Config) -> Asyn
 
     with ExitStack() as stack:
         store = Store(ports.database, stack.enter_context(Mailbox[Step](bound)))
-        versions = {name: kind.version for name, kind in registry.items()}
+        versions = {name: kind.version for name, kind in registry.items()} if run_tasks else None
         task_queue = TaskQueue(*await store.recover(), versions)
         now = ports.host.now()
         actors: dict[str, Actor[Any]] = {
@@ -76,9 +81,11 @@ async def open_nursery(ports: Ports, registry: Registry, config: Config) -> Asyn
             "reconciliation": Reconciliation(backends, counters.keys(), timeout_s),
             "actuation": Actuation(ports.host, room.pool),
             "coverage": CoverageLedger(config.streams, now),
-            "executor": Executor(ports.workers, room.cores, backends, counters.keys(), timeout_s),
+            "executor": Executor(
+                ports.workers, room.cores, backends, counters.keys(), timeout_s, ports.host.now
+            ),
             "store": store,
-            "monitor": Monitor(counters),
+            "monitor": Monitor(ports.host, counters),
         }
         mailboxes = {name: stack.enter_context(Mailbox[Message](bound)) for name in actors}
         door = Door(post)
@@ -89,7 +96,10 @@ async def open_nursery(ports: Ports, registry: Registry, config: Config) -> Asyn
             async with anyio.create_task_group() as tasks:
                 for name, actor in actors.items():
                     start(actor, mailboxes[name], tasks, post, ports.host.now)
-                yield Runtime(door, senders, registry, config, ports.host, ports.assets)
+                runtime = Runtime(door, senders, registry, config, ports.host, ports.assets)
+                if ports.companion:
+                    tasks.start_soon(ports.companion, runtime)
+                yield runtime
                 tasks.cancel_scope.cancel()
         except BaseExceptionGroup as group:
             # Our task group is not the caller's business: its `except` should see what was raised.

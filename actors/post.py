@@ -48,7 +48,10 @@ class Mailbox(Generic[M]):
 
     async def take_all(self) -> list[M]:
         """Waits for a message. Taking the rest with it saves a trip through the loop for each."""
-        messages = [await self._receiver.receive()]
+        return [await self._receiver.receive(), *self.take_waiting()]
+
+    def take_waiting(self) -> list[M]:
+        messages = []
         try:
             while True:
                 messages.append(self._receiver.receive_nowait())

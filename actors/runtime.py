@@ -24,7 +24,7 @@ from slackwater.actors.monitor import MonitorStatistics
 from slackwater.actors.ports.host import Host
 from slackwater.actors.queue.actor import QueueStatistics
 from slackwater.actors.reconciliation.actor import ModelStatistics
-from slackwater.actors.store import StoreStatistics
+from slackwater.actors.store.actor import StoreStatistics
 from slackwater.actors.submission import Dependencies
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.requests import Generation, Inference

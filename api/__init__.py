@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from slackwater.kinds.contract import Item as Item
     from slackwater.kinds.contract import Job as Job
     from slackwater.kinds.contract import Kind as Kind
+    from slackwater.kinds.contract import Pause as Pause
     from slackwater.kinds.contract import Work as Work
     from slackwater.opening import open_runtime as open_runtime
     from slackwater.reconstruction import NoModelError as NoModelError
@@ -49,7 +50,7 @@ _NAMES = {
     "actors.runtime": ["Runtime"],
     "actors.terms.config": ["Config"],
     "actors.terms.tasks": ["TaskError", "TaskInfo"],
-    "kinds.contract": ["Checkpoint", "Estimate", "Inputs", "Item", "Job", "Kind", "Work"],
+    "kinds.contract": ["Checkpoint", "Estimate", "Inputs", "Item", "Job", "Kind", "Pause", "Work"],
     "opening": ["open_runtime"],
     "reconstruction": ["NoModelError", "Summary", "reconstruct"],
     "storage.assets": ["Asset"],

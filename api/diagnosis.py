@@ -1,4 +1,4 @@
-"""What can be said of a configuration before it runs."""
+"""What can be said of a configuration, and of this machine's GPUs, before anything runs."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -7,10 +7,12 @@ import msgspec
 
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.streams import Stream
+from slackwater.devices import matching_gpu, nvidia_cards
+from slackwater.storage.errors import MachineError
 
 
 class Finding(msgspec.Struct, frozen=True):
-    severity: Literal["warning", "error"]
+    severity: Literal["ok", "warning", "error"]
     text: str
 
 
@@ -29,6 +31,20 @@ def diagnose(config: Config) -> list[Finding]:
     return findings
 
 
+def diagnose_gpus() -> Iterator[Finding]:
+    """Having none is no fault: models may run elsewhere, and matching runs on the processor."""
+    try:
+        for card in nvidia_cards():
+            if card.slowed_down:
+                problem = f"{card.name} is slowed down by heat or power, so profiles do not hold"
+                yield Finding("warning", f"{problem}: check its cooling and its supply")
+            else:
+                yield Finding("ok", f"{card.name} has driver {card.driver}")
+        yield Finding("ok", f"tasks match on {matching_gpu() or 'the processor: no GPU was found'}")
+    except MachineError as error:
+        yield Finding("warning", str(error))
+
+
 def _of_stream(config: Config, name: str, stream: Stream) -> Iterator[Finding]:
     fastest_ms = _fastest_ms(name, stream)
     if fastest_ms is None:
@@ -37,6 +53,14 @@ def _of_stream(config: Config, name: str, stream: Stream) -> Iterator[Finding]:
     if stream.max_age_ms and fastest_ms > stream.max_age_ms:
         problem = f"streams.{name} takes {fastest_ms:g} ms, so no result can be fresh"
         yield Finding("error", f"{problem}: raise max_age_ms, or add a faster variant")
+    elif stream.max_age_ms and stream.period_ms and not stream.generative:
+        if stream.max_age_ms < stream.period_ms + fastest_ms:
+            problem = f"streams.{name}: each result goes stale before the next is there"
+            least_ms = stream.period_ms + fastest_ms
+            yield Finding("warning", f"{problem}: raise max_age_ms to {least_ms:g} or more")
+    if stream.deadline_ms and fastest_ms > stream.deadline_ms:
+        problem = f"streams.{name} takes {fastest_ms:g} ms, so it meets no deadline"
+        yield Finding("warning", f"{problem}: raise deadline_ms, or add a faster variant")
     if stream.guarded and not stream.period_ms:
         yield Finding("warning", f"streams.{name} has no period_ms, so no room is kept for it")
     for other_name, other in config.streams.items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
@@ -27,6 +27,7 @@ Need = tuple[str, str]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Device = Literal["cpu", "gpu"]
 DevicePolicy = Literal["auto", "cpu", "gpu"]
+Fallback = Literal["ineligible", "backend failure", "other"]
 
 
 class Estimate(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,6 +41,10 @@ class Estimate(msgspec.Struct, frozen=True, kw_only=True):
     """Items in one sequence."""
     device: DevicePolicy = "cpu"
     """`auto` takes a hardware GPU where there is one."""
+    item_limit_s: Annotated[float, msgspec.Meta(gt=0)] = 3600.0
+    """An item that runs for longer is taken to hang. A suspend does not count."""
+    uses_batch: bool = False
+    """Its `run_batch` shares work between items, so the governor tries larger batches."""
 
 
 class Contract(msgspec.Struct, frozen=True):
@@ -49,6 +54,12 @@ class Contract(msgspec.Struct, frozen=True):
     memory_bytes: int = 0
     batch: int = 1
     device: Device = "cpu"
+    seconds: float | None = None
+    """Set in a gap between streams: the sequence ends at the last item or `Pause` that fits."""
+
+
+class Pause:
+    """`run_batch` may yield this class within an item, wherever it can stop and go on later."""
 
 
 class Item(msgspec.Struct, frozen=True):
@@ -110,7 +121,7 @@ class Inputs:
         return self._encoded[dependency]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Work:
     """One item as it runs, with its inputs and the project's assets."""
 
@@ -121,7 +132,9 @@ class Work:
     _value: bytes
     _inputs: Mapping[Need, bytes]
     _assets: Assets
-    saved: list[Asset]
+    saved: list[Asset] = field(default_factory=list)
+    fallback: Fallback | None = None
+    """Set it for an item that was granted the GPU and ran without it."""
 
     @property
     def seed(self) -> int:
@@ -187,6 +200,9 @@ class Job(msgspec.Struct, dict=True, kw_only=True, forbid_unknown_fields=True):
         Override it to leave out what cannot change the result, such as where a file lies.
         """
         return self, item.key, item.value
+
+    def warm_up(self, work: Work) -> None:
+        """Loads what `work` would need. Before a job's first gap, this is called off the slot."""
 
     def run(self, work: Work) -> object:
         """Computes one item. The result is anything msgspec can encode."""

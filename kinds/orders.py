@@ -1,5 +1,6 @@
 """What a worker is asked to do, and what it answers."""
 
+import errno
 import hashlib
 import traceback
 from collections.abc import Iterable
@@ -7,12 +8,13 @@ from typing import Literal, Self
 
 import msgspec
 
-from slackwater.kinds.contract import Contract, Estimate, Need
+from slackwater.kinds.contract import Contract, Estimate, Fallback, Need
 from slackwater.storage.errors import DataError, MachineError, UsageError
 
-Fault = Literal["usage", "data", "machine", "crash"]
+Fault = Literal["usage", "data", "machine", "disk", "crash"]
 """Whose fault a failure is. A crash is any other exception, or the death of the worker."""
 
+_DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS
 _FAULTS: dict[type[Exception], Fault] = {
     UsageError: "usage",
     DataError: "data",
@@ -31,6 +33,8 @@ class Failure(Wire, frozen=True):
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
+        if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
+            return cls("disk", _printable(str(error)))
         for family, fault in _FAULTS.items():
             if isinstance(error, family):
                 return cls(fault, _printable(str(error)))
@@ -83,6 +87,16 @@ class RunOrder(Wire, frozen=True):
     probe_gpu: bool = False
 
 
+class WarmUp(Wire, frozen=True):
+    """Prepares for an order, and computes none of its items."""
+
+    order: RunOrder
+
+    @property
+    def job(self) -> StoredJob:
+        return self.order.job
+
+
 class DropJob(Wire, frozen=True):
     """The task has ended, so its job can close what it opened. It gets no answer."""
 
@@ -103,12 +117,16 @@ class Result(Wire, frozen=True):
 
 class Ran(Wire, frozen=True):
     results: list[Result]
-    """Of the order's first items. If some are missing, `failure` is that of the next."""
+    """Of the order's first items. `failure` is that of the next; without one, time ran out."""
     failure: Failure | None = None
     has_gpu: bool | None = None
+    steps: int = 0
+    """Items and pauses within items."""
+    busy_s: float = 0.0
+    fallbacks: list[Fallback] = []
 
 
-Order = PlanOrder | RunOrder
+Order = PlanOrder | RunOrder | WarmUp
 Outcome = Plan | Ran | Failure
 
 

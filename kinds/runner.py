@@ -2,54 +2,102 @@
 
 import hashlib
 import logging
-from collections import Counter
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import assert_never
 
-import msgspec
-
-from slackwater.kinds.contract import Checkpoint, Estimate, Inputs, Item, Job, Work
+from slackwater.kinds.contract import Checkpoint, Fallback, Job, Pause, Work
 from slackwater.kinds.encoding import encode
 from slackwater.kinds.orders import (
     Failure,
     Order,
     Outcome,
-    Plan,
-    PlannedItem,
     PlanOrder,
     Ran,
     ReadyItem,
     Result,
     RunOrder,
     StoredJob,
+    WarmUp,
 )
+from slackwater.kinds.planning import plan
 from slackwater.kinds.registry import Registry
 from slackwater.storage.assets import Assets
 from slackwater.storage.errors import UsageError
 
 MAX_OPEN_JOBS = 4  # enough for the stages that overlap; an older one is closed, and rebuilt at need
-MAX_ITEMS = 2_000_000  # a plan is held in memory while its task runs
 MAX_RESULT_BYTES = 64 * 2**20  # results pass through the event loop; large data belongs in assets
+SEQUENCE_LIMIT_S = 2.0  # after this no item starts, in case a batch was sized on cheaper ones
 
 _log = logging.getLogger("slackwater.worker")
 
 
+_Step = tuple[Work, object]
+
+
+@dataclass
+class _OpenJob:
+    job: Job
+    resources: ExitStack
+    paused: tuple[bytes, Iterator[_Step]] | None = None
+    """The item that the last gap ended in. If another comes first, it starts over later."""
+
+    def slices(self, batch: Sequence[Work]) -> Iterator[_Step]:
+        """The steps of one item after another, which may be left at any of them."""
+        for work in batch:
+            paused, self.paused = self.paused, None
+            resumes = paused and paused[0] == work.fingerprint
+            steps = paused[1] if paused and resumes else _steps([work], self.job)
+            for step in steps:
+                self.paused = (work.fingerprint, steps) if step[1] is Pause else None
+                yield step
+                self.paused = None
+
+
 class Runner:
-    def __init__(self, registry: Registry, assets: Assets) -> None:
+    def __init__(
+        self, registry: Registry, assets: Assets, clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self._registry = registry
         self._assets = assets
-        self._open: dict[int, tuple[Job, ExitStack]] = {}
+        self._clock = clock
+        self._open: dict[int, _OpenJob] = {}
 
-    def execute(self, order: Order) -> Outcome:
+    def execute_all(self, orders: Sequence[Order]) -> list[Outcome]:
+        """Leaves the rest undone once the sequence is out of time."""
+        outcomes = []
+        started_at = self._clock()
+        for order in orders:
+            outcomes.append(self.execute(order, started_at))
+            seconds = order.contract.seconds if isinstance(order, RunOrder) else None
+            if self._clock() - started_at >= (SEQUENCE_LIMIT_S if seconds is None else seconds):
+                break
+        return outcomes
+
+    def execute(self, order: Order, started_at: float = math.inf) -> Outcome:
         try:
-            job = self._job(order.job)
-            return self._plan(job, order) if isinstance(order, PlanOrder) else self._run(job, order)
+            opened = self._job(order.job)
+            match order:
+                case PlanOrder():
+                    version = self._registry[order.job.kind].version
+                    return plan(opened.job, version, order)
+                case RunOrder():
+                    return self._run(opened, order, started_at)
+                case WarmUp():
+                    opened.job.warm_up(self._work(order.order.items[0], order.order))
+                    return Ran([])
+                case _:
+                    assert_never(order)
         except Exception as error:
             return Failure.of(error)
 
     def drop(self, task: int) -> None:
         if task in self._open:
             try:
-                self._open.pop(task)[1].close()
+                self._open.pop(task).resources.close()
             except Exception:
                 _log.exception("Task %d failed to close what it had opened", task)
 
@@ -57,76 +105,66 @@ class Runner:
         for task in list(self._open):
             self.drop(task)
 
-    def _job(self, stored: StoredJob) -> Job:
-        entry = self._open.pop(stored.task, None) or self._rebuild(stored)
-        self._open[stored.task] = entry
+    def _job(self, stored: StoredJob) -> _OpenJob:
+        opened = self._open.pop(stored.task) if stored.task in self._open else self._rebuild(stored)
+        self._open[stored.task] = opened
         if len(self._open) > MAX_OPEN_JOBS:
             self.drop(next(iter(self._open)))
-        return entry[0]
+        return opened
 
-    def _rebuild(self, stored: StoredJob) -> tuple[Job, ExitStack]:
-        with ExitStack() as opened:
-            checkpoint = Checkpoint(stored.parameters, stored.cursor, opened)
+    def _rebuild(self, stored: StoredJob) -> _OpenJob:
+        with ExitStack() as resources:
+            checkpoint = Checkpoint(stored.parameters, stored.cursor, resources)
             job = self._registry[stored.kind].rebuild(checkpoint)
             if not isinstance(job, Job):
                 raise UsageError(f"its rebuilding function returned {job!r}, which is no Job")
-            return job, opened.pop_all()
+            return _OpenJob(job, resources.pop_all())
 
-    def _plan(self, job: Job, order: PlanOrder) -> Plan:
-        items: list[Item] = []
-        for item in job.plan(Inputs(order.inputs)):
-            _check_item(item, order)
-            items.append(item)
-            if len(items) > MAX_ITEMS:
-                raise UsageError(f"it plans over {MAX_ITEMS:,} items: split it into several tasks")
-        for key, count in Counter(item.key for item in items).most_common(1):
-            if count > 1:
-                raise UsageError(f"it plans {count} items with the key {key!r}: make keys unique")
-        planned = [
-            PlannedItem(
-                item.key, encode(item.value), list(item.needs), self._identity(job, item, order.job)
-            )
-            for item in items
-        ]
-        return Plan(planned, _checked(job.estimate(items)))
-
-    def _identity(self, job: Job, item: Item, stored: StoredJob) -> str:
-        if job.revision is None:
-            return ""
-        version = self._registry[stored.kind].version
-        identity = stored.kind, version, job.revision, job.identity(item), item.needs
-        return hashlib.sha256(encode(identity)).hexdigest()
-
-    def _run(self, job: Job, order: RunOrder) -> Ran:
+    def _run(self, opened: _OpenJob, order: RunOrder, started_at: float) -> Ran:
         batch = [self._work(item, order) for item in order.items]
-        results = []
+        seconds = order.contract.seconds
+        results: list[Result] = []
+        fallbacks: list[Fallback] = []
+        steps, began_at = 0, self._clock()
         try:
-            for work, value in zip(batch, job.run_batch(batch), strict=True):
-                results.append(_result(work, value))
+            for work, value in (
+                _steps(batch, opened.job) if seconds is None else opened.slices(batch)
+            ):
+                steps, now = steps + 1, self._clock()
+                if value is not Pause:
+                    results.append(_result(work, value))
+                    fallbacks += [work.fallback] if work.fallback else []
+                if seconds is not None:
+                    if now + (now - began_at) / steps > started_at + seconds:
+                        break
+                elif now - started_at >= SEQUENCE_LIMIT_S and not _shares_work(opened.job):
+                    break
         except Exception as error:
-            return Ran(results, Failure.of(error))
-        return Ran(results, has_gpu=_has_gpu() if order.probe_gpu else None)
+            return Ran(results, Failure.of(error), fallbacks=fallbacks)
+        busy_s = self._clock() - began_at
+        return Ran(results, None, _has_gpu() if order.probe_gpu else None, steps, busy_s, fallbacks)
 
     def _work(self, item: ReadyItem, order: RunOrder) -> Work:
         inputs = {need: order.results[fingerprint] for need, fingerprint in item.inputs}
         fingerprint = bytes.fromhex(item.fingerprint)
-        return Work(item.key, fingerprint, order.contract, item.value, inputs, self._assets, [])
+        return Work(item.key, fingerprint, order.contract, item.value, inputs, self._assets)
 
 
-def _check_item(item: Item, order: PlanOrder) -> None:
-    if not (isinstance(item, Item) and isinstance(item.key, str)):
-        raise UsageError(f"it plans {item!r}: plan Item(key, value), with text as the key")
-    for dependency, key in item.needs:
-        if key not in order.inputs.get(dependency, ()):
-            raise UsageError(f"item {item.key!r} needs {key!r} of {dependency!r}: there is none")
+def _shares_work(job: Job) -> bool:
+    """Such a job may have computed its whole batch by the time that it yields the first result."""
+    return type(job).run_batch is not Job.run_batch
 
 
-def _checked(estimate: Estimate) -> Estimate:
-    """Structs are checked when they are decoded, not when they are built."""
-    try:
-        return msgspec.convert(msgspec.to_builtins(estimate), Estimate)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"wrong estimate: {error}") from error
+def _steps(batch: Sequence[Work], job: Job) -> Iterator[_Step]:
+    """Each item's pauses, then its result."""
+    values = iter(job.run_batch(batch))
+    for work in batch:
+        for value in values:
+            yield work, value
+            if value is not Pause:
+                break
+        else:
+            raise UsageError("its run_batch yields too few results: yield one for each item")
 
 
 def _result(work: Work, value: object) -> Result:

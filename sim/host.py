@@ -4,13 +4,15 @@ import random
 
 import anyio
 
-from slackwater.actors.terms.capacity import Machine
+from slackwater.actors.terms.capacity import HostReading, Machine
 
 
 class SimulatedHost:
     def __init__(self, rng: random.Random, cpus: int, memory_bytes: int) -> None:
         self._rng = rng
-        self._machine = Machine(tuple(range(cpus)), cpus, memory_bytes)
+        self._machine = Machine(tuple((cpu,) for cpu in range(cpus)), cpus, memory_bytes)
+        self.pressure = HostReading(memory_bytes)
+        """Replace it to crowd the machine."""
         self._suspended_s = 0.0
         self.confined: dict[int, tuple[int, ...]] = {}
         """The CPUs of each worker, by process id."""
@@ -27,6 +29,9 @@ class SimulatedHost:
 
     def machine(self) -> Machine:
         return self._machine
+
+    def reading(self) -> HostReading:
+        return self.pressure
 
     def confine(self, pid: int, cpus: tuple[int, ...]) -> bool:
         self.confined[pid] = cpus

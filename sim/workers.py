@@ -1,21 +1,22 @@
 """Stand-ins for worker processes: the real runner, in this process, taking virtual time."""
 
 import itertools
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 import anyio
+from msgspec.structs import replace
 
 from slackwater.actors.ports.workers import WorkerLostError
 from slackwater.kinds.contract import Contract
-from slackwater.kinds.orders import DropJob, Order, Outcome, RunOrder
+from slackwater.kinds.orders import DropJob, Order, Outcome, Ran, RunOrder
 from slackwater.kinds.runner import Runner
 
 START_S = 0.05
-PLAN_S = 0.001
+PLAN_S = 0.0001
 
 Cost = Callable[[str, int, Contract], float]
-"""The seconds of a sequence, from its kind, its number of items and its contract."""
+"""The seconds that a worker computes, from its kind, its number of items and its contract."""
 
 
 def ten_ms_an_item(kind: str, items: int, contract: Contract) -> float:
@@ -23,7 +24,8 @@ def ten_ms_an_item(kind: str, items: int, contract: Contract) -> float:
 
 
 class SimulatedWorker:
-    def __init__(self, pid: int, runner: Runner, cost: Cost) -> None:
+    def __init__(self, pid: int, runner: Runner, cost: Cost, overhead_s: float) -> None:
+        self._overhead_s = overhead_s
         self.pid = pid
         self.alive = True
         self._runner = runner
@@ -34,23 +36,28 @@ class SimulatedWorker:
         self.alive = False
         self._working.cancel()
 
-    async def execute(self, order: Order) -> Outcome:
-        seconds = PLAN_S
-        if isinstance(order, RunOrder):
-            seconds = self._cost(order.job.kind, len(order.items), order.contract)
+    async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
         if self.alive:
             with anyio.CancelScope() as self._working:
-                outcome = self._runner.execute(order)
-                await anyio.sleep(seconds)
-                return outcome
+                outcomes = [self._timed(order) for order in orders]
+                busy_s = sum(o.busy_s if isinstance(o, Ran) else PLAN_S for o in outcomes)
+                await anyio.sleep(self._overhead_s + busy_s)
+                return outcomes
         raise WorkerLostError("its worker process was killed by signal 9")
+
+    def _timed(self, order: Order) -> Outcome:
+        outcome = self._runner.execute(order)
+        if not (isinstance(order, RunOrder) and isinstance(outcome, Ran)):
+            return outcome
+        return replace(outcome, busy_s=self._cost(order.job.kind, len(order.items), order.contract))
 
     async def drop(self, job: DropJob) -> None:
         self._runner.drop(job.task)
 
 
 class SimulatedWorkers:
-    def __init__(self, new_runner: Callable[[], Runner], cost: Cost) -> None:
+    def __init__(self, new_runner: Callable[[], Runner], cost: Cost, overhead_s: float) -> None:
+        self._overhead_s = overhead_s
         self._new_runner = new_runner
         self._cost = cost
         self._pids = itertools.count(1)
@@ -60,7 +67,7 @@ class SimulatedWorkers:
     async def start(self) -> AsyncIterator[SimulatedWorker]:
         await anyio.sleep(START_S)
         runner = self._new_runner()
-        worker = SimulatedWorker(next(self._pids), runner, self._cost)
+        worker = SimulatedWorker(next(self._pids), runner, self._cost, self._overhead_s)
         self.running.append(worker)
         try:
             yield worker

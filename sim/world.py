@@ -33,12 +33,13 @@ class World:
         cpus: int = 2,
         memory_bytes: int = 8 * 2**30,
         cost: Cost = ten_ms_an_item,
+        overhead_s: float = 0.0005,
     ) -> None:
         self.host = SimulatedHost(random.Random(f"host {seed}"), cpus, memory_bytes)
         self.files = MemoryFiles()
         self.database = MemoryDatabase()
         weakref.finalize(self, self.database.connection.close)
-        self._cost = cost
+        self._cost, self._overhead_s = cost, overhead_s
         self.workers: list[SimulatedWorker] = []
         """Those of the open runtime."""
 
@@ -54,7 +55,9 @@ class World:
         """Like `slackwater.open_runtime`, with only these kinds. `observe` sees every message."""
         registry = Registry(kinds)
         workers = SimulatedWorkers(
-            lambda: Runner(registry, Assets(PROJECT, self.files)), self._cost
+            lambda: Runner(registry, Assets(PROJECT, self.files), self.host.now),
+            self._cost,
+            self._overhead_s,
         )
         self.workers = workers.running
         await database.prepare(self.database)

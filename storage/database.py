@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -41,10 +41,16 @@ async def transact(
     connection: Connection, writes: Sequence[Write], queries: Sequence[Query]
 ) -> list[list[Row]]:
     if writes:
-        await connection.execute_fetchall("BEGIN IMMEDIATE")
-        for write in writes:
-            await connection.executemany(*write)
-        await connection.execute_fetchall("COMMIT")
+        try:
+            await connection.execute_fetchall("BEGIN IMMEDIATE")
+            for write in writes:
+                await connection.executemany(*write)
+            await connection.execute_fetchall("COMMIT")
+        except sqlite3.Error:
+            # After some errors SQLite has rolled back by itself.
+            with suppress(sqlite3.OperationalError):
+                await connection.execute_fetchall("ROLLBACK")
+            raise
     return [list(await connection.execute_fetchall(*query)) for query in queries]
 
 
@@ -54,7 +60,7 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        raise MachineError(f"{path}: {error}; committed work is kept") from error
+        raise MachineError(f"{path}: {error}") from error
     except sqlite3.DatabaseError as error:
         if type(error) is not sqlite3.DatabaseError:
             raise

@@ -6,7 +6,7 @@ MIGRATIONS = (
     (
         """
         CREATE TABLE tasks (
-            id INTEGER PRIMARY KEY,
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
             key TEXT UNIQUE,
             kind TEXT,
             kind_version INTEGER,
@@ -32,6 +32,7 @@ MIGRATIONS = (
             key TEXT NOT NULL,
             plan BLOB NOT NULL,
             fingerprint TEXT,
+            trouble BLOB,
             PRIMARY KEY (task, position)
         ) WITHOUT ROWID
         """,
@@ -43,5 +44,6 @@ MIGRATIONS = (
             value BLOB NOT NULL
         )
         """,
+        "CREATE INDEX results_with_files ON results (assets) WHERE assets != ''",
     ),
 )

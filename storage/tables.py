@@ -37,7 +37,7 @@ _IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 ALL_TASKS = Query(f"{_TASKS} ORDER BY id")
 UNFINISHED_TASKS = Query(f"{_TASKS} WHERE state != 'done' ORDER BY id")
-LAST_TASK_ID = Query("SELECT coalesce(max(id), 0) FROM tasks")
+LAST_TASK_ID = Query("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
 
 _INSERT_TASK = (
     f"INSERT INTO tasks ({_COLUMNS}) VALUES ({', '.join('?' * len(TaskRow.__struct_fields__))})"
@@ -49,12 +49,13 @@ def insert_task(row: TaskRow) -> Write:
     return Write(_INSERT_TASK, [msgspec.structs.astuple(row)])
 
 
-def task_by_id(task: int) -> Query:
-    return Query(f"{_TASKS} WHERE id = ?", (task,))
+def tasks_by_id(tasks: Iterable[int]) -> Query:
+    return Query(f"{_TASKS} WHERE id {_IN_LIST}", _list(tasks))
 
 
-def task_by_key(key: str) -> Query:
-    return Query(f"{_TASKS} WHERE key = ?", (key,))
+def tasks_by_key(keys: Iterable[str]) -> Query:
+    """Rows of the key, then the task."""
+    return Query(f"SELECT key, {_COLUMNS} FROM tasks WHERE key {_IN_LIST}", _list(keys))
 
 
 def latest_done(key_prefix: str) -> Query:
@@ -79,24 +80,35 @@ def insert_plan(task: int, estimate: bytes, items: Sequence[tuple[str, bytes]]) 
 
 
 def plan_of(task: int) -> Query:
-    """Rows of (plan, whether it is committed)."""
+    """Rows of (plan, whether it is committed, trouble)."""
     return Query(
-        "SELECT plan, fingerprint NOT NULL FROM items WHERE task = ? ORDER BY position", (task,)
+        "SELECT plan, fingerprint NOT NULL, trouble FROM items WHERE task = ? ORDER BY position",
+        (task,),
     )
 
 
 def insert_results(results: Iterable[tuple[str, str, list[str], bytes]]) -> Write:
     """From (fingerprint, digest, asset digests, value). Two tasks may race to one result."""
     return Write(
-        "INSERT INTO results VALUES (?, ?, ?, ?) ON CONFLICT (fingerprint) DO NOTHING",
+        "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?)",
         [(key, digest, " ".join(assets), value) for key, digest, assets, value in results],
     )
 
 
 def finish_items(task: int, fingerprints: Iterable[tuple[int, str]]) -> Write:
     return Write(
-        "UPDATE items SET fingerprint = ? WHERE task = ? AND position = ?",
+        "UPDATE items SET fingerprint = ?, trouble = NULL WHERE task = ? AND position = ?",
         [(fingerprint, task, position) for position, fingerprint in fingerprints],
+    )
+
+
+def note_troubles(task: int, troubles: Iterable[tuple[int, bytes]] | None) -> Write:
+    """By position. None forgives them all. It is one statement, so that these keep their order."""
+    return Write(
+        "UPDATE items SET trouble = ? WHERE task = ? AND position BETWEEN ? AND ?",
+        [(None, task, 0, sys.maxsize)]
+        if troubles is None
+        else [(trouble, task, position, position) for position, trouble in troubles],
     )
 
 

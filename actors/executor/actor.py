@@ -10,12 +10,12 @@ from slackwater.actors.executor.calls import Calls
 from slackwater.actors.executor.pool import Pool
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.streams import AbandonCall, DispatchCall
-from slackwater.actors.messages.tasks import DispatchOrder, TasksSettled
+from slackwater.actors.messages.tasks import DispatchOrders, TasksSettled
 from slackwater.actors.ports.backend import Backend
 from slackwater.actors.ports.workers import Workers
-from slackwater.actors.post import Actor, Post
+from slackwater.actors.post import Actor, Clock, Post
 
-Inbox = DispatchCall | DispatchOrder | TasksSettled | AbandonCall
+Inbox = DispatchCall | DispatchOrders | TasksSettled | AbandonCall
 
 
 class ExecutorStatistics(msgspec.Struct, frozen=True):
@@ -34,8 +34,9 @@ class Executor(Actor[Inbox]):
         backends: Mapping[str, Backend],
         counted_models: Set[str],
         call_timeout_s: float,
+        clock: Clock,
     ) -> None:
-        self._pool = Pool(workers, cores)
+        self._pool = Pool(workers, cores, clock)
         self._calls = Calls(backends, counted_models, call_timeout_s)
 
     def start(self, tasks: TaskGroup, post: Post) -> None:
@@ -46,7 +47,7 @@ class Executor(Actor[Inbox]):
         match message:
             case DispatchCall():
                 self._calls.dispatch(message, now)
-            case DispatchOrder():
+            case DispatchOrders():
                 self._pool.dispatch(message)
             case TasksSettled():
                 self._pool.release(message)

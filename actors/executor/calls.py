@@ -9,11 +9,13 @@ import anyio
 from anyio.abc import TaskGroup
 
 from slackwater.actors.messages import Answer, Message
-from slackwater.actors.messages.admission import Ended
+from slackwater.actors.messages.admission import Effort, Ended
 from slackwater.actors.messages.streams import CallReplied, DispatchCall, EndUnknown, LateReply
 from slackwater.actors.ports.backend import Backend, Call, EndUnknownError, UncountedError
 from slackwater.actors.post import Post
 from slackwater.actors.terms.requests import Piece, Reason, RefusedError
+
+_ONE_CALL = Effort(items=1, steps=1, busy_s=0.0)
 
 
 class _Line:
@@ -108,9 +110,10 @@ class Calls:
             ended, answer = Ended(grant), RefusedError(request.stream, "backend_failed", error)
         elif call.dispatch.tokens:
             # A piece that ends early says nothing of what a full one costs.
-            ended = Ended(grant, not value.finished, len(value.text.encode(errors="replace")))
+            effort = None if value.finished else _ONE_CALL
+            ended = Ended(grant, effort, len(value.text.encode(errors="replace")))
         else:
-            ended = Ended(grant, items=1)
+            ended = Ended(grant, _ONE_CALL)
         messages = [ended, Answer(request.ticket, answer)]
         if model in self._counted_models:
             messages.insert(0, CallReplied(grant, model, counted))

@@ -3,16 +3,17 @@
 from anyio.abc import TaskGroup
 
 from slackwater.actors.executor.seat import Seat
-from slackwater.actors.messages.tasks import DispatchOrder, TasksSettled
+from slackwater.actors.messages.tasks import DispatchOrders, TasksSettled
 from slackwater.actors.ports.workers import Workers
-from slackwater.actors.post import Post
+from slackwater.actors.post import Clock, Post
 from slackwater.kinds.orders import RunOrder
 
 
 class Pool:
     """The governor grants no more sequences than there are cores, so a seat is always free."""
 
-    def __init__(self, workers: Workers, size: int) -> None:
+    def __init__(self, workers: Workers, size: int, clock: Clock) -> None:
+        self._clock = clock
         self._workers = workers
         self._size = size
         self.seats: list[Seat] = []
@@ -22,16 +23,19 @@ class Pool:
     def start(self, tasks: TaskGroup, post: Post) -> None:
         self._tasks, self._post = tasks, post
 
-    def dispatch(self, dispatch: DispatchOrder) -> None:
+    def dispatch(self, dispatch: DispatchOrders) -> None:
         # One worker starts ahead of need, so that its start is not waited for.
         while len(self.idle) < 2 and len(self.seats) < self._size:
-            seat = Seat(self._workers, self._post, self.idle.append)
+            seat = Seat(self._workers, self._post, self._clock, self.idle.append)
             self.seats.append(seat)
             self.idle.insert(0, seat)
             self._tasks.start_soon(seat.run)
 
-        order = dispatch.order
-        on_gpu = isinstance(order, RunOrder) and order.contract.device == "gpu"
+        order = dispatch.orders[0]
+        # One worker keeps the device, and any item that a gap has left half done.
+        on_gpu = isinstance(order, RunOrder) and (
+            order.contract.device == "gpu" or order.contract.seconds is not None
+        )
 
         def warmth(seat: Seat) -> tuple[bool, bool]:
             return (seat is self._gpu_seat) == on_gpu, order.job.task in seat.open_jobs
@@ -43,6 +47,6 @@ class Pool:
         seat.assign(dispatch)
 
     def release(self, settled: TasksSettled) -> None:
-        tasks = set(settled.tasks)
         for seat in self.seats:
-            seat.release(tasks, interrupt=settled.cancelled)
+            for task in settled.tasks:
+                seat.release(task, interrupt=settled.standing == "cancelled")

@@ -2,90 +2,117 @@
 
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 
 import anyio
 
-from slackwater.actors.messages.admission import Ended, GpuProbed
-from slackwater.actors.messages.tasks import DispatchOrder, OrderEnded, WorkerStarted
+from slackwater.actors.executor.efforts import facts_of
+from slackwater.actors.messages.admission import SlotReturned
+from slackwater.actors.messages.tasks import DispatchOrders, WorkerStarted
 from slackwater.actors.ports.workers import Worker, WorkerLostError, Workers
-from slackwater.actors.post import Post
-from slackwater.kinds.orders import DropJob, Failure, Outcome, Ran
-from slackwater.kinds.runner import MAX_OPEN_JOBS
+from slackwater.actors.post import Clock, Post
+from slackwater.kinds.orders import DropJob, Failure, Outcome, RunOrder, WarmUp
+from slackwater.kinds.runner import MAX_OPEN_JOBS, SEQUENCE_LIMIT_S
+
+SUSPEND_S = 0.5  # the runtime's clock gains this much on the loop's only while the machine sleeps
 
 
 class Seat:
-    def __init__(self, workers: Workers, post: Post, vacated: Callable[["Seat"], None]) -> None:
+    def __init__(
+        self, workers: Workers, post: Post, clock: Clock, vacated: Callable[["Seat"], None]
+    ) -> None:
         self._workers = workers
         self._post = post
+        self._clock = clock
         self._vacated = vacated
         self._called = anyio.Event()
         self._life = anyio.CancelScope()
         self._drops: list[int] = []
-        self.dispatch: DispatchOrder | None = None
+        self._needs_warming = False
+        self.dispatch: DispatchOrders | None = None
         self.open_jobs: deque[int] = deque(maxlen=MAX_OPEN_JOBS)
         """The tasks whose jobs its worker has rebuilt."""
+        self._warm: set[tuple[str, str]] = set()
         self.starts = 0
 
-    def assign(self, dispatch: DispatchOrder) -> None:
+    def assign(self, dispatch: DispatchOrders) -> None:
         self.dispatch = dispatch
-        if (task := dispatch.order.job.task) in self.open_jobs:
-            self.open_jobs.remove(task)
-        self.open_jobs.append(task)
+        first = dispatch.orders[0]
+        if isinstance(first, RunOrder) and first.contract.seconds is not None:
+            # Starting a worker and loading a job take many gaps, so that is done off the slot.
+            way = first.job.kind, first.contract.device
+            self._needs_warming = way not in self._warm
+            if self._needs_warming:
+                self._warm.add(way)
+                self._post.send(SlotReturned(dispatch.grant))
+        for order in dispatch.orders[-MAX_OPEN_JOBS:]:
+            if order.job.task in self.open_jobs:
+                self.open_jobs.remove(order.job.task)
+            self.open_jobs.append(order.job.task)
         self._called.set()
 
-    def release(self, tasks: set[int], *, interrupt: bool) -> None:
-        """Closes the jobs of these tasks. `interrupt` also ends a sequence of theirs."""
-        if interrupt and self.dispatch and self.dispatch.order.job.task in tasks:
+    def release(self, task: int, *, interrupt: bool) -> None:
+        """Closes the task's job. `interrupt` also ends a sequence that the task is part of."""
+        if interrupt and self.dispatch and any(o.job.task == task for o in self.dispatch.orders):
             self._life.cancel()
-        for task in tasks.intersection(self.open_jobs):
+        if task in self.open_jobs:
             self.open_jobs.remove(task)
             self._drops.append(task)
             self._called.set()
 
     async def run(self) -> None:
         while True:
-            lost = "it was cancelled"
+            ending: list[Outcome] | Failure | None = []
             with anyio.CancelScope() as self._life:
                 try:
                     async with self._workers.start() as worker:
                         self.starts += 1
                         self._post.send(WorkerStarted(worker.pid))
-                        await self._serve(worker)
-                    lost = ""
+                        ending = await self._serve(worker)
                 except WorkerLostError as error:
-                    lost = str(error)
+                    ending = Failure("crash", str(error))
             self.open_jobs.clear()
             self._drops.clear()
-            if lost and self.dispatch:
-                self._end(self.dispatch, Failure("crash", lost))
+            self._warm.clear()
+            if self.dispatch and ending is not None:
+                self._end(self.dispatch, ending)
             while not self.dispatch:
                 await self._next_call()
 
-    async def _serve(self, worker: Worker) -> None:
-        """Returns if the worker has died while idle, which is no fault of the next order."""
+    async def _serve(self, worker: Worker) -> Failure | None:
+        """Returns if an order is over its time, or with None if the worker has died while idle."""
         while True:
             while self._drops:
-                with suppress(WorkerLostError):
-                    await worker.drop(DropJob(self._drops.pop()))
-            if dispatch := self.dispatch:
-                self._end(dispatch, await worker.execute(dispatch.order))
-            else:
+                await worker.drop(DropJob(self._drops.pop()))
+            if (dispatch := self.dispatch) is None:
                 await self._next_call()
                 if not worker.alive:
-                    return
+                    return None
+                continue
+            # The loop's clock stands still during a suspend, so one never counts as a hang.
+            with anyio.move_on_after(dispatch.limit_s + SEQUENCE_LIMIT_S) as timer:
+                await self._execute(worker, dispatch)
+            if timer.cancelled_caught:
+                problem = (
+                    f"it ran for over {dispatch.limit_s:g} s, the item_limit_s of its estimate"
+                )
+                return Failure("crash", problem)
+
+    async def _execute(self, worker: Worker, dispatch: DispatchOrders) -> None:
+        first, warming, self._needs_warming = dispatch.orders[0], self._needs_warming, False
+        if warming and isinstance(first, RunOrder):
+            self._end(dispatch, await worker.execute([WarmUp(first)]), teaches=False)
+            return
+        lead_s = self._clock() - anyio.current_time()
+        outcomes = await worker.execute(dispatch.orders)
+        self._end(dispatch, outcomes, self._clock() - anyio.current_time() < lead_s + SUSPEND_S)
 
     async def _next_call(self) -> None:
         await self._called.wait()
         self._called = anyio.Event()
 
-    def _end(self, dispatch: DispatchOrder, outcome: Outcome) -> None:
-        self.dispatch = None
+    def _end(
+        self, dispatch: DispatchOrders, outcomes: list[Outcome] | Failure, teaches: bool = False
+    ) -> None:
+        self.dispatch, self._needs_warming = None, False
         self._vacated(self)
-        items = 0
-        if isinstance(outcome, Ran) and not outcome.failure:
-            items = len(outcome.results)
-            if outcome.has_gpu is not None:
-                self._post.send(GpuProbed(outcome.has_gpu))
-        self._post.send(OrderEnded(dispatch.grant, outcome))
-        self._post.send(Ended(dispatch.grant, items))
+        self._post.send_all(facts_of(dispatch, outcomes, teaches=teaches))

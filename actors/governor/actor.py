@@ -1,15 +1,18 @@
 """The governor's mailbox."""
 
 import itertools
+import math
 from typing import assert_never
 
 import msgspec
 
+from slackwater.actors.governor.gaps import GapFiller
 from slackwater.actors.governor.streams import StreamAdmission
 from slackwater.actors.governor.tasks import TaskAdmission
 from slackwater.actors.messages import Message
 from slackwater.actors.messages import admission as say
 from slackwater.actors.messages.streams import EndUnknown, HoldModel, Lagging
+from slackwater.actors.messages.tasks import Committed
 from slackwater.actors.post import Actor
 from slackwater.actors.terms.capacity import Capacity
 from slackwater.actors.terms.config import Config
@@ -18,12 +21,16 @@ Inbox = (
     say.RequestOffer
     | say.Granted
     | say.Ended
+    | Committed
     | say.WithdrawRequest
     | say.TaskOffer
     | say.WithdrawTask
     | say.Denied
     | say.Freed
+    | say.HostRead
     | say.GpuProbed
+    | say.FellBack
+    | say.SlotReturned
     | EndUnknown
     | HoldModel
     | Lagging
@@ -32,8 +39,16 @@ Inbox = (
 
 class GovernorStatistics(msgspec.Struct, frozen=True):
     free_cores: int
-    sequences: int
+    running: list[int]
+    """The task that leads each sequence."""
+    last_decision: str
+    """On a task, with its reason."""
     has_gpu: bool | None
+    """Whether `auto` takes a GPU. None until a task has asked."""
+    fallbacks: dict[str, int]
+    """Items that were granted the GPU and ran without it, by reason."""
+    starved: list[str]
+    """Kinds that fit no gap between the streams."""
     slots_in_use: int
     typical_ms: dict[str, dict[str, float]]
     """The learned median runtime, by stream and model. Generative streams are left out."""
@@ -45,7 +60,8 @@ class Governor(Actor[Inbox]):
     def __init__(self, config: Config, capacity: Capacity, now: float) -> None:
         grants = itertools.count(1)
         self._streams = StreamAdmission(config, grants, now)
-        self._tasks = TaskAdmission(capacity, grants)
+        self._gaps = GapFiller(config, self._streams)
+        self._tasks = TaskAdmission(capacity, grants, self._gaps)
 
     def handle(self, message: Inbox, now: float) -> list[Message]:
         streams, tasks = self._streams, self._tasks
@@ -55,7 +71,9 @@ class Governor(Actor[Inbox]):
             case say.Granted():
                 return [self._owner(message.grant).granted(message.grant, now)]
             case say.Ended():
-                self._owner(message.grant).ended(message.grant, message.items, now)
+                self._owner(message.grant).ended(message, now)
+            case Committed():
+                tasks.committed(message.commit.grant or 0)
             case say.WithdrawRequest():
                 streams.outlooks[message.stream].offer = None
             case say.TaskOffer():
@@ -67,8 +85,14 @@ class Governor(Actor[Inbox]):
             case say.Freed():
                 streams.freed()
                 tasks.short_of_memory = False
+            case say.HostRead():
+                tasks.pressure.read(message.reading)
             case say.GpuProbed():
-                tasks.has_gpu = message.present
+                tasks.has_gpu = message.present and tasks.has_gpu is not False
+            case say.FellBack():
+                tasks.fell_back(message)
+            case say.SlotReturned():
+                self._gaps.release(message.grant)
             case EndUnknown():
                 streams.calls[message.grant].quarantined = True
             case HoldModel(model, held):
@@ -80,17 +104,22 @@ class Governor(Actor[Inbox]):
         return []
 
     def settle(self, now: float) -> list[Message]:
+        self._gaps.wake_at = math.inf
         return self._streams.decide(now) + self._tasks.decide(now)
 
     def wake_at(self) -> float:
-        return self._streams.wake_at
+        return min(self._streams.wake_at, self._tasks.wake_at(), self._gaps.wake_at)
 
     def statistics(self, now: float) -> GovernorStatistics:
+        tasks = self._tasks
         return GovernorStatistics(
-            self._tasks.free_cores,
-            len(self._tasks.sequences),
-            self._tasks.has_gpu,
-            len(self._streams.calls),
+            tasks.free_cores,
+            [sequence.offer.task for sequence in tasks.sequences.values()],
+            tasks.last_decision,
+            tasks.has_gpu,
+            dict(tasks.fallbacks),
+            sorted(self._gaps.starved),
+            self._streams.slots_in_use,
             {
                 name: {c.model: round(c.runtimes.typical * 1000, 3) for c in outlook.choices}
                 for name, outlook in self._streams.outlooks.items()

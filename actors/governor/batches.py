@@ -1,27 +1,49 @@
-"""How many items go into a sequence, learned from the sequences before. Nothing here is stored."""
+"""How many items go into a sequence, from what the sequences before it cost."""
 
 import math
 
-from slackwater.actors.messages.admission import TaskOffer
-from slackwater.kinds.contract import Device
+from slackwater.actors.governor.runtimes import Runtimes
+from slackwater.actors.messages.admission import Effort
 
 # Long enough to hide admission and commit; short enough to pause promptly and lose little.
 TARGET_SEQUENCE_S = 0.2
 MAX_GROWTH = 8  # the first few items may be unusually cheap
 
 
-class Batches:
-    def __init__(self, cores: int) -> None:
-        self._cores = cores
-        self._sizes: dict[tuple[str, Device], int] = {}
+class Costs:
+    """Those of one kind on one device."""
 
-    def size(self, offer: TaskOffer, device: Device) -> int:
-        learned = self._sizes.get((offer.kind, device), 1)
-        # Sequences shrink towards the end of a task, so that the cores finish together.
-        share = offer.ready if device == "gpu" else math.ceil(offer.ready / (2 * self._cores - 1))
-        return max(1, min(learned, share, offer.estimate.max_batch))
+    def __init__(self) -> None:
+        self.batch = 1
+        """The items that fill a sequence of the target length."""
+        self._steps = Runtimes()
+        self._overhead = Runtimes()
 
-    def observe(self, kind: str, device: Device, items: int, seconds: float) -> None:
-        ceiling = max(MAX_GROWTH * items, self._sizes.get((kind, device), 1))
-        fitting = items * TARGET_SEQUENCE_S / seconds if seconds else ceiling
-        self._sizes[kind, device] = max(1, int(min(fitting, ceiling)))
+    def observe(self, effort: Effort, seconds: float, now: float) -> None:
+        if effort.items:
+            ceiling = max(MAX_GROWTH * effort.items, self.batch)
+            fitting = effort.items * TARGET_SEQUENCE_S / seconds if seconds else ceiling
+            self.batch = max(1, int(min(fitting, ceiling)))
+        self._steps.observe(effort.busy_s / effort.steps, now)
+        self._overhead.observe(max(0, seconds - effort.busy_s), now)
+
+    def doubt(self, unused_since: float) -> None:
+        self._steps.doubt(unused_since)
+        self._overhead.doubt(unused_since)
+
+    @property
+    def overhead_s(self) -> float:
+        return self._overhead.typical
+
+    def duration_s(self, steps: int) -> float:
+        """Of so many items, or slices of items. Their variations partly cancel."""
+        spread = max(0, self._steps.safe - self._steps.typical)
+        return self.overhead_s + steps * self._steps.typical + math.sqrt(steps) * spread
+
+    def steps_within(self, seconds: float) -> int:
+        if not self._steps.typical:
+            return int(seconds > self.overhead_s)
+        steps = max(0, int((seconds - self.overhead_s) / self._steps.typical))
+        while steps and self.duration_s(steps) > seconds:
+            steps -= 1
+        return steps

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from slackwater.actors.terms.fresh import ROUNDING_S
 
+BISECTIONS = 8  # to within half a percent of a period
+
 
 class Claim(NamedTuple):
     """A guarded request that waits, or is expected."""
@@ -35,6 +37,14 @@ class Forecast:
     def allows(self, stream: str, duration: float) -> bool:
         ends = self._ends([*self._busy, Busy(self._now + duration, stream)])
         return all(end <= limit + ROUNDING_S for end, limit in zip(ends, self._limits, strict=True))
+
+    def longest(self, limit_s: float) -> float:
+        """The longest duration that it allows for work that conflicts with no stream."""
+        low, high = 0.0, limit_s
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            low, high = (middle, high) if self.allows("", middle) else (low, middle)
+        return low
 
     def _ends(self, busy: Sequence[Busy]) -> list[float]:
         """When each claim ends, if they take the earliest free slot in order of arrival."""

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from slackwater.actors.governor.forecast import Busy, Forecast
 from slackwater.actors.governor.outlook import Outlook
 from slackwater.actors.messages import Message
-from slackwater.actors.messages.admission import AdmitRequest, RequestOffer, Reserve
+from slackwater.actors.messages.admission import AdmitRequest, Ended, RequestOffer, Reserve
 from slackwater.actors.messages.streams import Shed
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.fresh import is_fresh
+
+LONGEST_LOAN_S = 0.1
 
 
 @dataclass(slots=True)
@@ -43,12 +45,35 @@ class StreamAdmission:
         self._guarded = [outlook for outlook in self.outlooks.values() if outlook.guarded]
         self.held_models: set[str] = set()
         self.calls: dict[int, _Call] = {}
+        self.lent: dict[int, Busy] = {}
+        """Slots that task sequences have, by grant."""
         self._reserving = False
         self.wake_at = math.inf
+        # Whatever runs when a stream returns must not keep it waiting for long.
+        rhythms = [min(outlook.period, outlook.max_age) for outlook in self.outlooks.values()]
+        self._longest_loan_s = min([*rhythms, 2 * LONGEST_LOAN_S]) / 2
+
+    @property
+    def slots_in_use(self) -> int:
+        return len(self.calls) + len(self.lent)
+
+    def gap(self, now: float) -> tuple[float, bool]:
+        """For how long a slot can be lent now, and whether no guarded request is expected."""
+        if self._reserving or self.slots_in_use >= self._slots:
+            return 0.0, False
+        forecast = self._forecast(self._guarded, now, safe=True)
+        if forecast is None:
+            return self._longest_loan_s, True
+        return forecast.longest(2 * self._longest_loan_s), False
+
+    def next_stop(self, now: float) -> float:
+        """When one more guarded stream will count as stopped, if it sends nothing."""
+        stops = (outlook.stops_at() for outlook in self._guarded)
+        return min((at for at in stops if at > now), default=math.inf)
 
     def decide(self, now: float) -> list[Message]:
         self.wake_at = math.inf
-        if self._reserving or len(self.calls) >= self._slots:
+        if self._reserving or self.slots_in_use >= self._slots:
             return []
         waiting = [outlook for outlook in self.outlooks.values() if outlook.offer]
         if len(waiting) > 1:
@@ -65,8 +90,7 @@ class StreamAdmission:
                 return [decision]
             self.wake_at = min(self.wake_at, outlook.doubts_at())
         if waiting:
-            stops = [at for outlook in self._guarded if (at := outlook.stops_at()) > now]
-            self.wake_at = min(self.wake_at, *stops, math.inf)
+            self.wake_at = min(self.wake_at, self.next_stop(now))
         return []
 
     def granted(self, grant: int, now: float) -> Message:
@@ -85,9 +109,9 @@ class StreamAdmission:
         for outlook in self.outlooks.values():
             outlook.denied = False
 
-    def ended(self, grant: int, completed: int, now: float) -> None:
-        call = self.calls.pop(grant)
-        if completed:
+    def ended(self, ended: Ended, now: float) -> None:
+        call = self.calls.pop(ended.grant)
+        if ended.effort:
             runtimes = call.outlook.choices[call.choice].runtimes
             runtimes.observe((now - call.started_at) / call.units, now)
 
@@ -175,6 +199,7 @@ class StreamAdmission:
         if not claims:
             return None
         busy = [Busy(call.ends_at(now), call.outlook.name) for call in self.calls.values()]
+        busy += [Busy(max(now, loan.until), "") for loan in self.lent.values()]
         return Forecast(now, self._slots, busy, claims)
 
 

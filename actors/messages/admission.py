@@ -3,8 +3,19 @@
 queue -Offer-> governor -Reserve-> budget -Granted-> governor -Admit-> queue -Dispatch-> executor
 """
 
+from typing import NamedTuple
+
 from slackwater.actors.messages import Message
+from slackwater.actors.terms.capacity import HostReading
 from slackwater.kinds.contract import Contract, DevicePolicy, Estimate
+
+
+class Effort(NamedTuple):
+    """What a sequence did, as its worker measured it."""
+
+    items: int
+    steps: int
+    busy_s: float
 
 
 class TaskOffer(Message, frozen=True):
@@ -14,8 +25,11 @@ class TaskOffer(Message, frozen=True):
     kind: str
     priority: int
     estimate: Estimate
+    planning: bool
     ready: int
-    """Items that could start now, or 0 if the task must be planned first."""
+    """Items that could start now. Planning counts as one."""
+    others: int
+    """Tasks behind it, some of which may share its sequence."""
 
 
 class WithdrawTask(Message, frozen=True):
@@ -89,11 +103,32 @@ class Ended(Message, frozen=True):
     """Nothing runs under this grant any more, so all that it held is free."""
 
     grant: int
-    items: int = 0
-    """Items computed without a failure, if any: what the governor learns their cost from."""
+    effort: Effort | None = None
+    """What the governor may learn from: nothing, after a failure or a suspend."""
     returned_bytes: int | None = None
     """Of a generative piece. Where it is not known, all the tokens ordered are charged."""
 
 
 class GpuProbed(Message, frozen=True):
     present: bool
+
+
+class FellBack(Message, frozen=True):
+    """Items of an `auto` task were granted the GPU, and did not run on it."""
+
+    items: dict[str, int]
+    """By reason."""
+
+
+class SlotReturned(Message, frozen=True):
+    """The sequence will not touch the accelerator after all. It keeps its cores and memory."""
+
+    grant: int
+
+
+class ReadHost(Message, frozen=True):
+    pass
+
+
+class HostRead(Message, frozen=True):
+    reading: HostReading

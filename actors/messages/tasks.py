@@ -1,10 +1,13 @@
 """A task's way from the door through the queue, the store and the executor."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from slackwater.actors.messages import Message
-from slackwater.actors.terms.tasks import Action, Dependency, State
-from slackwater.kinds.orders import Failure, Order, Outcome, Plan, PlannedItem, Result
+from slackwater.actors.terms.tasks import Action, Dependency, Standing, State
+from slackwater.kinds.contract import DevicePolicy
+from slackwater.kinds.orders import Failure, Outcome, Plan, PlannedItem, PlanOrder, Result, RunOrder
 from slackwater.storage.tables import TaskRow
 
 
@@ -23,6 +26,8 @@ class Control(Message, frozen=True):
 class Inspect(Message, frozen=True):
     ticket: int
     task: int
+    even_if_done: bool = True
+    """Otherwise the answer for a task that is done is None, which saves reading it."""
 
 
 class ListUnfinished(Message, frozen=True):
@@ -33,7 +38,20 @@ class TasksSettled(Message, frozen=True):
     """These tasks are durably done or stopped."""
 
     tasks: list[int]
-    cancelled: bool
+    standing: Standing
+
+
+class DiskFailed(Message, frozen=True):
+    """Work waits, and goes on by itself once the disk takes writes again."""
+
+    problem: str
+
+
+class Trouble(msgspec.Struct, frozen=True, array_like=True):
+    """How often an item has failed, and how it last did."""
+
+    attempts: int
+    failure: Failure
 
 
 class Finished(msgspec.Struct, frozen=True):
@@ -90,7 +108,8 @@ class PlanLoaded(Message, frozen=True):
     items: list[PlannedItem] | None
     """None if what is stored is damaged."""
     committed: set[int]
-    upstream: list[tuple[int, str, str, str]]
+    troubles: dict[int, Trouble]
+    upstream: Sequence[tuple[int, str, str, str]]
     """Task, key, fingerprint and digest of every committed item of the dependencies."""
 
 
@@ -110,34 +129,41 @@ class Commit(Message, frozen=True):
     """Results, cursor and state, which become durable together or not at all."""
 
     task: int
-    finished: list[Finished]
+    finished: Sequence[Finished]
+    troubles: dict[int, Trouble] | None
+    """New ones, by position. None says that all are forgiven."""
     items_done: int
     cursor: int
     state: State
     failure: Failure | None
     ticket: int | None = None
+    grant: int | None = None
+    """Of the sequence that computed the items, if it ended well."""
 
 
 class Committed(Message, frozen=True):
     commit: Commit
 
 
+class DispatchOrders(Message, frozen=True):
+    grant: int
+    orders: Sequence[PlanOrder | RunOrder]
+    policy: DevicePolicy
+    limit_s: float
+
+
 class ResolveInputs(Message, frozen=True):
-    """An order whose inputs the store fills in on its way to the executor."""
+    """Orders whose inputs the store fills in on their way to the executor."""
 
-    grant: int
-    order: Order
+    dispatch: DispatchOrders
     dependencies: list[Dependency]
+    """Of a task that is to be planned. One that has any is planned alone."""
 
 
-class DispatchOrder(Message, frozen=True):
+class OrdersEnded(Message, frozen=True):
     grant: int
-    order: Order
-
-
-class OrderEnded(Message, frozen=True):
-    grant: int
-    outcome: Outcome
+    outcomes: list[Outcome] | Failure
+    """Of the first orders; the rest were not started. A failure says that the worker is gone."""
 
 
 class WorkerStarted(Message, frozen=True):

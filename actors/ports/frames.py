@@ -21,14 +21,22 @@ class KindsChecked(Wire, frozen=True):
     failure: Failure | None
 
 
+class Execute(Wire, frozen=True):
+    orders: list[Order]
+
+
+class Executed(Wire, frozen=True):
+    outcomes: list[Outcome]
+
+
 class LogLine(Wire, frozen=True):
     logger: str
     level: int
     text: str
 
 
-TO_WORKER = msgspec.msgpack.Decoder(Hello | CheckKinds | Order | DropJob)
-FROM_WORKER = msgspec.msgpack.Decoder(KindsChecked | Outcome | LogLine)
+TO_WORKER = msgspec.msgpack.Decoder(Hello | CheckKinds | Execute | DropJob)
+FROM_WORKER = msgspec.msgpack.Decoder(KindsChecked | Executed | LogLine)
 
 
 def framed(value: Wire) -> bytes:

@@ -5,16 +5,16 @@ import os
 import secrets
 import sys
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections import defaultdict
 from typing import Protocol
 
 import psutil
 
-from slackwater.actors.terms.capacity import Machine
+from slackwater.actors.ports import linux
+from slackwater.actors.terms.capacity import HostReading, Machine
 
 WORKER_NICENESS = 10  # the application comes first, yet a busy desktop does not stall the workers
-CGROUP_ROOT = Path("/sys/fs/cgroup")
+MEMORY_SHARE = 0.75  # of the machine's, at most, unless the configuration says otherwise
 
 
 class Host(Protocol):
@@ -24,6 +24,8 @@ class Host(Protocol):
     def random_token(self) -> str: ...
 
     def machine(self) -> Machine: ...
+
+    def reading(self) -> HostReading: ...
 
     def confine(self, pid: int, cpus: tuple[int, ...]) -> bool:
         """Gives a process low priority on these CPUs. False if it is gone or out of reach."""
@@ -43,14 +45,18 @@ class LocalHost:
     def machine(self) -> Machine:
         process = psutil.Process()
         has_affinity = hasattr(process, "cpu_affinity")
-        cpus = tuple(process.cpu_affinity() if has_affinity else range(os.cpu_count() or 1))
-        quota, free_bytes = len(cpus), psutil.virtual_memory().available
-        for group in _cgroups():
-            if (cpu := _limit(group / "cpu.max")) is not None:
-                quota = min(quota, math.ceil(cpu[0] / cpu[1]))
-            if (memory := _limit(group / "memory.max")) is not None:
-                free_bytes = min(free_bytes, memory[0])
-        return Machine(cpus, quota, free_bytes)
+        cpus = process.cpu_affinity() if has_affinity else range(os.cpu_count() or 1)
+        cores: dict[str, list[int]] = defaultdict(list)
+        for cpu in cpus:
+            cores[linux.core_of(cpu)].append(cpu)
+        quota = math.ceil(min(len(cpus), linux.cpu_quota()))
+        # What other programs hold may come free, and pressure is watched as the work goes on.
+        memory = int(min(psutil.virtual_memory().total * MEMORY_SHARE, linux.memory_headroom()))
+        return Machine(tuple(map(tuple, cores.values())), quota, memory)
+
+    def reading(self) -> HostReading:
+        free_bytes = int(min(psutil.virtual_memory().available, linux.memory_headroom()))
+        return HostReading(free_bytes, linux.memory_stall_pct())
 
     def confine(self, pid: int, cpus: tuple[int, ...]) -> bool:
         try:
@@ -59,26 +65,10 @@ class LocalHost:
                 process.nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
                 process.cpu_affinity(list(cpus))
             elif sys.platform == "linux":
-                # Both are properties of a thread here. Later threads inherit them.
                 for thread in process.threads():
-                    os.setpriority(os.PRIO_PROCESS, thread.id, max(WORKER_NICENESS, process.nice()))
-                    os.sched_setaffinity(thread.id, cpus)
+                    linux.confine_thread(thread.id, max(WORKER_NICENESS, process.nice()), cpus)
             else:
                 process.nice(max(WORKER_NICENESS, process.nice()))
         except (psutil.Error, OSError):
             return False
         return True
-
-
-def _cgroups() -> Iterator[Path]:
-    """This process's version 2 control group and its ancestors, each of which may limit it."""
-    membership = Path("/proc/self/cgroup")
-    for line in membership.read_text().splitlines() if membership.exists() else ():
-        if line.startswith("0::/"):
-            group = Path(line.removeprefix("0::/"))
-            yield from (CGROUP_ROOT / level for level in (group, *group.parents))
-
-
-def _limit(file: Path) -> list[int] | None:
-    words = file.read_text().split() if file.exists() else ["max"]
-    return None if words[0] == "max" else [int(word) for word in words]

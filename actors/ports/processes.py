@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -50,9 +50,9 @@ class WorkerProcess:
     def alive(self) -> bool:
         return self._process.returncode is None
 
-    async def execute(self, order: Order) -> Outcome:
-        outcome: Outcome = await self.ask(order)
-        return outcome
+    async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
+        executed: frames.Executed = await self.ask(frames.Execute(list(orders)))
+        return executed.outcomes
 
     async def drop(self, job: DropJob) -> None:
         await self.tell(job)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from slackwater.actors.ports import frames
-from slackwater.kinds.orders import DropJob, Failure, PlanOrder, RunOrder, Wire
+from slackwater.kinds.orders import DropJob, Failure, Wire
 from slackwater.kinds.registry import Registry
 from slackwater.kinds.runner import Runner
 from slackwater.storage.assets import Assets
@@ -64,21 +64,22 @@ def work(orders: queue.SimpleQueue[Wire | None], answers: Answers, idle: threadi
     try:
         registry = Registry.from_paths(hello.kinds)
     except UsageError as error:
+        failure = Failure.of(error)
         while order := orders.get():
-            failure = Failure.of(error)
-            answers.send(
-                frames.KindsChecked(failure) if isinstance(order, frames.CheckKinds) else failure
-            )
+            if isinstance(order, frames.CheckKinds):
+                answers.send(frames.KindsChecked(failure))
+            elif isinstance(order, frames.Execute):
+                answers.send(frames.Executed([failure]))
         return
     runner = Runner(registry, Assets(Path(os.fsdecode(hello.project)), Disk()))
     try:
         while order := orders.get():
             match order:
-                case PlanOrder() | RunOrder():
+                case frames.Execute():
                     idle.clear()
-                    outcome = runner.execute(order)
+                    outcomes = runner.execute_all(order.orders)
                     idle.set()
-                    answers.send(outcome)
+                    answers.send(frames.Executed(outcomes))
                 case DropJob():
                     runner.drop(order.task)
                 case frames.CheckKinds():

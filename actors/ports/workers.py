@@ -1,5 +1,6 @@
 """Somewhere to run kinds, away from the event loop."""
 
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
@@ -17,7 +18,8 @@ class Worker(Protocol):
     @property
     def alive(self) -> bool: ...
 
-    async def execute(self, order: Order) -> Outcome: ...
+    async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
+        """The outcomes of as many as there was time for."""
 
     async def drop(self, job: DropJob) -> None: ...
 

@@ -33,15 +33,19 @@ class Items:
         self._suspects: set[int] = set()
         self.unsearched: deque[int] = deque()
         self.ready: deque[int] = deque()
-        for position, item in enumerate(planned):
-            if position in committed:
+        self._set_aside: set[int] = set()
+
+    def begin(self, suspects: Iterable[int], set_aside: Iterable[int]) -> None:
+        self._suspects, self._set_aside = set(suspects), set(set_aside)
+        for position, item in enumerate(self._planned):
+            if position in self._finished:
                 continue
+            if not item.needs:
+                self._release(position)
+                continue
+            self._missing[position] = len(item.needs)
             for source in self._sources(item):
                 self._waiting[source].append(position)
-            if item.needs:
-                self._missing[position] = len(item.needs)
-            else:
-                self._release(position)
 
     def __len__(self) -> int:
         return len(self._planned)
@@ -73,11 +77,14 @@ class Items:
         positions = [self.unsearched.popleft() for _ in range(count)]
         return {position: self._fingerprints[position] for position in positions}
 
+    @property
+    def next_is_suspect(self) -> bool:
+        return bool(self.ready) and self.ready[0] in self._suspects
+
     def take_ready(self, batch: int) -> dict[int, ReadyItem]:
-        """A suspect goes alone, so that its next failure is known to be its own."""
         positions = [self.ready.popleft()]
         if positions[0] not in self._suspects:
-            while len(positions) < batch and self.ready and self.ready[0] not in self._suspects:
+            while len(positions) < batch and self.ready and not self.next_is_suspect:
                 positions.append(self.ready.popleft())
         return {position: self._ready_item(position) for position in positions}
 
@@ -85,6 +92,11 @@ class Items:
         self.ready.extendleft(reversed(positions))
         if suspect:
             self._suspects.update(positions)
+
+    def reinstate(self, positions: list[int]) -> None:
+        """Items that were set aside. Any that still wait for their needs will follow."""
+        self._set_aside.clear()
+        self.give_back([each for each in positions if each in self._fingerprints], suspect=True)
 
     def finish(self, position: int, digest: str, result: Result | None = None) -> Finished:
         self._finished.add(position)
@@ -99,7 +111,8 @@ class Items:
         item = self._planned[position]
         digests = [self._supplied[source][1] for source in self._sources(item)]
         self._fingerprints[position] = item.fingerprint(self._token, digests)
-        (self.unsearched if item.identity else self.ready).append(position)
+        if position not in self._set_aside:
+            (self.unsearched if item.identity else self.ready).append(position)
 
     def _ready_item(self, position: int) -> ReadyItem:
         item = self._planned[position]

@@ -18,16 +18,23 @@ class Lanes:
     def __init__(self) -> None:
         self._heaps: dict[DevicePolicy, list[Rank]] = {lane: [] for lane in LANES}
         self._places: dict[int, tuple[DevicePolicy, Rank, QueuedTask]] = {}
+        self._lengths = dict.fromkeys(LANES, 0)
+
+    def length(self, lane: DevicePolicy) -> int:
+        return self._lengths[lane]
 
     def update(self, task: QueuedTask) -> None:
         """Call it whenever a task may have gained or lost work."""
+        before = self._places.pop(task.id, None)
+        if before:
+            self._lengths[before[0]] -= 1
         if not task.has_work:
-            self._places.pop(task.id, None)
             return
         # Among equals the one with the fewest sequences goes first, so they run side by side.
         place = task.estimate.device, (-task.row.priority, task.sequences, task.id), task
-        if self._places.get(task.id) != place:
-            self._places[task.id] = place
+        self._places[task.id] = place
+        self._lengths[place[0]] += 1
+        if before != place:
             heapq.heappush(self._heaps[place[0]], place[1])
 
     def head(self, lane: DevicePolicy) -> QueuedTask | None:

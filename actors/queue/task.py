@@ -1,12 +1,14 @@
 """One task in memory, and how far its stored row can be trusted."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Mapping
 
 import msgspec
 
+from slackwater.actors.messages.admission import TaskOffer
+from slackwater.actors.messages.tasks import Finished, PlanLoaded
 from slackwater.actors.queue.items import Items
+from slackwater.actors.queue.troubles import Troubles
 from slackwater.actors.terms.tasks import (
     CHECKPOINT_VERSION,
     TRANSITIONS,
@@ -17,7 +19,7 @@ from slackwater.actors.terms.tasks import (
     TaskInfo,
 )
 from slackwater.kinds.contract import Estimate
-from slackwater.kinds.orders import Failure, StoredJob
+from slackwater.kinds.orders import Failure, Result, StoredJob
 from slackwater.storage.tables import TaskRow
 
 _DEPENDENCIES = msgspec.msgpack.Decoder(list[Dependency])
@@ -52,9 +54,8 @@ class QueuedTask:
         self.held = False
         """Its plan is on its way, from a worker or from the store."""
         self.resting = False
-        self.attempts: Counter[int | None] = Counter()
-        """Failures by position. None stands for planning."""
-        self.set_aside: dict[int, Failure] = {}
+        self.troubles = Troubles()
+        self._is_suspect = False
 
     def apply(self, event: Event) -> bool:
         """Whether the event changed the state."""
@@ -74,6 +75,49 @@ class QueuedTask:
         if self.items is None:
             return not self.held
         return bool(self.items.ready or self.items.unsearched)
+
+    @property
+    def goes_alone(self) -> bool:
+        """A suspect does, so that its next failure is known to be its own."""
+        if self.items is None:
+            return self._is_suspect or bool(self.dependencies)
+        return self.items.next_is_suspect
+
+    def offer(self, others: int) -> TaskOffer:
+        ready = 1 if self.items is None else len(self.items.ready)
+        kind, planning = self.row.kind or "", self.items is None
+        return TaskOffer(self.id, kind, self.row.priority, self.estimate, planning, ready, others)
+
+    def take_plan(self, loaded: PlanLoaded) -> None:
+        self.held = False
+        if loaded.items is None or self.item_count not in (None, len(loaded.items)):
+            self.defect = "corrupt checkpoint (its stored items are damaged): submit it again"
+            return
+        suspects = self.troubles.restore(loaded.troubles)
+        self.item_count = len(loaded.items)
+        self.items = Items(self.row.token, loaded.items, self.dependencies, loaded.committed)
+        self.items.begin(suspects, self.troubles.set_aside().keys())
+        for source, key, fingerprint, digest in loaded.upstream:
+            self.items.supply((source, key), fingerprint, digest)
+
+    def give_back(self, positions: list[int], *, suspect: bool = False) -> None:
+        """Items, or the planning, that a sequence took and did not finish."""
+        if self.items is not None:
+            self.items.give_back(positions, suspect=suspect)
+        elif positions:
+            self.held = False
+            self._is_suspect |= suspect
+
+    def finish(self, position: int, digest: str, result: Result | None = None) -> Finished:
+        assert self.items is not None
+        self.troubles.clear(position)
+        return self.items.finish(position, digest, result)
+
+    def forgive(self) -> None:
+        self.failure = None
+        positions = self.troubles.forgive()
+        if self.items is not None:
+            self.items.reinstate(positions)
 
     def progress(self) -> tuple[int, int]:
         """Items done, and the cursor."""

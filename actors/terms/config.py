@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from msgspec import Meta
 
@@ -19,13 +19,15 @@ class Config(Settings, frozen=True, kw_only=True):
     cpus: Annotated[int, Meta(ge=1, le=MAX_CPUS)] | None = None
     """Cores for tasks. The default is all that the process may use, less the desktop's share."""
     memory: int | str | None = None
-    """For the runtime and its workers together, such as "2GiB". The default is what is free."""
+    """For the runtime and its workers together, such as "2GiB". The default is most of it."""
     slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)] = 1
     """Calls that the accelerator takes at once."""
     payload_budget: int | str = "512MiB"
     """For the payloads of all calls that have started and not really ended."""
     call_timeout_ms: Milliseconds = 30_000.0
     """It frees the caller, and not the slot."""
+    tasks_on_slots: Literal["gpu", "all", "none"] = "gpu"
+    """Which task sequences share the streams' slots, and so run only in their gaps."""
     no_corun: list[tuple[Name, Name]] = []
     """Pairs of streams whose calls never overlap."""
     streams: dict[Name, Stream] = {}

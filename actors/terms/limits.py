@@ -8,7 +8,9 @@ MAX_OPEN_CALLS = 1024  # calls about tasks that await an answer; enough to fill 
 MAX_UNFINISHED_TASKS = 1_000_000  # each is held in memory
 MAX_DEPENDENCIES = 10_000  # of one task
 MAX_PARAMETER_BYTES = 16 * 2**20  # they travel with every sequence
-MAX_STORE_BACKLOG = 256  # the queue's unanswered requests; beyond it, tasks wait for the disk
+MAX_TASKS_PER_SEQUENCE = 256
+DISK_RETRY_S = 1.0  # between attempts to write to a disk that is full or failing
+MAX_STORE_BACKLOG = 1024  # the queue's unanswered requests; beyond it, tasks wait for the disk
 MESSAGES_PER_STEP = 8  # the most that one call, store request or grant leaves in one mailbox
 
 
@@ -19,5 +21,5 @@ def open_requests(stream: Stream, slots: int) -> int:
 
 def mailbox_bound(config: Config, cores: int) -> int:
     requests = sum(open_requests(stream, config.slots) for stream in config.streams.values())
-    grants = cores + config.slots
+    grants = cores * MAX_TASKS_PER_SEQUENCE + config.slots
     return MESSAGES_PER_STEP * (MAX_OPEN_CALLS + MAX_STORE_BACKLOG + requests + grants)

@@ -2,20 +2,42 @@
 
 from pathlib import Path
 
-from slackwater.actors.terms.config import Config
+import anyio
+
+from slackwater.actors.ports.triton_extra import gateway_extra
 from slackwater.cli.terminal import say
-from slackwater.diagnosis import diagnose
-from slackwater.storage.errors import UsageError
+from slackwater.diagnosis import Finding, diagnose, diagnose_gpus
+from slackwater.gateway.settings import GatewayConfig
+from slackwater.storage.errors import SlackwaterError
 
 
 def run_doctor(path: Path) -> bool:
     try:
-        findings = diagnose(Config.load(path))
-    except UsageError:
+        config = GatewayConfig.load(path)
+        findings = diagnose(config) if config.triton is None else anyio.run(_of_gateway, config)
+    except SlackwaterError:
         say("not ready")
         raise
+    findings += diagnose_gpus()
     for finding in findings:
         say(f"{finding.severity}: {finding.text}")
-    ready = all(finding.severity == "warning" for finding in findings)
-    say("not ready" if not ready else "ready with warnings" if findings else "ready")
-    return ready
+    severities = {finding.severity for finding in findings}
+    if "error" in severities:
+        say("not ready")
+        return False
+    say("ready with warnings" if "warning" in severities else "ready")
+    return True
+
+
+async def _of_gateway(config: GatewayConfig) -> list[Finding]:
+    """What `serve` would find as it starts, and whether the profiles that it would use fit."""
+    with gateway_extra():
+        from slackwater.actors.ports.triton import open_triton
+        from slackwater.gateway.credentials import Credentials
+        from slackwater.gateway.survey import survey
+
+    Credentials(config.gateway)
+    async with open_triton(config.server.address) as triton:
+        found = await survey(config, triton)
+    unqualified = [Finding("error", problem) for problem in found.unqualified]
+    return found.findings + unqualified + diagnose(found.trusted)

@@ -1,7 +1,5 @@
 """Fresh, finished, available and accepted mean one thing across all actors."""
 
-import time
-
 import anyio
 import numpy as np
 import pytest
@@ -38,7 +36,7 @@ async def test_age_counts_from_capture_and_not_from_delivery(period_ms, missed):
     assert (told.consumer_miss_permille, told.window_miss_permille) == (missed, 0)
 
 
-@pytest.mark.parametrize("captured_at", [time.time(), 0.001, float("nan"), "now"])
+@pytest.mark.parametrize("captured_at", [1.8e9, 0.001, float("nan"), "now"])
 async def test_a_capture_time_in_the_future_is_refused(captured_at):
     async with serving({"s": Stream()}, s=Model(1)) as runtime:
         with pytest.raises(UsageError, match=r"take it from runtime\.now\(\)"):

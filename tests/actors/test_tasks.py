@@ -8,7 +8,7 @@ import pytest
 
 from slackwater import Asset, Config, Item, Job, Kind, TaskError, UsageError, sim
 from slackwater.actors.messages.admission import AdmitTask, Ended
-from slackwater.actors.messages.tasks import Committed, DispatchOrder
+from slackwater.actors.messages.tasks import Committed, DispatchOrders
 from slackwater.kinds.orders import RunOrder
 from tests import jobs
 from tests.jobs import KINDS, lines, squares
@@ -20,9 +20,11 @@ GIB = 2**30
 
 def runs(messages):
     return [
-        message.order
+        order
         for message in messages
-        if isinstance(message, DispatchOrder) and isinstance(message.order, RunOrder)
+        if isinstance(message, DispatchOrders)
+        for order in message.orders
+        if isinstance(order, RunOrder)
     ]
 
 

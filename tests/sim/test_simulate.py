@@ -73,7 +73,7 @@ def test_an_independent_scorer_agrees_with_the_report(scenario_file, tmp_path):
 def test_the_scenarios_have_their_published_load(name, load):
     assert short(name).offered_load() == load
     assert short(name).at_load(1.25).offered_load() == pytest.approx(1.25, abs=0.004)
-    with pytest.raises(UsageError, match="such as 1.25"):
+    with pytest.raises(UsageError, match="give a share"):
         short(name).at_load(125)
 
 

@@ -1,0 +1,35 @@
+"""A host and a port, as they are written in settings."""
+
+import ipaddress
+import re
+from typing import NamedTuple, Self
+
+from slackwater.storage.errors import UsageError
+
+MAX_PORT = 65_535
+
+_ADDRESS = re.compile(r"(?:\[([\w:.%]+)\]|([\w.-]+)):(\d{1,5})", re.ASCII)
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str, key: str) -> Self:
+        match = _ADDRESS.fullmatch(text)
+        if not match or not 0 < int(match[3]) <= MAX_PORT:
+            raise UsageError(f"{key}: {text!r} is no address: write it like 127.0.0.1:8001")
+        return cls(match[1] or match[2], int(match[3]))
+
+    @property
+    def is_loopback(self) -> bool:
+        """Any name but localhost may come to mean another machine."""
+        try:
+            ip = ipaddress.ip_address(self.host)
+        except ValueError:
+            return self.host == "localhost"
+        return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -1,0 +1,71 @@
+"""What only Linux can tell or do. Its files are absent elsewhere, so reading them finds nothing."""
+
+import math
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
+MEMORY_PRESSURE = Path("/proc/pressure/memory")
+CPU_ROOT = Path("/sys/devices/system/cpu")
+
+
+def core_of(cpu: int) -> str:
+    """Equal for the logical CPUs of one physical core."""
+    return _read(CPU_ROOT / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu)
+
+
+def cpu_quota() -> float:
+    quotas = [_read(group / "cpu.max").split() for group in _cgroups("")]
+    quotas += [
+        [_read(group / "cpu.cfs_quota_us"), _read(group / "cpu.cfs_period_us")]
+        for group in _cgroups("cpu")
+    ]
+    limits = [int(quota[0]) / int(quota[1]) for quota in quotas if quota and quota[0].isdigit()]
+    return min(limits, default=math.inf)
+
+
+def memory_headroom() -> float:
+    """Bytes until the tightest control group is full. Cached files give way, so they are free."""
+    headroom = math.inf
+    for controller, limit, usage, prefix in (
+        ("", "memory.max", "memory.current", ""),
+        ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+    ):
+        for group in _cgroups(controller):
+            if (most := _read(group / limit)).isdigit():
+                stat = dict(line.split() for line in _read(group / "memory.stat").splitlines())
+                cached = sum(int(stat.get(f"{prefix}{s}_file", 0)) for s in ("active", "inactive"))
+                headroom = min(headroom, int(most) - int(_read(group / usage) or 0) + cached)
+    return headroom
+
+
+def memory_stall_pct() -> float:
+    """The file starts like `some avg10=0.00 avg60=0.00`."""
+    words = _read(MEMORY_PRESSURE).split()
+    return float(words[1].removeprefix("avg10=")) if words else 0.0
+
+
+def confine_thread(thread: int, niceness: int, cpus: tuple[int, ...]) -> None:
+    """Both are properties of a thread here. Later threads inherit them."""
+    if sys.platform == "linux":
+        os.setpriority(os.PRIO_PROCESS, thread, niceness)
+        os.sched_setaffinity(thread, cpus)
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """Our group and its ancestors, each of which may limit us. Version 2 has no controller name."""
+    for line in _read(MEMBERSHIP).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            yield from (CGROUP_ROOT / controller / level for level in (group, *group.parents))
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,71 @@
+"""A gRPC channel to Triton that carries serialised messages, on asyncio and on trio."""
+
+import asyncio
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+import anyio
+import anyio.to_thread
+import grpc
+
+SERVICE = "inference.GRPCInferenceService"
+RECONNECT_MS = 200  # gRPC would back off for up to two minutes, and miss the server's return
+CONNECT_TIMEOUT_MS = 1000
+
+_OPTIONS = [
+    ("grpc.initial_reconnect_backoff_ms", RECONNECT_MS),
+    ("grpc.max_reconnect_backoff_ms", RECONNECT_MS),
+    ("grpc.min_reconnect_backoff_ms", CONNECT_TIMEOUT_MS),
+    ("grpc.dns_min_time_between_resolutions_ms", CONNECT_TIMEOUT_MS),
+    ("grpc.use_local_subchannel_pool", 1),
+    # A proxy from the environment would answer in the server's place.
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.max_receive_message_length", -1),
+]
+
+Send = Callable[[str, bytes], Awaitable[bytes]]
+"""Takes a method's name and its request. It raises `grpc.RpcError`."""
+
+
+@asynccontextmanager
+async def open_channel(address: str) -> AsyncIterator[Send]:
+    on_asyncio = anyio.get_cancelled_exc_class() is asyncio.CancelledError
+    async with (_on_the_loop if on_asyncio else _in_threads)(f"dns:///{address}") as send:
+        yield send
+
+
+@asynccontextmanager
+async def _on_the_loop(target: str) -> AsyncIterator[Send]:
+    """`grpc.aio` needs asyncio, and saves each call the start of a thread."""
+    channel = grpc.aio.insecure_channel(target, _OPTIONS)
+
+    @functools.cache
+    def stub(method: str) -> "grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]":
+        return channel.unary_unary(f"/{SERVICE}/{method}")
+
+    try:
+        yield lambda method, request: stub(method)(request)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await channel.close()
+
+
+@asynccontextmanager
+async def _in_threads(target: str) -> AsyncIterator[Send]:
+    # The runtime's slots bound the calls, and the application's threads must not delay them.
+    threads = anyio.CapacityLimiter(float("inf"))
+
+    async def send(method: str, request: bytes) -> bytes:
+        stub: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+        stub = channel.unary_unary(f"/{SERVICE}/{method}")
+        call = stub.future(request)
+        try:
+            return await anyio.to_thread.run_sync(
+                call.result, abandon_on_cancel=True, limiter=threads
+            )
+        finally:
+            call.cancel()
+
+    with grpc.insecure_channel(target, _OPTIONS) as channel:
+        yield send

@@ -1,0 +1,1 @@
+"""The store actor: the database, and its only writer."""

@@ -1,0 +1,111 @@
+"""The store's mailbox. What arrives during one commit shares the next."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+
+import anyio
+import msgspec
+from anyio.abc import TaskGroup
+
+from slackwater.actors.door import disk_error
+from slackwater.actors.messages import Answer, Message
+from slackwater.actors.messages.tasks import DiskFailed
+from slackwater.actors.post import Actor, Mailbox, Post
+from slackwater.actors.store.steps import Inbox, Lookup, Step, step_for
+from slackwater.actors.terms.limits import DISK_RETRY_S
+from slackwater.storage import tables
+from slackwater.storage.database import Database, Query, Row, Write
+from slackwater.storage.errors import MachineError
+from slackwater.storage.tables import TaskRow
+
+_log = logging.getLogger("slackwater.tasks")
+
+
+class StoreStatistics(msgspec.Struct, frozen=True):
+    requests: int
+    commits: int
+
+
+class Store(Actor[Inbox]):
+    inbox = Inbox
+
+    def __init__(self, database: Database, steps: Mailbox[Step]) -> None:
+        self._database = database
+        self._steps = steps
+        self._requests = self._commits = 0
+
+    async def recover(self) -> tuple[list[TaskRow], int]:
+        """The unfinished tasks, and the last id that was given out."""
+        rows, ((last_id,),) = await self._database.transact(
+            [], [tables.UNFINISHED_TASKS, tables.LAST_TASK_ID]
+        )
+        return [TaskRow(*row) for row in rows], last_id
+
+    def start(self, tasks: TaskGroup, post: Post) -> None:
+        tasks.start_soon(self._commit_groups, post)
+
+    def handle(self, message: Inbox, now: float) -> list[Message]:
+        self._requests += 1
+        self._steps.put(step_for(message))
+        return []
+
+    def statistics(self, now: float) -> StoreStatistics:
+        return StoreStatistics(self._requests, self._commits)
+
+    async def _commit_groups(self, post: Post) -> None:
+        while True:
+            steps = await self._steps.take_all()
+            failures = 0
+            while steps:
+                try:
+                    await self._commit_group(steps, post)
+                    break
+                except MachineError as error:
+                    if not failures:
+                        _log.warning("Tasks wait for the disk: %s", error)
+                    failures += 1
+                    steps = _turn_callers_away(steps, str(error), post)
+                    await anyio.sleep(DISK_RETRY_S if steps else 0)
+                    steps += self._steps.take_waiting()
+
+    async def _commit_group(self, steps: list[Step], post: Post) -> None:
+        writes = _merged([write for step in steps for write in step.writes])
+        queries: list[Query] = []
+        keys: dict[Lookup, list[int | str]] = defaultdict(list)
+        for step in steps:
+            queries += step.queries
+            if step.lookup:
+                keys[step.lookup[0]].append(step.lookup[1])
+        lookups = [build(set(wanted)) for build, wanted in keys.items()]
+        answers = iter(await self._database.transact(writes, lookups + queries))
+        self._commits += bool(writes)
+
+        found: dict[tuple[Lookup, int | str], list[Row]] = defaultdict(list)
+        for build in keys:
+            for row in next(answers):
+                found[build, row[0]].append(row)
+        for step in steps:
+            rows = [found[step.lookup]] if step.lookup else [next(answers) for _ in step.queries]
+            post.send(step.answer(*rows))
+
+
+def _merged(writes: Sequence[Write]) -> list[Write]:
+    """One call for each statement.
+
+    That may reorder different statements, which is safe: nobody asks for a write before hearing
+    that those it builds on are committed.
+    """
+    rows: dict[str, list[Row]] = defaultdict(list)
+    for sql, some in writes:
+        rows[sql] += some
+    return [Write(sql, some) for sql, some in rows.items() if some]
+
+
+def _turn_callers_away(steps: list[Step], problem: str, post: Post) -> list[Step]:
+    """Callers are told, and not kept waiting. Returns the work, which waits for the disk."""
+    post.send(DiskFailed(problem))
+    for step in steps:
+        if step.ticket is not None:
+            post.send(Answer(step.ticket, disk_error(problem)))
+    return [step for step in steps if step.ticket is None]
