@@ -6,6 +6,8 @@ import msgspec
 
 from slackwater.storage.assets import Asset
 
+MAX_KEPT_PICTURES = 96  # in the mapper's memory; the rest are decoded again when needed
+
 
 class Camera(msgspec.Struct, frozen=True):
     """Intrinsics in the full-size stored pixels, named and ordered as COLMAP has them."""

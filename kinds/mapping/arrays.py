@@ -1,0 +1,26 @@
+"""The array types of the mapper, and ranges of rows in arrays that are grouped by `starts`."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+def starts_of(counts: Indices) -> Indices:
+    return np.concatenate([np.zeros(1, np.intp), np.cumsum(counts)])
+
+
+def rows_of(starts: Indices, groups: Indices) -> Indices:
+    """The rows of these groups, one group after another."""
+    counts = starts[groups + 1] - starts[groups]
+    return np.arange(counts.sum()) + np.repeat(starts[groups] - starts_of(counts)[:-1], counts)
+
+
+def rank_within(groups: Indices, keys: Floats) -> Indices:
+    """Each row's place among the rows of its group, from the lowest key."""
+    order = np.lexsort((keys, groups))
+    ranks = np.empty(len(order), np.intp)
+    ranks[order] = np.arange(len(order)) - starts_of(np.bincount(groups))[groups[order]]
+    return ranks

@@ -1,0 +1,96 @@
+"""Between the stored results, in full-size pixels, and the mapper's own arrays and units."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slackwater.kinds.contract import Work
+from slackwater.kinds.features.results import Features
+from slackwater.kinds.mapping.adjustment import Adjustment
+from slackwater.kinds.mapping.bundle import Bundle
+from slackwater.kinds.mapping.lenses import FOCAL, PARAMETERS, Lenses
+from slackwater.kinds.mapping.results import Camera, Model
+from slackwater.kinds.mapping.view_graph import Pair
+from slackwater.kinds.photos.results import Photo
+from slackwater.kinds.verification.results import Verified
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+class Frames:
+    """The photos in the order of the tracks, and how each one's pixels become the mapper's."""
+
+    def __init__(self, photos: Sequence[Photo], features: Sequence[Features]) -> None:
+        self.photos = photos
+        self.pixel_sizes = np.array([each.pixel_size for each in features])
+        self._middles = np.array([(photo.width, photo.height) for photo in photos]) / 2
+
+    def bundle(self, tracks: Arrays) -> Bundle:
+        photo = tracks["photo_index"].astype(np.intp)
+        xy = (tracks["xy"] - self._middles[photo]) / self.pixel_sizes[photo, None]
+        return Bundle(tracks["starts"].astype(np.intp), photo, xy, self._lenses())
+
+    def pair(self, first: int, second: int, verified: Verified, arrays: Arrays) -> Pair:
+        both = [first, second]
+        sample = (arrays["sample"] - self._middles[both]) / self.pixel_sizes[both, None]
+        full_from_first, full_from_second = map(self._full_from_own, both)
+        left = np.linalg.inv(full_from_second) if verified.flat else full_from_second.T
+        matrix = left @ arrays["matrix"] @ full_from_first
+        return Pair(first, second, verified.count, verified.flat, sample, matrix)
+
+    def model(self, bundle: Bundle, colours: NDArray[np.uint8], work: Work) -> Model:
+        photos, tracks = np.flatnonzero(bundle.registered), np.flatnonzero(bundle.length)
+        measured = Adjustment(bundle, tracks, 1.0)
+        rows, length = measured.rows, bundle.length[tracks]
+        photo, point = bundle.photo[rows], np.repeat(np.arange(len(tracks)), length)
+        errors = measured.errors * self.pixel_sizes[photo]
+        lens_of = bundle.lenses.of_photo[photos]
+        _, first, camera_of = np.unique(lens_of, return_index=True, return_inverse=True)
+        rotations = bundle.rotations[photos]
+        colour = np.column_stack([np.bincount(point, each) / length for each in colours[rows].T])
+        return Model(
+            photos=[self.photos[each].digest for each in photos],
+            cameras=[self._camera(bundle.lenses, each) for each in photos[first]],
+            point_count=len(tracks),
+            reprojection_px=float((np.bincount(point, errors) / length).mean()),
+            arrays=work.save(
+                camera_of_photo=camera_of.astype(np.int32),
+                camera_from_world=np.concatenate(
+                    [rotations, -rotations @ bundle.centres[photos, :, None]], axis=2
+                ),
+                points=bundle.points[tracks],
+                colours=np.rint(colour).astype(np.uint8),
+                point_index=point.astype(np.int32),
+                photo_index=np.searchsorted(photos, photo).astype(np.int32),
+                xy=bundle.xy[rows] * self.pixel_sizes[photo, None] + self._middles[photo],
+                error_px=errors.astype(np.float32),
+            ),
+        )
+
+    def _lenses(self) -> Lenses:
+        """Photos share a camera where EXIF and their sizes do not speak against it."""
+        members: dict[object, list[int]] = {}
+        for index, (photo, size) in enumerate(zip(self.photos, self.pixel_sizes, strict=True)):
+            members.setdefault((photo.camera, photo.width, photo.height, size), []).append(index)
+        of_photo = np.empty(len(self.photos), np.intp)
+        values, side = np.zeros((len(members), PARAMETERS)), np.empty(len(members))
+        stated = np.zeros(len(members), np.bool_)
+        for camera, group in enumerate(members.values()):
+            of_photo[group] = camera
+            side[camera] = 2 * self._middles[group[0]].max() / self.pixel_sizes[group[0]]
+            focals = [px / self.pixel_sizes[p] for p in group if (px := self.photos[p].focal_px)]
+            stated[camera] = bool(focals)
+            values[camera, FOCAL] = np.median(focals) if focals else side[camera]
+        return Lenses(of_photo, values, values[:, FOCAL].copy(), stated, side)
+
+    def _camera(self, lenses: Lenses, photo: int) -> Camera:
+        focal, cx, cy, k1, k2 = lenses.values[lenses.of_photo[photo]].tolist()
+        x, y, _ = (self._full_from_own(photo) @ [cx, cy, 1]).tolist()
+        parameters = focal * float(self.pixel_sizes[photo]), x, y, k1, k2
+        return Camera("RADIAL", self.photos[photo].width, self.photos[photo].height, parameters)
+
+    def _full_from_own(self, photo: int) -> NDArray[np.float64]:
+        size, (x, y) = self.pixel_sizes[photo], self._middles[photo]
+        return np.array([[size, 0, x], [0, size, y], [0, 0, 1]])

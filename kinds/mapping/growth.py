@@ -1,0 +1,108 @@
+"""Incremental mapping: from a well-chosen pair, one photo at a time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from slackwater.kinds.mapping.adjustment import Adjustment, Freedom
+from slackwater.kinds.mapping.arrays import Mask
+from slackwater.kinds.mapping.bundle import Bundle
+from slackwater.kinds.mapping.relative_pose import RelativePose, relative_poses
+from slackwater.kinds.mapping.resection import MIN_INLIERS, resect
+from slackwater.kinds.mapping.selection import strongest_tracks
+from slackwater.kinds.mapping.triangulation import triangulate
+from slackwater.kinds.mapping.view_graph import Pair
+
+ENOUGH_ANGLE_DEG = 8.0  # a wider baseline adds nothing to a start
+MIN_START_ANGLE_DEG = 1.0
+MAX_STARTS_JUDGED = 300
+JUDGING_PHOTOS = 4  # enough to tell which of a plane's two poses is the real one
+
+GROWTH_BETWEEN_ADJUSTMENTS = 1.2
+PHOTOS_BETWEEN_LOCAL_ADJUSTMENTS = 6
+TRACKS_PER_PHOTO = 150
+ITERATIONS = 5
+SCALE_PX = 1.0
+GROWING = Freedom(focal=0.05, k1=0.1)
+
+
+def starts(blank: Bundle, pairs: Sequence[Pair], eligible: Mask, seed: int) -> Iterator[Bundle]:
+    """Small models to grow from, the most promising first. No two share a starting photo."""
+    waiting = [pair for pair in pairs if eligible[pair.first] and eligible[pair.second]]
+    waiting = sorted(waiting, key=lambda pair: -pair.inliers)[:MAX_STARTS_JUDGED][::-1]
+    judged: list[tuple[float, Pair, list[RelativePose]]] = []
+    taken: set[int] = set()
+    while waiting or judged:
+        judged.sort(key=lambda each: each[0])
+        if waiting and (not judged or waiting[-1].inliers * ENOUGH_ANGLE_DEG > judged[-1][0]):
+            pair = waiting.pop()
+            poses = relative_poses(pair, blank.lenses)
+            if poses and (angle := max(pose.angle_deg for pose in poses)) >= MIN_START_ANGLE_DEG:
+                share = poses[0].in_front / len(pair.sample)
+                judged.append((pair.inliers * share * min(angle, ENOUGH_ANGLE_DEG), pair, poses))
+            continue
+        _, pair, poses = judged.pop()
+        if taken.isdisjoint(pair[:2]):
+            taken.update(pair[:2])
+            yield _best_start(blank, pair, poses, eligible, seed)
+
+
+def grow(bundle: Bundle, eligible: Mask, seed: int, until: int | None = None) -> None:
+    """Registers every eligible photo that it can, or stops when `until` are."""
+    adjusted = count = int(bundle.registered.sum())
+    failed_with = np.zeros(len(eligible))
+    recent: list[int] = []
+    while count != until:
+        hopeful = eligible & ~bundle.registered & (bundle.visible >= MIN_INLIERS)
+        hopeful &= bundle.visible > GROWTH_BETWEEN_ADJUSTMENTS * failed_with
+        photo = int(np.argmax(bundle.visible * hopeful))
+        if hopeful[photo]:
+            if not resect(bundle, photo, seed):
+                failed_with[photo] = bundle.visible[photo]
+                continue
+            triangulate(bundle, bundle.track[bundle.seen_by(photo)])
+            count, recent = count + 1, [*recent, photo]
+        elif count == adjusted or not (eligible & ~bundle.registered).any():
+            return
+        if count >= GROWTH_BETWEEN_ADJUSTMENTS * adjusted or not hopeful[photo]:
+            adjust(bundle, GROWING)
+            adjusted, recent, failed_with[:] = count, [], 0
+        elif len(recent) >= PHOTOS_BETWEEN_LOCAL_ADJUSTMENTS:
+            _adjust_around(bundle, recent)
+            recent = []
+
+
+def adjust(bundle: Bundle, freedom: Freedom, iterations: int = ITERATIONS) -> None:
+    tracks = strongest_tracks(bundle, TRACKS_PER_PHOTO)
+    Adjustment(bundle, tracks, SCALE_PX, freedom).run(iterations)
+    triangulate(bundle)
+
+
+def _adjust_around(bundle: Bundle, photos: list[int]) -> None:
+    moving = np.isin(np.arange(len(bundle.registered)), photos)
+    tracks = strongest_tracks(bundle, TRACKS_PER_PHOTO, np.array(photos))
+    Adjustment(bundle, tracks, SCALE_PX, moving=moving).run(ITERATIONS // 2)
+    triangulate(
+        bundle, np.unique(bundle.track[np.concatenate([bundle.seen_by(p) for p in photos])])
+    )
+
+
+def _best_start(
+    blank: Bundle, pair: Pair, poses: list[RelativePose], eligible: Mask, seed: int
+) -> Bundle:
+    bundles = []
+    for pose in poses:
+        bundles.append(bundle := blank.copy())
+        bundle.place(pair.first, np.eye(3), np.zeros(3))
+        bundle.place(pair.second, pose.rotation, pose.centre)
+        triangulate(bundle, bundle.track[bundle.seen_by(pair.first)])
+        adjust(bundle, Freedom())
+        if len(poses) > 1:
+            grow(bundle, eligible, seed, until=JUDGING_PHOTOS)
+    return max(bundles, key=close_observations) if len(bundles) > 1 else bundles[0]
+
+
+def close_observations(bundle: Bundle) -> float:
+    """How many observations the model explains, each counted by how closely."""
+    errors = Adjustment(bundle, np.flatnonzero(bundle.length), SCALE_PX).errors
+    return float((1 / (1 + (2 * errors / SCALE_PX) ** 2)).sum())
