@@ -105,7 +105,8 @@ def _triangulate(
                     x, y, z = x * norm, y * norm, z * norm
                     if worst_miss < 0:
                         fx, fy, fz = x, y, z
-                    if (cosine := x * fx + y * fy + z * fz) < narrowest:
+                    cosine = x * fx + y * fy + z * fz
+                    if cosine < narrowest:
                         narrowest = cosine
                     x, y, z = x - scratch[view, 0], y - scratch[view, 1], z - scratch[view, 2]
                     miss = (x * x + y * y + z * z) * strictness[view] * strictness[view]

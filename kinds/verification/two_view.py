@@ -54,7 +54,7 @@ def verify(
 
     first, second = (xy / pixel_sizes[:, None]).transpose(1, 0, 2)
     settings = usac(max_error=max_error, min_share=needed / len(probes), sample_size=7, seed=seed)
-    fundamental, _ = cv2.findFundamentalMat(first[probes], second[probes], settings)
+    fundamental = _fundamental(first[probes], second[probes], settings)
     fits = np.zeros(len(xy), bool)
     if fundamental is not None:
         fits = epipolar_errors(fundamental, first, second) < max_error
@@ -98,6 +98,16 @@ def epipolar_errors(fundamental: NDArray[Any], first: Floats, second: Floats) ->
     slope = in_second[:, 0] ** 2 + in_second[:, 1] ** 2 + in_first[:, 0] ** 2 + in_first[:, 1] ** 2
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.asarray(np.abs(algebraic) / np.sqrt(slope))
+
+
+def _fundamental(first: Floats, second: Floats, settings: cv2.UsacParams) -> NDArray[Any] | None:
+    try:
+        return cv2.findFundamentalMat(first, second, settings)[0]
+    except cv2.error as error:
+        # On some degenerate samples, USAC asserts that it has a model where it should give none.
+        if "model.empty()" not in str(error):
+            raise
+        return None
 
 
 def _transfer_errors(homography: NDArray[Any], first: Floats, second: Floats) -> Floats:
