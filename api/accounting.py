@@ -12,7 +12,7 @@ class Account(NamedTuple):
     photos: dict[str, Photo]
     """Those that reached the mapper, by digest."""
     skipped: dict[str, str]
-    """By name, why each of the others did not."""
+    """By name, why a file is in no model."""
     suspect: dict[str, str]
     forgotten: list[str]
 
@@ -21,17 +21,25 @@ def account(
     entries: Entries,
     triaged: Mapping[str, Photo | Skipped],
     extracted: Mapping[str, Features | Skipped],
+    left_out: Mapping[str, str],
 ) -> Account:
+    """`left_out` has the mapper's reasons, by digest."""
     photos: dict[str, Photo] = {}
     skipped = {entry.name: entry.reason for entry in entries.values() if entry.role == "skipped"}
-    for photo in triaged.values():
+    suspect = {}
+    for key, photo in triaged.items():
+        # People know a developed photo by its file's name. A video's frame has only its own.
+        name = entries[key].name if key in entries else photo.name
         if isinstance(photo, Skipped):
-            skipped[photo.name] = photo.reason
+            skipped[name] = photo.reason
         elif isinstance(features := extracted[photo.digest], Skipped):
-            skipped[photo.name] = features.reason
+            skipped[name] = features.reason
         elif photos.setdefault(photo.digest, photo) is not photo:
-            skipped[photo.name] = f"a copy of {photos[photo.digest].name}"
-    suspect = {photo.name: ", ".join(photo.doubts) for photo in photos.values() if photo.doubts}
+            skipped[name] = f"a copy of {photos[photo.digest].name}"
+        elif photo.digest in left_out:
+            skipped[name] = "; ".join([*photo.doubts, left_out[photo.digest]])
+        elif photo.doubts:
+            suspect[name] = ", ".join(photo.doubts)
     forgotten = [entry.name for entry in entries.values() if entry.role == "forgotten"]
     forgotten += [e.frame_name(frame) for e in entries.values() for frame in e.forgotten_frames]
     return Account(photos, skipped, suspect, sorted(forgotten))

@@ -20,6 +20,7 @@ from slackwater.intake import Intake, Locations
 from slackwater.kinds.builtin import KIND_OF_JOB
 from slackwater.kinds.campaign.job import RunCampaign
 from slackwater.kinds.campaign.results import Entry
+from slackwater.kinds.contract import Job
 from slackwater.kinds.features.results import Features as PhotoFeatures
 from slackwater.kinds.mapping.results import Reconstruction
 from slackwater.kinds.photos.job import ImportImages
@@ -105,8 +106,8 @@ async def reconstruct(
         entries,
         await tasks["photos"].result(Photo | Skipped),
         await tasks["features"].result(PhotoFeatures | Skipped),
+        result.left_out,
     )
-    skipped |= {usable[digest].name: reason for digest, reason in result.left_out.items()}
     digest, poses = None, {}
     if result.models:
         digest, poses = await anyio.to_thread.run_sync(
@@ -114,7 +115,7 @@ async def reconstruct(
         )
 
     computed = Counter((await runtime.statistics()).queue.computed) - before
-    jobs = [ImportImages, RunCampaign, *(type(stage.job) for stage in stages)]
+    jobs: list[type[Job]] = [ImportImages, RunCampaign, *(type(stage.job) for stage in stages)]
     sizes = [len(model.photos) for model in result.models]
     points = sum(model.point_count for model in result.models)
     error_px = sum(model.reprojection_px * model.point_count for model in result.models)

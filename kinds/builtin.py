@@ -1,7 +1,7 @@
 """The kinds that every runtime has."""
 
 from slackwater.kinds.campaign.job import RunCampaign
-from slackwater.kinds.contract import Kind
+from slackwater.kinds.contract import Job, Kind
 from slackwater.kinds.develop.job import Develop, DevelopBatch
 from slackwater.kinds.features.job import ExtractOrb, ExtractOrbBatch, ExtractRootSift, ExtractSift
 from slackwater.kinds.mapping.job import MapScene
@@ -12,7 +12,7 @@ from slackwater.kinds.tracks.job import BuildTracks
 from slackwater.kinds.triage.job import Triage
 from slackwater.kinds.verification.job import VerifyPairs
 
-KIND_OF_JOB = {
+KIND_OF_JOB: dict[type[Job], Kind] = {
     job: Kind(name, 1, job.rebuild)
     for name, job in (
         ("import.images", ImportImages),

@@ -10,7 +10,7 @@ from slackwater.kinds.campaign.results import Entry
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.kinds.develop.results import Developed, DevelopedImage
 from slackwater.kinds.photos.results import Photo, Skipped, WorkingCopy
-from slackwater.kinds.photos.turning import TURNS_TO_UPRIGHT, stored_as_sensed
+from slackwater.kinds.triage.turning import TURNS_TO_UPRIGHT, Sensors
 
 # Formats that decode only at full size: the file, four bytes a pixel, and the array's three.
 DECODING_BYTES_PER_PIXEL = 12
@@ -20,7 +20,6 @@ class _Subject(msgspec.Struct, frozen=True, tag=True):
     photo: Photo
     turns: int
     """From its image to the sensor's frame."""
-    file_name: str
     kept: bool
 
 
@@ -37,24 +36,27 @@ class Triage(Job):
     revision = 1
 
     def plan(self, inputs: Inputs) -> Iterator[Item]:
+        entries = inputs.results("campaign", Entry)
+        sensors = Sensors(entries.values())
         used = [
             (path, entry, replace(entry.photo, name=entry.name, scan_set=entry.scan_set))
-            for path, entry in inputs.results("campaign", Entry).items()
+            for path, entry in entries.items()
             if entry.role == "used" and entry.photo
         ]
         developed: dict[str, Developed | Skipped] = {}
         if any(photo.needs_developing for _, _, photo in used):
             developed = inputs.results("developed", Developed | Skipped)
         for path, entry, photo in used:
+            orientation = sensors.orientation(photo)
             if not photo.needs_developing:
-                yield Item(path, _as_stored(entry, photo))
+                yield Item(path, _as_stored(entry, photo, orientation))
             elif isinstance(result := developed[photo.digest], Skipped):
                 yield Item(path, Skipped(result.reason, entry.name))
             else:
                 for image in result.images:
                     if image.frame not in entry.forgotten_frames:
                         key = path if image.frame is None else f"{path}/{image.frame}"
-                        yield Item(key, _as_developed(entry, photo, image))
+                        yield Item(key, _as_developed(entry, photo, orientation, image))
 
     def estimate(self, items: Sequence[Item]) -> Estimate:
         photos = [item.value.photo for item in items if isinstance(item.value, _Subject)]
@@ -80,26 +82,26 @@ class Triage(Job):
         try:
             reduced = reduce(work.key, data, self.max_side, turns)
         except UnusablePhotoError as error:
-            return Skipped(error.reason, subject.file_name)
+            return Skipped(error.reason, photo.name)
 
         verdict, reasons = judge(reduced.grey)
         if verdict == "reject" and not subject.kept:
-            return Skipped(f"{', '.join(reasons)} (--keep it to try it anyway)", subject.file_name)
+            return Skipped(f"{', '.join(reasons)} (--keep it to try it anyway)", photo.name)
         copy = WorkingCopy(work.save_file(reduced.jpeg), *reduced.size, reduced.scale, turns)
         width, height = (photo.height, photo.width) if turns % 2 else (photo.width, photo.height)
         return replace(photo, width=width, height=height, working_copy=copy, doubts=reasons)
 
 
-def _as_stored(entry: Entry, photo: Photo) -> _Subject:
-    if stored_as_sensed(photo):
-        return _Subject(photo, 0, entry.name, entry.kept)
-    turns = TURNS_TO_UPRIGHT[photo.orientation]
-    return _Subject(replace(photo, orientation=1), turns, entry.name, entry.kept)
+def _as_stored(entry: Entry, photo: Photo, orientation: int) -> _Subject:
+    """`orientation` is that of the sensor's frame, which the working copy will have."""
+    turns = (TURNS_TO_UPRIGHT[photo.orientation] - TURNS_TO_UPRIGHT[orientation]) % 4
+    return _Subject(replace(photo, orientation=orientation), turns, entry.kept)
 
 
-def _as_developed(entry: Entry, original: Photo, image: DevelopedImage) -> _Subject:
-    """The image is upright. Its working copy goes back to the sensor's frame, if that is known."""
-    orientation = original.orientation if stored_as_sensed(original) else 1
+def _as_developed(
+    entry: Entry, original: Photo, orientation: int, image: DevelopedImage
+) -> _Subject:
+    """The image is upright, and its working copy goes back to the sensor's frame."""
     name = entry.image_name if image.frame is None else entry.frame_name(image.frame)
     camera = original.camera
     if original.form == "video":
@@ -116,5 +118,4 @@ def _as_developed(entry: Entry, original: Photo, image: DevelopedImage) -> _Subj
         camera=camera,
         developed=image.jpeg,
     )
-    file_name = entry.name if image.frame is None else name
-    return _Subject(photo, -TURNS_TO_UPRIGHT[orientation] % 4, file_name, entry.kept)
+    return _Subject(photo, -TURNS_TO_UPRIGHT[orientation] % 4, entry.kept)

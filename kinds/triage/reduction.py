@@ -14,6 +14,8 @@ from slackwater.kinds.triage.quality import MEASURED_SIDE
 
 # Its error is about one grey level, in a tenth of the bytes that plain pixels would take.
 QUALITY = 95
+# A photo that needs no reducing has no pixels to spare, so it keeps all that JPEG can hold.
+FULL_SIZE_QUALITY = 100
 
 _START_OF_IMAGE, _START_OF_SCAN = b"\xff\xd8", 0xDA
 # Application segments and comments, but for Adobe's, which says how colour is coded.
@@ -43,7 +45,8 @@ def reduce(path: str, data: bytes, max_side: int, turns: int) -> Reduced:
     if not photo.pixels.size:
         raise formats.UnusablePhotoError(path, "a mere strip of pixels")
     bgr = cv2.cvtColor(np.rot90(photo.pixels, turns), cv2.COLOR_RGB2BGR)
-    _, jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, QUALITY])
+    quality = QUALITY if photo.scale > 1 else FULL_SIZE_QUALITY
+    _, jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])
     grey = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY), np.uint8)
     return Reduced(jpeg.tobytes(), (bgr.shape[1], bgr.shape[0]), photo.scale, grey)
 

@@ -83,6 +83,15 @@ def test_pixels_that_a_program_turned_go_back_to_one_frame(shoot, tmp_path, orie
     assert np.abs(working_pixels(shoot, photo) - texture().astype(float)).mean() < 12
 
 
+def test_half_a_turn_counts_as_a_programs_where_a_companion_was_turned(shoot, tmp_path):
+    for orientation in (3, 6):
+        stored = stored_for(texture(), orientation)
+        save(tmp_path / f"in/{orientation}.png", stored, exif=exif(orientation, make="Acme"))
+    shoot.add(tmp_path / "in")
+    half, quarter = shoot.triage().results(Photo).values()
+    assert half.working_copy.asset == quarter.working_copy.asset
+
+
 @pytest.mark.parametrize("suffix", ["jpg", "heic"])
 @pytest.mark.parametrize("orientation", [1, 3, 6, 8])
 def test_a_camera_has_one_frame_however_it_was_held(shoot, tmp_path, orientation, suffix):
