@@ -1,9 +1,10 @@
 """Starts the actors in one task group, on the ports that it is given, and ends them together."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import anyio
@@ -24,6 +25,13 @@ from slackwater.actors.queue.actor import Queue
 from slackwater.actors.queue.requests import RequestQueue
 from slackwater.actors.queue.tasks import TaskQueue
 from slackwater.actors.reconciliation.actor import Reconciliation
+from slackwater.actors.reconciliation.orphans import (
+    HASHED_ON_OPENING_BYTES,
+    Survey,
+    named_files,
+    settle_orphans,
+    survey,
+)
 from slackwater.actors.runtime import Runtime
 from slackwater.actors.store.actor import Store
 from slackwater.actors.store.steps import Step
@@ -33,6 +41,7 @@ from slackwater.actors.terms.limits import mailbox_bound
 from slackwater.kinds.registry import Registry
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database
+from slackwater.storage.upkeep import NAMED_FILES
 
 _log = logging.getLogger("slackwater.streams")
 
@@ -46,16 +55,22 @@ class Ports:
     database: Database
     assets: Assets
     backends: Backends
+    off_loop: Callable[[Callable[[], Survey]], Awaitable[Survey]]
+    """Runs a function that reads files."""
     observe: Callable[[Message], None] | None = None
     """Sees every message."""
-    companion: Callable[[Runtime], Coroutine[Any, Any, None]] | None = None
-    """Runs beside the actors, for as long as they do."""
 
 
 @asynccontextmanager
 async def open_nursery(
-    ports: Ports, registry: Registry, config: Config, *, run_tasks: bool = True
+    ports: Ports,
+    registry: Registry,
+    config: Config,
+    *,
+    run_tasks: bool = True,
+    companion: Callable[[Runtime], Coroutine[Any, Any, None]] | None = None,
 ) -> AsyncIterator[Runtime]:
+    """`companion` runs beside the actors, for as long as they do."""
     room = capacity(config, ports.host.machine())
     backends = backend_of_each_model(config, ports.backends)
     counters = {
@@ -68,6 +83,12 @@ async def open_nursery(
     post = Post()
     if ports.observe:
         post.tap(ports.observe)
+
+    (rows,) = await ports.database.transact([], [NAMED_FILES])
+    found = await ports.off_loop(
+        partial(survey, ports.assets, named_files(rows), HASHED_ON_OPENING_BYTES)
+    )
+    await settle_orphans(ports.database, ports.assets, found)
 
     with ExitStack() as stack:
         store = Store(ports.database, stack.enter_context(Mailbox[Step](bound)))
@@ -96,9 +117,11 @@ async def open_nursery(
             async with anyio.create_task_group() as tasks:
                 for name, actor in actors.items():
                     start(actor, mailboxes[name], tasks, post, ports.host.now)
-                runtime = Runtime(door, senders, registry, config, ports.host, ports.assets)
-                if ports.companion:
-                    tasks.start_soon(ports.companion, runtime)
+                runtime = Runtime(
+                    door, senders, registry, config, ports.host, ports.assets, run_tasks
+                )
+                if companion:
+                    tasks.start_soon(companion, runtime)
                 yield runtime
                 tasks.cancel_scope.cancel()
         except BaseExceptionGroup as group:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ from slackwater.actors.handle import Task
 from slackwater.actors.inference import RequestDoor
 from slackwater.actors.messages import AskStatistics, Message
 from slackwater.actors.messages.streams import DeclareIdle
-from slackwater.actors.messages.tasks import FindLatest, ListUnfinished, Submit
+from slackwater.actors.messages.tasks import FindLatest, ListUnfinished, Prune, Submit
 from slackwater.actors.monitor import MonitorStatistics
 from slackwater.actors.ports.host import Host
 from slackwater.actors.queue.actor import QueueStatistics
@@ -28,7 +28,7 @@ from slackwater.actors.store.actor import StoreStatistics
 from slackwater.actors.submission import Dependencies
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.requests import Generation, Inference
-from slackwater.actors.terms.tasks import TaskInfo
+from slackwater.actors.terms.tasks import State, TaskInfo
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.registry import Registry
 from slackwater.storage.assets import Asset, Assets
@@ -65,7 +65,10 @@ class Runtime:
         config: Config,
         host: Host,
         assets: Assets,
+        runs_tasks: bool,
     ) -> None:
+        # A running queue still holds the cancelled tasks, for a retry.
+        self._finished_states: list[State] = ["done"] if runs_tasks else ["done", "cancelled"]
         self._door = door
         self._mailboxes = mailboxes
         self._registry = registry
@@ -160,6 +163,14 @@ class Runtime:
         """Every task that is not done, oldest first."""
         tasks: list[TaskInfo] = await self._door.ask(ListUnfinished)
         return tasks
+
+    async def prune(self, key_prefix: str | None = None, *, keep: Iterable[Task] = ()) -> None:
+        """Deletes the tasks that are done, but for those that a task which stays depends on.
+
+        One with a key stays, and so keeps its promise, unless its key starts with `key_prefix`.
+        """
+        kept = [task.id for task in keep]
+        await self._door.ask(lambda ticket: Prune(ticket, self._finished_states, key_prefix, kept))
 
     def load(self, asset: Asset) -> dict[str, NDArray[Any]]:
         """The arrays that an item saved. This reads a file, so give large ones to a thread."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+import msgspec
+
 from slackwater.actors.door import Door
 from slackwater.actors.handle import Task
 from slackwater.actors.queue.task import parameters_digest
@@ -81,7 +83,7 @@ def new_row(
         kind=kind.name,
         kind_version=kind.version,
         priority=priority,
-        dependencies=encode(needs),
+        dependencies=msgspec.json.encode(needs).decode(),
         token=token,
         checkpoint_version=CHECKPOINT_VERSION,
         parameters=encoded,

@@ -1,9 +1,13 @@
-"""Opens the nursery on the real machine."""
+"""Opens a project, and the nursery on it, on the real machine."""
 
 import os
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
+
+import anyio
+import anyio.to_thread
+import msgspec
 
 from slackwater.actors.nursery import Ports, open_nursery
 from slackwater.actors.ports.backend import Backends
@@ -14,50 +18,102 @@ from slackwater.actors.terms.config import Config
 from slackwater.kinds.builtin import KIND_OF_JOB
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.registry import Registry
+from slackwater.status import STATUS_NAME, require_project
 from slackwater.storage.assets import Assets
+from slackwater.storage.database import Database
 from slackwater.storage.driver import open_database
-from slackwater.storage.errors import UsageError
-from slackwater.storage.files import Disk
-from slackwater.storage.lock import owned
+from slackwater.storage.errors import MachineError, UsageError
+from slackwater.storage.files import DISK_ERRORS, Disk
+from slackwater.storage.location import require_local
+from slackwater.storage.lock import ProjectBusyError, owned
+
+LOCK_RETRY_S = 0.2
+STATUS_PERIOD_S = 0.5
+
+Location = str | os.PathLike[str]
 
 
 @asynccontextmanager
 async def open_runtime(
-    project: str | os.PathLike[str],
+    project: Location,
     *,
     kinds: Iterable[Kind] = (),
-    config: Config | str | os.PathLike[str] | None = None,
+    config: Config | Location | None = None,
     backends: Backends | None = None,
+    wait: bool = False,
 ) -> AsyncIterator[Runtime]:
     """Opens or creates a project, and resumes its unfinished tasks.
 
     `kinds` are added to the built-in ones. `config` may be the path of a TOML file. `backends` has
-    a function or a backend for each model of its streams. Leaving the block stops all work at
-    once, and keeps what is committed.
+    a function or a backend for each model of its streams. A project that another runtime has open
+    is refused, unless this one is to `wait`. Leaving the block stops all work at once, and keeps
+    what is committed.
     """
-    folder = Path(project).absolute()  # noqa: ASYNC240
     if not isinstance(config, Config):
         config = Config() if config is None else Config.load(config)
+    folder = Path(project).absolute()  # noqa: ASYNC240
     registry = Registry([*KIND_OF_JOB.values(), *kinds])
     workers = Processes(folder, registry)
     if len(registry) > len(KIND_OF_JOB):
         await workers.check_kinds()
+    async with open_storage(folder, wait=wait) as (database, assets):
+        ports = _ports(database, assets, workers, backends or {})
+        async with open_nursery(ports, registry, config, companion=_keep_status) as runtime:
+            yield runtime
 
+
+@asynccontextmanager
+async def open_for_control(project: Path, *, wait: bool = False) -> AsyncIterator[Runtime]:
+    """A runtime that runs nothing, and so can pause or cancel tasks of kinds that it lacks."""
+    require_project(project)
+    registry = Registry([])
+    async with open_storage(project, wait=wait) as (database, assets):
+        ports = _ports(database, assets, Processes(project, registry), {})
+        async with open_nursery(ports, registry, Config(), run_tasks=False) as runtime:
+            yield runtime
+
+
+@asynccontextmanager
+async def open_storage(project: Path, *, wait: bool) -> AsyncIterator[tuple[Database, Assets]]:
+    require_local(project)
     disk = Disk()
-    assets = Assets(folder, disk)
+    assets = Assets(project, disk)
     async with AsyncExitStack() as stack:
-        try:
-            disk.make_folder(assets.folder)
-            stack.enter_context(owned(folder))
-        except OSError as error:
-            problem = f"{project} cannot hold a project ({error.strerror})"
-            raise UsageError(f"{problem}: choose a folder that you can write to") from error
-        database = await stack.enter_async_context(open_database(folder))
-        ports = Ports(
-            host=LocalHost(),
-            workers=workers,
-            database=database,
-            assets=assets,
-            backends=backends or {},
-        )
-        yield await stack.enter_async_context(open_nursery(ports, registry, config))
+        while True:
+            try:
+                disk.make_folder(assets.folder)
+                stack.enter_context(owned(project))
+                break
+            except ProjectBusyError:
+                if not wait:
+                    raise
+                await anyio.sleep(LOCK_RETRY_S)
+            except OSError as error:
+                family = MachineError if error.errno in DISK_ERRORS else UsageError
+                problem = f"{project} cannot hold a project ({error.strerror})"
+                raise family(f"{problem}: choose a folder that you can write to") from error
+        yield await stack.enter_async_context(open_database(project)), assets
+
+
+def _ports(database: Database, assets: Assets, workers: Processes, backends: Backends) -> Ports:
+    return Ports(
+        host=LocalHost(),
+        workers=workers,
+        database=database,
+        assets=assets,
+        backends=backends,
+        off_loop=anyio.to_thread.run_sync,
+    )
+
+
+async def _keep_status(runtime: Runtime) -> None:
+    path, written = anyio.Path(runtime.project / STATUS_NAME), b""
+    temporary = path.with_suffix(".new")
+    while True:
+        await anyio.sleep(STATUS_PERIOD_S)
+        if (status := msgspec.json.encode(await runtime.statistics())) != written:
+            # A full disk has more pressing reports than this one.
+            with suppress(OSError):
+                await temporary.write_bytes(status)
+                await temporary.replace(path)
+                written = status

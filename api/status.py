@@ -1,28 +1,71 @@
-"""Reads a project's tasks without opening a runtime, so also while another process writes it."""
+"""A project's state as another process sees it: its last commit, and the status file of its run."""
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
 
 from slackwater.actors.queue.graph import TaskGraph
 from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.terms.tasks import TaskInfo
 from slackwater.storage import database, tables
+from slackwater.storage.database import Query, Row
 from slackwater.storage.errors import UsageError
 
+STATUS_NAME = "status.json"
 
-def stored_tasks(project: Path) -> list[TaskInfo]:
-    """Every task as of the last commit, oldest first."""
+
+class Live(msgspec.Struct, frozen=True):
+    """What the status file says of the governor. No runtime ever reads it back."""
+
+    running: list[int] = []
+    last_decision: str = ""
+    fallbacks: dict[str, int] = {}
+    starved: list[str] = []
+
+
+class _StatusFile(msgspec.Struct, frozen=True):
+    governor: Live
+
+
+def require_project(project: Path) -> Path:
     path = project.absolute() / database.FILE_NAME
     if not path.is_file():
         raise UsageError(f"{project} is no project: give the folder that was passed to -o")
+    return path
+
+
+@contextmanager
+def reading(project: Path) -> Iterator[Callable[[Query], Iterable[Row]]]:
+    """Answers queries from one snapshot."""
+    path = require_project(project)
     uri = f"{path.as_uri()}?mode=ro"
     with database.explained(path), closing(sqlite3.connect(uri, uri=True)) as connection:
+        connection.execute("BEGIN")
         version = database.format_version(connection.execute(*database.FORMAT).fetchone())
-        rows = connection.execute(*tables.ALL_TASKS).fetchall() if version else []
+        yield lambda query: connection.execute(*query) if version else ()
+
+
+def stored_tasks(project: Path, running: Iterable[int] = ()) -> list[TaskInfo]:
+    """Every task, oldest first."""
+    with reading(project) as rows:
+        tasks = [QueuedTask(tables.TaskRow(*row)) for row in rows(tables.ALL_TASKS)]
     graph = TaskGraph()
-    tasks = [QueuedTask(tables.TaskRow(*row)) for row in rows]
     for task in tasks:
         if task.state != "done":
             graph.add(task)
-    return [task.info() for task in tasks]
+    busy = set(running)
+    return [
+        replace(info, state="running") if info.id in busy and info.state == "pending" else info
+        for info in map(QueuedTask.info, tasks)
+    ]
+
+
+def live(project: Path) -> Live:
+    """The file is disposable, so one that is missing or half written just says nothing."""
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode((project / STATUS_NAME).read_bytes(), type=_StatusFile).governor
+    return Live()

@@ -117,7 +117,9 @@ class Inputs:
 
     def _of(self, dependency: str) -> Mapping[str, bytes | None]:
         if dependency not in self:
-            raise UsageError(f"no dependency is named {dependency!r}: pass it in after= or each=")
+            raise UsageError(
+                f"the dependency {dependency!r} is not in after= or each=, or was pruned"
+            )
         return self._encoded[dependency]
 
 
@@ -161,6 +163,10 @@ class Work:
         """Stores bytes durably, as a file that `path` finds. Put the asset into the result."""
         self.saved.append(self._assets.put_file(data))
         return self.saved[-1]
+
+    def read(self, asset: Asset) -> memoryview:
+        """The bytes of a saved file."""
+        return self._assets.get(asset)
 
     def path(self, asset: Asset) -> Path:
         """Where a saved file lies, for a library that opens files itself. Only read it."""

@@ -1,6 +1,5 @@
 """What a worker is asked to do, and what it answers."""
 
-import errno
 import hashlib
 import traceback
 from collections.abc import Iterable
@@ -10,11 +9,11 @@ import msgspec
 
 from slackwater.kinds.contract import Contract, Estimate, Fallback, Need
 from slackwater.storage.errors import DataError, MachineError, UsageError
+from slackwater.storage.files import DISK_ERRORS
 
 Fault = Literal["usage", "data", "machine", "disk", "crash"]
 """Whose fault a failure is. A crash is any other exception, or the death of the worker."""
 
-_DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS
 _FAULTS: dict[type[Exception], Fault] = {
     UsageError: "usage",
     DataError: "data",
@@ -33,7 +32,7 @@ class Failure(Wire, frozen=True):
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
-        if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
+        if isinstance(error, OSError) and error.errno in DISK_ERRORS:
             return cls("disk", _printable(str(error)))
         for family, fault in _FAULTS.items():
             if isinstance(error, family):

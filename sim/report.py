@@ -3,12 +3,14 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
+from operator import itemgetter
 
 import msgspec
 
 from slackwater.actors.terms.requests import Generation, Inference, Reason
 from slackwater.actors.terms.supply import Coverage, Supply
 from slackwater.sim.backend import Execution
+from slackwater.sim.background import KIND, TaskRun
 from slackwater.sim.callers import Frame, frame_number
 from slackwater.sim.scenario import Scenario
 
@@ -25,13 +27,19 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     """Of the trace."""
     load: float
     busy_share: float
+    """Of the slots' time, taken by the streams."""
+    task_items: int
     streams: dict[str, StreamReport]
     trace: bytes
     """JSON Lines: a header, then one line for each execution, with times in milliseconds."""
 
 
 def report(
-    scenario: Scenario, frames: Sequence[Frame], executions: Sequence[Execution], end: float
+    scenario: Scenario,
+    frames: Sequence[Frame],
+    executions: Sequence[Execution],
+    sequences: Sequence[TaskRun],
+    end: float,
 ) -> Report:
     header = {
         "duration": _ms(end),
@@ -44,12 +52,19 @@ def report(
     ended = [execution for execution in executions if execution.end <= end]
     last_of_frame = {frame_number(execution.call.payload): execution for execution in executions}
     lines = [_line(scenario, frames, execution, last_of_frame) for execution in ended]
+    sequences = [run for run in sequences if run.end <= end]
+    lines += [
+        {"task": KIND.name, "items": run.items, "start": _ms(run.start), "end": _ms(run.end)}
+        for run in sequences
+    ]
+    lines.sort(key=itemgetter("start"))
     trace = msgspec.json.Encoder().encode_lines([header, *lines])
     busy_s = sum(max(0, min(end, each.end) - each.start) for each in executions)
     return Report(
         digest=hashlib.sha256(trace).hexdigest(),
         load=round(scenario.offered_load(), 3),
         busy_share=round(busy_s / end / scenario.slots, 3),
+        task_items=sum(run.items for run in sequences),
         streams={
             name: _stream(scenario, name, [frame for frame in frames if frame.stream == name], end)
             for name in scenario.streams

@@ -9,6 +9,7 @@ from msgspec import Meta
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.settings import Milliseconds, MillisecondsOrZero, Settings
 from slackwater.actors.terms.streams import Name, Stream, Variant
+from slackwater.kinds.planning import MAX_ITEMS
 from slackwater.sim.backend import Cost
 from slackwater.sim.faults import Fault
 from slackwater.storage.errors import UsageError
@@ -34,12 +35,20 @@ class Camera(Settings, frozen=True, kw_only=True):
     """Sources that take turns, for a `latest_per_key` queue."""
 
 
+class Background(Settings, frozen=True, kw_only=True):
+    """A task on the GPU that never ends."""
+
+    item: Cost
+    sequence_overhead_ms: MillisecondsOrZero = 0.0
+
+
 class Scenario(Config, frozen=True, kw_only=True):
     duration_ms: Milliseconds = 30_000.0
     cameras: dict[Name, Camera] = {}
     """By stream. A stream with a period and no entry here gets a punctual camera."""
     models: dict[Name, Cost] = {}
     """What calls really take. A variant with a profile and no entry here takes just that."""
+    task: Background | None = None
     faults: list[Fault] = []
     backend_tells_uptime: bool = True
 
@@ -95,6 +104,8 @@ class Scenario(Config, frozen=True, kw_only=True):
         """
         fields = {name: getattr(self, name) for name in Config.__struct_fields__}
         if policy != "governor":
+            if self.task:
+                raise UsageError(f"task: the {policy} baseline runs no tasks: remove the table")
             fields["streams"] = {
                 name: Stream(
                     importance=stream.importance,
@@ -128,6 +139,8 @@ class Scenario(Config, frozen=True, kw_only=True):
             targets = self.streams if fault.kind in ("leaving_callers", "burst") else models
             if fault.target and fault.target not in targets:
                 raise UsageError(f"faults[{number}].target: write one of {', '.join(targets)}")
+        if self.task and self.duration_ms / self.task.item.p50_ms > MAX_ITEMS / 2:
+            raise UsageError("task.item: it is too short for so long a run: lengthen it")
         burst = max((f.factor or 1 for f in self.faults if f.kind == "burst"), default=1)
         if burst * sum(self.duration_ms / self.period_ms(n) for n in self.streams) > MAX_FRAMES:
             raise UsageError(f"duration_ms: it makes over {MAX_FRAMES:,} frames: shorten it")

@@ -9,6 +9,7 @@ from slackwater.actors.messages import Message
 from slackwater.actors.runtime import Runtime
 from slackwater.sim import virtual_time
 from slackwater.sim.backend import SimulatedBackend
+from slackwater.sim.background import KIND, BackgroundTask
 from slackwater.sim.callers import Callers
 from slackwater.sim.faults import Fault, Faults
 from slackwater.sim.report import Report, report
@@ -20,7 +21,8 @@ class Simulation:
     def __init__(self, scenario: Scenario, seed: int) -> None:
         self.scenario = scenario
         self._seed = seed
-        self.world = World(seed)
+        self.background = BackgroundTask(scenario, seed)
+        self.world = World(seed, cost=self.background.cost, overhead_s=self.background.overhead_s)
         self.faults = Faults(scenario.faults, seed, anyio.current_time)
         self.backend = SimulatedBackend(
             scenario.costs(),
@@ -39,10 +41,14 @@ class Simulation:
         config = self.scenario.config(policy)
         backends = dict.fromkeys(config.models_in_use(), self.backend)
         async with (
-            self.world.open_runtime(config=config, backends=backends, observe=observe) as runtime,
+            self.world.open_runtime(
+                kinds=[KIND], config=config, backends=backends, observe=observe
+            ) as runtime,
             anyio.create_task_group() as tasks,
         ):
             callers = Callers(self.scenario, runtime, self.faults, self._seed)
+            if self.scenario.task:
+                tasks.start_soon(self.background.submit, runtime)
             for stream in self.scenario.streams:
                 tasks.start_soon(callers.film, stream, tasks)
             for fault in self.scenario.faults:
@@ -70,6 +76,12 @@ def simulate(scenario: Scenario, *, seed: int = 1, policy: Policy = "governor") 
         simulation = Simulation(scenario, seed)
         async with simulation.playing(policy) as (runtime, callers):
             await anyio.sleep_until(scenario.duration_ms / 1000)
-            return report(scenario, callers.frames, simulation.backend.executions, runtime.now())
+            return report(
+                scenario,
+                callers.frames,
+                simulation.backend.executions,
+                simulation.background.sequences,
+                runtime.now(),
+            )
 
     return virtual_time.run(main, seed=seed)

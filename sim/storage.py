@@ -1,7 +1,7 @@
 """Stand-ins for the database driver and the file system. The SQL and publication code are real."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +12,40 @@ from slackwater.storage.database import Query, Row, Write
 
 COMMIT_S = 0.002  # about one sync of a solid-state disk
 
+OnStep = Callable[[str], None]
+"""Is told of each step of a write just before it, and may raise to make it fail."""
+
+
+def _nothing(step: str) -> None:
+    pass
+
 
 class MemoryDatabase:
     """Synchronous sqlite3 in memory, since a thread would break virtual time."""
 
     def __init__(self) -> None:
+        self.before_step: OnStep = _nothing
         self.connection = sqlite3.connect(":memory:", isolation_level=None)
 
     async def execute_fetchall(self, sql: str, parameters: Row = ()) -> Iterable[Any]:
+        if sql in ("BEGIN IMMEDIATE", "COMMIT"):
+            self.before_step(sql)
         return self.connection.execute(sql, parameters).fetchall()
 
     async def executemany(self, sql: str, parameters: Iterable[Row]) -> object:
+        self.before_step("statement")
         return self.connection.executemany(sql, parameters)
 
     async def transact(self, writes: Sequence[Write], queries: Sequence[Query]) -> list[list[Row]]:
         # A crash may come before a commit, or after it and before anyone has heard of it.
         await anyio.sleep(COMMIT_S / 2 if writes else 0)
-        rows = await database.transact(self, writes, queries)
+        try:
+            with database.explained(Path(database.FILE_NAME)):
+                rows = await database.transact(self, writes, queries)
+        finally:
+            self.connection.rollback()
+        if writes:
+            self.before_step("acknowledge")
         await anyio.sleep(COMMIT_S / 2 if writes else 0)
         return rows
 
@@ -43,6 +60,7 @@ class MemoryFiles:
     """Keeps through a loss of power only the bytes and the names that were synced."""
 
     def __init__(self) -> None:
+        self.before_step: OnStep = _nothing
         self._files: dict[Path, _File] = {}
         self._synced_names: dict[Path, _File] = {}
 
@@ -55,20 +73,27 @@ class MemoryFiles:
         """Folders exist through their files."""
 
     def write(self, path: Path, data: bytes) -> None:
+        self.before_step("write")
         self._files[path] = _File(data)
 
     def sync(self, path: Path) -> None:
+        self.before_step("sync")
         self._files[path].synced = self._files[path].data
 
     def rename(self, source: Path, target: Path) -> None:
+        self.before_step("rename")
         self._files[target] = self._files.pop(source)
 
     def sync_folder(self, path: Path) -> None:
+        self.before_step("sync folder")
         others = {name: file for name, file in self._synced_names.items() if name.parent != path}
         self._synced_names = others | {n: f for n, f in self._files.items() if n.parent == path}
 
     def remove(self, path: Path) -> None:
         self._files.pop(path, None)
+
+    def sizes(self, folder: Path) -> dict[str, int]:
+        return {path.name: len(f.data) for path, f in self._files.items() if path.parent == folder}
 
     def read(self, path: Path) -> memoryview:
         if path not in self._files:

@@ -9,6 +9,7 @@ from pathlib import Path
 from slackwater.actors.messages import Message
 from slackwater.actors.nursery import Ports, open_nursery
 from slackwater.actors.ports.backend import Backends
+from slackwater.actors.reconciliation.orphans import Survey
 from slackwater.actors.runtime import Runtime
 from slackwater.actors.terms.config import Config
 from slackwater.kinds.contract import Kind
@@ -67,7 +68,13 @@ class World:
             database=self.database,
             assets=Assets(PROJECT, self.files),
             backends=backends or {},
+            off_loop=_at_once,
             observe=observe,
         )
         async with open_nursery(ports, registry, config or Config()) as runtime:
             yield runtime
+
+
+async def _at_once(read: Callable[[], Survey]) -> Survey:
+    """A thread would break virtual time."""
+    return read()

@@ -1,6 +1,7 @@
 """Immutable bytes, named by their SHA-256."""
 
 import hashlib
+import re
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ from slackwater.storage.files import Files, publish
 
 # A file costs two syncs, where a row shares one commit with its whole group.
 MAX_INLINE_BYTES = 32 * 1024
+_DIGEST = re.compile("[0-9a-f]{64}")
 
 
 class Asset(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -43,12 +45,30 @@ class Assets:
         if asset.inline is not None:
             return memoryview(bytearray(asset.inline))
         path = self.folder / asset.digest
-        try:
-            data = self._files.read(path)
-        except (FileNotFoundError, ValueError) as error:
-            raise DataError(f"{path}: the asset is missing or empty") from error
+        if not self.is_digest(asset.digest):
+            raise DataError(f"{asset.digest!r} names no asset")
         if asset.digest not in self._checked:
-            if hashlib.sha256(data).hexdigest() != asset.digest:
-                raise DataError(f"{path}: the asset no longer has the bytes that were stored")
+            if not self.is_whole(asset.digest):
+                # Opening a project always notices a missing file, but hashes only so many.
+                self.remove(asset.digest)
+                raise DataError(f"{path} is missing or damaged: run again to compute it anew")
             self._checked.add(asset.digest)
-        return data
+        return self._files.read(path)
+
+    def is_whole(self, digest: str) -> bool:
+        try:
+            return hashlib.sha256(self._files.read(self.folder / digest)).hexdigest() == digest
+        except FileNotFoundError:
+            return False
+
+    def listing(self) -> dict[str, int]:
+        """The size of each file in the folder, asset or not."""
+        return self._files.sizes(self.folder)
+
+    def remove(self, name: str) -> None:
+        self._checked.discard(name)
+        self._files.remove(self.folder / name)
+
+    @staticmethod
+    def is_digest(name: str) -> bool:
+        return bool(_DIGEST.fullmatch(name))

@@ -1,12 +1,18 @@
 """The file system, as far as publishing a file durably needs it."""
 
+import errno
 import mmap
 import os
+import re
 import secrets
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
 TEMPORARY_SUFFIX = ".partial"
+DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS
+_TEMPORARY = re.compile(r"\..*\.[0-9a-f]{16}" + re.escape(TEMPORARY_SUFFIX), re.DOTALL)
 
 
 class Files(Protocol):
@@ -23,6 +29,9 @@ class Files(Protocol):
     def sync_folder(self, path: Path) -> None: ...
 
     def remove(self, path: Path) -> None: ...
+
+    def sizes(self, folder: Path) -> dict[str, int]:
+        """Of the folder's files, by name."""
 
     def read(self, path: Path) -> memoryview:
         """A private view of the file: writing to it changes nothing stored."""
@@ -51,8 +60,19 @@ class Disk:
     def remove(self, path: Path) -> None:
         path.unlink(missing_ok=True)
 
+    def sizes(self, folder: Path) -> dict[str, int]:
+        sizes = {}
+        with suppress(FileNotFoundError), os.scandir(folder) as entries:
+            for entry in entries:
+                # A running worker may rename a file between the listing and the look at it.
+                with suppress(FileNotFoundError):
+                    sizes[entry.name] = entry.stat().st_size
+        return sizes
+
     def read(self, path: Path) -> memoryview:
         with path.open("rb") as file:
+            if not os.fstat(file.fileno()).st_size:
+                return memoryview(bytearray())
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
 
 
@@ -70,9 +90,20 @@ def publish(files: Files, path: Path, data: bytes) -> None:
     files.sync_folder(path.parent)
 
 
+def is_temporary(name: str) -> bool:
+    """Whether `publish` made a file of this name."""
+    return bool(_TEMPORARY.fullmatch(name))
+
+
 def _fsync(path: Path, flags: int) -> None:
     descriptor = os.open(path, flags)
     try:
-        os.fsync(descriptor)
+        if sys.platform == "darwin":
+            import fcntl
+
+            # There, fsync stops at the drive's cache.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        else:
+            os.fsync(descriptor)
     finally:
         os.close(descriptor)

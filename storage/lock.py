@@ -12,6 +12,10 @@ LOCK_NAME = "slackwater.lock"
 OWNER_NAME = "slackwater.owner"
 
 
+class ProjectBusyError(UsageError):
+    """Another runtime has the project open."""
+
+
 @contextmanager
 def owned(project: Path) -> Iterator[None]:
     import filelock
@@ -21,7 +25,7 @@ def owned(project: Path) -> Iterator[None]:
         lock.acquire()
     except filelock.Timeout:
         name = f"process {pid}" if (pid := owner(project)) else "another process"
-        raise UsageError(f"{project} is in use by {name}: wait for it, or stop it") from None
+        raise ProjectBusyError(f"{project} is in use by {name}: stop it, or ask to wait") from None
     try:
         (project / OWNER_NAME).write_text(_signature(psutil.Process()))
         yield

@@ -11,7 +11,7 @@ MIGRATIONS = (
             kind TEXT,
             kind_version INTEGER,
             priority INTEGER NOT NULL,
-            dependencies BLOB NOT NULL,
+            dependencies TEXT NOT NULL,
             token TEXT NOT NULL,
             checkpoint_version INTEGER NOT NULL,
             parameters BLOB NOT NULL,
@@ -40,6 +40,7 @@ MIGRATIONS = (
         CREATE TABLE results (
             fingerprint TEXT PRIMARY KEY,
             digest TEXT NOT NULL,
+            owner INTEGER,
             assets TEXT NOT NULL,
             value BLOB NOT NULL
         )

@@ -16,7 +16,8 @@ class TaskRow(msgspec.Struct, frozen=True):
     kind: str | None
     kind_version: int | None
     priority: int
-    dependencies: bytes
+    dependencies: str
+    """JSON, so that SQL can follow them."""
     token: str
     """Random, so that idempotency keys differ between projects."""
     checkpoint_version: int
@@ -33,7 +34,7 @@ class TaskRow(msgspec.Struct, frozen=True):
 
 _COLUMNS = ", ".join(TaskRow.__struct_fields__)
 _TASKS = f"SELECT {_COLUMNS} FROM tasks"
-_IN_LIST = "IN (SELECT value FROM json_each(?))"
+IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 ALL_TASKS = Query(f"{_TASKS} ORDER BY id")
 UNFINISHED_TASKS = Query(f"{_TASKS} WHERE state != 'done' ORDER BY id")
@@ -50,12 +51,12 @@ def insert_task(row: TaskRow) -> Write:
 
 
 def tasks_by_id(tasks: Iterable[int]) -> Query:
-    return Query(f"{_TASKS} WHERE id {_IN_LIST}", _list(tasks))
+    return Query(f"{_TASKS} WHERE id {IN_LIST}", as_list(tasks))
 
 
 def tasks_by_key(keys: Iterable[str]) -> Query:
     """Rows of the key, then the task."""
-    return Query(f"SELECT key, {_COLUMNS} FROM tasks WHERE key {_IN_LIST}", _list(keys))
+    return Query(f"SELECT key, {_COLUMNS} FROM tasks WHERE key {IN_LIST}", as_list(keys))
 
 
 def latest_done(key_prefix: str) -> Query:
@@ -87,11 +88,11 @@ def plan_of(task: int) -> Query:
     )
 
 
-def insert_results(results: Iterable[tuple[str, str, list[str], bytes]]) -> Write:
-    """From (fingerprint, digest, asset digests, value). Two tasks may race to one result."""
+def insert_results(results: Iterable[tuple[str, str, int | None, list[str], bytes]]) -> Write:
+    """From (fingerprint, digest, owner, asset digests, value). Two tasks may race to one result."""
     return Write(
-        "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?)",
-        [(key, digest, " ".join(assets), value) for key, digest, assets, value in results],
+        "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)",
+        [(*first, " ".join(assets), value) for *first, assets, value in results],
     )
 
 
@@ -120,20 +121,30 @@ def advance_task(task: int, state: str, failure: bytes | None, done: int, cursor
 
 
 def item_keys(tasks: Iterable[int]) -> Query:
-    """Rows of (task, key), in the order of each plan."""
+    """Like `item_values`, for all items and with no values."""
     return Query(
-        f"SELECT task, key FROM items WHERE task {_IN_LIST} ORDER BY task, position", _list(tasks)
+        "SELECT id, items.key, NULL FROM tasks LEFT JOIN items ON task = id"
+        f" WHERE id {IN_LIST} ORDER BY id, position",
+        as_list(tasks),
     )
 
 
 def item_values(tasks: Iterable[int]) -> Query:
-    """Rows of (task, key, value) of the committed items."""
-    return _committed("value", tasks)
+    """Rows of (task, key, value) of the committed items. A task without any has one of NULLs."""
+    return Query(
+        "SELECT id, items.key, value FROM tasks LEFT JOIN items ON task = id"
+        f" LEFT JOIN results USING (fingerprint) WHERE id {IN_LIST} ORDER BY id, position",
+        as_list(tasks),
+    )
 
 
 def item_digests(tasks: Iterable[int]) -> Query:
     """Rows of (task, key, fingerprint, digest) of the committed items."""
-    return _committed("fingerprint, digest", tasks)
+    return Query(
+        "SELECT task, key, fingerprint, digest FROM items JOIN results USING (fingerprint)"
+        f" WHERE task {IN_LIST}",
+        as_list(tasks),
+    )
 
 
 def result_values(fingerprints: Iterable[str]) -> Query:
@@ -144,21 +155,13 @@ def result_digests(fingerprints: Iterable[str]) -> Query:
     return _results("digest", fingerprints)
 
 
-def _committed(columns: str, tasks: Iterable[int]) -> Query:
-    return Query(
-        f"SELECT task, key, {columns} FROM items JOIN results USING (fingerprint)"
-        f" WHERE task {_IN_LIST} ORDER BY task, position",
-        _list(tasks),
-    )
-
-
 def _results(column: str, fingerprints: Iterable[str]) -> Query:
     return Query(
-        f"SELECT fingerprint, {column} FROM results WHERE fingerprint {_IN_LIST}",
-        _list(fingerprints),
+        f"SELECT fingerprint, {column} FROM results WHERE fingerprint {IN_LIST}",
+        as_list(fingerprints),
     )
 
 
-def _list(values: Iterable[int | str]) -> Row:
+def as_list(values: Iterable[int | str]) -> Row:
     """One JSON parameter, since SQLite limits how many a statement may have."""
     return (msgspec.json.encode(list(values)).decode(),)

@@ -29,13 +29,17 @@ class Square(Job):
     memory_bytes: int = 1
     max_batch: int = 256
     device: str = "cpu"
+    item_limit_s: float = 3600
 
     def plan(self, inputs):
         return [Item(str(number), number) for number in range(self.count)]
 
     def estimate(self, items):
         return Estimate(
-            memory_bytes=self.memory_bytes, max_batch=self.max_batch, device=self.device
+            memory_bytes=self.memory_bytes,
+            max_batch=self.max_batch,
+            device=self.device,
+            item_limit_s=self.item_limit_s,
         )
 
     def run(self, work):

@@ -31,6 +31,8 @@ class _Sequence:
     contract: Contract
     started_at: float
     trial: int
+    had_full_company: bool = False
+    """Whether as many ran beside it as its step allows, at some time."""
 
 
 class TaskAdmission:
@@ -91,15 +93,12 @@ class TaskAdmission:
         self.last_decision = f"{self._release(grant).offer.kind} waits for working memory"
 
     def ended(self, ended: say.Ended, now: float) -> None:
-        sequence = self.sequences[ended.grant]
-        tuner = self.tuners[sequence.way]
-        full = sequence.trial == tuner.trial and self._running[sequence.way] == tuner.step.cores
-        self._release(ended.grant)
+        sequence = self._release(ended.grant)
         if ended.effort is None:
             return
         seconds = now - sequence.started_at
         self._costs[sequence.way].observe(ended.effort, seconds, now)
-        if full and _teaches_rate(sequence, ended.effort):
+        if sequence.had_full_company and _teaches_rate(sequence, ended.effort):
             self._lessons[ended.grant] = sequence, ended.effort.items, seconds
             if len(self._lessons) > MAX_AWAITED_COMMITS:
                 del self._lessons[next(iter(self._lessons))]
@@ -150,6 +149,9 @@ class TaskAdmission:
         contract = Contract(cores, estimate.memory_bytes, batch, device, seconds)
         self.sequences[grant] = _Sequence(offer, way, contract, now, tuner.trial)
         self._running[way] += 1
+        if self._running[way] == tuner.step.cores:
+            for sequence in self.sequences.values():
+                sequence.had_full_company |= sequence.way == way
         self.free_cores -= cores
         self._reserving = True
         if not offer.planning:

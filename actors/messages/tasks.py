@@ -61,6 +61,7 @@ class Finished(msgspec.Struct, frozen=True):
     key: str
     fingerprint: str
     digest: str
+    reusable: bool
     result: Result | None = None
     """None where a stored result is reused."""
 
@@ -85,6 +86,13 @@ class ReadTask(Message, frozen=True):
 class FindLatest(Message, frozen=True):
     ticket: int
     key_prefix: str
+
+
+class Prune(Message, frozen=True):
+    ticket: int
+    states: list[State]
+    key_prefix: str | None
+    keep: list[int]
 
 
 class ReadResults(Message, frozen=True):

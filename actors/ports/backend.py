@@ -57,7 +57,10 @@ class FunctionBackend:
         arguments = (call.payload,) if call.max_tokens is None else (call.payload, call.max_tokens)
         if self._is_async:
             return await self._function(*arguments)
-        value = await anyio.to_thread.run_sync(self._function, *arguments, limiter=self._threads)
+        # In a list, since trio lets no thread return a coroutine, as a lambda around one would.
+        (value,) = await anyio.to_thread.run_sync(
+            lambda: [self._function(*arguments)], limiter=self._threads
+        )
         return await value if inspect.isawaitable(value) else value
 
 

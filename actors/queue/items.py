@@ -102,7 +102,8 @@ class Items:
         self._finished.add(position)
         self._suspects.discard(position)
         fingerprint = self._fingerprints.pop(position)
-        return Finished(position, self.key(position), fingerprint, digest, result)
+        item = self._planned[position]
+        return Finished(position, item.key, fingerprint, digest, bool(item.identity), result)
 
     def _sources(self, item: PlannedItem) -> list[Source]:
         return [(self._task_named[name], key) for name, key in item.needs]

@@ -22,7 +22,7 @@ from slackwater.kinds.contract import Estimate
 from slackwater.kinds.orders import Failure, Result, StoredJob
 from slackwater.storage.tables import TaskRow
 
-_DEPENDENCIES = msgspec.msgpack.Decoder(list[Dependency])
+_DEPENDENCIES = msgspec.json.Decoder(list[Dependency])
 _ESTIMATE = msgspec.msgpack.Decoder(Estimate)
 _FAILURE = msgspec.msgpack.Decoder(Failure)
 

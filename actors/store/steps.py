@@ -1,6 +1,5 @@
 """What each request to the store writes and reads, and how it is answered."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, assert_never
 
@@ -13,9 +12,9 @@ from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.terms.tasks import Dependency
 from slackwater.kinds.encoding import encode
 from slackwater.kinds.orders import PlannedItem, PlanOrder, RunOrder
-from slackwater.storage import tables
+from slackwater.storage import tables, upkeep
 from slackwater.storage.database import Query, Row, Write
-from slackwater.storage.errors import UsageError
+from slackwater.storage.errors import DataError, UsageError
 from slackwater.storage.tables import TaskRow
 
 Inbox = (
@@ -28,6 +27,7 @@ Inbox = (
     | say.LoadPlan
     | say.ReadTask
     | say.FindLatest
+    | say.Prune
 )
 
 Lookup = Callable[[Iterable[Any]], Query]
@@ -57,12 +57,8 @@ def step_for(message: Inbox) -> Step:
             return _insert_task(message)
         case say.StorePlan():
             return _store_plan(message)
-        case say.ReadResults(ticket, task):
-            return Step(
-                lambda rows: Answer(ticket, {key: value for _, key, value in rows}),
-                lookup=(tables.item_values, task),
-                ticket=ticket,
-            )
+        case say.ReadResults():
+            return _read_results(message)
         case say.ResolveInputs():
             planning = isinstance(message.dispatch.orders[0], PlanOrder)
             return _resolve_plan(message) if planning else _resolve_items(message.dispatch)
@@ -75,6 +71,10 @@ def step_for(message: Inbox) -> Step:
         case say.FindLatest(ticket, prefix):
             latest = [tables.latest_done(prefix)]
             return Step(lambda rows: Answer(ticket, rows[0][0]), queries=latest, ticket=ticket)
+        case say.Prune(ticket, states, prefix, keep):
+            return Step(
+                lambda: Answer(ticket, None), upkeep.prune(states, prefix, keep), ticket=ticket
+            )
         case _:
             assert_never(message)
 
@@ -96,6 +96,28 @@ def _read_task(read: say.ReadTask) -> Step:
         return Answer(read.ticket, QueuedTask(TaskRow(*rows[0])).info())
 
     return Step(answer, lookup=(tables.tasks_by_id, read.task), ticket=read.ticket)
+
+
+def _read_results(read: say.ReadResults) -> Step:
+    def answer(rows: list[Row]) -> Message:
+        values = _by_task(rows).get(read.task)
+        if values is None:
+            return Answer(read.ticket, UsageError(f"task {read.task} has been pruned"))
+        if None in values.values():
+            return Answer(read.ticket, DataError(f"task {read.task} has lost a result: run gc"))
+        return Answer(read.ticket, values)
+
+    return Step(answer, lookup=(tables.item_values, read.task), ticket=read.ticket)
+
+
+def _by_task(rows: Iterable[Row]) -> dict[int, dict[str, bytes | None]]:
+    """Reads the answer to `item_values` or `item_keys`."""
+    tasks: dict[int, dict[str, bytes | None]] = {}
+    for task, key, value in rows:
+        items = tasks.setdefault(task, {})
+        if key is not None:
+            items[key] = value
+    return tasks
 
 
 def _upstream(dependencies: list[Dependency]) -> list[Query]:
@@ -138,9 +160,15 @@ def _commit(commit: say.Commit) -> Step:
     failure = encode(commit.failure) if commit.failure else None
     writes = [
         tables.insert_results(
-            (item.fingerprint, item.digest, item.result.assets, item.result.value)
-            for item in commit.finished
-            if item.result
+            (
+                i.fingerprint,
+                i.digest,
+                None if i.reusable else commit.task,
+                i.result.assets,
+                i.result.value,
+            )
+            for i in commit.finished
+            if i.result
         ),
         tables.finish_items(commit.task, ((i.position, i.fingerprint) for i in commit.finished)),
         tables.advance_task(commit.task, commit.state, failure, commit.items_done, commit.cursor),
@@ -170,12 +198,9 @@ def _resolve_items(dispatch: say.DispatchOrders) -> Step:
 
 def _resolve_plan(resolve: say.ResolveInputs) -> Step:
     def answer(values: list[Row], keys: list[Row]) -> Message:
-        by_task: dict[int, dict[str, bytes | None]] = defaultdict(dict)
-        for task, key in keys:
-            by_task[task][key] = None
-        for task, key, value in values:
-            by_task[task][key] = value
-        inputs = {d.name: by_task[d.task] for d in resolve.dependencies}
+        found = _by_task(keys) | _by_task(values)
+        # One that was pruned is left out, and not taken for one with no results.
+        inputs = {d.name: found[d.task] for d in resolve.dependencies if d.task in found}
         return replace(resolve.dispatch, orders=[PlanOrder(resolve.dispatch.orders[0].job, inputs)])
 
     queries = [

@@ -32,6 +32,8 @@ def run_simulate(
     else:
         say(f"{policy}, seed {seed}: load {report.load:.0%}, slots busy {report.busy_share:.0%}")
         _show_streams(scenario, report)
+        if scenario.task:
+            say(f"The task finished {report.task_items:,} items in the gaps")
         say(f"Misses are per mille, and times in ms. Digest: {report.digest}")
 
 

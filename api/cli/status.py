@@ -1,31 +1,47 @@
 """`slackwater status`"""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
+
+from slackwater.actors.terms.tasks import TaskInfo
 from slackwater.cli.terminal import say, say_json, say_table
-from slackwater.status import stored_tasks
+from slackwater.status import live, stored_tasks
 from slackwater.storage.lock import owner
 
 MAX_ROWS = 40  # about a screen; --json has every task
 
 
 def show_status(project: Path, as_json: bool) -> None:
-    tasks = stored_tasks(project)
-    writer = owner(project)
+    writer, governor = owner(project), live(project)
+    tasks = stored_tasks(project, governor.running if writer else ())
     states = Counter(task.state for task in tasks)
     if as_json:
-        say_json({"owner": writer, "states": states, "tasks": tasks})
+        told = msgspec.structs.asdict(governor)
+        del told["running"]
+        say_json({"owner": writer, "states": states, **told, "tasks": tasks})
         return
     counts = ", ".join(f"{count:,} {state}" for state, count in states.items()) or "no tasks"
     say(f"{project}: {counts}; {f'in use by process {writer}' if writer else 'not running'}")
     # What needs attention comes before what is over, and the recent before the old.
     chosen = sorted(tasks, key=lambda task: (task.state in ("done", "cancelled"), -task.id))
+    show_tasks(sorted(chosen[:MAX_ROWS], key=lambda task: task.id))
+    if len(tasks) > MAX_ROWS:
+        say(f"and {len(tasks) - MAX_ROWS:,} more, which `slackwater tasks list` shows")
+    if governor.last_decision:
+        say(f"Last decision: {governor.last_decision}")
+    for reason, items in governor.fallbacks.items():
+        say(f"Ran without the GPU: {items:,} items ({reason})")
+    for kind in governor.starved:
+        say(f"Starved: {kind} fits no gap between the streams")
+
+
+def show_tasks(tasks: Sequence[TaskInfo]) -> None:
     rows: list[tuple[object, ...]] = [("task", "kind", "state", "items", "")]
-    for task in sorted(chosen[:MAX_ROWS], key=lambda task: task.id):
+    for task in tasks:
         items = "" if task.item_count is None else f"{task.items_done} of {task.item_count}"
         rows.append((task.id, task.kind or "", task.state, items, task.reason))
     if tasks:
         say_table(rows)
-    if len(tasks) > MAX_ROWS:
-        say(f"and {len(tasks) - MAX_ROWS:,} more, which --json lists")

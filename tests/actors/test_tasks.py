@@ -1,6 +1,5 @@
 """Durable tasks through the whole nursery, on the virtual clock."""
 
-import random
 from collections import Counter
 
 import anyio
@@ -8,7 +7,7 @@ import pytest
 
 from slackwater import Asset, Config, Item, Job, Kind, TaskError, UsageError, sim
 from slackwater.actors.messages.admission import AdmitTask, Ended
-from slackwater.actors.messages.tasks import Committed, DispatchOrders
+from slackwater.actors.messages.tasks import DispatchOrders
 from slackwater.kinds.orders import RunOrder
 from tests import jobs
 from tests.jobs import KINDS, lines, squares
@@ -169,37 +168,6 @@ async def test_kinds_that_do_not_opt_in_are_computed_again_under_new_keys(tmp_pa
     assert len(set(lines(log))) == 10
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_restarts_at_any_instant_never_compute_a_committed_item_again(seed):
-    rng, world, committed = random.Random(seed), sim.World(seed), set()
-
-    def observe(message):
-        if isinstance(message, Committed):
-            committed.update((message.commit.task, item.key) for item in message.commit.finished)
-        for order in runs([message]):
-            assert not committed & {(order.job.task, item.key) for item in order.items}
-
-    async def main():
-        for restarts in range(1000):
-            with anyio.move_on_after(rng.uniform(0, 0.4)):
-                async with world.open_runtime(kinds=KINDS, observe=observe) as runtime:
-                    numbers = await runtime.submit("square", {"count": 100}, key="a")
-                    more = await runtime.submit("add_one", each={"numbers": numbers}, key="b")
-                    total = await runtime.submit("total", after={"numbers": more}, key="c")
-                    return restarts, await total.result()
-            for done, cursor, rows, gap in world.database.connection.execute(
-                "SELECT items_done, cursor, count(fingerprint),"
-                " min(iif(fingerprint IS NULL, position, item_count))"
-                " FROM tasks JOIN items ON task = id GROUP BY id"
-            ):
-                assert (done, cursor) == (rows, gap)
-        return None
-
-    restarts, result = sim.run(main, seed=seed)
-    assert restarts > 2
-    assert result == {"total": sum(n * n + 1 for n in range(100))}
-
-
 async def test_a_committed_asset_survives_a_loss_of_power():
     world = sim.World()
     async with world.open_runtime(kinds=KINDS) as runtime:
@@ -304,7 +272,7 @@ async def test_leaving_the_runtime_wakes_those_who_wait_on_it():
         ("kind_version = 2", "unsupported kind version 2"),
         ("checkpoint_version = 9", "unsupported checkpoint version 9"),
         ("parameters = x'80'", "corrupt checkpoint"),
-        ("dependencies = x'ff00'", "corrupt checkpoint"),
+        ("dependencies = '[7'", "corrupt checkpoint"),
         ("state = 'dancing'", "corrupt checkpoint"),
         ("item_count = 7", "corrupt checkpoint"),
         ("estimate = NULL", "corrupt checkpoint"),

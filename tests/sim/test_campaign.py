@@ -16,12 +16,16 @@ from slackwater.actors.terms.finished import Proof
 from slackwater.sim.campaign import run_campaign
 from slackwater.sim.faults import Faults
 from slackwater.sim.invariants import InvariantError
+from slackwater.sim.storage import MemoryFiles
+from slackwater.storage import tables
+from slackwater.storage.database import Write
 
 QUICK = range(50)
 
 
-def test_a_quick_campaign_passes_with_every_fault_fired():
-    assert min(run_campaign(QUICK).values()) > 0
+@pytest.mark.parametrize("part", ["streams", "tasks"])
+def test_a_quick_campaign_passes_with_every_fault_fired(part):
+    assert len(run_campaign(QUICK, [part])) >= 13
 
 
 def test_a_campaign_whose_faults_never_fire_fails(monkeypatch):
@@ -207,4 +211,21 @@ def a_failed_call_keeps_its_grant(patch):
 def test_the_campaign_catches(mistake, first_seed, caught_as, monkeypatch):
     mistake(monkeypatch)
     with pytest.raises(InvariantError, match=f"({caught_as}).*replay: slackwater campaign"):
-        run_campaign(range(first_seed, first_seed + 300))
+        run_campaign(range(first_seed, first_seed + 300), ["streams"])
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "replacement", "caught_as"),
+    [
+        (MemoryFiles, "sync", lambda *_: None, "not durable"),
+        (MemoryFiles, "sync_folder", lambda *_: None, "not durable"),
+        (tables, "finish_items", lambda *_: Write("", []), "come apart"),
+        (tables, "insert_results", lambda _: Write("", []), "without its result"),
+    ],
+)
+def test_the_campaign_catches_a_write_that_is_left_out(
+    owner, name, replacement, caught_as, monkeypatch
+):
+    monkeypatch.setattr(owner, name, replacement)
+    with pytest.raises(InvariantError, match=caught_as):
+        run_campaign(QUICK, ["tasks"])

@@ -1,0 +1,67 @@
+"""What a crash or a failing disk leaves of a project's files, settled before any actor starts."""
+
+import logging
+from collections.abc import Iterable, Set
+
+import msgspec
+
+from slackwater.storage import upkeep
+from slackwater.storage.assets import Assets
+from slackwater.storage.database import Database, Row
+from slackwater.storage.files import is_temporary
+
+# Opening must stay quick. A damaged file beyond this is found when it is read.
+HASHED_ON_OPENING_BYTES = 128 * 2**20
+
+_log = logging.getLogger("slackwater.tasks")
+
+
+class Survey(msgspec.Struct, frozen=True):
+    """Names in the assets folder."""
+
+    missing: list[str]
+    damaged: list[str]
+    unnamed: dict[str, int]
+    """Assets that no result names, with their sizes."""
+    temporary: dict[str, int]
+
+
+def named_files(rows: Iterable[Row]) -> set[str]:
+    """Reads the answer to `upkeep.NAMED_FILES`."""
+    return {digest for (assets,) in rows for digest in assets.split()}
+
+
+def survey(assets: Assets, named: Set[str], hashed_bytes: float) -> Survey:
+    """It reads files, so it belongs in a thread."""
+    sizes = assets.listing()
+    damaged = []
+    for digest in sorted(named & sizes.keys()):
+        hashed_bytes -= sizes[digest]
+        if hashed_bytes >= 0 and not assets.is_whole(digest):
+            damaged.append(digest)
+    return Survey(
+        sorted(named - sizes.keys()),
+        damaged,
+        {
+            name: size
+            for name, size in sizes.items()
+            if assets.is_digest(name) and name not in named
+        },
+        {name: size for name, size in sizes.items() if is_temporary(name)},
+    )
+
+
+async def settle_orphans(
+    database: Database, assets: Assets, found: Survey, lost_results: Iterable[str] = ()
+) -> None:
+    """Drops temporary files, and has what is lost computed again, with what depends on it."""
+    lost, lost_files = set(lost_results), {*found.missing, *found.damaged}
+    if lost_files:
+        (rows,) = await database.transact([], [upkeep.RESULTS_WITH_FILES])
+        lost |= {result for result, named in rows if lost_files.intersection(named.split())}
+    if lost:
+        _log.warning("%d stored results are missing or damaged, and are computed again", len(lost))
+        (rows,) = await database.transact([], [upkeep.dependants_of_results(lost)])
+        await database.transact(upkeep.forget_results(lost, [task for (task,) in rows]), [])
+    for name in (*found.temporary, *found.damaged):
+        assets.remove(name)

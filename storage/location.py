@@ -1,0 +1,33 @@
+"""Where a project may lie. SQLite's write-ahead log needs memory that all its users share."""
+
+from pathlib import Path
+
+import psutil
+
+from slackwater.storage.errors import UsageError
+
+NETWORK_FILE_SYSTEMS = frozenset(
+    {"afpfs", "afs", "ceph", "cifs", "davfs", "glusterfs", "gpfs", "lustre", "nfs", "nfs4", "smb3"}
+    | {
+        "smbfs",
+        "webdav",
+        "fuse.gcsfuse",
+        "fuse.glusterfs",
+        "fuse.rclone",
+        "fuse.s3fs",
+        "fuse.sshfs",
+    }
+)
+
+
+def require_local(project: Path) -> None:
+    real = project.resolve()
+    # Of several mounts on one folder, the last one hides the others.
+    mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
+    mount = max(reversed(mounts), key=lambda each: len(each.mountpoint), default=None)
+    remote = mount and (mount.fstype in NETWORK_FILE_SYSTEMS or "remote" in mount.opts.split(","))
+    if remote or real.drive.startswith("\\\\"):
+        raise UsageError(
+            f"{project} is on a network drive, where its database could be corrupted: "
+            "put the project on a local disk (the photos can stay where they are)"
+        )

@@ -1,0 +1,154 @@
+"""Hangs, suspends, full disks, lost files and pruning, on the virtual clock."""
+
+import errno
+import sqlite3
+
+import anyio
+import pytest
+
+from slackwater import Asset, DataError, MachineError, TaskError, UsageError, sim
+from slackwater.sim.world import PROJECT
+from tests.jobs import KINDS, lines, squares
+
+pytestmark = pytest.mark.simulated
+
+
+async def test_an_item_past_its_time_limit_is_named_after_three_attempts():
+    async with sim.World(cost=lambda *_: 10**6).open_runtime(kinds=KINDS) as runtime:
+        task = await runtime.submit("square", {"count": 1, "item_limit_s": 60})
+        with pytest.raises(TaskError, match=r"item '0': it ran for over 60 s.*\(3 attempts\)"):
+            await task.wait()
+        assert runtime.now() < 200
+
+
+async def test_a_suspend_is_no_hang_and_teaches_nothing():
+    world = sim.World(cpus=1)
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        task = await runtime.submit("square", {"count": 2000, "item_limit_s": 60})
+        await anyio.sleep(1)
+        before = (await runtime.statistics()).governor.last_decision
+        world.host.suspend(10**5)
+        await anyio.sleep(0.2)
+        assert (await runtime.statistics()).governor.last_decision == before
+        assert await task.result() == squares(2000)
+        assert (await runtime.statistics()).executor.workers_started == 1
+
+
+async def test_attempts_are_counted_across_restarts(tmp_path):
+    world, log = sim.World(), str(tmp_path / "log")
+    for _ in range(8):
+        async with world.open_runtime(kinds=KINDS) as runtime:
+            task = await runtime.submit("troubled", {"count": 1, "log": log}, key="bad")
+            await anyio.sleep(0.1)
+            state = (await task.info()).state
+    assert (len(lines(log)), state) == (3, "failed")
+
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        task = await runtime.task(task.id)
+        await task.retry()
+        with pytest.raises(TaskError, match="3 attempts"):
+            await task.wait()
+    assert len(lines(log)) == 6
+
+
+def fill_disk(world, where):
+    def refuse(step):
+        if step == "write":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        if step == "COMMIT":
+            raise sqlite3.OperationalError("database or disk is full")
+
+    part = getattr(world, where)
+    room, part.before_step = part.before_step, refuse
+    return lambda: setattr(part, "before_step", room)
+
+
+@pytest.mark.parametrize("where", ["files", "database"])
+async def test_a_full_disk_costs_no_attempt_and_the_work_goes_on_once_there_is_room(where):
+    world = sim.World()
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        task = await runtime.submit("ramp", {"size": 50_000})
+        make_room = fill_disk(world, where)
+        with pytest.raises(MachineError, match=r"the disk is full .* make room"):
+            await task.wait()
+        await anyio.sleep(600)
+        make_room()
+        await anyio.sleep(2)
+        assert (await task.info()).state == "done"
+
+
+async def test_a_submission_that_the_disk_refuses_is_not_stored_later():
+    world = sim.World()
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        make_room = fill_disk(world, "database")
+        with pytest.raises(MachineError, match="disk is full"):
+            await runtime.submit("square", {"count": 10**4})
+        make_room()
+        await anyio.sleep(2)
+        assert await runtime.unfinished() == []
+
+
+@pytest.mark.parametrize("damage", ["remove", "overwrite"])
+async def test_a_lost_asset_is_computed_again_with_what_depends_on_it_and_nothing_else(damage):
+    world = sim.World()
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        ramp, other = [await runtime.submit("ramp", {"size": size}) for size in (9000, 9001)]
+        middle = await runtime.submit("square", {"count": 3}, after=[ramp])
+        last = await runtime.submit("total", after={"numbers": middle})
+        await last.wait()
+        await other.wait()
+        (asset,) = (await ramp.result(Asset)).values()
+    path = PROJECT / "assets" / asset.digest
+    world.files.remove(path) if damage == "remove" else world.files.write(path, b"rot")
+
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        assert await (await runtime.task(last.id)).result() == {"total": 5}
+        assert runtime.load(asset)["ramp"].sum() == sum(range(9000))
+        assert (await runtime.statistics()).queue.computed == {"ramp": 1, "square": 3, "total": 1}
+
+
+async def test_damage_that_opening_did_not_reach_is_found_on_reading_and_mended_next(monkeypatch):
+    monkeypatch.setattr("slackwater.actors.nursery.HASHED_ON_OPENING_BYTES", 0)
+    world = sim.World()
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        task = await runtime.submit("ramp", {"size": 9000})
+        (asset,) = (await task.result(Asset)).values()
+    world.files.write(PROJECT / "assets" / asset.digest, b"rot")
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        with pytest.raises(DataError, match="run again"):
+            runtime.load(asset)
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        await (await runtime.task(task.id)).wait()
+        assert len(runtime.load(asset)["ramp"]) == 9000
+
+
+async def test_pruning_keeps_keys_and_what_unfinished_tasks_need_and_reuses_no_id():
+    world = sim.World()
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        needed = await runtime.submit("square", {"count": 3})
+        waiting = await runtime.submit("total", after={"numbers": needed})
+        await waiting.pause()
+        keyed = await runtime.submit("square", {"count": 1}, key="mine/1")
+        passing = await runtime.submit("square", {"count": 1}, key="tmp/1")
+        plain = await runtime.submit("square", {"count": 50})
+        await anyio.sleep(5)
+        await runtime.prune("tmp/")
+
+        assert await keyed.result() == squares(1)
+        for pruned in (plain, passing):
+            with pytest.raises(UsageError, match="has been pruned"):
+                await pruned.result()
+        assert world.database.connection.execute("SELECT count(*) FROM results").fetchone() == (4,)
+        await waiting.resume()
+        assert await waiting.result() == {"total": 5}
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        assert (await runtime.submit("square", {"count": 1})).id > plain.id
+
+
+async def test_a_pruned_dependency_is_not_taken_for_an_empty_one():
+    async with sim.World().open_runtime(kinds=KINDS) as runtime:
+        numbers = await runtime.submit("square", {"count": 3})
+        await numbers.wait()
+        await runtime.prune()
+        with pytest.raises(TaskError, match="was pruned"):
+            await (await runtime.submit("total", after={"numbers": numbers})).wait()
