@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 import typer
 
 from slackwater.choices import Features, Matcher, Quality
+from slackwater.cli import tasks
+from slackwater.cli.options import AsJson, Project, Wait
 from slackwater.storage.errors import SlackwaterError, UsageError
 
 NO_RESULT, WRONG_CALL, INTERRUPTED = 1, 2, 130
@@ -22,8 +24,6 @@ app = typer.Typer(
 Output = Annotated[
     Path, typer.Option("--output", "-o", metavar="PROJECT", help="The project folder.")
 ]
-Project = Annotated[Path, typer.Argument(metavar="PROJECT", help="The project folder.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 @app.command()
@@ -109,11 +109,79 @@ def campaign(
 
 @app.command()
 def doctor(config: Annotated[Path, typer.Argument(metavar="CONFIG.toml")]) -> None:
-    """Check a configuration: ready, ready with warnings, or not ready."""
+    """Check a configuration, its backend and the GPU: ready, ready with warnings, or not ready."""
     from slackwater.cli.doctor import run_doctor
 
     if not run_doctor(config):
         raise typer.Exit(NO_RESULT)
+
+
+Runs = Annotated[
+    int, typer.Option(metavar="N", min=1, max=10**6, help="Releases, after 20 to warm up.")
+]
+PeriodicUs = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, max=10**9, help="Release on this grid, not back to back."),
+]
+
+
+@app.command(epilog="Example: slackwater serve examples/gateway.toml")
+def serve(config: Annotated[Path, typer.Argument(metavar="CONFIG.toml")]) -> None:
+    """Keep streams fresh as an Open Inference Protocol gateway in front of Triton."""
+    from slackwater.cli.serve import run_serve
+
+    run_serve(config)
+
+
+@app.command()
+def profile(
+    config: Annotated[Path, typer.Argument(metavar="CONFIG.toml")],
+    model: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this one.")] = None,
+    runs: Runs = 200,
+    periodic_us: PeriodicUs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure how long Triton takes for each model of a configuration."""
+    from slackwater.cli.profile import run_profile
+
+    run_profile(config, model or [], runs, periodic_us, as_json)
+
+
+@app.command()
+def calibrate(
+    config: Annotated[Path, typer.Argument(metavar="CONFIG.toml")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Or CONFIG.calibrated.toml."),
+    ] = None,
+    runs: Runs = 200,
+    periodic_us: PeriodicUs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure the models, and write a new configuration that has their profiles."""
+    from slackwater.cli.profile import run_calibrate
+
+    run_calibrate(config, output, runs, periodic_us, as_json)
+
+
+@app.command()
+def verify(project: Project, as_json: AsJson = False) -> None:
+    """Check every stored task, result and file. It changes nothing."""
+    from slackwater.cli.upkeep import run_verify
+
+    if not run_verify(project, as_json):
+        raise typer.Exit(NO_RESULT)
+
+
+@app.command()
+def gc(project: Project, wait: Wait = False, as_json: AsJson = False) -> None:
+    """Remove the files that nothing needs, and those that are damaged."""
+    from slackwater.cli.upkeep import run_gc
+
+    run_gc(project, wait, as_json)
+
+
+app.add_typer(tasks.app, name="tasks")
 
 
 def main() -> None:
