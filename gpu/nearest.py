@@ -1,7 +1,8 @@
 """Exact nearest neighbours between rows of bytes on a GPU, many pairs of sets in a submission."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ METRIC_BY_ROW_BYTES = {32: "hamming", 128: "euclidean"}
 THREADS = 64  # a whole wave on every card, and a tile of half the workgroup memory that all have
 QUERIES_PER_WORKGROUP = 2 * THREADS
 # Systems reset a device that is busy for two seconds. This leaves room on an integrated GPU.
-MAX_COMPARISONS = 2**31
+MAX_COMPARISONS = 2**29
+MAX_IN_FLIGHT = 2  # the device computes one submission while the host reads and stores another
 MAX_PAIRS = 2**16 - 1  # workgroups along one axis
 RESIDENT_BYTES = 64 * 2**20  # the SIFT of 128 photos at 4,096 features
 # WebGPU's defaults. Asking for no more means that what runs on one adapter runs on all.
@@ -27,6 +29,7 @@ LIMITS: dict[str, int | None] = {
     "max-compute-workgroups-per-dimension": MAX_PAIRS,
     "max-storage-buffer-binding-size": 128 * 2**20,
 }
+FAULTS = wgpu.GPUError, wgpu.GPUPipelineError, RuntimeError
 
 Pair = tuple[Rows, Rows]
 """Queries and targets of one width, fewer than 2**16 of each, less than 2**16 - 1 apart."""
@@ -43,6 +46,19 @@ class Keys(NamedTuple):
     """(targets,)"""
 
 
+class _InFlight(NamedTuple):
+    keys: wgpu.GPUBuffer
+    mapped: wgpu.GPUPromise[None]
+    bounds: NDArray[np.intp]
+    """Where each field of each pair's `Keys` ends."""
+
+    def read(self) -> list[Keys]:
+        self.mapped.sync_wait()
+        parts = np.split(np.frombuffer(self.keys.read_mapped(), np.uint32), self.bounds)
+        self.keys.destroy()
+        return [Keys(*parts[at : at + 3]) for at in range(0, len(self.bounds), 3)]
+
+
 class NearestSearch:
     """Owns a device. Rows of 32 bytes get Hamming's distance, those of 128 the squared Euclidean.
 
@@ -57,11 +73,21 @@ class NearestSearch:
             self._resident = ResidentRows(self._device, resident_bytes)
 
     def search(self, pairs: Iterable[Pair]) -> Iterator[Keys]:
-        """Yields in the order of the pairs, which it reads only a submission ahead."""
-        for submission in self._submissions(pairs):
+        """Yields in the order of the pairs, which it reads `MAX_IN_FLIGHT` submissions ahead."""
+        in_flight: deque[_InFlight] = deque()
+        try:
             with self._naming_faults():
-                found = self._submit(submission)
-            yield from found
+                for submission in self._submissions(pairs):
+                    in_flight.append(self._submit(submission))
+                    if len(in_flight) == MAX_IN_FLIGHT:
+                        yield from in_flight.popleft().read()
+                while in_flight:
+                    yield from in_flight.popleft().read()
+        finally:
+            # wgpu aborts the process if a mapping ends after its promise was dropped.
+            for abandoned in in_flight:
+                with suppress(*FAULTS):
+                    abandoned.mapped.sync_wait()
 
     def _submissions(self, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
         taken: list[Pair] = []
@@ -82,7 +108,7 @@ class NearestSearch:
         if taken:
             yield taken
 
-    def _submit(self, pairs: Sequence[Pair]) -> list[Keys]:
+    def _submit(self, pairs: Sequence[Pair]) -> _InFlight:
         device = self._device
         sets = [rows for pair in pairs for rows in pair]
         first_rows = np.reshape(self._resident.hold(sets), (-1, 2))
@@ -109,10 +135,11 @@ class NearestSearch:
         compute.set_bind_group(0, bindings)
         compute.dispatch_workgroups(-(-int(queries.max()) // QUERIES_PER_WORKGROUP), len(pairs))
         compute.end()
+        readable = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
+        keys = device.create_buffer(size=key_buffer.size, usage=readable)
+        encoder.copy_buffer_to_buffer(key_buffer, 0, keys, 0, keys.size)
         device.queue.submit([encoder.finish()])
-
-        parts = np.split(np.frombuffer(device.queue.read_buffer(key_buffer), np.uint32), bounds[1:])
-        return [Keys(*parts[3 * pair : 3 * pair + 3]) for pair in range(len(pairs))]
+        return _InFlight(keys, keys.map_async(wgpu.MapMode.READ), bounds[1:])
 
     def _pipeline(self, row_bytes: int) -> wgpu.GPUComputePipeline:
         if row_bytes not in self._pipelines:
@@ -128,7 +155,7 @@ class NearestSearch:
     def _naming_faults(self) -> Iterator[None]:
         try:
             yield
-        except (wgpu.GPUError, wgpu.GPUPipelineError, RuntimeError) as error:
+        except FAULTS as error:
             raise MachineError(
                 f"the GPU {self._name} failed (update its driver, or use the CPU): {error}"
             ) from error

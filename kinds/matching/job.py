@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
-from slackwater.kinds.contract import MIB, DevicePolicy, Estimate, Inputs, Item, Job, Work
+from slackwater.kinds.contract import MIB, DevicePolicy, Estimate, Inputs, Item, Job, Pause, Work
 from slackwater.kinds.matching.results import DEFAULT_RATIO, Matches
 from slackwater.kinds.pairs.results import Candidates, photos_of
 from slackwater.storage.errors import UsageError
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # The matcher's kept photos (65 MiB), and numba or a GPU driver.
 MEMORY_BYTES = 192 * MIB
-MAX_BATCH = 64  # fills a large card in one submission
+MAX_BATCH = 64  # keeps a large card busy
 
 
 class MatchPairs(Job):
@@ -49,14 +49,24 @@ class MatchPairs(Job):
             yield Item(pair, needs=[("features", photo) for photo in photos_of(pair)])
 
     def estimate(self, items: Sequence[Item]) -> Estimate:
-        return Estimate(memory_bytes=MEMORY_BYTES, max_batch=MAX_BATCH, device=self.device)
+        return Estimate(
+            memory_bytes=MEMORY_BYTES, max_batch=MAX_BATCH, device=self.device, uses_batch=True
+        )
 
     def identity(self, item: Item) -> object:
         return self.ratio, item.key
 
-    def run_batch(self, batch: Sequence[Work]) -> Iterator[Matches]:
-        for work, indices in zip(batch, self._matcher.match(batch), strict=True):
-            yield Matches(len(indices), work.save(indices=indices))
+    def warm_up(self, work: Work) -> None:
+        self._matcher.warm_up(work)
+
+    def run_batch(self, batch: Sequence[Work]) -> Iterator[Matches | type[Pause]]:
+        works = iter(batch)
+        for step in self._matcher.match(batch):
+            yield (
+                step
+                if isinstance(step, type)
+                else Matches(len(step), next(works).save(indices=step))
+            )
 
     @functools.cached_property
     def _matcher(self) -> Matcher:

@@ -85,3 +85,15 @@ def test_a_fault_of_the_device_is_the_machines_error(gpu, monkeypatch):
     monkeypatch.setattr(gpu._device, "create_buffer_with_data", out_of_memory)
     with pytest.raises(MachineError, match=r"use the CPU.*no memory left"):
         list(gpu.search([named(tied_descriptors("orb", [5, 5], 0))]))
+
+
+def test_the_next_submission_runs_while_one_is_read_and_may_be_abandoned(gpu, monkeypatch):
+    monkeypatch.setattr(nearest, "MAX_PAIRS", 1)
+    pairs = [named(tied_descriptors("sift", [90, 70], seed)) for seed in range(6)]
+    submissions = calls_of(monkeypatch, gpu, "_submit")
+    found = gpu.search(pairs)
+    for taken in range(3):
+        next(found)
+        assert len(submissions) == taken + nearest.MAX_IN_FLIGHT
+    found.close()
+    assert_all_exact(gpu, pairs)

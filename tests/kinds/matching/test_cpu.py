@@ -107,11 +107,13 @@ def test_the_avx512_code_compiles_to_whole_registers_on_any_x86(tmp_path):
     code = """
 import numba, numpy as np
 from slackwater.kinds.matching import cpu, sweep
+from slackwater.kinds.matching.slices import finish
 from slackwater.kinds.matching.descriptors import Descriptors
 
 for width in (32, 128):
     layout = cpu.Layout(Descriptors(np.zeros((1, width), np.uint8)))
-    arrays = *layout.as_queries, *layout.as_targets, np.empty((1, 1, 1), "u2"), np.empty(1, "u4")
+    arrays = *finish(layout.as_queries()), *finish(layout.as_targets())
+    arrays += np.empty((1, 1, 1), "u2"), np.empty(1, "u4")
     kernel = sweep.sweep_kernel(layout.instructions.register_bytes, True, width == 32, 64)
     kernel.compile((numba.types.StarArgTuple([numba.typeof(array) for array in arrays]),))
     print(*kernel.inspect_asm().values())

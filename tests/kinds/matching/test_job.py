@@ -87,6 +87,7 @@ def test_the_estimate_carries_the_device_policy(policy):
 
 def test_only_auto_finishes_on_the_cpu_when_the_gpu_fails_midway(tmp_path, monkeypatch, caplog):
     adapter_or_skip()
+    monkeypatch.setattr(matcher, "MIN_GPU_COMPARISONS", 0)
     working = NearestSearch.search
 
     def failing(self, pairs):
@@ -104,8 +105,9 @@ def test_only_auto_finishes_on_the_cpu_when_the_gpu_fails_midway(tmp_path, monke
 def test_without_an_adapter_auto_works_and_gpu_says_what_to_install(tmp_path):
     code = """
 import pathlib, sys
-from tests.kinds.matching.test_job import MachineError, MatchPairs, Shoot
+from tests.kinds.matching.test_job import MachineError, MatchPairs, Shoot, matcher
 
+matcher.MIN_GPU_COMPARISONS = 0
 shoot = Shoot(pathlib.Path(sys.argv[1]), "orb")
 assert shoot.match(MatchPairs(), device="gpu") == shoot.match(MatchPairs())
 try:
