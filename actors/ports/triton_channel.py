@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import anyio
+import anyio.lowlevel
 import anyio.to_thread
 import grpc
 
@@ -44,8 +45,16 @@ async def _on_the_loop(target: str) -> AsyncIterator[Send]:
     def stub(method: str) -> "grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]":
         return channel.unary_unary(f"/{SERVICE}/{method}")
 
+    async def send(method: str, request: bytes) -> bytes:
+        try:
+            return await stub(method)(request)
+        except asyncio.CancelledError:
+            # gRPC raises one of its own, which the scope that cancelled the call would not catch.
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            raise
+
     try:
-        yield lambda method, request: stub(method)(request)
+        yield send
     finally:
         with anyio.CancelScope(shield=True):
             await channel.close()
