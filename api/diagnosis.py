@@ -50,14 +50,13 @@ def _of_stream(config: Config, name: str, stream: Stream) -> Iterator[Finding]:
     if fastest_ms is None:
         yield Finding("warning", f"streams.{name} has no measured runtime, so it is not checked")
         return
+    least_age_ms = (stream.period_ms or 0) + fastest_ms
     if stream.max_age_ms and fastest_ms > stream.max_age_ms:
         problem = f"streams.{name} takes {fastest_ms:g} ms, so no result can be fresh"
         yield Finding("error", f"{problem}: raise max_age_ms, or add a faster variant")
-    elif stream.max_age_ms and stream.period_ms and not stream.generative:
-        if stream.max_age_ms < stream.period_ms + fastest_ms:
-            problem = f"streams.{name}: each result goes stale before the next is there"
-            least_ms = stream.period_ms + fastest_ms
-            yield Finding("warning", f"{problem}: raise max_age_ms to {least_ms:g} or more")
+    elif stream.max_age_ms and stream.max_age_ms < least_age_ms:
+        problem = f"streams.{name}: each result goes stale before the next is there"
+        yield Finding("warning", f"{problem}: raise max_age_ms to {least_age_ms:g} or more")
     if stream.deadline_ms and fastest_ms > stream.deadline_ms:
         problem = f"streams.{name} takes {fastest_ms:g} ms, so it meets no deadline"
         yield Finding("warning", f"{problem}: raise deadline_ms, or add a faster variant")

@@ -1,0 +1,59 @@
+"""`slackwater serve`"""
+
+import ctypes
+import gc
+import os
+import platform
+import signal
+from pathlib import Path
+
+import anyio
+
+from slackwater.actors.ports.triton_extra import gateway_extra
+from slackwater.gateway.settings import GatewayConfig
+
+# gRPC reads this as it loads. Its own lines are not JSON, and any client can cause one.
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+with gateway_extra():
+    import uvloop
+
+    from slackwater.gateway.logs import log_as_json, log_event
+    from slackwater.gateway.server import open_gateway
+
+# glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD. By default it hands each tensor's pages
+# back to the kernel, and faulting them in again for the next costs more than passing it on.
+MALLOC_OPTIONS = {-1: 128 * 2**20, -2: 16 * 2**20, -3: 32 * 2**20}
+
+
+def run_serve(path: Path) -> None:
+    config = GatewayConfig.load(path)
+    log_as_json()
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
+    ended_by = anyio.run(_serve, config, backend_options={"loop_factory": uvloop.new_event_loop})
+    log_event("stopped")
+    if ended_by == signal.SIGINT:
+        raise KeyboardInterrupt
+
+
+async def _serve(config: GatewayConfig) -> signal.Signals:
+    """The first signal drains, and a second cuts that short."""
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+
+        async def cut_short() -> None:
+            await anext(signals)
+            tasks.cancel_scope.cancel()
+
+        try:
+            async with anyio.create_task_group() as tasks:
+                async with open_gateway(config):
+                    # Or each full collection would walk through every module, and stall a frame.
+                    gc.freeze()
+                    first = await anext(signals)
+                    tasks.start_soon(cut_short)
+                tasks.cancel_scope.cancel()
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+    return first

@@ -1,0 +1,1 @@
+"""The Open Inference Protocol gateway in front of Triton, and its operator's tools."""

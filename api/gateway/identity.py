@@ -1,0 +1,97 @@
+"""What a model's runtimes depend on: the model, the server, the device and its driver."""
+
+import hashlib
+import json
+import platform
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import anyio
+import anyio.to_thread
+from google.protobuf.json_format import MessageToDict
+
+from slackwater.actors.ports.triton import Triton
+from slackwater.actors.ports.triton_errors import TritonError
+from slackwater.devices import nvidia_cards
+from slackwater.gateway.settings import Identity, TritonServer
+from slackwater.storage.errors import MachineError, UsageError
+
+ANSWER_DEADLINE_S = 5.0  # for all that is not inference
+DIGEST_LENGTH = 16  # it tells versions apart, and is no defence against forgery
+
+
+class Model(NamedTuple):
+    """Triton's `ModelMetadataResponse`, `ModelConfig` and `ServerMetadataResponse`."""
+
+    metadata: Any
+    config: Any
+    server: Any
+
+
+async def describe(triton: Triton, name: str) -> Model:
+    try:
+        with anyio.fail_after(ANSWER_DEADLINE_S):
+            metadata = await triton.ask("ModelMetadata", name=name)
+            config = (await triton.ask("ModelConfig", name=name)).config
+            return Model(metadata, config, await triton.ask("ServerMetadata"))
+    except (TritonError, TimeoutError) as error:
+        problem = f"Triton at {triton.address} does not serve {name} ({str(error) or 'no answer'})"
+        raise MachineError(f"{problem}: start it with that model loaded") from error
+
+
+async def identify(settings: TritonServer, model: Model) -> Identity:
+    described = json.dumps(list(map(MessageToDict, (model.metadata, model.config))), sort_keys=True)
+    files = device = driver = None
+    if settings.repository:
+        folder = Path(settings.repository, model.metadata.name)
+        files = await anyio.to_thread.run_sync(_digest_of_files, folder)
+    # The protocol does not name the device, so that of another machine stays unknown.
+    if settings.is_local:
+        device, driver = await anyio.to_thread.run_sync(_device_and_driver)
+    return Identity(
+        model=hashlib.sha256(described.encode()).hexdigest()[:DIGEST_LENGTH],
+        files=files,
+        server=f"{model.server.name} {model.server.version}",
+        device=device,
+        driver=driver,
+    )
+
+
+def compare(then: Identity, now: Identity) -> tuple[list[str], list[str]]:
+    """The parts that differ, and those that are unknown. To be unknown is not to match."""
+    parts = {part: (getattr(then, part), getattr(now, part)) for part in Identity.__struct_fields__}
+    if parts["files"] == (None, None):
+        del parts["files"]
+    unknown = [part for part, values in parts.items() if None in values]
+    changed = [
+        f"{part} was {old} and is {new}"
+        for part, (old, new) in parts.items()
+        if old != new and part not in unknown
+    ]
+    return changed, unknown
+
+
+def _digest_of_files(folder: Path) -> str:
+    """Triton's configuration is in the model's digest, and Python writes its caches as it likes."""
+    digest = hashlib.sha256()
+    try:
+        for version in sorted(entry for entry in folder.iterdir() if entry.is_dir()):
+            for path in sorted(version.rglob("*")):
+                if path.is_file() and "__pycache__" not in path.parts:
+                    with path.open("rb") as file:
+                        digest.update(bytes(path.relative_to(folder)))
+                        digest.update(hashlib.file_digest(file, "sha256").digest())
+    except OSError as error:
+        problem = f"triton.repository: {error.filename}: {error.strerror}"
+        raise UsageError(f"{problem} (name Triton's model folder, or remove it)") from error
+    return digest.hexdigest()[:DIGEST_LENGTH]
+
+
+def _device_and_driver() -> tuple[str, str]:
+    if cards := nvidia_cards():
+        return ", ".join(card.name for card in cards), cards[0].driver
+    # On Linux, `platform` knows only the architecture.
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text() if cpuinfo.exists() else "")
+    return named[1] if named else platform.machine(), "none"

@@ -1,0 +1,107 @@
+"""Prometheus metrics: what the gateway counts itself, and the actors' statistics."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from slackwater.actors.runtime import Statistics
+from slackwater.actors.terms.requests import Inference
+from slackwater.gateway.refusals import RefusalError
+
+AGE_BUCKETS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.033, 0.05, 0.066, 0.1, 0.2, 0.5, 1, 2, 5)
+
+# A metric's name, its text, the field that it shows, and that field's unit in the metric's.
+_COVERAGE = (
+    ("window_miss_ratio", "Periods without a fresh result.", "window_miss_permille", 0.001),
+    ("consumer_miss_ratio", "Samples without a fresh result.", "consumer_miss_permille", 0.001),
+    ("longest_gap_seconds", "Longest time without a fresh result.", "longest_gap_ms", 0.001),
+    ("mean_age_seconds", "Mean age of the newest result.", "mean_age_ms", 0.001),
+    ("miss_budget_breaches_total", "Samples over the miss budget.", "miss_budget_breaches", 1),
+    (
+        "progress_breaches_total",
+        "Samples short of the minimum progress.",
+        "background_progress_breaches",
+        1,
+    ),
+)
+_RECONCILIATION = (
+    ("quarantined_slots", "Slots held by calls whose end is unknown.", "quarantined", 1),
+    ("counter_resets_total", "Restarts and reloads that were noticed.", "resets", 1),
+    ("foreign_calls_total", "Times that the model had another caller.", "foreign_calls", 1),
+    ("assumed_ends_total", "Slots that were freed without proof.", "assumed_ends", 1),
+)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=registry)
+        self.open_requests = prometheus.Gauge(
+            "slackwater_open_requests", "Requests that are not yet answered.", registry=registry
+        )
+        self._results = prometheus.Counter(
+            "slackwater_results", "Results.", ["stream", "model", "fresh"], registry=registry
+        )
+        self._refusals = prometheus.Counter(
+            "slackwater_refusals", "Refusals.", ["stream", "reason"], registry=registry
+        )
+        self._ages = prometheus.Histogram(
+            "slackwater_result_age_seconds",
+            "From capture to delivery.",
+            ["stream"],
+            buckets=AGE_BUCKETS_S,
+            registry=registry,
+        )
+
+    def delivered(self, stream: str, inference: Inference) -> None:
+        self._results.labels(stream, inference.model, "true" if inference.fresh else "false").inc()
+        self._ages.labels(stream).observe(inference.age_ms / 1000)
+
+    def refused(self, refusal: RefusalError) -> None:
+        self._refusals.labels(refusal.stream, refusal.reason).inc()
+
+    def page(self, statistics: Statistics) -> bytes:
+        return b"".join(map(prometheus.generate_latest, (self._registry, _Actors(statistics))))
+
+
+class _Actors(Collector):
+    def __init__(self, statistics: Statistics) -> None:
+        self._statistics = statistics
+
+    def collect(self) -> Iterator[Metric]:
+        now = self._statistics
+        for name, text, value in (
+            ("slots_in_use", "Slots, quarantined ones included.", now.governor.slots_in_use),
+            ("reservations", "Grants that the budget holds.", now.budget.reservations),
+            ("payload_bytes", "Bytes of calls that have not ended.", now.budget.payload_bytes),
+        ):
+            yield _family(name, text, [], {(): value})
+        waiting = {(stream,): count for stream, count in now.queue.waiting.items()}
+        yield _family("waiting_requests", "Requests in the queue.", ["stream"], waiting)
+        runtimes = {
+            (stream, model): ms / 1000
+            for stream, models in now.governor.typical_ms.items()
+            for model, ms in models.items()
+        }
+        yield _family("runtime_seconds", "The learned median.", ["stream", "model"], runtimes)
+
+        coverage = {stream: each.coverage for stream, each in now.coverage.items()}
+        for label, records, table in (
+            ("stream", coverage, _COVERAGE),
+            ("model", now.reconciliation, _RECONCILIATION),
+        ):
+            for name, text, field, unit in table:
+                found = {(key,): getattr(record, field) for key, record in records.items()}
+                values = {key: value * unit for key, value in found.items() if value is not None}
+                yield _family(name, text, [label], values)
+
+
+def _family(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    sort = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = sort(f"slackwater_{name}", text, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family

@@ -1,0 +1,61 @@
+"""What a client may say about one request, in the protocol's parameters."""
+
+from typing import Any, NamedTuple
+
+from slackwater.actors.terms.settings import MAX_MS
+from slackwater.actors.terms.streams import Stream
+from slackwater.gateway.refusals import RefusalError
+
+PREFIX = "slackwater_"
+AGE, DEADLINE, KEY, CLASS, STALE = (
+    PREFIX + name for name in ("age_ms", "deadline_ms", "key", "class", "stale")
+)
+TRITON_PRIORITY = "priority"
+SHARED_MEMORY = "shared_memory_region"
+MAX_KEY_LENGTH = 256
+
+
+class Terms(NamedTuple):
+    age_ms: float
+    """When the client sent it. A time of capture would mean nothing on another host's clock."""
+    deadline_ms: float | None
+    key: str | int | None
+
+
+def terms_of(header: Any, stream: Stream) -> Terms:
+    def refuse(problem: str) -> RefusalError:
+        return RefusalError("bad_request", problem, header.model_name)
+
+    given = {}
+    for name in header.parameters:
+        if name in (CLASS, TRITON_PRIORITY):
+            problem = f"{name} is not taken: the gateway's configuration sets a stream's class"
+            raise RefusalError("class_is_fixed", problem, header.model_name)
+        if name in (AGE, DEADLINE, KEY):
+            given[name] = _value(header.parameters[name])
+        elif name.startswith(PREFIX):
+            raise refuse(f"{name!r:.80} is unknown: the parameters are {AGE}, {DEADLINE}, {KEY}")
+
+    age_ms, deadline_ms, key = given.get(AGE, 0), given.get(DEADLINE), given.get(KEY)
+    if not _is_duration(age_ms):
+        raise refuse(f"{AGE} is {age_ms!r:.80}: give the milliseconds since the capture")
+    if DEADLINE in given and not (deadline_ms and _is_duration(deadline_ms)):
+        raise refuse(f"{DEADLINE} is {deadline_ms!r:.80}: give a positive number")
+    if (KEY in given) != (stream.queue == "latest_per_key"):
+        raise refuse(f'give {KEY} if, and only if, the queue is "latest_per_key"')
+    if KEY in given and (type(key) not in (str, int) or len(str(key)) > MAX_KEY_LENGTH):
+        raise refuse(f"{KEY} must be a whole number, or up to {MAX_KEY_LENGTH} characters")
+    return Terms(age_ms, deadline_ms, key)
+
+
+def uses_shared_memory(header: Any) -> bool:
+    return any(SHARED_MEMORY in tensor.parameters for tensor in (*header.inputs, *header.outputs))
+
+
+def _value(parameter: Any) -> Any:
+    chosen = parameter.WhichOneof("parameter_choice")
+    return chosen and getattr(parameter, chosen)
+
+
+def _is_duration(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value <= MAX_MS

@@ -1,0 +1,55 @@
+"""The metrics listener. prometheus_client's own checks no token, and has no bound on threads."""
+
+import asyncio
+import contextlib
+import http.client
+import io
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+
+from slackwater.actors.ports.address import Address
+from slackwater.gateway.credentials import Credentials
+
+MAX_SCRAPES = 16
+MAX_HEAD_BYTES = 8192
+SCRAPE_TIMEOUT_S = 5.0
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+async def listen_for_scrapes(
+    address: Address, credentials: Credentials, page: Callable[[], Awaitable[bytes]]
+) -> asyncio.Server:
+    room = asyncio.Semaphore(MAX_SCRAPES)
+
+    async def respond(head: bytes) -> bytes:
+        request_line, _, headers = head.partition(b"\r\n")
+        authorization = str(http.client.parse_headers(io.BytesIO(headers))["authorization"])
+        if not credentials.accepts(authorization):
+            return _response(HTTPStatus.UNAUTHORIZED, b"send authorization: Bearer TOKEN\n")
+        if not request_line.startswith((b"GET /metrics ", b"GET /metrics?")):
+            return _response(HTTPStatus.NOT_FOUND, b"there is only GET /metrics\n")
+        return _response(HTTPStatus.OK, await page())
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        clients_faults = OSError, EOFError, asyncio.LimitOverrunError, http.client.HTTPException
+        with contextlib.closing(writer), contextlib.suppress(*clients_faults):
+            if not room.locked():
+                async with room, asyncio.timeout(SCRAPE_TIMEOUT_S):
+                    writer.write(await respond(await reader.readuntil(b"\r\n\r\n")))
+                    await writer.drain()
+
+    return await asyncio.start_server(
+        answer,
+        *address,
+        limit=MAX_HEAD_BYTES,
+        ssl=credentials.for_https,
+        ssl_handshake_timeout=SCRAPE_TIMEOUT_S if credentials.for_https else None,
+    )
+
+
+def _response(status: HTTPStatus, body: bytes) -> bytes:
+    head = (
+        f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: {CONTENT_TYPE}\r\n"
+        f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"
+    )
+    return head.encode() + body

@@ -1,0 +1,128 @@
+"""The gateway's file: a runtime's configuration, with tables for the listeners and for Triton."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Self
+
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from slackwater.actors.ports.address import Address
+from slackwater.actors.terms.config import Config
+from slackwater.actors.terms.settings import MillisecondsOrZero, Settings, byte_count
+from slackwater.actors.terms.streams import Name
+from slackwater.storage.errors import UsageError
+
+MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's limit
+MAX_OPEN_REQUESTS = 65_536
+CREDENTIAL_KEYS = ("certificate", "private_key", "client_ca", "token_file")
+
+File = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+"""Relative to the folder of the configuration."""
+
+
+class Listeners(Settings, frozen=True, kw_only=True):
+    """Credentials that are given apply to both listeners."""
+
+    listen: str = "127.0.0.1:8101"
+    metrics: str = "127.0.0.1:8102"
+    certificate: File | None = None
+    private_key: File | None = None
+    client_ca: File | None = None
+    token_file: File | None = None
+    max_message_size: int | str = "64MiB"
+    max_open_requests: Annotated[int, Meta(ge=1, le=MAX_OPEN_REQUESTS)] = 256
+    shared_memory: bool = True
+    """For clients on this machine. Behind a proxy every client looks like one."""
+    drain_ms: MillisecondsOrZero = 10_000.0
+
+    @property
+    def max_message_bytes(self) -> int:
+        return byte_count(self.max_message_size, "max_message_size")
+
+    def check(self) -> None:
+        if not 0 < self.max_message_bytes <= MAX_MESSAGE_BYTES:
+            raise UsageError("max_message_size: give a size above 0 and below 2GiB")
+        if bool(self.certificate) != bool(self.private_key):
+            raise UsageError("private_key: give certificate and private_key together, or neither")
+        if self.client_ca and not self.certificate:
+            raise UsageError("client_ca: it needs TLS: add certificate and private_key")
+        if self.listen == self.metrics:
+            raise UsageError("metrics: it is the same as listen: give it a port of its own")
+        protected = self.certificate and (self.client_ca or self.token_file)
+        for key in ("listen", "metrics"):
+            address = Address.parse(getattr(self, key), key)
+            if not (address.is_loopback or protected):
+                raise UsageError(
+                    f"{key}: other machines could reach {address}: add certificate and "
+                    "private_key, with client_ca or token_file, or listen on 127.0.0.1"
+                )
+
+
+class TritonServer(Settings, frozen=True, kw_only=True):
+    address: str = "127.0.0.1:8001"
+    repository: File | None = None
+    """Triton's model folder. With it, a profile's identity includes the model's files."""
+    samples: dict[Name, File] = {}
+    """By model: an .npz file of inputs to measure with, in place of zeros."""
+
+    @property
+    def is_local(self) -> bool:
+        return Address.parse(self.address, "address").is_loopback
+
+    def check(self) -> None:
+        Address.parse(self.address, "address")
+
+
+class Identity(Settings, frozen=True, kw_only=True):
+    """What a model's runtimes were measured on. What is left out was not known."""
+
+    model: str
+    """A digest of its metadata and its configuration."""
+    files: str | None = None
+    server: str
+    device: str | None = None
+    driver: str | None = None
+
+
+class GatewayConfig(Config, frozen=True, kw_only=True):
+    gateway: Listeners = field(default_factory=Listeners)
+    triton: TritonServer | None = None
+    profiles: dict[Name, Identity] = {}
+    """By model."""
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        config, folder = super().load(path), Path(path).absolute().parent
+
+        def anchored(file: str | None) -> str | None:
+            return file and str(folder / file)
+
+        credentials = {key: anchored(getattr(config.gateway, key)) for key in CREDENTIAL_KEYS}
+        triton = config.triton and replace(
+            config.triton,
+            repository=anchored(config.triton.repository),
+            samples={model: anchored(file) for model, file in config.triton.samples.items()},
+        )
+        return replace(config, gateway=replace(config.gateway, **credentials), triton=triton)
+
+    @property
+    def server(self) -> TritonServer:
+        if self.triton is None:
+            raise UsageError('triton: it is missing: add [triton] with address = "127.0.0.1:8001"')
+        return self.triton
+
+    def check(self) -> None:
+        super().check()
+        if self.triton is None:
+            return
+        if not self.streams:
+            raise UsageError("streams: there is none: add a table such as [streams.detector]")
+        if self.triton.address == self.gateway.listen:
+            raise UsageError("gateway.listen: it is Triton's address: give it a port of its own")
+        for name in (name for name, stream in self.streams.items() if stream.generative):
+            raise UsageError(f"streams.{name}.generative: the gateway splits no jobs: remove it")
+        declared = {variant.model for s in self.streams.values() for variant in s.variants}
+        for table, models in (("profiles", self.profiles), ("triton.samples", self.triton.samples)):
+            for model in sorted(models.keys() - declared - set(self.models_in_use())):
+                raise UsageError(f"{table}.{model}: no stream uses this model: remove it")

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import pytest
+
+from slackwater import UsageError
+from slackwater.gateway.settings import GatewayConfig, Listeners
+
+EXAMPLE = Path(__file__).parents[3] / "examples/gateway.toml"
+TLS = {"certificate": "gateway.crt", "private_key": "gateway.key"}
+
+
+def test_the_example_loads_with_the_default_listeners():
+    config = GatewayConfig.load(EXAMPLE)
+    assert config.gateway == Listeners()
+    assert config.gateway.listen.startswith("127.0.0.1:")
+    assert config.gateway.metrics.startswith("127.0.0.1:")
+
+
+@pytest.mark.parametrize("key", ["listen", "metrics"])
+@pytest.mark.parametrize("address", ["0.0.0.0:9", "[::]:9", "192.0.2.1:9", "robot.example:9"])
+def test_beyond_loopback_it_needs_tls_and_a_way_to_know_clients(key, address):
+    for too_little in ({}, TLS, {"token_file": "token"}):
+        with pytest.raises(UsageError, match=f"^{key}: other machines could reach"):
+            Listeners(**{key: address}, **too_little)
+    for enough in (TLS | {"token_file": "token"}, TLS | {"client_ca": "clients.crt"}):
+        assert getattr(Listeners(**{key: address}, **enough), key) == address
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ('[gateway]\nlisten = "8101"', "gateway.listen: '8101' is no address"),
+        ('[gateway]\nlisten = "127.0.0.1:8001"', "gateway.listen: it is Triton's address"),
+        ('[gateway]\nlisten_on = "a"', "gateway.listen_on: unknown key: write listen"),
+        ('[gateway]\ncertificate = "a"', "gateway.private_key: give certificate and"),
+        ('[gateway]\nclient_ca = "a"', "gateway.client_ca: it needs TLS"),
+        ('[gateway]\nmax_message_size = "2GiB"', "gateway.max_message_size: give a size"),
+        ('[triton.samples]\nb = "b.npz"', "triton.samples.b: no stream uses"),
+        ('queue = "fifo"\ngenerative.max_total_tokens = 9', "streams.a.generative: the gateway"),
+    ],
+)
+def test_an_error_names_the_file_and_the_key(tmp_path, text, problem):
+    (file := tmp_path / "gateway.toml").write_text(f"[triton]\n[streams.a]\n{text}")
+    with pytest.raises(UsageError) as raised:
+        GatewayConfig.load(file)
+    assert str(raised.value).startswith(f"{file}: {problem}")
+
+
+def test_paths_are_relative_to_the_file(tmp_path):
+    (file := tmp_path / "gateway.toml").write_text('gateway.token_file = "token"')
+    assert GatewayConfig.load(file).gateway.token_file == str(tmp_path / "token")
