@@ -1,0 +1,89 @@
+"""Freshness in overload: three cameras on one executor, on Triton alone and through the gateway."""
+
+import asyncio
+import statistics
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import tritonclient.grpc.aio as triton
+from gateway_rig import Report, frame_of, one_executor, serving, streams_at
+
+from slackwater import Config, Stream
+from slackwater.actors.terms.supply import Coverage, Supply
+
+OPEN_CALLS = 1, 8  # a camera loses its frame while so many of its calls are open
+FRAME_BYTES = 1024  # the published runs passed their frames in shared memory
+WARM_UPS = 5
+
+
+def run(venv: str, folder: Path, load_percent: int, seconds: float, repeats: int) -> Report:
+    tables = streams_at(load_percent)
+    streams = Config(streams=tables).streams
+    rows = []
+
+    def measure(path: str, address: str) -> None:
+        for limit in OPEN_CALLS:
+            runs = [asyncio.run(_play(address, streams, limit, seconds)) for _ in range(repeats)]
+            row = {"path": path, "open calls": str(limit)}
+            for name in streams:
+                window = statistics.median(run[name].window_miss_permille for run in runs)
+                consumer = statistics.median(run[name].consumer_miss_permille for run in runs)
+                row[name] = f"{window:g} / {consumer:g}"
+            rows.append(row)
+
+    with one_executor(venv, folder) as server:
+        measure("Triton alone", server.address)
+        with serving(server, folder, tables) as gateway:
+            measure("gateway", gateway.address)
+    method = (
+        f"Window / consumer misses per mille at {load_percent}% load: the median of {repeats} runs "
+        f"of {seconds:g} s. The detector is protected. The models sleep, and Triton's rate limiter "
+        "lets one run at a time, with the detector at the highest priority."
+    )
+    return rows, method
+
+
+async def _play(
+    address: str, streams: dict[str, Stream], limit: int, seconds: float
+) -> dict[str, Coverage]:
+    frame = frame_of(FRAME_BYTES)
+    async with triton.InferenceServerClient(address) as client:
+        for name in [*streams] * WARM_UPS:
+            with suppress(triton.InferenceServerException):
+                await client.infer(name, frame)
+        origin = time.monotonic()
+        cameras = (
+            _camera(client, frame, *each, limit, origin, seconds) for each in streams.items()
+        )
+        return dict(zip(streams, await asyncio.gather(*cameras), strict=True))
+
+
+async def _camera(
+    client: triton.InferenceServerClient,
+    frame: Any,
+    name: str,
+    stream: Stream,
+    limit: int,
+    origin: float,
+    seconds: float,
+) -> Coverage:
+    supply, period_s, end = Supply(stream, origin), stream.period_ms / 1000, origin + seconds
+    calls: set[asyncio.Task[None]] = set()
+
+    async def call(captured_at: float) -> None:
+        age = {"slackwater_age_ms": max(0.0, 1000 * (time.monotonic() - captured_at))}
+        with suppress(triton.InferenceServerException):
+            await client.infer(name, frame, parameters=age)
+            if (now := time.monotonic()) <= end:
+                supply.deliver(captured_at, now)
+
+    for number in range(int(seconds / period_s)):
+        captured_at = origin + number * period_s
+        await asyncio.sleep(captured_at - time.monotonic())
+        if len(calls) < limit:
+            calls.add(task := asyncio.create_task(call(captured_at)))
+            task.add_done_callback(calls.discard)
+    await asyncio.gather(*calls)
+    return supply.coverage(end)

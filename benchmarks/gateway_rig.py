@@ -1,0 +1,116 @@
+"""What the gateway's benchmarks stand on: models that share one executor, and a gateway."""
+
+import subprocess
+import sys
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import tomlkit
+import tritonclient.grpc as triton
+from prometheus_client.parser import text_string_to_metric_families
+from triton_server import TritonServer, free_address, is_ready, until
+
+Report = tuple[list[dict[str, str]], str]
+"""A table's rows, and how they were measured."""
+
+FRAME = 'input { name: "FRAME" data_type: TYPE_UINT8 dims: -1 }\n'
+ANSWER = 'output { name: "ANSWER" data_type: TYPE_UINT8 dims: -1 }\n'
+
+_SLEEPER = """
+import math, random, time
+import numpy as np
+import triton_python_backend_utils as pb
+
+SIGMA = math.log({p99_ms} / {p50_ms}) / 2.326
+
+class TritonPythonModel:
+    def execute(self, requests):
+        time.sleep({p50_ms} * random.lognormvariate(0, SIGMA) / 1000)
+        return [pb.InferenceResponse([pb.Tensor("ANSWER", np.zeros(4, np.uint8))])]
+"""
+
+
+class Sleeper(NamedTuple):
+    importance: str
+    p50_ms: float
+    p99_ms: float
+    priority: int
+    """In Triton's rate limiter, where 1 comes first."""
+
+
+# Three models as measured on a laptop GPU, and published with the Vigilant Inference Governor.
+SLEEPERS = {
+    "detector": Sleeper("protected", 14.916, 17.470, 1),
+    "pose": Sleeper("high", 3.987, 5.506, 2),
+    "depth": Sleeper("high", 7.908, 9.534, 2),
+}
+
+
+def one_executor(venv: str, folder: Path) -> TritonServer:
+    """Every call needs the rate limiter's only resource, so one runs at a time."""
+    server = TritonServer(venv, folder, "--rate-limit=execution_count")
+    resource = 'resources { name: "executor" global: true count: 1 }'
+    for name, sleeper in SLEEPERS.items():
+        limiter = f"rate_limiter {{ {resource} priority: {sleeper.priority} }}"
+        server.add_model(
+            name, FRAME + ANSWER, _SLEEPER.format(**sleeper._asdict()), instance=limiter
+        )
+    return server
+
+
+def streams_at(load_percent: int) -> dict[str, dict[str, Any]]:
+    """Load shortens the periods, as in the load ramp that was published with those models."""
+    streams = {}
+    for name, sleeper in SLEEPERS.items():
+        scale = 4600 if name == "depth" else 2300
+        streams[name] = {
+            "class": sleeper.importance,
+            "period_ms": (period_ms := scale // load_percent),
+            "deadline_ms": 3 * period_ms // 2,
+            "max_age_ms": 2 * scale // load_percent,
+            "variants": [{"model": name, "p50_ms": sleeper.p50_ms, "p99_ms": sleeper.p99_ms}],
+        }
+    return streams
+
+
+def frame_of(size: int) -> list[triton.InferInput]:
+    pixels = np.random.default_rng(0).integers(0, 256, size, np.uint8)
+    return [triton.InferInput("FRAME", [size], "UINT8").set_data_from_numpy(pixels)]
+
+
+class Gateway(NamedTuple):
+    address: str
+    metrics_address: str
+
+    def metrics(self) -> dict[str, float]:
+        """Each is summed over its labels."""
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"http://{self.metrics_address}/metrics") as response:
+            families = text_string_to_metric_families(response.read().decode())
+        return {family.name: sum(sample.value for sample in family.samples) for family in families}
+
+
+@contextmanager
+def serving(server: TritonServer, folder: Path, streams: dict[str, Any]) -> Iterator[Gateway]:
+    gateway = Gateway(free_address(), free_address())
+    listeners = {"listen": gateway.address, "metrics": gateway.metrics_address}
+    settings = {"triton": {"address": server.address}, "gateway": listeners, "streams": streams}
+    (file := folder / "gateway.toml").write_text(tomlkit.dumps(settings))
+    command = [sys.executable, "-m", "slackwater", "serve", file]
+    # Linux shares the processor out by session, and Triton has one of its own too.
+    with (
+        (log := folder / "gateway.log").open("wb") as errors,
+        subprocess.Popen(command, stderr=errors, start_new_session=True) as process,
+    ):
+        try:
+            until(lambda: process.poll() is not None or is_ready(gateway.address))
+            if process.poll() is None:
+                yield gateway
+        finally:
+            process.terminate()
+            if process.wait():
+                raise SystemExit(f"the gateway failed:\n{log.read_text()}")

@@ -1,0 +1,119 @@
+"""Twice the capacity, with clients that leave and a Triton that is killed again and again."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from pathlib import Path
+
+import tritonclient.grpc.aio as triton
+from gateway_rig import SLEEPERS, Gateway, Report, frame_of, one_executor, serving
+from triton_server import TritonServer
+
+LOAD = 2.0
+KILLS = 10
+FRAME_BYTES = 150_000
+LEAVING_SHARE = 0.1
+SETTLE_S = 3.0
+PATIENCE_S = 30.0
+
+# The guarded streams fit, so that each should be served. The third brings the load to twice that.
+_PERIODS_MS = {"detector": 66.0, "pose": 66.0}
+_GUARDED_LOAD = sum(SLEEPERS[name].p50_ms / period for name, period in _PERIODS_MS.items())
+_PERIODS_MS["depth"] = SLEEPERS["depth"].p50_ms / (LOAD - _GUARDED_LOAD)
+STREAMS = {
+    "detector": {"class": "protected", "period_ms": 66, "max_age_ms": 132},
+    "pose": {"class": "high", "period_ms": 66, "max_age_ms": 132},
+    "depth": {"class": "normal", "queue": "fifo", "capacity": 8, "max_age_ms": 500},
+}
+HELD = "slots_in_use", "quarantined_slots", "reservations", "payload_bytes", "open_requests"
+
+
+class Clients:
+    def __init__(self, client: triton.InferenceServerClient) -> None:
+        self._client = client
+        self._frame = frame_of(FRAME_BYTES)
+        self._chance = random.Random(0)
+        self.outcomes: Counter[str] = Counter()
+        self.served = {name: asyncio.Event() for name in STREAMS}
+
+    async def camera(self, name: str) -> None:
+        async with asyncio.TaskGroup() as calls:
+            due = time.monotonic()
+            while True:
+                calls.create_task(self._call(name))
+                due += _PERIODS_MS[name] / 1000
+                await asyncio.sleep(due - time.monotonic())
+
+    async def _call(self, name: str) -> None:
+        leaves = self._chance.random() < LEAVING_SHARE
+        patience_s = self._chance.uniform(0.001, 0.02) if leaves else None
+        try:
+            await self._client.infer(name, self._frame, client_timeout=patience_s)
+        except triton.InferenceServerException as error:
+            left = leaves and error.status() == "StatusCode.DEADLINE_EXCEEDED"
+            self.outcomes["left" if left else error.message().split(":")[0]] += 1
+        else:
+            self.outcomes["served"] += 1
+            self.served[name].set()
+
+
+def run(venv: str, folder: Path, seconds: float) -> Report:
+    with one_executor(venv, folder) as server, serving(server, folder, STREAMS) as gateway:
+        rows, outcomes = asyncio.run(_soak(server, gateway, seconds))
+        time.sleep(SETTLE_S)
+        at_end = gateway.metrics()
+    held = ", ".join(f"{name} {at_end[f'slackwater_{name}']:g}" for name in HELD)
+    method = (
+        f"{seconds:g} s at {LOAD:g} times the capacity, with frames of {FRAME_BYTES:,} bytes, and "
+        f"{LEAVING_SHARE:.0%} of the clients ready to leave early. Full service is a result for "
+        "every stream, counted from when Triton is seen to be ready.\n"
+        f"Outcomes: {', '.join(f'{name} {count:,}' for name, count in outcomes.most_common())}.\n"
+        f"Still held {SETTLE_S:g} s after the last request: {held}. "
+        f"Slots freed without proof: {at_end['slackwater_assumed_ends']:g}."
+    )
+    return rows, method
+
+
+async def _soak(
+    server: TritonServer, gateway: Gateway, seconds: float
+) -> tuple[list[dict[str, str]], Counter[str]]:
+    rows = []
+    async with triton.InferenceServerClient(gateway.address) as client:
+        clients, origin = Clients(client), time.monotonic()
+        async with asyncio.TaskGroup() as tasks:
+            cameras = [tasks.create_task(clients.camera(name)) for name in STREAMS]
+            for kill in range(1, KILLS + 1):
+                await asyncio.sleep(origin + seconds * kill / (KILLS + 1) - time.monotonic())
+                row = await _restart(server, gateway, clients)
+                rows.append({"back at, s": f"{time.monotonic() - origin:.0f}"} | row)
+            await asyncio.sleep(origin + seconds - time.monotonic())
+            for camera in cameras:
+                camera.cancel()
+    return rows, clients.outcomes
+
+
+async def _restart(server: TritonServer, gateway: Gateway, clients: Clients) -> dict[str, str]:
+    memory = (await asyncio.to_thread(gateway.metrics))["process_resident_memory_bytes"]
+    await asyncio.to_thread(server.kill)
+    starting = asyncio.create_task(asyncio.to_thread(server.start))
+    await asyncio.sleep(0.25)
+    quarantined = (await asyncio.to_thread(gateway.metrics))["slackwater_quarantined_slots"]
+    await starting
+    back_at = time.monotonic()
+    for served in clients.served.values():
+        served.clear()
+
+    async def delay(served: asyncio.Event) -> str:
+        try:
+            await asyncio.wait_for(served.wait(), PATIENCE_S)
+        except TimeoutError:
+            return f"over {PATIENCE_S:g}"
+        return f"{time.monotonic() - back_at:.2f}"
+
+    delays = await asyncio.gather(*map(delay, clients.served.values()))
+    return {
+        "gateway's memory before, MiB": f"{memory / 2**20:.0f}",
+        "slots quarantined": f"{quarantined:g}",
+        **{f"{name} served after, s": after for name, after in zip(STREAMS, delays, strict=True)},
+    }
