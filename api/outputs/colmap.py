@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from slackwater.outputs.model import LoadedModel
 
-_CAMERA_MODEL_IDS = {"RADIAL": 3}
+_CAMERA_MODEL_IDS = {"RADIAL": 3, "RADIAL_FISHEYE": 9}
 
 _COUNT = struct.Struct("<Q")
 _OBSERVATION = np.dtype([("xy", "<f8", 2), ("point", "<u8")])

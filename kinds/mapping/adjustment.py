@@ -4,6 +4,7 @@ Each trial step is judged only after the points have followed it (variable proje
 and Fitzgibbon 2017). That carries the focal length along its narrow valley, from far away.
 """
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -55,7 +56,7 @@ class Adjustment:
         bundle: Bundle,
         tracks: Indices,
         scale_px: float,
-        freedom: Freedom = Freedom(),  # noqa: B008
+        freedom: Freedom = Freedom(),
         moving: Mask | None = None,
     ) -> None:
         self._bundle, self._tracks, self._scale = bundle, tracks, scale_px
@@ -67,10 +68,13 @@ class Adjustment:
         self._seen = Sightings(starts, photo, lens, bundle.xy[rows], bundle.weight[rows])
         self._scratch = np.zeros((2, 16)), np.zeros((3, 4)), np.zeros((3, 4))
 
-        self._photos = np.unique(photo if moving is None else photo[moving[photo]])
-        self._lenses = np.unique(lens if freedom != Freedom() else lens[:0])
+        self._photos = _distinct(photo if moving is None else photo[moving[photo]])
+        refines_lenses = freedom != Freedom() and not bundle.lenses.values_given
+        self._lenses = _distinct(lens if refines_lenses else lens[:0])
         self._set_priors(freedom)
-        cameras = Cameras(bundle.rotations, bundle.centres, bundle.lenses.values)
+        cameras = Cameras(
+            bundle.rotations, bundle.centres, bundle.lenses.values, bundle.lenses.fisheye
+        )
         self._state = self._settle(cameras, bundle.points[tracks], self._seen.weight, steps=0)
 
     @property
@@ -100,7 +104,7 @@ class Adjustment:
             if before.cost - self._state.cost <= MIN_GAIN * before.cost:
                 break
         bundle = self._bundle
-        bundle.rotations, bundle.centres, bundle.lenses.values = self._state.cameras
+        bundle.rotations, bundle.centres, bundle.lenses.values, _ = self._state.cameras
         bundle.points[self._tracks] = self._state.points
         if len(self._lenses):
             bundle.refresh_rays()
@@ -123,6 +127,9 @@ class Adjustment:
         lens_nodes, each = np.arange(len(self._photos), size), np.arange(PARAMETERS)
         blocks[block_of[lens_nodes, lens_nodes][:, None], each, each] += self._prior_weights
         gradient[lens_nodes, :PARAMETERS] += self._prior_weights * self._offsets(state.cameras)
+        poses, shift = np.arange(len(self._photos)), np.arange(3, NODE)
+        blocks[block_of[poses, poses][:, None], shift, shift] += self._fix_weights
+        gradient[poses, 3:] += self._fix_weights * self._strays(state.cameras)
         return blocks, gradient
 
     def _set_priors(self, freedom: Freedom) -> None:
@@ -135,9 +142,12 @@ class Adjustment:
         )
         self._free = np.ones((len(self._photos) + len(chosen), NODE))
         self._free[len(self._photos) :] = np.pad(deviations > 0, ((0, 0), (0, NODE - PARAMETERS)))
-        self._prior_weights = (
-            NOISE_PER_SCALE * self._scale / np.where(deviations, deviations, np.inf)
-        ) ** 2
+        noise = NOISE_PER_SCALE * self._scale
+        self._prior_weights = (noise / np.where(deviations, deviations, np.inf)) ** 2
+        self._fix_weights = (noise / self._bundle.fix_deviations[self._photos]) ** 2
+
+    def _strays(self, cameras: Cameras) -> Floats:
+        return cameras.centres[self._photos] - self._bundle.fixes[self._photos]
 
     def _offsets(self, cameras: Cameras) -> Floats:
         offsets = cameras.lenses[self._lenses]
@@ -170,12 +180,13 @@ class Adjustment:
             step = -unit * block_solver.solve(rows, columns, scaled, unit * gradient)
         except np.linalg.LinAlgError:
             return
-        rotations, centres, lenses = (each.copy() for each in self._state.cameras)
+        moved = copy.deepcopy(self._state.cameras)
+        rotations, centres, lenses, _ = moved
         turns, shifts = np.hsplit(step[: len(self._photos)], 2)
         rotations[self._photos] = rotation_of(turns) @ rotations[self._photos]
         centres[self._photos] += shifts
         lenses[self._lenses] += step[len(self._photos) :, :PARAMETERS]
-        trial = self._settle(Cameras(rotations, centres, lenses), *self._state[1:3], POINT_STEPS)
+        trial = self._settle(moved, *self._state[1:3], POINT_STEPS)
         if trial.cost < self._state.cost and (lenses[:, FOCAL] > 0).all():
             self._state = trial
 
@@ -185,4 +196,9 @@ class Adjustment:
             self._seen, cameras, self._scale, steps, points, robust, errors, *self._scratch
         )
         cost += float((self._prior_weights * self._offsets(cameras) ** 2).sum())
+        cost += float((self._fix_weights * self._strays(cameras) ** 2).sum())
         return _State(cameras, points, robust, errors, cost if math.isfinite(cost) else math.inf)
+
+
+def _distinct(indices: Indices) -> Indices:
+    return np.flatnonzero(np.bincount(indices))

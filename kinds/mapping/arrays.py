@@ -1,5 +1,7 @@
 """The array types of the mapper, and ranges of rows in arrays that are grouped by `starts`."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +18,13 @@ def rows_of(starts: Indices, groups: Indices) -> Indices:
     """The rows of these groups, one group after another."""
     counts = starts[groups + 1] - starts[groups]
     return np.arange(counts.sum()) + np.repeat(starts[groups] - starts_of(counts)[:-1], counts)
+
+
+def sums_by(groups: Indices, values: NDArray[Any], count: int) -> Floats:
+    """(count, k), from (n, k) values."""
+    return np.column_stack([np.bincount(groups, column, count) for column in values.T]).astype(
+        float
+    )
 
 
 def rank_within(groups: Indices, keys: Floats) -> Indices:

@@ -14,7 +14,8 @@ def solve(rows: Indices, columns: Indices, blocks: Floats, right: Floats) -> Flo
         dense = np.zeros((nodes, size, nodes, size))
         dense[columns, :, rows] = blocks.mT
         dense[rows, :, columns] = blocks
-        return np.linalg.solve(dense.reshape(right.size, -1), right.ravel()).reshape(right.shape)
+        solution = np.linalg.solve(dense.reshape(right.size, -1), right.ravel())
+        return np.asarray(solution, np.float64).reshape(right.shape)
 
     from scipy.sparse import bsr_array
     from scipy.sparse.linalg import splu

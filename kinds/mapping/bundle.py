@@ -5,8 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from slackwater.kinds.mapping.arrays import Floats, Indices, starts_of
+from slackwater.kinds.mapping.arrays import Floats, Indices, starts_of, sums_by
 from slackwater.kinds.mapping.lenses import Lenses
+from slackwater.kinds.mapping.similarity import Similarity
+
+KEYPOINT_VARIANCE = 0.35**2  # of an observation that stays where it was found
 
 
 class Bundle:
@@ -22,13 +25,20 @@ class Bundle:
 
         self.xy = xy
         self.weight = np.ones(len(xy))
+        self.variance = np.full(len(xy), KEYPOINT_VARIANCE, np.float32)
         self.lenses = lenses
         self.rays = lenses.rays(photo, xy)
         self.rotations = np.tile(np.eye(3), (photos, 1, 1))
         """Camera from world. A point is at `rotation @ (point - centre)` in the camera."""
         self.centres = np.zeros((photos, 3))
         self.registered = np.zeros(photos, np.bool_)
+        self.fixes = np.zeros((photos, 3))
+        self.fix_deviations = np.full((photos, 3), np.inf)
+        """How far from its fix each centre may lie, along each axis."""
         self.points = np.zeros((tracks, 3))
+        self.colours = np.zeros((tracks, 3), np.uint8)
+        self.sharpened = np.zeros(tracks, np.bool_)
+        """The tracks that have been looked up in the pictures, and so have a colour."""
         self.used = np.zeros(len(xy), np.bool_)
         """The observations that their track's point rests on."""
         self.length = np.zeros(tracks, np.intp)
@@ -50,6 +60,10 @@ class Bundle:
     def place(self, photo: int, rotation: Floats, centre: Floats) -> None:
         self.rotations[photo], self.centres[photo], self.registered[photo] = rotation, centre, True
 
+    def move(self, new_from_old: Similarity) -> None:
+        self.rotations = self.rotations @ new_from_old.rotation.T
+        self.centres, self.points = new_from_old(self.centres), new_from_old(self.points)
+
     def refresh_rays(self) -> None:
         """Call it when lenses or positions have changed."""
         self.rays = self.lenses.rays(self.photo, self.xy)
@@ -61,6 +75,13 @@ class Bundle:
         has_point = self.length[self.track] > 0
         self.used &= has_point
         self.visible = np.bincount(self.photo[has_point], minlength=len(self.registered))
+
+    def sights(self, rows: Indices) -> tuple[Floats, Floats]:
+        """The unit vector from each observation's camera to its point, and each track's sum."""
+        tracks = self.track[rows]
+        sight = self.points.take(tracks, axis=0) - self.centres.take(self.photo[rows], axis=0)
+        sight /= np.sqrt(np.einsum("ij,ij->i", sight, sight))[:, None]
+        return sight, sums_by(tracks, sight, len(self.points))
 
     def support(self) -> Indices:
         """How many observations of each photo are in use."""

@@ -7,16 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slackwater.kinds.contract import Work
-from slackwater.kinds.features.results import Features
+from slackwater.kinds.features.results import MAX_FEATURES, Features
 from slackwater.kinds.mapping.adjustment import Adjustment
+from slackwater.kinds.mapping.arrays import Floats, Indices
 from slackwater.kinds.mapping.bundle import Bundle
-from slackwater.kinds.mapping.lenses import FOCAL, PARAMETERS, Lenses
+from slackwater.kinds.mapping.intrinsics import Intrinsics
+from slackwater.kinds.mapping.lenses import CX, FOCAL, K1, PARAMETERS, Lenses
+from slackwater.kinds.mapping.mapper import Found
+from slackwater.kinds.mapping.predecessor import Predecessor
 from slackwater.kinds.mapping.results import Camera, Model
 from slackwater.kinds.mapping.view_graph import Pair
 from slackwater.kinds.photos.results import Photo
 from slackwater.kinds.verification.results import Verified
 
 Arrays = Mapping[str, NDArray[Any]]
+FeatureIndices = NDArray[np.uint16]
 
 
 class Frames:
@@ -27,10 +32,42 @@ class Frames:
         self.pixel_sizes = np.array([each.pixel_size for each in features])
         self._middles = np.array([(photo.width, photo.height) for photo in photos]) / 2
 
-    def bundle(self, tracks: Arrays) -> Bundle:
+    def bundle(self, tracks: Arrays, intrinsics: Intrinsics | None) -> Bundle:
         photo = tracks["photo_index"].astype(np.intp)
-        xy = (tracks["xy"] - self._middles[photo]) / self.pixel_sizes[photo, None]
-        return Bundle(tracks["starts"].astype(np.intp), photo, xy, self._lenses())
+        xy = self._own(photo, tracks["xy"])
+        return Bundle(tracks["starts"].astype(np.intp), photo, xy, self._lenses(intrinsics))
+
+    def recall(
+        self, model: Model, arrays: Arrays, blank: Bundle, features: FeatureIndices
+    ) -> Predecessor:
+        """Also puts the model's sharpened positions and its colours into `blank`."""
+        index = {photo.digest: position for position, photo in enumerate(self.photos)}
+        photo_of = np.array([index.get(digest, -1) for digest in model.photos])
+        photo = photo_of[arrays["photo_index"]]
+        _, rows, stored = np.intersect1d(
+            blank.photo * MAX_FEATURES + features,
+            (photo * MAX_FEATURES + arrays["feature_index"])[kept := np.flatnonzero(photo >= 0)],
+            assume_unique=True,
+            return_indices=True,
+        )
+        stored = kept[stored]
+        blank.xy[rows] = self._own(photo[stored], arrays["xy"][stored])
+        blank.variance[rows] = arrays["variance"][stored]
+        blank.colours[blank.track[rows]] = arrays["colours"][arrays["point_index"][stored]]
+        blank.sharpened[blank.track[rows]] = True
+
+        remains = photo_of >= 0
+        photos, camera = photo_of[remains], arrays["camera_of_photo"][remains].astype(np.intp)
+        rotations, shifts = np.split(arrays["camera_from_world"][remains], [3], axis=2)
+        return Predecessor(
+            photos,
+            rotations,
+            -(rotations.mT @ shifts)[:, :, 0],
+            camera,
+            self._own_lenses(photos, np.array([c.parameters for c in model.cameras])[camera]),
+            np.array([c.model == "RADIAL_FISHEYE" for c in model.cameras])[camera],
+            model.origin,
+        )
 
     def pair(self, first: int, second: int, verified: Verified, arrays: Arrays) -> Pair:
         both = [first, second]
@@ -40,7 +77,8 @@ class Frames:
         matrix = left @ arrays["matrix"] @ full_from_first
         return Pair(first, second, verified.count, verified.flat, sample, matrix)
 
-    def model(self, bundle: Bundle, colours: NDArray[np.uint8], work: Work) -> Model:
+    def model(self, found: Found, features: FeatureIndices, work: Work) -> Model:
+        bundle = found.bundle
         photos, tracks = np.flatnonzero(bundle.registered), np.flatnonzero(bundle.length)
         measured = Adjustment(bundle, tracks, 1.0)
         rows, length = measured.rows, bundle.length[tracks]
@@ -49,9 +87,8 @@ class Frames:
         lens_of = bundle.lenses.of_photo[photos]
         _, first, camera_of = np.unique(lens_of, return_index=True, return_inverse=True)
         rotations = bundle.rotations[photos]
-        colour = np.column_stack([np.bincount(point, each) / length for each in colours[rows].T])
         return Model(
-            photos=[self.photos[each].digest for each in photos],
+            photos=[self.photos[each].digest for each in photos.tolist()],
             cameras=[self._camera(bundle.lenses, each) for each in photos[first]],
             point_count=len(tracks),
             reprojection_px=float((np.bincount(point, errors) / length).mean()),
@@ -61,15 +98,18 @@ class Frames:
                     [rotations, -rotations @ bundle.centres[photos, :, None]], axis=2
                 ),
                 points=bundle.points[tracks],
-                colours=np.rint(colour).astype(np.uint8),
+                colours=bundle.colours[tracks],
                 point_index=point.astype(np.int32),
                 photo_index=np.searchsorted(photos, photo).astype(np.int32),
                 xy=bundle.xy[rows] * self.pixel_sizes[photo, None] + self._middles[photo],
                 error_px=errors.astype(np.float32),
+                feature_index=features[rows],
+                variance=bundle.variance[rows],
             ),
+            origin=found.origin,
         )
 
-    def _lenses(self) -> Lenses:
+    def _lenses(self, intrinsics: Intrinsics | None) -> Lenses:
         """Photos share a camera where EXIF and their sizes do not speak against it."""
         members: dict[object, list[int]] = {}
         for index, (photo, size) in enumerate(zip(self.photos, self.pixel_sizes, strict=True)):
@@ -83,13 +123,38 @@ class Frames:
             focals = [px / self.pixel_sizes[p] for p in group if (px := self.photos[p].focal_px)]
             stated[camera] = bool(focals)
             values[camera, FOCAL] = np.median(focals) if focals else side[camera]
-        return Lenses(of_photo, values, values[:, FOCAL].copy(), stated, side)
+        fisheye = np.full(len(members), intrinsics is not None and intrinsics.fisheye)
+        given = intrinsics.parameters if intrinsics else ()
+        if given:
+            full = np.tile(np.pad(given, (0, PARAMETERS - len(given))), (len(of_photo), 1))
+            values[of_photo], stated[:] = self._own_lenses(np.arange(len(of_photo)), full), True
+        return Lenses(
+            of_photo,
+            values,
+            values[:, FOCAL].copy(),
+            stated,
+            side,
+            fisheye,
+            values_given=bool(given),
+            projection_given=intrinsics is not None,
+        )
+
+    def _own(self, photos: Indices, xy: NDArray[Any]) -> Floats:
+        return np.asarray(
+            (xy - self._middles.take(photos, axis=0)) / self.pixel_sizes[photos, None]
+        )
+
+    def _own_lenses(self, photos: Indices, parameters: Floats) -> Floats:
+        focal = parameters[:, FOCAL] / self.pixel_sizes[photos]
+        return np.column_stack([focal, self._own(photos, parameters[:, CX:K1]), parameters[:, K1:]])
 
     def _camera(self, lenses: Lenses, photo: int) -> Camera:
         focal, cx, cy, k1, k2 = lenses.values[lenses.of_photo[photo]].tolist()
         x, y, _ = (self._full_from_own(photo) @ [cx, cy, 1]).tolist()
         parameters = focal * float(self.pixel_sizes[photo]), x, y, k1, k2
-        return Camera("RADIAL", self.photos[photo].width, self.photos[photo].height, parameters)
+        fisheye = lenses.fisheye[lenses.of_photo[photo]]
+        size = self.photos[photo].width, self.photos[photo].height
+        return Camera("RADIAL_FISHEYE" if fisheye else "RADIAL", *size, parameters)
 
     def _full_from_own(self, photo: int) -> NDArray[np.float64]:
         size, (x, y) = self.pixel_sizes[photo], self._middles[photo]

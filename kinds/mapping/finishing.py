@@ -1,20 +1,29 @@
 """From a grown model to a precise one: free lenses, sharpened observations, no outliers."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from slackwater.kinds.mapping.adjustment import Adjustment, Freedom
+from slackwater.kinds.mapping.arrays import Indices, Mask
 from slackwater.kinds.mapping.bundle import Bundle
-from slackwater.kinds.mapping.growth import SCALE_PX, TRACKS_PER_PHOTO, adjust
-from slackwater.kinds.mapping.lenses import FOCAL
+from slackwater.kinds.mapping.growth import SCALE_PX, TRACKS_PER_PHOTO, adjust, close_observations
+from slackwater.kinds.mapping.lenses import FOCAL, K1, K2
 from slackwater.kinds.mapping.pictures import Pictures
+from slackwater.kinds.mapping.placing import place
 from slackwater.kinds.mapping.selection import strongest_tracks
 from slackwater.kinds.mapping.sharpening import sharpen
 from slackwater.kinds.mapping.triangulation import triangulate
+from slackwater.kinds.photos.results import Photo
 
 FREE = Freedom(focal=0.05, centre=0.01, k1=0.1, k2=0.1)
 # A few photos cannot tell a shifted principal point from a turn.
 CAUTIOUS = Freedom(focal=0.05, k1=0.05, k2=0.02)
 MIN_PHOTOS_FOR_CENTRE = 3
+
+# A pinhole imitates a fisheye with k1 = -1/3, and a wide rectilinear lens has far less.
+FISHEYE_SUSPECTED_K1 = -0.15
+MAX_FISHEYE_SIDES = 0.75  # in a narrower view, two radial terms fit any projection
 
 MIN_SPLIT_GAIN = 0.15  # of the cost; one focal length for each photo gains a little by chance
 SAME_FOCAL_SHARE = 0.01
@@ -30,6 +39,9 @@ MIN_FILTER_PX = 0.75
 def calibrate(bundle: Bundle) -> Bundle:
     """Frees the lenses, and gives photos their own where one focal length does not fit them."""
     adjust(bundle, _freedom(bundle), FINAL_ITERATIONS)
+    if bundle.lenses.values_given:
+        return bundle
+    bundle = _with_best_projection(bundle)
     registered = np.flatnonzero(bundle.registered)
     if len(np.unique(bundle.lenses.of_photo[registered])) == len(registered):
         return bundle
@@ -46,30 +58,49 @@ def calibrate(bundle: Bundle) -> Bundle:
     return regroup(split, bundle.lenses.of_photo)
 
 
-def regroup(split: Bundle, may_share: np.ndarray) -> Bundle:
+def _with_best_projection(bundle: Bundle) -> Bundle:
+    lenses = bundle.lenses
+    bulging = ~lenses.fisheye & (lenses.values[:, K1] < FISHEYE_SUSPECTED_K1)
+    bulging &= lenses.values[:, FOCAL] < MAX_FISHEYE_SIDES * lenses.side
+    if lenses.projection_given or not bulging.any():
+        return bundle
+    other = bundle.copy()
+    other.lenses.fisheye |= bulging
+    other.lenses.values[bulging, K1 : K2 + 1] = 0
+    for _ in range(2):  # the second round has the points at the rim
+        adjust(other, _freedom(other), FINAL_ITERATIONS)
+    return max(bundle, other, key=close_observations)
+
+
+def regroup(split: Bundle, may_share: Indices) -> Bundle:
     """Lets photos of one `may_share` group share a lens again where their focal lengths agree."""
     focal = split.lenses.values[split.lenses.of_photo, FOCAL]
     groups = np.arange(len(focal))
-    leader = None
-    for photo in np.lexsort((focal, may_share)):
-        if split.registered[photo]:
-            alike = leader is not None and may_share[photo] == may_share[leader]
-            if not (alike and focal[photo] < (1 + SAME_FOCAL_SHARE) * focal[leader]):
-                leader = photo
-            groups[photo] = leader
+    order = np.lexsort((focal, may_share))
+    order = order[split.registered[order]]
+    leader = order[0]
+    for photo in order:
+        alike = may_share[photo] == may_share[leader]
+        if not (alike and focal[photo] < (1 + SAME_FOCAL_SHARE) * focal[leader]):
+            leader = photo
+        groups[photo] = leader
     split.lenses = split.lenses.regrouped(groups)
     split.lenses.expected_focal = split.lenses.values[:, FOCAL].copy()
     adjust(split, _freedom(split), FINAL_ITERATIONS)
     return split
 
 
-def polish(bundle: Bundle, pictures: Pictures) -> None:
-    sharpen(bundle, pictures)
+def polish(bundle: Bundle, pictures: Pictures, photos: Sequence[Photo], new: Mask) -> None:
+    """`new` marks the photos that were not sharpened with this model before."""
+    sharpen(bundle, pictures, new)
     for iterations in (FINAL_ITERATIONS, FINAL_ITERATIONS // 2):
         scale_px = _drop_outliers(bundle, loosely=iterations == FINAL_ITERATIONS)
+        place(bundle, photos)
         tracks = strongest_tracks(bundle, FINAL_TRACKS_PER_PHOTO)
         Adjustment(bundle, tracks, scale_px, _freedom(bundle)).run(iterations)
         triangulate(bundle)
+    bundle.used &= bundle.sharpened[bundle.track]
+    bundle.recount()
     _drop_outliers(bundle, loosely=False)
 
 

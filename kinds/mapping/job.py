@@ -1,4 +1,4 @@
-"""The `sparse_sfm.run` kind: one item, from all tracks and verified pairs."""
+"""`sparse_sfm.run` and `incremental_reconstruction.run`: one item, from all tracks and pairs."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,13 @@ import msgspec
 
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.kinds.features.results import Features
-from slackwater.kinds.mapping.results import MAX_KEPT_PICTURES, Reconstruction
+from slackwater.kinds.mapping.intrinsics import Intrinsics
+from slackwater.kinds.mapping.results import MAX_KEPT_PICTURES, Model, Reconstruction
 from slackwater.kinds.pairs.results import photos_of
 from slackwater.kinds.photos.results import Photo, Skipped
 from slackwater.kinds.tracks.results import Tracks
 from slackwater.kinds.verification.results import Rejected, Verified
+from slackwater.storage.errors import UsageError
 
 PICTURE_SIDE = 1600  # patches gain nothing from more, since surfaces are not flat at that scale
 PICTURE_BYTES = 2 * MIB
@@ -18,6 +20,7 @@ BYTES_PER_PHOTO = MIB  # of tracks, and of the models that are tried
 MAX_CORES = 8
 LIMIT_S = 24 * 3600.0
 FEW_FEATURES = 100
+MAX_OFF_CENTRE = 0.2  # of a side; a principal point further out was meant for another size
 
 
 class Sources(msgspec.Struct, frozen=True):
@@ -29,7 +32,9 @@ class Sources(msgspec.Struct, frozen=True):
 class MapScene(Job):
     """Wire it with `after=` photos and features, and `each=` verified and tracks."""
 
-    revision = 1
+    revision = 2
+
+    intrinsics: Intrinsics | None = None
 
     def plan(self, inputs: Inputs) -> list[Item]:
         features = inputs.results("features", Features | Skipped)
@@ -38,27 +43,34 @@ class MapScene(Job):
             for key, photo in inputs.results("photos", Photo | Skipped).items()
             if isinstance(photo, Photo) and isinstance(features.get(photo.digest), Features)
         }
+        if self.intrinsics and self.intrinsics.parameters:
+            _check_fit(self.intrinsics, [photo for _, photo in photos.values()])
         sources = Sources(dict(sorted(photos.items())), sorted(inputs.keys("verified")))
         needs = [("tracks", key) for key in inputs.keys("tracks")]
         needs += [("features", digest) for digest in sources.photos]
         needs += [("verified", pair) for pair in sources.pairs]
-        return [Item("", sources, needs)]
+        pictures = min(len(photos), MAX_KEPT_PICTURES) * PICTURE_BYTES
+        return [Item("", sources, needs, pictures + len(photos) * BYTES_PER_PHOTO)]
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
-        photos = len(items[0].value.photos)
-        pictures = min(photos, MAX_KEPT_PICTURES) * PICTURE_BYTES
-        memory_bytes = 96 * MIB + pictures + photos * BYTES_PER_PHOTO
-        return Estimate(memory_bytes=memory_bytes, max_cores=MAX_CORES, item_limit_s=LIMIT_S)
+    def estimate(self) -> Estimate:
+        return Estimate(memory_bytes=96 * MIB, max_cores=MAX_CORES, item_limit_s=LIMIT_S)
 
     def identity(self, item: Item) -> object:
-        return [
-            (photo.digest, photo.camera, photo.focal_px, photo.working_copy)
+        return self.intrinsics, [
+            (
+                photo.digest,
+                photo.camera,
+                photo.focal_px,
+                photo.working_copy,
+                photo.orientation,
+                photo.gps,
+            )
             for _, photo in item.value.photos.values()
         ]
 
     def run(self, work: Work) -> Reconstruction:
         from slackwater.kinds.mapping.conversion import Frames
-        from slackwater.kinds.mapping.mapper import find_models
+        from slackwater.kinds.mapping.mapper import Mapper
         from slackwater.kinds.mapping.pictures import Pictures
         from slackwater.kinds.photos.decode import Decoded
         from slackwater.kinds.photos.pixels import load_pixels
@@ -80,10 +92,19 @@ class MapScene(Job):
                 work, *sources.photos[tracks.photos[photo]], PICTURE_SIDE, colour=True
             )
 
-        blank = frames.bundle(work.load(tracks.arrays))
+        observations = work.load(tracks.arrays)
+        blank, feature_index = (
+            frames.bundle(observations, self.intrinsics),
+            observations["feature_index"],
+        )
+        predecessors = [
+            frames.recall(model, work.load(model.arrays), blank, feature_index)
+            for model in self._stored_models(work)
+        ]
         with Pictures(blank, frames.pixel_sizes, decode, work.contract.cores) as pictures:
-            found = find_models(blank, pairs, pictures, work.seed)
-        models = [frames.model(bundle, pictures.colours, work) for bundle in found]
+            mapper = Mapper(blank, frames.photos, pictures, predecessors, work.seed)
+            models = [frames.model(found, feature_index, work) for found in mapper.models(pairs)]
+        models.sort(key=lambda model: -len(model.photos))
 
         placed = {digest for model in models for digest in model.photos}
         overlapping = {photo for pair in pairs for photo in pair[:2]}
@@ -95,6 +116,41 @@ class MapScene(Job):
                 if digest not in placed
             },
         )
+
+    def _stored_models(self, work: Work) -> list[Model]:
+        return []
+
+
+class ExtendScene(MapScene):
+    """Wire it like `MapScene`, with the earlier result of either as `previous` in `after=`.
+
+    That result must come from the same kind of features and the same `intrinsics`.
+    """
+
+    def plan(self, inputs: Inputs) -> list[Item]:
+        (item,), previous = super().plan(inputs), inputs.keys("previous")
+        if previous != [""]:
+            raise UsageError("'previous' is no model: pass the task of an earlier reconstruction")
+        return [Item(item.key, item.value, [*item.needs, ("previous", "")])]
+
+    def _stored_models(self, work: Work) -> list[Model]:
+        return work.input("previous", "", Reconstruction).models
+
+
+def _check_fit(intrinsics: Intrinsics, photos: Sequence[Photo]) -> None:
+    _, cx, cy, *_ = intrinsics.parameters
+    for photo in photos:
+        size = f"{photo.name} has {photo.width} x {photo.height} pixels"
+        if (photo.width, photo.height) != (photos[0].width, photos[0].height):
+            raise UsageError(
+                f"intrinsics fit one size, but {size} and {photos[0].name} has not "
+                "(give the model without its parameters, or leave one size out)"
+            )
+        if max(abs(cx / photo.width - 0.5), abs(cy / photo.height - 0.5)) > MAX_OFF_CENTRE:
+            raise UsageError(
+                f"intrinsics put the centre at ({cx:g}, {cy:g}), but {size} "
+                "(give them in full-size pixels)"
+            )
 
 
 def _why_left_out(features: Features, overlaps: bool) -> str:

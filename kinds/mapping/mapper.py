@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +13,12 @@ from slackwater.kinds.mapping.finishing import calibrate, polish, regroup
 from slackwater.kinds.mapping.focal import guess_focals
 from slackwater.kinds.mapping.growth import close_observations, grow, starts
 from slackwater.kinds.mapping.pictures import Pictures
+from slackwater.kinds.mapping.placing import place
+from slackwater.kinds.mapping.predecessor import Predecessor, closest
 from slackwater.kinds.mapping.resection import MIN_INLIERS
+from slackwater.kinds.mapping.results import Origin
 from slackwater.kinds.mapping.view_graph import Pair, agreement, components
+from slackwater.kinds.photos.results import Photo
 
 MAX_STARTS = 3
 # Of the matches between registered photos, in pairs that the model explains.
@@ -26,64 +32,98 @@ MIN_REMNANT_PHOTOS = 3  # two photos that a model has passed over make no model 
 MIN_MEDIAN_ANGLE_DEG = 1.0
 
 
-def find_models(
-    blank: Bundle, pairs: Sequence[Pair], pictures: Pictures, seed: int
-) -> list[Bundle]:
-    """Largest first."""
-    guess_focals(blank.lenses, pairs)
-    blank.refresh_rays()
-    models: list[Bundle] = []
-    scenes = [(scene, 2) for scene in components(pairs, len(blank.registered))]
-    pictures.prefetch(photo for scene, _ in scenes for photo in np.flatnonzero(scene).tolist())
-    while scenes:
-        scene, least = scenes.pop(0)
-        own = _within(pairs, scene)
-        model = _best_attempt(blank, own, scene, seed) if scene.sum() >= least else None
-        if model is None or model.registered.sum() < least:
-            continue
-        polish(model, pictures)
-        if _vetted(model, own):
-            models.append(model)
-            rest = components(_within(own, ~model.registered), len(scene))
-            scenes += [(remnant, MIN_REMNANT_PHOTOS) for remnant in rest]
-    return sorted(models, key=lambda model: -model.registered.sum())
+class Found(NamedTuple):
+    bundle: Bundle
+    origin: Origin | None
+
+
+@dataclass(frozen=True)
+class Mapper:
+    blank: Bundle
+    photos: Sequence[Photo]
+    pictures: Pictures
+    predecessors: Sequence[Predecessor]
+    seed: int
+
+    def models(self, pairs: Sequence[Pair]) -> Iterator[Found]:
+        guess_focals(self.blank.lenses, pairs)
+        self.blank.refresh_rays()
+        scenes = [(scene, 2) for scene in components(pairs, len(self.photos))]
+        old = {photo for each in self.predecessors for photo in each.photos.tolist()}
+        self.pictures.prefetch(sorted({photo for pair in pairs for photo in pair[:2]} - old))
+        while scenes:
+            scene, least = scenes.pop(0)
+            own = _within(pairs, scene)
+            model = self._best_attempt(own, scene) if scene.sum() >= least else None
+            if model is None or model.registered.sum() < least:
+                continue
+            if found := self._finished(model, own):
+                yield found
+                rest = components(_within(own, ~model.registered), len(scene))
+                scenes += [(remnant, MIN_REMNANT_PHOTOS) for remnant in rest]
+
+    def _finished(self, model: Bundle, pairs: Sequence[Pair]) -> Found | None:
+        new = model.registered.copy()
+        if predecessor := closest(self.predecessors, model.registered):
+            new[predecessor.photos] = False
+        polish(model, self.pictures, self.photos, new)
+        if not _vetted(model, pairs):
+            return None
+        if predecessor := closest(self.predecessors, model.registered):
+            model.move(predecessor.frame_from(model))
+            return Found(model, predecessor.origin)
+        return Found(model, place(model, self.photos))
+
+    def _best_attempt(self, pairs: Sequence[Pair], scene: Mask) -> Bundle | None:
+        best, best_score = None, (0, 0.0)
+        for model in self._attempts(pairs, scene):
+            if not _vetted(model, pairs):
+                continue
+            fitting, total = agreement(model, pairs)
+            registered = int(model.registered.sum())
+            nearly_all = registered > NEARLY_ALL * scene.sum()
+            if nearly_all and fitting.sum() >= CONVINCING_SHARE * total.sum():
+                return model
+            if (score := (registered, close_observations(model))) > best_score:
+                best, best_score = model, score
+        return best
+
+    def _attempts(self, pairs: Sequence[Pair], scene: Mask) -> Iterator[Bundle]:
+        """From the stored model; with the cameras that EXIF suggests; then with other lenses."""
+        blank = self.blank
+        if predecessor := closest(self.predecessors, scene):
+            yield self._completed(predecessor.resume(blank, scene), scene)
+        for model in itertools.islice(starts(blank, pairs, scene, self.seed), MAX_STARTS):
+            yield self._completed(model, scene)
+        if blank.lenses.values_given:
+            return
+
+        apart = blank.copy()
+        apart.lenses = blank.lenses.regrouped(np.arange(len(scene)))
+        apart.lenses.stated[:] = False
+        guess_focals(apart.lenses, pairs)
+        apart.refresh_rays()
+        for model in itertools.islice(starts(apart, pairs, scene, self.seed), 1):
+            grow(model, scene, self.seed)
+            yield regroup(model, blank.lenses.of_photo)
+
+    def _completed(self, model: Bundle, scene: Mask) -> Bundle:
+        grow(model, scene, self.seed)
+        model = calibrate(model)
+        if not (scene & ~model.registered & (model.visible >= MIN_INLIERS)).any():
+            return model
+        # Those that remain may have been waiting for the calibration, or have another zoom.
+        before = model.registered.copy()
+        grow(model, scene, self.seed)
+        own = np.where(model.registered, model.lenses.of_photo, len(scene) + np.arange(len(scene)))
+        model.lenses = model.lenses.regrouped(own)
+        model.lenses.stated[model.lenses.of_photo[~model.registered]] = False
+        grow(model, scene, self.seed)
+        return model if (model.registered == before).all() else calibrate(model)
 
 
 def _within(pairs: Sequence[Pair], photos: Mask) -> list[Pair]:
     return [pair for pair in pairs if photos[pair.first] and photos[pair.second]]
-
-
-def _best_attempt(blank: Bundle, pairs: Sequence[Pair], scene: Mask, seed: int) -> Bundle | None:
-    best, best_score = None, (0, 0.0)
-    for model in _attempts(blank, pairs, scene, seed):
-        if not _vetted(model, pairs):
-            continue
-        fitting, total = agreement(model, pairs)
-        registered = int(model.registered.sum())
-        if (
-            registered > NEARLY_ALL * scene.sum()
-            and fitting.sum() >= CONVINCING_SHARE * total.sum()
-        ):
-            return model
-        if (score := (registered, close_observations(model))) > best_score:
-            best, best_score = model, score
-    return best
-
-
-def _attempts(blank: Bundle, pairs: Sequence[Pair], scene: Mask, seed: int) -> Iterator[Bundle]:
-    """With the cameras that EXIF suggests; then with one for each photo, in case they differ."""
-    for model in itertools.islice(starts(blank, pairs, scene, seed), MAX_STARTS):
-        grow(model, scene, seed)
-        yield calibrate(model)
-
-    apart = blank.copy()
-    apart.lenses = blank.lenses.regrouped(np.arange(len(scene)))
-    apart.lenses.stated[:] = False
-    guess_focals(apart.lenses, pairs)
-    apart.refresh_rays()
-    for model in itertools.islice(starts(apart, pairs, scene, seed), 1):
-        grow(model, scene, seed)
-        yield regroup(model, blank.lenses.of_photo)
 
 
 def _vetted(model: Bundle, pairs: Sequence[Pair]) -> bool:
@@ -96,7 +136,7 @@ def _vetted(model: Bundle, pairs: Sequence[Pair]) -> bool:
         model.registered &= ~weak
         model.used &= model.registered[model.photo]
         model.recount()
-    return (
+    return bool(
         np.count_nonzero(model.length) >= MIN_POINTS
         and fitting.sum() >= MIN_MODEL_SHARE * total.sum()
         and _median_angle_deg(model) >= MIN_MEDIAN_ANGLE_DEG
@@ -105,9 +145,6 @@ def _vetted(model: Bundle, pairs: Sequence[Pair]) -> bool:
 
 def _median_angle_deg(model: Bundle) -> float:
     """About the angle that a typical point's rays span."""
-    tracks, has_point = model.track[model.used], model.length > 0
-    sight = model.points[tracks] - model.centres[model.photo[model.used]]
-    sight /= np.linalg.norm(sight, axis=1, keepdims=True)
-    total = np.column_stack([np.bincount(tracks, axis, len(has_point)) for axis in sight.T])
+    has_point, (_, total) = model.length > 0, model.sights(np.flatnonzero(model.used))
     coherence = np.linalg.norm(total[has_point], axis=1) / model.length[has_point]
     return 2 * float(np.degrees(np.arccos(min(1, np.median(coherence)))))

@@ -8,12 +8,13 @@ import math
 from typing import NamedTuple
 
 from slackwater.kinds.compiling import kernel, subroutine
-from slackwater.kinds.mapping.arrays import Floats, Indices
+from slackwater.kinds.mapping.arrays import Floats, Indices, Mask
 
 NODE = 6
 POINT = 2 * NODE  # the Jacobian's columns are pose, lens, point
 RESIDUAL = POINT + 3
 BEHIND_PX = 1000.0  # what an observation costs whose point is behind its camera
+ON_AXIS = 1e-12
 POINT_DAMPING = 1e-10  # only keeps a far point's depth from dividing by zero
 
 
@@ -31,6 +32,7 @@ class Cameras(NamedTuple):
     rotations: Floats
     centres: Floats
     lenses: Floats
+    fisheye: Mask
 
 
 @subroutine
@@ -52,7 +54,13 @@ def _project(seen: Sightings, cameras: Cameras, row: int, point: Floats, out: Fl
     ) * near
     focal, k1, k2 = lenses[lens, 0], lenses[lens, 3], lenses[lens, 4]
     r2 = x * x + y * y
-    bulge, slope = 1 + r2 * (k1 + k2 * r2), 2 * k1 + 4 * k2 * r2
+    shrink, bulge, slope = 1.0, 1 + r2 * (k1 + k2 * r2), 2 * k1 + 4 * k2 * r2
+    if cameras.fisheye[lens] and r2 > ON_AXIS:
+        # The angle from the axis takes the place of its tangent.
+        tangent2, shrink = r2, math.atan(math.sqrt(r2)) / math.sqrt(r2)
+        r2 *= shrink * shrink
+        bulge = shrink * (1 + r2 * (k1 + k2 * r2))
+        slope = ((1 + r2 * (3 * k1 + 5 * k2 * r2)) / (1 + tangent2) - bulge) / tangent2
     squared = 0.0
     for axis in range(2):
         t = y if axis else x
@@ -73,7 +81,8 @@ def _project(seen: Sightings, cameras: Cameras, row: int, point: Floats, out: Fl
             1.0 - axis,
             float(axis),
         )
-        out[axis, NODE + 3], out[axis, NODE + 4] = focal * t * r2, focal * t * r2 * r2
+        out[axis, NODE + 3] = focal * t * shrink * r2
+        out[axis, NODE + 4] = out[axis, NODE + 3] * r2
         out[axis, RESIDUAL] = focal * t * bulge + lenses[lens, 1 + axis] - seen.xy[row, axis]
         squared += out[axis, RESIDUAL] * out[axis, RESIDUAL]
     return squared
@@ -147,7 +156,7 @@ def refine_points(
 
 @kernel
 def link_nodes(starts: Indices, nodes: Indices, links: Indices) -> None:
-    """Sets `links[a, b]` to 1 for nodes that share a point. `nodes` is (m, 2), with -1 for fixed."""
+    """Sets `links[a, b]` to 1 for nodes that share a point. `nodes` is (m, 2); -1 is fixed."""
     for index in range(len(starts) - 1):
         for one in range(2 * starts[index], 2 * starts[index + 1]):
             a = nodes[one >> 1, one & 1]

@@ -27,7 +27,7 @@ def cut(image: Pixels, pixels: NDArray[np.intp]) -> Pixels:
     offsets = np.arange(-RADIUS - 1, RADIUS + 2)
     rows = (pixels[:, 1, None] + offsets).clip(0, image.shape[0] - 1)
     columns = (pixels[:, 0, None] + offsets).clip(0, image.shape[1] - 1)
-    return image[rows[:, :, None], columns[:, None, :]]
+    return np.asarray(image[rows[:, :, None], columns[:, None, :]])
 
 
 def align(image: Pixels, patches: Pixels, warps: Floats) -> tuple[Floats, Floats]:

@@ -30,7 +30,9 @@ class RelativePose(NamedTuple):
 
 def relative_poses(pair: Pair, lenses: Lenses) -> list[RelativePose]:
     """None if the camera only turned; two if the scene is a plane that allows both."""
-    first, second = (lenses.rays(pair[side], pair.sample[:, side]) for side in (0, 1))
+    first, second = (
+        lenses.rays(photo, pair.sample[:, side]) for side, photo in enumerate(pair[:2])
+    )
     focal = float(lenses.focal(pair.second))
     stated = lenses.stated[lenses.of_photo[pair.second]]
     if (

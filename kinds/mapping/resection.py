@@ -34,7 +34,7 @@ def resect(bundle: Bundle, photo: int, seed: int) -> bool:
     pose, zoom = _pose(points, xy, focal, seed), 1.0
 
     lenses, camera = bundle.lenses, bundle.lenses.of_photo[photo]
-    is_new = camera not in lenses.of_photo[bundle.registered]
+    is_new = not lenses.values_given and camera not in lenses.of_photo[bundle.registered]
     if is_new and pose.inliers.mean() < SURE_SHARE:
         tried = [(pose, zoom), *((_pose(points, xy, focal * z, seed), float(z)) for z in ZOOMS)]
         pose, zoom = max(tried, key=lambda each: each[0].inliers.sum())

@@ -1,4 +1,4 @@
-"""What `sparse_sfm.run` gives, as its one result."""
+"""What `sparse_sfm.run` and `incremental_reconstruction.run` give, as their one result."""
 
 from typing import Literal
 
@@ -12,15 +12,24 @@ MAX_KEPT_PICTURES = 96  # in the mapper's memory; the rest are decoded again whe
 class Camera(msgspec.Struct, frozen=True):
     """Intrinsics in the full-size stored pixels, named and ordered as COLMAP has them."""
 
-    model: Literal["RADIAL"]
+    model: Literal["RADIAL", "RADIAL_FISHEYE"]
     width: int
     height: int
     parameters: tuple[float, ...]
     """f, cx, cy, k1, k2"""
 
 
+class Origin(msgspec.Struct, frozen=True):
+    """The place on the WGS 84 ellipsoid where a model's axes point east, north and up."""
+
+    latitude_deg: float
+    longitude_deg: float
+    altitude_m: float | None
+    """Above sea level, if the photos state theirs."""
+
+
 class Model(msgspec.Struct, frozen=True, kw_only=True):
-    """One connected scene.
+    """One connected scene, with z up.
 
     `arrays` holds, for n photos, p points and m observations ordered by point, then photo:
       camera_of_photo    (n,) int32, into `cameras`
@@ -31,6 +40,8 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
       photo_index        (m,) int32, into `photos`
       xy                 (m, 2) float64, in the frame of the features
       error_px           (m,) float32, reprojection error in full-size pixels
+      feature_index      (m,) uint16, into that photo's features
+      variance           (m,) float32, of `xy`, in pixels of the image that was searched
     """
 
     photos: list[str]
@@ -40,6 +51,8 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     reprojection_px: float
     """The mean over points of each point's mean error."""
     arrays: Asset
+    origin: Origin | None = None
+    """With one, the model is in metres. Without, its scale and heading mean nothing."""
 
 
 class Reconstruction(msgspec.Struct, frozen=True):

@@ -6,32 +6,39 @@ A keypoint is found in each photo alone and at a small size, so it wanders with 
 import numpy as np
 
 from slackwater.kinds.mapping import patches
-from slackwater.kinds.mapping.arrays import Floats, Indices, rank_within
-from slackwater.kinds.mapping.bundle import Bundle
+from slackwater.kinds.mapping.arrays import Floats, Indices, Mask, sums_by
+from slackwater.kinds.mapping.bundle import KEYPOINT_VARIANCE, Bundle
 from slackwater.kinds.mapping.pictures import Pictures
 
 MIN_CORRELATION = 0.85
 MAX_SHIFT_PX = 1.5
-KEYPOINT_VARIANCE = 0.35**2  # of an observation that stays where it was found
 # In the picture's pixels. No patch is better than this, since surfaces are not flat.
 FLOOR_VARIANCE = 0.06**2
 # Neighbouring pixels share their errors, so a fit's own variance is too hopeful.
 OPTIMISM = 4
 
 
-def sharpen(bundle: Bundle, pictures: Pictures) -> None:
-    """Sets positions, and weights by which a typical observation counts 1."""
-    rows = np.flatnonzero(bundle.used)
+def sharpen(bundle: Bundle, pictures: Pictures, new: Mask) -> None:
+    """Sets the positions and colours of the tracks that the `new` photos see.
+
+    It also sets all weights, by which a typical observation counts 1.
+    """
+    chosen = np.zeros(len(bundle.points), np.bool_)
+    chosen[bundle.track[bundle.used & new[bundle.photo]]] = True
+    active = bundle.used & chosen[bundle.track]
+    rows = np.flatnonzero(active)
     reference = _references(bundle, rows)
     side = patches.SIDE + 2
     templates = np.zeros((len(bundle.points), side, side), np.uint8)
     offsets = np.zeros((len(bundle.points), 2))
     zoom = np.ones(len(bundle.registered))
-    variance = np.full(len(bundle.xy), KEYPOINT_VARIANCE)
+    variance = bundle.variance
+    variance[rows] = KEYPOINT_VARIANCE
 
     def own(photo: int, *, is_reference: bool) -> Indices:
         seen = bundle.seen_by(photo)
-        return seen[bundle.used[seen] & ((reference[bundle.track[seen]] == seen) == is_reference)]
+        seen = seen[active[seen]]
+        return np.compress((reference[bundle.track[seen]] == seen) == is_reference, seen)
 
     def cut(photo: int) -> None:
         picture, seen = pictures.get(photo), own(photo, is_reference=True)
@@ -59,29 +66,33 @@ def sharpen(bundle: Bundle, pictures: Pictures) -> None:
         bundle.xy[seen[good]] += shift[good]
         variance[seen[good]] = spread[good]
 
-    photos = np.flatnonzero(bundle.registered).tolist()
+    photos = np.flatnonzero(np.bincount(bundle.photo[rows])).tolist()
     pictures.for_each(cut, photos)
     pictures.for_each(align, photos)
     # The reference is where the others were moved to, so it is as sure as the surest of them.
     np.minimum.at(variance, reference[bundle.track[rows]], variance[rows])
-    bundle.weight = np.median(variance[rows]) / variance
+    bundle.weight = float(np.median(variance[bundle.used])) / variance.astype(np.float64)
+    colours = sums_by(bundle.track[rows], pictures.colours[rows], len(chosen))[chosen]
+    bundle.colours[chosen] = np.rint(colours / bundle.length[chosen, None])
+    bundle.sharpened |= chosen
     bundle.refresh_rays()
 
 
 def _references(bundle: Bundle, rows: Indices) -> Indices:
     """For each track with a point, the observation that is nearest to the mean direction."""
-    tracks = bundle.track[rows]
-    sight = bundle.points[tracks] - bundle.centres[bundle.photo[rows]]
-    sight /= np.linalg.norm(sight, axis=1, keepdims=True)
-    mean = np.column_stack([np.bincount(tracks, axis, len(bundle.points)) for axis in sight.T])
-    central = rank_within(tracks, -(sight * mean[tracks]).sum(axis=1)) == 0
+    tracks, (sight, total) = bundle.track[rows], bundle.sights(rows)
+    nearness = np.einsum("ij,ij->i", sight, total.take(tracks, axis=0))
+    nearest = np.full(len(bundle.points), -np.inf)
+    np.maximum.at(nearest, tracks, nearness)
+    # The two views of a point are equally central, so rounding must not choose between them.
+    central = nearness > nearest[tracks] - 1e-9
     reference = np.full(len(bundle.points), -1)
-    reference[tracks[central]] = rows[central]
+    np.maximum.at(reference, tracks[central], rows[central])
     return reference
 
 
 def _views_map(bundle: Bundle, tracks: Indices, references: Indices, photo: int) -> Floats:
-    """(n, 2, 2), from offsets in the references to this photo, for surfaces that face the former."""
+    """(n, 2, 2), from offsets in the references to this photo, for surfaces facing the former."""
     points, to_reference = bundle.points[tracks], bundle.rotations[references]
     depth = ((points - bundle.centres[references]) * to_reference[:, 2]).sum(axis=1)
     sideways = to_reference[:, :2].mT * (depth / bundle.lenses.focal(references))[:, None, None]

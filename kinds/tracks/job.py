@@ -26,15 +26,14 @@ class BuildTracks(Job):
     revision = 1
 
     def plan(self, inputs: Inputs) -> list[Item]:
-        features = inputs.results("features", Features | Skipped)  # type: ignore[arg-type, var-annotated]
+        features = inputs.results("features", Features | Skipped)
         photos = sorted(key for key, found in features.items() if isinstance(found, Features))
         pairs = sorted(inputs.keys("verified"))
         needs = [("features", photo) for photo in photos] + [("verified", pair) for pair in pairs]
-        return [Item("", Sources(photos, pairs), needs)]
+        return [Item("", Sources(photos, pairs), needs, len(photos) * BYTES_PER_PHOTO)]
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
-        photos = sum(name == "features" for item in items for name, _ in item.needs)
-        return Estimate(memory_bytes=32 * MIB + photos * BYTES_PER_PHOTO)
+    def estimate(self) -> Estimate:
+        return Estimate(memory_bytes=32 * MIB)
 
     def run(self, work: Work) -> Tracks:
         from slackwater.kinds.tracks.chaining import Link, chain
@@ -48,7 +47,7 @@ class BuildTracks(Job):
         ]
         links = []
         for pair in sources.pairs:
-            verdict = work.input("verified", pair, Verified | Rejected)  # type: ignore[arg-type, var-annotated]
+            verdict = work.input("verified", pair, Verified | Rejected)
             if isinstance(verdict, Verified):
                 first, second = (index_of[photo] for photo in photos_of(pair))
                 links.append(Link(first, second, work.load(verdict.arrays)["indices"].copy()))
