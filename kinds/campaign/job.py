@@ -1,6 +1,6 @@
 """The `acquisition_campaign.run` kind: one entry for each file that the project knows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Annotated
 
 import msgspec
@@ -43,7 +43,7 @@ class RunCampaign(Job):
             Item(path, entries[path]) for path in sorted(entries, key=lambda p: entries[p].name)
         ]
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
+    def estimate(self) -> Estimate:
         return Estimate(memory_bytes=16 * MIB, max_batch=4096)
 
     def identity(self, item: Item) -> object:

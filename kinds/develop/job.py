@@ -1,6 +1,6 @@
 """The `raw.develop` kinds: one item for each photo of the dependency `campaign` that needs it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Annotated, ClassVar
 
 import msgspec
@@ -33,11 +33,14 @@ class Develop(Job):
     def plan(self, inputs: Inputs) -> Iterable[Item]:
         for path, entry in inputs.results("campaign", Entry).items():
             if entry.role == "used" and entry.photo and entry.photo.needs_developing:
-                yield Item(entry.photo.digest, _Source(path, entry.photo))
+                yield Item(
+                    entry.photo.digest,
+                    _Source(path, entry.photo),
+                    memory_bytes=_peak_bytes(entry.photo),
+                )
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
-        peak = max((_peak_bytes(item.value.photo) for item in items), default=0)
-        return Estimate(memory_bytes=64 * MIB + peak, max_batch=self.max_batch)
+    def estimate(self) -> Estimate:
+        return Estimate(memory_bytes=64 * MIB, max_batch=self.max_batch)
 
     def identity(self, item: Item) -> object:
         return item.key, self.frame_spacing if item.value.photo.form == "video" else None

@@ -1,6 +1,6 @@
 """The `features.extract` kinds: one item for each distinct photo of the dependency `photos`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Annotated, ClassVar
 
 import msgspec
@@ -39,12 +39,13 @@ class _Extract(Job):
         photos: dict[str, Photo | Skipped] = inputs.results("photos", Photo | Skipped)
         for path, photo in photos.items():
             if isinstance(photo, Photo) and photo.digest not in items:
-                items[photo.digest] = Item(photo.digest, _Source(path, photo))
+                items[photo.digest] = Item(
+                    photo.digest, _Source(path, photo), memory_bytes=self._peak_bytes(photo)
+                )
         return items.values()
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
-        peak = max((self._peak_bytes(item.value.photo) for item in items), default=0)
-        return Estimate(memory_bytes=32 * MIB + peak, max_batch=self.max_batch)
+    def estimate(self) -> Estimate:
+        return Estimate(memory_bytes=32 * MIB, max_batch=self.max_batch)
 
     def identity(self, item: Item) -> object:
         return (

@@ -48,7 +48,7 @@ class MatchPairs(Job):
         for pair in sorted(pairs, key=later_photo_first):
             yield Item(pair, needs=[("features", photo) for photo in photos_of(pair)])
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
+    def estimate(self) -> Estimate:
         return Estimate(
             memory_bytes=MEMORY_BYTES, max_batch=MAX_BATCH, device=self.device, uses_batch=True
         )

@@ -1,7 +1,7 @@
 """The `candidate_pair.generate` kind: one item, since the choice looks at all photos at once."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations
 from typing import Annotated
 
@@ -45,14 +45,11 @@ class GeneratePairs(Job):
         if len(digests) <= self.all_pairs_up_to:
             yield Item("", sorted(digests))
         else:
-            yield Item("", digests, [("features", digest) for digest in digests])
+            memory = len(digests) * (BYTES_PER_PHOTO + len(digests) * BYTES_PER_ORDERED_PAIR)
+            yield Item("", digests, [("features", digest) for digest in digests], memory)
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
-        ranked = len(items[0].needs)
-        if not ranked:
-            return Estimate(memory_bytes=16 * MIB)
-        memory = BASE_BYTES + ranked * BYTES_PER_PHOTO + ranked**2 * BYTES_PER_ORDERED_PAIR
-        return Estimate(memory_bytes=memory, max_cores=MAX_THREADS)
+    def estimate(self) -> Estimate:
+        return Estimate(memory_bytes=BASE_BYTES, max_cores=MAX_THREADS)
 
     def run(self, work: Work) -> Candidates:
         photos = work.value(list[str])

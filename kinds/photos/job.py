@@ -1,6 +1,6 @@
 """The `import.images` kind: hashes each file and reads its header. Nothing is copied."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import PurePath
 
 import msgspec
@@ -19,13 +19,13 @@ class ImportImages(Job):
     revision = 2
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
-        return [Item(file.path, file) for file in scan(self.paths, self.known)]
+        for file in scan(self.paths, self.known):
+            # LibRaw is given the whole file, and Pillow a copy of it.
+            is_raw = PurePath(file.path).suffix.lower() in RAW_SUFFIXES
+            yield Item(file.path, file, memory_bytes=2 * file.size * is_raw)
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
-        raws = (item.value for item in items if PurePath(item.key).suffix.lower() in RAW_SUFFIXES)
-        # LibRaw is given the whole file, and Pillow a copy of it.
-        largest = max((file.size for file in raws), default=0)
-        return Estimate(memory_bytes=48 * MIB + 2 * largest, max_batch=32)
+    def estimate(self) -> Estimate:
+        return Estimate(memory_bytes=48 * MIB, max_batch=32)
 
     def identity(self, item: Item) -> object:
         return msgspec.structs.replace(item.value, path=PurePath(item.key).name)

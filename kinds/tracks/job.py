@@ -1,7 +1,5 @@
 """`track_builder.run`: chains verified matches into tracks across all photos."""
 
-from collections.abc import Sequence
-
 import msgspec
 
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work

@@ -1,6 +1,6 @@
 """The `photo_quality.triage` kind. Its results are the `photos` that later stages read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated
 
 import msgspec
@@ -49,19 +49,17 @@ class Triage(Job):
         for path, entry, photo in used:
             orientation = sensors.orientation(photo)
             if not photo.needs_developing:
-                yield Item(path, _as_stored(entry, photo, orientation))
+                yield _item(path, _as_stored(entry, photo, orientation))
             elif isinstance(result := developed[photo.digest], Skipped):
                 yield Item(path, Skipped(result.reason, entry.name))
             else:
                 for image in result.images:
                     if image.frame not in entry.forgotten_frames:
                         key = path if image.frame is None else f"{path}/{image.frame}"
-                        yield Item(key, _as_developed(entry, photo, orientation, image))
+                        yield _item(key, _as_developed(entry, photo, orientation, image))
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
-        photos = [item.value.photo for item in items if isinstance(item.value, _Subject)]
-        pixels = max((photo.width * photo.height for photo in photos), default=0)
-        return Estimate(memory_bytes=32 * MIB + pixels * DECODING_BYTES_PER_PIXEL, max_batch=16)
+    def estimate(self) -> Estimate:
+        return Estimate(memory_bytes=32 * MIB, max_batch=16)
 
     def identity(self, item: Item) -> object:
         return self.max_side, item.value
@@ -90,6 +88,11 @@ class Triage(Job):
         copy = WorkingCopy(work.save_file(reduced.jpeg), *reduced.size, reduced.scale, turns)
         width, height = (photo.height, photo.width) if turns % 2 else (photo.width, photo.height)
         return replace(photo, width=width, height=height, working_copy=copy, doubts=reasons)
+
+
+def _item(key: str, subject: _Subject) -> Item:
+    pixels = subject.photo.width * subject.photo.height
+    return Item(key, subject, memory_bytes=pixels * DECODING_BYTES_PER_PIXEL)
 
 
 def _as_stored(entry: Entry, photo: Photo, orientation: int) -> _Subject:

@@ -1,6 +1,6 @@
 """`geometric_verifier.run`: keeps the matches of a pair that fit one rigid scene."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated
 
 from msgspec import Meta
@@ -28,7 +28,7 @@ class VerifyPairs(Job):
             features = [("features", photo) for photo in photos_of(pair)]
             yield Item(pair, needs=[("matches", pair), *features])
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
+    def estimate(self) -> Estimate:
         return Estimate(memory_bytes=32 * MIB, max_batch=64)
 
     def run(self, work: Work) -> Verified | Rejected:

@@ -62,7 +62,7 @@ def test_batches_give_the_same_results_as_single_photos(direct, photo):
     save(photo.with_name("b.png"), noise(seed=1))
     single, batched = (run(direct, job, photo.parent) for job in (ExtractOrb(), ExtractOrbBatch()))
     assert single.results(Features) == batched.results(Features)
-    assert ExtractOrb().estimate([]).max_batch == 1 < ExtractOrbBatch().estimate([]).max_batch
+    assert ExtractOrb().estimate().max_batch == 1 < ExtractOrbBatch().estimate().max_batch
 
 
 def test_identity_follows_content_and_parameters_but_not_the_path(direct, photo):

@@ -82,7 +82,7 @@ def test_the_ratio_is_part_of_the_identity_and_is_checked(tmp_path):
 
 @pytest.mark.parametrize("policy", ["auto", "cpu", "gpu"])
 def test_the_estimate_carries_the_device_policy(policy):
-    assert MatchPairs(device=policy).estimate([]).device == policy
+    assert MatchPairs(device=policy).estimate().device == policy
 
 
 def test_only_auto_finishes_on_the_cpu_when_the_gpu_fails_midway(tmp_path, monkeypatch, caplog):
