@@ -71,6 +71,8 @@ class Item(msgspec.Struct, frozen=True):
     """Anything msgspec can encode; `Work.value` gives it back."""
     needs: Sequence[Need] = ()
     """The results that it reads through `Work.input`. It waits until they are committed."""
+    memory_bytes: int = 0
+    """What it takes beyond the estimate, where that depends on the item."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class Checkpoint:
     encoded_parameters: bytes
     cursor: int
     """Every item before this position is committed."""
+    estimate: Estimate | None
+    """The one that was stored with the plan, if the task has been planned."""
     _opened: ExitStack
 
     def parameters(self, type: TypeForm[T]) -> T:
@@ -197,8 +201,13 @@ class Job(msgspec.Struct, dict=True, kw_only=True, forbid_unknown_fields=True):
         """The task's items. It is asked once, and the answer is stored."""
         return [Item("")]
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
+    def estimate(self) -> Estimate:
+        """It is stored with the plan. A task whose stored one differs is refused as corrupt."""
         return Estimate()
+
+    def earlier_estimates(self) -> Iterable[Estimate]:
+        """Exactly those that earlier releases stored for these parameters, if they differed."""
+        return ()
 
     def identity(self, item: Item) -> object:
         """All that decides an item's result, besides its needs. Reuse compares this.

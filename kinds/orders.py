@@ -11,7 +11,7 @@ from slackwater.kinds.contract import Contract, Estimate, Fallback, Need
 from slackwater.storage.errors import DataError, MachineError, UsageError
 from slackwater.storage.files import DISK_ERRORS
 
-Fault = Literal["usage", "data", "machine", "disk", "crash"]
+Fault = Literal["usage", "data", "machine", "disk", "corrupt", "crash"]
 """Whose fault a failure is. A crash is any other exception, or the death of the worker."""
 
 _FAULTS: dict[type[Exception], Fault] = {
@@ -48,6 +48,7 @@ class StoredJob(Wire, frozen=True):
     kind: str
     parameters: bytes
     cursor: int
+    estimate: Estimate | None = None
 
 
 class PlannedItem(Wire, frozen=True):
@@ -56,6 +57,7 @@ class PlannedItem(Wire, frozen=True):
     needs: list[Need]
     identity: str
     """A digest of the job's `identity`, or empty where the job does not opt in to reuse."""
+    memory_bytes: int = 0
 
     def fingerprint(self, task_token: str, need_digests: Iterable[str]) -> str:
         """Equal for two items exactly when one's result may stand for the other's."""
@@ -72,6 +74,8 @@ class ReadyItem(Wire, frozen=True):
 
 
 class PlanOrder(Wire, frozen=True):
+    """A job that has a stored estimate has its plan too, and is only asked about the estimate."""
+
     job: StoredJob
     inputs: dict[str, dict[str, bytes | None]] = {}
     """By dependency and key: the result, or None where the dependency is per item."""

@@ -6,7 +6,7 @@ import msgspec
 
 from slackwater.kinds.contract import Estimate, Inputs, Item, Job
 from slackwater.kinds.encoding import encode
-from slackwater.kinds.orders import Plan, PlannedItem, PlanOrder
+from slackwater.kinds.orders import Failure, Plan, PlannedItem, PlanOrder
 from slackwater.storage.errors import UsageError
 
 MAX_ITEMS = 2_000_000  # a plan is held in memory while its task runs
@@ -29,10 +29,20 @@ def plan(job: Job, kind_version: int, order: PlanOrder) -> Plan:
         return hashlib.sha256(encode(parts)).hexdigest()
 
     planned = [
-        PlannedItem(item.key, encode(item.value), list(item.needs), identity(item))
+        PlannedItem(
+            item.key, encode(item.value), list(item.needs), identity(item), int(item.memory_bytes)
+        )
         for item in items.values()
     ]
-    return Plan(planned, _checked(job.estimate(list(items.values()))))
+    return Plan(planned, _checked(job.estimate()))
+
+
+def review(job: Job, stored: Estimate) -> Plan | Failure:
+    """The estimate that a resumed task runs under. Nothing stored changes."""
+    current = _checked(job.estimate())
+    if stored == current or stored in job.earlier_estimates():
+        return Plan([], current)
+    return Failure("corrupt", f"its {stored} is neither the job's nor in its earlier_estimates")
 
 
 def _check_item(item: Item, order: PlanOrder) -> None:

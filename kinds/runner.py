@@ -23,7 +23,7 @@ from slackwater.kinds.orders import (
     StoredJob,
     WarmUp,
 )
-from slackwater.kinds.planning import plan
+from slackwater.kinds.planning import plan, review
 from slackwater.kinds.registry import Registry
 from slackwater.storage.assets import Assets
 from slackwater.storage.errors import UsageError
@@ -81,6 +81,8 @@ class Runner:
         try:
             opened = self._job(order.job)
             match order:
+                case PlanOrder() if order.job.estimate:
+                    return review(opened.job, order.job.estimate)
                 case PlanOrder():
                     version = self._registry[order.job.kind].version
                     return plan(opened.job, version, order)
@@ -114,7 +116,7 @@ class Runner:
 
     def _rebuild(self, stored: StoredJob) -> _OpenJob:
         with ExitStack() as resources:
-            checkpoint = Checkpoint(stored.parameters, stored.cursor, resources)
+            checkpoint = Checkpoint(stored.parameters, stored.cursor, stored.estimate, resources)
             job = self._registry[stored.kind].rebuild(checkpoint)
             if not isinstance(job, Job):
                 raise UsageError(f"its rebuilding function returned {job!r}, which is no Job")

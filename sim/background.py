@@ -2,7 +2,6 @@
 
 import math
 import random
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import anyio
@@ -18,7 +17,7 @@ class Chores(Job):
     def plan(self, inputs: Inputs) -> list[Item]:
         return [Item(str(number)) for number in range(self.count)]
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
+    def estimate(self) -> Estimate:
         return Estimate(device="gpu")
 
     def run(self, work: Work) -> None:

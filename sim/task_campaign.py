@@ -2,7 +2,6 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
 
 import anyio
 
@@ -31,7 +30,7 @@ class Store(Job):
     def plan(self, inputs: Inputs) -> list[Item]:
         return [Item(str(number)) for number in range(self.count)]
 
-    def estimate(self, items: Sequence[Item]) -> Estimate:
+    def estimate(self) -> Estimate:
         return Estimate(max_batch=4)
 
     def run(self, work: Work) -> Asset:

@@ -34,7 +34,7 @@ class Square(Job):
     def plan(self, inputs):
         return [Item(str(number), number) for number in range(self.count)]
 
-    def estimate(self, items):
+    def estimate(self):
         return Estimate(
             memory_bytes=self.memory_bytes,
             max_batch=self.max_batch,

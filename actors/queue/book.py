@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from slackwater.actors.messages import Message
-from slackwater.actors.messages.tasks import Commit, Finished
+from slackwater.actors.messages.tasks import Commit, Finished, TasksSettled
 from slackwater.actors.queue.graph import TaskGraph
 from slackwater.actors.queue.lanes import Lanes
 from slackwater.actors.queue.task import QueuedTask
@@ -29,6 +29,10 @@ class TaskBook:
         descendants = self.graph.restate(task)
         self.update([task, *descendants])
         return descendants
+
+    def condemn(self, task: QueuedTask) -> Message:
+        """It has turned out to have a defect. Nothing of that is stored."""
+        return TasksSettled([each.id for each in (task, *self.restate(task))], "unrunnable")
 
     def rest(self, task: QueuedTask, until: float) -> None:
         task.resting = True

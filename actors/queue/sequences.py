@@ -19,7 +19,7 @@ from slackwater.actors.messages.admission import (
 )
 from slackwater.actors.queue.book import TaskBook
 from slackwater.actors.queue.lanes import LANES
-from slackwater.actors.queue.task import QueuedTask
+from slackwater.actors.queue.task import QueuedTask, corrupt
 from slackwater.actors.queue.troubles import PLANNING
 from slackwater.actors.terms.limits import DISK_RETRY_S, MAX_TASKS_PER_SEQUENCE
 from slackwater.kinds.contract import DevicePolicy
@@ -69,7 +69,7 @@ class Sequences:
         at_once = admit.contract.batch - room if estimate.uses_batch else 1
         limit_s = at_once * estimate.item_limit_s
         dispatch = say.DispatchOrders(admit.grant, orders, estimate.device, limit_s)
-        if any(share.task.dependencies for share in shares):
+        if any(t.plans_from_inputs if offer.planning else t.dependencies for t, _ in shares):
             return say.ResolveInputs(dispatch, shares[0].task.dependencies)
         return dispatch
 
@@ -97,7 +97,7 @@ class Sequences:
         """Sends the lane's first tasks to the store, until one needs a worker, and offers that."""
         book = self._book
         while book.store_has_room and (task := book.lanes.head(lane)):
-            if task.items is None and task.item_count is not None:
+            if task.items is None and not task.planning:
                 task.held = True
                 yield book.ask_store(say.LoadPlan(task.id, task.dependencies))
             elif task.items is not None and task.items.unsearched:
@@ -129,8 +129,13 @@ class Sequences:
         task, positions = share
         match outcome:
             case Plan():
-                task.estimate = outcome.estimate
+                task.estimate, task.planning = outcome.estimate, False
                 task.troubles.clear(PLANNING)
+                if task.stored_estimate:
+                    task.held = False
+                    self._book.lanes.update(task)
+                    return []
+                task.stored_estimate = outcome.estimate
                 return [self._book.ask_store(say.StorePlan(task.id, task.dependencies, outcome))]
             case Ran():
                 finished = [
@@ -138,6 +143,9 @@ class Sequences:
                     for position, result in zip(positions, outcome.results, strict=False)
                 ]
                 left, failure = positions[len(finished) :], outcome.failure
+            case Failure(fault="corrupt"):
+                task.defect = corrupt(outcome.message)
+                return [self._book.condemn(task)]
             case Failure():
                 finished, left, failure = [], positions, outcome
             case _:
@@ -174,7 +182,7 @@ class Sequences:
 
 def _fits(task: QueuedTask, offer: TaskOffer) -> bool:
     """Whether it can go to a worker now, under the contract that was made for the offer."""
-    if not task.has_work or (task.item_count is None) != offer.planning:
+    if not task.has_work or task.planning != offer.planning:
         return False
     alike = (task.row.kind, task.row.priority) == (offer.kind, offer.priority)
     ready = offer.planning or (task.items is not None and bool(task.items.ready))

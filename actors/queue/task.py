@@ -33,6 +33,10 @@ def parameters_digest(parameters: bytes) -> str:
     return hashlib.sha256(parameters).hexdigest()
 
 
+def corrupt(cause: str) -> str:
+    return f"corrupt checkpoint ({cause}): submit it again"
+
+
 class QueuedTask:
     def __init__(self, row: TaskRow, versions: Mapping[str, int] | None = None) -> None:
         """`versions` has those of the registered kinds. Without it, the kind is not judged."""
@@ -41,7 +45,10 @@ class QueuedTask:
         self.state: State = "pending"
         self.failure: Failure | None = None
         self.dependencies: list[Dependency] = []
+        self.stored_estimate: Estimate | None = None
         self.estimate = PLANNING_ESTIMATE
+        self.planning = True
+        """Until its job has given a plan, or has accepted the estimate of the stored one."""
         self.item_count = row.item_count
         self.defect = self._read(row) or _unsupported(row, versions)
         """Why it can never run in this runtime. Such a task is kept, and never guessed at."""
@@ -80,8 +87,12 @@ class QueuedTask:
     def goes_alone(self) -> bool:
         """A suspect does, so that its next failure is known to be its own."""
         if self.items is None:
-            return self._is_suspect or bool(self.dependencies)
+            return self._is_suspect or self.plans_from_inputs
         return self.items.next_is_suspect
+
+    @property
+    def plans_from_inputs(self) -> bool:
+        return bool(self.dependencies) and self.item_count is None
 
     def offer(self, others: int) -> TaskOffer:
         ready = 1 if self.items is None else len(self.items.ready)
@@ -91,10 +102,13 @@ class QueuedTask:
     def take_plan(self, loaded: PlanLoaded) -> None:
         self.held = False
         if loaded.items is None or self.item_count not in (None, len(loaded.items)):
-            self.defect = "corrupt checkpoint (its stored items are damaged): submit it again"
+            self.defect = corrupt("its stored items are damaged")
             return
         suspects = self.troubles.restore(loaded.troubles)
         self.item_count = len(loaded.items)
+        if largest := max((item.memory_bytes for item in loaded.items), default=0):
+            memory_bytes = self.estimate.memory_bytes + max(0, largest)
+            self.estimate = msgspec.structs.replace(self.estimate, memory_bytes=memory_bytes)
         self.items = Items(self.row.token, loaded.items, self.dependencies, loaded.committed)
         self.items.begin(suspects, self.troubles.set_aside().keys())
         for source, key, fingerprint, digest in loaded.upstream:
@@ -126,7 +140,8 @@ class QueuedTask:
         return self.items.done, self.items.cursor()
 
     def stored_job(self) -> StoredJob:
-        return StoredJob(self.id, self.row.kind or "", self.row.parameters, self.progress()[1])
+        row, cursor = self.row, self.progress()[1]
+        return StoredJob(self.id, row.kind or "", row.parameters, cursor, self.stored_estimate)
 
     def info(self) -> TaskInfo:
         state, reason = self._standing()
@@ -165,7 +180,7 @@ class QueuedTask:
             if row.failure is not None:
                 self.failure = _FAILURE.decode(row.failure)
             if row.item_count is not None:
-                self.estimate = _ESTIMATE.decode(row.estimate or b"")
+                self.stored_estimate = _ESTIMATE.decode(row.estimate or b"")
             if parameters_digest(row.parameters) != row.parameters_digest:
                 raise ValueError("the parameters do not match their fingerprint")
             if any(dependency.task >= row.id for dependency in self.dependencies):
@@ -175,7 +190,7 @@ class QueuedTask:
                     raise ValueError(f"{number!r} stands where a number should")
         except (msgspec.DecodeError, TypeError, ValueError) as error:
             self.dependencies = []
-            return f"corrupt checkpoint ({error}): submit it again"
+            return corrupt(str(error))
         return ""
 
 

@@ -127,8 +127,7 @@ class TaskQueue:
         task = self._graph[loaded.task]
         task.take_plan(loaded)
         if task.items is None:
-            stopped = [task, *self._book.restate(task)]
-            return [say.TasksSettled([each.id for each in stopped], "unrunnable")]
+            return [self._book.condemn(task)]
         self._book.update([task, *self._graph.planned(task)])
         is_over = task.items.done + len(task.troubles.set_aside()) == len(task.items)
         return [self._book.commit(task)] if is_over else []

@@ -64,7 +64,7 @@ class Shared(Job):
     def plan(self, inputs):
         return [Item(str(number)) for number in range(30_000)]
 
-    def estimate(self, items):
+    def estimate(self):
         return Estimate(uses_batch=self.uses_batch, max_batch=1000)
 
     def run(self, work):
@@ -135,7 +135,7 @@ class Wavering(Job):
     def plan(self, inputs):
         return [Item(str(number)) for number in range(200)]
 
-    def estimate(self, items):
+    def estimate(self):
         return Estimate(device=self.policy)
 
     def run(self, work):
