@@ -80,7 +80,7 @@ def render_photos(
     drawn = [_coarser(face, focals.max() / _SHARP_FOCAL_PX) for face in faces]
     for name, lens, pose in zip(names, lenses, poses, strict=True):
         image = Image.fromarray(render(drawn, lens, pose))
-        image.save(folder / name, quality=JPEG_QUALITY, exif=_exif(lens) if exif else b"")
+        image.save(folder / name, quality=JPEG_QUALITY, exif=exif_of(lens) if exif else b"")
     return Truth(dict(zip(names, lenses, strict=True)), dict(zip(names, poses, strict=True)), faces)
 
 
@@ -115,7 +115,7 @@ def _coarser(face: Face, share: float) -> Face:
     return replace(face, texture=np.asarray(texture, np.uint8))
 
 
-def _exif(lens: Intrinsics) -> bytes:
+def exif_of(lens: Intrinsics) -> Image.Exif:
     pixels_per_mm = max(lens.width, lens.height) / _SENSOR_MM
     exif = Image.Exif()
     exif[ExifTags.Base.Make] = "Slackwater"
@@ -126,4 +126,4 @@ def _exif(lens: Intrinsics) -> bytes:
         ExifTags.Base.ExifImageWidth: lens.width,
         ExifTags.Base.ExifImageHeight: lens.height,
     }
-    return exif.tobytes()
+    return exif

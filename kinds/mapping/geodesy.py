@@ -12,9 +12,8 @@ def east_north_up(fixes: Floats, origin: Floats) -> Floats:
     """(n, 3) metres. Fixes and origin are latitude and longitude in degrees, and altitude."""
     latitude, longitude = np.radians(origin[:2])
     east, up = np.array([-np.sin(longitude), np.cos(longitude), 0]), _normal(latitude, longitude)
-    return (_earth_centred(fixes) - _earth_centred(origin)) @ np.column_stack(
-        [east, np.cross(up, east), up]
-    )
+    axes = np.column_stack([east, np.cross(up, east), up])
+    return np.asarray((_earth_centred(fixes) - _earth_centred(origin)) @ axes)
 
 
 def _earth_centred(fixes: Floats) -> Floats:
