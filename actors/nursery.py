@@ -3,7 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import ExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from slackwater.actors.governor.actor import Governor
 from slackwater.actors.messages import Message
 from slackwater.actors.monitor import Monitor
 from slackwater.actors.ports.backend import Backends, CountingBackend, backend_of_each_model
+from slackwater.actors.ports.device import Device
 from slackwater.actors.ports.host import Host
 from slackwater.actors.ports.workers import Workers
 from slackwater.actors.post import Actor, Mailbox, Post, start
@@ -36,6 +37,7 @@ from slackwater.actors.runtime import Runtime
 from slackwater.actors.store.actor import Store
 from slackwater.actors.store.steps import Step
 from slackwater.actors.terms.capacity import capacity
+from slackwater.actors.terms.clocks import DeviceSettings
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.limits import mailbox_bound
 from slackwater.kinds.registry import Registry
@@ -54,7 +56,8 @@ class Ports:
     workers: Workers
     database: Database
     assets: Assets
-    backends: Backends
+    backends: Backends = field(default_factory=dict)
+    device: Device | None = None
     off_loop: Callable[[Callable[[], Survey]], Awaitable[Survey]]
     """Runs a function that reads files."""
     observe: Callable[[Message], None] | None = None
@@ -100,13 +103,15 @@ async def open_nursery(
             "governor": Governor(config, room, now),
             "budget": Budget(room.working_bytes, config.payload_bytes),
             "reconciliation": Reconciliation(backends, counters.keys(), timeout_s),
-            "actuation": Actuation(ports.host, room.pool),
+            "actuation": Actuation(
+                ports.host, room.pool, ports.device, config.device or DeviceSettings()
+            ),
             "coverage": CoverageLedger(config.streams, now),
             "executor": Executor(
                 ports.workers, room.cores, backends, counters.keys(), timeout_s, ports.host.now
             ),
             "store": store,
-            "monitor": Monitor(ports.host, counters),
+            "monitor": Monitor(ports.host, counters, ports.device),
         }
         mailboxes = {name: stack.enter_context(Mailbox[Message](bound)) for name in actors}
         door = Door(post)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -11,6 +12,8 @@ import msgspec
 
 from slackwater.actors.nursery import Ports, open_nursery
 from slackwater.actors.ports.backend import Backends
+from slackwater.actors.ports.device import open_device
+from slackwater.actors.ports.frames import Hello
 from slackwater.actors.ports.host import LocalHost
 from slackwater.actors.ports.processes import Processes
 from slackwater.actors.runtime import Runtime
@@ -53,23 +56,32 @@ async def open_runtime(
         config = Config() if config is None else Config.load(config)
     folder = Path(project).absolute()  # noqa: ASYNC240
     registry = Registry([*KIND_OF_JOB.values(), *kinds])
-    workers = Processes(folder, registry)
+    hello = Hello(os.fsencode(folder), registry.paths())
     if len(registry) > len(KIND_OF_JOB):
-        await workers.check_kinds()
-    async with open_storage(folder, wait=wait) as (database, assets):
-        ports = _ports(database, assets, workers, backends or {})
-        async with open_nursery(ports, registry, config, companion=_keep_status) as runtime:
-            yield runtime
+        await Processes(hello).check_kinds()
+    async with AsyncExitStack() as stack:
+        ports = _ports(*await stack.enter_async_context(open_storage(folder, wait=wait)), hello)
+        ports = replace(ports, backends=backends or {})
+        if config.device:
+            ports = replace(ports, device=stack.enter_context(open_device(config.device)))
+        if config.scheduler:
+            from slackwater.actors.ports.cluster import open_cluster
+
+            cluster, host = await stack.enter_async_context(
+                open_cluster(config.scheduler, folder, hello)
+            )
+            ports = replace(ports, workers=cluster, host=host)
+        nursery = open_nursery(ports, registry, config, companion=_keep_status)
+        yield await stack.enter_async_context(nursery)
 
 
 @asynccontextmanager
 async def open_for_control(project: Path, *, wait: bool = False) -> AsyncIterator[Runtime]:
     """A runtime that runs nothing, and so can pause or cancel tasks of kinds that it lacks."""
     require_project(project)
-    registry = Registry([])
     async with open_storage(project, wait=wait) as (database, assets):
-        ports = _ports(database, assets, Processes(project, registry), {})
-        async with open_nursery(ports, registry, Config(), run_tasks=False) as runtime:
+        ports = _ports(database, assets, Hello(os.fsencode(project), []))
+        async with open_nursery(ports, Registry([]), Config(), run_tasks=False) as runtime:
             yield runtime
 
 
@@ -95,13 +107,12 @@ async def open_storage(project: Path, *, wait: bool) -> AsyncIterator[tuple[Data
         yield await stack.enter_async_context(open_database(project)), assets
 
 
-def _ports(database: Database, assets: Assets, workers: Processes, backends: Backends) -> Ports:
+def _ports(database: Database, assets: Assets, hello: Hello) -> Ports:
     return Ports(
         host=LocalHost(),
-        workers=workers,
+        workers=Processes(hello),
         database=database,
         assets=assets,
-        backends=backends,
         off_loop=anyio.to_thread.run_sync,
     )
 

@@ -15,6 +15,7 @@ from slackwater.actors.terms.config import Config
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.registry import Registry
 from slackwater.kinds.runner import Runner
+from slackwater.sim.device import SimulatedDevice
 from slackwater.sim.host import SimulatedHost
 from slackwater.sim.storage import MemoryDatabase, MemoryFiles
 from slackwater.sim.workers import Cost, SimulatedWorker, SimulatedWorkers, ten_ms_an_item
@@ -37,6 +38,7 @@ class World:
         overhead_s: float = 0.0005,
     ) -> None:
         self.host = SimulatedHost(random.Random(f"host {seed}"), cpus, memory_bytes)
+        self.device = SimulatedDevice()
         self.files = MemoryFiles()
         self.database = MemoryDatabase()
         weakref.finalize(self, self.database.connection.close)
@@ -68,6 +70,7 @@ class World:
             database=self.database,
             assets=Assets(PROJECT, self.files),
             backends=backends or {},
+            device=self.device if config and config.device else None,
             off_loop=_at_once,
             observe=observe,
         )

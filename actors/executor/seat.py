@@ -66,7 +66,8 @@ class Seat:
                 try:
                     async with self._workers.start() as worker:
                         self.starts += 1
-                        self._post.send(WorkerStarted(worker.pid))
+                        if worker.pid:
+                            self._post.send(WorkerStarted(worker.pid))
                         ending = await self._serve(worker)
                 except WorkerLostError as error:
                     ending = Failure("crash", str(error))

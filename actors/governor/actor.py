@@ -11,10 +11,12 @@ from slackwater.actors.governor.streams import StreamAdmission
 from slackwater.actors.governor.tasks import TaskAdmission
 from slackwater.actors.messages import Message
 from slackwater.actors.messages import admission as say
+from slackwater.actors.messages.device import ClocksRead
 from slackwater.actors.messages.streams import EndUnknown, HoldModel, Lagging
 from slackwater.actors.messages.tasks import Committed
 from slackwater.actors.post import Actor
 from slackwater.actors.terms.capacity import Capacity
+from slackwater.actors.terms.clocks import DeviceState, state_of
 from slackwater.actors.terms.config import Config
 
 Inbox = (
@@ -34,6 +36,7 @@ Inbox = (
     | EndUnknown
     | HoldModel
     | Lagging
+    | ClocksRead
 )
 
 
@@ -50,8 +53,9 @@ class GovernorStatistics(msgspec.Struct, frozen=True):
     starved: list[str]
     """Kinds that fit no gap between the streams."""
     slots_in_use: int
+    device_state: DeviceState
     typical_ms: dict[str, dict[str, float]]
-    """The learned median runtime, by stream and model. Generative streams are left out."""
+    """The learned median runtime, in that state, by stream and model; not of generative streams."""
 
 
 class Governor(Actor[Inbox]):
@@ -60,6 +64,7 @@ class Governor(Actor[Inbox]):
     def __init__(self, config: Config, capacity: Capacity, now: float) -> None:
         grants = itertools.count(1)
         self._streams = StreamAdmission(config, grants, now)
+        self._device_state: DeviceState = "unknown"
         self._gaps = GapFiller(config, self._streams)
         self._tasks = TaskAdmission(capacity, grants, self._gaps)
 
@@ -99,6 +104,10 @@ class Governor(Actor[Inbox]):
                 (streams.held_models.add if held else streams.held_models.discard)(model)
             case Lagging():
                 streams.outlooks[message.stream].lagging = message.lagging
+            case ClocksRead():
+                self._device_state = state_of(message.clocks)
+                for outlook in streams.outlooks.values():
+                    outlook.device_changed(self._device_state)
             case _:
                 assert_never(message)
         return []
@@ -120,6 +129,7 @@ class Governor(Actor[Inbox]):
             dict(tasks.fallbacks),
             sorted(self._gaps.starved),
             self._streams.slots_in_use,
+            self._device_state,
             {
                 name: {c.model: round(c.runtimes.typical * 1000, 3) for c in outlook.choices}
                 for name, outlook in self._streams.outlooks.items()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from slackwater.actors.governor.forecast import Claim
 from slackwater.actors.governor.runtimes import Runtimes
 from slackwater.actors.messages.admission import RequestOffer
+from slackwater.actors.terms.clocks import DeviceState
 from slackwater.actors.terms.fresh import seconds
 from slackwater.actors.terms.streams import Stream, Variant
 
@@ -36,6 +37,7 @@ class Outlook:
         self._deadline = seconds(stream.deadline_ms)
         self._jitter = stream.release_jitter_envelope_ms / 1000
         self.choices = [Choice(v.model, _prior(stream, v)) for v in stream.choices(name)]
+        self._choices_in: dict[DeviceState, list[Choice]] = {"unknown": self.choices}
         self.offer: RequestOffer | None = None
         self.lagging = self.denied = False
         self.chosen = 0
@@ -46,6 +48,14 @@ class Outlook:
         self._transport = 0.0
         self._passed_over_since = math.inf
         self._patience = FIRST_PATIENCE_S
+
+    def device_changed(self, state: DeviceState) -> None:
+        """Each state has runtimes of its own. A new one starts from those of the last."""
+        if state not in self._choices_in:
+            self._choices_in[state] = [
+                Choice(model, Runtimes(known.typical, known.safe)) for model, known in self.choices
+            ]
+        self.choices = self._choices_in[state]
 
     def offered(self, offer: RequestOffer, now: float) -> None:
         self.offer = offer

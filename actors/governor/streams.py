@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from slackwater.actors.governor.forecast import Busy, Forecast
 from slackwater.actors.governor.outlook import Outlook
+from slackwater.actors.governor.runtimes import Runtimes
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.admission import AdmitRequest, Ended, RequestOffer, Reserve
 from slackwater.actors.messages.streams import Shed
@@ -21,6 +22,8 @@ class _Call:
     outlook: Outlook
     offer: RequestOffer
     choice: int
+    runtimes: Runtimes
+    """Those of the device's state at its dispatch, which it is booked to."""
     tokens: int
     units: float
     """Its nominal cost: 1, or the seconds of a generative piece."""
@@ -30,8 +33,7 @@ class _Call:
     def ends_at(self, now: float) -> float:
         if self.quarantined:
             return math.inf
-        typical = self.outlook.choices[self.choice].runtimes.typical
-        return max(now, self.started_at + self.units * typical)
+        return max(now, self.started_at + self.units * self.runtimes.typical)
 
 
 class StreamAdmission:
@@ -112,8 +114,7 @@ class StreamAdmission:
     def ended(self, ended: Ended, now: float) -> None:
         call = self.calls.pop(ended.grant)
         if ended.effort:
-            runtimes = call.outlook.choices[call.choice].runtimes
-            runtimes.observe((now - call.started_at) / call.units, now)
+            call.runtimes.observe((now - call.started_at) / call.units, now)
 
     def _consider(self, outlook: Outlook, now: float) -> Message | None:
         offer = outlook.offer
@@ -142,7 +143,8 @@ class StreamAdmission:
         for candidate in (fastest if choice is None else choice, fastest):
             if not betters or betters.allows(outlook.name, units * _planned(outlook, candidate)):
                 grant = next(self._grants)
-                self.calls[grant] = _Call(outlook, offer, candidate, tokens, units, now)
+                runtimes = outlook.choices[candidate].runtimes
+                self.calls[grant] = _Call(outlook, offer, candidate, runtimes, tokens, units, now)
                 self._reserving = True
                 return Reserve(grant, 0, offer.size, offer.account, tokens)
         return None

@@ -15,7 +15,6 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from slackwater.actors.ports import frames
 from slackwater.actors.ports.workers import WorkerLostError
 from slackwater.kinds.orders import DropJob, Order, Outcome, Wire
-from slackwater.kinds.registry import Registry
 from slackwater.storage.errors import MachineError, UsageError
 
 EXIT_GRACE_S = 1.0  # for closing what jobs opened; then the worker is killed
@@ -92,25 +91,30 @@ class WorkerProcess:
 
 
 class Processes:
-    def __init__(self, project: Path, registry: Registry) -> None:
-        self._hello = frames.Hello(os.fsencode(project), registry.paths())
+    def __init__(self, hello: frames.Hello) -> None:
+        self._hello = hello
         search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         self._environment = os.environ | _ONE_THREAD | {"PYTHONPATH": search_path}
 
     @asynccontextmanager
     async def start(self) -> AsyncIterator[WorkerProcess]:
-        command = [sys.executable, "-P", "-m", "slackwater.actors.ports.worker_main"]
+        worker = await self.spawn()
         try:
-            with anyio.CancelScope(shield=True):
-                process = await anyio.open_process(command, stderr=None, env=self._environment)
-        except OSError as error:
-            raise WorkerLostError(f"no worker process could be started: {error}") from error
-        worker = WorkerProcess(process)
-        try:
-            await worker.tell(self._hello)
             yield worker
         finally:
             await worker.stop()
+
+    async def spawn(self) -> WorkerProcess:
+        """The caller must stop it."""
+        command = [sys.executable, "-P", "-m", "slackwater.actors.ports.worker_main"]
+        with anyio.CancelScope(shield=True):
+            try:
+                process = await anyio.open_process(command, stderr=None, env=self._environment)
+            except OSError as error:
+                raise WorkerLostError(f"no worker process could be started: {error}") from error
+            worker = WorkerProcess(process)
+            await worker.tell(self._hello)
+        return worker
 
     async def check_kinds(self) -> None:
         """Only another process can tell whether a module is importable, and not merely imported."""

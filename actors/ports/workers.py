@@ -13,7 +13,8 @@ class WorkerLostError(Exception):
 
 class Worker(Protocol):
     @property
-    def pid(self) -> int: ...
+    def pid(self) -> int | None:
+        """None if it is on another machine."""
 
     @property
     def alive(self) -> bool: ...

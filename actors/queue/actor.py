@@ -19,6 +19,8 @@ class QueueStatistics(msgspec.Struct, frozen=True):
     computed: dict[str, int]
     """Items committed since the runtime opened, by kind. Reused ones are counted apart."""
     reused: dict[str, int]
+    seconds: dict[str, float]
+    """That workers have spent on items, by kind."""
 
 
 class Queue(Actor[Inbox]):
@@ -48,5 +50,9 @@ class Queue(Actor[Inbox]):
     def statistics(self, now: float) -> QueueStatistics:
         queue = self._tasks
         return QueueStatistics(
-            self._requests.statistics(), queue.unfinished, dict(queue.computed), dict(queue.reused)
+            self._requests.statistics(),
+            queue.unfinished,
+            dict(queue.computed),
+            dict(queue.reused),
+            dict(queue.seconds),
         )

@@ -3,6 +3,7 @@
 Small tasks of one kind share a sequence, so that they share its trips to a worker and the disk.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple, assert_never
 
@@ -39,6 +40,7 @@ class Sequences:
     def __init__(self, book: TaskBook) -> None:
         self._book = book
         self._offers: dict[DevicePolicy, TaskOffer] = {}
+        self.seconds: dict[str, float] = defaultdict(float)
         self._running: dict[int, list[_Share]] = {}
 
     def offer(self) -> Iterator[Message]:
@@ -138,6 +140,7 @@ class Sequences:
                 task.stored_estimate = outcome.estimate
                 return [self._book.ask_store(say.StorePlan(task.id, task.dependencies, outcome))]
             case Ran():
+                self.seconds[task.row.kind or ""] += outcome.busy_s
                 finished = [
                     task.finish(position, result.digest, result)
                     for position, result in zip(positions, outcome.results, strict=False)

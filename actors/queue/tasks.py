@@ -42,6 +42,7 @@ class TaskQueue:
         self._book = TaskBook()
         self._graph = self._book.graph
         self._sequences = Sequences(self._book)
+        self.seconds = self._sequences.seconds
         self.computed: Counter[str] = Counter()
         self.reused: Counter[str] = Counter()
         for row in rows:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from msgspec import Meta
 
+from slackwater.actors.terms.clocks import DeviceSettings
 from slackwater.actors.terms.settings import Milliseconds, Settings, byte_count, read_settings
 from slackwater.actors.terms.streams import Name, Stream
 from slackwater.storage.errors import UsageError
@@ -20,6 +21,9 @@ class Config(Settings, frozen=True, kw_only=True):
     """Cores for tasks. The default is all that the process may use, less the desktop's share."""
     memory: int | str | None = None
     """For the runtime and its workers together, such as "2GiB". The default is most of it."""
+    scheduler: Name | None = None
+    """The address of a Dask scheduler, whose cluster then runs the tasks."""
+    device: DeviceSettings | None = None
     slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)] = 1
     """Calls that the accelerator takes at once."""
     payload_budget: int | str = "512MiB"

@@ -1,0 +1,36 @@
+"""A stand-in for an accelerator's clocks."""
+
+import anyio
+from msgspec.structs import replace
+
+from slackwater.actors.terms.clocks import Clock, Clocks
+
+COMMAND_S = 0.05
+
+
+class SimulatedDevice:
+    def __init__(self) -> None:
+        self.clocks = Clocks(Clock(2000, 2000), Clock(7000, 7000))
+        """What it runs at while it is not locked."""
+        self.locked_mhz: int | None = None
+        self.sag_mhz = 0
+        """How far it stays below a lock."""
+        self.reading_s = 0.0
+        self.may_lock = True
+
+    async def read(self) -> Clocks:
+        clocks = self.clocks
+        if self.locked_mhz:
+            clocks = replace(clocks, sm=replace(clocks.sm, mhz=self.locked_mhz - self.sag_mhz))
+        await anyio.sleep(self.reading_s)
+        return clocks
+
+    async def lock_clocks(self, sm_mhz: int) -> None:
+        await anyio.sleep(COMMAND_S)
+        if not self.may_lock:
+            raise PermissionError("insufficient permissions")
+        self.locked_mhz = sm_mhz
+
+    async def restore_clocks(self) -> None:
+        await anyio.sleep(COMMAND_S)
+        self.locked_mhz = None

@@ -1,0 +1,73 @@
+"""Tasks on a real Dask cluster, on loopback."""
+
+import os
+import signal
+from pathlib import Path
+
+import anyio
+import psutil
+import pytest
+
+from slackwater import Config, MachineError, open_runtime, reconstruct
+from slackwater.sim.scene import render_photos
+from tests.jobs import KINDS, lines, squares
+
+distributed = pytest.importorskip("distributed")
+
+pytestmark = [pytest.mark.anyio, pytest.mark.xdist_group("cluster")]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        env={"PYTHONPATH": str(Path(__file__).parents[2])},
+    ) as cluster:
+        yield cluster
+
+
+def our_processes():
+    children = psutil.Process().children(recursive=True)
+    return [child for child in children if "worker_main" in " ".join(child.cmdline())]
+
+
+async def test_a_task_outlives_a_node_that_is_killed_midway(cluster, tmp_path):
+    log, trouble = str(tmp_path / "log"), tmp_path / "trouble"
+    trouble.touch()
+    parameters = {"count": 40, "bad": 20, "how": "hang", "log": log, "while_exists": str(trouble)}
+    config = Config(scheduler=cluster.scheduler_address)
+    async with open_runtime(tmp_path, kinds=KINDS, config=config) as runtime:
+        task = await runtime.submit("troubled", parameters | {"max_batch": 1})
+        with anyio.fail_after(60):
+            while len(lines(log)) < 40:
+                await anyio.sleep(0.05)
+            trouble.unlink()
+            nodes = {process.ppid() for process in our_processes()}
+            assert nodes and os.getpid() not in nodes
+            for node in nodes:
+                os.kill(node, signal.SIGKILL)
+            assert await task.result() == squares(40)
+    assert not [process for process in our_processes() if process.status() != "zombie"]
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_the_cluster_gives_the_digest_that_this_machine_does(cluster, tmp_path):
+    render_photos(tmp_path / "photos", count=4, size=(480, 360))
+    digests = set()
+    for name, scheduler in (("local", None), ("cluster", cluster.scheduler_address)):
+        async with open_runtime(tmp_path / name, config=Config(scheduler=scheduler)) as runtime:
+            digests.add((await reconstruct(runtime, tmp_path / "photos")).digest)
+    assert len(digests) == 1
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_cluster_without_workers_is_refused(tmp_path):
+    settings = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with distributed.LocalCluster(n_workers=0, dashboard_address=None, **settings) as empty:
+        with pytest.raises(MachineError, match="has no workers"):
+            async with open_runtime(tmp_path, config=Config(scheduler=empty.scheduler_address)):
+                pass

@@ -1,0 +1,142 @@
+"""Device state and the clock lock, against a stand-in device."""
+
+import secrets
+import subprocess
+import sys
+
+import anyio
+import pytest
+
+from slackwater import MachineError, Stream, sim
+from slackwater.actors.ports.device import NvmlDevice, sole_owner
+from slackwater.actors.terms.clocks import Clock, Clocks, state_of
+from tests.actors.streaming import Model, serving
+
+pytestmark = pytest.mark.simulated
+
+FULL, REDUCED, LOW = Clock(1900, 2000), Clock(1500, 2000), Clock(300, 2000)
+
+
+def on_device(world, model=None, **device):
+    return serving({"s": Stream()}, {"device": device}, world, s=model or Model(10))
+
+
+async def at(runtime, seconds):
+    await anyio.sleep_until(seconds)
+    return await runtime.statistics()
+
+
+@pytest.mark.parametrize(
+    ("sm", "memory", "state"),
+    [
+        (FULL, FULL, "full"),
+        (FULL, LOW, "low"),
+        (REDUCED, FULL, "reduced"),
+        (REDUCED, None, "reduced"),
+    ],
+)
+def test_the_worse_clock_counts_and_an_unreadable_memory_clock_voids_nothing(sm, memory, state):
+    assert state_of(Clocks(sm, memory)) == state
+
+
+async def test_nothing_is_touched_unless_a_lock_is_configured():
+    world = sim.World()
+    async with on_device(world) as runtime:
+        assert (await at(runtime, 1)).actuation.clock_lock == "off"
+        assert world.device.locked_mhz is None
+
+
+async def test_a_runtime_is_booked_to_the_state_at_its_dispatch():
+    world, model = sim.World(), Model(1000)
+    async with on_device(world, model) as runtime:
+        await anyio.sleep(0.1)
+        world.device.clocks = Clocks(LOW, FULL)
+        await runtime.infer("s", None)
+        governor = (await runtime.statistics()).governor
+        assert (governor.device_state, governor.typical_ms["s"]) == ("low", {"s": 0})
+        world.device.clocks = Clocks(FULL, FULL)
+        assert (await at(runtime, 2)).governor.typical_ms["s"] == {"s": 1000}
+
+
+async def test_after_three_seconds_without_an_answer_the_state_is_unknown():
+    world = sim.World()
+    async with on_device(world) as runtime:
+        await anyio.sleep_until(0.9)
+        world.device.reading_s = 1000
+        assert (await at(runtime, 3.9)).governor.device_state == "full"
+        assert (await at(runtime, 4.1)).governor.device_state == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("floor_mhz", "sag_mhz", "lock"),
+    [
+        (None, 30, "confirmed"),
+        (1500, 30, "unconfirmed"),
+        (1500, 0, "confirmed"),
+        (None, 51, "unconfirmed"),
+    ],
+)
+async def test_tolerance_absorbs_rounding_and_never_a_promise(floor_mhz, sag_mhz, lock):
+    world = sim.World()
+    world.device.sag_mhz = sag_mhz
+    async with on_device(world, lock_sm_mhz=1500, floor_mhz=floor_mhz) as runtime:
+        assert (await at(runtime, 1)).actuation.clock_lock == lock
+
+
+async def test_a_reading_from_before_the_command_confirms_nothing():
+    world = sim.World()
+    world.device.clocks, world.device.reading_s = Clocks(REDUCED, None), 1
+    async with on_device(world, lock_sm_mhz=REDUCED.mhz) as runtime:
+        statistics = await at(runtime, 1.1)
+        assert statistics.governor.device_state == "reduced"
+        assert statistics.actuation.clock_lock == "commanded"
+        assert (await at(runtime, 2.5)).actuation.clock_lock == "confirmed"
+
+
+@pytest.mark.parametrize("stay_s", [0.01, 1])
+async def test_the_clocks_are_restored_on_any_exit(stay_s):
+    world = sim.World()
+    with pytest.raises(KeyError):
+        async with on_device(world, lock_sm_mhz=1500):
+            await anyio.sleep(stay_s)
+            raise KeyError
+    await anyio.sleep(1)
+    assert world.device.locked_mhz is None
+
+
+async def test_a_refused_lock_is_reported_and_streams_go_on(caplog):
+    world = sim.World()
+    world.device.may_lock = False
+    async with on_device(world, lock_sm_mhz=1500) as runtime:
+        assert (await at(runtime, 1)).actuation.clock_lock == "refused"
+        assert (await runtime.infer("s", 7)).value == 7
+    assert "cannot be locked" in caplog.text
+
+
+def test_a_device_has_one_owner_until_that_dies():
+    name = f"test-{secrets.token_hex(4)}"
+    code = (
+        "from slackwater.actors.ports.device import sole_owner\n"
+        f"with sole_owner({name!r}): print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as first:
+        assert first.stdout.readline()
+        with pytest.raises(MachineError, match="another runtime sets the clocks"), sole_owner(name):
+            pass
+        first.kill()
+    with sole_owner(name), pytest.raises(MachineError), sole_owner(name):
+        pass
+
+
+def test_the_driver_is_asked_for_both_clocks(monkeypatch):
+    pynvml = pytest.importorskip("pynvml")
+
+    def clock(handle, which):
+        if which == pynvml.NVML_CLOCK_MEM:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+        return 1470
+
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetClockInfo", clock)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMaxClockInfo", lambda handle, which: 2000)
+    assert anyio.run(NvmlDevice(pynvml, None).read) == Clocks(Clock(1470, 2000), None)
