@@ -49,13 +49,16 @@ class Clients:
         leaves = self._chance.random() < LEAVING_SHARE
         patience_s = self._chance.uniform(0.001, 0.02) if leaves else None
         try:
-            await self._client.infer(name, self._frame, client_timeout=patience_s)
+            result = await self._client.infer(name, self._frame, client_timeout=patience_s)
         except triton.InferenceServerException as error:
             left = leaves and error.status() == "StatusCode.DEADLINE_EXCEEDED"
             self.outcomes["left" if left else error.message().split(":")[0]] += 1
         else:
-            self.outcomes["served"] += 1
-            self.served[name].set()
+            if "slackwater_stale" in result.get_response().parameters:
+                self.outcomes["served stale"] += 1
+            else:
+                self.outcomes["served"] += 1
+                self.served[name].set()
 
 
 def run(venv: str, folder: Path, seconds: float) -> Report:
@@ -66,8 +69,8 @@ def run(venv: str, folder: Path, seconds: float) -> Report:
     held = ", ".join(f"{name} {at_end[f'slackwater_{name}']:g}" for name in HELD)
     method = (
         f"{seconds:g} s at {LOAD:g} times the capacity, with frames of {FRAME_BYTES:,} bytes, and "
-        f"{LEAVING_SHARE:.0%} of the clients ready to leave early. Full service is a result for "
-        "every stream, counted from when Triton is seen to be ready.\n"
+        f"{LEAVING_SHARE:.0%} of the clients ready to leave early. A stream is served with its "
+        "first fresh result, counted from when Triton is seen to be ready.\n"
         f"Outcomes: {', '.join(f'{name} {count:,}' for name, count in outcomes.most_common())}.\n"
         f"Still held {SETTLE_S:g} s after the last request: {held}. "
         f"Slots freed without proof: {at_end['slackwater_assumed_ends']:g}."

@@ -18,11 +18,21 @@ _NEVER_QUEUED = (
     StatusCode.UNAUTHENTICATED,
     StatusCode.PERMISSION_DENIED,
 )
-# gRPC and Triton share the other codes, and only the text tells them apart. Triton's starts with
-# the caller's request id, so it is known by its end.
-_NEVER_SENT = ("failed to connect to all addresses", "errors resolving", "DNS resolution failed")
+# gRPC and Triton share the other codes, and only the text tells them apart. Once Triton has read
+# a request, its text starts with the caller's request id, and so is known by its end.
+_NEVER_ARRIVED = (
+    "failed to connect to all addresses",
+    "errors resolving",
+    "DNS resolution failed",
+    "Request for unknown model",
+)
 _CONNECTION_BROKE = ("Received RST_STREAM", "Stream removed")
-_TURNED_AWAY = ("Exceeds maximum queue size", "Unable to parse request", "Server not ready")
+_TURNED_AWAY = (
+    "Exceeds maximum queue size",
+    "Unable to parse request",
+    "Server not ready",
+    "has stopped accepting new inference requests",
+)
 _EXPIRED_IN_QUEUE = "Request timeout expired"
 
 
@@ -47,7 +57,11 @@ class BrokenOffError(TritonError, EndUnknownError):
 
 
 def failure(code: StatusCode, details: str) -> TritonError:
-    if code in _NEVER_QUEUED or details.startswith(_NEVER_SENT) or details.endswith(_TURNED_AWAY):
+    if (
+        code in _NEVER_QUEUED
+        or details.startswith(_NEVER_ARRIVED)
+        or details.endswith(_TURNED_AWAY)
+    ):
         return TurnedAwayError(code, details)
     model_failed = code is StatusCode.INTERNAL and not details.startswith(_CONNECTION_BROKE)
     if model_failed or details.endswith(_EXPIRED_IN_QUEUE):

@@ -10,6 +10,7 @@ from pathlib import Path
 import anyio
 
 from slackwater.actors.ports.triton_extra import gateway_extra
+from slackwater.actors.runtime import Runtime
 from slackwater.gateway.settings import GatewayConfig
 
 # gRPC reads this as it loads. Its own lines are not JSON, and any client can cause one.
@@ -39,21 +40,29 @@ def run_serve(path: Path) -> None:
 
 
 async def _serve(config: GatewayConfig) -> signal.Signals:
-    """The first signal drains, and a second cuts that short."""
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    """The first signal to end drains, and a second cuts that short."""
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGUSR1) as signals:
+
+        async def until_told_to_end(runtime: Runtime) -> signal.Signals:
+            while (received := await anext(signals)) == signal.SIGUSR1:
+                freed = [await runtime.declare_idle(model) for model in config.models_in_use()]
+                log_event("declared idle", freed=sum(freed))
+            return received
 
         async def cut_short() -> None:
-            await anext(signals)
+            while await anext(signals) == signal.SIGUSR1:
+                pass
             tasks.cancel_scope.cancel()
 
         try:
             async with anyio.create_task_group() as tasks:
-                async with open_gateway(config):
+                async with open_gateway(config) as runtime:
                     # Or each full collection would walk through every module, and stall a frame.
                     gc.freeze()
-                    first = await anext(signals)
+                    first = await until_told_to_end(runtime)
                     tasks.start_soon(cut_short)
                 tasks.cancel_scope.cancel()
         except ExceptionGroup as group:
+            # The command line shows an error of ours as one line, but not from inside a group.
             raise group.exceptions[0] from None
     return first

@@ -64,7 +64,10 @@ def from_triton(error: TritonError, stream: str = "") -> RefusalError:
 
 
 def from_runtime(error: requests.RefusedError) -> RefusalError:
-    if error.reason == "backend_failed" and isinstance(error.__cause__, TritonError):
-        return from_triton(error.__cause__, error.stream)
+    cause = error.__cause__
+    if isinstance(cause, TritonError):
+        if error.reason == "backend_failed":
+            return from_triton(cause, error.stream)
+        return RefusalError(error.reason, f"the call may still run ({cause})", error.stream)
     text = str(error).removeprefix(f"{error.stream}: {error.reason}: ")
     return RefusalError(error.reason, text, error.stream)

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from contextlib import asynccontextmanager, suppress
@@ -28,6 +29,10 @@ BATCHING = """
 max_batch_size: 4
 dynamic_batching { default_queue_policy { max_queue_size: 1 } }
 """
+IMPATIENT = """
+max_batch_size: 1
+dynamic_batching { default_queue_policy { default_timeout_microseconds: 20000 } }
+"""
 ECHO_SIGNATURE = "".join(
     f'input {{ name: "{name}" data_type: TYPE_{sort} dims: [-1, -1] }}\n'
     f'output {{ name: "{name}_" data_type: TYPE_{sort} dims: [-1, -1] }}\n'
@@ -49,6 +54,7 @@ def server(tmp_path_factory):
     server.add_model("plain", SIGNATURE, PUPPET)
     server.add_model("batching", SIGNATURE + BATCHING, PUPPET)
     server.add_model("versions", SIGNATURE + "version_policy { all {} }", PUPPET, versions=(1, 2))
+    server.add_model("impatient", SIGNATURE + IMPATIENT, PUPPET)
     server.add_model("echo", ECHO_SIGNATURE, ECHO)
     with server:
         yield server
@@ -174,6 +180,22 @@ async def test_a_full_queue_is_uncounted(server, triton):
 
 
 @on_asyncio
+async def test_a_call_that_expires_in_the_batchers_queue_is_over_and_counted(triton):
+    errors = []
+
+    async def call():
+        try:
+            await triton.infer(Call("impatient", do([200])))
+        except TritonError as error:
+            errors.append(type(error))
+
+    async with counting(triton, "impatient", 4), anyio.create_task_group() as tasks:
+        for _ in range(4):
+            tasks.start_soon(call)
+    assert set(errors) == {TritonError}
+
+
+@on_asyncio
 async def test_a_call_that_is_cancelled_in_the_batchers_queue_counts(server, triton):
     async with counting(triton, "batching", 2), holding(server, triton, "batching"):
         async with anyio.create_task_group() as queued:
@@ -228,6 +250,11 @@ async def test_reloading_resets_the_versions_that_changed(server, triton):
     (server.repository / "versions/2/model.py").write_text(PUPPET + "\n# changed")
     await triton.ask("RepositoryModelLoad", model_name="versions")
     assert 0 < await settled(triton, "versions") < before
+
+    shutil.rmtree(server.repository / "versions/2")
+    await triton.ask("RepositoryModelLoad", model_name="versions")
+    with pytest.raises(UncountedError, match="not at ready state"):
+        await triton.infer(Call("versions", raw("versions", do(0), model_version="2")))
 
 
 @on_asyncio

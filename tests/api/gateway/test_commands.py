@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import anyio
 import numpy as np
@@ -184,35 +185,52 @@ def test_doctor_finds_what_is_wrong_with_the_backend(server, tmp_path, capsys):
         assert problem in problems
 
 
+@contextmanager
+def served(file):
+    """The gateway's process, and a client."""
+    address = GatewayConfig.load(file).gateway.listen
+    command = [sys.executable, "-m", "slackwater", "serve", file]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as gateway:
+        try:
+            until(lambda: gateway.poll() is not None or is_ready(address))
+            with triton.InferenceServerClient(address) as client:
+                yield gateway, client
+        finally:
+            gateway.kill()
+
+
+def frame(value):
+    return [triton.InferInput("DO", [1], "FP32").set_data_from_numpy(np.float32([value]))]
+
+
 @pytest.mark.parametrize(("ending", "status"), [([signal.SIGTERM], 0), ([signal.SIGINT] * 2, 130)])
 def test_a_signal_drains_and_a_second_does_not_wait(server, tmp_path, ending, status):
     file = write(tmp_path, server.address)
     file.write_text(file.read_text().replace("[gateway]", "[gateway]\ndrain_ms = 600_000"))
-    address = GatewayConfig.load(file).gateway.listen
-    frame = triton.InferInput("DO", [1], "FP32").set_data_from_numpy(np.float32([HOLD]))
-    command = [sys.executable, "-m", "slackwater", "serve", file]
-    with (
-        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as gateway,
-        triton.InferenceServerClient(address) as client,
-        ThreadPoolExecutor() as threads,
-    ):
-        try:
-            until(lambda: gateway.poll() is not None or is_ready(address))
-            for _ in range(2):
-                with pytest.raises(triton.InferenceServerException, match="unknown_model"):
-                    client.infer("line\nbreak", [frame])
-            open_request = threads.submit(client.infer, "small", [frame])
-            until(held(server).exists)
-            gateway.send_signal(ending[0])
-            until(lambda: not is_ready(address))
-            if ending[1:]:
-                gateway.send_signal(ending[1])
-                assert open_request.exception(30).status() == "StatusCode.UNAVAILABLE"
-            else:
-                held(server).unlink()
-                assert open_request.result(30).as_numpy("DONE") == HOLD
-            assert gateway.wait(30) == status
-        finally:
-            gateway.kill()
+    with ThreadPoolExecutor() as threads, served(file) as (gateway, client):
+        for _ in range(2):
+            with pytest.raises(triton.InferenceServerException, match="unknown_model"):
+                client.infer("line\nbreak", frame(0))
+        open_request = threads.submit(client.infer, "small", frame(HOLD))
+        until(held(server).exists)
+        gateway.send_signal(ending[0])
+        until(lambda: not is_ready(GatewayConfig.load(file).gateway.listen))
+        if ending[1:]:
+            gateway.send_signal(ending[1])
+            assert open_request.exception(30).status() == "StatusCode.UNAVAILABLE"
+        else:
+            held(server).unlink()
+            assert open_request.result(30).as_numpy("DONE") == HOLD
+        assert gateway.wait(30) == status
         events = [json.loads(line)["event"] for line in gateway.stderr]
     assert events == ["serving", "refused", "draining", "stopped"]
+
+
+def test_the_operator_can_free_a_quarantined_slot(server, tmp_path):
+    with served(write(tmp_path, server.address, top="call_timeout_ms = 300")) as (gateway, client):
+        with pytest.raises(triton.InferenceServerException, match="backend_timeout"):
+            client.infer("small", frame(HOLD))
+        until(held(server).exists)
+        gateway.send_signal(signal.SIGUSR1)
+        lines = map(json.loads, gateway.stderr)
+        assert next(line for line in lines if line["event"] == "declared idle")["freed"] == 1
