@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.kinds.features.keypoints import CANDIDATES_PER_FEATURE, select
-from slackwater.kinds.features.orb import detect_orb
+from slackwater.kinds.features.keypoints import select
+from slackwater.kinds.features.orb import CANDIDATES_PER_FEATURE, detect_orb
 from slackwater.kinds.features.results import Method
 from slackwater.kinds.features.sift import detect_sift
 from slackwater.kinds.photos.decode import Decoded
@@ -21,12 +21,12 @@ MIN_CONTRAST = 0.2
 def extract(photo: Decoded, method: Method, max_features: int) -> dict[str, NDArray[Any]]:
     """The arrays that `Features` describes, from a grey photo."""
     grey = photo.pixels if photo.pixels.size else np.zeros((1, 1), np.uint8)
-    candidates, contrast = max_features * CANDIDATES_PER_FEATURE, grey_range(grey)
+    contrast = grey_range(grey)
     if method == "orb":
-        found = detect_orb(grey, candidates, contrast)
+        found = detect_orb(grey, max_features * CANDIDATES_PER_FEATURE, contrast)
+        kept = select(found, max_features, max(grey.shape))
     else:
-        found = detect_sift(grey, candidates, contrast, root=method == "rootsift")
-    kept = select(found, max_features, max(grey.shape))
+        kept = detect_sift(grey, max_features, contrast, root=method == "rootsift")
     return {
         "xy": (kept.xy * photo.scale).astype(np.float32),
         "size": (kept.size * photo.scale).astype(np.float32),

@@ -9,14 +9,14 @@ from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.kinds.features.results import MAX_FEATURES, Features, Method
 from slackwater.kinds.photos.results import Photo, Skipped
 
-# Below this nothing matches. Above it, SIFT's pyramid alone needs over 10 GiB.
+# Below this nothing matches. Above it, SIFT's pyramid alone needs over 3 GiB.
 MaxSide = Annotated[int, msgspec.Meta(ge=64, le=8192)]
 MaxFeatures = Annotated[int, msgspec.Meta(ge=1, le=MAX_FEATURES)]
 
 # Formats that decode only at full size: the file, four bytes a pixel, and the grey copies.
 DECODING_BYTES_PER_PIXEL = 8
-# A keypoint's Python object, and its descriptor in floats a few times over; for two candidates.
-BYTES_PER_FEATURE = 4096
+# Two candidates for each feature kept, as OpenCV's objects and as arrays.
+BYTES_PER_FEATURE = 1024
 
 
 class _Source(msgspec.Struct, frozen=True):
@@ -107,9 +107,10 @@ class ExtractSift(_Extract):
     max_side: MaxSide = 768
     max_features: MaxFeatures = 4096
 
+    revision = 2
     method: ClassVar[Method] = "sift"
-    # Eleven float images an octave, from twice the size: 11 * 4 * 4 * 4/3.
-    pyramid_bytes_per_pixel = 240
+    # Nine float images, six for each smaller octave, the blur's own rows, and the extrema.
+    pyramid_bytes_per_pixel = 64
 
 
 class ExtractRootSift(ExtractSift):

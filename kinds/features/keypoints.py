@@ -9,9 +9,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-# Detectors describe this many times the wanted number, which leaves room to spread them. Choosing
-# before describing would make OpenCV build its pyramid a second time.
-CANDIDATES_PER_FEATURE = 2
 # Cells along the longest side: fine enough that one tree or poster cannot take all features.
 GRID_CELLS = 8
 

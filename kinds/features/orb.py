@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from slackwater.kinds.features.keypoints import Keypoints
 
 DESCRIPTOR_BYTES = 32
+# This many times the wanted number are described, which leaves room to spread them. Choosing
+# before describing would make OpenCV build its pyramid a second time.
+CANDIDATES_PER_FEATURE = 2
 LEVELS = 8
 LEVEL_RATIO = float(np.float32(1.2))  # as OpenCV holds it
 PATCH_SIZE = 31

@@ -1,32 +1,47 @@
 """SIFT (Lowe 2004) and RootSIFT (Arandjelović and Zisserman 2012), quantised for the matchers."""
 
 import math
+from dataclasses import replace
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.kinds.features.keypoints import Keypoints
+from slackwater.kinds.features.keypoints import Keypoints, select
 from slackwater.kinds.features.results import MAX_SIFT_SQUARED_NORM, MAX_SIFT_VALUE
+from slackwater.kinds.features.sift_extrema import find_extrema
+from slackwater.kinds.features.sift_histograms import SIDE, SPACING, histograms
+from slackwater.kinds.features.sift_orientation import dominant_angles
+from slackwater.kinds.features.sift_patches import gradients
+from slackwater.kinds.features.sift_pyramid import blur_of, build_pyramid
 
 DESCRIPTOR_BYTES = 128
-# For an image that spans black to white. OpenCV's 0.04 leaves plain walls and ground bare.
-CONTRAST_THRESHOLD = 0.015
+# In grey levels, for an image that spans black to white. Lowe's leaves plain walls and ground bare.
+CONTRAST_THRESHOLD = 1.2
 # One below the bound, so that rounding seldom carries a descriptor past it.
 NORM = math.isqrt(MAX_SIFT_SQUARED_NORM) - 1
 
 
 def detect_sift(grey: NDArray[np.uint8], count: int, contrast: float, *, root: bool) -> Keypoints:
-    """About the `count` strongest features of an image that spans `contrast` of the grey scale."""
-    detector = cv2.SIFT.create(
-        nfeatures=count,
-        contrastThreshold=CONTRAST_THRESHOLD * contrast,
-        # Without this, every position is a quarter of a pixel too far right and down.
-        enable_precise_upscale=True,
-    )
-    found, histograms = detector.detectAndCompute(grey, None)
-    histograms = np.asarray(histograms if found else [], np.float32).reshape(-1, DESCRIPTOR_BYTES)
-    return Keypoints.from_opencv(found, quantise(np.sqrt(histograms) if root else histograms))
+    """At most `count` features, as `select` keeps and orders them. Only those are described.
+
+    The image spans `contrast` of the grey scale.
+    """
+    pyramid = build_pyramid(grey)
+    found = [find_extrema(octave, CONTRAST_THRESHOLD * contrast) for octave in pyramid.octaves]
+    extrema = np.concatenate([np.empty((0, 4)), *found])
+    blur, undescribed = blur_of(extrema[:, 2]), np.empty((len(extrema), 0), np.uint8)
+    # At equal contrast, a larger blob is more likely to be found again.
+    kept = Keypoints(extrema[:, :2], 2 * blur, 0 * blur, extrema[:, 3] * blur, undescribed)
+    if not len(extrema):
+        return replace(kept, descriptors=np.empty((0, DESCRIPTOR_BYTES), np.uint8))
+
+    kept = select(kept, count, max(grey.shape))
+    kept = replace(kept, angle=dominant_angles(pyramid, kept))
+    descriptors = np.empty((len(kept.xy), DESCRIPTOR_BYTES), np.uint8)
+    for block, dx, dy in gradients(pyramid, kept, SIDE, SPACING):
+        pooled = histograms(dx, dy)
+        descriptors[block] = quantise(np.sqrt(pooled) if root else pooled)
+    return replace(kept, descriptors=descriptors)
 
 
 def quantise(vectors: NDArray[np.float32]) -> NDArray[np.uint8]:
