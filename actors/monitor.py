@@ -1,4 +1,4 @@
-"""The monitor actor: it reads the host, the device and backends' counters, and never judges them."""
+"""The monitor actor: it reads the host, the device and backends' counters, and never judges."""
 
 import logging
 from collections.abc import Mapping

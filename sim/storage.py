@@ -25,7 +25,7 @@ class MemoryDatabase:
 
     def __init__(self) -> None:
         self.before_step: OnStep = _nothing
-        self.connection = sqlite3.connect(":memory:", isolation_level=None)
+        self.connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
 
     async def execute_fetchall(self, sql: str, parameters: Row = ()) -> Iterable[Any]:
         if sql in ("BEGIN IMMEDIATE", "COMMIT"):

@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -66,7 +66,7 @@ def open_device(settings: DeviceSettings) -> Iterator[NvmlDevice]:
         with _explained(pynvml, settings):
             handle = pynvml.nvmlDeviceGetHandleByIndex(settings.index)
             name = pynvml.nvmlDeviceGetUUID(handle)
-        with sole_owner(name) if settings.lock_sm_mhz else suppress():
+        with sole_owner(name) if settings.lock_sm_mhz else nullcontext():
             yield NvmlDevice(pynvml, handle)
     finally:
         pynvml.nvmlShutdown()

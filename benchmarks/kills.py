@@ -1,0 +1,115 @@
+"""Kills `slackwater reconstruct` at random instants, and checks that nothing is lost."""
+
+import argparse
+import json
+import os
+import random
+import signal
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+
+from slackwater.sim.scene import render_photos
+
+VICTIMS = "parent", "worker", "group"
+KILLS_PER_PROJECT = 2  # a third could fall on the same item, and then rightly fail its task
+EXIT_LIMIT_S = 5
+
+
+def slackwater(*arguments):
+    return [sys.executable, "-m", "slackwater", *map(str, arguments)]
+
+
+def reconstruct(photos, project):
+    command = slackwater("reconstruct", photos, "-o", project, "--json")
+    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+
+
+def committed_items(project):
+    with closing(sqlite3.connect(project / "slackwater.db")) as connection:
+        if not connection.execute("PRAGMA user_version").fetchone()[0]:
+            return 0
+        return connection.execute("SELECT count(*) FROM results").fetchone()[0]
+
+
+def group_members(group):
+    members = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, ProcessLookupError):
+            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
+                members.append(process)
+    return members
+
+
+def kill_once(photos, project, victim, after_s, rng):
+    """Whether there was anything left to kill at that instant."""
+    command = slackwater("reconstruct", photos, "-o", project)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, process_group=0, **quiet) as run:
+        time.sleep(after_s)
+        workers = [each for each in group_members(run.pid) if each.pid != run.pid]
+        struck = run.poll() is None and (victim != "worker" or bool(workers))
+        if struck:
+            targets = {"parent": [run.pid], "group": [-run.pid], "worker": [w.pid for w in workers]}
+            with suppress(ProcessLookupError):
+                os.kill(rng.choice(targets[victim]), signal.SIGKILL)
+    assert victim != "worker" or run.returncode == 0, "the run did not outlive its worker"
+    deadline = time.monotonic() + EXIT_LIMIT_S
+    while group_members(run.pid):
+        assert time.monotonic() < deadline, "a process is left"
+        time.sleep(0.01)
+    return struck
+
+
+def run_kills(photos, scratch, kills, seed):
+    """Returns how many kills struck each victim."""
+    rng, struck = random.Random(seed), Counter()
+    reconstruct(photos, scratch / "warm")
+    started = time.perf_counter()
+    unbroken = reconstruct(photos, scratch / "unbroken")
+    whole_s = time.perf_counter() - started
+    while struck.total() < kills:
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            project, left_s = Path(folder), whole_s
+            for _ in range(min(KILLS_PER_PROJECT, kills - struck.total())):
+                victim, after_s = VICTIMS[struck.total() % 3], rng.uniform(0, left_s)
+                struck[victim] += kill_once(photos, project, victim, after_s, rng)
+                left_s -= after_s / 2
+                if victim == "worker":
+                    break
+            kept = committed_items(project)
+            rerun = reconstruct(photos, project)
+            assert rerun["digest"] == unbroken["digest"], "the digest differs"
+            computed, needed = (sum(run["computed"].values()) for run in (rerun, unbroken))
+            assert kept + computed == needed, "a committed item was computed again"
+            subprocess.run(slackwater("verify", project), check=True, capture_output=True)
+    return struck
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path, nargs="?", help="by default, a rendered scene")
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        photos = options.photos or Path(folder, "photos")
+        if not options.photos:
+            render_photos(photos, count=6, size=(640, 480))
+        struck = run_kills(photos, Path(folder), options.kills, options.seed)
+    print(
+        f"{struck.total()} kills ({', '.join(f'{n} of the {v}' for v, n in struck.items())}): each "
+        "rerun gave the digest of an unbroken run, computed no committed item again and left no "
+        "process, and verify was clean."
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+"""A protected 30 Hz model and SIFT matching on one core: governed, ungoverned, and under nice."""
+
+import hashlib
+import itertools
+import os
+import tempfile
+import time
+
+import anyio
+import psutil
+from markdown_report import print_report
+from sharing_jobs import KINDS
+
+import slackwater
+from slackwater.actors.ports.host import LocalHost
+from slackwater.actors.terms.supply import Supply
+
+PERIOD_MS = 1000 / 30
+STREAM = slackwater.Stream(
+    importance="protected", period_ms=PERIOD_MS, deadline_ms=PERIOD_MS, max_age_ms=2 * PERIOD_MS
+)
+MODEL_S = PERIOD_MS / 2000
+PHOTOS = 12
+_BLOCK = bytes(50_000)
+
+
+def model(frame):
+    """Computes for half a period of this thread's own processor time, without the GIL."""
+    until = time.thread_time() + MODEL_S
+    while time.thread_time() < until:
+        hashlib.sha256(_BLOCK)
+
+
+async def film(runtime, supply):
+    async def call(captured_at):
+        try:
+            await runtime.infer("model", b"", captured_at=captured_at)
+        except slackwater.RefusedError:
+            return
+        supply.deliver(captured_at, runtime.now())
+
+    async with anyio.create_task_group() as calls:
+        started = runtime.now()
+        for frame in itertools.count():
+            captured_at = started + frame * PERIOD_MS / 1000
+            await anyio.sleep(max(0, captured_at - runtime.now()))
+            calls.start_soon(call, min(captured_at, runtime.now()))
+
+
+async def match(runtime, ratio, inputs):
+    task = await runtime.submit(
+        "matcher.run",
+        {"device": "cpu", "ratio": ratio},
+        after={"pairs": inputs["pairs"]},
+        each={"features": inputs["features"]},
+    )
+    return hashlib.sha256(repr(await task.result()).encode()).hexdigest()[:8]
+
+
+async def measure(tasks_on_slots, filming):
+    """The seconds of the matching, its digest, and the stream's consumer coverage."""
+    config = slackwater.Config(cpus=1, tasks_on_slots=tasks_on_slots, streams={"model": STREAM})
+    with tempfile.TemporaryDirectory() as project:
+        options = {"kinds": KINDS, "config": config, "backends": {"model": model}}
+        async with slackwater.open_runtime(project, **options) as runtime:
+            inputs = {"features": await runtime.submit("noise", {"photos": PHOTOS})}
+            inputs["pairs"] = await runtime.submit("all_pairs", after=dict(inputs))
+            # Another ratio, so that this loads the code and leaves nothing to reuse.
+            await match(runtime, 0.5, inputs)
+            async with anyio.create_task_group() as tasks:
+                started = runtime.now()
+                supply = Supply(STREAM, started)
+                if filming:
+                    tasks.start_soon(film, runtime, supply)
+                digest = await match(runtime, 0.99, inputs)
+                tasks.cancel_scope.cancel()
+                return runtime.now() - started, digest, supply.coverage(runtime.now())
+
+
+def main():
+    psutil.Process().cpu_affinity([max(os.sched_getaffinity(0))])
+    alone_s, alone_digest, _ = anyio.run(measure, "none", False)
+    confine, rows = LocalHost.confine, []
+    for name, tasks_on_slots, low_priority in (
+        ("governed", "all", True),
+        ("ungoverned", "none", False),
+        ("under nice", "none", True),
+    ):
+        LocalHost.confine = confine if low_priority else lambda *_: False
+        seconds, digest, coverage = anyio.run(measure, tasks_on_slots, True)
+        rows.append(
+            {
+                "matching is": name,
+                "consumer coverage": f"{1 - coverage.consumer_miss_permille / 1000:.1%}",
+                "peak age, ms": f"{coverage.peak_age_ms:.0f}",
+                "its share of the other half": f"{alone_s / (seconds / 2):.0%}",
+                "digest": "unchanged" if digest == alone_digest else "CHANGED",
+            }
+        )
+    method = (
+        f"All processes on one core. The model computes for half of each period. {PHOTOS} photos "
+        f"of 8,192 SIFT features are matched in all pairs, which takes {alone_s:.1f} s alone; the "
+        "share is that time over half of the time taken beside the stream."
+    )
+    print_report(rows, method, ["slackwater"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,180 @@
+"""Small durable tasks beside huey and DBOS, and actors' request and reply beside Pykka."""
+
+import multiprocessing
+import sqlite3
+import tempfile
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import anyio
+from markdown_report import print_report
+from small_jobs import DOUBLE
+
+import slackwater
+from slackwater.actors.messages import Message
+from slackwater.actors.post import Actor, Mailbox, Post, start
+
+CALLERS = 512  # an async application's requests, each of which submits a task and awaits it
+PEER_THREADS = 2
+STORED = 100_000
+ROUND_TRIPS = 50_000
+FULL_SYNC = 2
+
+
+async def finish(runtime, count):
+    async def caller(numbers):
+        for number in numbers:
+            task = await runtime.submit(DOUBLE, {"number": number})
+            assert await task.result() == {"": 2 * number}
+
+    started, numbers = time.perf_counter(), iter(range(count))
+    async with anyio.create_task_group() as callers:
+        for _ in range(CALLERS):
+            callers.start_soon(caller, numbers)
+    return count / (time.perf_counter() - started)
+
+
+def ours(folder):
+    async def main():
+        async with slackwater.open_runtime(folder, kinds=[DOUBLE]) as runtime:
+            fresh = await finish(runtime, STORED // 5)
+            await finish(runtime, STORED - STORED // 5)
+        started = time.perf_counter()
+        async with slackwater.open_runtime(folder, kinds=[DOUBLE]) as runtime:
+            opening_s = time.perf_counter() - started
+            return fresh, opening_s, await finish(runtime, STORED // 5)
+
+    return anyio.run(main)
+
+
+def with_huey(folder, count=3000):
+    from huey import SqliteHuey
+
+    huey = SqliteHuey(filename=str(folder / "huey.db"), fsync=True)
+    assert huey.storage.sql("PRAGMA synchronous", results=True) == [(FULL_SYNC,)]
+    double = huey.task(name="double")(lambda number: 2 * number)
+
+    def consume():
+        while task := huey.dequeue():
+            huey.execute(task)
+
+    # First all in, then all out: SQLite has one writer, so this spares huey its polling delays.
+    started = time.perf_counter()
+    handles = [double(number) for number in range(count)]
+    in_threads(consume)
+    assert [handle.get(preserve=True) for handle in handles] == [2 * n for n in range(count)]
+    return count / (time.perf_counter() - started)
+
+
+def with_dbos(folder, count=500):
+    from dbos import DBOS
+
+    path = folder / "dbos.db"
+    DBOS(config={"name": "bench", "system_database_url": f"sqlite:///{path}", "log_level": "ERROR"})
+
+    @DBOS.workflow()
+    def double(number):
+        return 2 * number
+
+    DBOS.launch()
+    with closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("PRAGMA synchronous").fetchone() == (FULL_SYNC,)
+    numbers, results = iter(range(count)), []
+    started = time.perf_counter()
+    in_threads(lambda: results.extend(map(double, numbers)))
+    rate = count / (time.perf_counter() - started)
+    DBOS.destroy()
+    assert sorted(results) == [2 * number for number in range(count)]
+    return rate
+
+
+def in_threads(function):
+    threads = [threading.Thread(target=function) for _ in range(PEER_THREADS)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+class Ping(Message, frozen=True):
+    left: int
+
+
+class Pong(Message, frozen=True):
+    left: int
+
+
+def our_round_trips(folder):
+    class Echo(Actor):
+        inbox = Ping
+
+        def handle(self, message, now):
+            return [Pong(message.left)]
+
+    async def main():
+        post = Post()
+        with Mailbox(1) as mailbox, Mailbox(1) as replies:
+            post.listen(Pong, replies.put)
+            async with anyio.create_task_group() as tasks:
+                start(Echo(), mailbox, tasks, post, time.monotonic)
+                started = time.perf_counter()
+                for left in range(ROUND_TRIPS):
+                    post.send(Ping(left))
+                    await replies.take_all()
+                tasks.cancel_scope.cancel()
+                return ROUND_TRIPS / (time.perf_counter() - started)
+
+    return anyio.run(main)
+
+
+def pykka_round_trips(folder):
+    import pykka
+
+    class Echo(pykka.ThreadingActor):
+        def on_receive(self, message):
+            return message
+
+    echo = Echo.start()
+    started = time.perf_counter()
+    for left in range(ROUND_TRIPS):
+        echo.ask(left)
+    rate = ROUND_TRIPS / (time.perf_counter() - started)
+    echo.stop()
+    return rate
+
+
+def alone(function):
+    """In a process and a folder of its own."""
+    spawn = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as process:
+        return process.submit(function, Path(folder)).result()
+
+
+def main():
+    fresh, opening_s, loaded = alone(ours)
+    huey, dbos = alone(with_huey), alone(with_dbos)
+    trips, pykka = alone(our_round_trips), alone(pykka_round_trips)
+    rows = [
+        {"per second": what, "Slackwater": f"{own:,.0f}", "peer": f"{name} {peer:,.0f}"}
+        | {"ratio": f"{own / peer:.1f}"}
+        for what, own, name, peer in (
+            ("tasks", fresh, "huey", huey),
+            ("tasks", fresh, "DBOS", dbos),
+            (f"tasks, with {STORED:,} stored", loaded, "huey", huey),
+            ("requests and replies", trips, "Pykka", pykka),
+        )
+    ]
+    method = (
+        "A task is submitted, doubles a number, and has its result read, all on SQLite with "
+        f"synchronous=FULL. Ours come from {CALLERS} concurrent callers and run in worker "
+        f"processes; the peers' run in {PEER_THREADS} threads of the caller. Opening the project "
+        f"with {STORED:,} stored tasks takes {opening_s:.2f} s."
+    )
+    print_report(rows, method, ["slackwater", "huey", "dbos", "pykka"])
+
+
+if __name__ == "__main__":
+    main()
