@@ -13,6 +13,7 @@ from slackwater.kinds.contract import Job
 from slackwater.kinds.develop.job import DevelopBatch
 from slackwater.kinds.encoding import encode
 from slackwater.kinds.features.job import ExtractOrbBatch, ExtractRootSift, ExtractSift
+from slackwater.kinds.mapping.intrinsics import Intrinsics
 from slackwater.kinds.mapping.job import MapScene
 from slackwater.kinds.matching.job import MatchPairs
 from slackwater.kinds.pairs.job import GeneratePairs
@@ -39,7 +40,13 @@ class Stage:
     each: Sequence[str] = ()
 
 
-def stages(entries: Entries, quality: Quality, features: Features, matcher: Matcher) -> list[Stage]:
+def stages(
+    entries: Entries,
+    quality: Quality,
+    features: Features,
+    matcher: Matcher,
+    intrinsics: Intrinsics | None,
+) -> list[Stage]:
     """What follows the task named campaign, which gave these entries."""
     usual = _EXTRACTORS[features]()
     side, count = _EFFORT[quality]
@@ -59,7 +66,12 @@ def stages(entries: Entries, quality: Quality, features: Features, matcher: Matc
         Stage("matches", MatchPairs(device=matcher), after=["pairs"], each=["features"]),
         Stage("verified", VerifyPairs(), each=["matches", "features"]),
         Stage("tracks", BuildTracks(), after=["features"], each=["verified"]),
-        Stage("model", MapScene(), after=["photos", "features"], each=["verified", "tracks"]),
+        Stage(
+            "model",
+            MapScene(intrinsics=intrinsics),
+            after=["photos", "features"],
+            each=["verified", "tracks"],
+        ),
     ]
 
 

@@ -10,7 +10,7 @@ import anyio
 import anyio.to_thread
 import msgspec
 
-from slackwater import pipeline
+from slackwater import lineage, pipeline
 from slackwater.accounting import account
 from slackwater.actors.handle import Task
 from slackwater.actors.runtime import Runtime
@@ -22,7 +22,9 @@ from slackwater.kinds.campaign.job import RunCampaign
 from slackwater.kinds.campaign.results import Entry
 from slackwater.kinds.contract import Job
 from slackwater.kinds.features.results import Features as PhotoFeatures
-from slackwater.kinds.mapping.results import Reconstruction
+from slackwater.kinds.mapping.intrinsics import Intrinsics
+from slackwater.kinds.mapping.job import ExtendScene
+from slackwater.kinds.mapping.results import Origin, Reconstruction
 from slackwater.kinds.photos.job import ImportImages
 from slackwater.kinds.photos.results import Photo, Skipped
 from slackwater.storage.errors import DataError, UsageError
@@ -47,6 +49,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """How many photos each model has. The first is in `sparse/0`."""
     digest: str | None
     """Of the model files."""
+    origin: Origin | None
+    """Of the first model, if GPS has placed it: it is then in metres, east-north-up."""
     computed: dict[str, int]
     """Items computed by this call, by kind."""
     skipped: list[Remark]
@@ -77,6 +81,7 @@ async def reconstruct(
     quality: Quality = "normal",
     features: Features = "rootsift",
     matcher: Matcher = "auto",
+    intrinsics: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> Summary:
     """Adds folders or files of photos to the runtime's project, and builds a model of all it has.
@@ -84,22 +89,23 @@ async def reconstruct(
     Calling it again resumes, and computes only what a changed photo or option affects. `forget`
     removes photos, and `keep` uses them whatever triage says; both take names or paths, and last.
     `scan_set` names the new photos' set. `on_progress` gets each stage's task a few times a second.
+    `intrinsics` is a COLMAP camera model such as `RADIAL_FISHEYE`, or `SIMPLE_PINHOLE:f,cx,cy`.
     """
     for choice, allowed in ((quality, Quality), (features, Features), (matcher, Matcher)):
         if choice not in get_args(allowed):
             raise UsageError(f"{choice!r} is not one of {', '.join(get_args(allowed))}")
+    lens = None if intrinsics is None else Intrinsics.parse(intrinsics)
     before = Counter((await runtime.statistics()).queue.computed)
     tasks = await Intake(photos, forget, keep, scan_set).submit(runtime)
     await _follow(tasks, "campaign", on_progress)
     entries = await tasks["campaign"].result(Entry)
-    stages = pipeline.stages(entries, quality, features, matcher)
+    stages = pipeline.stages(entries, quality, features, matcher, lens)
     used = {path: entry for path, entry in entries.items() if entry.role == "used"}
-    tasks = await pipeline.submit(
-        runtime, stages, pipeline.keys_of(stages, {"campaign": used}), tasks
-    )
+    tasks = await lineage.submit(runtime, stages, used, tasks)
     # NumPy loads while the workers work, and not on the event loop.
     outputs = await anyio.to_thread.run_sync(importlib.import_module, "slackwater.outputs.project")
-    await _follow(tasks, "model", on_progress)
+    for last in ("tracks", "model"):  # a stored model is done before the tasks that precede it
+        await _follow(tasks, last, on_progress)
 
     (result,) = (await tasks["model"].result(Reconstruction)).values()
     usable, skipped, suspect, forgotten = account(
@@ -115,7 +121,12 @@ async def reconstruct(
         )
 
     computed = Counter((await runtime.statistics()).queue.computed) - before
-    jobs: list[type[Job]] = [ImportImages, RunCampaign, *(type(stage.job) for stage in stages)]
+    jobs: list[type[Job]] = [
+        ImportImages,
+        RunCampaign,
+        *(type(stage.job) for stage in stages),
+        ExtendScene,
+    ]
     sizes = [len(model.photos) for model in result.models]
     points = sum(model.point_count for model in result.models)
     error_px = sum(model.reprojection_px * model.point_count for model in result.models)
@@ -126,6 +137,7 @@ async def reconstruct(
         reprojection_px=round(error_px / points, 4) if points else None,
         models=sizes,
         digest=digest,
+        origin=result.models[0].origin if result.models else None,
         computed={KIND_OF_JOB[job].name: computed[KIND_OF_JOB[job].name] for job in jobs},
         skipped=[Remark(*entry) for entry in sorted(skipped.items())],
         suspect=[Remark(*entry) for entry in sorted(suspect.items())],

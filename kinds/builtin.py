@@ -4,7 +4,7 @@ from slackwater.kinds.campaign.job import RunCampaign
 from slackwater.kinds.contract import Job, Kind
 from slackwater.kinds.develop.job import Develop, DevelopBatch
 from slackwater.kinds.features.job import ExtractOrb, ExtractOrbBatch, ExtractRootSift, ExtractSift
-from slackwater.kinds.mapping.job import MapScene
+from slackwater.kinds.mapping.job import ExtendScene, MapScene
 from slackwater.kinds.matching.job import MatchPairs
 from slackwater.kinds.pairs.job import GeneratePairs
 from slackwater.kinds.photos.job import ImportImages
@@ -29,5 +29,6 @@ KIND_OF_JOB: dict[type[Job], Kind] = {
         ("geometric_verifier.run", VerifyPairs),
         ("track_builder.run", BuildTracks),
         ("sparse_sfm.run", MapScene),
+        ("incremental_reconstruction.run", ExtendScene),
     )
 }

@@ -53,6 +53,10 @@ def reconstruct(
     quality: Annotated[Quality, typer.Option(help="High gives more points.")] = "normal",
     features: Annotated[Features, typer.Option(help="The kind of keypoint.")] = "rootsift",
     matcher: Annotated[Matcher, typer.Option(help="Auto takes a hardware GPU if any.")] = "auto",
+    intrinsics: Annotated[
+        str | None,
+        typer.Option(metavar="LENS", help="Such as RADIAL_FISHEYE, or SIMPLE_PINHOLE:f,cx,cy."),
+    ] = None,
     cpus: Annotated[int | None, typer.Option(metavar="N", help="Cores to use.")] = None,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 2GiB.")] = None,
     as_json: AsJson = False,
@@ -63,7 +67,8 @@ def reconstruct(
     from slackwater.intake import Intake
 
     intake = Intake(photos or (), forget or (), keep or (), scan_set)
-    request = Request(intake, project, Config(cpus=cpus, memory=memory), quality, features, matcher)
+    config = Config(cpus=cpus, memory=memory)
+    request = Request(intake, project, config, quality, features, matcher, intrinsics)
     show_summary(run_reconstruct(request, as_json), project, as_json)
 
 

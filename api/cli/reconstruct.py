@@ -13,6 +13,7 @@ from slackwater.choices import Features, Matcher, Quality
 from slackwater.cli.progress import progress
 from slackwater.cli.terminal import note, say, say_json
 from slackwater.intake import Intake
+from slackwater.kinds.mapping.intrinsics import Intrinsics
 from slackwater.opening import open_runtime
 from slackwater.reconstruction import NoModelError, Summary, reconstruct
 from slackwater.storage import database
@@ -27,10 +28,13 @@ class Request:
     quality: Quality = "normal"
     features: Features = "rootsift"
     matcher: Matcher = "auto"
+    intrinsics: str | None = None
 
 
 def run_reconstruct(request: Request, as_json: bool) -> Summary:
     # A mistyped call should leave no project behind.
+    if request.intrinsics is not None:
+        Intrinsics.parse(request.intrinsics)
     if not os.path.exists(request.project / database.FILE_NAME):  # noqa: PTH110 (never raises)
         request.intake.survey({})
     try:
@@ -61,6 +65,7 @@ async def _reconstruct(request: Request) -> Summary:
                 quality=request.quality,
                 features=request.features,
                 matcher=request.matcher,
+                intrinsics=request.intrinsics,
                 on_progress=show,
             )
 
@@ -87,5 +92,8 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **more: float) 
     )
     for index, photos in enumerate(summary.models):
         say(f"Model:  {project / 'sparse' / str(index)} ({photos} photos)")
+    if origin := summary.origin:
+        place = f"{origin.latitude_deg:.6f}, {origin.longitude_deg:.6f}"
+        say(f"Frame:  metres east, north and up from {place}")
     say(f"Points: {project / 'points.ply'}")
     say(f"Report: {project / 'report.html'}")

@@ -10,6 +10,7 @@ from slackwater.outputs.colmap import encode_colmap
 from slackwater.outputs.frames import in_stored_frames
 from slackwater.outputs.images import write_images
 from slackwater.outputs.model import LoadedModel
+from slackwater.outputs.origin import encode_origin
 from slackwater.outputs.ply import encode_ply
 from slackwater.outputs.report import render_report
 from slackwater.outputs.sparse_folder import update, write_models
@@ -43,11 +44,15 @@ def write_outputs(
     loaded = [load_model(model, photos, read) for model in models]
     registered = [photos[digest] for model in models for digest in model.photos]
     developed = {photo.name: photo.developed for photo in registered if photo.developed}
+    encoded = [
+        encode_colmap(arrays) | encode_origin(model.origin)
+        for arrays, model in zip(loaded, models, strict=True)
+    ]
     files, largest = Disk(), loaded[0]
     try:
         files.make_folder(project)
         write_images(files, project, developed, read)
-        digest = write_models(files, project, [encode_colmap(model) for model in loaded])
+        digest = write_models(files, project, encoded)
         update(files, project / "points.ply", encode_ply(largest.points, largest.colours))
         update(files, project / "report.html", render_report(loaded, left_out))
     except OSError as error:

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from slackwater.kinds.photos.scan import MANIFEST
+from slackwater.outputs import origin
 from slackwater.storage.files import TEMPORARY_SUFFIX, Files, publish
 
 KEPT_FOLDER = "sparse-kept"
@@ -78,7 +79,7 @@ def _remove(files: Files, folder: Path, names: Sequence[str]) -> None:
 
 
 def _present(folder: Path) -> dict[str, bytes]:
-    paths = [folder / name for name in _BINARY]
+    paths = [folder / name for name in (*_BINARY, origin.FILE_NAME)]
     return {p.name: _manifest_line(p.name, p.read_bytes()) for p in paths if p.is_file()}
 
 

@@ -55,10 +55,18 @@ async def test_a_project_remembers_its_photos_through_a_shoot(runtime, tmp_path)
 
     await slackwater.reconstruct(runtime, forget="second/view_000.jpg")
     without = await slackwater.reconstruct(runtime, second)
-    assert (without.digest, without.forgotten) == (first.digest, ["second/view_000.jpg"])
-    assert (
-        await slackwater.reconstruct(runtime, second / harbour.name(0))
-    ).digest == changed.digest
+    assert without.camera_from_world.keys() == first.camera_from_world.keys()
+    assert without.forgotten == ["second/view_000.jpg"]
+    back = await slackwater.reconstruct(runtime, second / harbour.name(0))
+    assert computed(back).keys() >= {"incremental_reconstruction.run"} and back.registered == 5
+    assert not back.computed["sparse_sfm.run"] and not back.computed["matcher.run"]
+    for name, pose in first.camera_from_world.items():
+        assert np.allclose(back.camera_from_world[name], pose, atol=0.02)
+
+    second.rename(tmp_path / "moved")
+    moved = await slackwater.reconstruct(runtime, tmp_path / "moved")
+    assert not moved.computed["incremental_reconstruction.run"] + moved.computed["sparse_sfm.run"]
+    assert list(moved.camera_from_world.values()) == list(back.camera_from_world.values())
 
 
 async def test_earlier_options_are_found_again(runtime, tmp_path):

@@ -76,7 +76,7 @@ def test_a_second_run_finds_its_tasks_and_starts_no_worker(finished):
 def test_status_lists_each_stage(finished):
     shown = run("status", finished[0] / "project").stdout
     assert "not running" in shown
-    assert all(kind in shown for kind in finished[1]["computed"])
+    assert all(kind in shown for kind, count in finished[1]["computed"].items() if count)
 
 
 def test_one_core_gives_the_same_digest_and_moving_everything_recomputes_nothing(
