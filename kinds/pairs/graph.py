@@ -1,43 +1,61 @@
-"""Picks the strongest edges of a scored graph without letting it fall apart."""
+"""The strongest edges of a scored graph.
+
+Scores and results are (n, n) and symmetric. The diagonal is ignored. Ties go to the lower nodes,
+so inserting a node anywhere changes no order among the other edges.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
 NO_EDGE = np.iinfo(np.int32).min + 1  # it can still be negated
+_NO_RANK = np.iinfo(np.int64).min + 1
 
 
-def strongest_edges(scores: NDArray[np.int32], top_k: int, trees: int) -> NDArray[np.bool_]:
-    """Each node's `top_k` edges, and `trees` maximum spanning forests that share no edge.
+def best_edges(scores: NDArray[np.int32], count: int) -> NDArray[np.bool_]:
+    """Each node's `count` best."""
+    chosen = np.zeros(scores.shape, np.bool_)
+    for node, row in enumerate(scores):
+        others = np.flatnonzero(row != NO_EDGE)
+        others = others[others != node]
+        chosen[node, others[np.argsort(-row[others], kind="stable")[:count]]] = True
+    return chosen | chosen.T
 
-    A cluster of more than `top_k` similar photos chooses only its own. The forests tie it to the
-    rest, several times over in case a link is false. `scores` and the result are (n, n) and
-    symmetric. The diagonal is ignored, and ties are settled by index.
+
+def spanning_forests(scores: NDArray[np.int32], count: int) -> NDArray[np.bool_]:
+    """`count` maximum spanning forests that share no edge.
+
+    The best edges of a cluster of similar photos all stay within it. The forests tie it to the
+    rest, several times over in case a link is false.
     """
     left = scores.copy()
-    np.fill_diagonal(left, NO_EDGE)
-    chosen = np.zeros(scores.shape, np.bool_)
-    for node, row in enumerate(left):
-        best = np.argsort(-row, kind="stable")[:top_k]
-        chosen[node, best] = row[best] != NO_EDGE
-    for _ in range(trees):
+    for _ in range(count):
         for one, other in _spanning_forest(left):
-            chosen[one, other] = True
             left[one, other] = left[other, one] = NO_EDGE
-    return chosen | chosen.T
+    chosen: NDArray[np.bool_] = left != scores
+    return chosen
 
 
 def _spanning_forest(scores: NDArray[np.int32]) -> list[tuple[int, int]]:
     """Prim (1957), on a dense matrix."""
-    joined = NO_EDGE - 1
+    joined = _NO_RANK - 1
     # For each node that has not joined, its best edge to one that has.
-    best = np.full(len(scores), NO_EDGE, np.int32)
+    best = np.full(len(scores), _NO_RANK, np.int64)
     parent = np.zeros(len(scores), np.intp)
     edges = []
     for _ in range(len(scores)):
         node = int(best.argmax())
-        if best[node] != NO_EDGE:
+        if best[node] != _NO_RANK:
             edges.append((int(parent[node]), node))
         best[node] = joined
-        better = (scores[node] > best) & (best != joined)
-        best[better], parent[better] = scores[node, better], node
+        ranks = _ranks(scores[node], node)
+        better = (ranks > best) & (best != joined)
+        best[better], parent[better] = ranks[better], node
     return edges
+
+
+def _ranks(scores: NDArray[np.int32], node: int) -> NDArray[np.int64]:
+    """For one node's edges, numbers in the order of their scores that no other edge has."""
+    count = len(scores)
+    others = np.arange(count)
+    ties = np.minimum(others, node) * count + np.maximum(others, node)
+    return np.where(scores == NO_EDGE, _NO_RANK, scores.astype(np.int64) * count**2 - ties)

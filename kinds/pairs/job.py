@@ -1,77 +1,98 @@
 """The `candidate_pair.generate` kind: one item, since the choice looks at all photos at once."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta
 
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.kinds.features.results import Features
+from slackwater.kinds.index.results import Indexed
 from slackwater.kinds.pairs.results import Candidates, pair_key
+from slackwater.kinds.pairs.shots import ScanSetFilter, Shot, in_capture_order, may_pair
 from slackwater.kinds.photos.results import Photo, Skipped
 
-# Coarse features survive a change of viewpoint best. At 4,096 features, ranking a pair on these
-# costs a 64th of matching it.
-RANKING_FEATURES = 512
-MAX_THREADS = 4  # the work between two searches holds the GIL
-
 BASE_BYTES = 128 * MIB  # numba
-BYTES_PER_PHOTO = 256 * 1024  # coarse descriptors, their layout and their signature
-BYTES_PER_ORDERED_PAIR = 12  # two tables of scores, and masks
+BYTES_PER_PHOTO = 96 * 1024  # its codes twice, and one table's order
+BYTES_PER_ORDERED_PAIR = 16  # three tables of scores, and masks
+
+
+class _Photos(msgspec.Struct, frozen=True):
+    shots: list[Shot]
+    repeated: list[str]
+    """Those to pair with themselves."""
+    source: str
 
 
 class GeneratePairs(Job):
-    """Chooses the pairs to match. Wire it with `after=` photos and features."""
+    """Chooses the pairs to match. Wire it with `after=` photos and features, and `each=` index."""
 
-    revision = 1
+    revision = 2
 
-    all_pairs_up_to: Annotated[int, Meta(ge=2)] = 20
-    """Sets of at most this many photos get every pair. The other parameters are for larger ones."""
-    top_k: Annotated[int, Meta(ge=1, le=256)] = 10
+    scanset_filter: ScanSetFilter = "any"
+    """Pairs only photos of the same scan set, or only those of different ones."""
+    exclude_same_asset: bool = True
+    """Files with the same bytes are one photo. If false, such a photo is paired with itself."""
+    all_pairs_up_to: Annotated[int, Meta(ge=2)] = 12
+    """Sets of at most this many photos get every pair. The rest below is for larger ones."""
+    top_k: Annotated[int, Meta(ge=1, le=256)] = 6
     """Each photo is paired with this many that it seems to overlap most."""
+    minimum_evidence_count: Annotated[int, Meta(ge=0, le=1024)] = 1
+    """Of those, any with fewer hits in the index is dropped, unless it holds the graph together."""
     neighbours: Annotated[int, Meta(ge=0, le=256)] = 2
-    """And with this many that follow it by name, which is how cameras record capture order."""
+    """And with this many that were taken next, and as many that lie nearest by GPS."""
 
     def plan(self, inputs: Inputs) -> Iterator[Item]:
         features = inputs.results("features", Features | Skipped)
         usable = {key for key, one in features.items() if isinstance(one, Features) and one.count}
         files = inputs.results("photos", Photo | Skipped).values()
-        photos = [one for one in files if isinstance(one, Photo) and one.digest in usable]
-        photos.sort(key=_capture_order)
-        # Copies of one file count once, under their first name.
-        digests = list(dict.fromkeys(photo.digest for photo in photos))
-        if len(digests) <= self.all_pairs_up_to:
-            yield Item("", sorted(digests))
-        else:
-            memory = len(digests) * (BYTES_PER_PHOTO + len(digests) * BYTES_PER_ORDERED_PAIR)
-            yield Item("", digests, [("features", digest) for digest in digests], memory)
+        copies: dict[str, list[Shot]] = defaultdict(list)
+        for shot in in_capture_order(one for one in files if isinstance(one, Photo)):
+            if shot.digest in usable:
+                copies[shot.digest].append(shot)
+        shots = [first for first, *_ in copies.values()]
+        repeated = [
+            digest
+            for digest, same in copies.items()
+            if not self.exclude_same_asset and any(self._all_pairs(same))
+        ]
+        ranked = shots if len(shots) > self.all_pairs_up_to else []
+        source = "index" if "index" in inputs else "features"
+        memory = len(ranked) * (BYTES_PER_PHOTO + len(ranked) * BYTES_PER_ORDERED_PAIR)
+        needs = [(source, shot.digest) for shot in ranked]
+        yield Item("", _Photos(shots, repeated, source), needs, memory)
 
     def estimate(self) -> Estimate:
-        return Estimate(memory_bytes=BASE_BYTES, max_cores=MAX_THREADS)
+        return Estimate(memory_bytes=BASE_BYTES)
 
     def run(self, work: Work) -> Candidates:
-        photos = work.value(list[str])
-        is_small = len(photos) <= self.all_pairs_up_to
-        pairs = combinations(photos, 2) if is_small else self._likely_pairs(photos, work)
-        return Candidates(sorted(pair_key(*pair) for pair in pairs))
+        photos = work.value(_Photos)
+        is_small = len(photos.shots) <= self.all_pairs_up_to
+        pairs = self._all_pairs(photos.shots) if is_small else self._likely_pairs(photos, work)
+        keys = [pair_key(one.digest, other.digest) for one, other in pairs]
+        return Candidates(sorted(keys + [pair_key(one, one) for one in photos.repeated]))
 
-    def _likely_pairs(self, photos: list[str], work: Work) -> list[tuple[str, str]]:
-        from slackwater.kinds.matching.descriptors import Descriptors
-        from slackwater.kinds.pairs.ranking import choose_pairs
+    def _all_pairs(self, shots: list[Shot]) -> Iterator[tuple[Shot, Shot]]:
+        for one, other in combinations(shots, 2):
+            if may_pair(self.scanset_filter, one.scan_set, other.scan_set):
+                yield one, other
 
-        coarse = []
-        for photo in photos:
-            arrays = work.load(work.input("features", photo, Features).arrays)
-            coarse.append(Descriptors(arrays["descriptors"][:RANKING_FEATURES], f"photo {photo}"))
-        chosen = choose_pairs(
-            coarse, top_k=self.top_k, neighbours=self.neighbours, threads=work.contract.cores
-        )
-        return [(photos[one], photos[other]) for one, other in chosen]
+    def _likely_pairs(self, photos: _Photos, work: Work) -> Iterator[tuple[Shot, Shot]]:
+        from slackwater.kinds.index.codes import codes_of
+        from slackwater.kinds.index.evidence import count_evidence
+        from slackwater.kinds.pairs.choice import Rules, choose_pairs
 
-
-def _capture_order(photo: Photo) -> tuple[list[str | int], str]:
-    """Reads digits as numbers, so that frame9 comes before frame10."""
-    parts = re.split(r"([0-9]+)", photo.name)
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], photo.name
+        shots = photos.shots
+        # Copies, since keeping mapped assets would keep their files open.
+        if photos.source == "index":
+            segments = (work.input("index", shot.digest, Indexed) for shot in shots)
+            codes = [work.load(segment.arrays)["codes"].copy() for segment in segments]
+        else:
+            found = (work.input("features", shot.digest, Features) for shot in shots)
+            codes = [codes_of(work.load(one.arrays)["descriptors"]).copy() for one in found]
+        rules = Rules(self.top_k, self.minimum_evidence_count, self.neighbours, self.scanset_filter)
+        for one, other in choose_pairs(shots, count_evidence(codes), rules):
+            yield shots[one], shots[other]

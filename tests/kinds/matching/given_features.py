@@ -2,6 +2,7 @@
 
 import hashlib
 
+import msgspec
 import numpy as np
 
 from slackwater.kinds.contract import Item, Job
@@ -11,13 +12,16 @@ from slackwater.kinds.photos.results import Photo, Skipped
 
 class GivenPhotos(Job):
     digests: dict[str, str | None]
+    details: dict[str, dict] = {}
 
     def plan(self, inputs):
         return [Item(name) for name in self.digests]
 
     def run(self, work):
         digest = self.digests[work.key]
-        return Photo(name=work.key, digest=digest, width=9, height=9) if digest else Skipped("no")
+        fields = {"name": work.key, "digest": digest, "width": 9, "height": 9}
+        fields |= self.details.get(work.key, {})
+        return msgspec.convert(fields, Photo) if digest else Skipped("no")
 
 
 class GivenFeatures(Job):
@@ -45,14 +49,15 @@ def digest_of(name):
     return hashlib.sha256(name.encode()).hexdigest()
 
 
-def given_stages(direct, descriptors_by_name, other_files=None):
-    """None stands for a photo that gave no features. `other_files` maps names to digests."""
+def given_stages(direct, descriptors_by_name, other_files=None, details=None):
+    """None stands for a photo that gave no features. `other_files` maps names to digests,
+    and `details` to further fields of their photos."""
     digests = {name: digest_of(name) for name in descriptors_by_name} | (other_files or {})
     descriptors = {
         digest_of(name): None if values is None else (values.tobytes(), values.shape[1])
         for name, values in descriptors_by_name.items()
     }
     return {
-        "photos": direct.run(GivenPhotos(digests=digests)),
+        "photos": direct.run(GivenPhotos(digests=digests, details=details or {})),
         "features": direct.run(GivenFeatures(descriptors=descriptors)),
     }

@@ -3,7 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
-from slackwater.kinds.pairs.graph import NO_EDGE, strongest_edges
+from slackwater.kinds.pairs.graph import NO_EDGE, best_edges, spanning_forests
+
+
+def strongest_edges(scores, top_k, trees):
+    return best_edges(scores, top_k) | spanning_forests(scores, trees)
 
 
 @st.composite
@@ -40,3 +44,11 @@ def test_two_tight_clusters_are_linked_once_by_each_tree():
     assert chosen[:8, 8:].sum() >= 3
     assert not strongest_edges(scores, top_k=3, trees=0)[:8, 8:].any()
     assert not chosen.diagonal().any()
+
+
+@given(graphs(), st.integers(0, 4), st.integers(0, 3), st.integers(0, 999))
+def test_new_nodes_bring_in_no_edge_between_old_ones(scores, top_k, trees, seed):
+    tied = np.where(scores == NO_EDGE, NO_EDGE, scores // 8).astype(np.int32)
+    old = np.ix_(*[np.random.default_rng(seed).random(len(tied)) < 0.8] * 2)
+    before, after = strongest_edges(tied[old], top_k, trees), strongest_edges(tied, top_k, trees)
+    assert not (after[old] & ~before).any()
