@@ -8,6 +8,7 @@ from typing import Any
 
 import anyio
 
+from slackwater.actors.bell import Bell, bell_maker
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.tasks import DiskFailed, TasksSettled
 from slackwater.actors.post import Post
@@ -18,19 +19,21 @@ from slackwater.storage.errors import MachineError, UsageError
 class Call:
     """Something that a caller waits for."""
 
-    __slots__ = ("answered", "room", "value")
+    __slots__ = ("answered", "bell", "room", "value")
 
-    def __init__(self, room: anyio.Semaphore | None = None) -> None:
+    def __init__(self, bell: Bell, room: anyio.Semaphore | None = None) -> None:
+        self.bell = bell
         self.room = room
-        self.answered = anyio.Event()
+        self.answered = False
         self.value: object = None
 
     def answer(self, value: object) -> None:
-        self.value = value
-        self.answered.set()
+        self.value, self.answered = value, True
+        self.bell.ring()
 
     async def outcome(self) -> Any:
-        await self.answered.wait()
+        if not self.answered:
+            await self.bell.wait()
         if isinstance(self.value, Exception):
             try:
                 raise self.value
@@ -43,6 +46,7 @@ class Call:
 class Door:
     def __init__(self, post: Post) -> None:
         self._post = post
+        self._new_bell = bell_maker()
         self._tickets = itertools.count(1)
         self._calls: dict[int, Call] = {}
         self._room = anyio.Semaphore(MAX_OPEN_CALLS, fast_acquire=True)
@@ -73,14 +77,14 @@ class Door:
             room.release()
             raise _closed()
         ticket = next(self._tickets)
-        call = self._calls[ticket] = Call(room)
+        call = self._calls[ticket] = Call(self._new_bell(), room)
         (send or self._post.send)(message(ticket))
         return await call.outcome()
 
     @contextmanager
     def watching(self, task: int) -> Iterator[Call]:
         """Its outcome is the task's standing, when that is next done or stopped."""
-        settled = Call()
+        settled = Call(self._new_bell())
         watchers = self._watchers[task]
         watchers.add(settled)
         try:
@@ -113,7 +117,7 @@ class Door:
     def _fail_watchers(self, error: Callable[[], Exception]) -> None:
         for watchers in self._watchers.values():
             for watcher in watchers:
-                if not watcher.answered.is_set():
+                if not watcher.answered:
                     watcher.answer(error())
 
 

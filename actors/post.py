@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Generic, Self, TypeVar, get_args
 
 import anyio
+import anyio.lowlevel
 from anyio.abc import TaskGroup
 
+from slackwater.actors.bell import bell_maker
 from slackwater.actors.messages import Answer, AskStatistics, Message, Tick
 
 M = TypeVar("M")
@@ -31,12 +33,12 @@ class Post:
             self._listeners[message_type].insert(0, observe)
 
     def send(self, message: Message) -> None:
-        for deliver in self._listeners[type(message)]:
-            deliver(message)
+        self.send_all((message,))
 
     def send_all(self, messages: Iterable[Message]) -> None:
         for message in messages:
-            self.send(message)
+            for deliver in self._listeners[type(message)]:
+                deliver(message)
 
 
 class Mailbox(Generic[M]):
@@ -44,19 +46,24 @@ class Mailbox(Generic[M]):
 
     def __init__(self, bound: int) -> None:
         self._sender, self._receiver = anyio.create_memory_object_stream[M](bound)
-        self.put = self._sender.send_nowait
+        self._bell = bell_maker()()
+        self._count = 0
 
-    async def take_all(self) -> list[M]:
-        """Waits for a message. Taking the rest with it saves a trip through the loop for each."""
-        return [await self._receiver.receive(), *self.take_waiting()]
+    def put(self, message: M) -> None:
+        self._sender.send_nowait(message)
+        self._count += 1
+        self._bell.ring()
 
-    def take_waiting(self) -> list[M]:
-        messages = []
-        try:
-            while True:
-                messages.append(self._receiver.receive_nowait())
-        except anyio.WouldBlock:
-            return messages
+    def filled(self) -> Awaitable[None]:
+        """Always gives the other tasks a turn."""
+        return anyio.lowlevel.checkpoint() if self._count else self._bell.wait()
+
+    def take(self) -> list[M]:
+        """All that is there, which saves a trip through the loop for each."""
+        count, self._count = self._count, 0
+        if count == 1:
+            return [self._receiver.receive_nowait()]
+        return [self._receiver.receive_nowait() for _ in range(count)]
 
     def __enter__(self) -> Self:
         return self
@@ -97,18 +104,17 @@ class _Alarm:
     def __init__(self, ring: Callable[[], None]) -> None:
         self._ring = ring
         self._scope = anyio.CancelScope()
-        self._at = math.inf
+        self.at = math.inf
 
     def set(self, at: float, now: float) -> None:
-        if at < self._at:
-            self._at = at
-            self._scope.deadline = anyio.current_time() + (at - now)
+        self.at = at
+        self._scope.deadline = anyio.current_time() + (at - now)
 
     async def run(self) -> None:
         while True:
             with self._scope:
                 await anyio.sleep_forever()
-            self._scope, self._at = anyio.CancelScope(), math.inf
+            self._scope, self.at = anyio.CancelScope(), math.inf
             self._ring()
 
 
@@ -121,10 +127,11 @@ def start(
         now = clock()
         while True:
             post.send_all(actor.settle(now))
-            alarm.set(actor.wake_at(), now)
-            messages = await mailbox.take_all()
+            if (wake_at := actor.wake_at()) < alarm.at:
+                alarm.set(wake_at, now)
+            await mailbox.filled()
             now = clock()
-            for message in messages:
+            for message in mailbox.take():
                 if type(message) is AskStatistics:
                     post.send(Answer(message.ticket, actor.statistics(now)))
                 elif type(message) is not Tick:

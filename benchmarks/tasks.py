@@ -123,7 +123,8 @@ def our_round_trips(folder):
                 started = time.perf_counter()
                 for left in range(ROUND_TRIPS):
                     post.send(Ping(left))
-                    await replies.take_all()
+                    await replies.filled()
+                    replies.take()
                 tasks.cancel_scope.cancel()
                 return ROUND_TRIPS / (time.perf_counter() - started)
 

@@ -8,6 +8,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
+from slackwater.actors.bell import bell_maker
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.admission import Effort, Ended
 from slackwater.actors.messages.streams import CallReplied, DispatchCall, EndUnknown, LateReply
@@ -23,7 +24,7 @@ class _Line:
 
     def __init__(self) -> None:
         self.scope = anyio.CancelScope()
-        self.called = anyio.Event()
+        self.bell = bell_maker()()
         self.grant = 0
 
 
@@ -55,7 +56,7 @@ class Calls:
             self._tasks.start_soon(self._serve, line := _Line())
         line.grant = dispatch.grant
         self.open[dispatch.grant] = _OpenCall(dispatch, now + self._timeout_s, line)
-        line.called.set()
+        line.bell.ring()
 
     def abandon(self, grant: int) -> None:
         if call := self.open.pop(grant, None):
@@ -74,20 +75,18 @@ class Calls:
 
     async def _serve(self, line: _Line) -> None:
         with line.scope:
-            while True:
-                await line.called.wait()
-                line.called = anyio.Event()
-                if not await self._call(line.grant):
-                    return
+            while await self._call(line.grant):
                 self._idle.append(line)
+                await line.bell.wait()
 
     async def _call(self, grant: int) -> bool:
         """False if it was abandoned meanwhile, in which case its line is cancelled."""
-        value, error = await self._outcome(self.open[grant].dispatch)
-        call = self.open.pop(grant, None)
-        if call:
-            self._post.send_all(self._report(call, value, error))
-        return call is not None
+        if call := self.open.get(grant):
+            value, error = await self._outcome(call.dispatch)
+            if self.open.pop(grant, None):
+                self._post.send_all(self._report(call, value, error))
+                return True
+        return False
 
     async def _outcome(self, dispatch: DispatchCall) -> tuple[Any, Exception | None]:
         call = Call(dispatch.model, dispatch.request.payload, dispatch.tokens or None)

@@ -55,7 +55,8 @@ class Store(Actor[Inbox]):
 
     async def _commit_groups(self, post: Post) -> None:
         while True:
-            steps = await self._steps.take_all()
+            await self._steps.filled()
+            steps = self._steps.take()
             failures = 0
             while steps:
                 try:
@@ -67,7 +68,7 @@ class Store(Actor[Inbox]):
                     failures += 1
                     steps = _turn_callers_away(steps, str(error), post)
                     await anyio.sleep(DISK_RETRY_S if steps else 0)
-                    steps += self._steps.take_waiting()
+                    steps += self._steps.take()
 
     async def _commit_group(self, steps: list[Step], post: Post) -> None:
         writes = _merged([write for step in steps for write in step.writes])
