@@ -29,7 +29,7 @@ class _Extract(Job):
     """Photos are reduced until their longest side is at most this."""
     max_features: MaxFeatures
 
-    revision = 1
+    revision = 2
     method: ClassVar[Method]
     pyramid_bytes_per_pixel: ClassVar[int]
     max_batch: ClassVar[int] = 1
@@ -107,7 +107,7 @@ class ExtractSift(_Extract):
     max_side: MaxSide = 768
     max_features: MaxFeatures = 4096
 
-    revision = 2
+    revision = 3
     method: ClassVar[Method] = "sift"
     # Nine float images, six for each smaller octave, the blur's own rows, and the extrema.
     pyramid_bytes_per_pixel = 64

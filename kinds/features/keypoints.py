@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Cells along the longest side: fine enough that one tree or poster cannot take all features.
-GRID_CELLS = 8
+GRID_CELLS = 4
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,22 @@ def select(keypoints: Keypoints, count: int, longest_side: int) -> Keypoints:
 
     They come coarsest first, in an order that does not depend on the order given.
     """
-    x, y = keypoints.xy.T
-    strongest = np.lexsort((keypoints.angle, keypoints.size, x, y, -keypoints.strength))
+    strongest = _strongest_first(keypoints)
     if len(strongest) > count:
         column, row = (keypoints.xy[strongest] * (GRID_CELLS / longest_side)).astype(np.intp).T
         turns = _rank_within(row * GRID_CELLS + column)
         strongest = strongest[np.sort(np.argsort(turns, kind="stable")[:count])]
     return keypoints.take(strongest[np.argsort(-keypoints.size[strongest], kind="stable")])
+
+
+def _strongest_first(keypoints: Keypoints) -> NDArray[np.intp]:
+    """Sorting by five keys is slow, so only ties are sorted that way."""
+    order = np.argsort(-keypoints.strength)
+    steps = np.diff(keypoints.strength[order], prepend=np.inf, append=-np.inf)
+    is_tied = (steps[:-1] == 0) | (steps[1:] == 0)
+    tied = keypoints.take(order[is_tied])
+    order[is_tied] = order[is_tied][np.lexsort((tied.angle, tied.size, *tied.xy.T, -tied.strength))]
+    return order
 
 
 def _rank_within(groups: NDArray[np.intp]) -> NDArray[np.intp]:

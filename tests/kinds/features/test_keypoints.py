@@ -12,7 +12,7 @@ def keypoints(rng, xy, strength):
 
 def test_one_busy_corner_does_not_take_all_features():
     rng = np.random.default_rng(0)
-    xy = np.vstack([rng.uniform(0, 100, (500, 2)), rng.uniform(100, 800, (100, 2))])
+    xy = np.vstack([rng.uniform(0, 200, (500, 2)), rng.uniform(200, 800, (100, 2))])
     kept = select(keypoints(rng, xy, np.arange(600.0)[::-1]), 200, 800)
     # All of the weak ones elsewhere, and the strongest of the corner.
     assert sorted(kept.descriptors[:, 0]) == [*range(100), *range(500, 600)]
