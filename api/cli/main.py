@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from slackwater.choices import Features, Matcher, Quality
+from slackwater.choices import ExportFormat, Features, Matcher, Quality
 from slackwater.cli import tasks
 from slackwater.cli.options import AsJson, Project, Wait
 from slackwater.storage.errors import SlackwaterError, UsageError
@@ -70,6 +70,25 @@ def reconstruct(
     config = Config(cpus=cpus, memory=memory)
     request = Request(intake, project, config, quality, features, matcher, intrinsics)
     show_summary(run_reconstruct(request, as_json), project, as_json)
+
+
+@app.command(epilog="Example: slackwater export statue --format 3dgs -o splats --max-size 1600")
+def export(
+    project: Project,
+    format: Annotated[ExportFormat, typer.Option(help="3dgs and nerfstudio come with images.")],
+    folder: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="Replaces an earlier export.")
+    ],
+    max_size: Annotated[
+        int | None, typer.Option(metavar="N", min=16, help="The images' longest side, in pixels.")
+    ] = None,
+    model: Annotated[int, typer.Option(metavar="N", min=0, help="The one in sparse/N.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Write a model for another tool, and with GPS its cameras' positions as CSV."""
+    from slackwater.cli.export import run_export
+
+    run_export(project, format, folder, max_size, model, as_json)
 
 
 @app.command()

@@ -42,6 +42,11 @@ class LoadedModel:
             arrays["error_px"],
         )
 
+    def centres(self) -> NDArray[np.float64]:
+        """(n, 3): where each photo was taken."""
+        rotations, shifts = np.split(self.camera_from_world, [3], axis=2)
+        return np.asarray(-(rotations.mT @ shifts)[:, :, 0])
+
     def by_point(self) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         """Each point's number of observations, and their mean error."""
         return self._tally(self.point_index, len(self.points))

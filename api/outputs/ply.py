@@ -5,17 +5,18 @@ from numpy.typing import NDArray
 
 _SIGNATURE = b"ply\nformat binary_little_endian 1.0\ncomment Written by Slackwater\n"
 
-# Single precision, because several viewers and splatting tools read no other.
-_VERTEX = np.dtype([("xyz", "<f4", 3), ("rgb", "u1", 3)])
 
-
-def encode_ply(points: NDArray[np.float64], colours: NDArray[np.uint8]) -> bytes:
-    """From (n, 3) points and (n, 3) RGB colours."""
-    vertices = np.empty(len(points), _VERTEX)
-    vertices["xyz"], vertices["rgb"] = points, colours
+def encode_ply(
+    points: NDArray[np.float64], colours: NDArray[np.uint8], *, with_normals: bool = False
+) -> bytes:
+    """From (n, 3) points and (n, 3) RGB colours. Normals are zero, for readers that demand them."""
+    axes = ["x", "y", "z", "nx", "ny", "nz"] if with_normals else ["x", "y", "z"]
+    # Single precision, because several viewers and splatting tools read no other.
+    vertices = np.zeros(len(points), [("floats", "<f4", len(axes)), ("rgb", "u1", 3)])
+    vertices["floats"][:, :3], vertices["rgb"] = points, colours
     lines = [
         f"element vertex {len(points)}",
-        *(f"property float {axis}" for axis in "xyz"),
+        *(f"property float {axis}" for axis in axes),
         *(f"property uchar {channel}" for channel in ("red", "green", "blue")),
         "end_header\n",
     ]

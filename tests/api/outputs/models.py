@@ -5,6 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from slackwater.kinds.mapping.results import Camera, Model
 from slackwater.kinds.photos.results import Photo
+from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.project import write_outputs
 from slackwater.storage.arrays import pack
 from slackwater.storage.assets import Asset
@@ -38,6 +39,11 @@ def random_arrays(seed=0, photos=4, points=50):
         "xy": xy + errors,
         "error_px": np.linalg.norm(errors, axis=1).astype(np.float32),
     }
+
+
+def loaded(arrays):
+    names = [f"{index}.jpg" for index in range(len(arrays["camera_of_photo"]))]
+    return LoadedModel(names, CAMERAS, 0.625, **arrays)
 
 
 def write(project, *models, name="día {}.jpg", left_out=None):

@@ -1,0 +1,43 @@
+"""`slackwater export`"""
+
+import sys
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import Progress
+
+from slackwater.choices import ExportFormat
+from slackwater.cli.terminal import note, say, say_json
+from slackwater.export.formats import export
+from slackwater.export.trainers import IMAGES_FOLDER
+
+
+def run_export(
+    project: Path,
+    format: ExportFormat,
+    folder: Path,
+    max_size: int | None,
+    model: int,
+    as_json: bool,
+) -> None:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not sys.stderr.isatty()) as bars:
+        bar = bars.add_task("Exporting", total=None)
+        exported = export(
+            project,
+            format,
+            folder,
+            max_size=max_size,
+            model=model,
+            on_image=lambda total: bars.update(bar, total=total, advance=1),
+        )
+    for warning in exported.warnings:
+        note(warning)
+    if as_json:
+        say_json(exported)
+        return
+    say(f"Exported {exported.photos:,} cameras and {exported.points:,} points:")
+    if exported.images:
+        say(f"{folder / IMAGES_FOLDER} ({exported.images:,} images)")
+    for name in exported.files:
+        say(str(folder / name))

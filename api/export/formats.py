@@ -1,0 +1,101 @@
+"""The files that make up each format, and writing them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import assert_never
+
+import msgspec
+
+from slackwater.choices import ExportFormat
+from slackwater.export.colmap_text import encode_colmap_text
+from slackwater.export.folder import replacing
+from slackwater.export.images import Images
+from slackwater.export.names import unspaced_names
+from slackwater.export.positions import encode_positions
+from slackwater.export.source import open_source
+from slackwater.export.trainers import IMAGES_FOLDER, encode_3dgs, encode_nerfstudio
+from slackwater.kinds.photos.scan import MANIFEST as MARKER
+from slackwater.outputs.model import LoadedModel
+from slackwater.outputs.ply import encode_ply
+from slackwater.storage.errors import MachineError
+
+POSITIONS = "cameras.csv"
+
+
+class Exported(msgspec.Struct, frozen=True):
+    photos: int
+    points: int
+    images: int
+    files: list[str]
+    """Besides the images, relative to the folder."""
+    warnings: list[str]
+
+
+def export(
+    project: Path,
+    format: ExportFormat,
+    folder: Path,
+    *,
+    max_size: int | None = None,
+    model: int = 0,
+    on_image: Callable[[int], None] = lambda total: None,
+) -> Exported:
+    """Writes the model in `sparse/<model>`. Threads call `on_image` as each image is made."""
+    try:
+        source = open_source(project, model)
+        images = Images(source, max_size) if format in ("3dgs", "nerfstudio") else None
+        shown = images.model if images else source.stored
+        if format == "colmap-text":
+            shown = replace(shown, names=unspaced_names(shown.names))
+        files = _encode(format, shown)
+        if source.origin:
+            fixes = [photo.gps for photo in source.photos]
+            files[POSITIONS] = encode_positions(shown, source.origin, fixes)
+        _write(folder, files, images, on_image)
+    except OSError as error:
+        raise MachineError(
+            f"{error.filename or folder}: {error.strerror} "
+            "(check the folder's permissions and the free space, and export again)"
+        ) from error
+    photos, warnings = len(shown.names), []
+    if max_size and not images:
+        warnings.append(f"--max-size changes nothing, since {format} has no images")
+    if not images and (renamed := sorted(set(shown.names) - set(source.stored.names))):
+        warnings.append(
+            f"COLMAP text cannot hold a space, so {len(renamed):,} names have _ instead, as in "
+            f"{renamed[0]} (rename the photos alike, or use the project's binary model)"
+        )
+    return Exported(photos, len(shown.points), photos if images else 0, sorted(files), warnings)
+
+
+def _encode(format: ExportFormat, model: LoadedModel) -> dict[str, bytes]:
+    match format:
+        case "3dgs":
+            return encode_3dgs(model)
+        case "nerfstudio":
+            return encode_nerfstudio(model)
+        case "ply":
+            return {"points.ply": encode_ply(model.points, model.colours)}
+        case "colmap-text":
+            return encode_colmap_text(model)
+        case _:
+            assert_never(format)
+
+
+def _write(
+    folder: Path, files: dict[str, bytes], images: Images | None, on_image: Callable[[int], None]
+) -> None:
+    names = [f"{IMAGES_FOLDER}/{name}" for name in images.model.names] if images else []
+    if images:
+        files = files | {f"{IMAGES_FOLDER}/{MARKER}": b"Exported images: not to be imported.\n"}
+    with replacing(folder, [*files, *names]) as put:
+
+        def put_image(name: str, jpeg: bytes) -> None:
+            put(f"{IMAGES_FOLDER}/{name}", jpeg)
+            on_image(len(names))
+
+        for name, data in files.items():
+            put(name, data)
+        if images:
+            images.write(put_image)

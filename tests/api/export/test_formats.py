@@ -1,0 +1,197 @@
+"""Exports of one real project, each read by another tool."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import anyio
+import numpy as np
+import plyfile
+import pycolmap
+import pytest
+from msgspec.structs import replace
+from PIL import ExifTags, Image
+
+import slackwater
+from slackwater import DataError, UsageError, pipeline
+from slackwater.export.formats import export
+from slackwater.kinds.photos.scan import scan
+from slackwater.sim.scene import exif_of, render_photos
+from slackwater.sim.scene_survey import _fix
+
+T = Image.Transpose
+# By name: the EXIF orientation, and how the stored pixels come from the upright ones.
+STORED = {
+    "a/=one.JPG": (1, None),
+    "b/=one.png": (6, T.ROTATE_90),
+    "día 3.jpg": (8, T.ROTATE_270),
+    "four.jpg": (3, T.ROTATE_180),
+    "five.jpg": (2, T.FLIP_LEFT_RIGHT),
+    "six.jpg": (1, None),
+}
+FLAT = ["a_one.jpg", "b_one.jpg", "dia_3.jpg", "four.jpg", "five.jpg", "six.jpg"]
+COPY_SIDE = 420  # less than the photos', as with real ones
+
+
+def reconstruct(project, *photos, **options):
+    async def run():
+        async with slackwater.open_runtime(project) as runtime:
+            await slackwater.reconstruct(runtime, photos, matcher="cpu", **options)
+
+    def with_small_copies(*arguments, usual=pipeline.stages):
+        for stage in usual(*arguments):
+            small = stage.name == "photos"
+            yield (
+                pipeline.Stage("photos", replace(stage.job, max_side=COPY_SIDE), stage.after)
+                if small
+                else stage
+            )
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "stages", lambda *arguments: list(with_small_copies(*arguments)))
+        anyio.run(run)
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("export")
+    truth = render_photos(root / "upright", count=6, size=(601, 451), distortion=(-0.15, 0))
+    for (view, pose), name in zip(truth.camera_from_world.items(), STORED, strict=True):
+        image, exif = Image.open(root / "upright" / view), exif_of(truth.intrinsics[view])
+        exif[ExifTags.Base.Orientation], turn = STORED[name]
+        exif[ExifTags.IFD.GPSInfo] = _fix(-10 * pose[:, :3].T @ pose[:, 3])
+        (root / "card" / name).parent.mkdir(parents=True, exist_ok=True)
+        (image if turn is None else image.transpose(turn)).save(
+            root / "card" / name, quality=95, exif=exif
+        )
+    reconstruct(root / "project", root / "card")
+    return root
+
+
+@pytest.fixture
+def unplugged(root):
+    (root / "card").rename(root / "away")
+    yield
+    (root / "away").rename(root / "card")
+
+
+def colour_error(path, xy, colours):
+    """The median difference between the points' colours and the image's pixels at `xy`."""
+    pixels = np.asarray(Image.open(path), float)
+    inside = ((xy >= 0) & (xy < pixels.shape[1::-1])).all(axis=1)
+    assert inside.sum() > 100
+    x, y = xy[inside].astype(int).T
+    return np.median(np.abs(pixels[y, x] - colours[inside]).mean(axis=1))
+
+
+def assert_points_fall_on_their_colours(path, xy, colours):
+    shifted = [
+        colour_error(path, xy + shift, colours) for shift in [(1, 0), (-1, 0), (0, 1), (0, -1)]
+    ]
+    assert colour_error(path, xy, colours) < min(12, *shifted)
+
+
+def cloud(path):
+    vertices = plyfile.PlyData.read(path)["vertex"]
+    return [
+        np.column_stack([vertices[k] for k in keys]) for keys in ("xyz", ("red", "green", "blue"))
+    ]
+
+
+@pytest.mark.parametrize("max_size", [None, 400])
+def test_the_3dgs_folder_has_upright_pinhole_images_that_show_its_points(root, tmp_path, max_size):
+    export(root / "project", "3dgs", tmp_path, max_size=max_size)
+    model = pycolmap.Reconstruction(tmp_path / "sparse/0")
+    stated = model.compute_mean_reprojection_error()
+    model.update_point_3d_errors()
+    assert (
+        model.compute_mean_reprojection_error() == pytest.approx(stated, abs=1e-3) and stated < 0.5
+    )
+    assert sorted(image.name for image in model.images.values()) == sorted(FLAT)
+    assert plyfile.PlyData.read(tmp_path / "sparse/0/points3D.ply")["vertex"]["nx"].size > 100
+    for image in model.images.values():
+        path, camera = tmp_path / "images" / image.name, image.camera
+        with Image.open(path) as file:
+            assert (file.size, file.mode) == ((camera.width, camera.height), "RGB")
+            assert not file.getexif() and np.asarray(file)[[0, -1]][:, [0, -1]].max(axis=2).all()
+        assert camera.model.name == "PINHOLE" and camera.width == (max_size or 601)
+        assert list(camera.params[2:]) == [camera.width / 2, camera.height / 2]
+        assert image.cam_from_world().matrix()[1, 2] < -0.7  # its y points down
+        points = [model.points3D[each.point3D_id] for each in image.points2D]
+        xy = np.array([image.project_point(point.xyz) for point in points])
+        assert_points_fall_on_their_colours(path, xy, np.array([point.color for point in points]))
+
+
+def test_nerfstudio_cameras_look_along_minus_z_at_their_points(root, tmp_path):
+    export(root / "project", "nerfstudio", tmp_path)
+    transforms = json.loads((tmp_path / "transforms.json").read_text())
+    points, colours = cloud(tmp_path / transforms["ply_file_path"])
+    assert len(transforms["frames"]) == len(STORED)
+    for frame in transforms["frames"]:
+        lens, camera_from_world = frame | transforms, np.linalg.inv(frame["transform_matrix"])
+        x, y, z = (points @ camera_from_world[:3, :3].T + camera_from_world[:3, 3]).T
+        xy = np.column_stack([lens["cx"] - lens["fl_x"] * x / z, lens["cy"] + lens["fl_y"] * y / z])
+        assert (z < 0).all()
+        assert_points_fall_on_their_colours(tmp_path / frame["file_path"], xy, colours)
+
+
+def test_text_and_ply_are_the_binary_model_and_need_no_original(root, tmp_path, unplugged):
+    binary = pycolmap.Reconstruction(root / "project/sparse/0")
+    assert "as in día_3.jpg" in export(root / "project", "colmap-text", tmp_path).warnings[0]
+    text = pycolmap.Reconstruction(tmp_path)
+    assert dict(text.points3D) == dict(binary.points3D)
+    for number, image in binary.images.items():
+        assert text.images[number].name == image.name.replace(" ", "_")
+        seen = [each.xy for each in text.images[number].points2D]
+        assert np.array_equal(seen, [each.xy for each in image.points2D])
+        point = binary.points3D[image.points2D[0].point3D_id].xyz
+        assert text.images[number].project_point(point) == pytest.approx(image.project_point(point))
+
+    export(root / "project", "ply", tmp_path)
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["cameras.csv", "points.ply"]
+    expected = [binary.points3D[number].xyz for number in sorted(binary.points3D)]
+    assert cloud(tmp_path / "points.ply")[0] == pytest.approx(np.array(expected), abs=1e-4)
+    rows = list(csv.DictReader((tmp_path / "cameras.csv").read_text("utf-8").splitlines()))
+    assert len(rows) == len(STORED) and max(abs(float(r["residual_east_m"])) for r in rows) < 2
+
+
+def test_lost_originals_are_named_with_the_size_that_does_without_them(root, tmp_path, unplugged):
+    with pytest.raises(DataError, match=r"one.JPG and 4 more originals are gone") as caught:
+        export(root / "project", "3dgs", tmp_path)
+    size = int(str(caught.value).split()[-1])
+    assert (
+        size > COPY_SIDE and export(root / "project", "3dgs", tmp_path, max_size=size).images == 6
+    )
+
+
+def test_an_export_among_the_photos_adds_no_photo(root, tmp_path):
+    card = shutil.copytree(root / "card", tmp_path / "card")
+    before = scan([card])
+    export(root / "project", "3dgs", card, max_size=64)
+    assert scan([card]) == before
+
+
+def test_it_exports_what_sparse_holds_and_says_so_if_that_is_not_ours(root, tmp_path):
+    project = shutil.copytree(root / "project", tmp_path / "project")
+    reconstruct(project, forget=["six.jpg"])
+    assert export(project, "ply", tmp_path / "out").photos == 5
+    shutil.copytree(root / "project/sparse", project / "sparse", dirs_exist_ok=True)
+    assert export(project, "ply", tmp_path / "out").photos == 6
+    (project / "sparse/0/images.bin").write_bytes(b"")
+    with pytest.raises(DataError, match="not as reconstruct left it"):
+        export(project, "ply", tmp_path / "out")
+    with pytest.raises(UsageError, match="no model 3: choose from 0"):
+        export(project, "ply", tmp_path / "out", model=3)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_the_command_works_while_another_process_has_the_project(root, tmp_path):
+    options = "--format", "3dgs", "-o", tmp_path, "--max-size", "99", "--json"
+    async with slackwater.open_runtime(root / "project"):
+        told = subprocess.check_output(
+            [sys.executable, "-m", "slackwater", "export", root / "project", *options]
+        )
+    assert json.loads(told)["images"] == len(list(tmp_path.glob("images/*.jpg"))) == 6
