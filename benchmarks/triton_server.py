@@ -12,11 +12,18 @@ from pathlib import Path
 import tritonclient.grpc as triton
 
 START_TIMEOUT_S = 120
+# Below those of outgoing connections, one of which could take a port while its server restarts.
+PORTS = range(12_000, 32_000)
+
+_ports = iter(secrets.SystemRandom().sample(PORTS, len(PORTS)))
 
 
 def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return f"127.0.0.1:{listener.getsockname()[1]}"
+    """No port is given twice."""
+    for port in _ports:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return f"127.0.0.1:{port}"
+    raise RuntimeError("no port is free")
 
 
 def until(condition, timeout_s=30):
