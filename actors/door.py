@@ -10,7 +10,7 @@ import anyio
 
 from slackwater.actors.bell import Bell, bell_maker
 from slackwater.actors.messages import Answer, Message
-from slackwater.actors.messages.tasks import DiskFailed, TasksSettled
+from slackwater.actors.messages.tasks import Committed, DiskFailed, TasksSettled
 from slackwater.actors.post import Post
 from slackwater.actors.terms.limits import MAX_OPEN_CALLS
 from slackwater.storage.errors import MachineError, UsageError
@@ -50,10 +50,11 @@ class Door:
         self._tickets = itertools.count(1)
         self._calls: dict[int, Call] = {}
         self._room = anyio.Semaphore(MAX_OPEN_CALLS, fast_acquire=True)
-        self._watchers: dict[int, set[Call]] = defaultdict(set)
+        self._watchers: dict[tuple[int, bool], set[Call]] = defaultdict(set)
         self._closed = False
         post.listen(Answer, self._on_answer)
         post.listen(TasksSettled, self._on_settled)
+        post.listen(Committed, self._on_committed)
         post.listen(DiskFailed, self._on_disk_failed)
 
     def tell(self, message: Message) -> None:
@@ -82,17 +83,17 @@ class Door:
         return await call.outcome()
 
     @contextmanager
-    def watching(self, task: int) -> Iterator[Call]:
-        """Its outcome is the task's standing, when that is next done or stopped."""
-        settled = Call(self._new_bell())
-        watchers = self._watchers[task]
+    def watching(self, task: int, *, commits: bool = False) -> Iterator[Call]:
+        """Its outcome is the task's standing when it is next done or stopped, or also commits."""
+        settled, key = Call(self._new_bell()), (task, commits)
+        watchers = self._watchers[key]
         watchers.add(settled)
         try:
             yield settled
         finally:
             watchers.remove(settled)
             if not watchers:
-                del self._watchers[task]
+                del self._watchers[key]
 
     def close(self) -> None:
         self._closed = True
@@ -108,8 +109,13 @@ class Door:
 
     def _on_settled(self, settled: TasksSettled) -> None:
         for task in settled.tasks:
-            for watcher in self._watchers.get(task, ()):
-                watcher.answer(settled.standing)
+            for commits in (False, True):
+                for watcher in self._watchers.get((task, commits), ()):
+                    watcher.answer(settled.standing)
+
+    def _on_committed(self, committed: Committed) -> None:
+        for watcher in self._watchers.get((committed.commit.task, True), ()):
+            watcher.answer(committed.commit.state)
 
     def _on_disk_failed(self, failed: DiskFailed) -> None:
         self._fail_watchers(lambda: disk_error(failed.problem))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import anyio.lowlevel
@@ -47,6 +48,16 @@ class Task:
                     raise TaskError(info)
                 if info is None or await settled.outcome() == "done":
                     return
+
+    async def progress(self) -> AsyncIterator[TaskInfo]:
+        """The task now and after each commit, until it is done or stopped. A slow reader skips."""
+        last = None
+        while last is None or not (last.state == "done" or last.state in STOPPED):
+            with self.door.watching(self.id, commits=True) as committed:
+                if (info := await self.info()) == last:
+                    await committed.outcome()
+                    continue
+            yield (last := info)
 
     @overload
     async def result(self, type: TypeForm[T]) -> dict[str, T]: ...

@@ -58,9 +58,10 @@ class Runtimes:
             return False
         self._recent.clear()
         self._sorted.clear()
-        hope = min(self._fastest, *self._prior, math.inf)
-        self._assume(hope if self._past_warm_up else 0.0)
-        self._prior = []
+        hope = min([self._fastest, *self._prior]) if self._past_warm_up else 0.0
+        # A first call after a pause is often slow, so it takes two to end the hope.
+        self._prior = [hope] if hope else []
+        self._assume(hope)
         return True
 
     def _assume(self, typical: float) -> None:

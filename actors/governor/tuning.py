@@ -29,7 +29,7 @@ class Tuner:
         """Changes with the step, so that a sequence from before is not taken for one of its own."""
         self._stage: Literal["too short", "cores", "batch", "settled"] = "too short"
         self._baseline = 0.0
-        self._items = self._sequences = 0
+        self._items = self._sequences = self._unsettled = 0
         self._seconds = 0.0
 
     def observe(self, items: int, seconds: float, *, left: int, uses_batch: bool) -> None:
@@ -41,6 +41,9 @@ class Tuner:
             if left * seconds / items / self._cap >= REPAYMENT * slow_start_s:
                 self._stage = "cores"
                 self._try(Step(1))
+            return
+        if self._unsettled:
+            self._unsettled -= 1
             return
         self._items, self._seconds = self._items + items, self._seconds + seconds
         self._sequences += 1
@@ -77,6 +80,8 @@ class Tuner:
             self._try(self._kept)
 
     def _try(self, step: Step) -> None:
+        # The first round after a widening starts among fewer, which would flatter it.
+        self._unsettled = step.cores if step.cores > self.step.cores else 0
         self.step, self.trial = step, self.trial + 1
         self._items = self._sequences = 0
         self._seconds = 0.0

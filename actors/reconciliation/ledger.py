@@ -13,8 +13,9 @@ _log = logging.getLogger("slackwater.streams")
 class _Reading:
     finished: int
     asked_at: float
-    activity: int | None
-    """The ledger's activity, if nothing was in flight from the asking until the answer."""
+    activity: int
+    """The ledger's, when it was asked for."""
+    in_flight: int
 
 
 class Ledger:
@@ -28,7 +29,7 @@ class Ledger:
         self._outside_proof: set[int] = set()
         """Held calls that are older than the baseline, which may or may not include them."""
         self._activity = 0
-        self._asked: tuple[float, int | None] | None = None
+        self._asked: tuple[float, int, int] | None = None
         self._last: _Reading | None = None
         self._reset_after = -math.inf
         self._was_unreachable = False
@@ -64,12 +65,13 @@ class Ledger:
         return self._end(list(self.held))
 
     def ask(self, now: float) -> None:
-        self._asked = now, None if self.in_flight else self._activity
+        self._asked = now, self._activity, len(self.in_flight)
 
     @property
     def was_quiet(self) -> bool:
         """Whether no call was in flight during the last reading, nor has been since."""
-        return self._last is not None and self._last.activity == self._activity
+        last = self._last
+        return last is not None and not last.in_flight and last.activity == self._activity
 
     def unreachable(self) -> None:
         self._was_unreachable = True
@@ -78,10 +80,10 @@ class Ledger:
         """The grants that this reading ends."""
         if self._asked is None:
             return []
-        (asked_at, activity), self._asked = self._asked, None
+        asked, self._asked = self._asked, None
         previous, was_quiet = self._last, self.was_quiet
-        self._last = _Reading(count.finished, asked_at, activity)
-        self._notice_reset(count, asked_at, previous)
+        self._last = _Reading(count.finished, *asked)
+        self._notice_reset(count, self._last.asked_at, previous)
         ended = self._end_before_reset()
         # A counter can trail a reply, so only one that stands still says where it is.
         still = was_quiet and self.was_quiet and previous and previous.finished == count.finished
@@ -109,7 +111,9 @@ class Ledger:
     def _notice_reset(self, count: Count, asked_at: float, previous: _Reading | None) -> None:
         reset_after = -math.inf if count.uptime_s is None else asked_at - count.uptime_s
         if previous and count.finished < previous.finished:
-            self._reset(max(reset_after, previous.asked_at))
+            # If it still has more than we can have added since, only a part of it was reset.
+            from_zero = count.finished <= self._activity - previous.activity + previous.in_flight
+            self._reset(max(reset_after, previous.asked_at if from_zero else -math.inf))
         elif self.proof and reset_after > self.proof.taken_at:
             self._reset(reset_after)
         elif self.proof and self._was_unreachable and count == Count(0):

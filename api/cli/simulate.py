@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from slackwater.cli.terminal import say, say_json, say_table
+from slackwater.outputs.simulation import render_simulation
 from slackwater.sim.report import Report
 from slackwater.sim.scenario import Policy, Scenario
 from slackwater.sim.simulation import simulate
@@ -12,19 +13,30 @@ from slackwater.storage.errors import SlackwaterError, UsageError
 
 
 def run_simulate(
-    path: Path, seed: int, load: float | None, policy: Policy, trace: Path | None, as_json: bool
+    path: Path,
+    seed: int,
+    load: float | None,
+    policy: Policy,
+    trace: Path | None,
+    page: Path | None,
+    as_json: bool,
 ) -> None:
     scenario = Scenario.load(path)
-    if trace and trace.exists() and trace.samefile(path):
-        raise UsageError(f"{trace} is the scenario: give the trace a file of its own")
-    report = simulate(
-        scenario if load is None else scenario.at_load(load), seed=seed, policy=policy
-    )
+    scenario = scenario if load is None else scenario.at_load(load)
+    for what, target in ("trace", trace), ("report", page):
+        if target and target.exists() and target.samefile(path):
+            raise UsageError(f"{target} is the scenario: give the {what} a file of its own")
+    if trace and page and trace.resolve() == page.resolve():
+        raise UsageError(f"{page} is the trace: give the report a file of its own")
+    report = simulate(scenario, seed=seed, policy=policy)
     if trace:
-        try:
-            trace.write_bytes(report.trace)
-        except OSError as error:
-            raise UsageError(f"{trace}: {error.strerror}: write the trace elsewhere") from error
+        _write("trace", trace, report.trace)
+    if page:
+        reports = {
+            each: report if each == policy else simulate(scenario, seed=seed, policy=each)
+            for each in _compared(scenario, policy)
+        }
+        _write("report", page, render_simulation(scenario, seed, reports))
     if as_json:
         fields = msgspec.structs.asdict(report)
         del fields["trace"]
@@ -35,6 +47,20 @@ def run_simulate(
         if scenario.task:
             say(f"The task finished {report.task_items:,} items in the gaps")
         say(f"Misses are per mille, and times in ms. Digest: {report.digest}")
+        if page:
+            say(f"Report: {page}")
+
+
+def _compared(scenario: Scenario, policy: Policy) -> list[Policy]:
+    """The baselines run no tasks. Of the two, `latest` is the harder to beat."""
+    return ["governor"] if scenario.task else ["governor", "fifo" if policy == "fifo" else "latest"]
+
+
+def _write(what: str, path: Path, data: bytes) -> None:
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}: write the {what} elsewhere") from error
 
 
 def _show_streams(scenario: Scenario, report: Report) -> None:

@@ -237,6 +237,16 @@ async def test_a_counter_reset_frees_the_calls_that_died_with_it(finished_before
         assert (await held(runtime, 6.2), await held(runtime, 7)) == (1, 0)
 
 
+async def test_a_counter_that_falls_only_in_part_frees_nothing_at_once():
+    server = Server()
+    server.extra = 9
+    async with two_slots(server) as runtime:
+        await outcome(runtime, "s", (20, "lost"))
+        await anyio.sleep(1)
+        server.extra = 4
+        assert (await held(runtime, 19), await held(runtime, 60)) == (1, 0)
+
+
 # Available
 
 

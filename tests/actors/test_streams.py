@@ -153,6 +153,18 @@ async def test_a_model_that_was_too_slow_to_be_run_is_tried_again(slow_s, shed):
     assert all(result.fresh for result in ended[-30:])
 
 
+async def test_one_cold_call_after_an_outage_does_not_shut_the_stream_out():
+    model, ended = Model(10), []
+    async with serving({"s": Stream(**CAMERA)}, s=model) as runtime:
+        async with anyio.create_task_group() as group:
+            group.start_soon(film, runtime, "s", 33, 200, ended)
+            for until_s, milliseconds in ((1, 4000), (3, 150), (5.1, 10)):
+                await anyio.sleep_until(until_s)
+                model.milliseconds = milliseconds
+    assert "stale" not in ended[-40:]
+    assert all(result.fresh for result in ended[-40:])
+
+
 async def test_variants_give_way_above_their_floor_without_flapping_and_come_back():
     qualities = {"large": 1.0, "small": 0.9, "crude": 0.5}
     variants = [Variant(model=name, quality=quality) for name, quality in qualities.items()]

@@ -244,6 +244,15 @@ async def test_cancelling_a_task_frees_its_core_at_once():
         assert runtime.now() < 2
 
 
+async def test_progress_follows_the_commits_to_the_end():
+    async with sim.World().open_runtime(kinds=KINDS) as runtime:
+        task = await runtime.submit("square", {"count": 300})
+        seen = [info async for info in task.progress()]
+    done = [info.items_done for info in seen]
+    assert done == sorted(done) and len(set(done)) > 10
+    assert (done[0], done[-1], seen[-1].state) == (0, 300, "done")
+
+
 async def test_cancelling_a_wait_leaves_the_task_running():
     async with sim.World().open_runtime(kinds=KINDS) as runtime:
         task = await runtime.submit("square", {"count": 300})

@@ -1,0 +1,50 @@
+"""The code in the README and the docs runs, and their links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from slackwater import Config
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These need photos or a server, and are run by the tests of those.
+NEEDING_MORE = "photos.md", "operating.md"
+
+
+def blocks(language):
+    return [
+        pytest.param(code, id=f"{page.stem}-{number}")
+        for page in PAGES
+        if page.name not in NEEDING_MORE
+        for number, code in enumerate(
+            re.findall(f"(?s)```{language}\n(.*?)```", page.read_text("utf-8"))
+        )
+    ]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_runs(code, tmp_path):
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "examples")}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
+
+
+@pytest.mark.parametrize("code", blocks("toml"))
+def test_a_configuration_loads(code, tmp_path):
+    (tmp_path / "config.toml").write_text(code)
+    assert Config.load(tmp_path / "config.toml").streams
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for target, heading in re.findall(
+        r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+    ):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if heading:
+            assert f"# {heading.replace('-', ' ')}\n" in linked.read_text("utf-8").lower()
