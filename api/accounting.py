@@ -15,6 +15,8 @@ class Account(NamedTuple):
     """By name, why a file is in no model."""
     suspect: dict[str, str]
     forgotten: list[str]
+    names: dict[str, str]
+    """By digest, those under which `photos` are reported."""
 
 
 def account(
@@ -26,7 +28,7 @@ def account(
     """`left_out` has the mapper's reasons, by digest."""
     photos: dict[str, Photo] = {}
     skipped = {entry.name: entry.reason for entry in entries.values() if entry.role == "skipped"}
-    suspect = {}
+    suspect, names = {}, {}
     for key, photo in triaged.items():
         # People know a developed photo by its file's name. A video's frame has only its own.
         name = entries[key].name if key in entries else photo.name
@@ -40,6 +42,8 @@ def account(
             skipped[name] = "; ".join([*photo.doubts, left_out[photo.digest]])
         elif photo.doubts:
             suspect[name] = ", ".join(photo.doubts)
+        if isinstance(photo, Photo) and photos.get(photo.digest) is photo:
+            names[photo.digest] = name
     forgotten = [entry.name for entry in entries.values() if entry.role == "forgotten"]
     forgotten += [e.frame_name(frame) for e in entries.values() for frame in e.forgotten_frames]
-    return Account(photos, skipped, suspect, sorted(forgotten))
+    return Account(photos, skipped, suspect, sorted(forgotten), names)

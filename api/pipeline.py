@@ -22,6 +22,18 @@ from slackwater.kinds.triage.job import Triage
 from slackwater.kinds.verification.job import VerifyPairs
 
 KEY_PREFIX = "reconstruct/"
+TITLES = {
+    "files": "Reading files",
+    "developed": "Developing",
+    "photos": "Checking photos",
+    "features": "Finding features",
+    "pairs": "Choosing pairs",
+    "matches": "Matching",
+    "verified": "Verifying",
+    "tracks": "Building tracks",
+    "model": "Mapping",
+}
+"""What people call the stages, in their order."""
 
 _EXTRACTORS = {"rootsift": ExtractRootSift, "sift": ExtractSift, "orb": ExtractOrbBatch}
 # How the side of the searched image and the number of features compare with the extractor's own.

@@ -27,6 +27,7 @@ from slackwater.kinds.mapping.job import ExtendScene
 from slackwater.kinds.mapping.results import Origin, Reconstruction
 from slackwater.kinds.photos.job import ImportImages
 from slackwater.kinds.photos.results import Photo, Skipped
+from slackwater.reporting import Run, update_report
 from slackwater.storage.errors import DataError, UsageError
 
 PROGRESS_PERIOD_S = 0.2
@@ -95,7 +96,7 @@ async def reconstruct(
         if choice not in get_args(allowed):
             raise UsageError(f"{choice!r} is not one of {', '.join(get_args(allowed))}")
     lens = None if intrinsics is None else Intrinsics.parse(intrinsics)
-    before = Counter((await runtime.statistics()).queue.computed)
+    before = (await runtime.statistics()).queue
     tasks = await Intake(photos, forget, keep, scan_set).submit(runtime)
     await _follow(tasks, "campaign", on_progress)
     entries = await tasks["campaign"].result(Entry)
@@ -108,7 +109,7 @@ async def reconstruct(
         await _follow(tasks, last, on_progress)
 
     (result,) = (await tasks["model"].result(Reconstruction)).values()
-    usable, skipped, suspect, forgotten = account(
+    usable, skipped, suspect, forgotten, _ = accounted = account(
         entries,
         await tasks["photos"].result(Photo | Skipped),
         await tasks["features"].result(PhotoFeatures | Skipped),
@@ -117,10 +118,11 @@ async def reconstruct(
     digest, poses = None, {}
     if result.models:
         digest, poses = await anyio.to_thread.run_sync(
-            outputs.write_outputs, runtime.project, result.models, usable, skipped, runtime.read
+            outputs.write_outputs, runtime.project, result.models, usable, runtime.read
         )
+        await update_report(runtime, Run(tasks, entries, accounted, result.models, digest, before))
 
-    computed = Counter((await runtime.statistics()).queue.computed) - before
+    computed = Counter((await runtime.statistics()).queue.computed) - Counter(before.computed)
     jobs: list[type[Job]] = [
         ImportImages,
         RunCampaign,

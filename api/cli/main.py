@@ -112,12 +112,15 @@ def simulate(
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write each execution as a JSON line.")
     ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a page: governor beside baseline.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Play streams against the real actors in virtual time, and show how fresh each stays."""
     from slackwater.cli.simulate import run_simulate
 
-    run_simulate(scenario, seed, load, policy, trace, as_json)
+    run_simulate(scenario, seed, load, policy, trace, report, as_json)
 
 
 @app.command()

@@ -8,21 +8,10 @@ from contextlib import contextmanager
 
 from slackwater.actors.terms.tasks import TaskInfo
 from slackwater.cli.terminal import note
+from slackwater.pipeline import TITLES
 from slackwater.reconstruction import OnProgress
 
 LOG_PERIOD_S = 10.0
-
-_TITLES = {
-    "files": "Reading files",
-    "developed": "Developing",
-    "photos": "Checking photos",
-    "features": "Finding features",
-    "pairs": "Choosing pairs",
-    "matches": "Matching",
-    "verified": "Verifying",
-    "tracks": "Building tracks",
-    "model": "Mapping",
-}
 
 
 class _Notices(logging.Handler):
@@ -51,7 +40,7 @@ def progress() -> Iterator[OnProgress]:
 
 
 def _shown(stages: Mapping[str, TaskInfo]) -> list[tuple[str, TaskInfo]]:
-    return [(name, stages[name]) for name in _TITLES if name in stages]
+    return [(name, stages[name]) for name in TITLES if name in stages]
 
 
 @contextmanager
@@ -67,7 +56,7 @@ def _bars() -> Iterator[OnProgress]:
         def show(stages: Mapping[str, TaskInfo]) -> None:
             for name, stage in _shown(stages):
                 if name not in rows:
-                    rows[name] = bars.add_task(_TITLES[name], total=None, start=False)
+                    rows[name] = bars.add_task(TITLES[name], total=None, start=False)
                 if stage.items_done or stage.state == "running":
                     bars.start_task(rows[name])
                 bars.update(rows[name], total=stage.item_count, completed=stage.items_done)
@@ -87,7 +76,7 @@ def _lines() -> Iterator[OnProgress]:
             if name not in done and (
                 stage.state == "done" or (overdue and stage.state == "running")
             ):
-                note(f"{_TITLES[name]}: {stage.items_done} of {stage.item_count or 0}")
+                note(f"{TITLES[name]}: {stage.items_done} of {stage.item_count or 0}")
                 last_line_at = time.monotonic()
                 if stage.state == "done":
                     done.add(name)

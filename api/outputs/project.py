@@ -1,6 +1,7 @@
-"""Writing all that `reconstruct` leaves in the project folder."""
+"""Writing the models that `reconstruct` leaves in the project folder."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,6 @@ from slackwater.outputs.images import write_images
 from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.origin import encode_origin
 from slackwater.outputs.ply import encode_ply
-from slackwater.outputs.report import render_report
 from slackwater.outputs.sparse_folder import update, write_models
 from slackwater.storage.arrays import unpack
 from slackwater.storage.assets import Asset
@@ -30,16 +30,11 @@ class Written(NamedTuple):
 
 
 def write_outputs(
-    project: Path,
-    models: Sequence[Model],
-    photos: Mapping[str, Photo],
-    left_out: Mapping[str, str],
-    read: Read,
+    project: Path, models: Sequence[Model], photos: Mapping[str, Photo], read: Read
 ) -> Written:
-    """Writes `sparse/N`, `points.ply`, `report.html` and `images/`, for one or more models.
+    """Writes `sparse/N`, `points.ply` and `images/`, for one or more models.
 
-    `photos` are by digest, and `left_out` has the reason by name for each file that is in no
-    model. Files that would not change are left untouched.
+    `photos` are by digest. Files that would not change are left untouched.
     """
     loaded = [load_model(model, photos, read) for model in models]
     registered = [photos[digest] for model in models for digest in model.photos]
@@ -49,20 +44,25 @@ def write_outputs(
         for arrays, model in zip(loaded, models, strict=True)
     ]
     files, largest = Disk(), loaded[0]
-    try:
+    with writing(project):
         files.make_folder(project)
         write_images(files, project, developed, read)
         digest = write_models(files, project, encoded)
         update(files, project / "points.ply", encode_ply(largest.points, largest.colours))
-        update(files, project / "report.html", render_report(loaded, left_out))
+    return Written(
+        digest, dict(zip(largest.names, largest.camera_from_world.tolist(), strict=True))
+    )
+
+
+@contextmanager
+def writing(project: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise MachineError(
             f"{error.filename or project}: cannot be written: {error.strerror} "
             "(check the folder's permissions and the free space, and run again)"
         ) from error
-    return Written(
-        digest, dict(zip(largest.names, largest.camera_from_world.tolist(), strict=True))
-    )
 
 
 def load_model(model: Model, photos: Mapping[str, Photo], read: Read) -> LoadedModel:

@@ -1,29 +1,56 @@
-"""Filling in `report.html`: one page that needs no network and names no folder."""
+"""Filling in `report.html`, which names no folder, place or camera."""
 
-import html
-from collections.abc import Iterable, Mapping, Sequence
+import base64
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from string import Template
 
+from slackwater.outputs import page
+from slackwater.outputs.advice import Advice, advise
+from slackwater.outputs.findings import FILE_NAME, Effort, Findings, Shot, stamp_line
 from slackwater.outputs.model import LoadedModel
+from slackwater.outputs.project import Read, load_model, writing
+from slackwater.outputs.thumbnails import thumbnails
 from slackwater.outputs.view import encode_view
+from slackwater.outputs.view_graph import draw_view_graph
+from slackwater.storage.files import Disk, publish
+
+MAX_ADVICE = 12  # about one trip's worth; the table has each photo's own reason
+
+_ADVICE = {
+    "apart": "Shoot between {first} and {second}, to join {model} to the rest. {shared}.",
+    "unplaced": "Shoot between {first} and {second}, a step to the side, to place the first. "
+    "{shared}.",
+    "unmatched": "Shoot a series that leads to {first} from the others, such as from {second}. "
+    "Let each photo share two thirds of the last one's view.",
+    "weak": "Shoot between {first} and {second}: the model hangs on their {matches} matches.",
+}
 
 
-def render_report(models: Sequence[LoadedModel], left_out: Mapping[str, str]) -> bytes:
-    """The page for models, largest first, and for the reason by name of each photo in none."""
-    template = Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
-    page = template.substitute(
-        summary=_summary(models, len(left_out)),
+def write_report(project: Path, findings: Findings, read: Read) -> None:
+    shots = findings.shots
+    photos = {shot.photo.digest: shot.photo for shot in shots if shot.photo and shot.is_mapped}
+    index = {shot.photo.digest: i for i, shot in enumerate(shots) if shot.photo and shot.is_mapped}
+    models = [load_model(model, photos, read) for model in findings.models]
+    members = [[index[digest] for digest in model.photos] for model in findings.models]
+    placed = [(own, model.centres()) for own, model in zip(members, models, strict=True)]
+    data = page.fill(
+        "report.html",
+        stamp=stamp_line(findings.stamp),
+        summary=_summary(models, len(shots)),
         view=encode_view(models[0]),
-        left_out=_table("Left out", "reasons", ["Photo", "Reason"], sorted(left_out.items())),
-        photos="".join(_photos(number, model) for number, model in enumerate(models)),
+        advice=_advice(shots, advise(shots, findings.links)),
+        graph=draw_view_graph(shots, findings.links, placed),
+        efforts=_efforts(findings.efforts),
+        photos=_photos(findings, _measures(models, members), thumbnails(shots, read)),
     )
-    return page.encode(errors="backslashreplace")
+    with writing(project):
+        publish(Disk(), project / FILE_NAME, data)
 
 
-def _summary(models: Sequence[LoadedModel], left_out: int) -> str:
+def _summary(models: Sequence[LoadedModel], shots: int) -> str:
     registered = sum(len(model.names) for model in models)
-    figures = [("Photos registered", f"{registered:,} of {registered + left_out:,}")]
+    figures = [("Photos registered", f"{registered:,} of {shots:,}")]
     if len(models) > 1:
         figures.append(("Separate models", str(len(models))))
     largest, which = models[0], " in sparse/0" if len(models) > 1 else ""
@@ -32,26 +59,79 @@ def _summary(models: Sequence[LoadedModel], left_out: int) -> str:
         (f"Photos per point{which}", f"{len(largest.xy) / max(len(largest.points), 1):.1f}"),
         (f"Reprojection error{which}", f"{largest.reprojection_px:.2f} px"),
     ]
-    return "".join(f"<div><dt>{label}</dt><dd>{value}</dd></div>" for label, value in figures)
+    return page.figures(figures)
 
 
-def _photos(number: int, model: LoadedModel) -> str:
-    focals = [model.cameras[camera].parameters[0] for camera in model.camera_of_photo]
-    photos = zip(model.names, model.camera_of_photo, focals, *model.by_photo(), strict=True)
-    rows = [
-        (name, str(camera + 1), f"{focal:,.1f}", f"{observations:,}", f"{error:.2f}")
-        for name, camera, focal, observations, error in sorted(photos)
+def _advice(shots: Sequence[Shot], advice: Sequence[Advice]) -> str:
+    def link(shot: int) -> str:
+        return f'<a href="#shot-{shot}">{page.text(shots[shot].name)}</a>'
+
+    lines = [
+        _ADVICE[why].format(
+            first=link(first),
+            second=link(second),
+            model=f"sparse/{shots[first].model}",
+            matches=matches,
+            shared=f"They share {matches:,} matches" if matches else "They share no match yet",
+        )
+        for why, first, second, matches in advice[:MAX_ADVICE]
     ]
-    headings = ["Photo", "Camera", "Focal length (px)", "Observations", "Mean error (px)"]
-    return _table(f"Photos in sparse/{number}", "figures", headings, rows)
+    if len(advice) > MAX_ADVICE:
+        lines.append(f"There are {len(advice) - MAX_ADVICE:,} more such places.")
+    if unusable := [index for index, shot in enumerate(shots) if not shot.is_mapped]:
+        more = f" and {len(unusable) - 1:,} more" if len(unusable) > 1 else ""
+        lines.append(f"{link(unusable[0])}{more} could not be used: the table says why.")
+    return "".join(f"<li>{line}</li>\n" for line in lines or ["Nothing: the photos hold together."])
 
 
-def _table(title: str, style: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    if not rows:
-        return ""
-    body = "".join(_row("td", row) for row in rows)
-    return f'<h2>{title}</h2>\n<table class="{style}">\n{_row("th", headings)}{body}</table>\n'
+def _efforts(efforts: Sequence[Effort]) -> str:
+    longest = max((effort.seconds for effort in efforts), default=0) or 1
+    return "".join(
+        page.row(
+            [
+                stage,
+                f"{items:,}" if items else "reused",
+                f"{seconds:,.2f}",
+                f'<div class="bar" style="width: {seconds / longest:.1%}"></div>',
+            ]
+        )
+        for stage, items, seconds in efforts
+    )
 
 
-def _row(tag: str, cells: Iterable[str]) -> str:
-    return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>\n"
+def _measures(
+    models: Sequence[LoadedModel], members: Sequence[Sequence[int]]
+) -> dict[int, list[str]]:
+    """For each registered shot, its cells of points, error and focal length."""
+    return {
+        shot: [f"{points:,}", f"{error:.2f}", f"{model.cameras[camera].parameters[0]:,.0f}"]
+        for model, own in zip(models, members, strict=True)
+        for shot, camera, points, error in zip(
+            own, model.camera_of_photo, *model.by_photo(), strict=True
+        )
+    }
+
+
+def _photos(
+    findings: Findings, measures: dict[int, list[str]], jpegs: Sequence[bytes | None]
+) -> str:
+    """Those that need attention come first."""
+    partners: Counter[int] = Counter()
+    matches: Counter[int] = Counter()
+    for link in findings.links:
+        partners.update(link[:2])
+        matches.update(dict.fromkeys(link[:2], link.matches))
+    rows: dict[str, list[str]] = {"bad": [], "doubt": [], "good": []}
+    for index, (shot, jpeg) in enumerate(zip(findings.shots, jpegs, strict=True)):
+        source = jpeg and f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        remark = f"<br><small>{page.text(shot.remark)}</small>" if shot.remark else ""
+        where = f" in sparse/{shot.model}" if shot.model else ""
+        cells = [
+            f'<img loading="lazy" alt="" src="{source}">' if source else "",
+            page.text(shot.name) + remark,
+            f'<span class="{shot.style}">{shot.verdict}</span>{where}',
+            *(f"{count[index]:,}" if shot.is_mapped else "" for count in (partners, matches)),
+            *measures.get(index, [""] * 3),
+        ]
+        rows[shot.style].append(page.row(cells, f' id="shot-{index}"'))
+    return "".join(row for group in rows.values() for row in group)

@@ -20,19 +20,19 @@ CAMERA_SIZE = 0.14
 def encode_view(model: LoadedModel) -> str:
     """JSON with base64 of `points` (n, 3), `colours` (n, 3) and `cameras` (m, 5, 3).
 
-    Positions are float32, with y down and the first view along z. A camera is its centre, then
+    Positions are float32, with y down and the cameras looking along z. A camera is its centre, then
     its four corners.
     """
     step = max(math.ceil(len(model.points) / MAX_POINTS), 1)
     points, colours = model.points[::step], model.colours[::step]
     rotations = model.camera_from_world[:, :, :3]
-    centres = -(rotations.mT @ model.camera_from_world[:, :, 3:]).mT
+    centres = model.centres()[:, None]
 
     fitted = points if len(points) else centres[:, 0]
     middle = np.median(fitted, axis=0)
     radius = float(np.quantile(np.linalg.norm(fitted - middle, axis=1), FITTED_SHARE)) or 1.0
     cameras = centres + CAMERA_SIZE * radius * _outlines(model) @ rotations
-    view_from_world = _upright(rotations) / radius
+    view_from_world = _facing(rotations) / radius
     arrays = {
         "points": ((points - middle) @ view_from_world.T).astype("<f4"),
         "colours": colours,
@@ -49,13 +49,9 @@ def _outlines(model: LoadedModel) -> NDArray[np.float64]:
     return np.asarray(rays[model.camera_of_photo, None] * signs)
 
 
-def _upright(rotations: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A rotation to a frame with y down, that faces as the middle photo does."""
-    right, below, ahead = rotations.transpose(1, 0, 2)
-    # People tilt a camera but keep its x axis level. Its y axis decides where all x axes agree.
-    _, axes = np.linalg.eigh(right.T @ right - 0.01 * below.T @ below)
-    down = axes[:, 0] * math.copysign(1, (below + ahead).sum(axis=0) @ axes[:, 0])
-    # QR gives a frame even where that photo is turned on its side.
-    forward = np.linalg.qr(np.column_stack([down, right[len(right) // 2]]), "complete").Q[:, 2]
-    forward *= math.copysign(1, forward @ np.cross(right[len(right) // 2], down))
+def _facing(rotations: NDArray[np.float64]) -> NDArray[np.float64]:
+    """From a world with z up to a frame with y down, that faces as the cameras mostly do."""
+    x, y, _ = rotations[:, 2].sum(axis=0)
+    heading, down = math.atan2(y, x), np.array([0.0, 0, -1])
+    forward = np.array([math.cos(heading), math.sin(heading), 0])
     return np.array([np.cross(down, forward), down, forward])

@@ -46,8 +46,8 @@ def loaded(arrays):
     return LoadedModel(names, CAMERAS, 0.625, **arrays)
 
 
-def write(project, *models, name="día {}.jpg", left_out=None):
-    """Writes models given as arrays. A photo's digest is `<model>-<index>`."""
+def stored(models, name="día {}.jpg"):
+    """Models, photos and their reader, from arrays. A photo's digest is `<model>-<index>`."""
     described = [
         Model(
             photos=[f"{number}-{index}" for index in range(len(arrays["camera_of_photo"]))],
@@ -67,4 +67,8 @@ def write(project, *models, name="día {}.jpg", left_out=None):
     def read(asset):
         return memoryview(pack(models[int(asset.digest)]))
 
-    return write_outputs(project, described, photos, left_out or {}, read).digest
+    return described, photos, read
+
+
+def write(project, *models, **options):
+    return write_outputs(project, *stored(models, **options)).digest

@@ -35,7 +35,7 @@ def test_an_unchanged_run_touches_no_file(tmp_path):
 def test_the_digest_follows_the_models_alone(tmp_path):
     one, other = random_arrays(), random_arrays(1)
     digest = write(tmp_path / "a", one, other)
-    assert write(tmp_path / "b", one, other, left_out={"x.jpg": "empty"}) == digest
+    assert write(tmp_path / "b", one, other) == digest
     other["colours"][-1, 0] ^= 1
     assert write(tmp_path / "a", one, other) != digest
 

@@ -1,69 +1,123 @@
 import base64
+import io
 import json
 import re
-from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
+from msgspec.structs import replace
+from PIL import Image
 
+from slackwater.kinds.photos.results import Gps, Photo, WorkingCopy
 from slackwater.outputs import view
+from slackwater.outputs.findings import Effort, Findings, Link, Shot, is_reported
+from slackwater.outputs.report import write_report
+from slackwater.outputs.thumbnails import thumbnails
 from slackwater.sim.scene_camera import looking_at
-from tests.api.outputs.models import random_arrays, write
+from slackwater.storage.assets import Asset
+from tests.api.outputs.models import loaded, random_arrays, stored
+from tests.kinds.photos.pictures import digest, quadrants, save
 
 
-class Page(HTMLParser):
-    def __init__(self, project):
-        super().__init__()
-        self.source = (project / "report.html").read_text(encoding="utf-8")
-        self.tags, self.texts = [], []
-        self.feed(self.source)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-
-    def handle_data(self, text):
-        self.texts.append(text)
-
-    def after(self, text, count=1):
-        return self.texts[self.texts.index(text) + 1 :][:count]
-
-    def drawn(self, name):
-        data = json.loads(re.search(r'application/json">(.*?)</script>', self.source)[1])
-        return np.frombuffer(base64.b64decode(data[name]), "<f4").reshape(-1, 3)
+def copy_of(pixels):
+    Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG")
+    return WorkingCopy(Asset("copy", jpeg.getvalue()), *pixels.shape[1::-1], 1.0, 0)
 
 
-def test_the_page_accounts_for_every_photo(tmp_path):
-    arrays = random_arrays()
-    write(tmp_path, arrays, left_out={"x.jpg": "no overlap", "b.cr2": "RAW"})
-    page = Page(tmp_path)
-    assert page.after("Photos registered") == ["4 of 6"]
+def report(project, *arrays, name="día {}.jpg", others=(), links=()):
+    models, photos, read = stored(arrays, name)
+    secrets = {"working_copy": copy_of(quadrants()), "gps": Gps(48.8584, 2.2945), "camera": "SN77"}
+    shots = [Shot(p.name, "", replace(p, **secrets), int(p.digest[0])) for p in photos.values()]
+    efforts = [Effort("Matching", 45, 1.5), Effort("Mapping", 0, 0.0)]
+    findings = Findings("stamp", models, [*shots, *others], links, efforts)
+    write_report(project, findings, lambda asset: asset.inline or read(asset))
+    return project / "report.html"
+
+
+def cells(tab, selector):
+    return tab.locator(f"{selector} td").all_inner_texts()
+
+
+def test_the_page_accounts_for_every_photo(tmp_path, visit):
+    arrays, lost = random_arrays(), Photo(name="x.jpg", digest="x", width=9, height=9)
+    lost = replace(lost, working_copy=copy_of(quadrants()))
+    others = [Shot("x.jpg", "no overlap", lost), Shot("y.cr2", "cut short")]
+    links = [Link(0, 1, 900), Link(1, 2, 300), Link(2, 3, 400), Link(1, 4, 20)]
+    tab = visit(report(tmp_path, arrays, others=others, links=links))
+
+    assert tab.locator("dd").first.inner_text() == "4 of 6"
     errors = arrays["error_px"][arrays["photo_index"] == 1]
-    assert page.after("día 0-1.jpg", 4) == ["2", "900.0", str(len(errors)), f"{errors.mean():.2f}"]
-    assert page.after("x.jpg") == ["no overlap"]
-    assert page.after("b.cr2") == ["RAW"]
+    measures = ["3", "1,220", str(len(errors)), f"{errors.mean():.2f}", "900"]
+    assert cells(tab, "#shot-1")[1:] == ["día 0-1.jpg", "good", *measures]
+    assert cells(tab, "#shot-4")[1:5] == ["x.jpg\nno overlap", "not placed", "1", "20"]
+    assert cells(tab, "#shot-5")[1:4] == ["y.cr2\ncut short", "skipped", ""]
+    assert "between x.jpg and día 0-1.jpg" in tab.locator("li").first.inner_text()
+    assert cells(tab, "#efforts")[:7] == ["Matching", "45", "1.50", "", "Mapping", "reused", "0.00"]
+
+    tab.locator("circle").last.click()
+    assert tab.locator("tr:target").get_attribute("id") == "shot-4"
+    assert tab.locator("tr:target img").evaluate("i => i.decode().then(() => i.naturalWidth)") == 96
 
 
-def test_names_stay_text_and_the_page_points_nowhere(tmp_path):
-    name = "<b>$view &amp; </script>{}.jpg"
-    write(tmp_path, random_arrays(), name=name, left_out={"<i>.jpg": "<u>"})
-    page = Page(tmp_path)
-    assert {name.format("0-0"), "<i>.jpg", "<u>"} <= set(page.texts)
-    assert not {"b", "i", "u", "link", "img"} & set(page.tags)
-    assert str(tmp_path) not in page.source and "://" not in page.source
+def test_the_view_turns_when_it_is_dragged(tmp_path, visit):
+    tab = visit(report(tmp_path, random_arrays()))
+    drawn = "(canvas) => new Promise(requestAnimationFrame).then(() => canvas.toDataURL())"
+    before = tab.eval_on_selector("canvas", drawn)
+    tab.drag_and_drop("canvas", "canvas", target_position={"x": 700, "y": 300})
+    assert tab.eval_on_selector("canvas", drawn) != before
 
 
-def test_the_view_has_a_bounded_number_of_points(tmp_path, monkeypatch):
+def test_names_stay_text_and_the_page_gives_nothing_away(tmp_path, visit):
+    name = '<b>$view &amp; "</title></script>{}.jpg'
+    others, links = [Shot("<i>{0}.jpg", "<u>")], [Link(0, 1, 20)]
+    path = report(tmp_path, random_arrays(), name=name, others=others, links=links)
+    tab = visit(path)
+    assert (
+        cells(tab, "#shot-0")[1] == tab.locator("circle").first.text_content() == name.format("0-0")
+    )
+    assert cells(tab, "#shot-4")[1] == "<i>{0}.jpg\n<u>" and not tab.locator("b, i, u").count()
+    source = re.sub(r"[\w+/]{100,}", "", path.read_text("utf-8"))
+    assert not any(secret in source for secret in (str(tmp_path), "://", "48.85", "SN77"))
+
+
+def test_a_thousand_linked_photos_make_a_page_of_bounded_size(tmp_path):
+    links = [Link(a, (a + b) % 1000, 999 - b) for a in range(1000) for b in range(1, 30)]
+    source = report(tmp_path, random_arrays(photos=1000, points=20), links=links).read_text("utf-8")
+    assert source.count("<img") == 1000 and len(re.findall(r"M\d+ \d+Q", source)) <= 6000
+
+
+def test_a_page_knows_what_it_reports(tmp_path):
+    assert not is_reported(tmp_path, "stamp")
+    report(tmp_path, random_arrays())
+    assert is_reported(tmp_path, "stamp") and not is_reported(tmp_path, "other")
+
+
+def test_thumbnails_are_small_and_upright_and_a_lost_file_has_none(tmp_path):
+    upright = quadrants(400, 600)
+    path = save(tmp_path / "rejected.png", np.rot90(upright))
+    photo = Photo(name="", digest=digest(path), width=600, height=400, orientation=6)
+    copied = replace(photo, working_copy=copy_of(np.rot90(upright)))
+    shots = [Shot("", "", copied), *(Shot("", "", photo, path=p) for p in (path, tmp_path / "no"))]
+    *jpegs, lost = thumbnails(shots, lambda asset: asset.inline)
+    assert lost is None
+    for image in (Image.open(io.BytesIO(jpeg)) for jpeg in jpegs):
+        assert image.size == (85, 128)
+        assert image.getpixel((9, 9)) == pytest.approx(upright[0, 0], abs=9)
+
+
+def drawn(arrays, name):
+    data = json.loads(view.encode_view(loaded(arrays)))
+    return np.frombuffer(base64.b64decode(data[name]), "<f4").reshape(-1, 3)
+
+
+def test_the_view_has_a_bounded_number_of_points(monkeypatch):
     monkeypatch.setattr(view, "MAX_POINTS", 20)
-    write(tmp_path, random_arrays(points=50))
-    assert 10 <= len(Page(tmp_path).drawn("points")) <= 20
+    assert 10 <= len(drawn(random_arrays(points=50), "points")) <= 20
 
 
-def test_the_view_stands_upright_and_unmirrored_in_any_frame(tmp_path):
-    centres = np.array([(-7, -7, 5), (-3, -9, 5), (0, -10, 5), (7, -7, 5)], float)
-    poses = np.array([looking_at(centre, np.zeros(3), 0) for centre in centres])
-    poses[:, :, :3] @= Rotation.random(None, 1).as_matrix()
-    write(tmp_path, random_arrays() | {"camera_from_world": poses})
-    x, y, z = Page(tmp_path).drawn("cameras")[::5].T
+def test_the_view_stands_upright_and_unmirrored_behind_the_cameras():
+    centres = np.array([(7, -7, 5), (9, -3, 5), (10, 0, 5), (7, 7, 5)], float)
+    poses = np.array([looking_at(centre, np.zeros(3), np.pi / 2) for centre in centres])
+    x, y, z = drawn(random_arrays() | {"camera_from_world": poses}, "cameras")[::5].T
     assert (y < 0).all() and y == pytest.approx(y[0], rel=0.05)
     assert (z < 0).all() and (np.diff(x) > 0).all()

@@ -1,0 +1,74 @@
+"""Keeping `report.html` up to date: gathers a run's findings, unless the page has them already."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import anyio.to_thread
+
+from slackwater import pipeline
+from slackwater.accounting import Account
+from slackwater.actors.handle import Task
+from slackwater.actors.queue.actor import QueueStatistics
+from slackwater.actors.runtime import Runtime
+from slackwater.kinds.campaign.results import Entries
+from slackwater.kinds.mapping.results import Model
+from slackwater.kinds.pairs.results import photos_of
+from slackwater.kinds.verification.results import Rejected, Verified
+from slackwater.outputs.findings import Effort, Findings, Link, Shot, is_reported
+
+
+@dataclass(frozen=True)
+class Run:
+    tasks: Mapping[str, Task]
+    entries: Entries
+    account: Account
+    models: Sequence[Model]
+    digest: str
+    """Of the model files."""
+    before: QueueStatistics
+
+
+async def update_report(runtime: Runtime, run: Run) -> None:
+    stamp = pipeline.digest_of((run.digest, run.account))
+    if await anyio.to_thread.run_sync(is_reported, runtime.project, stamp):
+        return
+    shots = _shots(run)
+    index = {shot.photo.digest: i for i, shot in enumerate(shots) if shot.photo and shot.is_mapped}
+    links = [
+        Link(index[photos_of(pair)[0]], index[photos_of(pair)[1]], verdict.count)
+        for pair, verdict in (await run.tasks["verified"].result(Verified | Rejected)).items()
+        if isinstance(verdict, Verified)
+    ]
+    findings = Findings(stamp, run.models, shots, links, await _efforts(runtime, run))
+    report = await anyio.to_thread.run_sync(importlib.import_module, "slackwater.outputs.report")
+    await anyio.to_thread.run_sync(report.write_report, runtime.project, findings, runtime.read)
+
+
+def _shots(run: Run) -> list[Shot]:
+    account = run.account
+    model_of = {digest: n for n, model in enumerate(run.models) for digest in model.photos}
+    remarks = account.skipped | account.suspect
+    shots = {name: Shot(name, reason) for name, reason in account.skipped.items()}
+    for path, entry in run.entries.items():
+        if entry.role == "used" and entry.name in shots:
+            shots[entry.name] = Shot(entry.name, remarks[entry.name], entry.photo, path=path)
+    for digest, name in account.names.items():
+        shots[name] = Shot(
+            name, remarks.get(name, ""), account.photos[digest], model_of.get(digest)
+        )
+    return [shots[name] for name in sorted(shots)]
+
+
+async def _efforts(runtime: Runtime, run: Run) -> list[Effort]:
+    before, after = run.before, (await runtime.statistics()).queue
+    kinds = {stage: (await task.info()).kind or "" for stage, task in run.tasks.items()}
+    return [
+        Effort(
+            title,
+            after.computed.get(kind, 0) - before.computed.get(kind, 0),
+            after.seconds.get(kind, 0) - before.seconds.get(kind, 0),
+        )
+        for stage, title in pipeline.TITLES.items()
+        if (kind := kinds.get(stage))
+    ]
