@@ -59,6 +59,10 @@ def reconstruct(
     ] = None,
     cpus: Annotated[int | None, typer.Option(metavar="N", help="Cores to use.")] = None,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 2GiB.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    wait: Wait = False,
     as_json: AsJson = False,
 ) -> None:
     """Build a sparse 3D model. Run it again to resume, or with more photos to extend it."""
@@ -67,8 +71,8 @@ def reconstruct(
     from slackwater.intake import Intake
 
     intake = Intake(photos or (), forget or (), keep or (), scan_set)
-    config = Config(cpus=cpus, memory=memory)
-    request = Request(intake, project, config, quality, features, matcher, intrinsics)
+    config = Config(cpus=cpus, memory=memory, scheduler=scheduler)
+    request = Request(intake, project, config, quality, features, matcher, intrinsics, wait)
     show_summary(run_reconstruct(request, as_json), project, as_json)
 
 

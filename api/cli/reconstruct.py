@@ -29,6 +29,7 @@ class Request:
     features: Features = "rootsift"
     matcher: Matcher = "auto"
     intrinsics: str | None = None
+    wait: bool = False
 
 
 def run_reconstruct(request: Request, as_json: bool) -> Summary:
@@ -54,7 +55,7 @@ def run_reconstruct(request: Request, as_json: bool) -> Summary:
 
 
 async def _reconstruct(request: Request) -> Summary:
-    async with open_runtime(request.project, config=request.config) as runtime:
+    async with open_runtime(request.project, config=request.config, wait=request.wait) as runtime:
         with progress() as show:
             return await reconstruct(
                 runtime,
