@@ -1,4 +1,4 @@
-"""Times `slackwater reconstruct` beside default COLMAP on folders of photos, and scores both."""
+"""Times `slackwater reconstruct` beside COLMAP on folders of photos, and scores both."""
 
 import argparse
 import contextlib
@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,17 +24,8 @@ from slackwater.sim.accuracy import auc, pose_errors_deg
 SAMPLE_PERIOD_S = 0.05  # shorter, and watching takes a noticeable share of a core
 LOG_TAIL_LINES = 5
 
-# A program of its own, so that COLMAP is not charged for this file's imports.
-COLMAP = """
-import pathlib, sys
-import pycolmap
-
-photos, project = map(pathlib.Path, sys.argv[1:])
-(project / "sparse").mkdir(parents=True)
-pycolmap.extract_features(project / "database.db", photos)
-pycolmap.match_exhaustive(project / "database.db")
-pycolmap.incremental_mapping(project / "database.db", photos, project / "sparse")
-"""
+PEERS = {"default COLMAP": "default", "tuned COLMAP": "tuned"}
+OURS = {"Slackwater": [], "Slackwater high": ["--quality", "high"]}
 
 
 class Run(NamedTuple):
@@ -43,15 +35,17 @@ class Run(NamedTuple):
     """The one with the most photos."""
 
 
-def slackwater(photos: Path, project: Path) -> list[str | Path]:
-    return [sys.executable, "-m", "slackwater", "reconstruct", photos, "-o", project, "--json"]
-
-
-def colmap(photos: Path, project: Path) -> list[str | Path]:
-    return [sys.executable, "-c", COLMAP, photos, project]
-
-
-TOOLS = {"COLMAP": colmap, "Slackwater": slackwater}
+def command(tool: str, photos: Path, project: Path) -> list[str | Path]:
+    if tool in PEERS:
+        return [
+            sys.executable,
+            Path(__file__).with_name("colmap_peer.py"),
+            PEERS[tool],
+            photos,
+            project,
+        ]
+    options = ["-o", project, "--json", *OURS[tool]]
+    return [sys.executable, "-m", "slackwater", "reconstruct", photos, *options]
 
 
 def run(tool: str, photos: Path) -> Run:
@@ -60,7 +54,7 @@ def run(tool: str, photos: Path) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         project, log = Path(folder, "project"), Path(folder, "log")
         with log.open("wb") as output:
-            seconds, peak_bytes, status = measure(TOOLS[tool](photos, project), output.fileno())
+            seconds, peak_bytes, status = measure(command(tool, photos, project), output.fileno())
         if status:
             tail = log.read_text(errors="replace").splitlines()[-LOG_TAIL_LINES:]
             print(f"{tool} ended with status {status}:", *tail, sep="\n  ", file=sys.stderr)
@@ -131,36 +125,39 @@ def main() -> None:
         if not photos.is_dir():
             parser.error(f"{photos} is no folder")
 
-    rows, ratios = [], []
+    rows, ratios = [], defaultdict(list)
     for photos in folders:
-        # Each set may need code that the others did not. This also reads its files for both tools.
+        # Each set may need code that the others did not. This also reads its files for all tools.
         run("Slackwater", photos)
-        runs = {tool: run(tool, photos) for tool in TOOLS}
-        compared = all(one.model is not None for one in runs.values())
+        runs = {tool: run(tool, photos) for tool in (*PEERS, *OURS)}
         for tool, (seconds, peak_bytes, model) in runs.items():
-            ratio = runs["COLMAP"].seconds / seconds
+            speeds = []
+            for peer in PEERS if tool in OURS and model else ():
+                ratios[tool, peer].append(runs[peer].seconds / seconds)
+                speeds.append(f"{ratios[tool, peer][-1]:.1f}")
             rows.append(
                 {
                     "photos": photos.parent.name if photos.name == "images" else photos.name,
                     "tool": tool,
                     "seconds": f"{seconds:.1f}",
-                    "times COLMAP's speed": f"{ratio:.1f}" if compared else "",
+                    "times default / tuned": " / ".join(speeds),
                     "peak MiB": f"{peak_bytes / 2**20:,.0f}",
                     **scores(model, photos),
                 }
             )
-        if compared:
-            ratios.append(runs["COLMAP"].seconds / runs["Slackwater"].seconds)
+            print(*rows[-1].values(), sep="  ", file=sys.stderr)
 
+    means = [
+        f"{tool} is {statistics.geometric_mean(each):.1f} times as fast as {peer}"
+        for (tool, peer), each in ratios.items()
+    ]
     method = (
-        "One run of each whole command, with default options, into a new folder, after a run that "
-        "fills numba's cache. The scores are of the largest model, with its reprojection error "
-        "computed again. Memory is resident memory summed over all processes, sampled every "
-        f"{1000 * SAMPLE_PERIOD_S:.0f} ms."
+        "One run of each whole command into a new folder, after a run that fills numba's cache. "
+        "Tuned COLMAP is defined in `benchmarks/colmap_peer.py`. The scores are of the largest "
+        "model, with its reprojection error computed again. Memory is resident memory summed over "
+        f"all processes, sampled every {1000 * SAMPLE_PERIOD_S:.0f} ms.\n"
+        f"Geometric means: {'; '.join(means)}."
     )
-    if ratios:
-        mean = statistics.geometric_mean(ratios)
-        method += f"\nGeometric mean where both gave a model: {mean:.1f} times COLMAP's speed."
     print_report(rows, method, ["slackwater", "pycolmap"])
 
 

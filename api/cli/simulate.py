@@ -52,7 +52,7 @@ def run_simulate(
 
 
 def _compared(scenario: Scenario, policy: Policy) -> list[Policy]:
-    """The baselines run no tasks. Of the two, `latest` is the harder to beat."""
+    """The baselines run no tasks."""
     return ["governor"] if scenario.task else ["governor", "fifo" if policy == "fifo" else "latest"]
 
 

@@ -1,0 +1,30 @@
+"""Runs every benchmark, one after another, and prints the tables of docs/benchmarks.md.
+
+It takes about an hour on two cores. Give the folders from the smallest to the largest.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", metavar="PHOTOS_DIR", nargs="+")
+    folders = parser.parse_args().folders
+    ends = list(dict.fromkeys((folders[0], folders[-1])))
+    benchmarks = {"reconstruction": folders, "commands": ends, "governing": ends}
+    for name in ("survey", "matching", "tasks", "kills", "scenarios", "infer", "sharing"):
+        benchmarks[name] = []
+    if "SLACKWATER_TRITON_VENV" in os.environ:
+        benchmarks["gateway"] = []
+    for name, arguments in benchmarks.items():
+        print(f"\n## {name}\n", flush=True)
+        script = Path(__file__).with_name(f"{name}.py")
+        subprocess.run([sys.executable, script, *arguments], check=True)
+
+
+if __name__ == "__main__":
+    main()
