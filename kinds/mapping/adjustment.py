@@ -21,7 +21,7 @@ from slackwater.kinds.mapping.rotations import rotation_of
 
 FIRST_DAMPING, MIN_DAMPING, MAX_DAMPING = 1e-5, 1e-9, 1e2
 POINT_STEPS = 2  # one follows the cameras, and one mends what linearising left
-MIN_GAIN = 1e-3  # of the cost; a step that gains less is the last
+MIN_GAIN = 3e-3  # of the cost; a step that gains less is the last
 NOISE_PER_SCALE = 0.4  # an observation's deviation, by which priors are weighed against it
 
 

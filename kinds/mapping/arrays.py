@@ -25,11 +25,3 @@ def sums_by(groups: Indices, values: NDArray[Any], count: int) -> Floats:
     return np.column_stack([np.bincount(groups, column, count) for column in values.T]).astype(
         float
     )
-
-
-def rank_within(groups: Indices, keys: Floats) -> Indices:
-    """Each row's place among the rows of its group, from the lowest key."""
-    order = np.lexsort((keys, groups))
-    ranks = np.empty(len(order), np.intp)
-    ranks[order] = np.arange(len(order)) - starts_of(np.bincount(groups))[groups[order]]
-    return ranks

@@ -26,9 +26,10 @@ FISHEYE_SUSPECTED_K1 = -0.15
 MAX_FISHEYE_SIDES = 0.75  # in a narrower view, two radial terms fit any projection
 
 MIN_SPLIT_GAIN = 0.15  # of the cost; one focal length for each photo gains a little by chance
+MIN_SPLIT_ZOOM = 0.03  # an unknown principal point can pass for less
 SAME_FOCAL_SHARE = 0.01
 
-FINAL_TRACKS_PER_PHOTO = 1000
+FINAL_TRACKS_PER_PHOTO = 700
 FINAL_ITERATIONS = 10
 SCALE_PER_MEDIAN = 2.0
 MAX_ERROR_PX = 2.0
@@ -51,7 +52,8 @@ def calibrate(bundle: Bundle) -> Bundle:
     apart = Adjustment(split, tracks, SCALE_PX, Freedom(focal=1))
     shared_cost = apart.cost
     apart.run(FINAL_ITERATIONS)
-    if apart.cost > (1 - MIN_SPLIT_GAIN) * shared_cost:
+    zooms = split.lenses.focal(registered) / bundle.lenses.focal(registered)
+    if apart.cost > (1 - MIN_SPLIT_GAIN) * shared_cost or np.ptp(np.log(zooms)) < MIN_SPLIT_ZOOM:
         return bundle
     triangulate(split)
     adjust(split, CAUTIOUS, FINAL_ITERATIONS)

@@ -3,7 +3,7 @@
 With the right ones, an essential matrix has two equal singular values (Mendonça and Cipolla 1999).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -40,6 +40,20 @@ def guess_focals(lenses: Lenses, pairs: Sequence[Pair]) -> None:
     for camera in [*unknown, *unknown] if len(unknown) > 1 else ():
         lenses.values[camera, FOCAL] = best_sides(cameras == camera, common) * lenses.side[camera]
     lenses.expected_focal[unknown] = lenses.values[unknown, FOCAL]
+
+
+def doubted_lenses(lenses: Lenses, pairs: Sequence[Pair], scene: Mask) -> Iterator[Lenses]:
+    """For when these fail: as if EXIF were wrong, then as if each photo had a zoom of its own."""
+    if lenses.values_given:
+        return
+    stated = lenses.stated[lenses.of_photo]
+    choices = [lenses.copy()] if stated[scene].any() else []
+    if not stated[scene].all():
+        choices.append(lenses.regrouped(np.where(stated, lenses.of_photo, ~np.arange(len(scene)))))
+    for choice in choices:
+        choice.stated[:] = False
+        guess_focals(choice, pairs)
+        yield choice
 
 
 def _inequality(fundamentals: Floats, focals: Floats) -> Floats:

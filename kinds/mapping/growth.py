@@ -15,12 +15,14 @@ from slackwater.kinds.mapping.view_graph import Pair
 
 ENOUGH_ANGLE_DEG = 8.0  # a wider baseline adds nothing to a start
 MIN_START_ANGLE_DEG = 1.0
+GOOD_ENOUGH_START = 0.7  # of the best score that an unjudged pair could have
 MAX_STARTS_JUDGED = 300
 JUDGING_PHOTOS = 4  # enough to tell which of a plane's two poses is the real one
 
-GROWTH_BETWEEN_ADJUSTMENTS = 1.2
+GROWTH_BETWEEN_ADJUSTMENTS = 1.35
+GROWTH_BETWEEN_TRIES = 1.2  # of the points that a photo sees, once it has failed
 PHOTOS_BETWEEN_LOCAL_ADJUSTMENTS = 6
-TRACKS_PER_PHOTO = 150
+TRACKS_PER_PHOTO = 100
 ITERATIONS = 5
 SCALE_PX = 1.0
 GROWING = Freedom(focal=0.05, k1=0.1)
@@ -34,7 +36,8 @@ def starts(blank: Bundle, pairs: Sequence[Pair], eligible: Mask, seed: int) -> I
     taken: set[int] = set()
     while waiting or judged:
         judged.sort(key=lambda each: each[0])
-        if waiting and (not judged or waiting[-1].inliers * ENOUGH_ANGLE_DEG > judged[-1][0]):
+        hope = GOOD_ENOUGH_START * ENOUGH_ANGLE_DEG * waiting[-1].inliers if waiting else 0
+        if waiting and (not judged or hope > judged[-1][0]):
             pair = waiting.pop()
             poses = relative_poses(pair, blank.lenses)
             if poses and (angle := max(pose.angle_deg for pose in poses)) >= MIN_START_ANGLE_DEG:
@@ -54,7 +57,7 @@ def grow(bundle: Bundle, eligible: Mask, seed: int, until: int | None = None) ->
     recent: list[int] = []
     while count != until:
         hopeful = eligible & ~bundle.registered & (bundle.visible >= MIN_INLIERS)
-        hopeful &= bundle.visible > GROWTH_BETWEEN_ADJUSTMENTS * failed_with
+        hopeful &= bundle.visible > GROWTH_BETWEEN_TRIES * failed_with
         photo = int(np.argmax(bundle.visible * hopeful))
         if hopeful[photo]:
             if not resect(bundle, photo, seed):

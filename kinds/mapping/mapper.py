@@ -10,26 +10,24 @@ import numpy as np
 from slackwater.kinds.mapping.arrays import Mask
 from slackwater.kinds.mapping.bundle import Bundle
 from slackwater.kinds.mapping.finishing import calibrate, polish, regroup
-from slackwater.kinds.mapping.focal import guess_focals
+from slackwater.kinds.mapping.focal import doubted_lenses, guess_focals
 from slackwater.kinds.mapping.growth import close_observations, grow, starts
+from slackwater.kinds.mapping.lenses import FOCAL
 from slackwater.kinds.mapping.pictures import Pictures
 from slackwater.kinds.mapping.placing import place
 from slackwater.kinds.mapping.predecessor import Predecessor, closest
 from slackwater.kinds.mapping.resection import MIN_INLIERS
 from slackwater.kinds.mapping.results import Origin
-from slackwater.kinds.mapping.view_graph import Pair, agreement, components
+from slackwater.kinds.mapping.vetting import has_rival, is_convincing, is_sound
+from slackwater.kinds.mapping.view_graph import Pair, components
 from slackwater.kinds.photos.results import Photo
 
 MAX_STARTS = 3
-# Of the matches between registered photos, in pairs that the model explains.
-CONVINCING_SHARE = 0.9
-MIN_MODEL_SHARE = 0.7
-MIN_PHOTO_SHARE = 0.4
 # A start that holds this much of a large scene was no accident, and another would end alike.
 NEARLY_ALL = 0.9
-MIN_POINTS = 30
+DOUBT_HANDICAP = 1.25  # freer lenses always fit somewhat more, also where they are wrong
 MIN_REMNANT_PHOTOS = 3  # two photos that a model has passed over make no model of their own
-MIN_MEDIAN_ANGLE_DEG = 1.0
+MIN_CALIBRATING_PHOTOS = 5
 
 
 class Found(NamedTuple):
@@ -59,6 +57,7 @@ class Mapper:
                 continue
             if found := self._finished(model, own):
                 yield found
+                self._learn_lenses(model)
                 rest = components(_within(own, ~model.registered), len(scene))
                 scenes += [(remnant, MIN_REMNANT_PHOTOS) for remnant in rest]
 
@@ -67,7 +66,7 @@ class Mapper:
         if predecessor := closest(self.predecessors, model.registered):
             new[predecessor.photos] = False
         polish(model, self.pictures, self.photos, new)
-        if not _vetted(model, pairs):
+        if not is_sound(model, pairs) or has_rival(model):
             return None
         if predecessor := closest(self.predecessors, model.registered):
             model.move(predecessor.frame_from(model))
@@ -75,37 +74,33 @@ class Mapper:
         return Found(model, place(model, self.photos))
 
     def _best_attempt(self, pairs: Sequence[Pair], scene: Mask) -> Bundle | None:
-        best, best_score = None, (0, 0.0)
-        for model in self._attempts(pairs, scene):
-            if not _vetted(model, pairs):
+        best, best_merit = None, 0.0
+        for model, handicap in self._attempts(pairs, scene):
+            if not is_sound(model, pairs):
                 continue
-            fitting, total = agreement(model, pairs)
-            registered = int(model.registered.sum())
-            nearly_all = registered > NEARLY_ALL * scene.sum()
-            if nearly_all and fitting.sum() >= CONVINCING_SHARE * total.sum():
+            if model.registered.sum() > NEARLY_ALL * scene.sum() and is_convincing(model, pairs):
                 return model
-            if (score := (registered, close_observations(model))) > best_score:
-                best, best_score = model, score
+            if (merit := close_observations(model) / handicap) > best_merit:
+                best, best_merit = model, merit
         return best
 
-    def _attempts(self, pairs: Sequence[Pair], scene: Mask) -> Iterator[Bundle]:
-        """From the stored model; with the cameras that EXIF suggests; then with other lenses."""
-        blank = self.blank
+    def _attempts(self, pairs: Sequence[Pair], scene: Mask) -> Iterator[tuple[Bundle, float]]:
+        """From the stored model, then afresh. Each comes with the factor by which it must win."""
         if predecessor := closest(self.predecessors, scene):
-            yield self._completed(predecessor.resume(blank, scene), scene)
-        for model in itertools.islice(starts(blank, pairs, scene, self.seed), MAX_STARTS):
-            yield self._completed(model, scene)
-        if blank.lenses.values_given:
-            return
-
-        apart = blank.copy()
-        apart.lenses = blank.lenses.regrouped(np.arange(len(scene)))
-        apart.lenses.stated[:] = False
-        guess_focals(apart.lenses, pairs)
-        apart.refresh_rays()
-        for model in itertools.islice(starts(apart, pairs, scene, self.seed), 1):
-            grow(model, scene, self.seed)
-            yield regroup(model, blank.lenses.of_photo)
+            yield self._completed(predecessor.resume(self.blank, scene), scene), 1
+        reached = np.zeros_like(scene)
+        for start in itertools.islice(starts(self.blank, pairs, scene, self.seed), MAX_STARTS):
+            yield (model := self._completed(start, scene)), 1
+            if (model.registered == reached).all() and is_convincing(model, pairs):
+                break
+            reached = model.registered
+        for lenses in doubted_lenses(self.blank.lenses, pairs, scene):
+            blank = self.blank.copy()
+            blank.lenses = lenses
+            blank.refresh_rays()
+            for model in itertools.islice(starts(blank, pairs, scene, self.seed), 1):
+                grow(model, scene, self.seed)
+                yield regroup(model, self.blank.lenses.of_photo), DOUBT_HANDICAP
 
     def _completed(self, model: Bundle, scene: Mask) -> Bundle:
         grow(model, scene, self.seed)
@@ -113,38 +108,30 @@ class Mapper:
         if not (scene & ~model.registered & (model.visible >= MIN_INLIERS)).any():
             return model
         # Those that remain may have been waiting for the calibration, or have another zoom.
-        before = model.registered.copy()
+        before = model.registered.sum()
         grow(model, scene, self.seed)
-        own = np.where(model.registered, model.lenses.of_photo, len(scene) + np.arange(len(scene)))
-        model.lenses = model.lenses.regrouped(own)
-        model.lenses.stated[model.lenses.of_photo[~model.registered]] = False
-        grow(model, scene, self.seed)
-        return model if (model.registered == before).all() else calibrate(model)
+        if model.registered.sum() > before:
+            model = calibrate(model)
+        before, lenses = model.registered.sum(), model.lenses
+        settled = model.registered | lenses.stated[lenses.of_photo]
+        model.lenses = lenses.regrouped(np.where(settled, lenses.of_photo, ~np.arange(len(scene))))
+        grow(model, scene & ~settled, self.seed)
+        if model.registered.sum() > before:
+            model = regroup(calibrate(model), self.blank.lenses.of_photo)
+        return model
+
+    def _learn_lenses(self, model: Bundle) -> None:
+        """A camera that one model has calibrated is as good as stated for the smaller ones."""
+        lenses, photos = self.blank.lenses, np.flatnonzero(model.registered)
+        groups, found = lenses.of_photo[photos], model.lenses.of_photo[photos]
+        for group in np.flatnonzero(np.bincount(groups) >= MIN_CALIBRATING_PHOTOS):
+            camera, *others = np.unique(found[groups == group])
+            if not others and not lenses.stated[group]:
+                lenses.values[group] = model.lenses.values[camera]
+                lenses.expected_focal[group] = model.lenses.values[camera, FOCAL]
+                lenses.fisheye[group], lenses.stated[group] = model.lenses.fisheye[camera], True
+                self.blank.refresh_rays()
 
 
 def _within(pairs: Sequence[Pair], photos: Mask) -> list[Pair]:
     return [pair for pair in pairs if photos[pair.first] and photos[pair.second]]
-
-
-def _vetted(model: Bundle, pairs: Sequence[Pair]) -> bool:
-    """Takes out the photos that the data do not support. False if no sound model is left."""
-    while True:
-        fitting, total = agreement(model, pairs)
-        weak = (model.support() < MIN_INLIERS) | (fitting < MIN_PHOTO_SHARE * total)
-        if not (weak & model.registered).any():
-            break
-        model.registered &= ~weak
-        model.used &= model.registered[model.photo]
-        model.recount()
-    return bool(
-        np.count_nonzero(model.length) >= MIN_POINTS
-        and fitting.sum() >= MIN_MODEL_SHARE * total.sum()
-        and _median_angle_deg(model) >= MIN_MEDIAN_ANGLE_DEG
-    )
-
-
-def _median_angle_deg(model: Bundle) -> float:
-    """About the angle that a typical point's rays span."""
-    has_point, (_, total) = model.length > 0, model.sights(np.flatnonzero(model.used))
-    coherence = np.linalg.norm(total[has_point], axis=1) / model.length[has_point]
-    return 2 * float(np.degrees(np.arccos(min(1, np.median(coherence)))))

@@ -14,7 +14,7 @@ from slackwater.kinds.verification.two_view import evenly
 MAX_ERROR_PX = 4.0
 MIN_INLIERS = 12
 MIN_INLIER_SHARE = 0.25
-MAX_PROBES = 300
+MAX_PROBES = 150
 SURE_SHARE = 0.8  # with so many inliers, no other focal length is tried for a new camera
 ZOOMS = np.geomspace(0.35, 2.8, 13)
 

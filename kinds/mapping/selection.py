@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from slackwater.kinds.mapping.arrays import Indices, rank_within
+from slackwater.kinds.mapping.arrays import Indices, starts_of
 from slackwater.kinds.mapping.bundle import Bundle
 
 # Nothing checks a point of two views along its epipolar line, so those count only for a photo
@@ -22,7 +22,11 @@ def strongest_tracks(bundle: Bundle, per_photo: int, photos: Indices | None = No
     tracks = bundle.track[rows]
     length = bundle.length[tracks]
     # Every photo breaks ties in the same scattered order, so that photos choose the same tracks.
-    rank = rank_within(bundle.photo[rows], (tracks * _GOLDEN_RATIO) % 1 - np.minimum(length, LONG))
+    photo = bundle.photo[rows]
+    keys = photo * (LONG + 1) - np.minimum(length, LONG) + (tracks * _GOLDEN_RATIO) % 1
+    order = np.argsort(keys)
+    tracks, length, counts = tracks[order], length[order], np.bincount(photo)
+    rank = np.arange(len(order)) - np.repeat(starts_of(counts)[:-1], counts)
     chosen = np.zeros(len(bundle.points), np.bool_)
     chosen[tracks[rank < np.where(length > 2, per_photo, ENOUGH_LONG_TRACKS)]] = True
     return np.flatnonzero(chosen)
