@@ -8,8 +8,8 @@ from rich.progress import Progress
 
 from slackwater.choices import ExportFormat
 from slackwater.cli.terminal import note, say, say_json
+from slackwater.export.folder import IMAGES_FOLDER
 from slackwater.export.formats import export
-from slackwater.export.trainers import IMAGES_FOLDER
 
 
 def run_export(

@@ -14,12 +14,12 @@ from pathlib import Path, PurePath
 
 import msgspec
 
-from slackwater.kinds.photos.scan import MANIFEST as MARKER
+from slackwater.kinds.photos.scan import EXPORT_MANIFEST, read_export_manifest
 from slackwater.storage import database
 from slackwater.storage.errors import UsageError
 from slackwater.storage.files import TEMPORARY_SUFFIX, Disk, publish
 
-MANIFEST = ".slackwater-export"
+IMAGES_FOLDER = "images"
 
 _Manifest = dict[str, list[str]]
 _WAY_OUT = "move it, or choose another folder with -o"
@@ -28,10 +28,10 @@ _WAY_OUT = "move it, or choose another folder with -o"
 @contextmanager
 def replacing(folder: Path, names: Collection[str]) -> Iterator[Callable[[str, bytes], None]]:
     """Gives a function that takes each named file. The export changes once the block has ended."""
-    listed = _read_manifest(folder)
+    listed = read_export_manifest(folder)
     ours = {name for name in listed if _digest(folder / name) in listed[name]}
     _check_room(folder, names, ours)
-    waiting = folder / f"{MANIFEST}{TEMPORARY_SUFFIX}"
+    waiting = folder / f"{EXPORT_MANIFEST}{TEMPORARY_SUFFIX}"
     shutil.rmtree(waiting, ignore_errors=True)
     waiting.mkdir(parents=True)
     written: _Manifest = {}
@@ -45,10 +45,9 @@ def replacing(folder: Path, names: Collection[str]) -> Iterator[Callable[[str, b
         yield put
         both = {name: listed.get(name, []) + written.get(name, []) for name in {*ours, *written}}
         _write_manifest(folder, both)
-        # In this order a marker is the last to leave its folder, and the first to come.
-        for name in sorted(ours, key=_is_marker):
+        for name in ours:
             _remove(folder, name)
-        for name in sorted(written, key=_is_marker, reverse=True):
+        for name in sorted(written):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(waiting / name, folder / name)
         _write_manifest(folder, written)
@@ -59,17 +58,15 @@ def replacing(folder: Path, names: Collection[str]) -> Iterator[Callable[[str, b
 def _check_room(folder: Path, names: Collection[str], ours: Collection[str]) -> None:
     if (folder / database.FILE_NAME).exists():
         raise UsageError(f"{folder} is a project: give a new folder, such as {folder / 'export'}")
+    # It may be the user's own photos, among which ours would be lost.
+    images = folder / IMAGES_FOLDER
+    into_images, ours_there = (any((folder / n).parent == images for n in s) for s in (names, ours))
+    if into_images and not ours_there and any(images.glob("[!.]*")):
+        raise UsageError(f"{images} holds other files than an export's: {_WAY_OUT}")
     for path in (folder / name for name in names if name not in ours):
-        # A marker would hide the folder's own photos from `reconstruct`.
-        if path.name == MARKER and any(path.parent.glob("[!.]*")):
-            raise UsageError(f"{path.parent} holds other files than an export's: {_WAY_OUT}")
         blocked = (above for above in path.parents if os.path.lexists(above) and not above.is_dir())
         if obstacle := path if os.path.lexists(path) else next(blocked, None):
             raise UsageError(f"{obstacle} is in the way, and not as an export left it: {_WAY_OUT}")
-
-
-def _is_marker(name: str) -> bool:
-    return PurePath(name).name == MARKER
 
 
 def _remove(folder: Path, name: str) -> None:
@@ -86,18 +83,5 @@ def _digest(path: Path) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _read_manifest(folder: Path) -> _Manifest:
-    """A damaged one vouches for nothing, and none for a file outside its folder."""
-    try:
-        listed = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Manifest)
-    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
-        return {}
-    return {
-        name: digests
-        for name, digests in listed.items()
-        if not PurePath(name).anchor and ".." not in PurePath(name).parts
-    }
-
-
 def _write_manifest(folder: Path, manifest: _Manifest) -> None:
-    publish(Disk(), folder / MANIFEST, msgspec.json.encode(manifest, order="sorted"))
+    publish(Disk(), folder / EXPORT_MANIFEST, msgspec.json.encode(manifest, order="sorted"))

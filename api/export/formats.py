@@ -9,13 +9,12 @@ import msgspec
 
 from slackwater.choices import ExportFormat
 from slackwater.export.colmap_text import encode_colmap_text
-from slackwater.export.folder import replacing
+from slackwater.export.folder import IMAGES_FOLDER, replacing
 from slackwater.export.images import Images
 from slackwater.export.names import unspaced_names
 from slackwater.export.positions import encode_positions
 from slackwater.export.source import open_source
-from slackwater.export.trainers import IMAGES_FOLDER, encode_3dgs, encode_nerfstudio
-from slackwater.kinds.photos.scan import MANIFEST as MARKER
+from slackwater.export.trainers import encode_3dgs, encode_nerfstudio
 from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.ply import encode_ply
 from slackwater.storage.errors import MachineError
@@ -87,8 +86,6 @@ def _write(
     folder: Path, files: dict[str, bytes], images: Images | None, on_image: Callable[[int], None]
 ) -> None:
     names = [f"{IMAGES_FOLDER}/{name}" for name in images.model.names] if images else []
-    if images:
-        files = files | {f"{IMAGES_FOLDER}/{MARKER}": b"Exported images: not to be imported.\n"}
     with replacing(folder, [*files, *names]) as put:
 
         def put_image(name: str, jpeg: bytes) -> None:

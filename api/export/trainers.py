@@ -5,11 +5,10 @@ import struct
 import msgspec
 import numpy as np
 
+from slackwater.export.folder import IMAGES_FOLDER
 from slackwater.outputs.colmap import encode_colmap
 from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.ply import encode_ply
-
-IMAGES_FOLDER = "images"
 
 _COLMAP_PINHOLE = 1
 _NERFSTUDIO_POINTS = "sparse_pc.ply"

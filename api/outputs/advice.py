@@ -50,8 +50,9 @@ def _strongest_forest(shots: Sequence[Shot], links: Sequence[Link]) -> Iterator[
         return models.count(None), models[0] != models[1], -link.matches
 
     mapped = [index for index, shot in enumerate(shots) if shot.is_mapped]
-    successive = [Link(*pair, 0) for pair in itertools.pairwise(mapped)]
-    for link in [*sorted(links, key=order), *sorted(successive, key=order)]:
+    placed = [index for index in mapped if shots[index].model is not None]
+    successive = [Link(*pair, 0) for run in (placed, mapped) for pair in itertools.pairwise(run)]
+    for link in sorted([*links, *successive], key=order):
         if (first := group(link.first)) != (second := group(link.second)):
             groups[first] = second
             yield link

@@ -15,6 +15,7 @@ MAX_POINTS = 60_000
 FITTED_SHARE = 0.8
 # From a camera's centre to its corners, in the view's units.
 CAMERA_SIZE = 0.14
+FEW_CAMERAS = 30  # more are drawn smaller, or they would hide the points
 
 
 def encode_view(model: LoadedModel) -> str:
@@ -31,7 +32,8 @@ def encode_view(model: LoadedModel) -> str:
     fitted = points if len(points) else centres[:, 0]
     middle = np.median(fitted, axis=0)
     radius = float(np.quantile(np.linalg.norm(fitted - middle, axis=1), FITTED_SHARE)) or 1.0
-    cameras = centres + CAMERA_SIZE * radius * _outlines(model) @ rotations
+    size = CAMERA_SIZE * radius * min(1, math.sqrt(FEW_CAMERAS / len(centres)))
+    cameras = centres + size * _outlines(model) @ rotations
     view_from_world = _facing(rotations) / radius
     arrays = {
         "points": ((points - middle) @ view_from_world.T).astype("<f4"),

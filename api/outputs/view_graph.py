@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from slackwater.outputs.advice import WEAK_MATCHES
 from slackwater.outputs.findings import Link, Shot
 
-WIDTH, MARGIN, SPACING = 1000, 24, 20
-MAX_HEIGHT = 520  # of the largest model
+WIDTH, MARGIN, SPACING = 1000, 28, 20
+MAX_HEIGHT = 420  # of the largest model
 # More would only fill the picture, and slow the page down.
 LINKS_PER_PHOTO = 6
 # Of a link's length. Straight ones would hide each other where cameras stood in a line.

@@ -26,6 +26,8 @@ MAX_CLIP_BYTES = 16 * 2**20
 
 MANIFEST = ".slackwater"
 """Marks a folder of files that we wrote, and lists them."""
+EXPORT_MANIFEST = ".slackwater-export"
+"""Lists the files of an export, which may lie among the user's own."""
 
 # Where cameras and file managers keep previews, and systems their own files. In lower case.
 _PASSED_OVER_FOLDERS = frozenset(
@@ -74,6 +76,17 @@ def absolute(given: str | os.PathLike[str]) -> str:
     return path
 
 
+def read_export_manifest(folder: Path) -> dict[str, list[str]]:
+    """The digests that each file may have. A damaged one lists nothing."""
+    try:
+        data = (folder / EXPORT_MANIFEST).read_bytes()
+        listed = msgspec.json.decode(data, type=dict[str, list[str]])
+    except (OSError, msgspec.DecodeError):
+        return {}
+    inside = (name for name in listed if not Path(name).anchor and ".." not in Path(name).parts)
+    return {name: listed[name] for name in inside}
+
+
 def _checked_input(given: str | Path) -> Path:
     path = Path(absolute(given))
     try:
@@ -88,6 +101,7 @@ def _checked_input(given: str | Path) -> Path:
 def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
     """Yields each candidate file, and each folder that cannot be listed with the reason."""
     pending = [top]
+    exported: set[Path] = set()
     while pending:
         folder = pending.pop()
         if (real := folder.resolve()) in visited:
@@ -102,12 +116,14 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
         # The input itself may be the project: `reconstruct . -o .` must work a second time.
         if folder != top and any(entry.name in _OUR_MARKERS for entry in entries):
             continue
+        if any(entry.name == EXPORT_MANIFEST for entry in entries):
+            exported.update(folder / name for name in read_export_manifest(folder))
         for entry in entries:
             if entry.name.startswith("."):
                 continue
             path = Path(entry.path)
             if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a denied link)
-                if path.suffix.lower() in _SUFFIXES:
+                if path.suffix.lower() in _SUFFIXES and path not in exported:
                     yield path, None
             elif entry.name.lower() not in _PASSED_OVER_FOLDERS:
                 # Links go last, so that a folder is known by its own name where it has one.

@@ -4,7 +4,8 @@ import shutil
 import pytest
 
 from slackwater import UsageError
-from slackwater.export.folder import MANIFEST, replacing
+from slackwater.export.folder import replacing
+from slackwater.kinds.photos.scan import EXPORT_MANIFEST as MANIFEST
 
 
 def write(folder, files):
@@ -32,7 +33,7 @@ def test_a_file_in_the_way_stops_it_before_anything_changes(tmp_path, mine):
     (tmp_path / mine).parent.mkdir(exist_ok=True)
     (tmp_path / mine).write_bytes(b"mine")
     with pytest.raises(UsageError, match="folder"):
-        write(tmp_path, {"images/a": b"1", "images/.slackwater": b""})
+        write(tmp_path, {"images/a": b"1"})
     assert contents(tmp_path) == {mine: b"mine"}
 
 

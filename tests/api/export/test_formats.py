@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -12,14 +13,18 @@ import plyfile
 import pycolmap
 import pytest
 from msgspec.structs import replace
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
+from scipy.ndimage import map_coordinates
 
 import slackwater
 from slackwater import DataError, UsageError, pipeline
 from slackwater.export.formats import export
+from slackwater.export.pinhole import undistorted
+from slackwater.export.trainers import encode_nerfstudio
 from slackwater.kinds.photos.scan import scan
 from slackwater.sim.scene import exif_of, render_photos
 from slackwater.sim.scene_survey import _fix
+from tests.api.outputs.models import loaded, random_arrays
 
 T = Image.Transpose
 # By name: the EXIF orientation, and how the stored pixels come from the upright ones.
@@ -29,9 +34,10 @@ STORED = {
     "día 3.jpg": (8, T.ROTATE_270),
     "four.jpg": (3, T.ROTATE_180),
     "five.jpg": (2, T.FLIP_LEFT_RIGHT),
-    "six.jpg": (1, None),
+    "six.jpg": (6, None),  # from a camera on its side, and so a portrait
 }
 FLAT = ["a_one.jpg", "b_one.jpg", "dia_3.jpg", "four.jpg", "five.jpg", "six.jpg"]
+ORIGINAL = dict(zip(FLAT, STORED, strict=True))
 COPY_SIDE = 420  # less than the photos', as with real ones
 
 
@@ -77,20 +83,16 @@ def unplugged(root):
     (root / "away").rename(root / "card")
 
 
-def colour_error(path, xy, colours):
-    """The median difference between the points' colours and the image's pixels at `xy`."""
-    pixels = np.asarray(Image.open(path), float)
-    inside = ((xy >= 0) & (xy < pixels.shape[1::-1])).all(axis=1)
-    assert inside.sum() > 100
-    x, y = xy[inside].astype(int).T
-    return np.median(np.abs(pixels[y, x] - colours[inside]).mean(axis=1))
-
-
 def assert_points_fall_on_their_colours(path, xy, colours):
-    shifted = [
-        colour_error(path, xy + shift, colours) for shift in [(1, 0), (-1, 0), (0, 1), (0, -1)]
-    ]
-    assert colour_error(path, xy, colours) < min(12, *shifted)
+    """They do so better than a pixel to any side."""
+    grey = np.asarray(Image.open(path), float).mean(axis=2)
+    inside = ((xy >= 2) & (xy + 2 < grey.shape[::-1])).all(axis=1)
+    assert inside.sum() > 100
+    errors = []
+    for shift in (0, 0), (1, 0), (-1, 0), (0, 1), (0, -1):
+        seen = map_coordinates(grey, (xy[inside] + shift - 0.5).T[::-1], order=1)
+        errors.append(np.abs(seen - colours[inside].mean(axis=1)).mean())
+    assert errors[0] < min(12, *errors[1:])
 
 
 def cloud(path):
@@ -116,9 +118,11 @@ def test_the_3dgs_folder_has_upright_pinhole_images_that_show_its_points(root, t
         with Image.open(path) as file:
             assert (file.size, file.mode) == ((camera.width, camera.height), "RGB")
             assert not file.getexif() and np.asarray(file)[[0, -1]][:, [0, -1]].max(axis=2).all()
-        assert camera.model.name == "PINHOLE" and camera.width == (max_size or 601)
+        assert camera.model.name == "PINHOLE" and max(file.size) == (max_size or 601)
         assert list(camera.params[2:]) == [camera.width / 2, camera.height / 2]
-        assert image.cam_from_world().matrix()[1, 2] < -0.7  # its y points down
+        shown = ImageOps.exif_transpose(Image.open(root / "card" / ORIGINAL[image.name]))
+        small = [np.ravel(each.resize((6, 6))) for each in (shown, Image.open(path))]
+        assert np.corrcoef(small)[0, 1] > 0.98
         points = [model.points3D[each.point3D_id] for each in image.points2D]
         xy = np.array([image.project_point(point.xyz) for point in points])
         assert_points_fall_on_their_colours(path, xy, np.array([point.color for point in points]))
@@ -128,13 +132,19 @@ def test_nerfstudio_cameras_look_along_minus_z_at_their_points(root, tmp_path):
     export(root / "project", "nerfstudio", tmp_path)
     transforms = json.loads((tmp_path / "transforms.json").read_text())
     points, colours = cloud(tmp_path / transforms["ply_file_path"])
-    assert len(transforms["frames"]) == len(STORED)
+    assert len(transforms["frames"]) == len(STORED) and "fl_x" not in transforms
     for frame in transforms["frames"]:
         lens, camera_from_world = frame | transforms, np.linalg.inv(frame["transform_matrix"])
         x, y, z = (points @ camera_from_world[:3, :3].T + camera_from_world[:3, 3]).T
         xy = np.column_stack([lens["cx"] - lens["fl_x"] * x / z, lens["cy"] + lens["fl_y"] * y / z])
         assert (z < 0).all()
         assert_points_fall_on_their_colours(tmp_path / frame["file_path"], xy, colours)
+
+
+def test_one_camera_is_stated_once_for_nerfstudio():
+    model = loaded(random_arrays() | {"camera_of_photo": np.zeros(4, np.int32)})
+    transforms = json.loads(encode_nerfstudio(undistorted(model, [0] * 4, 320))["transforms.json"])
+    assert (transforms["w"], transforms["cx"]) == (320, 160) and "w" not in transforms["frames"][0]
 
 
 def test_text_and_ply_are_the_binary_model_and_need_no_original(root, tmp_path, unplugged):
@@ -166,11 +176,22 @@ def test_lost_originals_are_named_with_the_size_that_does_without_them(root, tmp
     )
 
 
+def test_the_report_of_these_photos_has_no_place_or_path_and_outlasts_a_rerun(root):
+    page = root / "project/report.html"
+    before, source = page.stat(), re.sub(r"[\w+/]{100,}", "", page.read_text("utf-8"))
+    assert source.count("<img") == source.count("<circle") == 6 and "five.jpg" in source
+    assert str(root) not in source and "44.99" not in source
+    reconstruct(root / "project")
+    assert (page.stat().st_ino, page.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+
+
 def test_an_export_among_the_photos_adds_no_photo(root, tmp_path):
     card = shutil.copytree(root / "card", tmp_path / "card")
     before = scan([card])
     export(root / "project", "3dgs", card, max_size=64)
     assert scan([card]) == before
+    mine = shutil.copy(card / "four.jpg", card / "images/mine.jpg")
+    assert [file.path for file in scan([card]) if file not in before] == [str(mine)]
 
 
 def test_it_exports_what_sparse_holds_and_says_so_if_that_is_not_ours(root, tmp_path):
@@ -194,4 +215,4 @@ async def test_the_command_works_while_another_process_has_the_project(root, tmp
         told = subprocess.check_output(
             [sys.executable, "-m", "slackwater", "export", root / "project", *options]
         )
-    assert json.loads(told)["images"] == len(list(tmp_path.glob("images/*.jpg"))) == 6
+    assert json.loads(told)["images"] == len(list((tmp_path / "images").iterdir())) == 6

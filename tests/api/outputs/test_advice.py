@@ -20,6 +20,11 @@ def test_a_smaller_model_is_joined_where_it_matches_best():
     assert advice([0, 0, 1, 1], *links) == [("apart", 3, 0, 25)]
 
 
+def test_a_stray_photo_between_two_models_does_not_hide_their_gap():
+    found = advice([0, 0, None, 1, 1], (0, 1, 500), (3, 4, 500))
+    assert found == [("apart", 3, 1, 0), ("unmatched", 2, 1, 0)]
+
+
 def test_an_unplaced_photo_is_led_to_from_its_best_match_or_else_its_neighbour():
     found = advice([0, 0, None, None], (0, 1, 500), (1, 3, 20), (0, 3, 40))
     assert found == [("unmatched", 2, 1, 0), ("unplaced", 3, 0, 40)]
