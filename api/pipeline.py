@@ -13,6 +13,7 @@ from slackwater.kinds.contract import Job
 from slackwater.kinds.develop.job import DevelopBatch
 from slackwater.kinds.encoding import encode
 from slackwater.kinds.features.job import ExtractOrbBatch, ExtractRootSift, ExtractSift
+from slackwater.kinds.index.job import UpdateIndex
 from slackwater.kinds.mapping.intrinsics import Intrinsics
 from slackwater.kinds.mapping.job import MapScene
 from slackwater.kinds.matching.job import MatchPairs
@@ -27,6 +28,7 @@ TITLES = {
     "developed": "Developing",
     "photos": "Checking photos",
     "features": "Finding features",
+    "index": "Indexing",
     "pairs": "Choosing pairs",
     "matches": "Matching",
     "verified": "Verifying",
@@ -74,7 +76,8 @@ def stages(
         *develop,
         Stage("photos", triage, after=["campaign", *(stage.name for stage in develop)]),
         Stage("features", extract, after=["photos"]),
-        Stage("pairs", GeneratePairs(), after=["photos", "features"]),
+        Stage("index", UpdateIndex(), each=["features"]),
+        Stage("pairs", GeneratePairs(), after=["photos", "features"], each=["index"]),
         Stage("matches", MatchPairs(device=matcher), after=["pairs"], each=["features"]),
         Stage("verified", VerifyPairs(), each=["matches", "features"]),
         Stage("tracks", BuildTracks(), after=["features"], each=["verified"]),

@@ -4,6 +4,7 @@ from slackwater.kinds.campaign.job import RunCampaign
 from slackwater.kinds.contract import Job, Kind
 from slackwater.kinds.develop.job import Develop, DevelopBatch
 from slackwater.kinds.features.job import ExtractOrb, ExtractOrbBatch, ExtractRootSift, ExtractSift
+from slackwater.kinds.index.job import UpdateIndex
 from slackwater.kinds.mapping.job import ExtendScene, MapScene
 from slackwater.kinds.matching.job import MatchPairs
 from slackwater.kinds.pairs.job import GeneratePairs
@@ -24,6 +25,7 @@ KIND_OF_JOB: dict[type[Job], Kind] = {
         ("features.extract.batch", ExtractOrbBatch),
         ("features.extract.sift", ExtractSift),
         ("features.extract.rootsift", ExtractRootSift),
+        ("visual_index.update", UpdateIndex),
         ("candidate_pair.generate", GeneratePairs),
         ("matcher.run", MatchPairs),
         ("geometric_verifier.run", VerifyPairs),
