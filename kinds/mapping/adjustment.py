@@ -22,6 +22,7 @@ from slackwater.kinds.mapping.rotations import rotation_of
 FIRST_DAMPING, MIN_DAMPING, MAX_DAMPING = 1e-5, 1e-9, 1e2
 POINT_STEPS = 2  # one follows the cameras, and one mends what linearising left
 MIN_GAIN = 3e-3  # of the cost; a step that gains less is the last
+MIN_STRAIN_CHANGE = 0.03
 NOISE_PER_SCALE = 0.4  # an observation's deviation, by which priors are weighed against it
 
 
@@ -46,6 +47,8 @@ class _State(NamedTuple):
     robust: Floats
     errors: Floats
     cost: float
+    strain: float
+    """The part of the cost that the fixes make."""
 
 
 class Adjustment:
@@ -93,7 +96,8 @@ class Adjustment:
 
     def run(self, iterations: int) -> None:
         nodes, block_of, rows, columns = self._layout()
-        damping = FIRST_DAMPING
+        # Fixes act on the bends that the photos hardly resist, and damping would hold those back.
+        damping = MIN_DAMPING if self._fix_weights.any() else FIRST_DAMPING
         for _ in range(iterations if len(rows) else 0):
             blocks, gradient = self.linearise(nodes, block_of, len(rows))
             before = self._state
@@ -101,7 +105,8 @@ class Adjustment:
                 self._try_step(rows, columns, blocks, gradient, damping)
                 damping *= 10 if self._state is before else 0.1
             damping = max(damping, MIN_DAMPING)
-            if before.cost - self._state.cost <= MIN_GAIN * before.cost:
+            bending = abs(before.strain - self._state.strain) > MIN_STRAIN_CHANGE * before.strain
+            if before.cost - self._state.cost <= MIN_GAIN * before.cost and not bending:
                 break
         bundle = self._bundle
         bundle.rotations, bundle.centres, bundle.lenses.values, _ = self._state.cameras
@@ -196,8 +201,9 @@ class Adjustment:
             self._seen, cameras, self._scale, steps, points, robust, errors, *self._scratch
         )
         cost += float((self._prior_weights * self._offsets(cameras) ** 2).sum())
-        cost += float((self._fix_weights * self._strays(cameras) ** 2).sum())
-        return _State(cameras, points, robust, errors, cost if math.isfinite(cost) else math.inf)
+        strain = float((self._fix_weights * self._strays(cameras) ** 2).sum())
+        cost = cost + strain if math.isfinite(cost + strain) else math.inf
+        return _State(cameras, points, robust, errors, cost, strain)
 
 
 def _distinct(indices: Indices) -> Indices:

@@ -8,7 +8,7 @@ from slackwater.kinds.mapping.adjustment import Adjustment, Freedom
 from slackwater.kinds.mapping.arrays import Indices, Mask
 from slackwater.kinds.mapping.bundle import Bundle
 from slackwater.kinds.mapping.growth import SCALE_PX, TRACKS_PER_PHOTO, adjust, close_observations
-from slackwater.kinds.mapping.lenses import FOCAL, K1, K2
+from slackwater.kinds.mapping.lenses import CX, FOCAL, K1, K2
 from slackwater.kinds.mapping.pictures import Pictures
 from slackwater.kinds.mapping.placing import place
 from slackwater.kinds.mapping.selection import strongest_tracks
@@ -27,11 +27,12 @@ MAX_FISHEYE_SIDES = 0.75  # in a narrower view, two radial terms fit any project
 
 MIN_SPLIT_GAIN = 0.15  # of the cost; one focal length for each photo gains a little by chance
 MIN_SPLIT_ZOOM = 0.03  # an unknown principal point can pass for less
-SAME_FOCAL_SHARE = 0.01
+SAME_FOCAL_SHARE = 0.02
 
 FINAL_TRACKS_PER_PHOTO = 700
 FINAL_ITERATIONS = 10
 SCALE_PER_MEDIAN = 2.0
+TWO_VIEW_SLACK = 2.0  # a point of two views absorbs three of their four errors
 MAX_ERROR_PX = 2.0
 MAX_ERROR_PER_MEDIAN = 8.0
 MIN_FILTER_PX = 0.75
@@ -55,8 +56,12 @@ def calibrate(bundle: Bundle) -> Bundle:
     zooms = split.lenses.focal(registered) / bundle.lenses.focal(registered)
     if apart.cost > (1 - MIN_SPLIT_GAIN) * shared_cost or np.ptp(np.log(zooms)) < MIN_SPLIT_ZOOM:
         return bundle
-    triangulate(split)
-    adjust(split, CAUTIOUS, FINAL_ITERATIONS)
+    # What the shared lens made of its other terms only made up for the focal lengths.
+    split.lenses.values[:, CX:] = 0
+    split.lenses.expected_focal = split.lenses.values[:, FOCAL].copy()
+    split.refresh_rays()
+    for _ in range(2):  # the second round has the points that the shared lens refused
+        adjust(split, CAUTIOUS, FINAL_ITERATIONS)
     return regroup(split, bundle.lenses.of_photo)
 
 
@@ -115,6 +120,8 @@ def _drop_outliers(bundle: Bundle, *, loosely: bool) -> float:
     # Two views always meet somewhere, so they say little of the noise.
     checked = bundle.length[bundle.track[every.rows]] >= min(3, bundle.length.max())
     median = float(np.median((every.errors * np.sqrt(bundle.weight[every.rows]))[checked]))
+    if bundle.length.max() == 2:
+        median *= TWO_VIEW_SLACK
     limit = (
         MAX_ERROR_PX
         if loosely

@@ -13,10 +13,12 @@ from slackwater.kinds.mapping.view_graph import Pair
 
 SIDES = np.geomspace(0.3, 5, 60)  # focal lengths that are tried, in lengths of the longer side
 USUAL_SIDES = 1.0
+OTHER_SIDES = 1.0, 2.0, 0.5
+FORGIVEN_RATIO = 1.4  # from a guess that is off by less, adjusting finds the way
 MAX_PAIRS = 100
 INEQUALITY_SCALE = 0.01  # beyond this, a pair has merely a poor matrix, or a wrong one
 # Where the pairs cannot tell, as when the camera only slid sideways, the usual value wins.
-PULL_TO_USUAL = 0.02
+PULL_TO_USUAL = 0.2
 
 
 def guess_focals(lenses: Lenses, pairs: Sequence[Pair]) -> None:
@@ -42,6 +44,19 @@ def guess_focals(lenses: Lenses, pairs: Sequence[Pair]) -> None:
     lenses.expected_focal[unknown] = lenses.values[unknown, FOCAL]
 
 
+def other_guesses(lenses: Lenses, scene: Mask) -> Iterator[Lenses]:
+    """For unstated cameras, since no pair on a turntable says anything of the focal length."""
+    guessed = ~lenses.stated
+    own = lenses.of_photo[scene & guessed[lenses.of_photo]]
+    for sides in OTHER_SIDES if len(own) else ():
+        ratio = np.median(lenses.values[own, FOCAL] / lenses.side[own]) / sides
+        if max(ratio, 1 / ratio) > FORGIVEN_RATIO:
+            other = lenses.copy()
+            other.expected_focal[guessed] = sides * lenses.side[guessed]
+            other.values[guessed, FOCAL] = other.expected_focal[guessed]
+            yield other
+
+
 def doubted_lenses(lenses: Lenses, pairs: Sequence[Pair], scene: Mask) -> Iterator[Lenses]:
     """For when these fail: as if EXIF were wrong, then as if each photo had a zoom of its own."""
     if lenses.values_given:
@@ -61,4 +76,4 @@ def _inequality(fundamentals: Floats, focals: Floats) -> Floats:
     diagonals = np.stack([focals, focals, np.ones_like(focals)], axis=-1)
     essentials = diagonals[:, :, 1, :, None] * fundamentals * diagonals[:, :, 0, None, :]
     larger, smaller, _ = np.linalg.svd(essentials, compute_uv=False).transpose(2, 0, 1)
-    return np.asarray(np.log1p((1 - smaller / larger) / INEQUALITY_SCALE))
+    return np.asarray(np.log1p(((1 - smaller / larger) / INEQUALITY_SCALE) ** 2))

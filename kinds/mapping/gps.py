@@ -9,7 +9,7 @@ from slackwater.kinds.mapping.rotations import nearest_rotation
 from slackwater.kinds.mapping.similarity import Similarity
 
 MIN_FIXES = 3
-USUAL_DEVIATION_M = 5.0  # of a receiver that states none. It weighs as much as one more fix.
+USUAL_DEVIATION_M = 5.0  # of a receiver that states none
 UPRIGHT_DEVIATION = np.radians(3)
 # A receiver's error drifts slowly, so that more fixes than this say no more about the tilt.
 INDEPENDENT_FIXES = 10
@@ -74,5 +74,6 @@ def _fit(centres: Floats, targets: Floats, weights: Floats, deviation: float) ->
 def _deviation(misses: Floats, expected: float) -> float:
     """Along one axis, from (n, k) misses of which the fit has absorbed two fixes' worth."""
     count = len(misses)
+    doubt = MIN_FIXES / max(count, MIN_FIXES)  # a few fixes may fit well by chance
     typical = _DEVIATION_PER_MEDIAN * np.median(np.abs(misses)) if count else 0
-    return float(np.sqrt((count * typical**2 + expected**2) / max(count - 1, 1)))
+    return float(np.sqrt((count * typical**2 + doubt * expected**2) / max(count - 1, 1)))

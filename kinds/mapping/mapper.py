@@ -10,9 +10,9 @@ import numpy as np
 from slackwater.kinds.mapping.arrays import Mask
 from slackwater.kinds.mapping.bundle import Bundle
 from slackwater.kinds.mapping.finishing import calibrate, polish, regroup
-from slackwater.kinds.mapping.focal import doubted_lenses, guess_focals
+from slackwater.kinds.mapping.focal import doubted_lenses, guess_focals, other_guesses
 from slackwater.kinds.mapping.growth import close_observations, grow, starts
-from slackwater.kinds.mapping.lenses import FOCAL
+from slackwater.kinds.mapping.lenses import FOCAL, Lenses
 from slackwater.kinds.mapping.pictures import Pictures
 from slackwater.kinds.mapping.placing import place
 from slackwater.kinds.mapping.predecessor import Predecessor, closest
@@ -94,13 +94,21 @@ class Mapper:
             if (model.registered == reached).all() and is_convincing(model, pairs):
                 break
             reached = model.registered
-        for lenses in doubted_lenses(self.blank.lenses, pairs, scene):
+        for model in self._starts_with(other_guesses(self.blank.lenses, scene), pairs, scene):
+            yield self._completed(model, scene), 1
+        doubted = doubted_lenses(self.blank.lenses, pairs, scene)
+        for model in self._starts_with(doubted, pairs, scene):
+            grow(model, scene, self.seed)
+            yield regroup(model, self.blank.lenses.of_photo), DOUBT_HANDICAP
+
+    def _starts_with(
+        self, choices: Iterator[Lenses], pairs: Sequence[Pair], scene: Mask
+    ) -> Iterator[Bundle]:
+        for lenses in choices:
             blank = self.blank.copy()
             blank.lenses = lenses
             blank.refresh_rays()
-            for model in itertools.islice(starts(blank, pairs, scene, self.seed), 1):
-                grow(model, scene, self.seed)
-                yield regroup(model, self.blank.lenses.of_photo), DOUBT_HANDICAP
+            yield from itertools.islice(starts(blank, pairs, scene, self.seed), 1)
 
     def _completed(self, model: Bundle, scene: Mask) -> Bundle:
         grow(model, scene, self.seed)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from slackwater.kinds.mapping.adjustment import Adjustment, Freedom
+from slackwater.kinds.mapping.adjustment import Adjustment
 from slackwater.kinds.mapping.bundle import Bundle
-from slackwater.kinds.mapping.growth import SCALE_PX, TRACKS_PER_PHOTO
+from slackwater.kinds.mapping.growth import ITERATIONS, TRACKS_PER_PHOTO
 from slackwater.kinds.mapping.lenses import FOCAL
 from slackwater.kinds.mapping.resection import MIN_INLIERS
 from slackwater.kinds.mapping.selection import strongest_tracks
@@ -23,7 +23,8 @@ MAX_AMBIGUOUS_PHOTOS = 3  # more of them seldom stand so that they hide the foca
 RIVAL_ZOOM = 2.0
 RIVAL_COST = 1.2
 RIVAL_TURN_DEG = 1.0
-RIVAL_ITERATIONS = 20
+RIVAL_STEPS = 4  # poses follow a focal length only if it changes gently
+RIVAL_SCALE_PX = 4.0
 
 
 def is_sound(model: Bundle, pairs: Sequence[Pair]) -> bool:
@@ -60,10 +61,11 @@ def has_rival(model: Bundle) -> bool:
     costs, turns = [], []
     for zoom in (1, RIVAL_ZOOM, 1 / RIVAL_ZOOM):
         rival = model.copy()
-        rival.lenses.values[guessed, FOCAL] *= zoom
-        adjustment = Adjustment(rival, tracks, SCALE_PX, Freedom(k1=0.05))
-        adjustment.refine_points(2)
-        adjustment.run(RIVAL_ITERATIONS)
+        for _ in range(RIVAL_STEPS):
+            rival.lenses.values[guessed, FOCAL] *= zoom ** (1 / RIVAL_STEPS)
+            adjustment = Adjustment(rival, tracks, RIVAL_SCALE_PX)
+            adjustment.refine_points(2)
+            adjustment.run(ITERATIONS)
         costs.append(adjustment.cost)
         turns.append(rival.rotations[photos[1:]] @ rival.rotations[photos[0]].T)
     cosines = ((np.array(turns) * turns[0]).sum(axis=(2, 3)).min(axis=1) - 1) / 2
