@@ -1,7 +1,8 @@
 """The monitor actor: it reads the host, the device and backends' counters, and never judges."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
+from typing import TypeVar
 
 import anyio
 import msgspec
@@ -11,12 +12,13 @@ from slackwater.actors.messages import Message
 from slackwater.actors.messages.admission import HostRead, ReadHost
 from slackwater.actors.messages.device import ClocksRead
 from slackwater.actors.messages.streams import CounterRead, ReadCounter
-from slackwater.actors.ports.backend import CountingBackend
+from slackwater.actors.ports.backend import CountingBackend, attempt
 from slackwater.actors.ports.device import Device
 from slackwater.actors.ports.host import Host
 from slackwater.actors.post import Actor, Post
 from slackwater.actors.terms.finished import Count
 
+T = TypeVar("T")
 Inbox = ReadCounter | ReadHost
 
 CLOCKS_PERIOD_S = 0.25
@@ -58,22 +60,23 @@ class Monitor(Actor[Inbox]):
 
     async def _watch(self, device: Device) -> None:
         while True:
-            asked_at, clocks = self._host.now(), None
-            try:
-                with anyio.fail_after(CLOCKS_DEADLINE_S):
-                    clocks = await device.read()
-            except Exception as error:
-                _log.debug("The device's clocks could not be read: %r", error)
-            self._post.send(ClocksRead(asked_at, clocks))
+            asked_at = self._host.now()
+            self._post.send(ClocksRead(asked_at, await _reading(device.read(), CLOCKS_DEADLINE_S)))
             await anyio.sleep(CLOCKS_PERIOD_S)
 
     async def _read(self, model: str) -> None:
-        count = None
-        try:
-            with anyio.fail_after(READ_DEADLINE_S):
-                count = msgspec.convert(await self._backends[model].count(model), Count)
-        except Exception as error:
-            self._failures += 1
-            _log.debug("The counter of %s could not be read: %r", model, error)
+        async def counted() -> Count:
+            return msgspec.convert(await self._backends[model].count(model), Count)
+
+        count = await _reading(counted(), READ_DEADLINE_S)
         self._readings += 1
+        self._failures += count is None
         self._post.send(CounterRead(model, count))
+
+
+async def _reading(read: Awaitable[T], deadline_s: float) -> T | None:
+    with anyio.move_on_after(deadline_s):
+        if not isinstance(reading := await attempt(read), BaseException):
+            return reading
+        _log.debug("A reading has failed: %r", reading)
+    return None

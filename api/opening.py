@@ -52,8 +52,7 @@ async def open_runtime(
     is refused, unless this one is to `wait`. Leaving the block stops all work at once, and keeps
     what is committed.
     """
-    if not isinstance(config, Config):
-        config = Config() if config is None else Config.load(config)
+    config = Config.of(config)
     folder = Path(project).absolute()  # noqa: ASYNC240
     registry = Registry([*KIND_OF_JOB.values(), *kinds])
     hello = Hello(os.fsencode(folder), registry.paths())

@@ -51,12 +51,12 @@ class World:
         self,
         *,
         kinds: Iterable[Kind] = (),
-        config: Config | None = None,
+        config: Config | str | Path | None = None,
         backends: Backends | None = None,
         observe: Callable[[Message], None] | None = None,
     ) -> AsyncIterator[Runtime]:
         """Like `slackwater.open_runtime`, with only these kinds. `observe` sees every message."""
-        registry = Registry(kinds)
+        registry, config = Registry(kinds), Config.of(config)
         workers = SimulatedWorkers(
             lambda: Runner(registry, Assets(PROJECT, self.files), self.host.now),
             self._cost,
@@ -70,11 +70,11 @@ class World:
             database=self.database,
             assets=Assets(PROJECT, self.files),
             backends=backends or {},
-            device=self.device if config and config.device else None,
+            device=self.device if config.device else None,
             off_loop=_at_once,
             observe=observe,
         )
-        async with open_nursery(ports, registry, config or Config()) as runtime:
+        async with open_nursery(ports, registry, config) as runtime:
             yield runtime
 
 

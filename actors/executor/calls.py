@@ -1,5 +1,6 @@
 """Calls to backends. Each answers its caller once, and ends its grant only on a known end."""
 
+import asyncio
 import math
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
@@ -12,7 +13,14 @@ from slackwater.actors.bell import bell_maker
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.admission import Effort, Ended
 from slackwater.actors.messages.streams import CallReplied, DispatchCall, EndUnknown, LateReply
-from slackwater.actors.ports.backend import Backend, Call, EndUnknownError, UncountedError
+from slackwater.actors.ports.backend import (
+    Backend,
+    Call,
+    EndUnknownError,
+    UncountedError,
+    attempt,
+    raised,
+)
 from slackwater.actors.post import Post
 from slackwater.actors.terms.requests import Piece, Reason, RefusedError
 
@@ -82,25 +90,25 @@ class Calls:
     async def _call(self, grant: int) -> bool:
         """False if it was abandoned meanwhile, in which case its line is cancelled."""
         if call := self.open.get(grant):
-            value, error = await self._outcome(call.dispatch)
+            outcome = await attempt(self._infer(call.dispatch))
+            value, error = (outcome[0], None) if isinstance(outcome, tuple) else (None, outcome)
             if self.open.pop(grant, None):
                 self._post.send_all(self._report(call, value, error))
                 return True
         return False
 
-    async def _outcome(self, dispatch: DispatchCall) -> tuple[Any, Exception | None]:
+    async def _infer(self, dispatch: DispatchCall) -> tuple[Any]:
         call = Call(dispatch.model, dispatch.request.payload, dispatch.tokens or None)
-        try:
-            value = await self._backends[dispatch.model].infer(call)
-            return _as_piece(value) if dispatch.tokens else value, None
-        except Exception as error:
-            return None, error
+        value = await self._backends[dispatch.model].infer(call)
+        return (_as_piece(value) if dispatch.tokens else value,)
 
-    def _report(self, call: _OpenCall, value: Any, error: Exception | None) -> list[Message]:
+    def _report(self, call: _OpenCall, value: Any, error: BaseException | None) -> list[Message]:
         grant, request, model = call.dispatch.grant, call.dispatch.request, call.dispatch.model
-        if isinstance(error, EndUnknownError):
+        # A stray cancellation broke the wait off, which says nothing of a server's own work.
+        broke_off = model in self._counted_models and isinstance(error, asyncio.CancelledError)
+        if error and (broke_off or raised(error, EndUnknownError)):
             return [] if call.given_up else _give_up(call, "end_unknown", error)
-        counted = not isinstance(error, UncountedError)
+        counted = not (error and raised(error, UncountedError))
         if call.given_up:
             return [LateReply(grant, model, counted)]
 
@@ -119,7 +127,7 @@ class Calls:
         return messages
 
 
-def _give_up(call: _OpenCall, reason: Reason, cause: Exception | None = None) -> list[Message]:
+def _give_up(call: _OpenCall, reason: Reason, cause: BaseException | None = None) -> list[Message]:
     call.given_up = True
     request = call.dispatch.request
     return [

@@ -51,7 +51,7 @@ class GovernorStatistics(msgspec.Struct, frozen=True):
     fallbacks: dict[str, int]
     """Items that were granted the GPU and ran without it, by reason."""
     starved: list[str]
-    """Kinds that fit no gap between the streams."""
+    """Kinds and streams that have been kept from the slots for 5 s."""
     slots_in_use: int
     device_state: DeviceState
     typical_ms: dict[str, dict[str, float]]
@@ -127,7 +127,7 @@ class Governor(Actor[Inbox]):
             tasks.last_decision,
             tasks.has_gpu,
             dict(tasks.fallbacks),
-            sorted(self._gaps.starved),
+            sorted(self._gaps.starved | self._streams.starved),
             self._streams.slots_in_use,
             self._device_state,
             {

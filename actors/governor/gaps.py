@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 from slackwater.actors.governor.batches import Costs
-from slackwater.actors.governor.forecast import Busy
+from slackwater.actors.governor.outlook import STARVED_AFTER_S
 from slackwater.actors.governor.streams import StreamAdmission
 from slackwater.actors.messages.admission import TaskOffer
 from slackwater.actors.terms.config import Config
@@ -14,7 +14,7 @@ from slackwater.kinds.contract import Device
 # With less, most of the slot's time would go to starting sequences. A longer gap soon comes.
 MIN_USEFUL_SHARE = 0.6
 PATIENCE_S = 0.25  # after this, any gap that fits will do
-STARVED_AFTER_S = 5.0
+STEP_MARGIN = 1.01  # for rounding
 
 _log = logging.getLogger("slackwater.tasks")
 
@@ -40,7 +40,7 @@ class GapFiller:
     def fill(self, grant: int, offer: TaskOffer, costs: Costs, now: float) -> Gap | None:
         """Takes a slot for as long as can be spared, if that is long enough."""
         waited_s = now - self._waiting_since.setdefault(offer.kind, now)
-        seconds, nobody_is_expected = self._streams.gap(now)
+        seconds, nobody_is_expected = self._streams.gap(now, costs.duration_s(1) * STEP_MARGIN)
         steps = costs.steps_within(seconds) if seconds else 0
         if seconds and nobody_is_expected:
             steps = max(steps, 1)
@@ -54,7 +54,7 @@ class GapFiller:
             return None
         del self._waiting_since[offer.kind]
         self.starved.discard(offer.kind)
-        self._streams.lent[grant] = Busy(now + costs.duration_s(steps), "")
+        self._streams.lent[grant] = now + costs.duration_s(steps)
         return Gap(steps, max(0, seconds - costs.overhead_s))
 
     def release(self, grant: int) -> None:

@@ -1,19 +1,21 @@
 """What the governor knows of one stream: its waiting request, its rhythm and its variants."""
 
 import math
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from slackwater.actors.governor.forecast import Claim
 from slackwater.actors.governor.runtimes import Runtimes
-from slackwater.actors.messages.admission import RequestOffer
+from slackwater.actors.messages.admission import RequestOffer, Sighting
 from slackwater.actors.terms.clocks import DeviceState
 from slackwater.actors.terms.fresh import seconds
 from slackwater.actors.terms.streams import Stream, Variant
 
 PERIODS_UNTIL_STOPPED = 2.5  # one lost frame is not the end of a stream
 FIRST_PATIENCE_S = 1.0
-MAX_PATIENCE_S = 8.0  # a probe that proves the doubt wrong costs others a frame or so
+# By whether the stream is guarded. A probe that proves the doubt wrong costs others some frames.
+MAX_PATIENCE_S = {True: 8.0, False: 64.0}
+STARVED_AFTER_S = 5.0
 NOMINAL_COST = 1.0, 1.25  # a generative stream's runtimes are multiples of its stated cost
 
 LAGGING = 1  # a stream that is short of its minimum progress outranks unguarded work only
@@ -44,9 +46,9 @@ class Outlook:
         self._changed_at = -math.inf
         self._served_capture = -math.inf
         # Until a stream has had the time to start, it is expected at any moment.
-        self._newest_capture, self._newest_arrival = now - self.period, now
-        self._transport = 0.0
-        self._passed_over_since = math.inf
+        just_missed = now - self.period
+        self._sources: Sequence[Sighting] = [Sighting(just_missed, just_missed, 0)]
+        self._passed_over_since = self._unserved_since = self._offered_at = math.inf
         self._patience = FIRST_PATIENCE_S
 
     def device_changed(self, state: DeviceState) -> None:
@@ -58,13 +60,23 @@ class Outlook:
         self.choices = self._choices_in[state]
 
     def offered(self, offer: RequestOffer, now: float) -> None:
-        self.offer = offer
-        self._newest_capture, self._newest_arrival = offer.newest_capture, offer.newest_arrival
-        self._transport = offer.newest_arrival - offer.newest_capture
+        resumes = self.offer is None and now > self._offered_at + STARVED_AFTER_S
+        self._unserved_since = now if resumes else min(self._unserved_since, now)
         self._passed_over_since = min(self._passed_over_since, now)
+        self.offer, self._sources, self._offered_at = offer, offer.sources, now
+
+    def is_starved(self, now: float) -> bool:
+        wanted = self.offer is not None or now <= self._offered_at + STARVED_AFTER_S
+        return wanted and now >= self._unserved_since + STARVED_AFTER_S
+
+    def shed(self) -> None:
+        self.offer = None
+        # While a guarded stream gets nothing, a probe costs it nothing.
+        if self.guarded:
+            self._patience = FIRST_PATIENCE_S
 
     def admitted(self, offer: RequestOffer, choice: int, now: float) -> None:
-        self.offer = None
+        self.offer, self._unserved_since = None, math.inf
         self._served_capture = max(self._served_capture, offer.captured_at)
         if choice != self.chosen:
             self.chosen, self._changed_at = choice, now
@@ -84,7 +96,7 @@ class Outlook:
         self._passed_over_since = now
         doubted = [choice.runtimes.doubt(now - FIRST_PATIENCE_S) for choice in self.choices]
         if any(doubted):
-            self._patience = min(2 * self._patience, MAX_PATIENCE_S)
+            self._patience = min(2 * self._patience, MAX_PATIENCE_S[self.guarded])
 
     def rank(self) -> tuple[int, float, float]:
         """Guarded streams take turns by need. Look-ahead keeps that from harming protected ones."""
@@ -115,25 +127,28 @@ class Outlook:
             return captured_at + limit
         return min(captured_at + limit, self._served_capture + self.max_age)
 
-    def stops_at(self) -> float:
-        """When it is no longer expected, unless another request comes."""
+    def stops(self) -> list[float]:
+        """When each source is no longer expected, unless another request comes."""
         if not self.guarded or self.period == math.inf:
-            return -math.inf
-        return self._newest_arrival + PERIODS_UNTIL_STOPPED * self.period + 2 * self._jitter
+            return []
+        silence_s = PERIODS_UNTIL_STOPPED * self.period + 2 * self._jitter
+        return [source.arrived_at + silence_s for source in self._sources]
 
     def claims(self, now: float, duration: float) -> list[Claim]:
-        claims = []
+        claims, earliest_due = [], -math.inf
         if offer := self.offer:
-            claims.append(
-                Claim(now, self._offer_due_at(offer), duration, self.name, self.conflicts)
-            )
-        if now < self.stops_at():
-            captured_at = self._newest_capture + self.period - self._jitter
-            arrives_at = max(now, captured_at + self._transport)
-            due_at = self._due_at(arrives_at - self._transport, arrives_at, None)
-            if offer:
-                due_at = max(due_at, claims[0].due_at + self.period)
-            claims.append(Claim(arrives_at, due_at, duration, self.name, self.conflicts))
+            due_at = self._offer_due_at(offer)
+            claims.append(Claim(now, due_at, duration, self.name, self.conflicts, offer.size))
+            if len(self._sources) == 1:
+                earliest_due = due_at + self.period
+        for source, stops_at in zip(self._sources, self.stops(), strict=False):
+            if now < stops_at:
+                arrives_at = max(now, source.arrived_at + self.period - self._jitter)
+                transport_s = source.arrived_at - source.captured_at
+                due_at = max(earliest_due, self._due_at(arrives_at - transport_s, arrives_at, None))
+                claims.append(
+                    Claim(arrives_at, due_at, duration, self.name, self.conflicts, source.size)
+                )
         return claims
 
 

@@ -20,7 +20,7 @@ class Runtimes:
         self._prior = [typical] * PRIOR_WEIGHT if typical else []
         self._recent: deque[float] = deque()
         self._sorted: list[float] = []
-        self._fastest = math.inf
+        self._best_typical = typical or math.inf
         self._observed = 0
         self._observed_at = -math.inf
 
@@ -40,7 +40,6 @@ class Runtimes:
     def observe(self, duration: float, now: float) -> None:
         self._observed_at = now
         self._observed += 1
-        self._fastest = min(self._fastest, duration)
         self._recent.append(duration)
         bisect.insort(self._sorted, duration)
         if len(self._recent) > WINDOW:
@@ -51,14 +50,16 @@ class Runtimes:
         else:
             few = sorted(self._sorted + self._prior)
             self._assume(few[(len(few) - 1) // 2])
+        if self._observed >= PRIOR_WEIGHT:
+            self._best_typical = min(self._best_typical, self.typical)
 
     def doubt(self, unused_since: float) -> bool:
-        """Hopes for the best that was ever seen, since what never runs is never measured again."""
+        """Hopes for its best median so far, since what never runs is never measured again."""
         if not self._recent or self._observed_at > unused_since:
             return False
         self._recent.clear()
         self._sorted.clear()
-        hope = min([self._fastest, *self._prior]) if self._past_warm_up else 0.0
+        hope = self._best_typical if self._best_typical < math.inf else 0.0
         # A first call after a pause is often slow, so it takes two to end the hope.
         self._prior = [hope] if hope else []
         self._assume(hope)

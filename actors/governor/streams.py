@@ -1,11 +1,12 @@
 """Admitting requests: which stream gets a free slot, with which variant, and which must wait."""
 
 import bisect
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from slackwater.actors.governor.forecast import Busy, Forecast
+from slackwater.actors.governor.forecast import Accelerator, Busy, Forecast
 from slackwater.actors.governor.outlook import Outlook
 from slackwater.actors.governor.runtimes import Runtimes
 from slackwater.actors.messages import Message
@@ -15,6 +16,9 @@ from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.fresh import is_fresh
 
 LONGEST_LOAN_S = 0.1
+REVIEW_PERIOD_S = 0.5  # of streams that are passed over
+
+_log = logging.getLogger("slackwater.streams")
 
 
 @dataclass(slots=True)
@@ -39,7 +43,7 @@ class _Call:
 class StreamAdmission:
     def __init__(self, config: Config, grants: Iterator[int], now: float) -> None:
         self._grants = grants
-        self._slots = config.slots
+        self._accelerator = Accelerator(config.slots, config.payload_bytes)
         self.outlooks = {
             name: Outlook(name, stream, _conflicts(config, name), now)
             for name, stream in config.streams.items()
@@ -47,9 +51,11 @@ class StreamAdmission:
         self._guarded = [outlook for outlook in self.outlooks.values() if outlook.guarded]
         self.held_models: set[str] = set()
         self.calls: dict[int, _Call] = {}
-        self.lent: dict[int, Busy] = {}
-        """Slots that task sequences have, by grant."""
+        self.lent: dict[int, float] = {}
+        """Until when task sequences are expected to have their slots, by grant."""
         self._reserving = False
+        self.starved: set[str] = set()
+        self._review_at = now
         self.wake_at = math.inf
         # Whatever runs when a stream returns must not keep it waiting for long.
         rhythms = [min(outlook.period, outlook.max_age) for outlook in self.outlooks.values()]
@@ -59,40 +65,51 @@ class StreamAdmission:
     def slots_in_use(self) -> int:
         return len(self.calls) + len(self.lent)
 
-    def gap(self, now: float) -> tuple[float, bool]:
+    def gap(self, now: float, step_s: float) -> tuple[float, bool]:
         """For how long a slot can be lent now, and whether no guarded request is expected."""
-        if self._reserving or self.slots_in_use >= self._slots:
+        if self._reserving or self.slots_in_use >= self._accelerator.slots:
             return 0.0, False
         forecast = self._forecast(self._guarded, now, safe=True)
         if forecast is None:
             return self._longest_loan_s, True
-        return forecast.longest(2 * self._longest_loan_s), False
+        # The guarded streams' slack goes to a waiting request first, unless that fits nowhere.
+        if any(
+            o.offer and not (o.guarded or o.name in self.starved) for o in self.outlooks.values()
+        ):
+            forecast.forgo_slack()
+        return forecast.longest(max(2 * self._longest_loan_s, step_s)), False
 
     def next_stop(self, now: float) -> float:
-        """When one more guarded stream will count as stopped, if it sends nothing."""
-        stops = (outlook.stops_at() for outlook in self._guarded)
-        return min((at for at in stops if at > now), default=math.inf)
+        """When one more guarded source will count as stopped, if it sends nothing."""
+        stops = (at for outlook in self._guarded for at in outlook.stops() if at > now)
+        return min(stops, default=math.inf)
 
     def decide(self, now: float) -> list[Message]:
         self.wake_at = math.inf
-        if self._reserving or self.slots_in_use >= self._slots:
+        if now >= self._review_at:
+            self._review(now)
+        if self._reserving or self.slots_in_use >= self._accelerator.slots:
             return []
         waiting = [outlook for outlook in self.outlooks.values() if outlook.offer]
         if len(waiting) > 1:
             waiting.sort(key=Outlook.rank)
-        only_protected = False
+        bytes_are_awaited = False
+        rivals: set[str] = set()
         for outlook in waiting:
-            # Bytes that come free go to the request that waits for them, or to a protected one.
-            only_protected |= outlook.denied
-            if outlook.denied or (only_protected and not outlook.protected):
+            # What comes free goes to the request that waits for it, or to a protected one.
+            bytes_are_awaited |= outlook.denied
+            must_yield = bytes_are_awaited or outlook.name in rivals
+            if outlook.denied or (must_yield and not outlook.protected):
+                continue
+            if any(call.outlook.name in outlook.conflicts for call in self.calls.values()):
+                rivals |= outlook.conflicts
                 continue
             if now >= outlook.doubts_at():
                 outlook.doubt(now)
             if decision := self._consider(outlook, now):
                 return [decision]
-            self.wake_at = min(self.wake_at, outlook.doubts_at())
         if waiting:
-            self.wake_at = min(self.wake_at, self.next_stop(now))
+            self.wake_at = min(self._review_at, self.next_stop(now))
         return []
 
     def granted(self, grant: int, now: float) -> Message:
@@ -113,14 +130,21 @@ class StreamAdmission:
 
     def ended(self, ended: Ended, now: float) -> None:
         call = self.calls.pop(ended.grant)
-        if ended.effort:
-            call.runtimes.observe((now - call.started_at) / call.units, now)
+        taken = (now - call.started_at) / call.units
+        # A call that failed or was cut short still shows how long the slot can be kept.
+        if ended.effort or taken > call.runtimes.typical:
+            call.runtimes.observe(taken, now)
+
+    def _review(self, now: float) -> None:
+        self._review_at = now + REVIEW_PERIOD_S
+        starved = {name for name, outlook in self.outlooks.items() if outlook.is_starved(now)}
+        for name in sorted(starved - self.starved):
+            _log.warning("%s is starved: none of its requests has fitted in for 5 s", name)
+        self.starved = starved
 
     def _consider(self, outlook: Outlook, now: float) -> Message | None:
         offer = outlook.offer
         assert offer is not None
-        if any(call.outlook.name in outlook.conflicts for call in self.calls.values()):
-            return None
         usable = [n for n, c in enumerate(outlook.choices) if c.model not in self.held_models]
         # A model is held only for moments, which is no reason to change variants.
         if outlook.chosen not in usable:
@@ -131,7 +155,7 @@ class StreamAdmission:
         soonest = now + units * runtimes.typical
         doomed = runtimes.confirmed and not is_fresh(offer.captured_at, soonest, outlook.max_age)
         if doomed and outlook.stream.queue != "never_drop":
-            outlook.offer = None
+            outlook.shed()
             return Shed(offer.ticket, offer.stream)
         # Look-ahead cannot judge a call of unknown length.
         unknown = not (runtimes.typical or outlook.protected)
@@ -141,7 +165,9 @@ class StreamAdmission:
         betters = self._betters(outlook, now)
         choice = self._variant(outlook, usable, outlook.target_at(offer, soonest), now)
         for candidate in (fastest if choice is None else choice, fastest):
-            if not betters or betters.allows(outlook.name, units * _planned(outlook, candidate)):
+            if not betters or betters.allows(
+                units * _planned(outlook, candidate), outlook.name, offer.size
+            ):
                 grant = next(self._grants)
                 runtimes = outlook.choices[candidate].runtimes
                 self.calls[grant] = _Call(outlook, offer, candidate, runtimes, tokens, units, now)
@@ -159,7 +185,7 @@ class StreamAdmission:
                 continue
             runtimes = outlook.choices[choice].runtimes
             if now + runtimes.safe <= by and (
-                not others or others.allows(outlook.name, runtimes.typical)
+                not others or others.allows(runtimes.typical, outlook.name)
             ):
                 return choice
         return None
@@ -171,12 +197,14 @@ class StreamAdmission:
             return 0, 1.0
         betters = self._betters(outlook, now)
         # A stream that has stopped may return at any time, and must not wait long then.
-        longest = min((o.period for o in self._guarded if o is not outlook), default=math.inf)
+        longest = min(
+            (min(o.period, o.max_age) for o in self._guarded if o is not outlook), default=math.inf
+        )
 
         def too_long(tokens: int) -> bool:
             duration = generative.cost_s(tokens, offer.size) * _planned(outlook, 0)
             return duration > longest or bool(
-                betters and not betters.allows(outlook.name, duration)
+                betters and not betters.allows(duration, outlook.name, offer.size)
             )
 
         least = min(generative.min_tokens, offer.tokens)
@@ -200,9 +228,12 @@ class StreamAdmission:
             claims += outlook.claims(now, duration)
         if not claims:
             return None
-        busy = [Busy(call.ends_at(now), call.outlook.name) for call in self.calls.values()]
-        busy += [Busy(max(now, loan.until), "") for loan in self.lent.values()]
-        return Forecast(now, self._slots, busy, claims)
+        busy = [
+            Busy(call.ends_at(now), call.outlook.name, call.offer.size)
+            for call in self.calls.values()
+        ]
+        busy += [Busy(max(now, until)) for until in self.lent.values()]
+        return Forecast(now, self._accelerator, busy, claims)
 
 
 def _planned(outlook: Outlook, choice: int) -> float:

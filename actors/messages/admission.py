@@ -18,6 +18,12 @@ class Effort(NamedTuple):
     busy_s: float
 
 
+class Sighting(NamedTuple):
+    captured_at: float
+    arrived_at: float
+    size: int
+
+
 class TaskOffer(Message, frozen=True):
     """The task that is next in its lane. It replaces the lane's last offer."""
 
@@ -47,9 +53,8 @@ class RequestOffer(Message, frozen=True):
     size: int
     account: int | None
     tokens: int
-    newest_capture: float
-    newest_arrival: float
-    """Of the stream, whether or not that request was kept: what look-ahead predicts from."""
+    sources: tuple[Sighting, ...]
+    """The newest request of each key, kept or not: what look-ahead predicts from."""
 
 
 class WithdrawRequest(Message, frozen=True):

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Hashable
 
-from slackwater.actors.messages.admission import RequestOffer
+from slackwater.actors.messages.admission import RequestOffer, Sighting
 from slackwater.actors.messages.streams import Request
 from slackwater.actors.terms.fresh import fresh_until, seconds
 from slackwater.actors.terms.requests import Reason
 from slackwater.actors.terms.streams import Stream
+
+MAX_SOURCES = 64  # keys that are looked ahead for; with more, a stream is always about to arrive
 
 
 class Waiting:
@@ -19,15 +21,14 @@ class Waiting:
         self._max_age = math.inf if stream.queue == "never_drop" else seconds(stream.max_age_ms)
         self._line: dict[Hashable, tuple[Request, float]] = {}
         self._places: dict[int, Hashable] = {}
-        self._newest_capture = self._newest_arrival = -math.inf
+        self._sources: dict[Hashable, Sighting] = {}
 
     def __len__(self) -> int:
         return len(self._line)
 
     def add(self, request: Request, now: float) -> tuple[Request, Reason] | None:
         """Returns the request that has to go, if one does: the newcomer, or the one it replaces."""
-        if request.captured_at >= self._newest_capture:
-            self._newest_capture, self._newest_arrival = request.captured_at, now
+        self._sight(request, now)
         if now > fresh_until(request.captured_at, self._max_age):
             return request, "stale"
         place = self._place(request)
@@ -67,10 +68,17 @@ class Waiting:
                 head.size,
                 head.account,
                 head.tokens,
-                self._newest_capture,
-                self._newest_arrival,
+                tuple(self._sources.values()),
             )
         return None
+
+    def _sight(self, request: Request, now: float) -> None:
+        last = self._sources.pop(request.key, None)
+        overtaken = last and last.captured_at > request.captured_at
+        newest = Sighting(request.captured_at, now, request.size)
+        self._sources[request.key] = last if last and overtaken else newest
+        if len(self._sources) > MAX_SOURCES:
+            del self._sources[next(iter(self._sources))]
 
     def _place(self, request: Request) -> Hashable:
         if self._policy == "latest":

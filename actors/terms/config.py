@@ -40,6 +40,10 @@ class Config(Settings, frozen=True, kw_only=True):
     def load(cls, path: str | os.PathLike[str]) -> Self:
         return read_settings(Path(path), cls)
 
+    @classmethod
+    def of(cls, given: "Self | str | os.PathLike[str] | None") -> Self:
+        return cls() if given is None else given if isinstance(given, Config) else cls.load(given)
+
     @property
     def payload_bytes(self) -> int:
         return byte_count(self.payload_budget, "payload_budget")

@@ -34,8 +34,8 @@ def show_status(project: Path, as_json: bool) -> None:
         say(f"Last decision: {governor.last_decision}")
     for reason, items in governor.fallbacks.items():
         say(f"Ran without the GPU: {items:,} items ({reason})")
-    for kind in governor.starved:
-        say(f"Starved: {kind} fits no gap between the streams")
+    for name in governor.starved:
+        say(f"Starved: {name} fits no gap between the more important streams")
 
 
 def show_tasks(tasks: Sequence[TaskInfo]) -> None:

@@ -1,5 +1,6 @@
 """Plain callables as backends, in real time, on asyncio and on trio."""
 
+import asyncio
 import gc
 import threading
 import weakref
@@ -8,7 +9,7 @@ import anyio
 import numpy as np
 import pytest
 
-from slackwater import Config, Stream, open_runtime
+from slackwater import Config, EndUnknownError, RefusedError, Stream, open_runtime
 
 pytestmark = pytest.mark.anyio
 
@@ -55,3 +56,27 @@ async def test_a_payload_is_let_go_once_its_request_has_ended(tmp_path):
         await runtime.statistics()
         gc.collect()
         assert copies[0]() is None
+
+
+class Panic(BaseException):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [
+        (Panic(), "backend_failed"),
+        (asyncio.CancelledError(), "backend_failed"),
+        (SystemExit(), "backend_failed"),
+        (ExceptionGroup("its own task group", [EndUnknownError()]), "end_unknown"),
+    ],
+)
+async def test_whatever_a_backend_raises_ends_only_its_request(tmp_path, error, reason):
+    async def broken(payload):
+        raise error
+
+    async with open_runtime(tmp_path, config=CONFIG, backends={"s": broken}) as runtime:
+        with pytest.raises(RefusedError) as raised:
+            await runtime.infer("s", b"")
+        slots_in_use = (await runtime.statistics()).governor.slots_in_use
+    assert (raised.value.reason, slots_in_use) == (reason, reason == "end_unknown")

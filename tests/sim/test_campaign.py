@@ -119,8 +119,8 @@ def a_counter_above_its_target_frees(patch):
 def readings_overtake_each_other(patch):
     def impatient(original, self, now):
         yield from original(self, now)
-        if self._reading and self.ledger.held:
-            self._reading, self._read_at = False, now + 0.05
+        if self._asked_at is not None and self.ledger.held:
+            self._asked_at, self._read_at = None, now + 0.05
 
     wrap(patch, watch.Watch, "settle", impatient)
 
