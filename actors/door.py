@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakSet
 
 import anyio
 
@@ -52,6 +53,8 @@ class Door:
         self._room = anyio.Semaphore(MAX_OPEN_CALLS, fast_acquire=True)
         self._watchers: dict[tuple[int, bool], set[Call]] = defaultdict(set)
         self._closed = False
+        self.handles: WeakSet[Any] = WeakSet()
+        """Whoever holds one may still ask for its result."""
         post.listen(Answer, self._on_answer)
         post.listen(TasksSettled, self._on_settled)
         post.listen(Committed, self._on_committed)
@@ -118,11 +121,12 @@ class Door:
             watcher.answer(committed.commit.state)
 
     def _on_disk_failed(self, failed: DiskFailed) -> None:
-        self._fail_watchers(lambda: disk_error(failed.problem))
+        tasks = None if failed.tasks is None else set(failed.tasks)
+        self._fail_watchers(lambda: disk_error(failed.problem), tasks)
 
-    def _fail_watchers(self, error: Callable[[], Exception]) -> None:
-        for watchers in self._watchers.values():
-            for watcher in watchers:
+    def _fail_watchers(self, error: Callable[[], Exception], tasks: set[int] | None = None) -> None:
+        for (task, _), watchers in self._watchers.items():
+            for watcher in watchers if tasks is None or task in tasks else ():
                 if not watcher.answered:
                     watcher.answer(error())
 

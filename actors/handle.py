@@ -28,6 +28,7 @@ class Task:
     def __init__(self, door: Door, id: int) -> None:
         self.door = door
         self.id = id
+        door.handles.add(self)
 
     def __repr__(self) -> str:
         return f"<slackwater.Task {self.id}>"

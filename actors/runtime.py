@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -156,7 +156,8 @@ class Runtime:
 
     async def latest(self, key_prefix: str) -> Task | None:
         """The newest task that is done and whose key starts like this."""
-        id: int | None = await self._door.ask(lambda ticket: FindLatest(ticket, key_prefix))
+        prefix = submission.key_text(key_prefix)
+        id: int | None = await self._door.ask(lambda ticket: FindLatest(ticket, prefix))
         return None if id is None else Task(self._door, id)
 
     async def unfinished(self) -> list[TaskInfo]:
@@ -164,13 +165,17 @@ class Runtime:
         tasks: list[TaskInfo] = await self._door.ask(ListUnfinished)
         return tasks
 
-    async def prune(self, key_prefix: str | None = None, *, keep: Iterable[Task] = ()) -> None:
-        """Deletes the tasks that are done, but for those that a task which stays depends on.
+    async def prune(self, key_prefix: str | None = None) -> None:
+        """Deletes the tasks that are done, but for those that a handle or a task that stays needs.
 
         One with a key stays, and so keeps its promise, unless its key starts with `key_prefix`.
         """
-        kept = [task.id for task in keep]
-        await self._door.ask(lambda ticket: Prune(ticket, self._finished_states, key_prefix, kept))
+        prefix = None if key_prefix is None else submission.key_text(key_prefix)
+
+        def prune(ticket: int) -> Prune:
+            return Prune(ticket, self._finished_states, prefix, [t.id for t in self._door.handles])
+
+        await self._door.ask(prune)
 
     def load(self, asset: Asset) -> dict[str, NDArray[Any]]:
         """The arrays that an item saved. This reads a file, so give large ones to a thread."""

@@ -37,6 +37,12 @@ def task_id(id: int) -> int:
     return id
 
 
+def key_text(key: str) -> str:
+    if not isinstance(key, str) or "\0" in key or key.encode(errors="replace").decode() != key:
+        raise UsageError(f"the key is {key!a}: give text")
+    return key
+
+
 def dependencies(door: Door, after: Dependencies, each: Dependencies) -> list[Dependency]:
     found: dict[str, Dependency] = {}
     for group, whole in ((after, True), (each, False)):
@@ -65,13 +71,10 @@ def new_row(
 ) -> TaskRow:
     if type(priority) is not int or abs(priority) > MAX_PRIORITY:
         raise UsageError(f"priority is {priority!r}: give a whole number within ±{MAX_PRIORITY}")
-    if not isinstance(key, str | None):
-        raise UsageError(f"key is {key!r}: give text")
     try:
-        encode(key)
         encoded = encode({} if parameters is None else parameters)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise UsageError(f"kind {kind.name}: wrong parameters or key: {error}") from error
+        raise UsageError(f"kind {kind.name}: wrong parameters: {error}") from error
     if len(encoded) > MAX_PARAMETER_BYTES:
         raise UsageError(
             f"kind {kind.name}: parameters are over {MAX_PARAMETER_BYTES >> 20} MiB: "
@@ -79,7 +82,7 @@ def new_row(
         )
     return TaskRow(
         id=0,
-        key=key,
+        key=None if key is None else key_text(key),
         kind=kind.name,
         kind_version=kind.version,
         priority=priority,

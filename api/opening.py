@@ -10,6 +10,7 @@ import anyio
 import anyio.to_thread
 import msgspec
 
+from slackwater.actors.door import disk_error
 from slackwater.actors.nursery import Ports, open_nursery
 from slackwater.actors.ports.backend import Backends
 from slackwater.actors.ports.device import open_device
@@ -25,9 +26,9 @@ from slackwater.status import STATUS_NAME, require_project
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database
 from slackwater.storage.driver import open_database
-from slackwater.storage.errors import MachineError, UsageError
+from slackwater.storage.errors import UsageError
 from slackwater.storage.files import DISK_ERRORS, Disk
-from slackwater.storage.location import require_local
+from slackwater.storage.location import keep_reserve, release_reserve, require_local
 from slackwater.storage.lock import ProjectBusyError, owned
 
 LOCK_RETRY_S = 0.2
@@ -61,6 +62,7 @@ async def open_runtime(
     async with AsyncExitStack() as stack:
         ports = _ports(*await stack.enter_async_context(open_storage(folder, wait=wait)), hello)
         ports = replace(ports, backends=backends or {})
+        keep_reserve(folder)
         if config.device:
             ports = replace(ports, device=stack.enter_context(open_device(config.device)))
         if config.scheduler:
@@ -78,6 +80,7 @@ async def open_runtime(
 async def open_for_control(project: Path, *, wait: bool = False) -> AsyncIterator[Runtime]:
     """A runtime that runs nothing, and so can pause or cancel tasks of kinds that it lacks."""
     require_project(project)
+    release_reserve(project)
     async with open_storage(project, wait=wait) as (database, assets):
         ports = _ports(database, assets, Hello(os.fsencode(project), []))
         async with open_nursery(ports, Registry([]), Config(), run_tasks=False) as runtime:
@@ -100,9 +103,10 @@ async def open_storage(project: Path, *, wait: bool) -> AsyncIterator[tuple[Data
                     raise
                 await anyio.sleep(LOCK_RETRY_S)
             except OSError as error:
-                family = MachineError if error.errno in DISK_ERRORS else UsageError
+                if error.errno in DISK_ERRORS:
+                    raise disk_error(f"{project}: {error.strerror}") from error
                 problem = f"{project} cannot hold a project ({error.strerror})"
-                raise family(f"{problem}: choose a folder that you can write to") from error
+                raise UsageError(f"{problem}: choose a folder that you can write to") from error
         yield await stack.enter_async_context(open_database(project)), assets
 
 

@@ -44,6 +44,7 @@ def reading(project: Path) -> Iterator[Callable[[Query], Iterable[Row]]]:
     path = require_project(project)
     uri = f"{path.as_uri()}?mode=ro"
     with database.explained(path), closing(sqlite3.connect(uri, uri=True)) as connection:
+        connection.text_factory = database.lenient_text
         connection.execute("BEGIN")
         version = database.format_version(connection.execute(*database.FORMAT).fetchone())
         yield lambda query: connection.execute(*query) if version else ()

@@ -39,30 +39,33 @@ def committed_items(project):
         return connection.execute("SELECT count(*) FROM results").fetchone()[0]
 
 
-def group_members(group):
-    members = []
+def processes_of(mark):
+    """Those that have inherited a run's mark, whatever has become of their parent."""
+    found = []
     for process in psutil.process_iter():
-        with suppress(psutil.Error, ProcessLookupError):
-            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
-                members.append(process)
-    return members
+        with suppress(psutil.Error):
+            if process.environ().get("SLACKWATER_KILL_MARK") == mark:
+                found.append(process)
+    return found
 
 
 def kill_once(photos, project, victim, after_s, rng):
     """Whether there was anything left to kill at that instant."""
     command = slackwater("reconstruct", photos, "-o", project)
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, process_group=0, **quiet) as run:
+    marked = os.environ | {"SLACKWATER_KILL_MARK": str(project)}
+    with subprocess.Popen(command, env=marked, **quiet) as run:
         time.sleep(after_s)
-        workers = [each for each in group_members(run.pid) if each.pid != run.pid]
+        workers = [each for each in processes_of(str(project)) if each.pid != run.pid]
         struck = run.poll() is None and (victim != "worker" or bool(workers))
         if struck:
-            targets = {"parent": [run.pid], "group": [-run.pid], "worker": [w.pid for w in workers]}
-            with suppress(ProcessLookupError):
-                os.kill(rng.choice(targets[victim]), signal.SIGKILL)
+            victims = {"parent": [run], "group": [run, *workers]}.get(victim)
+            for process in victims or [rng.choice(workers)]:
+                with suppress(ProcessLookupError):
+                    os.kill(process.pid, signal.SIGKILL)
     assert victim != "worker" or run.returncode == 0, "the run did not outlive its worker"
     deadline = time.monotonic() + EXIT_LIMIT_S
-    while group_members(run.pid):
+    while processes_of(str(project)):
         assert time.monotonic() < deadline, "a process is left"
         time.sleep(0.01)
     return struck

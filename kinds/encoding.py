@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
+from slackwater.storage.errors import DataError
+
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
 T = TypeVar("T")
+
+LOST = b""
+"""Stands for a stored value that is missing or does not match its digest."""
 
 
 def _to_builtin(value: Any) -> object:
@@ -39,6 +45,14 @@ def encode(value: object) -> bytes:
     return _ENCODER.encode(value)
 
 
+def checked_value(value: object, digest: object) -> bytes:
+    if isinstance(value, bytes) and hashlib.sha256(value).hexdigest() == digest:
+        return value
+    return LOST
+
+
 def decode(data: bytes, type: TypeForm[T]) -> T:
+    if data == LOST:
+        raise DataError("a stored result is missing or damaged: run gc to have it computed again")
     value: T = msgspec.msgpack.decode(data, type=type, dec_hook=_from_builtin)
     return value

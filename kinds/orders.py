@@ -127,6 +127,8 @@ class Ran(Wire, frozen=True):
     """Items and pauses within items."""
     busy_s: float = 0.0
     fallbacks: list[Fallback] = []
+    culprit_known: bool = True
+    """Not where a batch shares its work: any of its items may have made all of them fail."""
 
 
 Order = PlanOrder | RunOrder | WarmUp

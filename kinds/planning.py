@@ -48,6 +48,12 @@ def review(job: Job, stored: Estimate) -> Plan | Failure:
 def _check_item(item: Item, order: PlanOrder) -> None:
     if not (isinstance(item, Item) and isinstance(item.key, str)):
         raise UsageError(f"it plans {item!r}: plan Item(key, value), with text as the key")
+    try:
+        encode(item.key)
+    except UnicodeError as error:
+        raise UsageError(
+            f"item {item.key!a} is not valid Unicode: use os.fsencode and a value"
+        ) from error
     for dependency, key in item.needs:
         if key not in order.inputs.get(dependency, ()):
             raise UsageError(f"item {item.key!r} needs {key!r} of {dependency!r}: there is none")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from slackwater.kinds.contract import Checkpoint, Fallback, Job, Pause, Work
-from slackwater.kinds.encoding import encode
+from slackwater.kinds.encoding import LOST, encode
 from slackwater.kinds.orders import (
     Failure,
     Order,
@@ -25,7 +25,7 @@ from slackwater.kinds.orders import (
 )
 from slackwater.kinds.planning import plan, review
 from slackwater.kinds.registry import Registry
-from slackwater.storage.assets import Assets
+from slackwater.storage.assets import Assets, files_mentioned
 from slackwater.storage.errors import UsageError
 
 MAX_OPEN_JOBS = 4  # enough for the stages that overlap; an older one is closed, and rebuilt at need
@@ -35,6 +35,7 @@ SEQUENCE_LIMIT_S = 2.0  # after this no item starts, in case a batch was sized o
 _log = logging.getLogger("slackwater.worker")
 
 
+_EXHAUSTED = object()
 _Step = tuple[Work, object]
 
 
@@ -134,7 +135,7 @@ class Runner:
             ):
                 steps, now = steps + 1, self._clock()
                 if value is not Pause:
-                    results.append(_result(work, value))
+                    results.append(_result(work, value, self._assets))
                     fallbacks += [work.fallback] if work.fallback else []
                 if seconds is not None:
                     if now + (now - began_at) / steps > started_at + seconds:
@@ -142,12 +143,14 @@ class Runner:
                 elif now - started_at >= SEQUENCE_LIMIT_S and not _shares_work(opened.job):
                     break
         except Exception as error:
+            if seconds is None and len(batch) > 1 and _shares_work(opened.job):
+                return Ran([], Failure.of(error), fallbacks=fallbacks, culprit_known=False)
             return Ran(results, Failure.of(error), fallbacks=fallbacks)
         busy_s = self._clock() - began_at
         return Ran(results, None, _has_gpu() if order.probe_gpu else None, steps, busy_s, fallbacks)
 
     def _work(self, item: ReadyItem, order: RunOrder) -> Work:
-        inputs = {need: order.results[fingerprint] for need, fingerprint in item.inputs}
+        inputs = {need: order.results.get(fingerprint, LOST) for need, fingerprint in item.inputs}
         fingerprint = bytes.fromhex(item.fingerprint)
         return Work(item.key, fingerprint, order.contract, item.value, inputs, self._assets)
 
@@ -161,23 +164,26 @@ def _steps(batch: Sequence[Work], job: Job) -> Iterator[_Step]:
     """Each item's pauses, then its result."""
     values = iter(job.run_batch(batch))
     for work in batch:
-        for value in values:
-            yield work, value
-            if value is not Pause:
-                break
-        else:
+        while (value := next(values, _EXHAUSTED)) is Pause:
+            yield work, Pause
+        if value is _EXHAUSTED:
             raise UsageError("its run_batch yields too few results: yield one for each item")
+        # What follows its last yield, such as a commit, must run before the results count.
+        if work is batch[-1] and next(values, _EXHAUSTED) is not _EXHAUSTED:
+            raise UsageError("its run_batch yields too many results: yield one for each item")
+        yield work, value
 
 
-def _result(work: Work, value: object) -> Result:
+def _result(work: Work, value: object, assets: Assets) -> Result:
     try:
         encoded = encode(value)
-    except TypeError as error:
+    except (TypeError, UnicodeError, OverflowError) as error:
         raise UsageError(f"wrong result: {error}") from error
     if len(encoded) > MAX_RESULT_BYTES:
         raise UsageError(f"its result is over {MAX_RESULT_BYTES >> 20} MiB: use Work.save")
-    files = [asset.digest for asset in work.saved if asset.inline is None]
-    return Result(encoded, hashlib.sha256(encoded).hexdigest(), files)
+    saved = {asset.digest for asset in work.saved if asset.inline is None}
+    passed_on = filter(assets.is_whole, files_mentioned(encoded) - saved)
+    return Result(encoded, hashlib.sha256(encoded).hexdigest(), sorted({*saved, *passed_on}))
 
 
 def _has_gpu() -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -12,6 +13,7 @@ from slackwater.storage.files import Files, publish
 # A file costs two syncs, where a row shares one commit with its whole group.
 MAX_INLINE_BYTES = 32 * 1024
 _DIGEST = re.compile("[0-9a-f]{64}")
+_ENCODED_ASSET = re.compile(rb"\x81\xa6digest\xd9\x40([0-9a-f]{64})")
 
 
 class Asset(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -19,6 +21,11 @@ class Asset(msgspec.Struct, frozen=True, omit_defaults=True):
 
     digest: str
     inline: bytes | None = None
+
+
+def files_mentioned(encoded: bytes) -> set[str]:
+    """The digests of what look like assets with files, in any value's MessagePack."""
+    return {digest.decode() for digest in _ENCODED_ASSET.findall(encoded)}
 
 
 class Assets:
@@ -47,19 +54,18 @@ class Assets:
         path = self.folder / asset.digest
         if not self.is_digest(asset.digest):
             raise DataError(f"{asset.digest!r} names no asset")
-        if asset.digest not in self._checked:
-            if not self.is_whole(asset.digest):
-                # Opening a project always notices a missing file, but hashes only so many.
-                self.remove(asset.digest)
-                raise DataError(f"{path} is missing or damaged: run again to compute it anew")
-            self._checked.add(asset.digest)
+        if not self.is_whole(asset.digest):
+            # Opening a project always notices a missing file, but hashes only so many.
+            self.remove(asset.digest)
+            raise DataError(f"{path} is missing or damaged: run again to compute it anew")
         return self._files.read(path)
 
     def is_whole(self, digest: str) -> bool:
-        try:
-            return hashlib.sha256(self._files.read(self.folder / digest)).hexdigest() == digest
-        except FileNotFoundError:
-            return False
+        if digest not in self._checked:
+            with suppress(FileNotFoundError):
+                if hashlib.sha256(self._files.read(self.folder / digest)).hexdigest() == digest:
+                    self._checked.add(digest)
+        return digest in self._checked
 
     def listing(self) -> dict[str, int]:
         """The size of each file in the folder, asset or not."""

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +13,9 @@ from slackwater.storage.schema import APPLICATION_ID, MIGRATIONS
 FILE_NAME = "slackwater.db"
 
 Row = Sequence[Any]
+
+# One damaged byte in a row must not keep every other row from being read.
+lenient_text = partial(str, encoding="utf-8", errors="replace")
 
 
 class Write(NamedTuple):
@@ -60,7 +64,8 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        raise MachineError(f"{path}: {error}") from error
+        hint = " (the disk may be full)" if "I/O" in str(error) else ""
+        raise MachineError(f"{path}: {error}{hint}") from error
     except sqlite3.DatabaseError as error:
         if type(error) is not sqlite3.DatabaseError:
             raise

@@ -22,7 +22,8 @@ class _Sqlite:
 
     async def open(self) -> None:
         async def connect() -> None:
-            await database.prepare(await self._connection)
+            (await self._connection).text_factory = database.lenient_text
+            await database.prepare(self._connection)
 
         with self._call():
             await self._portal.call_async(connect)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 TEMPORARY_SUFFIX = ".partial"
-DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS
+DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EIO
 _TEMPORARY = re.compile(r"\..*\.[0-9a-f]{16}" + re.escape(TEMPORARY_SUFFIX), re.DOTALL)
 
 

@@ -1,11 +1,14 @@
-"""Where a project may lie. SQLite's write-ahead log needs memory that all its users share."""
+"""What a project needs of its disk: to be local, as SQLite's write-ahead log does, and room."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from slackwater.storage.errors import UsageError
 
+RESERVE_NAME = "slackwater.reserve"
+RESERVE_BYTES = 2**20
 NETWORK_FILE_SYSTEMS = frozenset(
     {"afpfs", "afs", "ceph", "cifs", "davfs", "glusterfs", "gpfs", "lustre", "nfs", "nfs4", "smb3"}
     | {
@@ -31,3 +34,15 @@ def require_local(project: Path) -> None:
             f"{project} is on a network drive, where its database could be corrupted: "
             "put the project on a local disk (the photos can stay where they are)"
         )
+
+
+def keep_reserve(project: Path) -> None:
+    """Sets room aside, since it takes some to free more of a full disk."""
+    if not (project / RESERVE_NAME).exists():
+        with suppress(OSError):
+            (project / RESERVE_NAME).write_bytes(bytes(RESERVE_BYTES))
+
+
+def release_reserve(project: Path) -> None:
+    with suppress(OSError):
+        (project / RESERVE_NAME).unlink()

@@ -121,18 +121,18 @@ def advance_task(task: int, state: str, failure: bytes | None, done: int, cursor
 
 
 def item_keys(tasks: Iterable[int]) -> Query:
-    """Like `item_values`, for all items and with no values."""
+    """Like `item_values`, with only the first two columns."""
     return Query(
-        "SELECT id, items.key, NULL FROM tasks LEFT JOIN items ON task = id"
+        "SELECT id, items.key FROM tasks LEFT JOIN items ON task = id"
         f" WHERE id {IN_LIST} ORDER BY id, position",
         as_list(tasks),
     )
 
 
 def item_values(tasks: Iterable[int]) -> Query:
-    """Rows of (task, key, value) of the committed items. A task without any has one of NULLs."""
+    """Rows of (task, key, value, digest). A task without items has one of NULLs."""
     return Query(
-        "SELECT id, items.key, value FROM tasks LEFT JOIN items ON task = id"
+        "SELECT id, items.key, value, digest FROM tasks LEFT JOIN items ON task = id"
         f" LEFT JOIN results USING (fingerprint) WHERE id {IN_LIST} ORDER BY id, position",
         as_list(tasks),
     )
@@ -141,14 +141,14 @@ def item_values(tasks: Iterable[int]) -> Query:
 def item_digests(tasks: Iterable[int]) -> Query:
     """Rows of (task, key, fingerprint, digest) of the committed items."""
     return Query(
-        "SELECT task, key, fingerprint, digest FROM items JOIN results USING (fingerprint)"
-        f" WHERE task {IN_LIST}",
+        "SELECT task, key, fingerprint, coalesce(digest, '') FROM items"
+        f" LEFT JOIN results USING (fingerprint) WHERE task {IN_LIST} AND fingerprint NOT NULL",
         as_list(tasks),
     )
 
 
 def result_values(fingerprints: Iterable[str]) -> Query:
-    return _results("value", fingerprints)
+    return _results("value, digest", fingerprints)
 
 
 def result_digests(fingerprints: Iterable[str]) -> Query:

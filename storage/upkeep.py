@@ -12,6 +12,9 @@ LOST_RESULTS = Query(
     "SELECT DISTINCT fingerprint FROM items"
     " WHERE fingerprint NOT NULL AND fingerprint NOT IN (SELECT fingerprint FROM results)"
 )
+INPUTS_TO_COME = Query(
+    "SELECT parameters FROM tasks UNION ALL SELECT plan FROM items WHERE fingerprint IS NULL"
+)
 INTEGRITY = Query("PRAGMA integrity_check")
 
 DELETE_UNUSED_RESULTS = Write(
@@ -45,7 +48,7 @@ def dependants_of_results(fingerprints: Iterable[str]) -> Query:
 def forget_results(fingerprints: Iterable[str], dependants: Iterable[int]) -> list[Write]:
     """Reopens the items that had these results. Their dependants are planned anew."""
     lost, replanned = [as_list(fingerprints)], [as_list(dependants)]
-    reopened = "state = iif(state = 'done', 'pending', state)"
+    reopened = "state = iif(state IN ('done', 'failed'), 'pending', state), failure = NULL"
     theirs = f"FROM items WHERE task = tasks.id AND fingerprint {IN_LIST}"
     return [
         Write(
@@ -66,8 +69,9 @@ def forget_results(fingerprints: Iterable[str], dependants: Iterable[int]) -> li
 
 
 def prune(states: Iterable[str], key_prefix: str | None, keep: Iterable[int]) -> list[Write]:
-    """Deletes tasks in these states that have no key or this prefix, unless a kept one needs them.
+    """Deletes tasks in these states, unless one that stays depends on them.
 
+    One that is done and has a key stays too, unless that has the prefix.
     Results that can be reused stay, since a running task may just have found them.
     """
     return [
@@ -77,7 +81,7 @@ def prune(states: Iterable[str], key_prefix: str | None, keep: Iterable[int]) ->
             kept (id) AS (
                 SELECT id FROM tasks
                 WHERE state NOT {IN_LIST} OR id {IN_LIST}
-                    OR (key NOT NULL AND instr(key, ?) IS NOT 1)
+                    OR (state = 'done' AND key NOT NULL AND instr(key, ?) IS NOT 1)
                 UNION SELECT dependency FROM links JOIN kept ON task = kept.id
             )
             DELETE FROM tasks WHERE id NOT IN kept

@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import subprocess
 import sys
 import time
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from slackwater import DataError, Estimate, Item, Job, Kind
+from slackwater import Asset, DataError, Estimate, Item, Job, Kind
 
 
 def append(log, line):
@@ -94,6 +95,10 @@ class Troubled(Square):
                 os.kill(os.getpid(), signal.SIGKILL)
             case "exit":
                 sys.exit(3)
+            case "spawn":
+                append(self.log, subprocess.Popen(["sleep", "600"]).pid)
+                append(self.log, os.getpid())
+                sum(range(10**13))  # holds the GIL
             case "hang":
                 time.sleep(600)
         return object()
@@ -129,6 +134,13 @@ class Ramp(Job):
         return work.save(ramp=np.arange(self.size))
 
 
+class PassOn(Job):
+    asset: Asset
+
+    def run(self, work):
+        return self.asset
+
+
 class Introspect(Job):
     def run(self, work):
         print("noise on standard output")
@@ -144,7 +156,8 @@ TROUBLED = Kind("troubled", 1, Troubled.rebuild)
 OPENER = Kind("opener", 1, Opener.rebuild)
 RAMP = Kind("ramp", 1, Ramp.rebuild)
 INTROSPECT = Kind("introspect", 1, Introspect.rebuild)
-KINDS = [SQUARE, REUSED_SQUARE, ADD_ONE, TOTAL, TROUBLED, OPENER, RAMP, INTROSPECT]
+PASS_ON = Kind("pass_on", 1, PassOn.rebuild)
+KINDS = [SQUARE, REUSED_SQUARE, ADD_ONE, TOTAL, TROUBLED, OPENER, RAMP, INTROSPECT, PASS_ON]
 
 
 def squares(count):

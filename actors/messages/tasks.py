@@ -45,6 +45,8 @@ class DiskFailed(Message, frozen=True):
     """Work waits, and goes on by itself once the disk takes writes again."""
 
     problem: str
+    tasks: list[int] | None = None
+    """Those that wait. None says all: the database has failed."""
 
 
 class Trouble(msgspec.Struct, frozen=True, array_like=True):

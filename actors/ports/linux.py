@@ -2,6 +2,7 @@
 
 import math
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -53,6 +54,16 @@ def confine_thread(thread: int, niceness: int, cpus: tuple[int, ...]) -> None:
     if sys.platform == "linux":
         os.setpriority(os.PRIO_PROCESS, thread, niceness)
         os.sched_setaffinity(thread, cpus)
+
+
+def die_with(lifeline: int) -> None:
+    """Has the kernel kill our process group when the pipe's other end closes. That needs no GIL."""
+    if sys.platform == "linux":
+        import fcntl
+
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _cgroups(controller: str) -> Iterator[Path]:

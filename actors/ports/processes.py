@@ -2,11 +2,12 @@
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import anyio
 from anyio.abc import Process
@@ -35,9 +36,10 @@ _BROKEN_PIPE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.Inco
 
 
 class WorkerProcess:
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, lifeline: BinaryIO) -> None:
         assert process.stdin and process.stdout
         self._process = process
+        self._lifeline = lifeline
         self._orders = process.stdin
         self._answers = BufferedByteReceiveStream(process.stdout)
 
@@ -79,6 +81,10 @@ class WorkerProcess:
                 await self._orders.aclose()
             await self._process.wait()
         with anyio.CancelScope(shield=True):
+            if sys.platform != "win32" and not self._lifeline.closed:
+                with suppress(OSError):
+                    os.killpg(self.pid, signal.SIGKILL)
+            self._lifeline.close()
             if self.alive:
                 with suppress(ProcessLookupError):
                     self._process.kill()
@@ -106,13 +112,18 @@ class Processes:
 
     async def spawn(self) -> WorkerProcess:
         """The caller must stop it."""
-        command = [sys.executable, "-P", "-m", "slackwater.actors.ports.worker_main"]
-        with anyio.CancelScope(shield=True):
+        theirs, ours = os.pipe()
+        command = [sys.executable, "-P", "-m", "slackwater.actors.ports.worker_main", str(theirs)]
+        passed = [] if sys.platform == "win32" else [theirs]
+        with anyio.CancelScope(shield=True), os.fdopen(theirs, "rb"):
             try:
-                process = await anyio.open_process(command, stderr=None, env=self._environment)
+                process = await anyio.open_process(
+                    command, stderr=None, env=self._environment, pass_fds=passed
+                )
             except OSError as error:
+                os.close(ours)
                 raise WorkerLostError(f"no worker process could be started: {error}") from error
-            worker = WorkerProcess(process)
+            worker = WorkerProcess(process, os.fdopen(ours, "wb"))
             await worker.tell(self._hello)
         return worker
 

@@ -2,7 +2,7 @@
 
 import signal
 
-# Ctrl-C reaches the whole process group, and what it means is the parent's decision.
+# What Ctrl-C means is the parent's decision.
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 import logging
@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
-from slackwater.actors.ports import frames
+from slackwater.actors.ports import frames, linux
 from slackwater.kinds.orders import DropJob, Failure, Wire
 from slackwater.kinds.registry import Registry
 from slackwater.kinds.runner import Runner
@@ -94,6 +94,13 @@ def main() -> None:
     from_parent, to_parent = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    if sys.platform != "win32":
+        # In a group of its own, so that the processes that its jobs start end with it.
+        os.setpgid(0, 0)
+        os.set_inheritable(lifeline := int(sys.argv[1]), False)
+        linux.die_with(lifeline)
+        # A job's forked child must not keep our death from showing as the end of the pipe.
+        os.register_at_fork(after_in_child=lambda: os.dup2(0, to_parent.fileno()))
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
     answers = Answers(to_parent)

@@ -139,6 +139,9 @@ class Sequences:
                     return []
                 task.stored_estimate = outcome.estimate
                 return [self._book.ask_store(say.StorePlan(task.id, task.dependencies, outcome))]
+            case Ran(culprit_known=False):
+                task.give_back(positions, suspect=True)
+                finished, left, failure = [], [], None
             case Ran():
                 self.seconds[task.row.kind or ""] += outcome.busy_s
                 finished = [
@@ -171,7 +174,9 @@ class Sequences:
         if failure.fault == "disk":
             task.give_back(left)
             self._book.rest(task, now + DISK_RETRY_S)
-            return [self._book.commit(task, finished), say.DiskFailed(failure.message)]
+            task.disk_problem = f"it waits for a disk: {failure.message}"
+            waiting = [each.id for each in (task, *self._book.restate(task))]
+            return [self._book.commit(task, finished), say.DiskFailed(failure.message, waiting)]
         if task.items is not None and (key := task.items.key(left[0])):
             failure = replace(failure, message=f"item {key!r}: {failure.message}")
         verdict = task.troubles.charge(left[0], failure)

@@ -27,6 +27,7 @@ _ESTIMATE = msgspec.msgpack.Decoder(Estimate)
 _FAILURE = msgspec.msgpack.Decoder(Failure)
 
 PLANNING_ESTIMATE = Estimate()
+_START_OVER = "cancel and prune it with `slackwater tasks`, and submit it again"
 
 
 def parameters_digest(parameters: bytes) -> str:
@@ -34,7 +35,7 @@ def parameters_digest(parameters: bytes) -> str:
 
 
 def corrupt(cause: str) -> str:
-    return f"corrupt checkpoint ({cause}): submit it again"
+    return f"corrupt checkpoint ({cause}): {_START_OVER}"
 
 
 class QueuedTask:
@@ -61,6 +62,7 @@ class QueuedTask:
         self.held = False
         """Its plan is on its way, from a worker or from the store."""
         self.resting = False
+        self.disk_problem = ""
         self.troubles = Troubles()
         self._is_suspect = False
 
@@ -101,7 +103,12 @@ class QueuedTask:
 
     def take_plan(self, loaded: PlanLoaded) -> None:
         self.held = False
-        if loaded.items is None or self.item_count not in (None, len(loaded.items)):
+        names = {dependency.name for dependency in self.dependencies}
+        if (
+            loaded.items is None
+            or self.item_count not in (None, len(loaded.items))
+            or any(name not in names for item in loaded.items for name, _ in item.needs)
+        ):
             self.defect = corrupt("its stored items are damaged")
             return
         suspects = self.troubles.restore(loaded.troubles)
@@ -125,6 +132,7 @@ class QueuedTask:
     def finish(self, position: int, digest: str, result: Result | None = None) -> Finished:
         assert self.items is not None
         self.troubles.clear(position)
+        self.disk_problem = ""
         return self.items.finish(position, digest, result)
 
     def forgive(self) -> None:
@@ -169,7 +177,10 @@ class QueuedTask:
         if self.blocker:
             cause = self.blocker.info()
             return "blocked", f"task {cause.id} ({cause.kind}) is {cause.state}: {cause.reason}"
-        return "running" if self.sequences and self.state == "pending" else self.state, ""
+        return (
+            "running" if self.sequences and self.state == "pending" else self.state,
+            self.disk_problem,
+        )
 
     def _read(self, row: TaskRow) -> str:
         if row.checkpoint_version != CHECKPOINT_VERSION:
@@ -196,7 +207,7 @@ class QueuedTask:
 
 def _unsupported(row: TaskRow, versions: Mapping[str, int] | None) -> str:
     if not row.kind:
-        return "legacy untyped task, stored with no kind: submit it again"
+        return f"legacy untyped task, stored with no kind: {_START_OVER}"
     if versions is None:
         return ""
     if row.kind not in versions:
@@ -204,6 +215,6 @@ def _unsupported(row: TaskRow, versions: Mapping[str, int] | None) -> str:
     if row.kind_version != versions[row.kind]:
         return (
             f"unsupported kind version {row.kind_version}, where {versions[row.kind]} is "
-            "registered: open the project with that version, or submit it again"
+            f"registered: open the project with that version, or {_START_OVER}"
         )
     return ""

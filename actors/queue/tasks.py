@@ -6,14 +6,15 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
+from slackwater.actors.door import disk_error
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages import tasks as say
 from slackwater.actors.messages.admission import AdmitTask, RefuseTask
 from slackwater.actors.queue.book import TaskBook
+from slackwater.actors.queue.keys import is_same_job
 from slackwater.actors.queue.sequences import Sequences
 from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.terms.limits import MAX_UNFINISHED_TASKS
-from slackwater.kinds.encoding import decode
 from slackwater.storage.errors import UsageError
 from slackwater.storage.tables import TaskRow
 
@@ -28,6 +29,7 @@ Inbox = (
     | say.ResultsFound
     | say.Control
     | say.ListUnfinished
+    | say.DiskFailed
     | RefuseTask
 )
 
@@ -42,6 +44,8 @@ class TaskQueue:
         self._book = TaskBook()
         self._graph = self._book.graph
         self._sequences = Sequences(self._book)
+        self._controls: set[int] = set()
+        """Tickets that are answered when their change is durable."""
         self.seconds = self._sequences.seconds
         self.computed: Counter[str] = Counter()
         self.reused: Counter[str] = Counter()
@@ -70,6 +74,8 @@ class TaskQueue:
                 return [self._on_control(message)]
             case say.ListUnfinished():
                 return [Answer(message.ticket, [task.info() for task in self._graph])]
+            case say.DiskFailed():
+                return self._on_disk_failed(message)
             case RefuseTask():
                 return self._sequences.refuse(message)
             case _:
@@ -97,7 +103,7 @@ class TaskQueue:
         row, stored = inserted.row, inserted.stored
         if stored.id == row.id:
             self._adopt(row)
-        elif _request(stored) != _request(row):
+        elif not is_same_job(stored, row):
             problem = f"the key {row.key!r} belongs to task {stored.id}, which is another job"
             return Answer(inserted.ticket, UsageError(f"{problem}: use a new key"))
         return Answer(inserted.ticket, stored.id)
@@ -116,12 +122,23 @@ class TaskQueue:
 
     def _on_control(self, control: say.Control) -> Message:
         task = self._graph.get(control.task)
-        if task is None or task.defect or not task.apply(control.action):
+        was_stopped = task and task.stopped
+        # A task that can never run can only be given up, which lets it be pruned.
+        refused = task is None or (task.defect and control.action != "cancel")
+        if task is None or refused or not task.apply(control.action):
             return self._describe(say.Inspect(control.ticket, control.task))
         if control.action == "retry":
             task.forgive()
-        self._book.restate(task)
+        if task.stopped != was_stopped:
+            self._book.restate(task)
+        self._controls.add(control.ticket)
         return self._book.commit(task, ticket=control.ticket)
+
+    def _on_disk_failed(self, failed: say.DiskFailed) -> list[Message]:
+        if failed.tasks is not None:
+            return []
+        tickets, self._controls = self._controls, set()
+        return [Answer(ticket, disk_error(failed.problem)) for ticket in sorted(tickets)]
 
     def _on_plan_loaded(self, loaded: say.PlanLoaded) -> list[Message]:
         self._book.store_answered()
@@ -162,9 +179,6 @@ class TaskQueue:
             elif commit.state == task.state and task.stopped:
                 yield say.TasksSettled([task.id], task.state)
                 yield say.TasksSettled([each.id for each in self._book.restate(task)], "blocked")
-        if commit.ticket is not None:
+        if commit.ticket in self._controls:
+            self._controls.remove(commit.ticket)
             yield self._describe(say.Inspect(commit.ticket, commit.task))
-
-
-def _request(row: TaskRow) -> object:
-    return row.kind, row.kind_version, decode(row.parameters, object)

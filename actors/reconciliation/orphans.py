@@ -31,7 +31,9 @@ def named_files(rows: Iterable[Row]) -> set[str]:
     return {digest for (assets,) in rows for digest in assets.split()}
 
 
-def survey(assets: Assets, named: Set[str], hashed_bytes: float) -> Survey:
+def survey(
+    assets: Assets, named: Set[str], hashed_bytes: float, spared: Set[str] = frozenset()
+) -> Survey:
     """It reads files, so it belongs in a thread."""
     sizes = assets.listing()
     damaged = []
@@ -45,7 +47,7 @@ def survey(assets: Assets, named: Set[str], hashed_bytes: float) -> Survey:
         {
             name: size
             for name, size in sizes.items()
-            if assets.is_digest(name) and name not in named
+            if assets.is_digest(name) and name not in named and name not in spared
         },
         {name: size for name, size in sizes.items() if is_temporary(name)},
     )

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 import anyio
 import msgspec
@@ -66,9 +67,19 @@ class Store(Actor[Inbox]):
                     if not failures:
                         _log.warning("Tasks wait for the disk: %s", error)
                     failures += 1
-                    steps = _turn_callers_away(steps, str(error), post)
+                    steps = await self._answer_callers(steps, str(error), post)
                     await anyio.sleep(DISK_RETRY_S if steps else 0)
                     steps += self._steps.take()
+
+    async def _answer_callers(self, steps: list[Step], problem: str, post: Post) -> list[Step]:
+        """Callers are not kept waiting for the disk. Returns the work, which is."""
+        post.send(DiskFailed(problem))
+        refused = [step for step in steps if step.ticket]
+        with suppress(MachineError):
+            await self._commit_group([step for step in refused if not step.writes], post)
+            refused = [step for step in refused if step.writes]
+        post.send_all(Answer(step.ticket or 0, disk_error(problem)) for step in refused)
+        return [step for step in steps if not step.ticket]
 
     async def _commit_group(self, steps: list[Step], post: Post) -> None:
         writes = _merged([write for step in steps for write in step.writes])
@@ -101,12 +112,3 @@ def _merged(writes: Sequence[Write]) -> list[Write]:
     for sql, some in writes:
         rows[sql] += some
     return [Write(sql, some) for sql, some in rows.items() if some]
-
-
-def _turn_callers_away(steps: list[Step], problem: str, post: Post) -> list[Step]:
-    """Callers are told, and not kept waiting. Returns the work, which waits for the disk."""
-    post.send(DiskFailed(problem))
-    for step in steps:
-        if step.ticket is not None:
-            post.send(Answer(step.ticket, disk_error(problem)))
-    return [step for step in steps if step.ticket is None]

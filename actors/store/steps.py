@@ -10,11 +10,11 @@ from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages import tasks as say
 from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.terms.tasks import Dependency
-from slackwater.kinds.encoding import encode
+from slackwater.kinds.encoding import checked_value, encode
 from slackwater.kinds.orders import PlannedItem, PlanOrder, RunOrder
 from slackwater.storage import tables, upkeep
 from slackwater.storage.database import Query, Row, Write
-from slackwater.storage.errors import DataError, UsageError
+from slackwater.storage.errors import UsageError
 from slackwater.storage.tables import TaskRow
 
 Inbox = (
@@ -103,8 +103,6 @@ def _read_results(read: say.ReadResults) -> Step:
         values = _by_task(rows).get(read.task)
         if values is None:
             return Answer(read.ticket, UsageError(f"task {read.task} has been pruned"))
-        if None in values.values():
-            return Answer(read.ticket, DataError(f"task {read.task} has lost a result: run gc"))
         return Answer(read.ticket, values)
 
     return Step(answer, lookup=(tables.item_values, read.task), ticket=read.ticket)
@@ -113,10 +111,10 @@ def _read_results(read: say.ReadResults) -> Step:
 def _by_task(rows: Iterable[Row]) -> dict[int, dict[str, bytes | None]]:
     """Reads the answer to `item_values` or `item_keys`."""
     tasks: dict[int, dict[str, bytes | None]] = {}
-    for task, key, value in rows:
+    for task, key, *stored in rows:
         items = tasks.setdefault(task, {})
         if key is not None:
-            items[key] = value
+            items[key] = checked_value(*stored) if stored else None
     return tasks
 
 
@@ -185,8 +183,8 @@ def _resolve_items(dispatch: say.DispatchOrders) -> Step:
     runs = [order for order in dispatch.orders if isinstance(order, RunOrder)]
     needs = [{key for item in order.items for _, key in item.inputs} for order in runs]
 
-    def answer(rows: list[tuple[str, bytes]]) -> Message:
-        values = dict(rows)
+    def answer(rows: list[Row]) -> Message:
+        values = {fingerprint: checked_value(*stored) for fingerprint, *stored in rows}
         orders = [
             replace(order, results={key: values[key] for key in keys if key in values})
             for order, keys in zip(runs, needs, strict=True)

@@ -56,7 +56,7 @@ class TaskInfo(msgspec.Struct, frozen=True, kw_only=True):
     item_count: int | None
     """None until the task is planned."""
     reason: str = ""
-    """Why a stopped task is stopped."""
+    """Why it is stopped, or waits for a disk."""
     failure: Failure | None = None
     """What failed: in this task, or in the dependency that blocks it."""
 

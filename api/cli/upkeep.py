@@ -65,7 +65,9 @@ def run_prune(project: Path, wait: bool) -> None:
                 for task in before
                 if task.key and task.key.startswith(KEY_PREFIX) and task.state == "done"
             }
-            await runtime.prune(KEY_PREFIX, keep=[await runtime.task(n) for n in newest.values()])
+            held = [await runtime.task(id) for id in newest.values()]
+            await runtime.prune(KEY_PREFIX)
+            del held
             return len(before) - len(stored_tasks(project))
 
     say(f"Pruned {anyio.run(prune):,} finished tasks; gc frees their files")

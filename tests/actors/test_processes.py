@@ -115,6 +115,25 @@ async def test_a_killed_runtime_takes_its_workers_along_and_a_rerun_resumes(tmp_
     assert (len(lines(log)), len(set(lines(log)))) == (41, 40)
 
 
+@pytest.mark.parametrize("ending", ["killed", "left"])
+async def test_a_worker_that_holds_the_gil_ends_too_and_so_do_its_children(tmp_path, ending):
+    log = str(tmp_path / "log")
+    script = f"""
+        import anyio, slackwater, tests.jobs
+        async def main():
+            async with slackwater.open_runtime({str(tmp_path)!r}, kinds=tests.jobs.KINDS) as runtime:
+                await runtime.submit("troubled", {{"count": 1, "how": "spawn", "log": {log!r}}})
+                await anyio.to_thread.run_sync(input)
+        anyio.run(main)
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE) as parent:
+        await until(lambda: len(lines(log)) == 3)
+        processes = [psutil.Process(int(pid)) for pid in lines(log)[1:]]
+        parent.kill() if ending == "killed" else parent.communicate(b"\n")
+    await until(lambda: all(map(has_ended, processes)))
+
+
 def has_ended(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE

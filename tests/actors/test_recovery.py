@@ -1,6 +1,7 @@
 """Hangs, suspends, full disks, lost files and pruning, on the virtual clock."""
 
 import errno
+import math
 import sqlite3
 
 import anyio
@@ -10,7 +11,7 @@ from slackwater import Asset, DataError, Estimate, Kind, MachineError, TaskError
 from slackwater.actors.messages.admission import AdmitTask
 from slackwater.kinds.encoding import encode
 from slackwater.sim.world import PROJECT
-from tests.jobs import KINDS, Square, lines, squares
+from tests.jobs import KINDS, Square, append, lines, squares
 
 pytestmark = pytest.mark.simulated
 
@@ -135,27 +136,97 @@ async def test_pruning_keeps_keys_and_what_unfinished_tasks_need_and_reuses_no_i
         keyed = await runtime.submit("square", {"count": 1}, key="mine/1")
         passing = await runtime.submit("square", {"count": 1}, key="tmp/1")
         plain = await runtime.submit("square", {"count": 50})
+        held = await runtime.submit("square", {"count": 2})
+        ids = [task.id for task in (needed, keyed, passing, plain)]
+        del needed, keyed, passing, plain
         await anyio.sleep(5)
         await runtime.prune("tmp/")
 
-        assert await keyed.result() == squares(1)
-        for pruned in (plain, passing):
-            with pytest.raises(UsageError, match="has been pruned"):
-                await pruned.result()
-        assert world.database.connection.execute("SELECT count(*) FROM results").fetchone() == (4,)
+        assert await held.result() == squares(2)
+        assert await (await runtime.task(ids[1])).result() == squares(1)
+        for pruned in ids[2:]:
+            with pytest.raises(UsageError, match="has no task"):
+                await runtime.task(pruned)
+        assert world.database.connection.execute("SELECT count(*) FROM results").fetchone() == (6,)
         await waiting.resume()
         assert await waiting.result() == {"total": 5}
     async with world.open_runtime(kinds=KINDS) as runtime:
-        assert (await runtime.submit("square", {"count": 1})).id > plain.id
+        assert (await runtime.submit("square", {"count": 1})).id > held.id
 
 
-async def test_a_pruned_dependency_is_not_taken_for_an_empty_one():
-    async with sim.World().open_runtime(kinds=KINDS) as runtime:
+@pytest.mark.parametrize(
+    "damage", ["UPDATE results SET value = x'05'", "DELETE FROM results", "DELETE FROM tasks"]
+)
+async def test_a_damaged_result_is_never_used(damage):
+    world = sim.World()
+    async with world.open_runtime(kinds=KINDS) as runtime:
         numbers = await runtime.submit("square", {"count": 3})
         await numbers.wait()
-        await runtime.prune()
-        with pytest.raises(TaskError, match="was pruned"):
-            await (await runtime.submit("total", after={"numbers": numbers})).wait()
+        world.database.connection.execute(damage)
+        with pytest.raises((DataError, UsageError), match=r"run gc|pruned"):
+            await numbers.result()
+        for kind, wiring in (("total", "after"), ("add_one", "each")):
+            with pytest.raises(TaskError, match=r"run gc|pruned"):
+                await (await runtime.submit(kind, **{wiring: {"numbers": numbers}})).wait()
+
+
+async def test_one_tasks_disk_error_is_shown_and_troubles_no_other_caller():
+    world = sim.World()
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        fill_disk(world, "files")
+        writer = await runtime.submit("ramp", {"size": 50_000})
+        assert await (await runtime.submit("square", {"count": 500})).result() == squares(500)
+        assert "No space left" in (await writer.info()).reason
+
+
+async def test_on_a_full_disk_results_can_be_read_and_no_call_hangs():
+    world = sim.World()
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        done, long = [await runtime.submit("square", {"count": n}) for n in (3, 10**4)]
+        await done.wait()
+        fill_disk(world, "database")
+        with pytest.raises(MachineError, match="disk is full"):
+            await long.cancel()
+        assert await done.result() == squares(3)
+
+
+class Batch(Square):
+    bad: int = -1
+
+    def run_batch(self, batch):
+        if any(work.value(int) == self.bad for work in batch):
+            raise DataError("one of these is bad")
+        yield from map(self.run, batch)
+        append(self.log, f"flushed {len(batch)}")
+
+
+async def test_a_batch_runs_to_its_end_and_the_right_item_is_blamed(tmp_path):
+    log = str(tmp_path / "log")
+    async with sim.World().open_runtime(kinds=[Kind("batch", 1, Batch.rebuild)]) as runtime:
+        await (await runtime.submit("batch", {"count": 99, "log": log})).wait()
+        with pytest.raises(TaskError, match="item '60': one of these"):
+            await (await runtime.submit("batch", {"count": 99, "bad": 60})).wait()
+    assert sum(int(line.split()[1]) for line in lines(log) if "flushed" in line) == 99
+
+
+@pytest.mark.parametrize(
+    ("first", "again"),
+    [
+        (Square(count=2), {"count": 2}),
+        ({"tags": ["a", "b"], "x": math.nan}, {"x": math.nan, "tags": ["b", "a"]}),
+    ],
+)
+async def test_another_spelling_of_a_job_may_repeat_its_key(first, again):
+    async with sim.World().open_runtime(kinds=KINDS) as runtime:
+        tasks = [await runtime.submit("square", each, key="once") for each in (first, again)]
+    assert tasks[0].id == tasks[1].id
+
+
+async def test_a_key_that_is_no_text_is_refused_at_the_door():
+    async with sim.World().open_runtime() as runtime:
+        for call in (runtime.prune, runtime.latest):
+            with pytest.raises(UsageError, match="give text"):
+                await call([])
 
 
 def sized(memory_bytes, earlier=(), seen=None):

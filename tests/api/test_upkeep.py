@@ -92,6 +92,34 @@ def test_gc_removes_only_what_nothing_needs(tmp_path):
     assert not any(path.exists() for path in unneeded)
 
 
+@pytest.mark.parametrize("finish", [True, False])
+def test_gc_spares_an_asset_that_was_passed_on(tmp_path, finish):
+    async def pass_on(runtime):
+        (asset,) = (await (await runtime.submit("ramp", {"size": 9000})).result(Asset)).values()
+        task = await runtime.submit("pass_on", {"asset": asset}, key="kept")
+        await (task.wait() if finish else task.pause())
+        await runtime.prune()
+        return asset
+
+    asset = run(tmp_path, pass_on)
+    command("gc", tmp_path)
+    assert (len(states(tmp_path)), (tmp_path / "assets" / asset.digest).exists()) == (1, True)
+
+
+def test_a_corrupt_task_can_be_given_up_and_its_key_used_again(tmp_path):
+    async def submit(runtime):
+        return (await runtime.submit("troubled", {"count": 1, "how": "hang"}, key="once")).id
+
+    run(tmp_path, submit)
+    with closing(sqlite3.connect(tmp_path / "slackwater.db")) as connection, connection:
+        connection.execute("UPDATE tasks SET parameters = x'c1', token = CAST(x'ff' AS TEXT)")
+    assert run(tmp_path, submit) == 1
+    assert "corrupt checkpoint" in command("verify", tmp_path, status=1)
+    command("tasks", "cancel", tmp_path, 1)
+    command("tasks", "prune", tmp_path)
+    assert run(tmp_path, submit) == 2
+
+
 @pytest.mark.parametrize("what", ["asset", "row"])
 def test_verify_reports_damage_and_gc_has_it_computed_again(tmp_path, what):
     asset = run(tmp_path, store_ramp)
