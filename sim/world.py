@@ -63,6 +63,8 @@ class World:
             self._overhead_s,
         )
         self.workers = workers.running
+        # As after a crash in the middle of a migration.
+        self.database.connection.rollback()
         await database.prepare(self.database)
         ports = Ports(
             host=self.host,
