@@ -19,6 +19,7 @@ FAR = 4.0
 # Where the cameras spread less than this many deviations, the fixes give no scale or heading.
 MIN_SPREAD = 2.0
 ROUNDS = 30
+SETTLED = 0.02  # of the deviation
 _DEVIATION_PER_MEDIAN = 1.4826
 
 
@@ -39,12 +40,12 @@ def overlay(centres: Floats, fixes: Floats, has_altitude: Mask, accuracy: Floats
     weights = (distance <= FAR * np.median(distance)).astype(float)
     known = np.column_stack([np.ones((len(fixes), 2), bool), has_altitude])
     expected = float(np.median(accuracy)) or USUAL_DEVIATION_M
-    deviation, targets = np.full(3, expected), fixes * known
+    deviation, targets, placed = np.full(3, expected), fixes * known, centres
     for _ in range(ROUNDS):
         if np.count_nonzero(weights) < MIN_FIXES or not np.ptp(fixes[weights > 0, :2], 0).any():
             return None
         fit = _fit(centres, targets, weights, deviation[0])
-        placed = fit(centres)
+        earlier, placed = placed, fit(centres)
         misses = (fixes - placed) * known
         level = _deviation(misses[:, :2], expected)
         deviation = np.array([level, level, _deviation(misses[has_altitude, 2:], expected)])
@@ -56,6 +57,8 @@ def overlay(centres: Floats, fixes: Floats, has_altitude: Mask, accuracy: Floats
         # The fit weighs all axes alike, so a poorer altitude is believed only in part.
         belief = min(1, level / deviation[2]) ** 2 * (surprise[:, 2] < 1)
         targets = np.column_stack([fixes[:, :2], placed[:, 2] + belief * misses[:, 2]])
+        if np.abs(placed - earlier).max() < SETTLED * level:
+            break
 
     sound = weights > 0
     if sound.sum() < MIN_FIXES or np.linalg.norm(placed[sound].std(axis=0)) < MIN_SPREAD * level:

@@ -71,7 +71,7 @@ def grow(bundle: Bundle, eligible: Mask, seed: int, until: int | None = None) ->
             adjust(bundle, GROWING)
             adjusted, recent, failed_with[:] = count, [], 0
         elif len(recent) >= PHOTOS_BETWEEN_LOCAL_ADJUSTMENTS:
-            _adjust_around(bundle, recent)
+            adjust_around(bundle, recent)
             recent = []
 
 
@@ -81,7 +81,8 @@ def adjust(bundle: Bundle, freedom: Freedom, iterations: int = ITERATIONS) -> No
     triangulate(bundle)
 
 
-def _adjust_around(bundle: Bundle, photos: list[int]) -> None:
+def adjust_around(bundle: Bundle, photos: list[int]) -> None:
+    """Moves only these photos, and the points that they see."""
     moving = np.isin(np.arange(len(bundle.registered)), photos)
     tracks = strongest_tracks(bundle, TRACKS_PER_PHOTO, np.array(photos))
     Adjustment(bundle, tracks, SCALE_PX, moving=moving).run(ITERATIONS // 2)

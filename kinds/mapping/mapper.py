@@ -9,7 +9,8 @@ import numpy as np
 
 from slackwater.kinds.mapping.arrays import Mask
 from slackwater.kinds.mapping.bundle import Bundle
-from slackwater.kinds.mapping.finishing import calibrate, polish, regroup
+from slackwater.kinds.mapping.calibration import calibrate, fit_in, regroup
+from slackwater.kinds.mapping.finishing import polish
 from slackwater.kinds.mapping.focal import doubted_lenses, guess_focals, other_guesses
 from slackwater.kinds.mapping.growth import close_observations, grow, starts
 from slackwater.kinds.mapping.lenses import FOCAL, Lenses
@@ -87,7 +88,11 @@ class Mapper:
     def _attempts(self, pairs: Sequence[Pair], scene: Mask) -> Iterator[tuple[Bundle, float]]:
         """From the stored model, then afresh. Each comes with the factor by which it must win."""
         if predecessor := closest(self.predecessors, scene):
-            yield self._completed(predecessor.resume(self.blank, scene), scene), 1
+            model = predecessor.resume(self.blank, scene)
+            old = model.registered.copy()
+            grow(model, scene, self.seed)
+            settled = model.registered[scene].all() and fit_in(model, scene & ~old)
+            yield model if settled else self._completed(model, scene), 1
         reached = np.zeros_like(scene)
         for start in itertools.islice(starts(self.blank, pairs, scene, self.seed), MAX_STARTS):
             yield (model := self._completed(start, scene)), 1

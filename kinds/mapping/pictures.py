@@ -46,7 +46,7 @@ class Pictures:
 
     def prefetch(self, photos: Iterable[int]) -> None:
         for photo in photos:
-            if len(self._kept) < MAX_KEPT_PICTURES:
+            if photo not in self._kept and len(self._kept) < MAX_KEPT_PICTURES:
                 self._kept[photo] = self._ahead.submit(self._load, photo)
 
     def get(self, photo: int) -> Picture:

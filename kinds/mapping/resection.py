@@ -53,6 +53,8 @@ def _pose(points: Floats, xy: Floats, focal: float, seed: int) -> _Pose:
     size = float(np.median(np.linalg.norm(points - middle, axis=1))) or 1.0
     near, matrix = (points - middle) / size, np.diag([focal, focal, 1.0])
     settings = usac(max_error=MAX_ERROR_PX, min_share=MIN_INLIER_SHARE, sample_size=3, seed=seed)
+    # The pose is refined below, on the true errors.
+    settings.loMethod, settings.final_polisher = cv2.LOCAL_OPTIM_NULL, cv2.NONE_POLISHER
     found, _, turn, shift, _ = cv2.solvePnPRansac(near, xy, matrix.copy(), None, params=settings)
     pose = _Pose(np.eye(3), middle, np.zeros(len(xy), np.bool_))
     for refining in (True, True, False) if found else ():

@@ -16,6 +16,8 @@ MAX_SHIFT_PX = 1.5
 FLOOR_VARIANCE = 0.06**2
 # Neighbouring pixels share their errors, so a fit's own variance is too hopeful.
 OPTIMISM = 4
+NEIGHBOURS_PER_PHOTO = 3
+MAX_ANCHOR_VARIANCE = 0.9 * KEYPOINT_VARIANCE
 
 
 def sharpen(bundle: Bundle, pictures: Pictures, new: Mask) -> None:
@@ -26,14 +28,19 @@ def sharpen(bundle: Bundle, pictures: Pictures, new: Mask) -> None:
     chosen = np.zeros(len(bundle.points), np.bool_)
     chosen[bundle.track[bundle.used & new[bundle.photo]]] = True
     active = bundle.used & chosen[bundle.track]
+    active &= _with_neighbours(new, bundle.photo[active])[bundle.photo]
+    anchors = _anchors(bundle, np.flatnonzero(active), new)
+    anchored = anchors >= 0
+    active &= new[bundle.photo] | ~anchored[bundle.track]
+    bundle.variance[active] = KEYPOINT_VARIANCE
+    active[anchors[anchored]] = True
     rows = np.flatnonzero(active)
-    reference = _references(bundle, rows)
+    reference = np.where(anchored, anchors, _references(bundle, rows))
     side = patches.SIDE + 2
     templates = np.zeros((len(bundle.points), side, side), np.uint8)
     offsets = np.zeros((len(bundle.points), 2))
     zoom = np.ones(len(bundle.registered))
     variance = bundle.variance
-    variance[rows] = KEYPOINT_VARIANCE
 
     def own(photo: int, *, is_reference: bool) -> Indices:
         seen = bundle.seen_by(photo)
@@ -67,28 +74,52 @@ def sharpen(bundle: Bundle, pictures: Pictures, new: Mask) -> None:
         variance[seen[good]] = spread[good]
 
     photos = np.flatnonzero(np.bincount(bundle.photo[rows])).tolist()
+    pictures.prefetch(photos)
     pictures.for_each(cut, photos)
     pictures.for_each(align, photos)
     # The reference is where the others were moved to, so it is as sure as the surest of them.
     np.minimum.at(variance, reference[bundle.track[rows]], variance[rows])
     bundle.weight = float(np.median(variance[bundle.used])) / variance.astype(np.float64)
+    chosen &= ~anchored
     colours = sums_by(bundle.track[rows], pictures.colours[rows], len(chosen))[chosen]
-    bundle.colours[chosen] = np.rint(colours / bundle.length[chosen, None])
+    bundle.colours[chosen] = np.rint(
+        colours / np.bincount(bundle.track[rows], None, len(chosen))[chosen, None]
+    )
     bundle.sharpened |= chosen
     bundle.refresh_rays()
 
 
+def _with_neighbours(new: Mask, seen_in: Indices) -> Mask:
+    """The new photos, and the old ones that share enough with them to be worth decoding."""
+    shared = np.bincount(seen_in, minlength=len(new))
+    worth = new.copy()
+    worth[np.argsort(-shared * ~new, kind="stable")[: NEIGHBOURS_PER_PHOTO * new.sum()]] = True
+    return worth
+
+
+def _anchors(bundle: Bundle, rows: Indices, new: Mask) -> Indices:
+    """For each track, a sharpened observation in an old photo, in the nearest that has one."""
+    rows = rows[~new[bundle.photo[rows]] & (bundle.variance[rows] < MAX_ANCHOR_VARIANCE)]
+    photos = bundle.photo[rows]
+    return _best_of_tracks(bundle, rows, np.bincount(photos)[photos].astype(float))
+
+
 def _references(bundle: Bundle, rows: Indices) -> Indices:
-    """For each track with a point, the observation that is nearest to the mean direction."""
-    tracks, (sight, total) = bundle.track[rows], bundle.sights(rows)
-    nearness = np.einsum("ij,ij->i", sight, total.take(tracks, axis=0))
-    nearest = np.full(len(bundle.points), -np.inf)
-    np.maximum.at(nearest, tracks, nearness)
+    """For each track, the observation that is nearest to the mean direction."""
+    sight, total = bundle.sights(rows)
+    nearness = np.einsum("ij,ij->i", sight, total.take(bundle.track[rows], axis=0))
+    return _best_of_tracks(bundle, rows, nearness)
+
+
+def _best_of_tracks(bundle: Bundle, rows: Indices, scores: Floats) -> Indices:
+    """Each track's row with the highest score, or -1 if it has none."""
+    tracks, highest = bundle.track[rows], np.full(len(bundle.points), -np.inf)
+    np.maximum.at(highest, tracks, scores)
     # The two views of a point are equally central, so rounding must not choose between them.
-    central = nearness > nearest[tracks] - 1e-9
-    reference = np.full(len(bundle.points), -1)
-    np.maximum.at(reference, tracks[central], rows[central])
-    return reference
+    top = scores > highest[tracks] - 1e-9
+    best = np.full(len(bundle.points), -1)
+    np.maximum.at(best, tracks[top], rows[top])
+    return best
 
 
 def _views_map(bundle: Bundle, tracks: Indices, references: Indices, photo: int) -> Floats:
