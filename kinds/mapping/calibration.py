@@ -15,7 +15,7 @@ from slackwater.kinds.mapping.growth import (
 from slackwater.kinds.mapping.lenses import CX, FOCAL, K1, K2
 from slackwater.kinds.mapping.selection import strongest_tracks
 
-FREE = Freedom(focal=0.05, centre=0.01, k1=0.1, k2=0.1)
+FREE = Freedom(focal=0.05, centre=0.006, k1=0.1, k2=0.1)
 # A few photos cannot tell a shifted principal point from a turn.
 CAUTIOUS = Freedom(focal=0.05, k1=0.05, k2=0.02)
 MIN_PHOTOS_FOR_CENTRE = 3
@@ -26,6 +26,7 @@ MAX_FISHEYE_SIDES = 0.75  # in a narrower view, two radial terms fit any project
 
 PROBED_PHOTOS = 16  # if the worst fitting of a larger model need no zoom of their own, none does
 MIN_SPLIT_GAIN = 0.15  # of the cost; one focal length for each photo gains a little by chance
+MIN_SPLIT_GAIN_PX = 0.12  # in very sharp photos, it also takes up other small faults of the lens
 MIN_SPLIT_ZOOM = 0.03  # an unknown principal point can pass for less
 SAME_FOCAL_SHARE = 0.02
 
@@ -67,12 +68,11 @@ def _split(bundle: Bundle, photos: Indices) -> Bundle | None:
     own, shared_errors = moving[bundle.photo[apart.rows]], apart.errors
     apart.run(FINAL_ITERATIONS)
     before, after = (
-        np.log1p((e[own] / SCALE_PX) ** 2).sum() for e in (shared_errors, apart.errors)
+        np.log1p((e[own] / SCALE_PX) ** 2).mean() for e in (shared_errors, apart.errors)
     )
     zooms = np.log(split.lenses.focal(photos) / bundle.lenses.focal(photos))
-    return (
-        split if after < (1 - MIN_SPLIT_GAIN) * before and np.ptp(zooms) > MIN_SPLIT_ZOOM else None
-    )
+    gains = before - after > MIN_SPLIT_GAIN * before + MIN_SPLIT_GAIN_PX**2
+    return split if gains and np.ptp(zooms) > MIN_SPLIT_ZOOM else None
 
 
 def _worst_fitting(bundle: Bundle) -> Indices:

@@ -24,6 +24,7 @@ GROWTH_BETWEEN_TRIES = 1.2  # of the points that a photo sees, once it has faile
 PHOTOS_BETWEEN_LOCAL_ADJUSTMENTS = 6
 TRACKS_PER_PHOTO = 100
 ITERATIONS = 5
+EARLY_PHOTOS, EARLY_ITERATIONS = 5, 20  # a guessed focal length may have far to go
 SCALE_PX = 1.0
 GROWING = Freedom(focal=0.05, k1=0.1)
 
@@ -68,7 +69,7 @@ def grow(bundle: Bundle, eligible: Mask, seed: int, until: int | None = None) ->
         elif count == adjusted or not (eligible & ~bundle.registered).any():
             return
         if count >= GROWTH_BETWEEN_ADJUSTMENTS * adjusted or not hopeful[photo]:
-            adjust(bundle, GROWING)
+            adjust(bundle, GROWING, EARLY_ITERATIONS if count <= EARLY_PHOTOS else ITERATIONS)
             adjusted, recent, failed_with[:] = count, [], 0
         elif len(recent) >= PHOTOS_BETWEEN_LOCAL_ADJUSTMENTS:
             adjust_around(bundle, recent)

@@ -27,7 +27,8 @@ MAX_STARTS = 3
 # A start that holds this much of a large scene was no accident, and another would end alike.
 NEARLY_ALL = 0.9
 DOUBT_HANDICAP = 1.25  # freer lenses always fit somewhat more, also where they are wrong
-MIN_REMNANT_PHOTOS = 3  # two photos that a model has passed over make no model of their own
+MIN_REMNANT_PHOTOS = 4  # a few photos that a model has passed over cannot check each other
+MAX_FRAGILE_PHOTOS = 20
 MIN_CALIBRATING_PHOTOS = 5
 
 
@@ -79,11 +80,18 @@ class Mapper:
         for model, handicap in self._attempts(pairs, scene):
             if not is_sound(model, pairs):
                 continue
-            if model.registered.sum() > NEARLY_ALL * scene.sum() and is_convincing(model, pairs):
+            nearly_all = model.registered.sum() > NEARLY_ALL * scene.sum()
+            if nearly_all and is_convincing(model, pairs) and not self._may_hide_a_fault(model):
                 return model
             if (merit := close_observations(model) / handicap) > best_merit:
                 best, best_merit = model, merit
         return best
+
+    def _may_hide_a_fault(self, model: Bundle) -> bool:
+        """A zoom of its own can make a misplaced photo fit, so another start gets its chance."""
+        own = model.registered
+        found, expected = (len(set(each.lenses.of_photo[own])) for each in (model, self.blank))
+        return found > expected and bool(own.sum() <= MAX_FRAGILE_PHOTOS) and not self.predecessors
 
     def _attempts(self, pairs: Sequence[Pair], scene: Mask) -> Iterator[tuple[Bundle, float]]:
         """From the stored model, then afresh. Each comes with the factor by which it must win."""

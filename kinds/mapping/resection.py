@@ -16,6 +16,8 @@ MIN_INLIERS = 12
 MIN_INLIER_SHARE = 0.25
 MAX_PROBES = 150
 SURE_SHARE = 0.8  # with so many inliers, no other focal length is tried for a new camera
+# With a free focal length, a few points on a small object also fit its mirror image.
+MIN_ZOOMED_INLIERS, MIN_ZOOMED_SHARE = 30, 0.5
 ZOOMS = np.geomspace(0.35, 2.8, 13)
 
 
@@ -36,8 +38,10 @@ def resect(bundle: Bundle, photo: int, seed: int) -> bool:
     lenses, camera = bundle.lenses, bundle.lenses.of_photo[photo]
     is_new = not lenses.values_given and camera not in lenses.of_photo[bundle.registered]
     if is_new and pose.inliers.mean() < SURE_SHARE:
-        tried = [(pose, zoom), *((_pose(points, xy, focal * z, seed), float(z)) for z in ZOOMS)]
-        pose, zoom = max(tried, key=lambda each: each[0].inliers.sum())
+        tried = [(_pose(points, xy, focal * z, seed), float(z)) for z in ZOOMS]
+        enough = max(MIN_ZOOMED_INLIERS, MIN_ZOOMED_SHARE * len(rows))
+        tried = [each for each in tried if each[0].inliers.sum() >= enough]
+        pose, zoom = max([(pose, zoom), *tried], key=lambda each: each[0].inliers.sum())
     if pose.inliers.sum() < max(MIN_INLIERS, MIN_INLIER_SHARE * len(rows)):
         return False
     if zoom != 1:

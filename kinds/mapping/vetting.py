@@ -20,10 +20,10 @@ MIN_POINTS = 30
 MIN_MEDIAN_ANGLE_DEG = 1.0
 
 MAX_AMBIGUOUS_PHOTOS = 3  # more of them seldom stand so that they hide the focal length
-RIVAL_ZOOM = 2.0
+RIVAL_ZOOM = 1.5
 RIVAL_COST = 1.2
 RIVAL_TURN_DEG = 1.0
-RIVAL_STEPS = 4  # poses follow a focal length only if it changes gently
+RIVAL_STEPS = 3  # poses follow a focal length only if it changes gently
 RIVAL_SCALE_PX = 4.0
 
 
