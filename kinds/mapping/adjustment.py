@@ -21,8 +21,9 @@ from slackwater.kinds.mapping.rotations import rotation_of
 
 FIRST_DAMPING, MIN_DAMPING, MAX_DAMPING = 1e-5, 1e-9, 1e2
 POINT_STEPS = 2  # one follows the cameras, and one mends what linearising left
-MIN_GAIN = 3e-3  # of the cost; a step that gains less is the last
+MIN_GAIN = 3e-3  # of the cost
 MIN_STRAIN_CHANGE = 0.03
+MIN_TURN = math.radians(0.1)  # of one photo against another
 NOISE_PER_SCALE = 0.4  # an observation's deviation, by which priors are weighed against it
 
 
@@ -105,8 +106,7 @@ class Adjustment:
                 self._try_step(rows, columns, blocks, gradient, damping)
                 damping *= 10 if self._state is before else 0.1
             damping = max(damping, MIN_DAMPING)
-            bending = abs(before.strain - self._state.strain) > MIN_STRAIN_CHANGE * before.strain
-            if before.cost - self._state.cost <= MIN_GAIN * before.cost and not bending:
+            if self._has_settled(before):
                 break
         bundle = self._bundle
         bundle.rotations, bundle.centres, bundle.lenses.values, _ = self._state.cameras
@@ -136,6 +136,16 @@ class Adjustment:
         blocks[block_of[poses, poses][:, None], shift, shift] += self._fix_weights
         gradient[poses, 3:] += self._fix_weights * self._strays(state.cameras)
         return blocks, gradient
+
+    def _has_settled(self, before: _State) -> bool:
+        """A weak link or a bend is a small part of the cost, so they are watched on their own."""
+        now = self._state
+        turns = before.cameras.rotations[self._photos].mT @ now.cameras.rotations[self._photos]
+        return bool(
+            before.cost - now.cost <= MIN_GAIN * before.cost
+            and abs(before.strain - now.strain) <= MIN_STRAIN_CHANGE * before.strain
+            and np.ptp(turns, axis=0).max() < MIN_TURN
+        )
 
     def _set_priors(self, freedom: Freedom) -> None:
         lenses, chosen = self._bundle.lenses, self._lenses

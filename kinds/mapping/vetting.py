@@ -22,7 +22,7 @@ MIN_MEDIAN_ANGLE_DEG = 1.0
 MAX_AMBIGUOUS_PHOTOS = 3  # more of them seldom stand so that they hide the focal length
 RIVAL_ZOOM = 1.5
 RIVAL_COST = 1.2
-RIVAL_TURN_DEG = 1.0
+RIVAL_TURN_DEG = 0.5
 RIVAL_STEPS = 3  # poses follow a focal length only if it changes gently
 RIVAL_SCALE_PX = 4.0
 
