@@ -1,15 +1,14 @@
 """Wakes the one task that waits for it.
 
-A request wakes ten tasks on its way. On asyncio, anyio's primitives would cost it more than all
-its decisions do, so there a bell is a bare future.
+A request wakes ten tasks on its way. anyio's primitives would cost it more than all its decisions
+do, so a bell is each loop's barest one.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
-import anyio
 import anyio.lowlevel
 
 
@@ -37,26 +36,33 @@ class _FutureBell:
             waiter.set_result(None)
 
 
-class _EventBell:
-    __slots__ = ("_event", "_new_event")
+class _TrioBell:
+    __slots__ = ("_trio", "_waiter")
 
-    def __init__(self, new_event: Callable[[], anyio.Event]) -> None:
-        self._new_event = new_event
-        self._event: anyio.Event | None = None
+    def __init__(self, lowlevel: Any) -> None:
+        self._trio = lowlevel
+        self._waiter: object = None
 
     def wait(self) -> Awaitable[None]:
-        self._event = self._new_event()
-        return self._event.wait()
+        self._waiter = self._trio.current_task()
+        waiting: Awaitable[None] = self._trio.wait_task_rescheduled(self._abort)
+        return waiting
 
     def ring(self) -> None:
-        event, self._event = self._event, None
-        if event is not None:
-            event.set()
+        waiter, self._waiter = self._waiter, None
+        if waiter is not None:
+            self._trio.reschedule(waiter)
+
+    def _abort(self, _: object) -> object:
+        self._waiter = None
+        return self._trio.Abort.SUCCEEDED
 
 
 def bell_maker() -> Callable[[], Bell]:
     """For the running event loop."""
-    token = anyio.lowlevel.current_token()
-    if isinstance(token.native_token, asyncio.AbstractEventLoop):
-        return partial(_FutureBell, token.native_token)
-    return partial(_EventBell, token.backend_class.create_event)
+    loop = anyio.lowlevel.current_token().native_token
+    if isinstance(loop, asyncio.AbstractEventLoop):
+        return partial(_FutureBell, loop)
+    import trio.lowlevel
+
+    return partial(_TrioBell, trio.lowlevel)

@@ -33,7 +33,8 @@ class Post:
             self._listeners[message_type].insert(0, observe)
 
     def send(self, message: Message) -> None:
-        self.send_all((message,))
+        for deliver in self._listeners[type(message)]:
+            deliver(message)
 
     def send_all(self, messages: Iterable[Message]) -> None:
         for message in messages:
@@ -126,7 +127,8 @@ def start(
     async def serve() -> None:
         now = clock()
         while True:
-            post.send_all(actor.settle(now))
+            if decisions := actor.settle(now):
+                post.send_all(decisions)
             if (wake_at := actor.wake_at()) < alarm.at:
                 alarm.set(wake_at, now)
             await mailbox.filled()

@@ -54,6 +54,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """Of the first model, if GPS has placed it: it is then in metres, east-north-up."""
     computed: dict[str, int]
     """Items computed by this call, by kind."""
+    seconds: dict[str, float]
+    """That workers spent on them, by kind."""
     skipped: list[Remark]
     suspect: list[Remark]
     """Photos that triage doubts. They are used all the same."""
@@ -122,7 +124,8 @@ async def reconstruct(
         )
         await update_report(runtime, Run(tasks, entries, accounted, result.models, digest, before))
 
-    computed = Counter((await runtime.statistics()).queue.computed) - Counter(before.computed)
+    after = (await runtime.statistics()).queue
+    computed = Counter(after.computed) - Counter(before.computed)
     jobs: list[type[Job]] = [
         ImportImages,
         RunCampaign,
@@ -141,6 +144,9 @@ async def reconstruct(
         digest=digest,
         origin=result.models[0].origin if result.models else None,
         computed={KIND_OF_JOB[job].name: computed[KIND_OF_JOB[job].name] for job in jobs},
+        seconds={
+            kind: round(after.seconds[kind] - before.seconds.get(kind, 0), 3) for kind in computed
+        },
         skipped=[Remark(*entry) for entry in sorted(skipped.items())],
         suspect=[Remark(*entry) for entry in sorted(suspect.items())],
         forgotten=forgotten,

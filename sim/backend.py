@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import anyio
+import trio
 
 from slackwater.actors.ports.backend import Call, EndUnknownError, UncountedError
 from slackwater.actors.terms.finished import Count
@@ -48,7 +48,7 @@ class Execution:
     call: Call
     start: float
     end: float
-    connection: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    connection: trio.CancelScope = field(default_factory=trio.CancelScope)
 
 
 class SimulatedBackend:
@@ -102,7 +102,7 @@ class SimulatedBackend:
         if self._clock() < self._up_at or strikes("rejection", call.model):
             raise UncountedError("the server is not available")
         if strikes("lost_request", call.model):
-            await anyio.sleep_forever()
+            await trio.sleep_forever()
         execution = self._begin(call)
         broken = strikes("broken_call", call.model)
         with execution.connection:
@@ -110,7 +110,7 @@ class SimulatedBackend:
         if broken or execution.connection.cancel_called:
             raise EndUnknownError("the connection broke")
         if strikes("lost_reply", call.model):
-            await anyio.sleep_forever()
+            await trio.sleep_forever()
         if strikes("failure", call.model):
             raise RuntimeError("the model raised")
         return execution if call.max_tokens is None else Piece("x" * call.max_tokens)
@@ -118,14 +118,14 @@ class SimulatedBackend:
     async def count(self, model: str) -> Count:
         delay_s = SLOW_READING_S / 2 if self._faults.strikes("slow_counter", model) else 0
         if delay_s:
-            await anyio.sleep(delay_s)
+            await trio.sleep(delay_s)
         if self._clock() < self._up_at:
             raise ConnectionRefusedError
         self.running()
         uptime_s = self._clock() - self._up_at if self._tells_uptime else None
         count = Count(self._finished[model], uptime_s)
         if delay_s:
-            await anyio.sleep(delay_s)
+            await trio.sleep(delay_s)
         return count
 
     def _begin(self, call: Call) -> Execution:
@@ -133,7 +133,7 @@ class SimulatedBackend:
         if slow := self._faults.strikes("slow", call.model):
             seconds *= slow.factor or 1
         if hang := self._faults.strikes("hang", call.model):
-            seconds += hang.ends_at - anyio.current_time()
+            seconds += hang.ends_at - trio.current_time()
         start = max(self._clock(), self._free_at[0])
         execution = Execution(call, start, start + seconds)
         heapq.heapreplace(self._free_at, execution.end)
@@ -144,4 +144,9 @@ class SimulatedBackend:
     async def _until(self, at: float) -> None:
         # Rounding can end a sleep just short of its time.
         while (left := at - self._clock()) > 0:
-            await anyio.sleep(left)
+            await trio.sleep(left)
+
+
+class WithoutCounter:
+    def __init__(self, backend: SimulatedBackend) -> None:
+        self.infer = backend.infer

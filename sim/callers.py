@@ -6,8 +6,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 
-import anyio
-from anyio.abc import TaskGroup
+import trio
 
 from slackwater.actors.runtime import Runtime
 from slackwater.actors.terms.requests import Generation, Inference, Reason, RefusedError
@@ -43,7 +42,7 @@ class Callers:
         self._buffers = {n: bytearray(scenario.camera(n).payload_bytes) for n in scenario.streams}
         self.frames: list[Frame] = []
 
-    async def film(self, stream: str, calls: TaskGroup) -> None:
+    async def film(self, stream: str, calls: trio.Nursery) -> None:
         camera, period_ms = self._scenario.camera(stream), self._scenario.period_ms(stream)
         rng = random.Random(f"{stream} camera {self._seed}")
         for tick in itertools.count():
@@ -51,8 +50,8 @@ class Callers:
             capture_ms = max(0, camera.phase_ms + tick * period_ms + jitter_ms)
             if capture_ms >= self._scenario.duration_ms:
                 return
-            await anyio.sleep_until((capture_ms + camera.transport_ms) / 1000)
-            captured_at = self._runtime.now() - max(0, anyio.current_time() - capture_ms / 1000)
+            await trio.sleep_until((capture_ms + camera.transport_ms) / 1000)
+            captured_at = self._runtime.now() - max(0, trio.current_time() - capture_ms / 1000)
             burst = self._faults.strikes("burst", stream)
             for _ in range(round(burst.factor or 1) if burst else 1):
                 self.frames.append(Frame(len(self.frames), stream, captured_at))
@@ -62,7 +61,7 @@ class Callers:
                     calls.start_soon(self._call, self.frames[-1])
 
     async def _leave(self, frame: Frame, patience_s: float) -> None:
-        with anyio.move_on_after(patience_s):
+        with trio.move_on_after(patience_s):
             return await self._call(frame)
         frame.outcome, frame.ended_at = "cancelled", self._runtime.now()
         return None

@@ -2,7 +2,7 @@
 
 import random
 
-import anyio
+import trio
 
 from slackwater.actors.terms.capacity import HostReading, Machine
 
@@ -22,7 +22,7 @@ class SimulatedHost:
         self._suspended_s += seconds
 
     def now(self) -> float:
-        return anyio.current_time() + self._suspended_s
+        return trio.current_time() + self._suspended_s
 
     def random_token(self) -> str:
         return self._rng.randbytes(16).hex()

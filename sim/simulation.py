@@ -3,12 +3,13 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-import anyio
+import trio
 
 from slackwater.actors.messages import Message
+from slackwater.actors.ports.backend import Backends
 from slackwater.actors.runtime import Runtime
 from slackwater.sim import virtual_time
-from slackwater.sim.backend import SimulatedBackend
+from slackwater.sim.backend import SimulatedBackend, WithoutCounter
 from slackwater.sim.background import KIND, BackgroundTask
 from slackwater.sim.callers import Callers
 from slackwater.sim.faults import Fault, Faults
@@ -23,7 +24,7 @@ class Simulation:
         self._seed = seed
         self.background = BackgroundTask(scenario, seed)
         self.world = World(seed, cost=self.background.cost, overhead_s=self.background.overhead_s)
-        self.faults = Faults(scenario.faults, seed, anyio.current_time)
+        self.faults = Faults(scenario.faults, seed, trio.current_time)
         self.backend = SimulatedBackend(
             scenario.costs(),
             self.world.host.now,
@@ -39,12 +40,14 @@ class Simulation:
     ) -> AsyncIterator[tuple[Runtime, Callers]]:
         """The cameras film and the faults strike for as long as the block lasts."""
         config = self.scenario.config(policy)
-        backends = dict.fromkeys(config.models_in_use(), self.backend)
+        # Without faults every reply comes, so reading counters would only cost time.
+        backend = self.backend if self.scenario.faults else WithoutCounter(self.backend)
+        backends: Backends = dict.fromkeys(config.models_in_use(), backend)
         async with (
             self.world.open_runtime(
                 kinds=[KIND], config=config, backends=backends, observe=observe
             ) as runtime,
-            anyio.create_task_group() as tasks,
+            trio.open_nursery() as tasks,
         ):
             callers = Callers(self.scenario, runtime, self.faults, self._seed)
             if self.scenario.task:
@@ -58,7 +61,7 @@ class Simulation:
             tasks.cancel_scope.cancel()
 
     async def _strike(self, fault: Fault) -> None:
-        await anyio.sleep_until(fault.at_ms / 1000)
+        await trio.sleep_until(fault.at_ms / 1000)
         self.faults.fired[fault.kind] += 1
         if fault.kind == "restart":
             self.backend.restart(fault.for_ms / 1000)
@@ -75,7 +78,7 @@ def simulate(scenario: Scenario, *, seed: int = 1, policy: Policy = "governor") 
     async def main() -> Report:
         simulation = Simulation(scenario, seed)
         async with simulation.playing(policy) as (runtime, callers):
-            await anyio.sleep_until(scenario.duration_ms / 1000)
+            await trio.sleep_until(scenario.duration_ms / 1000)
             return report(
                 scenario,
                 callers.frames,

@@ -13,7 +13,7 @@ from slackwater.sim.simulation import Simulation
 from slackwater.storage.errors import UsageError
 
 HEALTHY_MS = 600  # at the end, in which every request must be served
-DRAIN_S = 0.5
+DRAIN_S = 1.0  # for the guarded streams to count as stopped, and the queues behind them to empty
 
 
 async def check_streams(seed: int) -> Counter[str]:

@@ -6,18 +6,18 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import trio
-import trio.testing
 
 T = TypeVar("T")
+
+# The only use of trio's private names, and a test fails if they stop working. Its clock is public
+# in trio.testing too, but importing that loads pytest.
+_CORE: Any = trio._core
 
 
 @contextmanager
 def seeded_scheduling(seed: int) -> Iterator[None]:
-    """Fixes the order in which trio runs tasks that are ready together. It is process-wide.
-
-    This is the only use of trio's private names, and a test fails if they stop working.
-    """
-    scheduler: Any = trio._core._run
+    """Fixes the order in which trio runs tasks that are ready together. It is process-wide."""
+    scheduler = _CORE._run
     before = scheduler._ALLOW_DETERMINISTIC_SCHEDULING, scheduler._r
     scheduler._ALLOW_DETERMINISTIC_SCHEDULING, scheduler._r = True, random.Random(seed)
     try:
@@ -29,4 +29,4 @@ def seeded_scheduling(seed: int) -> Iterator[None]:
 def run(main: Callable[[], Awaitable[T]], *, seed: int = 0) -> T:
     """Time starts at 0, and jumps ahead whenever every task waits. A thread would break that."""
     with seeded_scheduling(seed):
-        return trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
+        return trio.run(main, clock=_CORE.MockClock(autojump_threshold=0))

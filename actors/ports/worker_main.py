@@ -1,7 +1,10 @@
 """The entry of a worker process. It lives exactly as long as its standard input stays open."""
 
+import gc
 import signal
 
+# Python's 700 would spend a fifth of each import of NumPy and numba on collecting.
+gc.set_threshold(100_000)
 # What Ctrl-C means is the parent's decision.
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 

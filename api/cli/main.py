@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,6 +13,7 @@ from slackwater.cli.options import AsJson, Project, Wait
 from slackwater.storage.errors import SlackwaterError, UsageError
 
 NO_RESULT, WRONG_CALL, INTERRUPTED = 1, 2, 130
+OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Python's 700 would spend a fifth of the start-up collecting
 
 app = typer.Typer(
     help="Turns photos into a sparse 3D model, on a runtime for fresh streams and durable tasks.",
@@ -204,8 +206,8 @@ def verify(project: Project, as_json: AsJson = False) -> None:
         raise typer.Exit(NO_RESULT)
 
 
-@app.command()
-def gc(project: Project, wait: Wait = False, as_json: AsJson = False) -> None:
+@app.command("gc")
+def collect(project: Project, wait: Wait = False, as_json: AsJson = False) -> None:
     """Remove the files that nothing needs, and those that are damaged."""
     from slackwater.cli.upkeep import run_gc
 
@@ -216,6 +218,7 @@ app.add_typer(tasks.app, name="tasks")
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         app()
     except SlackwaterError as error:
@@ -225,3 +228,6 @@ def main() -> None:
         sys.exit(WRONG_CALL if isinstance(error, UsageError) else NO_RESULT)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    finally:
+        # The process is about to end, and need not look for garbage on its way out.
+        gc.freeze()

@@ -2,7 +2,7 @@
 
 Each vector lane holds one query of a tile, and the targets stream past, a few at a time. A
 distance is a sum over steps, each a few bits of the descriptor. Every lane keeps its own two
-nearest, so the loops have no branch that depends on the data.
+nearest. Few targets change those, so most skip the update.
 
 numba's cache notices changes only in a kernel's own file, so all of the generator is here.
 """
@@ -22,13 +22,13 @@ from slackwater.kinds.matching.neighbours import INDEX_BITS, NO_DISTANCE
 # 4 x 2 sums, their operands and a product fit the 16 registers of AVX2, at 6 loads for 8 products.
 TILE_REGISTERS = 4
 TARGETS_AT_ONCE = 2
+STEPS_PER_NIBBLE = 3  # three distances of up to 4 fit half a byte, and 3 divides ORB's 63 steps
 
 I8, I16, I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
 # By register size in bytes.
 MULTIPLY_ADD = {32: "llvm.x86.avx2.pmadd.ub.sw", 64: "llvm.x86.avx512.pmaddubs.w.512"}
 LOOK_UP = {32: "llvm.x86.avx2.pshuf.b", 64: "llvm.x86.avx512.pshuf.b.512"}
-NIBBLE_DISTANCES = [(one ^ other).bit_count() for one in range(16) for other in range(16)]
 
 
 def tile_lanes(register_bytes: int, *, hamming: bool) -> int:
@@ -135,9 +135,12 @@ class _Generator:
             b.store(narrow(None), total)
         # A byte cannot hold a distance of 256, so the last bits are added after widening.
         last = cgutils.intp_t(self.steps - 1 if self.hamming else self.steps)
-        with cgutils.for_range(b, last) as step:
-            for total, term in zip(totals, terms(step.index), strict=True):
-                b.store(b.add(b.load(total), term), total)
+        if self.hamming and self.x86:
+            self.count_bits_in_pairs(tile, targets, totals)
+        else:
+            with cgutils.for_range(b, last) as step:
+                for total, term in zip(totals, terms(step.index), strict=True):
+                    b.store(b.add(b.load(total), term), total)
         if not self.hamming:
             return [b.load(total) for total in totals]
         return [
@@ -145,17 +148,39 @@ class _Generator:
             for total, term in zip(totals, terms(last), strict=True)
         ]
 
+    def count_bits_in_pairs(self, tile: Any, targets: list[Any], totals: list[Any]) -> None:
+        """Sums all steps but the last. One look-up serves two targets, in a byte's two halves."""
+        b, size = self.b, cgutils.intp_t
+        both, upper = totals
+        with cgutils.for_range(b, size((self.steps - 1) // STEPS_PER_NIBBLE)) as group:
+            packed = None
+            for offset in range(STEPS_PER_NIBBLE):
+                step = b.add(b.mul(group.index, size(STEPS_PER_NIBBLE)), size(offset))
+                low, high = (b.load(b.gep(target, [step])) for target in targets)
+                table = b.add(self.table(low), self.table(high, factor=16))
+                queries = b.load(b.gep(tile, [step]), align=self.register_bytes)
+                found = self.per_register(LOOK_UP, I8, table, queries)
+                packed = found if packed is None else b.add(packed, found)
+            b.store(b.add(b.load(both), packed), both)
+            b.store(b.add(b.load(upper), b.lshr(packed, self.splat(I8(4)))), upper)
+        # Wrapping is harmless: the true value fits a byte.
+        b.store(b.sub(b.load(both), b.shl(b.load(upper), self.splat(I8(4)))), both)
+
     def differing_bits(self, queries: Any, target: Any) -> Any:
-        b = self.b
         if not self.x86:
-            return self.call("ctpop", queries.type, b.xor(queries, self.splat(target)))
-        # The target's nibble picks a table of 16 distances, in which each lane looks up its own.
-        data = cgutils.make_bytearray(bytearray(NIBBLE_DISTANCES))
-        tables = self.b.module.globals.get("nibbles") or cgutils.global_constant(b, "nibbles", data)
-        start = b.gep(tables, [I32(0), b.zext(target, I32)])
-        table = b.load(b.bitcast(start, ir.VectorType(I8, 16).as_pointer()), align=1)
-        repeated = self.pick(table, table, [lane % 16 for lane in range(self.lanes)])
-        return self.per_register(LOOK_UP, I8, repeated, queries)
+            return self.call("ctpop", queries.type, self.b.xor(queries, self.splat(target)))
+        return self.per_register(LOOK_UP, I8, self.table(target), queries)
+
+    def table(self, target: Any, factor: int = 1) -> Any:
+        """The target's nibble picks 16 distances, in which each lane looks up its own."""
+        b, name, size = self.b, f"nibbles_{factor}", self.register_bytes
+        rows = [factor * (one ^ lane % 16).bit_count() for one in range(16) for lane in range(size)]
+        data = cgutils.make_bytearray(bytearray(rows))
+        tables = b.module.globals.get(name) or cgutils.global_constant(b, name, data)
+        tables.align = size
+        start = b.gep(tables, [I32(0), b.mul(b.zext(target, I32), I32(size // 16))])
+        table = b.load(b.bitcast(start, ir.VectorType(I8, size).as_pointer()), align=size)
+        return self.pick(table, table, [lane % size for lane in range(self.lanes)])
 
     def products(self, queries: Any, target: Any) -> Any:
         b = self.b
@@ -165,21 +190,24 @@ class _Generator:
 
     def keep_two_nearest(self, new: Any, target: Any, nearest: Any, best: Any, second: Any) -> None:
         b = self.b
-        old = b.load(best)
-        lower = self.minimum(old, new)
-        unchanged = b.icmp_unsigned("==", lower, old)
-        b.store(b.select(unchanged, b.load(nearest), self.splat(b.trunc(target, I16))), nearest)
-        b.store(self.minimum(b.load(second), self.call("umax", new.type, old, new)), second)
-        b.store(lower, best)
+        closer = b.bitcast(b.icmp_unsigned("<", new, b.load(second)), ir.IntType(self.lanes))
+        with b.if_then(b.icmp_unsigned("!=", closer, closer.type(0)), likely=False):
+            old = b.load(best)
+            lower = self.minimum(old, new)
+            unchanged = b.icmp_unsigned("==", lower, old)
+            b.store(b.select(unchanged, b.load(nearest), self.splat(b.trunc(target, I16))), nearest)
+            b.store(self.minimum(b.load(second), self.call("umax", new.type, old, new)), second)
+            b.store(lower, best)
 
     def keep_nearest_query(self, distances: Any, first_query: Any, key: Any) -> None:
         b = self.b
         least = self.call("vector.reduce.umin", I16, distances)
-        ties = b.icmp_unsigned("==", distances, self.splat(least))
-        lane = b.cttz(b.bitcast(ties, ir.IntType(self.lanes)), cgutils.true_bit)
-        query = b.add(b.trunc(first_query, I32), b.trunc(lane, I32))
-        found = b.or_(b.shl(b.zext(least, I32), I32(INDEX_BITS)), query)
-        b.store(self.minimum(b.load(key), found), key)
+        shifted = b.shl(b.zext(least, I32), I32(INDEX_BITS))
+        with b.if_then(b.icmp_unsigned("<", shifted, b.load(key)), likely=False):
+            ties = b.icmp_unsigned("==", distances, self.splat(least))
+            lane = b.cttz(b.bitcast(ties, ir.IntType(self.lanes)), cgutils.true_bit)
+            query = b.add(b.trunc(first_query, I32), b.trunc(lane, I32))
+            b.store(self.minimum(b.load(key), b.or_(shifted, query)), key)
 
     def per_register(self, instructions: dict[int, str], element: Any, *operands: Any) -> Any:
         """Applies an instruction on bytes to each register of the operands, and joins them."""
