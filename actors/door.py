@@ -87,7 +87,7 @@ class Door:
 
     @contextmanager
     def watching(self, task: int, *, commits: bool = False) -> Iterator[Call]:
-        """Its outcome is the task's standing when it is next done or stopped, or also commits."""
+        """Its outcome is the message that the task is done or stopped, or also has committed."""
         settled, key = Call(self._new_bell()), (task, commits)
         watchers = self._watchers[key]
         watchers.add(settled)
@@ -114,11 +114,11 @@ class Door:
         for task in settled.tasks:
             for commits in (False, True):
                 for watcher in self._watchers.get((task, commits), ()):
-                    watcher.answer(settled.standing)
+                    watcher.answer(settled)
 
     def _on_committed(self, committed: Committed) -> None:
         for watcher in self._watchers.get((committed.commit.task, True), ()):
-            watcher.answer(committed.commit.state)
+            watcher.answer(committed)
 
     def _on_disk_failed(self, failed: DiskFailed) -> None:
         tasks = None if failed.tasks is None else set(failed.tasks)

@@ -9,7 +9,7 @@ import anyio.lowlevel
 import msgspec
 
 from slackwater.actors.door import Door
-from slackwater.actors.messages.tasks import Control, Inspect, ReadResults
+from slackwater.actors.messages.tasks import Control, Inspect, ReadResults, TasksSettled
 from slackwater.actors.terms.tasks import STOPPED, Action, TaskError, TaskInfo
 from slackwater.kinds.encoding import decode
 from slackwater.storage.errors import UsageError
@@ -42,13 +42,7 @@ class Task:
 
         While the disk is full it raises `MachineError`, and the task goes on once there is room.
         """
-        while True:
-            with self.door.watching(self.id) as settled:
-                info = await self.door.ask(lambda t: Inspect(t, self.id, even_if_done=False))
-                if info is not None and info.state in STOPPED:
-                    raise TaskError(info)
-                if info is None or await settled.outcome() == "done":
-                    return
+        await self._done()
 
     async def progress(self) -> AsyncIterator[TaskInfo]:
         """The task now and after each commit, until it is done or stopped. A slow reader skips."""
@@ -68,8 +62,7 @@ class Task:
 
     async def result(self, type: Any = Any) -> dict[str, Any]:
         """Waits, then gives each item's result by its key, in the order of the plan."""
-        await self.wait()
-        stored: dict[str, bytes] = await self.door.ask(lambda ticket: ReadResults(ticket, self.id))
+        stored = await self._done() or await self.door.ask(lambda t: ReadResults(t, self.id))
         results = {}
         for count, (key, value) in enumerate(stored.items(), 1):
             try:
@@ -94,6 +87,19 @@ class Task:
     async def retry(self) -> TaskInfo:
         """Lets a failed or cancelled task go on from what it has committed."""
         return await self._control("retry")
+
+    async def _done(self) -> dict[str, bytes] | None:
+        """Its results, if they came with the news."""
+        while True:
+            with self.door.watching(self.id) as watcher:
+                info = await self.door.ask(lambda t: Inspect(t, self.id, even_if_done=False))
+                if info is None:
+                    return None
+                if info.state in STOPPED:
+                    raise TaskError(info)
+                settled: TasksSettled = await watcher.outcome()
+                if settled.standing == "done":
+                    return settled.results
 
     async def _control(self, action: Action) -> TaskInfo:
         info: TaskInfo = await self.door.ask(lambda ticket: Control(ticket, self.id, action))

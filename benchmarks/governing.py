@@ -59,7 +59,7 @@ def alone(*arguments, **options):
 def row(photos, repeats):
     _, lags = alone(photos, watch_loop=True)
     most = len(os.sched_getaffinity(0))
-    # Half the cores stand for every smaller number, and with one batch size, since they lose by far.
+    # Half the cores, at one batch size, stand for every smaller number: they lose by far.
     settings = [(None, None), *itertools.product([most], BATCHES), (max(1, most // 2), BATCHES[1])]
     seconds = {each: min(alone(photos, *each)[0] for _ in range(repeats)) for each in settings}
     governed = seconds.pop((None, None))
@@ -79,9 +79,9 @@ def main():
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
     method = (
-        f"`slackwater.reconstruct` into a new project, the best of {options.repeats}. Fixed batches "
-        f"are {', '.join(map(str, BATCHES))}, within each kind's own limit. The lag is that of a "
-        f"{1000 * TICK_S:g} ms timer on the caller's asyncio loop, in a run of its own."
+        f"`slackwater.reconstruct` into a new project, the best of {options.repeats}. Fixed "
+        f"batches are {', '.join(map(str, BATCHES))}, within each kind's own limit. The lag is "
+        f"that of a {1000 * TICK_S:g} ms timer on the caller's asyncio loop."
     )
     print_report(
         [row(photos, options.repeats) for photos in options.folders], method, ["slackwater"]

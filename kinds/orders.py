@@ -14,6 +14,8 @@ from slackwater.storage.files import DISK_ERRORS
 Fault = Literal["usage", "data", "machine", "disk", "corrupt", "crash"]
 """Whose fault a failure is. A crash is any other exception, or the death of the worker."""
 
+PLANNING_ESTIMATE = Estimate()
+
 _FAULTS: dict[type[Exception], Fault] = {
     UsageError: "usage",
     DataError: "data",
@@ -79,6 +81,8 @@ class PlanOrder(Wire, frozen=True):
     job: StoredJob
     inputs: dict[str, dict[str, bytes | None]] = {}
     """By dependency and key: the result, or None where the dependency is per item."""
+    token: str | None = None
+    """The task's, if a job that is only one plain item may run it under the same contract."""
 
 
 class RunOrder(Wire, frozen=True):
@@ -106,11 +110,6 @@ class DropJob(Wire, frozen=True):
     task: int
 
 
-class Plan(Wire, frozen=True):
-    items: list[PlannedItem]
-    estimate: Estimate
-
-
 class Result(Wire, frozen=True):
     value: bytes
     digest: str
@@ -129,6 +128,13 @@ class Ran(Wire, frozen=True):
     fallbacks: list[Fallback] = []
     culprit_known: bool = True
     """Not where a batch shares its work: any of its items may have made all of them fail."""
+
+
+class Plan(Wire, frozen=True):
+    items: list[PlannedItem]
+    estimate: Estimate
+    ran: Ran | None = None
+    """Of its one item, if that was run at once."""
 
 
 Order = PlanOrder | RunOrder | WarmUp

@@ -6,7 +6,7 @@ import msgspec
 
 from slackwater.kinds.contract import Estimate, Inputs, Item, Job
 from slackwater.kinds.encoding import encode
-from slackwater.kinds.orders import Failure, Plan, PlannedItem, PlanOrder
+from slackwater.kinds.orders import PLANNING_ESTIMATE, Failure, Plan, PlannedItem, PlanOrder
 from slackwater.storage.errors import UsageError
 
 MAX_ITEMS = 2_000_000  # a plan is held in memory while its task runs
@@ -61,6 +61,8 @@ def _check_item(item: Item, order: PlanOrder) -> None:
 
 def _checked(estimate: Estimate) -> Estimate:
     """Structs are checked when they are decoded, not when they are built."""
+    if estimate == PLANNING_ESTIMATE:
+        return estimate
     try:
         return msgspec.convert(msgspec.to_builtins(estimate), Estimate)
     except msgspec.ValidationError as error:

@@ -9,12 +9,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import assert_never
 
-from slackwater.kinds.contract import Checkpoint, Fallback, Job, Pause, Work
+from slackwater.kinds.contract import Checkpoint, Contract, Fallback, Job, Pause, Work
 from slackwater.kinds.encoding import LOST, encode
 from slackwater.kinds.orders import (
+    PLANNING_ESTIMATE,
     Failure,
     Order,
     Outcome,
+    Plan,
     PlanOrder,
     Ran,
     ReadyItem,
@@ -85,8 +87,7 @@ class Runner:
                 case PlanOrder() if order.job.estimate:
                     return review(opened.job, order.job.estimate)
                 case PlanOrder():
-                    version = self._registry[order.job.kind].version
-                    return plan(opened.job, version, order)
+                    return self._plan(opened, order)
                 case RunOrder():
                     return self._run(opened, order, started_at)
                 case WarmUp():
@@ -122,6 +123,19 @@ class Runner:
             if not isinstance(job, Job):
                 raise UsageError(f"its rebuilding function returned {job!r}, which is no Job")
             return _OpenJob(job, resources.pop_all())
+
+    def _plan(self, opened: _OpenJob, order: PlanOrder) -> Plan | Failure:
+        """A plan that is the same every time need not be stored before its item runs."""
+        job = opened.job
+        planned = plan(job, self._registry[order.job.kind].version, order)
+        is_plain = type(job).plan is Job.plan and job.revision is None
+        if order.token is None or not is_plain or planned.estimate != PLANNING_ESTIMATE:
+            return planned
+        (item,) = planned.items
+        ready = ReadyItem(item.key, item.fingerprint(order.token, ()), item.value, [])
+        contract = Contract(memory_bytes=PLANNING_ESTIMATE.memory_bytes)
+        ran = self._run(opened, RunOrder(order.job, contract, [ready]), math.inf)
+        return ran.failure or Plan(planned.items, planned.estimate, ran)
 
     def _run(self, opened: _OpenJob, order: RunOrder, started_at: float) -> Ran:
         batch = [self._work(item, order) for item in order.items]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from slackwater.actors.ports.workers import WorkerLostError
 from slackwater.kinds.contract import Contract
-from slackwater.kinds.orders import DropJob, Order, Outcome, Ran, RunOrder
+from slackwater.kinds.orders import DropJob, Order, Outcome, Plan, Ran, RunOrder
 from slackwater.kinds.runner import Runner
 
 START_S = 0.05
@@ -39,17 +39,19 @@ class SimulatedWorker:
     async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
         if self.alive:
             with anyio.CancelScope() as self._working:
-                outcomes = [self._timed(order) for order in orders]
-                busy_s = sum(o.busy_s if isinstance(o, Ran) else PLAN_S for o in outcomes)
-                await anyio.sleep(self._overhead_s + busy_s)
-                return outcomes
+                outcomes, seconds = zip(*map(self._timed, orders), strict=True)
+                await anyio.sleep(self._overhead_s + sum(seconds))
+                return list(outcomes)
         raise WorkerLostError("its worker process was killed by signal 9")
 
-    def _timed(self, order: Order) -> Outcome:
+    def _timed(self, order: Order) -> tuple[Outcome, float]:
         outcome = self._runner.execute(order)
-        if not (isinstance(order, RunOrder) and isinstance(outcome, Ran)):
-            return outcome
-        return replace(outcome, busy_s=self._cost(order.job.kind, len(order.items), order.contract))
+        if isinstance(order, RunOrder) and isinstance(outcome, Ran):
+            busy_s = self._cost(order.job.kind, len(order.items), order.contract)
+            return replace(outcome, busy_s=busy_s), busy_s
+        if isinstance(outcome, Plan) and outcome.ran:
+            return outcome, PLAN_S + self._cost(order.job.kind, 1, Contract())
+        return outcome, 0.0 if isinstance(outcome, Ran) else PLAN_S
 
     async def drop(self, job: DropJob) -> None:
         self._runner.drop(job.task)

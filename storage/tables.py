@@ -67,11 +67,14 @@ def latest_done(key_prefix: str) -> Query:
     )
 
 
-def insert_plan(task: int, estimate: bytes, items: Sequence[tuple[str, bytes]]) -> list[Write]:
+def insert_plan(
+    task: int, estimate: bytes, items: Sequence[tuple[str, bytes]], fingerprint: str | None = None
+) -> list[Write]:
+    """From (key, plan). A `fingerprint` is that of a lone item that is committed with its plan."""
     return [
         Write(
-            "INSERT INTO items (task, position, key, plan) VALUES (?, ?, ?, ?)",
-            [(task, position, *item) for position, item in enumerate(items)],
+            "INSERT INTO items (task, position, key, plan, fingerprint) VALUES (?, ?, ?, ?, ?)",
+            [(task, position, *item, fingerprint) for position, item in enumerate(items)],
         ),
         Write(
             "UPDATE tasks SET estimate = ?, item_count = ? WHERE id = ?",

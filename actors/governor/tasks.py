@@ -86,7 +86,9 @@ class TaskAdmission:
         # The queue answers every admission with the lane's next offer.
         self.offers.pop(lane, None)
         probe_gpu = lane == "auto" and self.has_gpu is None
-        return say.AdmitTask(grant, sequence.offer, sequence.contract, probe_gpu)
+        return say.AdmitTask(
+            grant, sequence.offer, sequence.contract, probe_gpu, not self._gaps.is_shared("cpu")
+        )
 
     def denied(self, grant: int) -> None:
         self._reserving, self.short_of_memory = False, True

@@ -88,6 +88,8 @@ class AdmitTask(Message, frozen=True):
     offer: TaskOffer
     contract: Contract
     probe_gpu: bool
+    may_run_at_once: bool
+    """Whether planning may go on to run an item, which it may not if that needs a slot."""
 
 
 class AdmitRequest(Message, frozen=True):

@@ -39,6 +39,8 @@ class TasksSettled(Message, frozen=True):
 
     tasks: list[int]
     standing: Standing
+    results: dict[str, bytes] | None = None
+    """Of a task that was done in one commit, which saves reading them back."""
 
 
 class DiskFailed(Message, frozen=True):
@@ -149,6 +151,8 @@ class Commit(Message, frozen=True):
     ticket: int | None = None
     grant: int | None = None
     """Of the sequence that computed the items, if it ended well."""
+    plan: Plan | None = None
+    """Of a task whose one item ran as it was planned."""
 
 
 class Committed(Message, frozen=True):

@@ -10,7 +10,7 @@ from slackwater.actors.queue.graph import TaskGraph
 from slackwater.actors.queue.lanes import Lanes
 from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.terms.limits import MAX_STORE_BACKLOG
-from slackwater.kinds.orders import Failure
+from slackwater.kinds.orders import Failure, Plan
 
 
 class TaskBook:
@@ -66,6 +66,7 @@ class TaskBook:
         *,
         ticket: int | None = None,
         grant: int | None = None,
+        plan: Plan | None = None,
     ) -> Message:
         """Makes the task's present state durable, together with these items."""
         done, cursor = task.progress()
@@ -82,6 +83,15 @@ class TaskBook:
         troubles = task.troubles.take_changes()
         return self.ask_store(
             Commit(
-                task.id, finished, troubles, done, cursor, task.state, task.failure, ticket, grant
+                task.id,
+                finished,
+                troubles,
+                done,
+                cursor,
+                task.state,
+                task.failure,
+                ticket,
+                grant,
+                plan,
             )
         )

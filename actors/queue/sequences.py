@@ -118,7 +118,8 @@ class Sequences:
         order: _Order
         if task.items is None:
             task.held = True
-            positions, order = [PLANNING], PlanOrder(task.stored_job())
+            token = task.row.token if admit.may_run_at_once else None
+            positions, order = [PLANNING], PlanOrder(task.stored_job(), token=token)
         else:
             taken = task.items.take_ready(room)
             positions, items = list(taken), list(taken.values())
@@ -130,6 +131,9 @@ class Sequences:
     def _take_in(self, share: _Share, outcome: Outcome, grant: int, now: float) -> list[Message]:
         task, positions = share
         match outcome:
+            case Plan(ran=Ran() as ran) if whole := task.finish_whole(outcome):
+                self.seconds[task.row.kind or ""] += ran.busy_s
+                return [self._book.commit(task, [whole], plan=outcome)]
             case Plan():
                 task.estimate, task.planning = outcome.estimate, False
                 task.troubles.clear(PLANNING)

@@ -19,14 +19,13 @@ from slackwater.actors.terms.tasks import (
     TaskInfo,
 )
 from slackwater.kinds.contract import Estimate
-from slackwater.kinds.orders import Failure, Result, StoredJob
+from slackwater.kinds.orders import PLANNING_ESTIMATE, Failure, Plan, Result, StoredJob
 from slackwater.storage.tables import TaskRow
 
 _DEPENDENCIES = msgspec.json.Decoder(list[Dependency])
 _ESTIMATE = msgspec.msgpack.Decoder(Estimate)
 _FAILURE = msgspec.msgpack.Decoder(Failure)
 
-PLANNING_ESTIMATE = Estimate()
 _START_OVER = "cancel and prune it with `slackwater tasks`, and submit it again"
 
 
@@ -134,6 +133,17 @@ class QueuedTask:
         self.troubles.clear(position)
         self.disk_problem = ""
         return self.items.finish(position, digest, result)
+
+    def finish_whole(self, plan: Plan) -> Finished | None:
+        """Its one item ran as it was planned. None if it has been cancelled meanwhile."""
+        if plan.ran is None or not self.apply("finish"):
+            return None
+        (item,), (result,) = plan.items, plan.ran.results
+        self.item_count = 1
+        self.row = msgspec.structs.replace(self.row, items_done=1, cursor=1)
+        return Finished(
+            0, item.key, item.fingerprint(self.row.token, ()), result.digest, False, result
+        )
 
     def forgive(self) -> None:
         self.failure = None

@@ -175,7 +175,9 @@ class TaskQueue:
                     self._book.lanes.update(dependant)
             if commit.state == "done":
                 self._book.update(self._graph.remove(task))
-                yield say.TasksSettled([task.id], "done")
+                whole = commit.finished if commit.plan else ()
+                results = {item.key: item.result.value for item in whole if item.result}
+                yield say.TasksSettled([task.id], "done", results or None)
             elif commit.state == task.state and task.stopped:
                 yield say.TasksSettled([task.id], task.state)
                 yield say.TasksSettled([each.id for each in self._book.restate(task)], "blocked")

@@ -11,7 +11,7 @@ from slackwater.actors.messages import tasks as say
 from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.terms.tasks import Dependency
 from slackwater.kinds.encoding import checked_value, encode
-from slackwater.kinds.orders import PlannedItem, PlanOrder, RunOrder
+from slackwater.kinds.orders import Plan, PlannedItem, PlanOrder, RunOrder
 from slackwater.storage import tables, upkeep
 from slackwater.storage.database import Query, Row, Write
 from slackwater.storage.errors import UsageError
@@ -122,12 +122,16 @@ def _upstream(dependencies: list[Dependency]) -> list[Query]:
     return [tables.item_digests({d.task for d in dependencies})] if dependencies else []
 
 
+def _plan_writes(task: int, plan: Plan, fingerprint: str | None = None) -> list[Write]:
+    items = [(item.key, encode(item)) for item in plan.items]
+    return tables.insert_plan(task, encode(plan.estimate), items, fingerprint)
+
+
 def _store_plan(store: say.StorePlan) -> Step:
     items = store.plan.items
-    encoded = [(item.key, encode(item)) for item in items]
     return Step(
         lambda upstream=(): say.PlanLoaded(store.task, items, set(), {}, upstream),
-        tables.insert_plan(store.task, encode(store.plan.estimate), encoded),
+        _plan_writes(store.task, store.plan),
         _upstream(store.dependencies) if any(item.needs for item in items) else (),
     )
 
@@ -168,9 +172,13 @@ def _commit(commit: say.Commit) -> Step:
             for i in commit.finished
             if i.result
         ),
-        tables.finish_items(commit.task, ((i.position, i.fingerprint) for i in commit.finished)),
         tables.advance_task(commit.task, commit.state, failure, commit.items_done, commit.cursor),
     ]
+    if commit.plan:
+        writes += _plan_writes(commit.task, commit.plan, commit.finished[0].fingerprint)
+    else:
+        fingerprints = ((item.position, item.fingerprint) for item in commit.finished)
+        writes.append(tables.finish_items(commit.task, fingerprints))
     if commit.troubles is None:
         writes.append(tables.note_troubles(commit.task, None))
     elif commit.troubles:

@@ -24,7 +24,6 @@ class _Photos(msgspec.Struct, frozen=True):
     shots: list[Shot]
     repeated: list[str]
     """Those to pair with themselves."""
-    source: str
 
 
 class GeneratePairs(Job):
@@ -60,10 +59,9 @@ class GeneratePairs(Job):
             if not self.exclude_same_asset and any(self._all_pairs(same))
         ]
         ranked = shots if len(shots) > self.all_pairs_up_to else []
-        source = "index" if "index" in inputs else "features"
         memory = len(ranked) * (BYTES_PER_PHOTO + len(ranked) * BYTES_PER_ORDERED_PAIR)
-        needs = [(source, shot.digest) for shot in ranked]
-        yield Item("", _Photos(shots, repeated, source), needs, memory)
+        needs = [("index", shot.digest) for shot in ranked]
+        yield Item("", _Photos(shots, repeated), needs, memory)
 
     def estimate(self) -> Estimate:
         return Estimate(memory_bytes=BASE_BYTES)
@@ -81,18 +79,13 @@ class GeneratePairs(Job):
                 yield one, other
 
     def _likely_pairs(self, photos: _Photos, work: Work) -> Iterator[tuple[Shot, Shot]]:
-        from slackwater.kinds.index.codes import codes_of
         from slackwater.kinds.index.evidence import count_evidence
         from slackwater.kinds.pairs.choice import Rules, choose_pairs
 
         shots = photos.shots
         # Copies, since keeping mapped assets would keep their files open.
-        if photos.source == "index":
-            segments = (work.input("index", shot.digest, Indexed) for shot in shots)
-            codes = [work.load(segment.arrays)["codes"].copy() for segment in segments]
-        else:
-            found = (work.input("features", shot.digest, Features) for shot in shots)
-            codes = [codes_of(work.load(one.arrays)["descriptors"]).copy() for one in found]
+        segments = (work.input("index", shot.digest, Indexed) for shot in shots)
+        codes = [work.load(segment.arrays)["codes"].copy() for segment in segments]
         rules = Rules(self.top_k, self.minimum_evidence_count, self.neighbours, self.scanset_filter)
         for one, other in choose_pairs(shots, count_evidence(codes), rules):
             yield shots[one], shots[other]

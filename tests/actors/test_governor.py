@@ -13,6 +13,8 @@ from slackwater.kinds.encoding import encode
 from slackwater.kinds.orders import ReadyItem, RunOrder, StoredJob
 from slackwater.kinds.registry import Registry
 from slackwater.kinds.runner import Runner
+from slackwater.storage.assets import Assets
+from slackwater.storage.files import Disk
 from tests.actors.streaming import Model, film
 from tests.jobs import KINDS, squares
 
@@ -214,7 +216,7 @@ async def test_work_that_fits_no_gap_is_reported_and_runs_when_the_stream_stops(
     assert sum(isinstance(result, str) or result.age_ms > 33 for result in ended) <= 4
 
 
-def test_an_item_that_pauses_goes_on_where_the_gap_ended():
+def test_an_item_that_pauses_goes_on_where_the_gap_ended(tmp_path):
     slices = []
 
     class Sliced(Job):
@@ -225,13 +227,15 @@ def test_an_item_that_pauses_goes_on_where_the_gap_ended():
                     yield Pause
                 yield work.key
 
-    runner = Runner(Registry([Kind("s", 1, Sliced.rebuild)]), None, lambda: len(slices))
+    runner = Runner(
+        Registry([Kind("s", 1, Sliced.rebuild)]), Assets(tmp_path, Disk()), lambda: len(slices)
+    )
     left = [ReadyItem(key, key * 64, b"", []) for key in "ab"]
     gaps = 0
     while left:
         order = RunOrder(StoredJob(1, "s", encode({}), 0), Contract(seconds=3), left)
         before, (ran,) = len(slices), runner.execute_all([order])
-        assert len(slices) - before <= 3
+        assert (ran.failure, len(slices) - before <= 3) == (None, True)
         left, gaps = left[len(ran.results) :], gaps + 1
     assert slices == [(key, number) for key in "ab" for number in range(7)]
     assert gaps == 5

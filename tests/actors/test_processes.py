@@ -121,7 +121,8 @@ async def test_a_worker_that_holds_the_gil_ends_too_and_so_do_its_children(tmp_p
     script = f"""
         import anyio, slackwater, tests.jobs
         async def main():
-            async with slackwater.open_runtime({str(tmp_path)!r}, kinds=tests.jobs.KINDS) as runtime:
+            kinds = tests.jobs.KINDS
+            async with slackwater.open_runtime({str(tmp_path)!r}, kinds=kinds) as runtime:
                 await runtime.submit("troubled", {{"count": 1, "how": "spawn", "log": {log!r}}})
                 await anyio.to_thread.run_sync(input)
         anyio.run(main)

@@ -356,3 +356,25 @@ async def test_a_bug_in_an_actor_ends_the_nursery_with_that_exception(monkeypatc
     with pytest.raises(ZeroDivisionError):
         async with sim.World().open_runtime(kinds=KINDS) as runtime:
             await (await runtime.submit("square", {"count": 1})).wait()
+
+
+class Plain(Job):
+    log: str
+
+    def run(self, work):
+        jobs.append(self.log, work.fingerprint.hex())
+        if len(lines(self.log)) == 1:
+            raise RuntimeError("only the first time")
+        return 7
+
+
+async def test_a_plain_job_runs_as_it_is_planned_under_one_key_and_is_stored_like_any(tmp_path):
+    world, log = sim.World(), str(tmp_path / "log")
+    async with world.open_runtime(kinds=[Kind("plain", 1, Plain.rebuild), *KINDS]) as runtime:
+        task = await runtime.submit("plain", {"log": log})
+        more = await runtime.submit("add_one", each={"numbers": task})
+        assert (await task.result(), await more.result()) == ({"": 7}, {"": 8})
+    async with world.open_runtime() as runtime:
+        stored = await runtime.task(task.id)
+        assert (await stored.result(), (await stored.info()).items_done) == ({"": 7}, 1)
+    assert (len(lines(log)), len(set(lines(log)))) == (2, 1)
