@@ -55,7 +55,9 @@ def _check_item(item: Item, order: PlanOrder) -> None:
             f"item {item.key!a} is not valid Unicode: use os.fsencode and a value"
         ) from error
     for dependency, key in item.needs:
-        if key not in order.inputs.get(dependency, ()):
+        if dependency not in order.inputs:
+            raise UsageError(f"its items need {dependency!r}: pass that task in after= or each=")
+        if key not in order.inputs[dependency]:
             raise UsageError(f"item {item.key!r} needs {key!r} of {dependency!r}: there is none")
 
 

@@ -94,7 +94,8 @@ class Outlook:
     def doubt(self, now: float) -> None:
         """A variant that was slow for a while must not be shut out for good by what it taught."""
         self._passed_over_since = now
-        doubted = [choice.runtimes.doubt(now - FIRST_PATIENCE_S) for choice in self.choices]
+        boldly = self._patience >= MAX_PATIENCE_S[self.guarded]
+        doubted = [c.runtimes.doubt(now - FIRST_PATIENCE_S, boldly=boldly) for c in self.choices]
         if any(doubted):
             self._patience = min(2 * self._patience, MAX_PATIENCE_S[self.guarded])
 

@@ -6,6 +6,7 @@ from collections import deque
 
 WINDOW = 64
 ENOUGH = 16  # with fewer samples, a 95th percentile is only their maximum
+FEW = 5
 TAIL_MARGIN = 1.15  # from the 95th percentile to about the 99th
 UNKNOWN_TAIL = 1.5  # from the median to the 99th percentile, until that can be seen
 PRIOR_WEIGHT = 3  # samples that it takes to outvote a profile: first calls are often slow
@@ -20,7 +21,7 @@ class Runtimes:
         self._prior = [typical] * PRIOR_WEIGHT if typical else []
         self._recent: deque[float] = deque()
         self._sorted: list[float] = []
-        self._best_typical = typical or math.inf
+        self._fastest = self._best_typical = typical or math.inf
         self._observed = 0
         self._observed_at = -math.inf
 
@@ -40,6 +41,7 @@ class Runtimes:
     def observe(self, duration: float, now: float) -> None:
         self._observed_at = now
         self._observed += 1
+        self._fastest = min(self._fastest, duration)
         self._recent.append(duration)
         bisect.insort(self._sorted, duration)
         if len(self._recent) > WINDOW:
@@ -50,18 +52,20 @@ class Runtimes:
         else:
             few = sorted(self._sorted + self._prior)
             self._assume(few[(len(few) - 1) // 2])
-        if self._observed >= PRIOR_WEIGHT:
+        if self._observed >= PRIOR_WEIGHT and self.typical not in self._prior:
             self._best_typical = min(self._best_typical, self.typical)
 
-    def doubt(self, unused_since: float) -> bool:
+    def doubt(self, unused_since: float, *, boldly: bool = False) -> bool:
         """Hopes for its best median so far, since what never runs is never measured again."""
         if not self._recent or self._observed_at > unused_since:
             return False
         self._recent.clear()
         self._sorted.clear()
-        hope = self._best_typical if self._best_typical < math.inf else 0.0
-        # A first call after a pause is often slow, so it takes two to end the hope.
-        self._prior = [hope] if hope else []
+        # One quick call may have been a fluke, and is believed only early on or after a long wait.
+        hope = self._fastest if boldly or self._observed < FEW else self._best_typical
+        hope = hope if self._past_warm_up and hope < math.inf else 0.0
+        # A first call after a pause is often slow, so it takes two to end a founded hope.
+        self._prior = [hope] if hope and hope >= self._best_typical else []
         self._assume(hope)
         return True
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from slackwater.kinds.campaign.results import Entry
-from slackwater.kinds.encoding import decode
+from slackwater.kinds.encoding import checked_value, decode
 from slackwater.kinds.mapping.results import Model, Origin, Reconstruction
 from slackwater.kinds.photos.results import Photo, Skipped
 from slackwater.outputs.colmap import encode_colmap
@@ -73,7 +73,7 @@ def _finished(rows: _Rows, stage: str, type: Any) -> Iterator[dict[str, Any]]:
         if task.state == "done" and (task.key or "").startswith(f"{KEY_PREFIX}{stage}/"):
             items = [row[1:] for row in rows(tables.item_values([task.id])) if row[1] is not None]
             try:
-                yield {key: decode(value or b"", type) for key, value in items}
+                yield {key: decode(checked_value(*stored), type) for key, *stored in items}
             except msgspec.DecodeError as error:
                 raise DataError(f"task {task.id} is damaged: run gc, then reconstruct") from error
 

@@ -321,7 +321,7 @@ class Miswritten(Job):
     [
         ({"mistake": "repeated key"}, "make keys unique"),
         ({"mistake": "number as key"}, "text as the key"),
-        ({"mistake": "unknown need"}, "needs 'x' of 'nobody'"),
+        ({"mistake": "unknown need"}, "its items need 'nobody'"),
         ({"mistake": "result"}, "object cannot be stored"),
         ({"mistook": ""}, "unknown field `mistook`"),
         ({"mistake": 1}, r"Expected `str`, got `int` - at `\$.mistake`"),

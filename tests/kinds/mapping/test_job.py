@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from slackwater.kinds.features.job import ExtractRootSift
+from slackwater.kinds.index.job import UpdateIndex
 from slackwater.kinds.mapping.intrinsics import Intrinsics
 from slackwater.kinds.mapping.job import ExtendScene, MapScene
 from slackwater.kinds.mapping.results import Reconstruction
@@ -33,8 +34,9 @@ class Project(Direct):
             self.names |= {photo.digest: photo.name for photo in photos.results(Photo).values()}
             features = self.run(ExtractRootSift(max_features=1000), after={"photos": photos})
             after = {"photos": photos, "features": features}
-            pairs = self.run(GeneratePairs(), after=after)
             each = {"features": features}
+            index = self.run(UpdateIndex(), each=each)
+            pairs = self.run(GeneratePairs(), after=after, each={"index": index})
             each["matches"] = self.run(MatchPairs(device="cpu"), after={"pairs": pairs}, each=each)
             each = {"verified": self.run(VerifyPairs(), each=each)}
             each["tracks"] = self.run(BuildTracks(), after={"features": features}, each=each)
