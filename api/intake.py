@@ -15,7 +15,7 @@ from slackwater.actors.runtime import Runtime
 from slackwater.kinds.campaign.job import RunCampaign, ScanSet
 from slackwater.kinds.campaign.results import Entries, Entry
 from slackwater.kinds.photos.job import ImportImages
-from slackwater.kinds.photos.scan import VIDEO_SUFFIXES, PhotoFile, absolute, scan
+from slackwater.kinds.photos.scan import VIDEO_SUFFIXES, PhotoFile, absolute, as_text, scan
 from slackwater.pipeline import Stage
 from slackwater.storage.errors import UsageError
 
@@ -50,7 +50,7 @@ class Intake:
             )
         if not remembered:
             _check_first(files)
-        forget, keep = _texts(self.forget), _texts(self.keep)
+        forget, keep = (tuple(map(as_text, _texts(names))) for names in (self.forget, self.keep))
         base = absolute(os.curdir) if forget or keep else ""
         scan_set = _checked_scan_set(self.scan_set)
         return RunCampaign(
@@ -104,7 +104,7 @@ def _texts(locations: Locations) -> tuple[str, ...]:
 
 def _checked_scan_set(name: str | None) -> str | None:
     try:
-        checked: str | None = msgspec.convert(name, ScanSet | None)
+        checked: str | None = msgspec.convert(name and as_text(name), ScanSet | None)
     except msgspec.ValidationError as error:
         raise UsageError(f"{name!r} cannot name a scan set: choose a plain folder name") from error
     return checked

@@ -9,6 +9,7 @@ from slackwater.actors.handle import Task
 from slackwater.actors.runtime import Runtime
 from slackwater.kinds.builtin import KIND_OF_JOB
 from slackwater.kinds.campaign.results import Entries
+from slackwater.kinds.develop.job import DevelopBatch
 from slackwater.kinds.mapping.job import ExtendScene
 from slackwater.kinds.mapping.results import Reconstruction
 from slackwater.kinds.matching.job import MatchPairs
@@ -46,7 +47,8 @@ def _options_digest(stages: Sequence[Stage]) -> str:
     jobs = [
         msgspec.structs.replace(j, device="auto") if isinstance(j, MatchPairs) else j for j in jobs
     ]
-    return pipeline.digest_of([(KIND_OF_JOB[type(job)].name, job.revision, job) for job in jobs])
+    options = [(KIND_OF_JOB[type(job)].name, job.revision, job) for job in jobs]
+    return pipeline.digest_of((options, DevelopBatch.revision))
 
 
 def _photos_digest(used: Entries) -> str:

@@ -71,7 +71,7 @@ def scan(paths: Sequence[str | Path], known: Iterable[str] = ()) -> list[PhotoFi
 def absolute(given: str | os.PathLike[str]) -> str:
     """Links stay unresolved, so that photos keep the names by which the user knows them."""
     path = os.path.abspath(given)  # noqa: PTH100
-    if (text := _as_text(path)) != path:
+    if (text := as_text(path)) != path:
         raise UsageError(f"{text}: the path is not valid UTF-8 (rename it)")
     return path
 
@@ -131,7 +131,7 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
 
 
 def _describe(path: Path, problem: str | None) -> PhotoFile:
-    text = _as_text(path)
+    text = as_text(path)
     if problem is None and text != str(path):
         problem = "the name is not valid UTF-8 (rename it)"
     if problem is not None:
@@ -165,5 +165,6 @@ def _cannot_open(error: OSError) -> str:
     return f"cannot be opened: {error.strerror} (check its permissions and its drive)"
 
 
-def _as_text(path: str | Path) -> str:
+def as_text(path: str | Path) -> str:
+    """With any bytes that are not UTF-8 escaped, as the project names such a file."""
     return os.fsencode(path).decode(errors="backslashreplace")

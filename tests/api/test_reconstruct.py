@@ -7,6 +7,8 @@ import pytest
 from PIL import Image
 
 import slackwater
+from slackwater import lineage
+from slackwater.kinds.develop.job import DevelopBatch
 from tests.api import harbour
 from tests.kinds.photos.pictures import exif, save, save_dng, save_video, stored_for, texture
 
@@ -88,7 +90,10 @@ async def test_a_call_that_fails_leaves_the_model(runtime, tmp_path):
         ({"photos": tmp_path / "empty"}, "holds no photos"),
         ({"photos": ""}, "empty name"),
         ({"forget": "view_009.jpg"}, "no such photo"),
+        ({"forget": "caf\udce9.jpg"}, "no such photo"),  # as Python holds a Latin-1 argument
+        ({"keep": "caf\udce9.jpg"}, "no such photo"),
         ({"scan_set": "a/b"}, "plain folder name"),
+        ({"scan_set": "caf\udce9"}, "plain folder name"),
         ({"quality": "best"}, "not one of"),
     ]:
         with pytest.raises(slackwater.UsageError, match=words):
@@ -97,6 +102,12 @@ async def test_a_call_that_fails_leaves_the_model(runtime, tmp_path):
         await slackwater.reconstruct(runtime, forget=card)
     assert len(harbour.images(runtime.project)[0]) == 3
     assert (await slackwater.reconstruct(runtime, keep=card)).digest == first.digest
+
+
+def test_a_new_way_of_developing_starts_the_model_afresh(monkeypatch):
+    before = lineage._options_digest([])
+    monkeypatch.setattr(DevelopBatch, "revision", DevelopBatch.revision + 1)
+    assert lineage._options_digest([]) != before
 
 
 @pytest.mark.parametrize("features", ["rootsift", "orb"])
