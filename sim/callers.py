@@ -45,6 +45,7 @@ class Callers:
     async def film(self, stream: str, calls: trio.Nursery) -> None:
         camera, period_ms = self._scenario.camera(stream), self._scenario.period_ms(stream)
         rng = random.Random(f"{stream} camera {self._seed}")
+        sent: list[Frame] = []
         for tick in itertools.count():
             jitter_ms = rng.uniform(-camera.jitter_ms, camera.jitter_ms)
             capture_ms = max(0, camera.phase_ms + tick * period_ms + jitter_ms)
@@ -52,9 +53,13 @@ class Callers:
                 return
             await trio.sleep_until((capture_ms + camera.transport_ms) / 1000)
             captured_at = self._runtime.now() - max(0, trio.current_time() - capture_ms / 1000)
+            sent = [frame for frame in sent if frame.ended_at > captured_at]
+            if camera.open_calls and len(sent) >= camera.open_calls:
+                continue
             burst = self._faults.strikes("burst", stream)
             for _ in range(round(burst.factor or 1) if burst else 1):
                 self.frames.append(Frame(len(self.frames), stream, captured_at))
+                sent.append(self.frames[-1])
                 if self._faults.strikes("leaving_callers", stream):
                     calls.start_soon(self._leave, self.frames[-1], rng.random() * period_ms / 1000)
                 else:

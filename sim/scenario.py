@@ -33,6 +33,8 @@ class Camera(Settings, frozen=True, kw_only=True):
     payload_bytes: Annotated[int, Meta(ge=8, le=2**26)] = 8
     keys: Annotated[int, Meta(ge=1, le=1024)] = 1
     """Sources that take turns, for a `latest_per_key` queue."""
+    open_calls: Annotated[int, Meta(ge=1)] | None = None
+    """A frame is lost if so many calls are open at its capture."""
 
 
 class Background(Settings, frozen=True, kw_only=True):

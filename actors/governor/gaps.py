@@ -48,7 +48,7 @@ class GapFiller:
             duration_s = costs.duration_s(steps)
             steps *= costs.overhead_s <= (1 - MIN_USEFUL_SHARE) * duration_s
         if not steps:
-            self.wake_at = self._streams.next_stop(now)
+            self.wake_at = self._streams.next_lapse(now)
             if waited_s >= STARVED_AFTER_S:
                 self._starve(offer.kind, costs, now)
             return None

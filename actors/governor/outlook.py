@@ -1,17 +1,17 @@
 """What the governor knows of one stream: its waiting request, its rhythm and its variants."""
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from typing import NamedTuple
 
 from slackwater.actors.governor.forecast import Claim
+from slackwater.actors.governor.rhythm import Rhythm
 from slackwater.actors.governor.runtimes import Runtimes
-from slackwater.actors.messages.admission import RequestOffer, Sighting
+from slackwater.actors.messages.admission import RequestOffer
 from slackwater.actors.terms.clocks import DeviceState
 from slackwater.actors.terms.fresh import seconds
 from slackwater.actors.terms.streams import Stream, Variant
 
-PERIODS_UNTIL_STOPPED = 2.5  # one lost frame is not the end of a stream
 FIRST_PATIENCE_S = 1.0
 # By whether the stream is guarded. A probe that proves the doubt wrong costs others some frames.
 MAX_PATIENCE_S = {True: 8.0, False: 64.0}
@@ -37,7 +37,9 @@ class Outlook:
         self.max_age = seconds(stream.max_age_ms)
         self.period = seconds(stream.period_ms)
         self._deadline = seconds(stream.deadline_ms)
-        self._jitter = stream.release_jitter_envelope_ms / 1000
+        self._rhythm: Rhythm | None = None
+        if self.guarded and stream.period_ms:
+            self._rhythm = Rhythm(self.period, stream.release_jitter_envelope_ms / 1000, now)
         self.choices = [Choice(v.model, _prior(stream, v)) for v in stream.choices(name)]
         self._choices_in: dict[DeviceState, list[Choice]] = {"unknown": self.choices}
         self.offer: RequestOffer | None = None
@@ -45,9 +47,6 @@ class Outlook:
         self.chosen = 0
         self._changed_at = -math.inf
         self._served_capture = -math.inf
-        # Until a stream has had the time to start, it is expected at any moment.
-        just_missed = now - self.period
-        self._sources: Sequence[Sighting] = [Sighting(just_missed, just_missed, 0)]
         self._passed_over_since = self._unserved_since = self._offered_at = math.inf
         self._patience = FIRST_PATIENCE_S
 
@@ -63,7 +62,9 @@ class Outlook:
         resumes = self.offer is None and now > self._offered_at + STARVED_AFTER_S
         self._unserved_since = now if resumes else min(self._unserved_since, now)
         self._passed_over_since = min(self._passed_over_since, now)
-        self.offer, self._sources, self._offered_at = offer, offer.sources, now
+        self.offer, self._offered_at = offer, now
+        if self._rhythm:
+            self._rhythm.sighted(offer.sources)
 
     def is_starved(self, now: float) -> bool:
         wanted = self.offer is not None or now <= self._offered_at + STARVED_AFTER_S
@@ -128,28 +129,22 @@ class Outlook:
             return captured_at + limit
         return min(captured_at + limit, self._served_capture + self.max_age)
 
-    def stops(self) -> list[float]:
-        """When each source is no longer expected, unless another request comes."""
-        if not self.guarded or self.period == math.inf:
-            return []
-        silence_s = PERIODS_UNTIL_STOPPED * self.period + 2 * self._jitter
-        return [source.arrived_at + silence_s for source in self._sources]
+    def next_lapse(self, now: float) -> float:
+        return self._rhythm.next_lapse(now) if self._rhythm else math.inf
 
     def claims(self, now: float, duration: float) -> list[Claim]:
         claims, earliest_due = [], -math.inf
         if offer := self.offer:
             due_at = self._offer_due_at(offer)
             claims.append(Claim(now, due_at, duration, self.name, self.conflicts, offer.size))
-            if len(self._sources) == 1:
+            if len(offer.sources) == 1:
                 earliest_due = due_at + self.period
-        for source, stops_at in zip(self._sources, self.stops(), strict=False):
-            if now < stops_at:
-                arrives_at = max(now, source.arrived_at + self.period - self._jitter)
-                transport_s = source.arrived_at - source.captured_at
-                due_at = max(earliest_due, self._due_at(arrives_at - transport_s, arrives_at, None))
-                claims.append(
-                    Claim(arrives_at, due_at, duration, self.name, self.conflicts, source.size)
-                )
+        for source, arrives_at in self._rhythm.expected(now) if self._rhythm else ():
+            transport_s = source.arrived_at - source.captured_at
+            due_at = max(earliest_due, self._due_at(arrives_at - transport_s, arrives_at, None))
+            claims.append(
+                Claim(arrives_at, due_at, duration, self.name, self.conflicts, source.size)
+            )
         return claims
 
 

@@ -26,6 +26,11 @@ class Runtimes:
         self._observed_at = -math.inf
 
     @property
+    def likely(self) -> float:
+        """About nine calls in ten end within it."""
+        return (self.typical + self.safe) / 2
+
+    @property
     def established(self) -> bool:
         return len(self._recent) >= ENOUGH
 

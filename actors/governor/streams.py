@@ -3,8 +3,9 @@
 import bisect
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 
 from slackwater.actors.governor.forecast import Accelerator, Busy, Forecast
 from slackwater.actors.governor.outlook import Outlook
@@ -18,6 +19,7 @@ from slackwater.actors.terms.fresh import is_fresh
 LONGEST_LOAN_S = 0.1
 REVIEW_PERIOD_S = 0.5  # of streams that are passed over
 
+_TYPICAL, _LIKELY, _SAFE = map(attrgetter, ("typical", "likely", "safe"))
 _log = logging.getLogger("slackwater.streams")
 
 
@@ -69,7 +71,7 @@ class StreamAdmission:
         """For how long a slot can be lent now, and whether no guarded request is expected."""
         if self._reserving or self.slots_in_use >= self._accelerator.slots:
             return 0.0, False
-        forecast = self._forecast(self._guarded, now, safe=True)
+        forecast = self._forecast(self._guarded, now, _SAFE)
         if forecast is None:
             return self._longest_loan_s, True
         # The guarded streams' slack goes to a waiting request first, unless that fits nowhere.
@@ -79,10 +81,9 @@ class StreamAdmission:
             forecast.forgo_slack()
         return forecast.longest(max(2 * self._longest_loan_s, step_s)), False
 
-    def next_stop(self, now: float) -> float:
-        """When one more guarded source will count as stopped, if it sends nothing."""
-        stops = (at for outlook in self._guarded for at in outlook.stops() if at > now)
-        return min(stops, default=math.inf)
+    def next_lapse(self, now: float) -> float:
+        """When one more guarded request will no longer be expected, unless it comes."""
+        return min((outlook.next_lapse(now) for outlook in self._guarded), default=math.inf)
 
     def decide(self, now: float) -> list[Message]:
         self.wake_at = math.inf
@@ -109,7 +110,7 @@ class StreamAdmission:
             if decision := self._consider(outlook, now):
                 return [decision]
         if waiting:
-            self.wake_at = min(self._review_at, self.next_stop(now))
+            self.wake_at = min(self._review_at, self.next_lapse(now))
         return []
 
     def granted(self, grant: int, now: float) -> Message:
@@ -179,7 +180,7 @@ class StreamAdmission:
         """The best that ends in time and leaves the other guarded streams theirs."""
         if len(usable) == 1:
             return usable[0]
-        others = self._forecast([o for o in self._guarded if o is not outlook], now, safe=False)
+        others = self._forecast([o for o in self._guarded if o is not outlook], now, _TYPICAL)
         for choice in usable:
             if choice < outlook.chosen and now < outlook.may_upgrade_at():
                 continue
@@ -212,17 +213,21 @@ class StreamAdmission:
         return tokens, generative.cost_s(tokens, offer.size)
 
     def _betters(self, outlook: Outlook, now: float) -> Forecast | None:
-        """The forecast for the streams that this one may not make late."""
+        """The forecast for the streams that this one may not make late.
+
+        Room for only the median would make every second request late that is put off to its limit.
+        """
         if outlook.protected:
             return None
         betters = [o for o in self._guarded if o.protected or not outlook.guarded]
-        return self._forecast(betters, now, safe=not outlook.guarded)
+        return self._forecast(betters, now, _LIKELY if outlook.guarded else _SAFE)
 
-    def _forecast(self, outlooks: list[Outlook], now: float, *, safe: bool) -> Forecast | None:
+    def _forecast(
+        self, outlooks: list[Outlook], now: float, estimate: Callable[[Runtimes], float]
+    ) -> Forecast | None:
         claims = []
         for outlook in outlooks:
-            runtimes = outlook.choices[outlook.chosen].runtimes
-            duration = runtimes.safe if safe else runtimes.typical
+            duration = estimate(outlook.choices[outlook.chosen].runtimes)
             if generative := outlook.stream.generative:
                 duration *= generative.cost_s(generative.min_tokens, 0)
             claims += outlook.claims(now, duration)
@@ -237,7 +242,7 @@ class StreamAdmission:
 
 
 def _planned(outlook: Outlook, choice: int) -> float:
-    """Guarded streams share the risk of an overrun. Others may put none on them."""
+    """A guarded stream may put some risk of an overrun on its betters. Others may put none."""
     runtimes = outlook.choices[choice].runtimes
     return runtimes.typical if outlook.guarded else runtimes.safe
 
