@@ -22,6 +22,7 @@ from slackwater.storage.files import TEMPORARY_SUFFIX, Disk, publish
 IMAGES_FOLDER = "images"
 
 _Manifest = dict[str, list[str]]
+_PROJECTS_OWN = "assets", "sparse"
 _WAY_OUT = "move it, or choose another folder with -o"
 
 
@@ -58,6 +59,10 @@ def replacing(folder: Path, names: Collection[str]) -> Iterator[Callable[[str, b
 def _check_room(folder: Path, names: Collection[str], ours: Collection[str]) -> None:
     if (folder / database.FILE_NAME).exists():
         raise UsageError(f"{folder} is a project: give a new folder, such as {folder / 'export'}")
+    for above in (real := Path(os.path.realpath(folder)), *real.parents):
+        if above.name in _PROJECTS_OWN and (above.parent / database.FILE_NAME).exists():
+            outside = above.with_name("export")
+            raise UsageError(f"{above} is the project's own: give a new folder, such as {outside}")
     # It may be the user's own photos, among which ours would be lost.
     images = folder / IMAGES_FOLDER
     into_images, ours_there = (any((folder / n).parent == images for n in s) for s in (names, ours))

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import assert_never
+from typing import TYPE_CHECKING, assert_never
 
 import msgspec
 
 from slackwater.choices import ExportFormat
 from slackwater.export.colmap_text import encode_colmap_text
 from slackwater.export.folder import IMAGES_FOLDER, replacing
-from slackwater.export.images import Images
 from slackwater.export.names import unspaced_names
 from slackwater.export.positions import encode_positions
 from slackwater.export.source import open_source
@@ -19,7 +18,13 @@ from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.ply import encode_ply
 from slackwater.storage.errors import MachineError
 
+if TYPE_CHECKING:
+    from slackwater.export.images import Images
+
 POSITIONS = "cameras.csv"
+
+OnImage = Callable[[int, int], None]
+"""Gets how many are made, and of how many."""
 
 
 class Exported(msgspec.Struct, frozen=True):
@@ -38,12 +43,16 @@ def export(
     *,
     max_size: int | None = None,
     model: int = 0,
-    on_image: Callable[[int], None] = lambda total: None,
+    on_image: OnImage = lambda made, total: None,
 ) -> Exported:
-    """Writes the model in `sparse/<model>`. Threads call `on_image` as each image is made."""
+    """Writes the model in `sparse/<model>`."""
     try:
         source = open_source(project, model)
-        images = Images(source, max_size) if format in ("3dgs", "nerfstudio") else None
+        images = None
+        if format in ("3dgs", "nerfstudio"):
+            from slackwater.export.images import Images  # and OpenCV, which the others do without
+
+            images = Images(source, max_size)
         shown = images.model if images else source.stored
         if format == "colmap-text":
             shown = replace(shown, names=unspaced_names(shown.names))
@@ -83,16 +92,11 @@ def _encode(format: ExportFormat, model: LoadedModel) -> dict[str, bytes]:
 
 
 def _write(
-    folder: Path, files: dict[str, bytes], images: Images | None, on_image: Callable[[int], None]
+    folder: Path, files: dict[str, bytes], images: "Images | None", on_image: OnImage
 ) -> None:
     names = [f"{IMAGES_FOLDER}/{name}" for name in images.model.names] if images else []
     with replacing(folder, [*files, *names]) as put:
-
-        def put_image(name: str, jpeg: bytes) -> None:
-            put(f"{IMAGES_FOLDER}/{name}", jpeg)
-            on_image(len(names))
-
         for name, data in files.items():
             put(name, data)
         if images:
-            images.write(put_image)
+            images.write(lambda name, jpeg: put(f"{IMAGES_FOLDER}/{name}", jpeg), on_image)

@@ -1,21 +1,19 @@
 """Undistorted, upright JPEGs without tags, each from the smallest image that has the detail."""
 
-import functools
-import math
 import os
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import psutil
 
+from slackwater.export import resampling
 from slackwater.export.names import flat_names
-from slackwater.export.pinhole import maps_of, undistorted
+from slackwater.export.pinhole import undistorted
 from slackwater.export.source import Source
 from slackwater.kinds.mapping.results import Camera
-from slackwater.kinds.photos.decode import MIN_SHARE_OF_MAX_SIDE, decode_bytes
 from slackwater.kinds.photos.formats import read_unchanged
 from slackwater.kinds.triage.job import DECODING_BYTES_PER_PIXEL
 from slackwater.kinds.triage.turning import TURNS_TO_UPRIGHT
@@ -29,16 +27,14 @@ MAX_SIDE = 24_000
 MAX_ENLARGEMENT = 1.15
 # For the photos in flight. One runs whatever it needs.
 MEMORY_BYTES = 2 * 2**30
-MAP_BYTES_PER_PIXEL = 8
 
 
-@dataclass(frozen=True)
-class _Input:
+class _Input(NamedTuple):
     image: Asset | str
     """A file of the project, or the path of an original."""
     camera: Camera
-    scale: float
-    """The camera's pixels for each of the image's."""
+    scale: float | None
+    """Of a working copy: the camera's pixels for each of its own."""
     turns: int
 
 
@@ -55,19 +51,20 @@ class Images:
         self._inputs = [self._choose(photo, turn) for photo, turn in enumerate(turns)]
         if self._lost:
             raise DataError(_why_lost(self._lost))
-        # Photos go camera by camera, so only two cameras' maps are in use at a time.
-        self._maps = functools.lru_cache(2)(maps_of)
-        self._building_maps = threading.Lock()
+        self._resampler = resampling.Resampler()
 
-    def write(self, put: Callable[[str, bytes], None]) -> None:
+    def write(
+        self, put: Callable[[str, bytes], None], on_image: Callable[[int, int], None]
+    ) -> None:
         """Calls `put` with each image's name and bytes, from several threads."""
         photos = self.model.camera_of_photo.argsort(kind="stable").tolist()
         with ThreadPoolExecutor(self._threads()) as pool:
-            # Leaving this loop early, also at an interrupt, cancels the photos that still wait.
-            for _ in pool.map(
-                lambda photo: put(self.model.names[photo], self._jpeg(photo)), photos
-            ):
-                pass
+            made = pool.map(lambda photo: put(self.model.names[photo], self._jpeg(photo)), photos)
+            try:
+                for count, _ in enumerate(made, 1):
+                    on_image(count, len(photos))
+            finally:
+                pool.shutdown(cancel_futures=True)
 
     def _choose(self, index: int, turns: int) -> _Input:
         source, pinhole = self._source, self._pinholes[index]
@@ -81,7 +78,7 @@ class Images:
             paths = source.paths.get(photo.digest, [])
             # Path.is_file raises where a folder is denied.
             if full := photo.developed or next(filter(os.path.isfile, paths), None):
-                return _Input(full, stored, 1, (turns + copy.turns) % 4)
+                return _Input(full, stored, None, (turns + copy.turns) % 4)
             if enlargement > MAX_ENLARGEMENT:
                 side = max(pinhole.width, pinhole.height) * MAX_ENLARGEMENT / enlargement
                 self._lost[paths[0] if paths else photo.name] = int(side)
@@ -89,28 +86,23 @@ class Images:
 
     def _threads(self) -> int:
         pixels = max(
-            each.camera.width * each.camera.height / each.scale**2 for each in self._inputs
+            each.camera.width * each.camera.height / (each.scale or 1) ** 2 for each in self._inputs
         )
         memory = min(MEMORY_BYTES, psutil.virtual_memory().available / 2)
-        fitting = memory / pixels / (DECODING_BYTES_PER_PIXEL + MAP_BYTES_PER_PIXEL)
+        fitting = memory / pixels / (DECODING_BYTES_PER_PIXEL + resampling.BYTES_PER_PIXEL)
         return max(1, min(cv2.getNumberOfCPUs(), int(fitting)))
 
     def _jpeg(self, index: int) -> bytes:
         photo, pinhole = self._source.photos[index], self._pinholes[index]
-        given = self._inputs[index]
-        camera = given.camera
-        if isinstance(given.image, Asset):
-            data = bytes(self._source.assets.get(given.image))
+        image, camera, scale, turns = self._inputs[index]
+        if isinstance(image, Asset):
+            data = bytes(self._source.assets.get(image))
         else:
-            data = read_unchanged(given.image, photo.digest)
-        side = max(camera.width, camera.height) * pinhole.parameters[0] / camera.parameters[0]
-        decoded = decode_bytes(
-            photo.name, data, math.ceil(side / MIN_SHARE_OF_MAX_SIDE), colour=True
-        )
-        with self._building_maps:
-            maps = self._maps(camera, given.scale * decoded.scale, given.turns, pinhole)
-        pixels = cv2.remap(decoded.pixels, *maps, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-        cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR, pixels)
+            data = read_unchanged(image, photo.digest)
+        if scale is None:
+            pixels = self._resampler.original(photo.name, data, camera, turns, pinhole)
+        else:
+            pixels = self._resampler.bicubic(photo.name, data, camera, scale, turns, pinhole)
         return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, QUALITY])[1].tobytes()
 
 

@@ -66,3 +66,11 @@ def test_a_manifest_vouches_for_nothing_outside_its_folder(tmp_path):
     (tmp_path / "out" / MANIFEST).write_text(json.dumps({"../a": digests}))
     write(tmp_path / "out", {"b": b"2"})
     assert (tmp_path / "a").exists()
+
+
+@pytest.mark.parametrize("own", ["assets", "sparse/0"])
+def test_a_projects_own_folders_take_no_export(tmp_path, own):
+    (tmp_path / "slackwater.db").touch()
+    with pytest.raises(UsageError, match="the project's own"):
+        write(tmp_path / own, {"cameras.txt": b"1"})
+    write(tmp_path / "export", {"cameras.txt": b"1"})

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slackwater.export.pinhole import maps_of, pinhole_of, rays_of, undistorted
+from slackwater.export.resampling import Resampler
 from slackwater.kinds.mapping.results import Camera
 from tests.api.outputs.models import loaded, random_arrays
 from tests.kinds.photos.pictures import blobs
@@ -39,6 +40,32 @@ def test_a_spot_lands_where_colmap_says_that_its_ray_does(camera, turns):
     for spot in central:
         left, top = spot.astype(int) - 12
         moments = cv2.moments(image[top : top + 25, left : left + 25])
+        found = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + (left, top) + 0.5
+        assert found == pytest.approx(spot, abs=0.08)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+@pytest.mark.parametrize("max_side", [9999, 700, 500, 300, 150])
+def test_an_original_is_resampled_in_place_at_any_size(suffix, max_side):
+    camera = Camera("RADIAL", 851, 637, (800, 430, 311, -0.1, 0))
+    grey, spots = blobs(camera.width, camera.height, sigma=7, spacing=130)
+    pinhole = pinhole_of(camera, 1, max_side)
+    image, tinted = (
+        Resampler().original("", cv2.imencode(suffix, pixels)[1].tobytes(), camera, 1, pinhole)
+        for pixels in (grey, np.full((*grey.shape, 3), (20, 90, 200), np.uint8))
+    )
+    assert image.shape[:2] == (pinhole.height, pinhole.width)
+    assert tinted[0, 0, :3] == pytest.approx((20, 90, 200), abs=2)
+
+    x, y = colmap(camera).cam_from_img(spots).T
+    expected = colmap(pinhole).img_from_cam(np.column_stack([y, -x, np.ones_like(x)]))
+    brightness = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    reach = round(40 * pinhole.parameters[0] / 800)
+    central = expected[np.hypot(x, y) < 0.3]
+    assert len(central) >= 4
+    for spot in central:
+        left, top = spot.astype(int) - reach
+        moments = cv2.moments(brightness[top : top + 2 * reach, left : left + 2 * reach])
         found = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + (left, top) + 0.5
         assert found == pytest.approx(spot, abs=0.08)
 
