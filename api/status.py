@@ -1,5 +1,6 @@
 """A project's state as another process sees it: its last commit, and the status file of its run."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -33,7 +34,7 @@ class _StatusFile(msgspec.Struct, frozen=True):
 
 def require_project(project: Path) -> Path:
     path = project.absolute() / database.FILE_NAME
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         raise UsageError(f"{project} is no project: give the folder that was passed to -o")
     return path
 

@@ -1,5 +1,6 @@
 """What a project needs of its disk: to be local, as SQLite's write-ahead log does, and room."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,7 +25,7 @@ NETWORK_FILE_SYSTEMS = frozenset(
 
 
 def require_local(project: Path) -> None:
-    real = project.resolve()
+    real = Path(os.path.realpath(project))  # `resolve` raises at a loop of links
     # Of several mounts on one folder, the last one hides the others.
     mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
     mount = max(reversed(mounts), key=lambda each: len(each.mountpoint), default=None)

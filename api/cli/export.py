@@ -1,12 +1,9 @@
 """`slackwater export`"""
 
-import sys
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import Progress
-
 from slackwater.choices import ExportFormat
+from slackwater.cli.progress import Step, progress
 from slackwater.cli.terminal import note, say, say_json
 from slackwater.export.folder import IMAGES_FOLDER
 from slackwater.export.formats import export
@@ -20,16 +17,14 @@ def run_export(
     model: int,
     as_json: bool,
 ) -> None:
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not sys.stderr.isatty()) as bars:
-        bar = bars.add_task("Exporting", total=None)
+    with progress() as show:
         exported = export(
             project,
             format,
             folder,
             max_size=max_size,
             model=model,
-            on_image=lambda total: bars.update(bar, total=total, advance=1),
+            on_image=lambda done, total: show([Step("Undistorting", done, total, True)]),
         )
     for warning in exported.warnings:
         note(warning)

@@ -1,6 +1,7 @@
 """`slackwater reconstruct`"""
 
 import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,13 +9,14 @@ import anyio
 import msgspec
 
 from slackwater.actors.terms.config import Config
-from slackwater.actors.terms.tasks import TaskError
+from slackwater.actors.terms.tasks import TaskError, TaskInfo
 from slackwater.choices import Features, Matcher, Quality
-from slackwater.cli.progress import progress
+from slackwater.cli.progress import Step, progress
 from slackwater.cli.terminal import note, say, say_json
 from slackwater.intake import Intake
 from slackwater.kinds.mapping.intrinsics import Intrinsics
 from slackwater.opening import open_runtime
+from slackwater.pipeline import TITLES
 from slackwater.reconstruction import NoModelError, Summary, reconstruct
 from slackwater.storage import database
 from slackwater.storage.errors import SlackwaterError
@@ -67,8 +69,14 @@ async def _reconstruct(request: Request) -> Summary:
                 features=request.features,
                 matcher=request.matcher,
                 intrinsics=request.intrinsics,
-                on_progress=show,
+                on_progress=lambda stages: show(_steps(stages)),
             )
+
+
+def _steps(stages: Mapping[str, TaskInfo]) -> Iterator[Step]:
+    for name, title in TITLES.items():
+        if stage := stages.get(name):
+            yield Step(title, stage.items_done, stage.item_count, stage.state == "running")
 
 
 def show_summary(summary: Summary, project: Path, as_json: bool, **more: float) -> None:

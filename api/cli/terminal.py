@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import TextIO
 
-import msgspec
+import click
 
 
 def plain(text: str) -> str:
@@ -25,8 +25,9 @@ def complain(message: str) -> None:
 
 
 def say_json(value: object) -> None:
-    sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+    import msgspec  # which `--help` need not wait for
+
+    click.echo(msgspec.json.encode(value))
 
 
 def say_table(rows: Sequence[Sequence[object]]) -> None:
@@ -38,4 +39,5 @@ def say_table(rows: Sequence[Sequence[object]]) -> None:
 
 def _write(line: str, stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
-    print(plain(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    writable = plain(line).encode(encoding, "backslashreplace").decode(encoding)
+    print(writable, file=stream, flush=True)

@@ -1,0 +1,116 @@
+"""The commands that turn photos into a model, and a model into another tool's input."""
+
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from slackwater.choices import ExportFormat, Features, Matcher, Quality
+from slackwater.cli import options
+
+
+@click.command(epilog=options.examples("demo", "demo -o harbour --json"))
+@options.output(
+    "project", "PROJECT", "The project folder.", default="slackwater-demo", show_default=True
+)
+@options.as_json
+def demo(project: Path, as_json: bool) -> None:
+    """Reconstruct a rendered scene, and print the error."""
+    from slackwater.cli.demo import run_demo
+
+    run_demo(project, as_json)
+
+
+@click.command(
+    epilog=options.examples(
+        "reconstruct ~/Pictures/statue -o statue",
+        "reconstruct walk.mp4 -o garden --quality high",
+        "reconstruct -o statue --forget IMG_0412.JPG",
+    )
+)
+@click.argument("photos", nargs=-1)
+@options.output("project", "PROJECT", "The project folder.", required=True)
+@click.option("--forget", multiple=True, metavar="PHOTO", help="Remove a photo, by name or path.")
+@click.option("--keep", multiple=True, metavar="PHOTO", help="Use a photo that was rejected.")
+@click.option("--scan-set", metavar="NAME", help="Name the set of the new photos.")
+@options.choice("--quality", Quality, "normal", "High gives more points.")
+@options.choice("--features", Features, "rootsift", "The kind of keypoint.")
+@options.choice("--matcher", Matcher, "auto", "Auto takes a hardware GPU if any.")
+@click.option(
+    "--intrinsics", metavar="LENS", help="Such as RADIAL_FISHEYE, or SIMPLE_PINHOLE:f,cx,cy."
+)
+@click.option("--cpus", type=click.IntRange(1), metavar="N", help="Cores to use.")
+@click.option("--memory", metavar="SIZE", help="Such as 2GiB.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@options.wait
+@options.as_json
+def reconstruct(
+    photos: tuple[str, ...],
+    project: Path,
+    forget: tuple[str, ...],
+    keep: tuple[str, ...],
+    scan_set: str | None,
+    quality: Quality,
+    features: Features,
+    matcher: Matcher,
+    intrinsics: str | None,
+    cpus: int | None,
+    memory: str | None,
+    scheduler: str | None,
+    wait: bool,
+    as_json: bool,
+) -> None:
+    """Build a sparse 3D model from photos.
+
+    PHOTOS are folders, photos or videos. Run it again to resume, or with more photos to extend the
+    model. It leaves PROJECT/sparse/0 in COLMAP's format, points.ply and report.html.
+    """
+    from slackwater.actors.terms.config import Config
+    from slackwater.cli.reconstruct import Request, run_reconstruct, show_summary
+    from slackwater.intake import Intake
+
+    intake = Intake(photos, forget, keep, scan_set)
+    config = Config(cpus=cpus, memory=memory, scheduler=scheduler)
+    request = Request(intake, project, config, quality, features, matcher, intrinsics, wait)
+    show_summary(run_reconstruct(request, as_json), project, as_json)
+
+
+@click.command(
+    epilog=options.examples(
+        "export statue --format 3dgs -o splats --max-size 1600",
+        "export statue --format colmap-text -o text --model 1",
+    )
+)
+@options.project
+@click.option(
+    "--format",
+    type=click.Choice(get_args(ExportFormat)),
+    required=True,
+    help="3dgs (Gaussian splatting) and nerfstudio come with undistorted images.",
+)
+@options.output("folder", "DIR", "Replaces an earlier export.", required=True)
+@click.option(
+    "--max-size", type=click.IntRange(16), metavar="N", help="The images' longest side, in pixels."
+)
+@click.option(
+    "--model", type=click.IntRange(0), default=0, metavar="N", help="The one in sparse/N."
+)
+@options.as_json
+def export(
+    project: Path,
+    format: ExportFormat,
+    folder: Path,
+    max_size: int | None,
+    model: int,
+    as_json: bool,
+) -> None:
+    """Write a model for splatting, NeRF or another tool.
+
+    If GPS has placed the model, cameras.csv says where each photo was taken.
+    """
+    from slackwater.cli.export import run_export
+
+    run_export(project, format, folder, max_size, model, as_json)
+
+
+COMMANDS = demo, reconstruct, export

@@ -1,0 +1,101 @@
+"""The commands that inspect, check and clean a project, and steer its tasks."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from slackwater.cli import options
+
+if TYPE_CHECKING:
+    from slackwater.actors.terms.tasks import Action
+
+
+@click.command(epilog=options.examples("status statue"))
+@options.project
+@options.as_json
+def status(project: Path, as_json: bool) -> None:
+    """Show a project's tasks, also while it runs."""
+    from slackwater.cli.status import show_status
+
+    show_status(project, as_json)
+
+
+@click.command(epilog=options.examples("verify statue"))
+@options.project
+@options.as_json
+def verify(project: Path, as_json: bool) -> bool:
+    """Check every stored task, result and file.
+
+    It changes nothing, and exits with 1 if any is damaged.
+    """
+    from slackwater.cli.upkeep import run_verify
+
+    return run_verify(project, as_json)
+
+
+@click.command(epilog=options.examples("gc statue"))
+@options.project
+@options.wait
+@options.as_json
+def gc(project: Path, wait: bool, as_json: bool) -> None:
+    """Remove the files that are damaged or no longer needed."""
+    from slackwater.cli.upkeep import run_gc
+
+    run_gc(project, wait, as_json)
+
+
+@click.group(epilog=options.examples("tasks list statue", "tasks retry statue 4"))
+def tasks() -> None:
+    """List, pause, resume, cancel, retry and prune tasks."""
+
+
+@tasks.command("list", epilog=options.examples("tasks list statue --json"))
+@options.project
+@options.as_json
+def list_tasks(project: Path, as_json: bool) -> None:
+    """Show every task."""
+    from slackwater.cli.status import show_tasks
+    from slackwater.cli.terminal import say_json
+    from slackwater.status import stored_tasks
+
+    if as_json:
+        say_json({"tasks": stored_tasks(project)})
+    else:
+        show_tasks(stored_tasks(project))
+
+
+def _add_control(action: "Action", help: str) -> None:
+    calls = f"tasks {action} statue 4 5", f"tasks {action} statue --all"
+
+    @tasks.command(action, help=help, epilog=options.examples(*calls))
+    @options.project
+    @click.argument("numbers", metavar="[TASK]...", type=int, nargs=-1)
+    @click.option("--all", "every", is_flag=True, help="Every unfinished task.")
+    @options.wait
+    def control(project: Path, numbers: tuple[int, ...], every: bool, wait: bool) -> None:
+        from slackwater.cli.upkeep import run_control
+
+        run_control(project, action, numbers, every, wait)
+
+
+_add_control("pause", "Keep tasks from running when the project is next opened.")
+_add_control("resume", "Let paused tasks run when the project is next opened.")
+_add_control("cancel", "Give tasks up. What they have committed stays.")
+_add_control("retry", "Let failed or cancelled tasks go on at the next opening.")
+
+
+@tasks.command(epilog=options.examples("tasks prune statue"))
+@options.project
+@options.wait
+def prune(project: Path, wait: bool) -> None:
+    """Delete finished tasks.
+
+    They are the cancelled ones, those that have no key, and those of earlier reconstructions.
+    """
+    from slackwater.cli.upkeep import run_prune
+
+    run_prune(project, wait)
+
+
+COMMANDS = status, verify, gc, tasks
