@@ -55,7 +55,7 @@ def test_an_original_is_resampled_in_place_at_any_size(suffix, max_side):
         for pixels in (grey, np.full((*grey.shape, 3), (20, 90, 200), np.uint8))
     )
     assert image.shape[:2] == (pinhole.height, pinhole.width)
-    assert tinted[0, 0, :3] == pytest.approx((20, 90, 200), abs=2)
+    assert tinted[0, 0, :3].tolist() == pytest.approx((20, 90, 200), abs=2)
 
     x, y = colmap(camera).cam_from_img(spots).T
     expected = colmap(pinhole).img_from_cam(np.column_stack([y, -x, np.ones_like(x)]))
