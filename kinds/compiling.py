@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,7 +19,9 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: F) -> F:
     """Compiles a function that Python calls. It is cached on disk, and releases the GIL."""
-    return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = _Cache(function)
+    return cast(F, dispatcher)
 
 
 def subroutine(function: F) -> F:
@@ -26,6 +30,18 @@ def subroutine(function: F) -> F:
     Keep it in its callers' file: numba's cache notices no change in another.
     """
     return cast(F, numba.extending.register_jitable(**_OPTIONS)(function))
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's own, but that it loads machine code without first loading the whole compiler.
+
+    That would import SciPy and 200 other modules in every worker, for as long as ten photos take.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
