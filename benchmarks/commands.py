@@ -10,54 +10,76 @@ import tempfile
 import time
 from pathlib import Path
 
-from markdown_report import print_report
+from markdown_report import name_of, print_columns
 from reconstruction import measure
 
 ADDED = 5
 
 
-def timed(*arguments, environment=None):
-    command = [sys.executable, "-m", "slackwater", *map(str, arguments)]
+def timed(*arguments, program=("-m", "slackwater"), environment=None):
+    """The seconds of a whole process, and its standard output."""
+    command = [sys.executable, *program, *map(str, arguments)]
     started = time.perf_counter()
-    done = subprocess.run(command, check=True, capture_output=True, env=environment)
+    done = subprocess.run(command, capture_output=True, env=environment)
+    if done.returncode and not done.stdout:  # a run that finds no model still reports
+        sys.exit(done.stderr.decode())
     return time.perf_counter() - started, done.stdout
 
 
-def column(photos, scratch):
-    def reconstruct(project, source=photos, **options):
-        seconds, shown = timed("reconstruct", source, "-o", scratch / project, "--json", **options)
-        return seconds, json.loads(shown)
+def reconstruct(photos, project, *options, environment=None):
+    arguments = "reconstruct", photos, "-o", project, "--json", *options
+    seconds, shown = timed(*arguments, environment=environment)
+    return seconds, json.loads(shown)
 
-    first_s, _ = reconstruct("cold", environment=os.environ | {"NUMBA_CACHE_DIR": str(scratch)})
-    reconstruct("warm")
-    fresh_s, summary = reconstruct("fresh")
-    project = scratch / "fresh"
-    cells = {"first run, which compiles": first_s, "reconstruct": fresh_s}
-    cells |= {f"of that, in workers: {kind}": s for kind, s in summary["seconds"].items()}
-    cells["unchanged rerun"] = reconstruct("fresh")[0]
 
+def on_finished(photos, project):
+    """The seconds of each command that takes a finished project."""
+    seconds = {"unchanged rerun": reconstruct(photos, project)[0]}
+    (project / "report.html").unlink()
+    seconds["rerun that writes the report"] = reconstruct(photos, project)[0]
+    for name in ("status", "verify", "gc"):
+        seconds[name] = timed(name, project)[0]
+    for form in ("ply", "colmap-text", "3dgs"):
+        with tempfile.TemporaryDirectory() as folder:
+            seconds[f"export {form}"] = timed("export", project, "--format", form, "-o", folder)[0]
+    return seconds
+
+
+def adding(photos, scratch):
+    """The seconds that the last few photos take to join a model of the others."""
     files = sorted(photos.iterdir())
     (growing := scratch / "photos").mkdir()
     for some in (files[:-ADDED], files[-ADDED:]):
         for file in some:
             shutil.copy(file, growing)
-        cells[f"adding the last {ADDED} photos"] = reconstruct("grown", growing)[0]
-    for name in ("status", "verify", "gc"):
-        cells[name] = timed(name, project)[0]
-    for form in ("colmap-text", "3dgs"):
-        cells[f"export {form}"] = timed("export", project, "--format", form, "-o", scratch / form)[
-            0
-        ]
-    cells["--help"] = timed("--help")[0]
+        seconds, _ = reconstruct(growing, scratch / "grown")
+    return seconds
 
-    limited = ["-o", scratch / "limited", "--json", "--memory", "1GiB"]
+
+def under_memory_limit(photos, project, digest):
+    command = [sys.executable, "-m", "slackwater", "reconstruct", photos, "-o", project]
     with tempfile.TemporaryFile() as output:
-        command = [sys.executable, "-m", "slackwater", "reconstruct", photos, *limited]
-        _, peak_bytes, _ = measure(command, output.fileno())
+        _, peak_bytes, _ = measure([*command, "--json", "--memory", "1GiB"], output.fileno())
         output.seek(0)
-        same = json.loads(output.readlines()[-1])["digest"] == summary["digest"]
-    under_limit = f"{peak_bytes >> 20} MiB, {'same' if same else 'ANOTHER'} digest"
-    return {name: f"{s:.2f}" for name, s in cells.items()} | {"with --memory 1GiB": under_limit}
+        same = json.loads(output.readlines()[-1])["digest"] == digest
+    return f"{peak_bytes >> 20} MiB, {'same' if same else 'ANOTHER'} digest"
+
+
+def column(photos, scratch):
+    no_cache = os.environ | {"NUMBA_CACHE_DIR": str(scratch)}
+    first_s, _ = reconstruct(photos, scratch / "cold", environment=no_cache)
+    reconstruct(photos, scratch / "warm")
+    fresh_s, summary = reconstruct(photos, scratch / "fresh")
+    seconds = {
+        "first run, which compiles": first_s,
+        "reconstruct": fresh_s,
+        **{f"of that, in workers: {kind}": s for kind, s in summary["seconds"].items()},
+        f"adding the last {ADDED} photos": adding(photos, scratch),
+        **on_finished(photos, scratch / "fresh"),
+        "--help": timed("--help")[0],
+    }
+    limited = under_memory_limit(photos, scratch / "limited", summary["digest"])
+    return {name: f"{s:.2f}" for name, s in seconds.items()} | {"with --memory 1GiB": limited}
 
 
 def main():
@@ -66,14 +88,9 @@ def main():
     columns = {}
     for photos in parser.parse_args().folders:
         with tempfile.TemporaryDirectory() as scratch:
-            name = photos.parent.name if photos.name == "images" else photos.name
-            columns[name] = column(photos, Path(scratch))
-    rows = [
-        {"seconds": line} | {name: cells.get(line, "") for name, cells in columns.items()}
-        for line in next(iter(columns.values()))
-    ]
+            columns[name_of(photos)] = column(photos, Path(scratch))
     method = "One run of each whole command. Workers' seconds overlap, and include their imports."
-    print_report(rows, method, ["slackwater"])
+    print_columns("seconds", columns, method, ["slackwater"])
 
 
 if __name__ == "__main__":

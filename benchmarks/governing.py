@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import anyio
-from markdown_report import print_report
+from markdown_report import name_of, print_report
 
 import slackwater
 from slackwater.actors.governor.batches import Costs
@@ -65,7 +65,7 @@ def row(photos, repeats):
     governed = seconds.pop((None, None))
     best = min(seconds, key=seconds.get)
     return {
-        "photos": photos.parent.name if photos.name == "images" else photos.name,
+        "photos": name_of(photos),
         "governed, s": f"{governed:.2f}",
         "best fixed, s": f"{seconds[best]:.2f} (cores {best[0]}, batch {best[1]})",
         "ratio": f"{governed / seconds[best]:.3f}",

@@ -21,6 +21,22 @@ def print_report(rows: Sequence[dict[str, str]], method: str, packages: Sequence
     print(f"{platform.system()}, Python {platform.python_version()}, {versions}.")
 
 
+def print_columns(
+    corner: str, columns: dict[str, dict[str, str]], method: str, packages: Sequence[str]
+) -> None:
+    """Each column maps the names of rows to its cells."""
+    names = dict.fromkeys(name for cells in columns.values() for name in cells)
+    rows = [
+        {corner: name} | {heading: cells.get(name, "") for heading, cells in columns.items()}
+        for name in names
+    ]
+    print_report(rows, method, packages)
+
+
+def name_of(photos: Path) -> str:
+    return photos.parent.name if photos.name == "images" else photos.name
+
+
 def _processor() -> str:
     # On Linux, `platform` knows only the architecture.
     cpuinfo = Path("/proc/cpuinfo")

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 import pycolmap
-from markdown_report import print_report
+from markdown_report import name_of, print_report
 from numpy.typing import NDArray
 
 from slackwater.sim.accuracy import auc, pose_errors_deg
@@ -49,18 +49,20 @@ def command(tool: str, photos: Path, project: Path) -> list[str | Path]:
 
 
 def run(tool: str, photos: Path) -> Run:
+    with tempfile.TemporaryDirectory() as folder:
+        return run_into(Path(folder, "project"), tool, photos)
+
+
+def run_into(project: Path, tool: str, photos: Path) -> Run:
     """Runs a whole command into a new folder. A failure is shown, and gives no model."""
     print(f"{tool} on {photos}", file=sys.stderr)
-    with tempfile.TemporaryDirectory() as folder:
-        project, log = Path(folder, "project"), Path(folder, "log")
-        with log.open("wb") as output:
-            seconds, peak_bytes, status = measure(command(tool, photos, project), output.fileno())
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        seconds, peak_bytes, status = measure(command(tool, photos, project), log.fileno())
         if status:
-            tail = log.read_text(errors="replace").splitlines()[-LOG_TAIL_LINES:]
+            log.seek(0)
+            tail = log.read().splitlines()[-LOG_TAIL_LINES:]
             print(f"{tool} ended with status {status}:", *tail, sep="\n  ", file=sys.stderr)
-        models = [
-            pycolmap.Reconstruction(path.parent) for path in project.glob("sparse/*/images.bin")
-        ]
+    models = [pycolmap.Reconstruction(path.parent) for path in project.glob("sparse/*/images.bin")]
     return Run(seconds, peak_bytes, max(models, key=lambda one: one.num_reg_images(), default=None))
 
 
@@ -137,7 +139,7 @@ def main() -> None:
                 speeds.append(f"{ratios[tool, peer][-1]:.1f}")
             rows.append(
                 {
-                    "photos": photos.parent.name if photos.name == "images" else photos.name,
+                    "photos": name_of(photos),
                     "tool": tool,
                     "seconds": f"{seconds:.1f}",
                     "times default / tuned": " / ".join(speeds),

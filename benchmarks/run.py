@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from slackwater.gpu.adapters import has_hardware_gpu
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
@@ -16,8 +18,11 @@ def main():
     folders = parser.parse_args().folders
     ends = list(dict.fromkeys((folders[0], folders[-1])))
     benchmarks = {"reconstruction": folders, "commands": ends, "governing": ends}
+    benchmarks["interfaces"] = folders[-1:]
     for name in ("survey", "matching", "tasks", "kills", "scenarios", "infer", "sharing"):
         benchmarks[name] = []
+    if has_hardware_gpu():
+        benchmarks["card"] = []
     if "SLACKWATER_TRITON_VENV" in os.environ:
         benchmarks["gateway"] = []
     for name, arguments in benchmarks.items():

@@ -9,7 +9,7 @@ import time
 import anyio
 import psutil
 from markdown_report import print_report
-from sharing_jobs import KINDS
+from noise_jobs import KINDS, match, submit_inputs
 
 import slackwater
 from slackwater.actors.ports.host import LocalHost
@@ -20,7 +20,7 @@ STREAM = slackwater.Stream(
     importance="protected", period_ms=PERIOD_MS, deadline_ms=PERIOD_MS, max_age_ms=2 * PERIOD_MS
 )
 MODEL_S = PERIOD_MS / 2000
-PHOTOS = 12
+PHOTOS, FEATURES = 12, 8192
 _BLOCK = bytes(50_000)
 
 
@@ -47,32 +47,21 @@ async def film(runtime, supply):
             calls.start_soon(call, min(captured_at, runtime.now()))
 
 
-async def match(runtime, ratio, inputs):
-    task = await runtime.submit(
-        "matcher.run",
-        {"device": "cpu", "ratio": ratio},
-        after={"pairs": inputs["pairs"]},
-        each={"features": inputs["features"]},
-    )
-    return hashlib.sha256(repr(await task.result()).encode()).hexdigest()[:8]
-
-
 async def measure(tasks_on_slots, filming):
     """The seconds of the matching, its digest, and the stream's consumer coverage."""
     config = slackwater.Config(cpus=1, tasks_on_slots=tasks_on_slots, streams={"model": STREAM})
     with tempfile.TemporaryDirectory() as project:
         options = {"kinds": KINDS, "config": config, "backends": {"model": model}}
         async with slackwater.open_runtime(project, **options) as runtime:
-            inputs = {"features": await runtime.submit("noise", {"photos": PHOTOS})}
-            inputs["pairs"] = await runtime.submit("all_pairs", after=dict(inputs))
+            inputs = await submit_inputs(runtime, PHOTOS, FEATURES)
             # Another ratio, so that this loads the code and leaves nothing to reuse.
-            await match(runtime, 0.5, inputs)
+            await match(runtime, inputs, "cpu", 0.5)
             async with anyio.create_task_group() as tasks:
                 started = runtime.now()
                 supply = Supply(STREAM, started)
                 if filming:
                     tasks.start_soon(film, runtime, supply)
-                digest = await match(runtime, 0.99, inputs)
+                digest = await match(runtime, inputs, "cpu", 0.99)
                 tasks.cancel_scope.cancel()
                 return runtime.now() - started, digest, supply.coverage(runtime.now())
 
@@ -99,8 +88,8 @@ def main():
         )
     method = (
         f"All processes on one core. The model computes for half of each period. {PHOTOS} photos "
-        f"of 8,192 SIFT features are matched in all pairs, which takes {alone_s:.1f} s alone; the "
-        "share is that time over half of the time taken beside the stream."
+        f"of {FEATURES:,} SIFT features are matched in all pairs, which takes {alone_s:.1f} s "
+        "alone; the share is that time over half of the time taken beside the stream."
     )
     print_report(rows, method, ["slackwater"])
 

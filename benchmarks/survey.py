@@ -6,8 +6,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from markdown_report import print_report
-from reconstruction import run
+from commands import on_finished
+from markdown_report import print_columns
+from reconstruction import run_into
 
 from slackwater.sim.accuracy import auc, pose_errors_deg
 from slackwater.sim.scene_survey import LENS, bow, render_survey
@@ -17,20 +18,21 @@ WARM_UP_PHOTOS = 24  # enough that pairs are chosen, which has code of its own
 
 def survey(count: int) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder:
-        truth = render_survey(Path(folder), count=count)
-        seconds, peak_bytes, model = run("Slackwater", Path(folder))
-    if model is None:
-        sys.exit(f"the survey of {count} photos gave no model")
+        photos, project = Path(folder, "photos"), Path(folder, "project")
+        truth = render_survey(photos, count=count)
+        seconds, peak_bytes, model = run_into(project, "Slackwater", photos)
+        if model is None:
+            sys.exit(f"the survey of {count} photos gave no model")
+        commands = {"reconstruct": seconds} | on_finished(photos, project)
     found = {image.name: image.cam_from_world().matrix() for image in model.images.values()}
     points = np.array([point.xyz for point in model.points3D.values()])
     return {
-        "photos": f"{count:,}",
         "registered": f"{len(found):,}",
         "points": f"{len(points):,}",
         "AUC@3°": f"{auc(pose_errors_deg(found, truth.camera_from_world), 3):.1f}",
         "bow, % of width": f"{100 * bow(points):.3f}",
         "peak MiB": f"{peak_bytes / 2**20:,.0f}",
-        "seconds": f"{seconds:.1f}",
+        **{f"{name}, s": f"{seconds:.2f}" for name, seconds in commands.items()},
     }
 
 
@@ -43,10 +45,11 @@ def main() -> None:
     survey(min(*counts, WARM_UP_PHOTOS))
     method = (
         f"Flat ground seen straight down, in photos of {LENS.width} x {LENS.height} pixels with "
-        f"k1 = {LENS.k1} and noisy GPS. One run of the whole command, with default options, after "
+        f"k1 = {LENS.k1} and noisy GPS. One run of each whole command, with default options, after "
         "a run that fills numba's cache. Memory is resident memory summed over all processes."
     )
-    print_report([survey(count) for count in counts], method, ["slackwater"])
+    columns = {f"{count:,}": survey(count) for count in counts}
+    print_columns("photos", columns, method, ["slackwater"])
 
 
 if __name__ == "__main__":

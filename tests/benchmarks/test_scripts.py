@@ -8,6 +8,8 @@ import numpy as np
 import pycolmap
 import pytest
 
+from tests.gpu.availability import adapter_or_skip
+
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
@@ -25,6 +27,15 @@ def test_the_matching_benchmark_agrees_with_its_peers():
     for method in ("ORB", "SIFT"):
         for search in ("OpenCV", "faiss", "Slackwater, portable"):
             assert f"| {method} | {search} |" in table
+
+
+def test_the_card_benchmark_finds_the_same_on_both_devices():
+    adapter_or_skip()
+    command = [sys.executable, BENCHMARKS / "card.py", "--photos", "3", "--features", "99"]
+    rows = [line.split("|") for line in subprocess.check_output(command, text=True).splitlines()]
+    digests = {row[1].strip(): row[3] for row in rows if len(row) > 3}
+    assert digests["shader"] == digests["one core"] != digests["durable, cpu"]
+    assert digests["durable, gpu"] == digests["durable, cpu"]
 
 
 def test_a_model_is_scored_against_the_truth_beside_its_photos(reconstruction, tmp_path):

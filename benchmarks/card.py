@@ -1,0 +1,103 @@
+"""Times matching on a GPU: the shader beside the processor and PyTorch, and durable pairs."""
+
+import argparse
+import hashlib
+import importlib.util
+import itertools
+import math
+import tempfile
+import time
+
+import anyio
+import numpy as np
+from markdown_report import print_report
+from noise_jobs import KINDS, descriptors_of, match, submit_inputs
+
+import slackwater
+from slackwater.gpu.adapters import best_adapter, is_hardware
+from slackwater.gpu.nearest import NearestSearch
+from slackwater.gpu.resident import Rows
+from slackwater.kinds.matching import cpu
+from slackwater.kinds.matching.descriptors import Descriptors
+from slackwater.kinds.matching.neighbours import Neighbours
+
+
+def on_processor(sets):
+    layouts = [cpu.Layout(Descriptors(values)) for values in sets]
+    return lambda pairs: [_two(cpu.search(layouts[one], layouts[other])) for one, other in pairs]
+
+
+def on_shader(sets):
+    search = NearestSearch(best_adapter()).search
+    rows = [Rows(str(number), values) for number, values in enumerate(sets)]
+    return lambda pairs: [
+        _two(Neighbours.from_keys(*keys))
+        for keys in search((rows[one], rows[other]) for one, other in pairs)
+    ]
+
+
+def on_pytorch(sets):
+    import torch
+
+    # Small integers and their sums are exact in float32, and also on tensor cores.
+    torch.set_float32_matmul_precision("high")
+    device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+    floats = [torch.from_numpy(values).to(device).float() for values in sets]
+    norms = [values.square().sum(1) for values in floats]
+
+    def two(one, other):
+        partial = torch.addmm(norms[other], floats[one], floats[other].T, alpha=-2)
+        return partial.topk(2, largest=False).values + norms[one][:, None]
+
+    return lambda pairs: torch.stack([two(*pair) for pair in pairs]).cpu().numpy()
+
+
+def _two(found):
+    return np.column_stack((found.distance, found.runner_up))
+
+
+def kernel_row(name, search, pairs):
+    search(pairs[:1])
+    started = time.perf_counter()
+    distances = search(pairs)
+    seconds = time.perf_counter() - started
+    digest = hashlib.sha256(np.array(distances, np.uint16)).hexdigest()[:8]
+    return {"search": name, "pairs per second": f"{len(pairs) / seconds:,.1f}", "digest": digest}
+
+
+async def durable_row(device, photos, features):
+    with tempfile.TemporaryDirectory() as project:
+        async with slackwater.open_runtime(project, kinds=KINDS) as runtime:
+            inputs = await submit_inputs(runtime, photos, features)
+            # Another ratio, so that this loads the code and leaves nothing to reuse.
+            await match(runtime, inputs, device, 0.5)
+            started = time.perf_counter()
+            digest = await match(runtime, inputs, device, 0.99)
+            rate = math.comb(photos, 2) / (time.perf_counter() - started)
+    return {"search": f"durable, {device}", "pairs per second": f"{rate:,.1f}", "digest": digest}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--photos", type=int, default=48)
+    parser.add_argument("--features", type=int, default=8192)
+    options = parser.parse_args()
+    sets = [descriptors_of(photo, options.features) for photo in range(options.photos)]
+    pairs = list(itertools.combinations(range(options.photos), 2))
+    searches = {"one core": on_processor, "shader": on_shader}
+    if importlib.util.find_spec("torch"):
+        searches["PyTorch"] = on_pytorch
+    rows = [kernel_row(name, prepare(sets), pairs) for name, prepare in searches.items()]
+    rows += [anyio.run(durable_row, on, options.photos, options.features) for on in ("cpu", "gpu")]
+    adapter = best_adapter()
+    method = (
+        f"All pairs of {options.photos} sets of {options.features:,} SIFT descriptors, on "
+        f"{adapter.info['device']}{'' if is_hardware(adapter) else ', a software renderer'}. "
+        "PyTorch takes a matrix product and its top two, in one direction only. Durable pairs go "
+        "through `matcher.run` to their commit. Digests are of the distances, or of the matches."
+    )
+    print_report(rows, method, ["slackwater", "wgpu"])
+
+
+if __name__ == "__main__":
+    main()

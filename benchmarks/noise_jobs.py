@@ -1,0 +1,54 @@
+"""Matching that needs no photos, in a module that workers can import."""
+
+import hashlib
+import itertools
+
+import numpy as np
+
+import slackwater
+from slackwater.kinds.features.results import Features
+from slackwater.kinds.pairs.results import Candidates, pair_key
+
+
+def descriptors_of(photo, count):
+    return np.random.default_rng(photo).integers(0, 16, (count, 128), np.uint8)
+
+
+class Noise(slackwater.Job):
+    photos: int
+    features: int
+
+    def plan(self, inputs):
+        return [slackwater.Item(f"{number:064x}", number) for number in range(self.photos)]
+
+    def run(self, work):
+        arrays = work.save(descriptors=descriptors_of(work.value(int), self.features))
+        return Features(
+            method="sift", count=self.features, width=1, height=1, pixel_size=1, arrays=arrays
+        )
+
+
+class AllPairs(slackwater.Job):
+    def plan(self, inputs):
+        return [slackwater.Item("", inputs.keys("features"))]
+
+    def run(self, work):
+        pairs = itertools.combinations(work.value(list[str]), 2)
+        return Candidates([pair_key(*pair) for pair in pairs])
+
+
+KINDS = [
+    slackwater.Kind("noise", 1, Noise.rebuild),
+    slackwater.Kind("all_pairs", 1, AllPairs.rebuild),
+]
+
+
+async def submit_inputs(runtime, photos, features):
+    noise = {"features": await runtime.submit("noise", {"photos": photos, "features": features})}
+    return {"each": noise, "after": {"pairs": await runtime.submit("all_pairs", after=noise)}}
+
+
+async def match(runtime, inputs, device, ratio):
+    """Gives the digest of all matches."""
+    task = await runtime.submit("matcher.run", {"device": device, "ratio": ratio}, **inputs)
+    return hashlib.sha256(repr(await task.result()).encode()).hexdigest()[:8]
