@@ -7,7 +7,7 @@ lie between a half and one and a half spacings apart, however the camera's speed
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import cv2
@@ -15,6 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]
+Frames = Iterable[tuple[int, Callable[[], Pixels]]]
+"""Each frame's number, and a function that gives it as (rows, columns, 3) BGR."""
 
 TRACKING_SIDE = 640
 MAX_CORNERS = 200
@@ -28,6 +30,10 @@ MAX_ROUND_TRIP_PX = 1.0
 MIN_TRACKED_SHARE = 0.5
 # A jolt loses the corners, so its blurred frames form spans of their own. This tells them apart.
 MIN_SHARE_OF_NEIGHBOURS_SHARPNESS = 0.4
+# A span that has lasted long moves slowly, so each step may be this share of its age. Its first
+# frames are all seen, since a hand's tremor leaves only some of them sharp.
+STRIDE_SHARE_OF_AGE = 1 / 4
+MAX_STRIDE = 4
 
 
 class _Frame(NamedTuple):
@@ -64,8 +70,8 @@ class _Span:
         return not len(self._start)
 
 
-def choose_frames(frames: Iterable[Pixels], spacing: float) -> Iterator[tuple[int, Pixels]]:
-    """The numbers and pixels of the chosen among (rows, columns, 3) BGR frames."""
+def choose_frames(frames: Frames, spacing: float) -> Iterator[tuple[int, Pixels]]:
+    """The numbers and pixels of the chosen frames."""
     before = current = None
     for after in itertools.chain(_best_of_each_span(frames, spacing), [None]):
         if current is not None:
@@ -75,18 +81,23 @@ def choose_frames(frames: Iterable[Pixels], spacing: float) -> Iterator[tuple[in
         before, current = current, after
 
 
-def _best_of_each_span(frames: Iterable[Pixels], spacing: float) -> Iterator[_Frame]:
+def _best_of_each_span(frames: Frames, spacing: float) -> Iterator[_Frame]:
     span: _Span | None = None
     best: _Frame | None = None
-    for number, pixels in enumerate(frames):
+    began = due = 0
+    for number, convert in frames:
+        if number < due:
+            continue
+        pixels = convert()
         grey = _reduced_grey(pixels)
         moved = span.advance(grey) if span else math.inf
         if moved >= spacing:
             if best is not None:
                 yield best
-            span, best, moved = _Span(grey), None, 0.0
+            span, best, moved, began = _Span(grey), None, 0.0, number
             if span.is_blank:
                 continue
+        due = number + min(int((number - began) * STRIDE_SHARE_OF_AGE), MAX_STRIDE)
         if moved < spacing / 2:
             sharpness = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L2)
             if best is None or sharpness > best.sharpness:

@@ -27,7 +27,7 @@ class Develop(Job):
     frame_spacing: Annotated[float, msgspec.Meta(ge=0.005, le=0.5)] = 0.08
     """How far the view moves between a video's chosen frames, as a share of its longest side."""
 
-    revision = 1
+    revision = 2
     max_batch: ClassVar[int] = 1
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
@@ -46,20 +46,13 @@ class Develop(Job):
         return item.key, self.frame_spacing if item.value.photo.form == "video" else None
 
     def run(self, work: Work) -> Developed | Skipped:
-        from slackwater.kinds.develop.jpeg import encode_jpeg
-        from slackwater.kinds.develop.pictures import pictures_of
         from slackwater.kinds.photos.formats import UnusablePhotoError
 
         source = work.value(_Source)
         try:
-            return Developed(
-                [
-                    DevelopedImage(work.save_file(encode_jpeg(image, tags)), *image.size, frame)
-                    for image, tags, frame in pictures_of(
-                        source.path, source.photo, self.frame_spacing
-                    )
-                ]
-            )
+            if source.photo.form == "video":
+                return _develop_video(work, source, self.frame_spacing)
+            return _develop_still(work, source)
         except UnusablePhotoError as error:
             return Skipped(error.reason)
 
@@ -68,6 +61,35 @@ class DevelopBatch(Develop):
     """`raw.develop.batch`: the same results, several files in each sequence."""
 
     max_batch = 8
+
+
+def _develop_still(work: Work, source: _Source) -> Developed:
+    from slackwater.kinds.develop.jpeg import encode_jpeg
+    from slackwater.kinds.develop.pictures import picture_of
+
+    image, tags = picture_of(source.path, source.photo)
+    return Developed([DevelopedImage(work.save_file(encode_jpeg(image, tags)), *image.size)])
+
+
+def _develop_video(work: Work, source: _Source, spacing: float) -> Developed | Skipped:
+    from PIL import Image
+
+    from slackwater.kinds.develop.frames import choose_frames
+    from slackwater.kinds.develop.jpeg import encode_jpeg
+    from slackwater.kinds.photos import formats, video
+
+    with formats.reading(source.path) as file:
+        formats.check_unchanged(source.path, formats.digest_of(file), source.photo.digest)
+        ends_early = video.ends_early(file)
+    images = []
+    with video.opened(source.path) as clip:
+        for number, bgr in choose_frames(clip.frames(), spacing):
+            image = Image.fromarray(clip.with_square_pixels(bgr)[..., ::-1])
+            jpeg = work.save_file(encode_jpeg(image, {}))
+            images.append(DevelopedImage(jpeg, *image.size, number))
+    if not images:
+        return Skipped("no frame of it shows any detail")
+    return Developed(images, incomplete=ends_early or clip.lost_frames)
 
 
 def _peak_bytes(photo: Photo) -> int:

@@ -13,6 +13,8 @@ class DevelopedImage(msgspec.Struct, frozen=True):
     """Its number in a video, from zero."""
 
 
-class Developed(msgspec.Struct, frozen=True, tag=True):
+class Developed(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
     images: list[DevelopedImage]
     """One for a still, and the chosen frames for a video."""
+    incomplete: bool = False
+    """A part of the video is missing or damaged, and the frames come from the rest."""

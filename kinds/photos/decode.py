@@ -8,7 +8,7 @@ from typing import cast
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, JpegImagePlugin
+from PIL import Image, JpegImagePlugin, TiffImagePlugin
 
 from slackwater.kinds.photos import formats
 
@@ -83,6 +83,8 @@ def _decode_reduced(
                 raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
             reduction = _reduce_jpeg(image, mode, max_side)
             image.decodermaxblock = len(data)  # one call, which holds no GIL
+        elif isinstance(image, TiffImagePlugin.TiffImageFile):
+            _mend_deep_planes(image)
         return Decoded(_stored_pixels(image, mode), float(reduction), *size), jpeg_end
 
 
@@ -92,6 +94,20 @@ def _reduce_jpeg(image: Image.Image, mode: str, max_side: int) -> int:
     wanted = max(int(max(width, height) / (max_side * MIN_SHARE_OF_MAX_SIDE)), 1)
     drafted = image.draft(mode, (max(width // wanted, 1), max(height // wanted, 1)))
     return 1 if drafted is None else round(width / drafted[1][2])
+
+
+def _mend_deep_planes(image: TiffImagePlugin.TiffImageFile) -> None:
+    """Pillow would read uncompressed 16-bit colour planes as 8-bit ones, which gives noise."""
+    tags = image.tag_v2
+    planar = tags.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2
+    if planar and image.mode.startswith("RGB") and 16 in tags[TiffImagePlugin.BITSPERSAMPLE]:
+        depth = ";16B" if tags.prefix == TiffImagePlugin.MM else ";16L"
+        image.tile = [
+            tile._replace(args=(tile.args[0] + depth, *tile.args[1:]))
+            if tile.codec_name == "raw" and isinstance(tile.args, tuple)
+            else tile
+            for tile in image.tile
+        ]
 
 
 def _stored_pixels(image: Image.Image, mode: str) -> NDArray[np.uint8]:

@@ -59,6 +59,10 @@ def read_unchanged(path: str | Path, digest: str) -> bytes:
     return data
 
 
+def digest_of(file: BufferedReader) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def check_unchanged(path: str | Path, digest: str, imported: str) -> None:
     if digest != imported:
         raise DataError(f"{path}: the photo has changed since it was imported (run again)")

@@ -1,6 +1,5 @@
 """Describing a photo from its header, without developing a pixel."""
 
-import hashlib
 from pathlib import PurePath
 from typing import BinaryIO, NamedTuple
 
@@ -16,16 +15,17 @@ class _Header(NamedTuple):
     size: tuple[int, int]
     orientation: int
     tags: exif.Tags
+    recorded_at_s: float | None = None
 
 
 def read_photo(path: str, name: str) -> Photo:
     """Raises `UnusablePhotoError` where the file is no photo."""
     with formats.reading(path) as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = formats.digest_of(file)
         if not file.tell():
             raise formats.UnusablePhotoError(path, "file is empty (copy it again)")
         file.seek(0)
-        form, (width, height), orientation, tags = _read_header(path, file)
+        form, (width, height), orientation, tags, recorded_at_s = _read_header(path, file)
     return Photo(
         name=name,
         digest=digest,
@@ -36,7 +36,7 @@ def read_photo(path: str, name: str) -> Photo:
         camera=exif.camera_identity(tags),
         camera_model=exif.text(tags, ExifTags.Base.Model),
         focal_px=exif.focal_px(tags, width, height),
-        captured_at_s=exif.captured_at_s(tags),
+        captured_at_s=recorded_at_s or exif.captured_at_s(tags),
         unique_id=exif.text(tags, ExifTags.Base.ImageUniqueID).strip("0"),
         gps=exif.gps(tags),
     )
@@ -55,8 +55,8 @@ def _read_header(path: str, file: BinaryIO) -> _Header:
     if suffix in VIDEO_SUFFIXES:
         from slackwater.kinds.photos import video
 
-        with video.opened(path) as capture:
-            return _Header("video", video.frame_size(capture), 1, {})
+        with video.opened(path) as clip:
+            return _Header("video", clip.size, 1, {}, video.recorded_at_s(file))
     with formats.opened(path, file) as image:
         tags = exif.read_tags(image)
         stated = formats.valid_orientation(tags.get(ExifTags.Base.Orientation))

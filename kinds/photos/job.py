@@ -16,7 +16,7 @@ class ImportImages(Job):
     known: tuple[str, ...] = ()
     """Further files, which may be gone."""
 
-    revision = 2
+    revision = 3
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
         for file in scan(self.paths, self.known):

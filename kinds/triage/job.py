@@ -15,6 +15,8 @@ from slackwater.kinds.triage.turning import TURNS_TO_UPRIGHT, Sensors
 # Formats that decode only at full size: the file, four bytes a pixel, and the array's three.
 DECODING_BYTES_PER_PIXEL = 12
 
+_INCOMPLETE = "the part of the video that is missing or damaged (copy it again)"
+
 
 class _Subject(msgspec.Struct, frozen=True, tag=True):
     photo: Photo
@@ -53,6 +55,8 @@ class Triage(Job):
             elif isinstance(result := developed[photo.digest], Skipped):
                 yield Item(path, Skipped(result.reason, entry.name))
             else:
+                if result.incomplete:
+                    yield Item(path, Skipped(_INCOMPLETE, entry.name))
                 for image in result.images:
                     if image.frame not in entry.forgotten_frames:
                         key = path if image.frame is None else f"{path}/{image.frame}"
@@ -106,9 +110,10 @@ def _as_developed(
 ) -> _Subject:
     """The image is upright, and its working copy goes back to the sensor's frame."""
     name = entry.image_name if image.frame is None else entry.frame_name(image.frame)
-    camera = original.camera
+    camera, captured_at_s = original.camera, original.captured_at_s
     if original.form == "video":
-        camera = f"video {original.digest}"
+        # Its time is on another clock than the photos' are, and is not the frame's.
+        camera, captured_at_s = f"video {original.digest}", None
     elif original.form == "raw":
         camera += "|RAW"  # a camera corrects its lens and crops the sensor only in its JPEGs
     photo = replace(
@@ -119,6 +124,7 @@ def _as_developed(
         height=image.height,
         orientation=orientation,
         camera=camera,
+        captured_at_s=captured_at_s,
         developed=image.jpeg,
     )
     return _Subject(photo, -TURNS_TO_UPRIGHT[orientation] % 4, entry.kept)

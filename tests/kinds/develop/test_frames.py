@@ -1,3 +1,5 @@
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -10,7 +12,8 @@ SPACING_PX = 24
 
 
 def chosen(frames):
-    return [number for number, _ in choose_frames(frames, SPACING_PX / 240)]
+    numbered = ((number, frame.copy) for number, frame in enumerate(frames))
+    return [number for number, _ in choose_frames(numbered, SPACING_PX / 240)]
 
 
 def pan(offsets):
@@ -47,3 +50,15 @@ def test_a_jolt_gives_no_frame():
 def test_each_still_of_a_slide_show_is_chosen_once(repeats):
     frames = [texture(240, 160, seed) for seed in range(4) for _ in range(repeats)]
     assert chosen(frames) == list(range(0, len(frames), repeats))
+
+
+def test_few_frames_of_a_slow_video_are_converted():
+    looked_at = []
+
+    def frame(number):
+        looked_at.append(number)
+        return pan([number // 4])[0]
+
+    slow = ((number, partial(frame, number)) for number in range(300))
+    assert 3 <= len(list(choose_frames(slow, SPACING_PX / 240))) <= 4
+    assert len(looked_at) < 300 * 0.4

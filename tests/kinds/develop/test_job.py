@@ -1,9 +1,12 @@
 import io
 import shutil
+import struct
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from PIL.ExifTags import Base as Tag
 
@@ -97,6 +100,26 @@ def test_a_truncated_raw_is_named_and_never_half_read(shoot, tmp_path):
     assert skipped.name == "a.dng" and "copy it again" in skipped.reason
 
 
+def test_a_raw_that_ends_in_zeros_is_told_from_one_that_fades_to_black(shoot, tmp_path):
+    path = save_dng(tmp_path / "in/a.dng", texture())
+    path.write_bytes(path.read_bytes()[:100_000].ljust(path.stat().st_size, b"\0"))
+    fading = np.linspace(1, -0.5, 240).clip(min=0)[:, None, None]
+    save_dng(tmp_path / "in/b.dng", texture() * fading)
+    shoot.add(tmp_path / "in")
+    cut, dark = shoot.triage().results(Photo | Skipped).values()
+    assert "ends early" in cut.reason and isinstance(dark, Photo)
+
+
+def test_a_monochrome_sensor_gives_a_grey_image(shoot, tmp_path):
+    path, grey = tmp_path / "a.dng", quadrants()[..., 1]
+    tags = [(271, "s", 0, "Acme"), (272, "s", 0, "M"), (50706, "B", 4, (1, 4, 0, 0))]
+    tifffile.imwrite(path, grey.astype(np.uint16) * 257, metadata=None, extratags=tags)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages[0].tags["PhotometricInterpretation"].overwrite(34892)  # LinearRaw
+    with Image.open(developed_file(shoot, path)) as image:
+        assert np.corrcoef(np.ravel(image), grey.ravel())[0, 1] > 0.95
+
+
 def test_a_video_gives_frames_of_one_camera_and_each_can_be_forgotten(shoot, tmp_path):
     wide = texture(420, 240)
     path = save_video(tmp_path / "vidéo 1.MP4", [wide[:, x : x + 320] for x in range(0, 100, 4)])
@@ -106,6 +129,33 @@ def test_a_video_gives_frames_of_one_camera_and_each_can_be_forgotten(shoot, tmp
     assert {photo.camera for photo in others} == {first.camera} != {""}
     shoot.add(forget=[first.name])
     assert list(shoot.triage().results(Photo).values()) == others
+
+
+def test_a_damaged_video_is_named_and_gives_the_frames_on_both_sides(shoot, tmp_path):
+    wide = texture(480, 240)
+    path = save_video(tmp_path / "a.mov", [wide[:, x : x + 320] for x in range(0, 160, 8)], "jpeg")
+    data = bytearray(path.read_bytes())
+    data[len(data) // 3 : len(data) // 2] = bytes(len(data) // 2 - len(data) // 3)
+    path.write_bytes(data)
+    shoot.add(path)
+    damage, first, *_, last = shoot.triage().results(Photo | Skipped).values()
+    assert damage.name == "a.mov" and "damaged" in damage.reason
+    assert first.name < "developed/a-000005" and last.name > "developed/a-000015"
+
+
+@pytest.mark.parametrize(("turned", "size"), [(False, (480, 240)), (True, (240, 480))])
+def test_frames_are_upright_and_have_square_pixels(shoot, tmp_path, turned, size):
+    path = save_video(tmp_path / "a.mov", [texture()], "jpeg")
+    data = bytearray(path.read_bytes())
+    track = data.rindex(b"tkhd")
+    data[track + 80 : track + 84] = (480 << 16).to_bytes(4)  # the width at which it is shown
+    if turned:
+        data[track + 44 : track + 64] = struct.pack(">5i", 0, 1 << 16, 0, -1 << 16, 0)
+    path.write_bytes(data)
+    with Image.open(developed_file(shoot, path)) as image:
+        assert image.size == size
+        stored = np.rot90(image, turned)
+    assert np.abs(cv2.resize(stored, (320, 240)) - texture().astype(float)).mean() < 20
 
 
 def test_a_blank_video_is_named(shoot, tmp_path):

@@ -100,9 +100,14 @@ def save_dng(path, pixels, *, orientation=1, model="Rendered", taken_at=None):
     return path
 
 
-def save_video(path, frames):
+def box(kind, *content):
+    """One of an MP4, MOV or CR3 file."""
+    return (8 + sum(map(len, content))).to_bytes(4) + kind + b"".join(content)
+
+
+def save_video(path, frames, codec="mp4v"):
     path.parent.mkdir(parents=True, exist_ok=True)
-    codec = cv2.VideoWriter.fourcc(*"mp4v")
+    codec = cv2.VideoWriter.fourcc(*codec)
     writer = cv2.VideoWriter(str(path), cv2.CAP_FFMPEG, codec, 30, frames[0].shape[1::-1])
     for frame in frames:
         writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))

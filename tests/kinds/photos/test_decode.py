@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from slackwater.kinds.photos.decode import decode
@@ -58,6 +59,15 @@ def test_deep_grey_is_scaled_and_not_clipped(tmp_path, suffix, bits):
     grey = noise()[..., 0]
     path = save(tmp_path / f"a.{suffix}", grey.astype(np.uint16) << bits - 8)
     assert np.array_equal(decoded(path).pixels, grey)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("byteorder", ["<", ">"])
+def test_deep_colour_stored_by_channel_is_read_right(tmp_path, byteorder, compression):
+    planes = noise().transpose(2, 0, 1).astype(np.uint16) << 8
+    layout = {"photometric": "rgb", "planarconfig": "separate", "byteorder": byteorder}
+    tifffile.imwrite(tmp_path / "a.tif", planes, compression=compression, **layout)
+    assert np.array_equal(decoded(tmp_path / "a.tif", colour=True).pixels, noise())
 
 
 def test_an_mpo_gives_its_first_picture(tmp_path):

@@ -1,0 +1,57 @@
+"""The boxes of an ISO base media file (ISO/IEC 14496-12), as MP4, MOV and CR3 are built."""
+
+import os
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+# A fragmented video has two boxes for each fragment, and so some thousands for each hour.
+MAX_BOXES = 100_000
+_FIRST_KINDS = (b"ftyp", b"moov", b"mdat", b"wide", b"free")  # old QuickTime has no ftyp
+_UUID_BYTES = 16
+
+
+class Box(NamedTuple):
+    kind: bytes
+    start: int
+    """Of its content."""
+    end: int
+    """As it claims, which may be past the file's."""
+
+
+def top_level(file: BinaryIO) -> list[Box]:
+    """None for a file of another format."""
+    boxes = _within(file, Box(b"", 0, file.seek(0, os.SEEK_END)))
+    first = next(boxes, None)
+    return [first, *boxes] if first and first.kind in _FIRST_KINDS else []
+
+
+def find(file: BinaryIO, *kinds: bytes, max_bytes: int) -> bytes:
+    """The content of the first box at this path from the top, or nothing."""
+    *outer, last = kinds
+    boxes = top_level(file)
+    for kind in outer:
+        boxes = [inner for box in boxes if box.kind == kind for inner in _within(file, box)]
+    for box in boxes:
+        if box.kind == last:
+            file.seek(box.start)
+            return file.read(min(box.end - box.start, max_bytes))
+    return b""
+
+
+def _within(file: BinaryIO, parent: Box) -> Iterator[Box]:
+    at, end = parent.start, min(parent.end, file.seek(0, os.SEEK_END))
+    for _ in range(MAX_BOXES):
+        if at + 8 > end:
+            return
+        file.seek(at)
+        size, kind = struct.unpack(">I4s", file.read(8))
+        if size == 1:
+            size = int.from_bytes(file.read(8))
+        elif size == 0:
+            size = end - at
+        box = Box(kind, file.tell() + _UUID_BYTES * (kind == b"uuid"), at + size)
+        if box.end < box.start:
+            return
+        yield box
+        at = box.end
