@@ -14,8 +14,9 @@ from slackwater.actors.handle import Task
 from slackwater.actors.runtime import Runtime
 from slackwater.kinds.campaign.job import RunCampaign, ScanSet
 from slackwater.kinds.campaign.results import Entries, Entry
+from slackwater.kinds.photos.file_names import VIDEO_SUFFIXES, without_companions
 from slackwater.kinds.photos.job import ImportImages
-from slackwater.kinds.photos.scan import VIDEO_SUFFIXES, PhotoFile, absolute, as_text, scan
+from slackwater.kinds.photos.scan import PhotoFile, absolute, as_text, scan
 from slackwater.pipeline import Stage
 from slackwater.storage.errors import UsageError
 
@@ -36,7 +37,7 @@ class Intake:
 
     def survey(self, remembered: Entries) -> tuple[RunCampaign, list[PhotoFile]]:
         """The campaign to run, and every file that it will see. Refuses a call that cannot work."""
-        paths = sorted(set(map(absolute, _texts(self.photos))))
+        paths = sorted(without_companions(set(map(absolute, _texts(self.photos)))))
         known = _places(remembered)
         unplugged = [path for path in paths if path in known and not os.path.exists(path)]  # noqa: PTH110
         for path in unplugged:

@@ -1,5 +1,6 @@
 """One photo for each shot: copies of a file, and the RAW or HEIC twin of a JPEG, step back."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath, PurePosixPath
@@ -13,9 +14,15 @@ from slackwater.kinds.photos.results import Photo
 
 # A phone stamps each file of a shot as it writes it.
 MAX_TWIN_GAP_S = 2.0
+# Its night mode takes longer, and no counter comes round so soon to a name in the same folder.
+MAX_GAP_OF_NEIGHBOURS_S = 60.0
 
 # The camera's own JPEG comes first: it costs no developing, and has its lens corrected.
 _PREFERENCE = {"plain": 0, "heif": 1, "raw": 2}
+# A JPEG that is smaller than a working copy, and has half its twin's side or less, is a preview.
+MAX_PREVIEW_SIDE = 1600
+# Pixel phones write NAME.RAW-01.COVER.jpg and NAME.RAW-02.ORIGINAL.dng.
+_ROLE_IN_STEM = re.compile(r"\.raw-\d\d\..*")
 
 Evidence = Literal["same", "unclear", "different"]
 
@@ -27,7 +34,18 @@ class _Still(NamedTuple):
 
     @property
     def stem(self) -> str:
-        return PurePosixPath(self.entry.name).stem.casefold()
+        return _ROLE_IN_STEM.sub("", PurePosixPath(self.entry.name).stem.casefold())
+
+    def yields_to(self, other: "_Still") -> bool:
+        """Whether the other is the better file, should both hold one shot."""
+        if self.photo.form == other.photo.form or other._is_preview_of(self):
+            return False
+        preferred = _PREFERENCE[other.photo.form] < _PREFERENCE[self.photo.form]
+        return preferred or self._is_preview_of(other)
+
+    def _is_preview_of(self, other: "_Still") -> bool:
+        side, others = (max(still.photo.width, still.photo.height) for still in (self, other))
+        return side < MAX_PREVIEW_SIDE and 2 * side <= others
 
     def clues(self) -> Iterator[tuple[str, object]]:
         """A file that shares none of these cannot be its twin."""
@@ -79,17 +97,18 @@ def without_twins(entries: Entries) -> Entries:
         for clue in still.clues():
             sharing[clue].append(still)
 
+    if len({still.photo.form for still in stills}) < 2:
+        return entries
     twins = {}
     for still in stills:
-        rank = _PREFERENCE[still.photo.form]
-        if not rank or still.entry.kept or still.entry.role != "used":
+        if still.entry.kept or still.entry.role != "used":
             continue
         by_evidence = defaultdict(list)
         for clue in still.clues():
             if clue[0] != "stem" and len(sharing[clue]) > 2:
                 continue  # a burst, a stopped clock, or a camera that gives every photo one id
             for other in sharing[clue]:
-                if _PREFERENCE[other.photo.form] < rank:
+                if still.yields_to(other):
                     by_evidence[_weigh(still, other, by_id=clue[0] == "id")].append(other)
         if by_evidence["same"]:
             twins[still.path] = replace(still.entry, role="passed over")
@@ -108,9 +127,12 @@ def _weigh(still: _Still, other: _Still, *, by_id: bool) -> Evidence:
     shorter, longer = sorted((one.camera_model.casefold(), two.camera_model.casefold()), key=len)
     if shorter not in longer:
         return "different"
+    together = PurePath(still.path).parent == PurePath(other.path).parent
+    neighbours = together and still.stem == other.stem
     agree = False
     if one.captured_at_s is not None and two.captured_at_s is not None:
-        if abs(one.captured_at_s - two.captured_at_s) > MAX_TWIN_GAP_S:
+        gap_s = abs(one.captured_at_s - two.captured_at_s)
+        if gap_s > (MAX_GAP_OF_NEIGHBOURS_S if neighbours else MAX_TWIN_GAP_S):
             return "different"
         agree = bool(shorter)
     ids_differ = bool(one.unique_id and two.unique_id and one.unique_id != two.unique_id)
@@ -119,5 +141,4 @@ def _weigh(still: _Still, other: _Still, *, by_id: bool) -> Evidence:
     if still.stem != other.stem:
         return "unclear" if agree and not ids_differ else "different"
     # People sort RAW files into a folder of their own. Other names repeat by chance.
-    together = PurePath(still.path).parent == PurePath(other.path).parent
-    return "unclear" if together or agree or one.form == "raw" else "different"
+    return "unclear" if together or agree or "raw" in (one.form, two.form) else "different"

@@ -49,12 +49,16 @@ def _select(entries: Entries, text: str, base: str) -> list[str]:
     name = PurePosixPath(text.replace(os.sep, "/")).as_posix()
     place = os.path.normpath(os.path.join(base, text))  # noqa: PTH118
     items = entries.items()
-    meant = (
-        [p for p, e in items if name in (e.name, e.image_name) or e.frame_named(text) is not None]
-        or [path for path in entries if lies_in(path, place)]
-        or [path for path, entry in items if entry.scan_set == text]
-    )
-    if meant:
+    named = [
+        p for p, e in items if name in (e.name, e.image_name) or e.frame_named(text) is not None
+    ]
+    placed = [path for path in entries if lies_in(path, place)]
+    if named and placed and named != placed and PurePosixPath(text).as_posix() == text:
+        raise UsageError(
+            f"{text}: this is the name of {named[0]}, but in this folder it is {placed[0]} "
+            "(give the whole path)"
+        )
+    if meant := placed or named or [path for path, entry in items if entry.scan_set == text]:
         return meant
     meant = [path for path, entry in items if entry.name.endswith(f"/{name}")]
     if not meant:

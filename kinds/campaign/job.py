@@ -33,7 +33,7 @@ class RunCampaign(Job):
     base: str = ""
     """The folder from which those paths are relative."""
 
-    revision = 1
+    revision = 2
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
         previous = inputs.results("previous", Entry) if "previous" in inputs else {}

@@ -6,8 +6,8 @@ from typing import BinaryIO, NamedTuple
 from PIL import ExifTags
 
 from slackwater.kinds.photos import exif, formats
+from slackwater.kinds.photos.file_names import RAW_SUFFIXES, VIDEO_SUFFIXES
 from slackwater.kinds.photos.results import Form, Photo
-from slackwater.kinds.photos.scan import RAW_SUFFIXES, VIDEO_SUFFIXES
 
 
 class _Header(NamedTuple):

@@ -6,8 +6,9 @@ from pathlib import PurePath
 import msgspec
 
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+from slackwater.kinds.photos.file_names import RAW_SUFFIXES
 from slackwater.kinds.photos.results import Photo, Skipped
-from slackwater.kinds.photos.scan import RAW_SUFFIXES, PhotoFile, scan
+from slackwater.kinds.photos.scan import PhotoFile, scan
 
 
 class ImportImages(Job):

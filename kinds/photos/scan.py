@@ -7,34 +7,15 @@ from pathlib import Path
 
 import msgspec
 
+from slackwater.kinds.photos.file_names import companions_among, may_be_photo, may_hold_photos
 from slackwater.storage.errors import UsageError
-
-PHOTO_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".mpo", ".png", ".tif", ".tiff", ".webp", ".heic", ".heif", ".hif"}
-)
-RAW_SUFFIXES = frozenset(
-    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".gpr", ".iiq", ".kdc", ".mef", ".mos"}
-    | {".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".srw", ".x3f"}
-)
-VIDEO_SUFFIXES = frozenset(
-    {".3gp", ".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".webm", ".wmv"}
-)
-_SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES | VIDEO_SUFFIXES
-
-# A Live Photo's three seconds take a few MiB. A larger video is no clip, and the photo its poster.
-MAX_CLIP_BYTES = 16 * 2**20
 
 MANIFEST = ".slackwater"
 """Marks a folder of files that we wrote, and lists them."""
 EXPORT_MANIFEST = ".slackwater-export"
 """Lists the files of an export, which may lie among the user's own."""
 
-# Where cameras and file managers keep previews, and systems their own files. In lower case.
-_PASSED_OVER_FOLDERS = frozenset(
-    {"thumbnails", "thumbs", "thmbnl", "thm", "@eadir", "__macosx"}
-    | {"$recycle.bin", "lost+found", "system volume information"}
-)
-_OUR_MARKERS = ("slackwater.db", MANIFEST)
+_PROJECT_MARKER = "slackwater.db"
 
 
 class PhotoFile(msgspec.Struct, frozen=True):
@@ -59,9 +40,8 @@ def scan(paths: Sequence[str | Path], known: Iterable[str] = ()) -> list[PhotoFi
     found: dict[Path, str | None] = {}
     for path in inputs:
         found.update(_walk(path, visited) if path.is_dir() else [(path, None)])
-    files = {path: _describe(path, problem) for path, problem in found.items()}
-    for clip in _live_clips(files).difference(inputs):
-        del files[clip]
+    companions = companions_among(found).difference(inputs)
+    files = {path: _describe(path, found[path]) for path in found.keys() - companions}
     for path in map(Path, known):
         if path not in files and os.path.isfile(path):  # noqa: PTH113 (as for isdir below)
             files[path] = _describe(path, None)
@@ -114,18 +94,20 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
             yield folder, _cannot_open(error)
             continue
         # The input itself may be the project: `reconstruct . -o .` must work a second time.
-        if folder != top and any(entry.name in _OUR_MARKERS for entry in entries):
+        names = {entry.name for entry in entries}
+        if folder != top and MANIFEST in names:
             continue
-        if any(entry.name == EXPORT_MANIFEST for entry in entries):
+        is_project = folder != top and _PROJECT_MARKER in names
+        if EXPORT_MANIFEST in names:
             exported.update(folder / name for name in read_export_manifest(folder))
         for entry in entries:
             if entry.name.startswith("."):
                 continue
             path = Path(entry.path)
             if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a denied link)
-                if path.suffix.lower() in _SUFFIXES and path not in exported:
+                if may_be_photo(path) and path not in exported:
                     yield path, None
-            elif entry.name.lower() not in _PASSED_OVER_FOLDERS:
+            elif may_hold_photos(entry.name.lower(), in_project=is_project):
                 # Links go last, so that a folder is known by its own name where it has one.
                 pending.insert(0 if entry.is_symlink() else len(pending), path)
 
@@ -146,19 +128,6 @@ def _describe(path: Path, problem: str | None) -> PhotoFile:
         return PhotoFile(text, problem=_cannot_open(error))
     stamp = f"{status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
     return PhotoFile(text, status.st_size, stamp)
-
-
-def _live_clips(files: dict[Path, PhotoFile]) -> set[Path]:
-    """The short videos that lie beside a photo of the same name, and add nothing to it."""
-    videos = {path for path in files if path.suffix.lower() in VIDEO_SUFFIXES}
-    if not videos:
-        return videos
-    shots = {_shot(path) for path in files.keys() - videos}
-    return {path for path in videos if _shot(path) in shots and files[path].size <= MAX_CLIP_BYTES}
-
-
-def _shot(path: Path) -> tuple[Path, str]:
-    return path.parent, path.stem.lower()
 
 
 def _cannot_open(error: OSError) -> str:

@@ -25,6 +25,9 @@ def roles(entries):
     [
         ("A.DNG", "R5", NOON, "passed over"),
         ("raw/a.dng", "Acme R5", "2020:01:01 12:00:01", "passed over"),
+        ("a.RAW-02.ORIGINAL.dng", "R5", NOON, "passed over"),
+        ("a.dng", "R5", "2020:01:01 12:00:09", "passed over"),
+        ("raw/a.dng", "R5", "2020:01:01 12:00:09", "used"),
         ("a.dng", "R5", LATER, "used"),
         ("a.dng", "R6", NOON, "used"),
         ("b.dng", "R5", None, "used"),
@@ -38,6 +41,12 @@ def test_a_raw_joins_a_jpeg_as_far_as_stem_camera_and_time_agree(
     save(card / "a.jpg", noise(64, 48), exif=exif(model="Acme R5", DateTimeOriginal=NOON))
     save_dng(card / name, noise(64, 48), model=model, taken_at=taken_at)
     assert roles(shoot.add(card)) == {"a.jpg": "used", name: role}
+
+
+def test_a_raw_is_used_where_its_jpeg_is_a_mere_preview(shoot, card):
+    save(card / "a.jpg", noise(32, 24), exif=exif(model="R5", DateTimeOriginal=NOON))
+    save_dng(card / "a.dng", noise(64, 48), model="R5", taken_at=NOON)
+    assert roles(shoot.add(card)) == {"a.jpg": "passed over", "a.dng": "used"}
 
 
 def test_a_unique_id_groups_unless_the_camera_gives_it_to_every_photo(shoot, card):

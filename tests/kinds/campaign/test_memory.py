@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from slackwater.kinds.campaign.results import Entry
 from slackwater.storage.errors import UsageError
-from tests.kinds.photos.pictures import digest, exif, noise, save
+from tests.kinds.photos.pictures import digest, exif, noise, save, save_video
 from tests.kinds.shoot import Shoot
 
 
@@ -73,6 +73,16 @@ def test_another_card_at_the_same_place_replaces_nothing(shoot, card, tmp_path):
     assert both == first | {"card-2/a.jpg": digest(card / "a.jpg")}
     shutil.rmtree(card)
     assert used(shoot.add(unplugged.rename(card))) == both
+
+
+def test_another_cards_video_of_the_same_name_replaces_nothing(shoot, tmp_path):
+    for day in (1, 2):
+        path = save_video(tmp_path / "card/C0001.MP4", [noise(64, 48, day)])
+        data = bytearray(path.read_bytes())
+        made_at = data.rindex(b"mvhd") + 8
+        data[made_at : made_at + 4] = (3_700_000_000 + day * 86_400).to_bytes(4)
+        path.write_bytes(data)
+        assert len(used(shoot.add(path.parent))) == day
 
 
 @pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
@@ -145,6 +155,16 @@ def test_a_choice_that_means_no_one_photo_is_refused(shoot, card):
     (card / "a.jpg").unlink()
     with pytest.raises(UsageError, match="put it back"):
         shoot.add(keep=["a.jpg"])
+
+
+def test_a_file_in_the_current_folder_is_not_taken_for_its_namesake(shoot, card, tmp_path):
+    shoot.add(card)
+    day = put(tmp_path / "day/a.jpg", 7).parent
+    shoot.add(day)
+    with pytest.raises(UsageError, match="give the whole path"):
+        shoot.add(forget=["a.jpg"], base=str(day))
+    entries = shoot.add(forget=["./a.jpg"], base=str(day))
+    assert (entries["a.jpg"].role, entries["day/a.jpg"].role) == ("used", "forgotten")
 
 
 def test_any_history_keeps_each_photo_once_and_a_repeat_changes_nothing(tmp_path_factory):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from slackwater.kinds.photos.file_names import without_companions
 from slackwater.kinds.photos.scan import scan
 from slackwater.storage.errors import UsageError
 
@@ -37,6 +38,25 @@ def test_sidecars_hidden_files_thumbnails_and_projects_are_passed_over(tmp_path)
     assert names(tmp_path) == ["a.jpg"]
 
 
+def test_a_thumbnail_is_passed_over_only_beside_its_photo(tmp_path):
+    make(tmp_path, "a.CR2", "A_thumb.jpg", "a.thumbnail.png", "thumb_a.jpg", "left_thumb.jpg")
+    assert names(tmp_path) == ["a.CR2", "left_thumb.jpg"]
+
+
+def test_a_shells_star_gives_what_the_folder_would(tmp_path):
+    make(tmp_path, "a.HEIC", "a.MOV", "a.AAE", "a_thumb.jpg", "b.mov", "b.xmp", "day/c.jpg")
+    given = without_companions([str(path) for path in tmp_path.iterdir()])
+    assert scan(given) == scan([tmp_path])
+    assert without_companions([str(tmp_path / "b.xmp")]) == [str(tmp_path / "b.xmp")]
+
+
+def test_photos_are_found_where_another_project_was_made_among_them(tmp_path):
+    own = ["one/DCIM/100/b.jpg", "one/a.jpg", "two/images/c.jpg"]
+    make(tmp_path, *own, "one/slackwater.db", "two/slackwater.db", "two/renders/d.png")
+    make(tmp_path, "two/images/developed/.slackwater", "two/images/developed/e.jpg")
+    assert names(tmp_path) == own
+
+
 def test_a_folder_that_is_its_own_project_keeps_its_photos(tmp_path):
     make(tmp_path, "a.jpg", "slackwater.db")
     assert names(tmp_path) == ["a.jpg"]
@@ -59,7 +79,7 @@ def test_a_live_photos_clip_is_passed_over_unless_it_is_given_or_long(tmp_path, 
     make(tmp_path, "B.heic", "b.MOV", "c.CR2", "d.mp4", "other/d.jpg")
     assert names(tmp_path) == ["B.heic", "c.CR2", "d.mp4", "other/d.jpg"]
     assert "b.MOV" in names(tmp_path, tmp_path / "b.MOV")
-    monkeypatch.setattr("slackwater.kinds.photos.scan.MAX_CLIP_BYTES", 4)
+    monkeypatch.setattr("slackwater.kinds.photos.file_names.MAX_CLIP_BYTES", 4)
     assert "b.MOV" in names(tmp_path)
 
 
