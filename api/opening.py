@@ -22,7 +22,7 @@ from slackwater.actors.terms.config import Config
 from slackwater.kinds.builtin import KIND_OF_JOB
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.registry import Registry
-from slackwater.status import STATUS_NAME, require_project
+from slackwater.status import STATUS_NAME, has_foreign_status, require_project
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database
 from slackwater.storage.driver import open_database
@@ -122,12 +122,15 @@ def _ports(database: Database, assets: Assets, hello: Hello) -> Ports:
 
 async def _keep_status(runtime: Runtime) -> None:
     path, written = anyio.Path(runtime.project / STATUS_NAME), b""
-    temporary = path.with_suffix(".new")
+    temporary = path.with_name(f".{STATUS_NAME}.new")
+    await anyio.sleep(STATUS_PERIOD_S)
+    if await anyio.to_thread.run_sync(has_foreign_status, runtime.project):
+        return
     while True:
-        await anyio.sleep(STATUS_PERIOD_S)
         if (status := msgspec.json.encode(await runtime.statistics())) != written:
             # A full disk has more pressing reports than this one.
             with suppress(OSError):
                 await temporary.write_bytes(status)
                 await temporary.replace(path)
                 written = status
+        await anyio.sleep(STATUS_PERIOD_S)

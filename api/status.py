@@ -44,6 +44,9 @@ def reading(project: Path) -> Iterator[Callable[[Query], Iterable[Row]]]:
     """Answers queries from one snapshot."""
     path = require_project(project)
     uri = f"{path.as_uri()}?mode=ro"
+    # A reader has to make the log's files. Where it may not, their absence shows that none writes.
+    if not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
+        uri += "&immutable=1"
     with database.explained(path), closing(sqlite3.connect(uri, uri=True)) as connection:
         connection.text_factory = database.lenient_text
         connection.execute("BEGIN")
@@ -71,3 +74,11 @@ def live(project: Path) -> Live:
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode((project / STATUS_NAME).read_bytes(), type=_StatusFile).governor
     return Live()
+
+
+def has_foreign_status(project: Path) -> bool:
+    """A folder that became a project may have had a file of that name. A power cut leaves zeros."""
+    with suppress(OSError):
+        text = (project / STATUS_NAME).read_bytes().strip(b"\0")
+        return bool(text) and b'"governor":{' not in text
+    return False

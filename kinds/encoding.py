@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import zlib
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,6 +18,9 @@ T = TypeVar("T")
 
 LOST = b""
 """Stands for a stored value that is missing or does not match its digest."""
+
+_SEALED = b"\xc1"  # the one byte that MessagePack never uses
+_SEAL_BYTES = 5
 
 
 def _to_builtin(value: Any) -> object:
@@ -49,6 +53,21 @@ def checked_value(value: object, digest: object) -> bytes:
     if isinstance(value, bytes) and hashlib.sha256(value).hexdigest() == digest:
         return value
     return LOST
+
+
+def seal(encoded: bytes) -> bytes:
+    """Puts a checksum in front, for a stored value that has no digest beside it."""
+    return _SEALED + zlib.crc32(encoded).to_bytes(4) + encoded
+
+
+def unseal(stored: object) -> bytes:
+    """`LOST` if it is damaged. Early projects have values with no seal, which pass as they are."""
+    if not isinstance(stored, bytes):
+        return LOST
+    if not stored.startswith(_SEALED):
+        return stored
+    encoded = stored[_SEAL_BYTES:]
+    return encoded if seal(encoded) == stored else LOST
 
 
 def decode(data: bytes, type: TypeForm[T]) -> T:

@@ -5,20 +5,25 @@ The layout is a 4-byte little-endian header size, a MessagePack header, then eac
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from slackwater.storage.errors import DataError
+
 ALIGNMENT = 64  # a cache line, and the widest vector load
 SIZE_BYTES = 4
+
+_NUMBERS = "biufc"  # NumPy's kinds of them
+_NO_ARRAYS = "the asset holds no arrays: `load` what `save` stored, and `read` any other file"
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True):
     name: str
-    dtype: str
-    shape: tuple[int, ...]
+    dtype: Annotated[str, msgspec.Meta(pattern=rf"^[<>|][{_NUMBERS}][0-9]+\Z")]
+    shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...]
 
 
 _HEADER = msgspec.msgpack.Decoder(list[Entry])
@@ -27,7 +32,7 @@ _HEADER = msgspec.msgpack.Decoder(list[Entry])
 def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     names = sorted(arrays)
     for name in names:
-        if arrays[name].dtype.kind not in "biufc":
+        if arrays[name].dtype.kind not in _NUMBERS:
             raise TypeError(f"array {name!r} holds {arrays[name].dtype}; only numbers are stored")
     header = msgspec.msgpack.encode(
         [Entry(name, arrays[name].dtype.str, arrays[name].shape) for name in names]
@@ -38,13 +43,19 @@ def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
 
 
 def unpack(data: memoryview) -> dict[str, NDArray[Any]]:
+    """An asset's digest vouches for the numbers. This checks that the bytes are arrays at all."""
     end = SIZE_BYTES + int.from_bytes(data[:SIZE_BYTES], "little")
     arrays = {}
-    for entry in _HEADER.decode(data[SIZE_BYTES:end]):
-        start = _aligned(end)
-        array = np.frombuffer(data, entry.dtype, math.prod(entry.shape), start)
-        arrays[entry.name] = array.reshape(entry.shape)
-        end = start + array.nbytes
+    try:
+        for entry in _HEADER.decode(data[SIZE_BYTES:end]):
+            start = _aligned(end)
+            array = np.frombuffer(data, entry.dtype, math.prod(entry.shape), start)
+            arrays[entry.name] = array.reshape(entry.shape)
+            end = start + array.nbytes
+    except (msgspec.DecodeError, ValueError, TypeError, OverflowError) as error:
+        raise DataError(_NO_ARRAYS) from error
+    if _aligned(end) != len(data):
+        raise DataError(_NO_ARRAYS)
     return arrays
 
 

@@ -44,7 +44,12 @@ class Assets:
 
     def put_file(self, data: bytes) -> Asset:
         digest = hashlib.sha256(data).hexdigest()
-        publish(self._files, self.folder / digest, data)
+        try:
+            publish(self._files, self.folder / digest, data)
+        except PermissionError:
+            # Windows replaces no file that is mapped, and whoever maps this one has these bytes.
+            if not self.is_whole(digest):
+                raise
         return Asset(digest)
 
     def get(self, asset: Asset) -> memoryview:

@@ -30,7 +30,7 @@ class Query(NamedTuple):
 
 class Database(Protocol):
     async def transact(self, writes: Sequence[Write], queries: Sequence[Query]) -> list[list[Row]]:
-        """Commits the writes durably and as one, then answers the queries."""
+        """Commits the writes durably and as one. The queries see them."""
 
 
 class Connection(Protocol):
@@ -44,17 +44,24 @@ class Connection(Protocol):
 async def transact(
     connection: Connection, writes: Sequence[Write], queries: Sequence[Query]
 ) -> list[list[Row]]:
-    if writes:
-        try:
-            await connection.execute_fetchall("BEGIN IMMEDIATE")
-            for write in writes:
-                await connection.executemany(*write)
-            await connection.execute_fetchall("COMMIT")
-        except sqlite3.Error:
-            # After some errors SQLite has rolled back by itself.
-            with suppress(sqlite3.OperationalError):
-                await connection.execute_fetchall("ROLLBACK")
-            raise
+    if not writes:
+        return await _answer(connection, queries)
+    try:
+        await connection.execute_fetchall("BEGIN IMMEDIATE")
+        for write in writes:
+            await connection.executemany(*write)
+        # Before the commit, so that an error always means that the writes may be tried again.
+        answers = await _answer(connection, queries)
+        await connection.execute_fetchall("COMMIT")
+    except sqlite3.Error:
+        # After some errors SQLite has rolled back by itself.
+        with suppress(sqlite3.OperationalError):
+            await connection.execute_fetchall("ROLLBACK")
+        raise
+    return answers
+
+
+async def _answer(connection: Connection, queries: Sequence[Query]) -> list[list[Row]]:
     return [list(await connection.execute_fetchall(*query)) for query in queries]
 
 

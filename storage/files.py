@@ -54,8 +54,14 @@ class Disk:
 
     def sync_folder(self, path: Path) -> None:
         # Windows cannot open a folder, and journals its renames.
-        if os.name == "posix":
+        if os.name != "posix":
+            return
+        try:
             _fsync(path, os.O_RDONLY)
+        except OSError as error:
+            # So answer the file systems that sync no folder, such as a virtual machine's share.
+            if error.errno != errno.EINVAL:
+                raise
 
     def remove(self, path: Path) -> None:
         path.unlink(missing_ok=True)
@@ -101,9 +107,10 @@ def _fsync(path: Path, flags: int) -> None:
         if sys.platform == "darwin":
             import fcntl
 
-            # There, fsync stops at the drive's cache.
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-        else:
-            os.fsync(descriptor)
+            # There, fsync stops at the drive's cache. Network shares have nothing more.
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+                return
+        os.fsync(descriptor)
     finally:
         os.close(descriptor)

@@ -1,7 +1,7 @@
 """One writing process per project, held by a lock that the system frees when its owner dies."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -30,7 +30,9 @@ def owned(project: Path) -> Iterator[None]:
         (project / OWNER_NAME).write_text(_signature(psutil.Process()))
         yield
     finally:
-        (project / OWNER_NAME).unlink(missing_ok=True)
+        # Windows removes no file that `status` is reading, and the lock must go all the same.
+        with suppress(OSError):
+            (project / OWNER_NAME).unlink()
         lock.release()
 
 

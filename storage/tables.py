@@ -33,7 +33,12 @@ class TaskRow(msgspec.Struct, frozen=True):
 
 
 _COLUMNS = ", ".join(TaskRow.__struct_fields__)
-_TASKS = f"SELECT {_COLUMNS} FROM tasks"
+# SQLite lets a damaged row hold any type. A plan without its count reads as one with a wrong count.
+_READ_AS = {name: f"CAST({name} AS TEXT)" for name in ("key", "kind", "token")} | {
+    "item_count": "coalesce(item_count, CASE WHEN estimate NOT NULL THEN -1 END)"
+}
+_READ_COLUMNS = ", ".join(_READ_AS.get(name, name) for name in TaskRow.__struct_fields__)
+_TASKS = f"SELECT {_READ_COLUMNS} FROM tasks"
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 ALL_TASKS = Query(f"{_TASKS} ORDER BY id")
@@ -56,7 +61,7 @@ def tasks_by_id(tasks: Iterable[int]) -> Query:
 
 def tasks_by_key(keys: Iterable[str]) -> Query:
     """Rows of the key, then the task."""
-    return Query(f"SELECT key, {_COLUMNS} FROM tasks WHERE key {IN_LIST}", as_list(keys))
+    return Query(f"SELECT key, {_READ_COLUMNS} FROM tasks WHERE key {IN_LIST}", as_list(keys))
 
 
 def latest_done(key_prefix: str) -> Query:

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from slackwater.storage.database import Query, Write
 from slackwater.storage.tables import IN_LIST, as_list
 
-NAMED_FILES = Query("SELECT DISTINCT assets FROM results WHERE assets != ''")
-RESULTS_WITH_FILES = Query("SELECT fingerprint, assets FROM results WHERE assets != ''")
+NAMED_FILES = Query("SELECT DISTINCT CAST(assets AS TEXT) FROM results WHERE assets != ''")
+RESULTS_WITH_FILES = Query(
+    "SELECT fingerprint, CAST(assets AS TEXT) FROM results WHERE assets != ''"
+)
 RESULT_VALUES = Query("SELECT fingerprint, digest, value FROM results")
 LOST_RESULTS = Query(
     "SELECT DISTINCT fingerprint FROM items"
@@ -25,7 +27,8 @@ DELETE_UNUSED_RESULTS = Write(
 
 _LINKS = """links (task, dependency) AS (
     SELECT tasks.id, json_extract(link.value, '$[1]')
-    FROM tasks, json_each(iif(json_valid(dependencies), dependencies, '[]')) AS link
+    FROM tasks,
+        json_each(CASE WHEN json_valid(dependencies) THEN dependencies ELSE '[]' END) AS link
 )"""
 
 
@@ -48,7 +51,10 @@ def dependants_of_results(fingerprints: Iterable[str]) -> Query:
 def forget_results(fingerprints: Iterable[str], dependants: Iterable[int]) -> list[Write]:
     """Reopens the items that had these results. Their dependants are planned anew."""
     lost, replanned = [as_list(fingerprints)], [as_list(dependants)]
-    reopened = "state = iif(state IN ('done', 'failed'), 'pending', state), failure = NULL"
+    reopened = (
+        "state = CASE WHEN state IN ('done', 'failed') THEN 'pending' ELSE state END,"
+        " failure = NULL"
+    )
     theirs = f"FROM items WHERE task = tasks.id AND fingerprint {IN_LIST}"
     return [
         Write(

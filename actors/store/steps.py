@@ -10,7 +10,7 @@ from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages import tasks as say
 from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.terms.tasks import Dependency
-from slackwater.kinds.encoding import checked_value, encode
+from slackwater.kinds.encoding import checked_value, encode, seal, unseal
 from slackwater.kinds.orders import Plan, PlannedItem, PlanOrder, RunOrder
 from slackwater.storage import tables, upkeep
 from slackwater.storage.database import Query, Row, Write
@@ -123,7 +123,7 @@ def _upstream(dependencies: list[Dependency]) -> list[Query]:
 
 
 def _plan_writes(task: int, plan: Plan, fingerprint: str | None = None) -> list[Write]:
-    items = [(item.key, encode(item)) for item in plan.items]
+    items = [(item.key, seal(encode(item))) for item in plan.items]
     return tables.insert_plan(task, encode(plan.estimate), items, fingerprint)
 
 
@@ -139,9 +139,9 @@ def _store_plan(store: say.StorePlan) -> Step:
 def _load_plan(load: say.LoadPlan) -> Step:
     def answer(rows: list[Row], upstream: Sequence[tuple[int, str, str, str]] = ()) -> Message:
         try:
-            items = [_PLANNED_ITEM.decode(row[0]) for row in rows]
+            items = [_PLANNED_ITEM.decode(unseal(row[0])) for row in rows]
             troubles = {n: _TROUBLE.decode(row[2]) for n, row in enumerate(rows) if row[2]}
-        except (msgspec.DecodeError, TypeError):
+        except (msgspec.DecodeError, TypeError, UnicodeError):
             return say.PlanLoaded(load.task, None, set(), {}, [])
         committed = {position for position, row in enumerate(rows) if row[1]}
         return say.PlanLoaded(load.task, items, committed, troubles, upstream)

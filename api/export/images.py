@@ -98,12 +98,21 @@ class Images:
         if isinstance(image, Asset):
             data = bytes(self._source.assets.get(image))
         else:
-            data = read_unchanged(image, photo.digest)
+            data = _read_original(image, photo.digest)
         if scale is None:
             pixels = self._resampler.original(photo.name, data, camera, turns, pinhole)
         else:
             pixels = self._resampler.bicubic(photo.name, data, camera, scale, turns, pinhole)
         return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, QUALITY])[1].tobytes()
+
+
+def _read_original(path: str, digest: str) -> bytes:
+    try:
+        return read_unchanged(path, digest)
+    except DataError as error:
+        raise DataError(
+            f"{path} has changed or gone since the model was built: run reconstruct again first"
+        ) from error
 
 
 def _why_lost(sides: dict[str, int]) -> str:

@@ -8,7 +8,8 @@ from slackwater.kinds.mapping.results import Model
 from slackwater.kinds.photos.results import Photo
 
 FILE_NAME = "report.html"
-REVISION = 1  # raise it when the page changes, so that the next run writes it again
+SIGNATURE = "<!doctype html>\n<!-- Slackwater report"
+REVISION = 2  # raise it when the page changes, so that the next run writes it again
 _HEAD_BYTES = 512
 
 
@@ -66,7 +67,8 @@ class Findings(NamedTuple):
 
 
 def stamp_line(stamp: str) -> str:
-    return f"<!-- Slackwater report {REVISION} of {stamp} -->"
+    """The start of the page."""
+    return f"{SIGNATURE} {REVISION} of {stamp} -->"
 
 
 def is_reported(project: Path, stamp: str) -> bool:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from slackwater.kinds.mapping.results import Model
 from slackwater.kinds.photos.results import Photo
+from slackwater.outputs import ply
 from slackwater.outputs.colmap import encode_colmap
 from slackwater.outputs.frames import in_stored_frames
 from slackwater.outputs.images import write_images
 from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.origin import encode_origin
-from slackwater.outputs.ply import encode_ply
-from slackwater.outputs.sparse_folder import update, write_models
+from slackwater.outputs.replacing import update_signed
+from slackwater.outputs.sparse_folder import write_models
 from slackwater.storage.arrays import unpack
 from slackwater.storage.assets import Asset
 from slackwater.storage.errors import MachineError
@@ -48,7 +49,8 @@ def write_outputs(
         files.make_folder(project)
         write_images(files, project, developed, read)
         digest = write_models(files, project, encoded)
-        update(files, project / "points.ply", encode_ply(largest.points, largest.colours))
+        points = ply.encode_ply(largest.points, largest.colours)
+        update_signed(files, project / "points.ply", points, ply.SIGNATURE)
     return Written(
         digest, dict(zip(largest.names, largest.camera_from_world.tolist(), strict=True))
     )

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from slackwater.outputs import page
 from slackwater.outputs.advice import Advice, advise
-from slackwater.outputs.findings import FILE_NAME, Effort, Findings, Shot, stamp_line
+from slackwater.outputs.findings import FILE_NAME, SIGNATURE, Effort, Findings, Shot, stamp_line
 from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.project import Read, load_model, writing
+from slackwater.outputs.replacing import update_signed
 from slackwater.outputs.thumbnails import thumbnails
 from slackwater.outputs.view import encode_view
 from slackwater.outputs.view_graph import draw_view_graph
-from slackwater.storage.files import Disk, publish
+from slackwater.storage.files import Disk
 
 MAX_ADVICE = 12  # about one trip's worth; the table has each photo's own reason
 
@@ -45,7 +46,7 @@ def write_report(project: Path, findings: Findings, read: Read) -> None:
         photos=_photos(findings, _measures(models, members), thumbnails(shots, read)),
     )
     with writing(project):
-        publish(Disk(), project / FILE_NAME, data)
+        update_signed(Disk(), project / FILE_NAME, data, SIGNATURE.encode())
 
 
 def _summary(models: Sequence[LoadedModel], shots: int) -> str:

@@ -6,23 +6,18 @@ and the manifest vouches for all of it.
 """
 
 import hashlib
-import itertools
-import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from slackwater.kinds.photos.scan import MANIFEST
 from slackwater.outputs import origin
+from slackwater.outputs.replacing import set_aside, update
 from slackwater.storage.files import TEMPORARY_SUFFIX, Files, publish
-
-KEPT_FOLDER = "sparse-kept"
 
 # All that COLMAP would read as part of a model. It prefers binary files to text.
 _PARTS = ("cameras", "images", "points3D", "rigs", "frames")
 _BINARY = [f"{part}.bin" for part in _PARTS]
 _TEXT = [f"{part}.txt" for part in _PARTS]
-
-_log = logging.getLogger("slackwater.outputs")
 
 
 def write_models(files: Files, project: Path, models: Sequence[Mapping[str, bytes]]) -> str:
@@ -45,7 +40,7 @@ def _write_model(
 ) -> None:
     present = _present(folder)
     if present != manifest and not _is_ours(folder, present):
-        _set_aside(files, folder)
+        set_aside(files, folder.parents[1], folder)
         present = {}
     files.make_folder(folder)
     _remove(files, folder, [name for name in present if present[name] != manifest.get(name)])
@@ -53,12 +48,6 @@ def _write_model(
     for name, data in model.items():
         if present.get(name) != manifest[name]:
             publish(files, folder / name, data)
-
-
-def update(files: Files, path: Path, data: bytes) -> None:
-    """Publishes `data`, unless the file has these bytes already."""
-    if not (path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data):
-        publish(files, path, data)
 
 
 def _remove_model(files: Files, folder: Path) -> None:
@@ -89,16 +78,6 @@ def _is_ours(folder: Path, present: Mapping[str, bytes]) -> bool:
         vouched = (folder / MANIFEST).read_bytes().splitlines(keepends=True)
         return all(line in vouched for line in present.values())
     return not (present or folder.is_file() or any((folder / name).exists() for name in _TEXT))
-
-
-def _set_aside(files: Files, folder: Path) -> None:
-    kept = folder.parent.with_name(KEPT_FOLDER)
-    targets = (kept / f"{folder.name}-{copy}" for copy in itertools.count(1))
-    target = next(path for path in targets if not path.exists())
-    files.make_folder(kept)
-    files.rename(folder, target)
-    files.sync_folder(kept)
-    _log.warning("%s held a model that Slackwater did not write; it is now in %s", folder, target)
 
 
 def _manifest_line(name: str, data: bytes) -> bytes:

@@ -81,3 +81,14 @@ def test_a_power_cut_leaves_the_old_file_or_the_new(last_step, folder_synced_mea
         publish(files, path, b"new")
     durable = last_step == "sync_folder" or (last_step == "rename" and folder_synced_meanwhile)
     assert files.read(path) == (b"new" if durable else b"old")
+
+
+def test_an_asset_that_cannot_be_replaced_is_kept_only_if_it_is_whole(assets, monkeypatch):
+    def refuse(*paths):
+        raise PermissionError
+
+    asset = assets.put(LARGE)
+    monkeypatch.setattr(Disk, "rename", refuse)
+    assert assets.put(LARGE) == asset and list(assets.listing()) == [asset.digest]
+    with pytest.raises(PermissionError):
+        assets.put(LARGE + b"y")

@@ -1,5 +1,6 @@
 """A project that format 1 stored: a reconstruction whose photos are gone, and unfinished tasks."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -28,3 +29,10 @@ async def test_a_project_of_format_1_opens_whole(tmp_path):
         assert await total.result() == {"total": sum(squares(300).values())}
 
         assert (await reconstruct(runtime)).registered == 3
+
+
+def test_a_project_that_may_not_be_written_is_read_without_leaving_a_file(tmp_path, monkeypatch):
+    project = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "project")
+    before = sorted(project.iterdir())
+    monkeypatch.setattr(os, "access", lambda *arguments: False)
+    assert verify(project).tasks > 3 and sorted(project.iterdir()) == before

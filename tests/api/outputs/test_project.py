@@ -50,3 +50,11 @@ def test_the_host_loads_no_heavy_library_for_it():
     code = "import sys, slackwater.outputs.project; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"cv2", "numba", "scipy", "PIL"} & set(loaded)
+
+
+def test_a_users_own_points_ply_is_set_aside_and_ours_is_replaced(tmp_path):
+    (tmp_path / "points.ply").write_bytes(b"ply\ncomment cleaned by its owner")
+    for seed in 0, 1:
+        write(tmp_path, random_arrays(seed))
+    (kept,) = (tmp_path / "sparse-kept").iterdir()
+    assert (kept.name, kept.read_bytes()[-5:]) == ("points-1.ply", b"owner")
