@@ -24,7 +24,7 @@ from slackwater.actors.ports.backend import (
 from slackwater.actors.post import Post
 from slackwater.actors.terms.requests import Piece, Reason, RefusedError
 
-_ONE_CALL = Effort(items=1, steps=1, busy_s=0.0)
+ONE_CALL = Effort(items=1, steps=1, busy_s=0.0)
 
 
 class _Line:
@@ -117,14 +117,13 @@ class Calls:
             ended, answer = Ended(grant), RefusedError(request.stream, "backend_failed", error)
         elif call.dispatch.tokens:
             # A piece that ends early says nothing of what a full one costs.
-            effort = None if value.finished else _ONE_CALL
+            effort = None if value.finished else ONE_CALL
             ended = Ended(grant, effort, len(value.text.encode(errors="replace")))
         else:
-            ended = Ended(grant, _ONE_CALL)
-        messages = [ended, Answer(request.ticket, answer)]
-        if model in self._counted_models:
-            messages.insert(0, CallReplied(grant, model, counted))
-        return messages
+            ended = Ended(grant, ONE_CALL)
+        replied = [CallReplied(grant, model, counted)] if model in self._counted_models else []
+        # The caller wakes first, so that its result does not wait for the bookkeeping.
+        return [Answer(request.ticket, answer), *replied, ended]
 
 
 def _give_up(call: _OpenCall, reason: Reason, cause: BaseException | None = None) -> list[Message]:

@@ -132,8 +132,9 @@ class StreamAdmission:
     def ended(self, ended: Ended, now: float) -> None:
         call = self.calls.pop(ended.grant)
         taken = (now - call.started_at) / call.units
-        # A call that failed or was cut short still shows how long the slot can be kept.
-        if ended.effort or taken > call.runtimes.typical:
+        # A call that failed or was cut short still shows how long the slot can be kept. One that
+        # had no reply shows only how long its proof took, such as a restart of the backend.
+        if ended.effort or (taken > call.runtimes.typical and not call.quarantined):
             call.runtimes.observe(taken, now)
 
     def _review(self, now: float) -> None:

@@ -7,6 +7,7 @@ from typing import assert_never
 
 import msgspec
 
+from slackwater.actors.executor.calls import ONE_CALL
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages import streams as say
 from slackwater.actors.messages.admission import Ended
@@ -69,9 +70,10 @@ class Reconciliation(Actor[Inbox]):
                 yield Answer(message.ticket, len(ended))
             case _:
                 assert_never(message)
+        effort = ONE_CALL if isinstance(message, say.LateReply) else None
         for grant in ended:
             yield say.AbandonCall(grant)
-            yield Ended(grant)
+            yield Ended(grant, effort)
 
     def settle(self, now: float) -> Iterator[Message]:
         for watch in self._watches.values():

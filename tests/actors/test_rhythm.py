@@ -1,4 +1,4 @@
-"""Look-ahead beside cameras that leave frames out, and in overload."""
+"""Look-ahead beside cameras that leave frames out, in overload, and after a restart."""
 
 import pytest
 
@@ -76,3 +76,17 @@ def test_each_key_has_its_own_intervals():
         newest[at % 20] = Sighting(at, at, 0)
         rhythm.sighted(list(newest.values()))
     assert [at for _, at in rhythm.expected(192)] == [200, 200]
+
+
+def test_the_time_that_a_backend_is_down_is_not_learned_as_a_runtime():
+    def stream(importance, model):
+        variants = [{"model": model, "p50_ms": 20, "p99_ms": 21}]
+        return {"class": importance, "period_ms": 50, "max_age_ms": 100, "variants": variants}
+
+    streams = {"camera": stream("protected", "a"), "low": stream("normal", "b")}
+    # It breaks the camera's 17th call, when one long runtime would be the 95th percentile.
+    faults = [{"kind": "restart", "at_ms": 810, "for_ms": 500}]
+    report = simulate(Scenario(duration_ms=2500, streams=streams, faults=faults))
+    camera, low = report.streams.values()
+    assert camera.refusals["end_unknown"] == 1
+    assert low.longest_gap_ms < camera.longest_gap_ms + 50
