@@ -41,9 +41,11 @@ def main() -> None:
     for part in options.parts or PARTS:
         run, *arguments = runs[part]
         with tempfile.TemporaryDirectory() as folder:
-            rows, method = run(options.triton, Path(folder), *arguments)
+            rows, method, faults = run(options.triton, Path(folder), *arguments)
         print_report(rows, method, ["grpcio", "tritonclient", "uvloop"])
         print(flush=True)
+        if faults:
+            raise SystemExit(f"{part} failed: {'; '.join(faults)}")
 
 
 if __name__ == "__main__":

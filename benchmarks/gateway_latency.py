@@ -53,7 +53,7 @@ def run(venv: str, folder: Path, calls: int) -> Report:
         f"Medians of {calls} calls from Triton's Python client over loopback, back to back, "
         f"in turns of {CALLS_PER_TURN} after one turn to warm up."
     )
-    return rows, method
+    return Report(rows, method)
 
 
 def _medians_ms(

@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import tritonclient.grpc.aio as triton
-from gateway_rig import Report, frame_of, one_executor, serving, streams_at
+from gateway_rig import (
+    SLEEPERS,
+    Report,
+    frame_of,
+    median_call_ms,
+    one_executor,
+    serving,
+    streams_at,
+)
 
 from slackwater import Config, Stream
 from slackwater.actors.terms.supply import Coverage, Supply
@@ -21,7 +29,7 @@ WARM_UPS = 5
 def run(venv: str, folder: Path, load_percent: int, seconds: float, repeats: int) -> Report:
     tables = streams_at(load_percent)
     streams = Config(streams=tables).streams
-    rows = []
+    frame, rows, best = frame_of(FRAME_BYTES), [], {}
 
     def measure(path: str, address: str) -> None:
         for limit in OPEN_CALLS:
@@ -31,18 +39,29 @@ def run(venv: str, folder: Path, load_percent: int, seconds: float, repeats: int
                 window = statistics.median(run[name].window_miss_permille for run in runs)
                 consumer = statistics.median(run[name].consumer_miss_permille for run in runs)
                 row[name] = f"{window:g} / {consumer:g}"
+                best[path, name] = min(window, best.get((path, name), window))
             rows.append(row)
 
-    with one_executor(venv, folder) as server:
+    with one_executor(venv, folder / "unadjusted") as server:
+        overhead_ms = median_call_ms(server, "pose", frame) - SLEEPERS["pose"].p50_ms
+    with one_executor(venv, folder, overhead_ms) as server:
+        taken = [
+            f"{name} {median_call_ms(server, name, frame):.1f} ms (published: {sleeper.p50_ms:.1f})"
+            for name, sleeper in SLEEPERS.items()
+        ]
         measure("Triton alone", server.address)
         with serving(server, folder, tables) as gateway:
             measure("gateway", gateway.address)
     method = (
         f"Window / consumer misses per mille at {load_percent}% load: the median of {repeats} runs "
         f"of {seconds:g} s. The detector is protected. The models sleep, and Triton's rate limiter "
-        "lets one run at a time, with the detector at the highest priority."
+        "lets one run at a time, with the detector at the highest priority. A direct call takes: "
+        f"{', '.join(taken)}.\n"
+        "With the better limit on open calls for each path, as in the published ramp, the detector "
+        f"misses {best['gateway', 'detector']:g} windows per mille through the gateway, and "
+        f"{best['Triton alone', 'detector']:g} on Triton alone."
     )
-    return rows, method
+    return Report(rows, method)
 
 
 async def _play(

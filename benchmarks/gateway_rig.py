@@ -1,9 +1,11 @@
 """What the gateway's benchmarks stand on: models that share one executor, and a gateway."""
 
+import statistics
 import subprocess
 import sys
+import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,9 +16,15 @@ import tritonclient.grpc as triton
 from prometheus_client.parser import text_string_to_metric_families
 from triton_server import TritonServer, free_address, is_ready, until
 
-Report = tuple[list[dict[str, str]], str]
-"""A table's rows, and how they were measured."""
 
+class Report(NamedTuple):
+    rows: list[dict[str, str]]
+    method: str
+    faults: Sequence[str] = ()
+    """They fail the run."""
+
+
+TIMED_CALLS = 300
 FRAME = 'input { name: "FRAME" data_type: TYPE_UINT8 dims: -1 }\n'
 ANSWER = 'output { name: "ANSWER" data_type: TYPE_UINT8 dims: -1 }\n'
 
@@ -29,7 +37,7 @@ SIGMA = math.log({p99_ms} / {p50_ms}) / 2.326
 
 class TritonPythonModel:
     def execute(self, requests):
-        time.sleep({p50_ms} * random.lognormvariate(0, SIGMA) / 1000)
+        time.sleep(max(0, {p50_ms} * random.lognormvariate(0, SIGMA) - {overhead_ms}) / 1000)
         return [pb.InferenceResponse([pb.Tensor("ANSWER", np.zeros(4, np.uint8))])]
 """
 
@@ -43,6 +51,7 @@ class Sleeper(NamedTuple):
 
 
 # Three models as measured on a laptop GPU, and published with the Vigilant Inference Governor.
+# The figures are those of a whole call, as its client sees it.
 SLEEPERS = {
     "detector": Sleeper("protected", 14.916, 17.470, 1),
     "pose": Sleeper("high", 3.987, 5.506, 2),
@@ -50,16 +59,28 @@ SLEEPERS = {
 }
 
 
-def one_executor(venv: str, folder: Path) -> TritonServer:
-    """Every call needs the rate limiter's only resource, so one runs at a time."""
+def one_executor(venv: str, folder: Path, overhead_ms: float = 0.0) -> TritonServer:
+    """Every call needs the rate limiter's only resource, so one runs at a time.
+
+    The models sleep for `overhead_ms` less than a call should take.
+    """
     server = TritonServer(venv, folder, "--rate-limit=execution_count")
     resource = 'resources { name: "executor" global: true count: 1 }'
     for name, sleeper in SLEEPERS.items():
         limiter = f"rate_limiter {{ {resource} priority: {sleeper.priority} }}"
-        server.add_model(
-            name, FRAME + ANSWER, _SLEEPER.format(**sleeper._asdict()), instance=limiter
-        )
+        code = _SLEEPER.format(**sleeper._asdict(), overhead_ms=overhead_ms)
+        server.add_model(name, FRAME + ANSWER, code, instance=limiter)
     return server
+
+
+def median_call_ms(server: TritonServer, model: str, frame: list[triton.InferInput]) -> float:
+    durations = []
+    with triton.InferenceServerClient(server.address) as client:
+        for _ in range(TIMED_CALLS):
+            start = time.perf_counter()
+            client.infer(model, frame)
+            durations.append(time.perf_counter() - start)
+    return 1000 * statistics.median(durations)
 
 
 def streams_at(load_percent: int) -> dict[str, dict[str, Any]]:

@@ -1,10 +1,13 @@
 """Twice the capacity, with clients that leave and a Triton that is killed again and again."""
 
 import asyncio
+import math
 import random
 import time
 from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import tritonclient.grpc.aio as triton
 from gateway_rig import SLEEPERS, Gateway, Report, frame_of, one_executor, serving
@@ -16,6 +19,8 @@ FRAME_BYTES = 150_000
 LEAVING_SHARE = 0.1
 SETTLE_S = 3.0
 PATIENCE_S = 30.0
+MAX_RECOVERY_S = 2.0
+MAX_GROWTH_MIB = 8.0  # over the second half; a leak of one frame in a thousand is more than this
 
 # The guarded streams fit, so that each should be served. The third brings the load to twice that.
 _PERIODS_MS = {"detector": 66.0, "pose": 66.0}
@@ -27,6 +32,21 @@ STREAMS = {
     "depth": {"class": "normal", "queue": "fifo", "capacity": 8, "max_age_ms": 500},
 }
 HELD = "slots_in_use", "quarantined_slots", "reservations", "payload_bytes", "open_requests"
+
+
+class Restart(NamedTuple):
+    at_s: float
+    memory_mib: float
+    quarantined: float
+    served_after_s: dict[str, float]
+
+    def row(self) -> dict[str, str]:
+        return {
+            "killed at, s": f"{self.at_s:.0f}",
+            "gateway's memory, MiB": f"{self.memory_mib:.0f}",
+            "slots quarantined": f"{self.quarantined:g}",
+            **{f"{name} served after, s": f"{s:.2f}" for name, s in self.served_after_s.items()},
+        }
 
 
 class Clients:
@@ -63,7 +83,7 @@ class Clients:
 
 def run(venv: str, folder: Path, seconds: float) -> Report:
     with one_executor(venv, folder) as server, serving(server, folder, STREAMS) as gateway:
-        rows, outcomes = asyncio.run(_soak(server, gateway, seconds))
+        restarts, outcomes = asyncio.run(_soak(server, gateway, seconds))
         time.sleep(SETTLE_S)
         at_end = gateway.metrics()
     held = ", ".join(f"{name} {at_end[f'slackwater_{name}']:g}" for name in HELD)
@@ -75,28 +95,44 @@ def run(venv: str, folder: Path, seconds: float) -> Report:
         f"Still held {SETTLE_S:g} s after the last request: {held}. "
         f"Slots freed without proof: {at_end['slackwater_assumed_ends']:g}."
     )
-    return rows, method
+    return Report([each.row() for each in restarts], method, list(faults(restarts, at_end)))
+
+
+def faults(restarts: Sequence[Restart], at_end: Mapping[str, float]) -> Iterator[str]:
+    for name in (*HELD, "assumed_ends"):
+        if count := at_end[f"slackwater_{name}"]:
+            yield f"{name} is {count:g} at the end"
+    growth = restarts[-1].memory_mib - max(r.memory_mib for r in restarts[: len(restarts) // 2])
+    if growth > MAX_GROWTH_MIB:
+        yield f"memory grew by {growth:.0f} MiB in the second half"
+    for restart in restarts:
+        for name, after_s in restart.served_after_s.items():
+            if after_s > MAX_RECOVERY_S:
+                yield f"after the kill at {restart.at_s:.0f} s, {name} waited {after_s:.1f} s"
+    if not any(restart.quarantined for restart in restarts):
+        yield "no kill broke a call, so reconciliation was not put to the test"
 
 
 async def _soak(
     server: TritonServer, gateway: Gateway, seconds: float
-) -> tuple[list[dict[str, str]], Counter[str]]:
-    rows = []
+) -> tuple[list[Restart], Counter[str]]:
+    restarts = []
     async with triton.InferenceServerClient(gateway.address) as client:
         clients, origin = Clients(client), time.monotonic()
         async with asyncio.TaskGroup() as tasks:
             cameras = [tasks.create_task(clients.camera(name)) for name in STREAMS]
             for kill in range(1, KILLS + 1):
                 await asyncio.sleep(origin + seconds * kill / (KILLS + 1) - time.monotonic())
-                row = await _restart(server, gateway, clients)
-                rows.append({"back at, s": f"{time.monotonic() - origin:.0f}"} | row)
+                restarts.append(await _restart(server, gateway, clients, time.monotonic() - origin))
             await asyncio.sleep(origin + seconds - time.monotonic())
             for camera in cameras:
                 camera.cancel()
-    return rows, clients.outcomes
+    return restarts, clients.outcomes
 
 
-async def _restart(server: TritonServer, gateway: Gateway, clients: Clients) -> dict[str, str]:
+async def _restart(
+    server: TritonServer, gateway: Gateway, clients: Clients, at_s: float
+) -> Restart:
     memory = (await asyncio.to_thread(gateway.metrics))["process_resident_memory_bytes"]
     await asyncio.to_thread(server.kill)
     starting = asyncio.create_task(asyncio.to_thread(server.start))
@@ -107,16 +143,12 @@ async def _restart(server: TritonServer, gateway: Gateway, clients: Clients) -> 
     for served in clients.served.values():
         served.clear()
 
-    async def delay(served: asyncio.Event) -> str:
+    async def delay(served: asyncio.Event) -> float:
         try:
             await asyncio.wait_for(served.wait(), PATIENCE_S)
         except TimeoutError:
-            return f"over {PATIENCE_S:g}"
-        return f"{time.monotonic() - back_at:.2f}"
+            return math.inf
+        return time.monotonic() - back_at
 
     delays = await asyncio.gather(*map(delay, clients.served.values()))
-    return {
-        "gateway's memory before, MiB": f"{memory / 2**20:.0f}",
-        "slots quarantined": f"{quarantined:g}",
-        **{f"{name} served after, s": after for name, after in zip(STREAMS, delays, strict=True)},
-    }
+    return Restart(at_s, memory / 2**20, quarantined, dict(zip(STREAMS, delays, strict=True)))
