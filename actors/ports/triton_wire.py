@@ -16,8 +16,11 @@ from slackwater.storage.errors import UsageError
 MAX_FIELDS = 8192
 MAX_HEADER_BYTES = 2**18
 MAX_VARINT_BYTES = 10
+MAX_TAG = 2**32 - 1
 
+_DAMAGED = "the request is no ModelInferRequest: use a Triton client"
 _VARINT, _FIXED_64, _DELIMITED, _FIXED_32 = 0, 1, 2, 5
+_MODEL_NAME = ModelInferRequest.MODEL_NAME_FIELD_NUMBER << 3 | _DELIMITED
 _INPUT = ModelInferRequest.INPUTS_FIELD_NUMBER << 3 | _DELIMITED
 _RAW_CONTENTS = ModelInferRequest.RAW_INPUT_CONTENTS_FIELD_NUMBER << 3 | _DELIMITED
 _TYPED_CONTENTS = ModelInferRequest.InferInputTensor.CONTENTS_FIELD_NUMBER << 3 | _DELIMITED
@@ -48,13 +51,20 @@ def header_of(request: bytes) -> ModelInferRequest:
         for parts in inputs:
             header.inputs.add().MergeFromString(b"".join(parts))
     except (DecodeError, IndexError) as error:
-        raise UsageError("the request is no ModelInferRequest: use a Triton client") from error
+        raise UsageError(_DAMAGED) from error
     return header
 
 
 def addressed_to(model: str, request: bytes) -> bytes:
     """A later field overrides an earlier one. The bytes are copied only if the name differs."""
-    if header_of(request).model_name == model:
+    named = slice(0)
+    try:
+        for tag, _, value, end in _fields(request, 0, len(request)):
+            if tag == _MODEL_NAME:
+                named = slice(value, end)
+    except (DecodeError, IndexError) as error:
+        raise UsageError(_DAMAGED) from error
+    if request[named] == model.encode():
         return request
     override: bytes = ModelInferRequest(model_name=model).SerializeToString()
     return request + override
@@ -89,6 +99,8 @@ def _fields(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int, int
     """Each field's tag, and the offsets of its start, its value and its end."""
     while at < end:
         tag, value = _read_varint(data, at)
+        if tag > MAX_TAG:
+            raise DecodeError("a parser that cuts it to 32 bits would see another field")
         kind = tag & 7
         if kind == _DELIMITED:
             length, value = _read_varint(data, value)

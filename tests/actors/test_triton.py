@@ -6,12 +6,13 @@ from contextlib import asynccontextmanager, suppress
 import anyio
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.triton import BREAK, DECLINE, HOLD, PUPPET, SIGNATURE, do, eventually, held, new_server
 
 # isort: split
+from google.protobuf.message import DecodeError
 from grpc import StatusCode
 from tritonclient.grpc.service_pb2 import ModelInferRequest, ModelInferResponse
 
@@ -359,20 +360,39 @@ requests = st.builds(
 )
 
 
+def without_contents(data):
+    request = ModelInferRequest.FromString(data)
+    request.ClearField("raw_input_contents")
+    for tensor in request.inputs:
+        tensor.ClearField("contents")
+    return request
+
+
 @given(st.lists(requests, max_size=3))
 def test_the_header_is_what_protobuf_reads_less_the_contents(parts):
     data = b"".join(part.SerializeToString() for part in parts)
-    expected = ModelInferRequest.FromString(data)
-    expected.ClearField("raw_input_contents")
-    for tensor in expected.inputs:
-        tensor.ClearField("contents")
-    assert wire.header_of(data) == expected
+    assert wire.header_of(data) == without_contents(data)
 
 
 @given(st.binary(max_size=40))
 def test_any_bytes_are_refused_or_name_the_model_of_the_call(data):
     with suppress(UsageError):
         assert wire.header_of(wire.addressed_to("mine", data)).model_name == "mine"
+
+
+@given(requests, st.lists(st.tuples(st.integers(0), st.integers(0, 2), st.binary(max_size=6))))
+@example(ModelInferRequest(model_name="mine"), [(6, 0, b"\x8a\x80\x80\x80\x10\x01x")])
+def test_a_damaged_request_is_refused_or_read_as_protobuf_reads_it(request, edits):
+    data = request.SerializeToString()
+    for at, dropped, added in edits:
+        at %= len(data) + 1
+        data = data[:at] + added + data[at + dropped :]
+    with suppress(UsageError):
+        header, addressed = wire.header_of(data), wire.addressed_to("mine", data)
+        # Damage within a tensor is for Triton to find.
+        with suppress(DecodeError):
+            assert header == without_contents(data)
+            assert ModelInferRequest.FromString(addressed).model_name == "mine"
 
 
 def test_a_request_that_has_the_right_name_is_not_copied():
