@@ -3,12 +3,18 @@
 from collections.abc import Iterator
 from typing import Literal
 
+import anyio
 import msgspec
 
+from slackwater.actors.monitor import CLOCKS_DEADLINE_S
+from slackwater.actors.ports.device import open_device
+from slackwater.actors.terms.clocks import DeviceSettings
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.streams import Stream
 from slackwater.devices import matching_gpu, nvidia_cards
-from slackwater.storage.errors import MachineError
+from slackwater.storage.errors import MachineError, SlackwaterError
+
+Quantile = Literal["p50_ms", "p99_ms"]
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -20,15 +26,31 @@ def diagnose(config: Config) -> list[Finding]:
     findings = [Finding("warning", note) for note in config.unenforced()]
     for name, stream in config.streams.items():
         findings += _of_stream(config, name, stream)
-    load = sum(
-        (_fastest_ms(name, stream) or 0) / stream.period_ms
-        for name, stream in config.streams.items()
-        if stream.guarded and stream.period_ms
-    )
-    if load > config.slots:
-        problem = f"protected and high streams need {load / config.slots:.0%} of the slots"
-        findings.append(Finding("error", f"{problem} at best: lengthen periods, or add slots"))
+    fix = "lengthen periods, or add slots"
+    if (load := _guarded_load(config, "p50_ms")) > 1:
+        problem = f"protected and high streams need {load:.0%} of the slots at best"
+        findings.append(Finding("error", f"{problem}: {fix}"))
+    elif (load := _guarded_load(config, "p99_ms")) > 1:
+        problem = f"protected and high streams need {load:.0%} of the slots when calls are slow"
+        findings.append(Finding("warning", f"{problem}: {fix}"))
     return findings
+
+
+async def diagnose_device(settings: DeviceSettings) -> Finding:
+    """It reads the card as a runtime would, and locks nothing."""
+    card = f"card {settings.index}"
+    try:
+        with open_device(DeviceSettings(index=settings.index)) as device:
+            with anyio.fail_after(CLOCKS_DEADLINE_S):
+                sm = (await device.read()).sm
+    except SlackwaterError as error:
+        return Finding("error", str(error))
+    except Exception as error:
+        problem = f"device: the clocks of {card} cannot be read ({str(error) or 'no answer'})"
+        return Finding("warning", f"{problem}, so its state stays unknown: see nvidia-smi")
+    if (settings.lock_sm_mhz or 0) > sm.max_mhz + settings.tolerance_mhz:
+        return Finding("error", f"device.lock_sm_mhz: {card} reaches {sm.max_mhz} MHz: lower it")
+    return Finding("ok", f"{card} runs at {sm.mhz} of {sm.max_mhz} MHz")
 
 
 def diagnose_gpus() -> Iterator[Finding]:
@@ -48,7 +70,8 @@ def diagnose_gpus() -> Iterator[Finding]:
 def _of_stream(config: Config, name: str, stream: Stream) -> Iterator[Finding]:
     fastest_ms = _fastest_ms(name, stream)
     if fastest_ms is None:
-        yield Finding("warning", f"streams.{name} has no measured runtime, so it is not checked")
+        problem = f"streams.{name} has no measured runtime, so it is not checked"
+        yield Finding("warning", f"{problem}: run slackwater calibrate, or give p50_ms and p99_ms")
         return
     least_age_ms = (stream.period_ms or 0) + fastest_ms
     if stream.max_age_ms and fastest_ms > stream.max_age_ms:
@@ -78,7 +101,17 @@ def _of_stream(config: Config, name: str, stream: Stream) -> Iterator[Finding]:
                 return
 
 
-def _fastest_ms(name: str, stream: Stream) -> float | None:
+def _guarded_load(config: Config, quantile: Quantile) -> float:
+    shares = (
+        (_fastest_ms(name, stream, quantile) or 0) / stream.period_ms
+        for name, stream in config.streams.items()
+        if stream.guarded and stream.period_ms
+    )
+    return sum(shares) / config.slots
+
+
+def _fastest_ms(name: str, stream: Stream, quantile: Quantile = "p50_ms") -> float | None:
     if stream.generative:
         return 1000 * stream.generative.cost_s(stream.generative.min_tokens, 0)
-    return min(filter(None, (variant.p50_ms for variant in stream.choices(name))), default=None)
+    measured: list[float | None] = [getattr(variant, quantile) for variant in stream.choices(name)]
+    return min(filter(None, measured), default=None)

@@ -82,10 +82,13 @@ def sole_owner(device: str) -> Iterator[None]:
     lock = filelock.FileLock(folder / f"slackwater-{device}.lock", blocking=False)
     try:
         lock.acquire()
-    except OSError as error:
+    except filelock.Timeout as error:
         raise MachineError(
             f"device: another runtime sets the clocks of {device}: stop it, or remove lock_sm_mhz"
         ) from error
+    except OSError as error:
+        problem = f"device: {lock.lock_file} cannot be locked ({error.strerror})"
+        raise MachineError(f"{problem}: run as root, or remove lock_sm_mhz") from error
     try:
         yield
     finally:

@@ -129,6 +129,11 @@ def test_a_device_has_one_owner_until_that_dies():
         pass
 
 
+def test_a_lock_that_cannot_be_made_blames_no_other_runtime():
+    with pytest.raises(MachineError, match="cannot be locked"), sole_owner("x" * 300):
+        pass
+
+
 def test_the_driver_is_asked_for_both_clocks(monkeypatch):
     pynvml = pytest.importorskip("pynvml")
 

@@ -2,9 +2,11 @@ import subprocess
 import sys
 from unittest.mock import Mock
 
+import anyio
 import pytest
 
 from slackwater import Config, devices, diagnosis
+from slackwater.actors.terms.clocks import DeviceSettings
 
 MEASURED = '[streams.a]\nvariants = [{ model = "a", p50_ms = 10, p99_ms = 12 }]\n'
 WITHOUT_THE_EXTRA = """
@@ -41,6 +43,7 @@ def test_a_missing_extra_is_named_with_its_command(tmp_path, command):
     [
         ("max_age_ms = 9", "error", "no result can be fresh"),
         ('class = "high"\nperiod_ms = 8', "error", "need 125% of the slots"),
+        ('class = "high"\nperiod_ms = 10', "warning", "need 120% of the slots when calls are slow"),
         ("period_ms = 30\nmax_age_ms = 35", "warning", "raise max_age_ms to 40"),
         ("deadline_ms = 9", "warning", "meets no deadline"),
     ],
@@ -82,3 +85,27 @@ def test_a_card_is_read_as_far_as_it_reports(monkeypatch):
         monkeypatch.setattr(nvml, f"nvml{name}", call)
     assert devices.nvidia_cards() == [devices.Card("Card", "555.1", 2, None, slowed_down=True)]
     assert "slowed down" in next(diagnosis.diagnose_gpus()).text
+
+
+@pytest.mark.parametrize(
+    ("failing", "lock_sm_mhz", "severity", "text"),
+    [
+        (None, 1500, "ok", "runs at 1470 of 2000 MHz"),
+        (None, 2100, "error", "reaches 2000 MHz"),
+        ("DeviceGetHandleByIndex", None, "error", "cannot open card 0"),
+        ("DeviceGetClockInfo", None, "warning", "cannot be read"),
+    ],
+)
+def test_the_configured_card_is_read_and_never_set(
+    monkeypatch, failing, lock_sm_mhz, severity, text
+):
+    nvml = pytest.importorskip("pynvml")
+    answers = dict.fromkeys(["Init", "Shutdown", "DeviceGetHandleByIndex", "DeviceGetUUID"], "")
+    answers |= {"DeviceGetClockInfo": 1470, "DeviceGetMaxClockInfo": 2000}
+    for name, value in (answers | {"DeviceSetGpuLockedClocks": None}).items():
+        error = nvml.NVMLError_NotSupported() if name == failing else None
+        monkeypatch.setattr(nvml, f"nvml{name}", Mock(return_value=value, side_effect=error))
+    finding = anyio.run(diagnosis.diagnose_device, DeviceSettings(lock_sm_mhz=lock_sm_mhz))
+    assert finding.severity == severity
+    assert text in finding.text
+    nvml.nvmlDeviceSetGpuLockedClocks.assert_not_called()
