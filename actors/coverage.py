@@ -25,6 +25,9 @@ class StreamStatistics(msgspec.Struct, frozen=True):
     results: dict[str, int]
     """By model."""
     refusals: dict[Reason, int]
+    samples: int
+    samples_supplied: int
+    """The counts behind the consumer's misses, from which those of any span follow."""
 
 
 class CoverageLedger(Actor[RequestEnded]):
@@ -63,7 +66,11 @@ class CoverageLedger(Actor[RequestEnded]):
     def statistics(self, now: float) -> dict[str, StreamStatistics]:
         return {
             name: StreamStatistics(
-                supply.coverage(now), dict(self._results[name]), dict(self._refusals[name])
+                supply.coverage(now),
+                dict(self._results[name]),
+                dict(self._refusals[name]),
+                supply.samples,
+                supply.samples_supplied,
             )
             for name, supply in self._supplies.items()
         }

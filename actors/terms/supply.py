@@ -38,7 +38,7 @@ class Supply:
         self.progress = WeaklyHard(progress) if progress else None
 
         self._newest: float | None = None
-        self.samples = self._samples_supplied = 0
+        self.samples = self.samples_supplied = 0
         self._windows_supplied, self._last_window = 0, -1
         self._supplied_until = self._longest_gap = 0.0
         self._aged_until = self._age_integral = self._peak_age = 0.0
@@ -71,7 +71,7 @@ class Supply:
         closed_and_supplied = self._windows_supplied - (self._last_window == windows)
         return Coverage(
             window_miss_permille=_miss_permille(closed_and_supplied, windows),
-            consumer_miss_permille=_miss_permille(self._samples_supplied, self.samples),
+            consumer_miss_permille=_miss_permille(self.samples_supplied, self.samples),
             longest_gap_ms=_ms(max(self._longest_gap, at - self._supplied_until)),
             mean_age_ms=_ms(self._age_integral / at if at else 0.0),
             peak_age_ms=_ms(self._peak_age),
@@ -97,7 +97,7 @@ class Supply:
             until = min(at + ROUNDING_S, fresh_until(self._newest, self._max_age))
             hits = max(0, self._samples_by(until) - self.samples)
         self.samples += due
-        self._samples_supplied += hits
+        self.samples_supplied += hits
         for budget in (self.miss_budget, self.progress):
             if budget:
                 budget.record(missed=False, samples=hits)

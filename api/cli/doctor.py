@@ -6,7 +6,7 @@ import anyio
 
 from slackwater.actors.ports.triton_extra import gateway_extra
 from slackwater.cli.terminal import say
-from slackwater.diagnosis import Finding, diagnose, diagnose_gpus
+from slackwater.diagnosis import Finding, diagnose, diagnose_device, diagnose_gpus
 from slackwater.gateway.settings import GatewayConfig
 from slackwater.storage.errors import SlackwaterError
 
@@ -14,10 +14,12 @@ from slackwater.storage.errors import SlackwaterError
 def run_doctor(path: Path) -> bool:
     try:
         config = GatewayConfig.load(path)
-        findings = diagnose(config) if config.triton is None else anyio.run(_of_gateway, config)
+        findings = anyio.run(_of_gateway, config) if config.triton else _of_runtime(config)
     except SlackwaterError:
         say("not ready")
         raise
+    if config.device:
+        findings.append(anyio.run(diagnose_device, config.device))
     findings += diagnose_gpus()
     for finding in findings:
         say(f"{finding.severity}: {finding.text}")
@@ -27,6 +29,11 @@ def run_doctor(path: Path) -> bool:
         return False
     say("ready with warnings" if "warning" in severities else "ready")
     return True
+
+
+def _of_runtime(config: GatewayConfig) -> list[Finding]:
+    skipped = Finding("ok", "no backend is checked: there is no [triton] table, which serve needs")
+    return [skipped, *diagnose(config)]
 
 
 async def _of_gateway(config: GatewayConfig) -> list[Finding]:
@@ -39,5 +46,5 @@ async def _of_gateway(config: GatewayConfig) -> list[Finding]:
     Credentials(config.gateway)
     async with open_triton(config.server.address) as triton:
         found = await survey(config, triton)
-    unqualified = [Finding("error", problem) for problem in found.unqualified]
-    return found.findings + unqualified + diagnose(found.trusted)
+    fatal = [Finding("error", problem) for problem in found.fatal]
+    return found.findings + fatal + diagnose(found.trusted)

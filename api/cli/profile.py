@@ -8,7 +8,7 @@ import anyio
 
 from slackwater.actors.ports.triton_extra import gateway_extra
 from slackwater.cli.terminal import note, say, say_json, say_table
-from slackwater.gateway.series import Plan, Series
+from slackwater.gateway.series import MIN_USABLE, Plan, Series
 from slackwater.gateway.settings import GatewayConfig
 from slackwater.storage.errors import DataError, UsageError
 
@@ -51,6 +51,8 @@ def run_calibrate(
 
 
 def _plan(config: GatewayConfig, runs: int, periodic_us: int | None) -> Plan:
+    if runs < MIN_USABLE:
+        raise UsageError(f"--runs: {runs} are too few for a profile: give at least {MIN_USABLE}")
     period_s = periodic_us / 1e6 if periodic_us else None
     return Plan(releases=runs, period_s=period_s, timeout_s=config.call_timeout_ms / 1000)
 

@@ -1,9 +1,7 @@
 """`slackwater serve`"""
 
-import ctypes
 import gc
 import os
-import platform
 import signal
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import anyio
 
 from slackwater.actors.ports.triton_extra import gateway_extra
 from slackwater.actors.runtime import Runtime
+from slackwater.gateway.heap import manage_heap
 from slackwater.gateway.settings import GatewayConfig
 
 # gRPC reads this as it loads. Its own lines are not JSON, and any client can cause one.
@@ -22,17 +21,10 @@ with gateway_extra():
     from slackwater.gateway.logs import log_as_json, log_event
     from slackwater.gateway.server import open_gateway
 
-# glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD. By default it hands each tensor's pages
-# back to the kernel, and faulting them in again for the next costs more than passing it on.
-MALLOC_OPTIONS = {-1: 128 * 2**20, -2: 16 * 2**20, -3: 32 * 2**20}
-
 
 def run_serve(path: Path) -> None:
     config = GatewayConfig.load(path)
     log_as_json()
-    if platform.libc_ver()[0] == "glibc":
-        for option, size in MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, size)
     ended_by = anyio.run(_serve, config, backend_options={"loop_factory": uvloop.new_event_loop})
     log_event("stopped")
     if ended_by == signal.SIGINT:
@@ -41,7 +33,11 @@ def run_serve(path: Path) -> None:
 
 async def _serve(config: GatewayConfig) -> signal.Signals:
     """The first signal to end drains, and a second cuts that short."""
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGUSR1) as signals:
+    handled = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1]
+    # A terminal that closes must not leave the clocks locked. Under nohup it ends nothing.
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        handled.append(signal.SIGHUP)
+    with anyio.open_signal_receiver(*handled) as signals:
 
         async def until_told_to_end(runtime: Runtime) -> signal.Signals:
             while (received := await anext(signals)) == signal.SIGUSR1:
@@ -50,12 +46,14 @@ async def _serve(config: GatewayConfig) -> signal.Signals:
             return received
 
         async def cut_short() -> None:
-            while await anext(signals) == signal.SIGUSR1:
+            # A terminal that closes may hang up twice: once itself, and once through the shell.
+            while await anext(signals) in (signal.SIGUSR1, signal.SIGHUP):
                 pass
             tasks.cancel_scope.cancel()
 
         try:
             async with anyio.create_task_group() as tasks:
+                tasks.start_soon(manage_heap)
                 async with open_gateway(config) as runtime:
                     # Or each full collection would walk through every module, and stall a frame.
                     gc.freeze()

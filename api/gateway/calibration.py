@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import tomlkit
+from tomlkit.items import InlineTable
 
 from slackwater.gateway.series import Series
 from slackwater.gateway.settings import CREDENTIAL_KEYS, GatewayConfig, Identity
@@ -69,10 +70,13 @@ def write_calibrated(
         stream = document["streams"][name]
         if not stream.get("variants"):
             stream["variants"] = tomlkit.array(f"[{{ model = {tomlkit.item(name).as_string()} }}]")
-        for variant in stream["variants"]:
+        for number, variant in enumerate(variants := stream["variants"]):
             if profile := profiles.get(variant["model"]):
-                variant["p50_ms"] = profile.series.quantile_ms(50)
-                variant["p99_ms"] = profile.series.quantile_ms(99)
+                variant.update({f"p{p}_ms": profile.series.quantile_ms(p) for p in (50, 99)})
+                if isinstance(variant, InlineTable):
+                    # tomlkit spaces added keys unevenly, unless the table is new.
+                    (tidy := tomlkit.inline_table()).update(variant.unwrap())
+                    variants[number] = tidy
     if apart:
         document["no_corun"] = [list(pair) for pair in (*config.no_corun, *apart)]
     identities = config.profiles | {model: each.identity for model, each in profiles.items()}

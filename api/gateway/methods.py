@@ -1,5 +1,6 @@
 """The protocol's methods. To a client each stream is a model, and there are no others."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.metadata import version
@@ -10,6 +11,7 @@ from google.protobuf.message import DecodeError
 from tritonclient.grpc import service_pb2
 
 from slackwater.actors.ports.triton import Triton
+from slackwater.actors.ports.triton_channel import SERVICE
 from slackwater.actors.ports.triton_errors import TritonError
 from slackwater.actors.ports.triton_wire import header_of
 from slackwater.actors.runtime import Runtime
@@ -25,6 +27,8 @@ from slackwater.storage.errors import UsageError
 
 T = TypeVar("T")
 
+HEALTH_CHECK = "/grpc.health.v1.Health/Check"  # Triton has it too, and Kubernetes' probes ask it
+_SERVING, _NOT_SERVING = b"\x08\x01", b"\x08\x02"  # its two responses, serialised
 _STALE_MARK: bytes = service_pb2.ModelInferResponse(
     parameters={STALE: {"bool_param": True}}
 ).SerializeToString()
@@ -53,7 +57,7 @@ class Methods:
         self._metrics = metrics
         self._version = version("slackwater")
 
-    def by_name(self) -> dict[str, Method]:
+    def by_path(self) -> dict[str, Method]:
         decoded = {
             "ServerLive": self._server_live,
             "ServerReady": self._server_ready,
@@ -68,11 +72,12 @@ class Methods:
             for memory in ("System", "Cuda")
             for verb in ("Status", "Register", "Unregister")
         ]
-        return {
+        methods: dict[str, Method] = {
             "ModelInfer": self._infer,
             **{name: partial(_decoded, name, answer) for name, answer in decoded.items()},
             **{name: partial(self._manage_region, name) for name in regions},
         }
+        return {HEALTH_CHECK: self._health} | {f"/{SERVICE}/{n}": m for n, m in methods.items()}
 
     async def _infer(self, arrival: Arrival) -> bytes:
         try:
@@ -97,7 +102,8 @@ class Methods:
             )
         except RefusedError as error:
             raise from_runtime(error) from None
-        self._metrics.delivered(name, inference)
+        # Once the response is on its way.
+        asyncio.get_running_loop().call_soon(self._metrics.delivered, name, inference)
         response: bytes = inference.value
         # Appending a field copies the response, so only the rare case is marked.
         return response if inference.fresh else response + _STALE_MARK
@@ -105,6 +111,10 @@ class Methods:
     async def _manage_region(self, method: str, arrival: Arrival) -> bytes:
         self._allow_shared_memory(arrival)
         return await _in_time(self._triton.send(method, arrival.request))
+
+    async def _health(self, arrival: Arrival) -> bytes:
+        ready = await _in_time(self._are_ready(self._config.models_in_use()))
+        return _SERVING if ready else _NOT_SERVING
 
     async def _server_live(self, request: Any) -> dict[str, Any]:
         return {"live": True}

@@ -27,6 +27,10 @@ _COVERAGE = (
         1,
     ),
 )
+_SAMPLES = (
+    ("samples_total", "Samples of the newest result, one a period.", "samples", 1),
+    ("fresh_samples_total", "Samples at which it was fresh.", "samples_supplied", 1),
+)
 _RECONCILIATION = (
     ("quarantined_slots", "Slots held by calls whose end is unknown.", "quarantined", 1),
     ("counter_resets_total", "Restarts and reloads that were noticed.", "resets", 1),
@@ -87,10 +91,15 @@ class _Actors(Collector):
             for model, ms in models.items()
         }
         yield _family("runtime_seconds", "The learned median.", ["stream", "model"], runtimes)
+        starved = {(stream,): stream in now.governor.starved for stream in now.coverage}
+        yield _family("starved", "Whether it has been passed over for 5 s.", ["stream"], starved)
+        device = {(now.governor.device_state, now.actuation.clock_lock): 1}
+        yield _family("device_info", "The card's clocks.", ["state", "clock_lock"], device)
 
         coverage = {stream: each.coverage for stream, each in now.coverage.items()}
         for label, records, table in (
             ("stream", coverage, _COVERAGE),
+            ("stream", now.coverage, _SAMPLES),
             ("model", now.reconciliation, _RECONCILIATION),
         ):
             for name, text, field, unit in table:

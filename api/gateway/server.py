@@ -35,7 +35,7 @@ async def open_gateway(config: GatewayConfig) -> AsyncIterator[Runtime]:
         for finding in found.findings:
             if finding.severity != "ok":
                 log_event("survey", logging.WARNING, problem=finding.text)
-        for problem in found.unqualified:
+        for problem in found.fatal:
             raise UsageError(problem)
 
         # No task can be submitted through the gateway, so nothing in the project has to last.
@@ -45,7 +45,7 @@ async def open_gateway(config: GatewayConfig) -> AsyncIterator[Runtime]:
         runtime = await stack.enter_async_context(opened)
 
         metrics = Metrics()
-        methods = Methods(config, runtime, triton, metrics).by_name()
+        methods = Methods(config, runtime, triton, metrics).by_path()
         service = Service(methods, credentials, metrics, settings.max_open_requests, runtime.now)
         await stack.enter_async_context(_scraped(settings, credentials, metrics, runtime))
         server = await stack.enter_async_context(_listening(settings, credentials, service))

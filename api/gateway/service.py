@@ -2,12 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import grpc
 
-from slackwater.actors.ports.triton_channel import SERVICE
 from slackwater.gateway.credentials import Credentials
 from slackwater.gateway.logs import RefusalLog
 from slackwater.gateway.methods import Arrival, Method
@@ -34,26 +32,30 @@ class Service(grpc.GenericRpcHandler):
         self._log = RefusalLog(clock)
         self._open = 0
         metrics.open_requests.set_function(lambda: self._open)
-        self._handlers = {f"/{SERVICE}/{n}": self._handler(method) for n, method in methods.items()}
+        self._handlers = {path: self._handler(method) for path, method in methods.items()}
         self._unsupported = self._handler(None)
 
     def service(self, call: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
         return self._handlers.get(call.method, self._unsupported)
 
     def _handler(self, method: Method | None) -> "grpc.RpcMethodHandler[Any, Any]":
-        # It is the same on the wire, but gRPC would read a unary request before it asks us.
-        return grpc.stream_unary_rpc_method_handler(partial(self._answer, method))
+        # A plain function, since gRPC inspects it on every call, and a partial takes it long.
+        async def answer(_: object, context: Any) -> bytes:
+            try:
+                return await self._admit(method, context)
+            except RefusalError as refusal:
+                self._refuse(refusal, context)
+                return b""
 
-    async def _answer(self, method: Method | None, _: object, context: Any) -> bytes:
-        try:
-            return await self._admit(method, context)
-        except RefusalError as refusal:
-            self._metrics.refused(refusal)
-            self._log.record(refusal, context.peer)
-            context.set_code(refusal.code)
-            context.set_details(str(refusal))
-            context.set_trailing_metadata([(REASON_KEY, refusal.reason)])
-            return b""
+        # It is the same on the wire, but gRPC would read a unary request before it asks us.
+        return grpc.stream_unary_rpc_method_handler(answer)
+
+    def _refuse(self, refusal: RefusalError, context: Any) -> None:
+        self._metrics.refused(refusal)
+        self._log.record(refusal, context.peer)
+        context.set_code(refusal.code)
+        context.set_details(str(refusal))
+        context.set_trailing_metadata([(REASON_KEY, refusal.reason)])
 
     async def _admit(self, method: Method | None, context: Any) -> bytes:
         arrived_at = self._clock()

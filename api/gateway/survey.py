@@ -17,8 +17,8 @@ from slackwater.storage.errors import MachineError
 
 class Survey(NamedTuple):
     findings: list[Finding]
-    unqualified: list[str]
-    """Streams that demand evidence which is not there. They keep the gateway from starting."""
+    fatal: list[str]
+    """Faults of the configuration, which keep the gateway from starting."""
     trusted: GatewayConfig
     """Without the profiles that were measured on something else."""
 
@@ -34,10 +34,9 @@ async def survey(config: GatewayConfig, triton: Triton) -> Survey:
             outdated.add(name)
         elif finding.severity == "ok":
             confirmed.add(name)
-    for name, stream in config.streams.items():
-        findings += _of_signatures(name, stream, models)
 
-    unqualified = [
+    fatal = [problem for each in config.streams.items() for problem in _unlike(*each, models)]
+    fatal += [
         f'streams.{name}.evidence_required: "qualified_slo" needs a confirmed profile of '
         f'{variant.model}: run slackwater calibrate, or write "observed"'
         for name, stream in config.streams.items()
@@ -45,7 +44,7 @@ async def survey(config: GatewayConfig, triton: Triton) -> Survey:
         if stream.evidence_required == "qualified_slo" and variant.model not in confirmed
     ]
     streams = {name: _without(stream, outdated) for name, stream in config.streams.items()}
-    return Survey(findings, unqualified, replace(config, streams=streams))
+    return Survey(findings, fatal, replace(config, streams=streams))
 
 
 async def _models(config: GatewayConfig, triton: Triton) -> tuple[dict[str, Model], list[Finding]]:
@@ -90,12 +89,12 @@ def _of_profile(name: str, then: Identity | None, now: Identity | None) -> tuple
     return Finding("ok", f"{profile} matches its model, server, device and driver"), False
 
 
-def _of_signatures(name: str, stream: Stream, models: Mapping[str, Model]) -> Iterator[Finding]:
+def _unlike(name: str, stream: Stream, models: Mapping[str, Model]) -> Iterator[str]:
     served = [variant.model for variant in stream.choices(name) if variant.model in models]
     for other in served[1:]:
         if _signature(models[other]) != _signature(models[served[0]]):
             problem = f"streams.{name}: {served[0]} and {other} have different inputs or outputs"
-            yield Finding("error", f"{problem}, yet either may get a request: remove one")
+            yield f"{problem}, yet either may get a request: remove one"
 
 
 def _signature(model: Model) -> list[dict[str, Any]]:

@@ -234,3 +234,8 @@ def test_the_operator_can_free_a_quarantined_slot(server, tmp_path):
         gateway.send_signal(signal.SIGUSR1)
         lines = map(json.loads, gateway.stderr)
         assert next(line for line in lines if line["event"] == "declared idle")["freed"] == 1
+        held(server).unlink()
+        # Under nohup, the gateway too takes no notice of a terminal that closes.
+        hears_hangups = signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN
+        gateway.send_signal(signal.SIGHUP if hears_hangups else signal.SIGTERM)
+        assert gateway.wait(30) == 0

@@ -34,6 +34,7 @@ STREAMS = {
     "detector": {"class": "protected", "variants": [LARGE, SMALL]},
     "small": {"queue": "fifo", "capacity": 2},
     "brief": {"max_age_ms": 60_000, "variants": [LARGE]},
+    "paced": {"period_ms": 0.01, "max_age_ms": 1, "variants": [LARGE]},
     "cameras": {"queue": "latest_per_key", "variants": [LARGE]},
 }
 
@@ -127,10 +128,27 @@ async def test_health_and_metadata_know_streams_and_no_other_model(gateway):
     assert await refusal(client.unload_model("small")) == ("UNIMPLEMENTED", "unsupported")
 
 
+async def health(address):
+    async with grpc.aio.insecure_channel(address) as channel:
+        return await channel.unary_unary("/grpc.health.v1.Health/Check")(b"")
+
+
+async def test_the_standard_health_check_is_answered_as_triton_answers_it(server, gateway):
+    assert await health(gateway.config.gateway.listen) == await health(server.address)
+
+
+async def test_variants_that_answer_differently_stop_the_start(server):
+    streams = {"a": {"variants": [LARGE, {"model": "open_ended"}]}}
+    with pytest.raises(UsageError, match="different inputs or outputs"):
+        async with serving(configured(server.address, streams)):
+            pass
+
+
 async def test_it_is_live_and_not_ready_while_triton_is_down():
     async with serving(configured(free_address())) as gateway:
         assert await gateway.client.is_server_live()
         assert not await gateway.client.is_server_ready()
+        assert await health(gateway.config.gateway.listen) == b"\x08\x02"
         failed = await refusal(gateway.client.infer("small", inputs(0)))
     assert failed == ("UNAVAILABLE", "backend_failed")
 
@@ -301,6 +319,9 @@ async def test_metrics_count_results_and_refusals(gateway):
     assert samples["result_age_seconds_count", "detector"] == 1
     assert samples["open_requests",] == samples["quarantined_slots", "large"] == 0
     assert samples["runtime_seconds", "large", "detector"] > 0
+    assert samples["samples_total", "paced"] > samples["fresh_samples_total", "paced"] == 0
+    assert samples["starved", "detector"] == 0
+    assert samples["device_info", "off", "unknown"] == 1
     assert "made up" not in page
 
 
