@@ -1,6 +1,7 @@
 """Workers on a Dask cluster. Dask places each sequence, and one of our own processes runs it."""
 
 import itertools
+import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -22,6 +23,11 @@ from slackwater.storage.lock import OWNER_NAME
 
 CONNECT_TIMEOUT_S = 10
 PARTING_TIMEOUT_S = 1.0  # after this, what is left on the cluster ends by its own idle limit
+# Dask keeps a task waiting for ever where no worker is left. A nanny restarts one within seconds.
+WORKERS_CHECK_PERIOD_S = 5.0
+MAX_CHECKS_WITHOUT_WORKERS = 12
+
+_log = logging.getLogger("slackwater.cluster")
 
 
 class ClusterHost(LocalHost):
@@ -50,6 +56,7 @@ class Cluster:
         self._hello = msgspec.msgpack.encode(hello)
         self._runtime = secrets.token_hex(16)
         self._calls = itertools.count()
+        self._deserted = False
         self._threads = anyio.CapacityLimiter(float("inf"))
 
     @asynccontextmanager
@@ -58,15 +65,17 @@ class Cluster:
 
     async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
         call, request = next(self._calls), msgspec.msgpack.encode(frames.Execute(list(orders)))
-        future = self._client.submit(
-            cluster_side.execute, self._runtime, call, self._hello, request, pure=False
-        )
+        future = None
         try:
-            answer = await self._wait(future.result)
+            future = self._client.submit(
+                cluster_side.execute, self._runtime, call, self._hello, request, pure=False
+            )
+            answer = await self._answer(future)
         except Exception as error:
-            raise WorkerLostError(f"the cluster lost it: {error}") from error
+            cause = error if self._client.status == "running" else "its scheduler is gone"
+            raise WorkerLostError(f"the cluster lost it: {cause}") from error
         finally:
-            if not future.done():
+            if future is not None and not future.done():
                 await self._part(future.cancel, self._broadcast(cluster_side.interrupt, call))
         return msgspec.msgpack.decode(answer, type=frames.Executed).outcomes
 
@@ -75,6 +84,26 @@ class Cluster:
 
     async def close(self) -> None:
         await self._part(self._broadcast(cluster_side.close), self._client.close)
+
+    async def _answer(self, future: Any) -> bytes:
+        checks_without_workers = 0
+        while True:
+            try:
+                answer: bytes = await self._wait(partial(future.result, WORKERS_CHECK_PERIOD_S))
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+            else:
+                self._deserted = False
+                return answer
+            has_workers = bool(await self._wait(self._client.nthreads))
+            checks_without_workers = 0 if has_workers else checks_without_workers + 1
+            # Once one order has waited in vain, the attempts after it do not wait as long again.
+            if checks_without_workers > (0 if self._deserted else MAX_CHECKS_WITHOUT_WORKERS):
+                self._deserted = True
+                raise MachineError("no worker is left (start some, and run again)")
+            if checks_without_workers == 1:
+                _log.warning("the Dask cluster has no workers left; waiting for one")
 
     def _broadcast(self, function: Callable[..., object], *arguments: object) -> Callable[[], Any]:
         return partial(self._client.run, function, self._runtime, *arguments, on_error="ignore")

@@ -22,12 +22,17 @@ def recall(entries: Entries, paths: Iterable[str]) -> Entries:
 
 
 def keep(entries: Entries, wanted: Sequence[str], base: str, present: Collection[str]) -> Entries:
+    """A photo whose file is gone cannot be judged again, but can be brought back as it was."""
     kept = {}
     for text in wanted:
-        for path in _select(entries, text, base):
-            if path not in present and not entries[path].kept:
-                raise UsageError(f"{text}: its file is gone (put it back, to --keep it)")
-            kept[path] = replace(entries[path], kept=True)
+        chosen = {path: entries[path] for path in _select(entries, text, base)}
+        if not any(
+            path in present or entry.kept or entry.role == "forgotten" or entry.forgotten_frames
+            for path, entry in chosen.items()
+        ):
+            raise UsageError(f"{text}: its file is gone (put it back, to --keep it)")
+        for path, entry in chosen.items():
+            kept[path] = replace(entry, kept=entry.kept or path in present)
     return recall(entries | kept, kept)
 
 

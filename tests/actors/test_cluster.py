@@ -9,6 +9,8 @@ import psutil
 import pytest
 
 from slackwater import Config, MachineError, open_runtime, reconstruct
+from slackwater.actors.ports.cluster import Cluster
+from slackwater.actors.ports.workers import WorkerLostError
 from slackwater.sim.scene import render_photos
 from tests.jobs import KINDS, lines, squares
 
@@ -28,6 +30,13 @@ def cluster():
         env={"PYTHONPATH": str(Path(__file__).parents[2])},
     ) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def empty():
+    settings = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with distributed.LocalCluster(n_workers=0, dashboard_address=None, **settings) as empty:
+        yield empty
 
 
 def our_processes():
@@ -65,9 +74,17 @@ async def test_the_cluster_gives_the_digest_that_this_machine_does(cluster, tmp_
 
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
-async def test_a_cluster_without_workers_is_refused(tmp_path):
-    settings = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with distributed.LocalCluster(n_workers=0, dashboard_address=None, **settings) as empty:
-        with pytest.raises(MachineError, match="has no workers"):
-            async with open_runtime(tmp_path, config=Config(scheduler=empty.scheduler_address)):
-                pass
+async def test_a_cluster_without_workers_is_refused(empty, tmp_path):
+    with pytest.raises(MachineError, match="has no workers"):
+        async with open_runtime(tmp_path, config=Config(scheduler=empty.scheduler_address)):
+            pass
+
+
+async def test_an_order_is_lost_once_no_worker_or_no_scheduler_is_left(empty, monkeypatch):
+    monkeypatch.setattr("slackwater.actors.ports.cluster.WORKERS_CHECK_PERIOD_S", 0.01)
+    with distributed.Client(empty, set_as_default=False) as client:
+        workers = Cluster(client, hello=None)
+        with pytest.raises(WorkerLostError, match="no worker is left"):
+            await workers.execute([])
+    with pytest.raises(WorkerLostError, match="scheduler is gone"):
+        await workers.execute([])

@@ -145,6 +145,13 @@ def test_forgetting_lasts_until_the_file_is_given_again(shoot, card, tmp_path, h
     assert used(shoot.add(moved / "sub/c.jpg")) == first
 
 
+def test_forgetting_can_be_undone_after_the_card_is_wiped(shoot, card):
+    first = shoot.add(card)
+    shutil.rmtree(card)
+    shoot.add(forget=["a.jpg"])
+    assert shoot.add(keep=["a.jpg"]) == first
+
+
 def test_a_choice_that_means_no_one_photo_is_refused(shoot, card):
     put(card / "other/c.jpg", 7)
     shoot.add(card)
