@@ -24,12 +24,15 @@ class Run:
     entries: Entries
     account: Account
     models: Sequence[Model]
-    digest: str
+    digest: str | None
     """Of the model files."""
     before: QueueStatistics
 
 
 async def update_report(runtime: Runtime, run: Run) -> None:
+    """A run that found no model gets a page too, unless an earlier model stays with its own."""
+    if not run.models and await anyio.Path(runtime.project, "sparse", "0").exists():
+        return
     stamp = pipeline.digest_of((run.digest, run.account))
     if await anyio.to_thread.run_sync(is_reported, runtime.project, stamp):
         return

@@ -30,7 +30,8 @@ def require_local(project: Path) -> None:
     mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
     mount = max(reversed(mounts), key=lambda each: len(each.mountpoint), default=None)
     remote = mount and (mount.fstype in NETWORK_FILE_SYSTEMS or "remote" in mount.opts.split(","))
-    if remote or real.drive.startswith("\\\\"):
+    is_share = real.drive.startswith("\\\\") and not real.drive.endswith(":")  # unlike \\?\C:
+    if remote or is_share:
         raise UsageError(
             f"{project} is on a network drive, where its database could be corrupted: "
             "put the project on a local disk (the photos can stay where they are)"

@@ -93,7 +93,10 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **more: float) 
         first, *others = summary.forgotten
         which = f"{first} and {len(others):,} more" if others else first
         say(f"Forgotten: {which} (give a photo as a file to bring it back)")
+    report = project / "report.html"
     if not summary.models:
+        if report.exists() and not (project / "sparse" / "0").exists():
+            say(f"Report: {report}")
         return
     say(
         f"Registered {summary.registered} of {summary.photos} photos: {summary.points:,} points, "
@@ -105,4 +108,4 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **more: float) 
         place = f"{origin.latitude_deg:.6f}, {origin.longitude_deg:.6f}"
         say(f"Frame:  metres east, north and up from {place}")
     say(f"Points: {project / 'points.ply'}")
-    say(f"Report: {project / 'report.html'}")
+    say(f"Report: {report}")

@@ -13,10 +13,13 @@ _HEAD = """<meta charset="utf-8">
 
 def fill(template: str, **parts: str) -> bytes:
     """The named file of this package, with these parts of HTML and the shared `$head`."""
-    folder = Path(__file__).parent
-    head = f"{_HEAD}\n<style>\n{(folder / 'page.css').read_text('utf-8')}</style>"
-    page = Template((folder / template).read_text("utf-8")).substitute(parts, head=head)
+    head = f"{_HEAD}\n<style>\n{source('page.css')}</style>"
+    page = Template(source(template)).substitute(parts, head=head)
     return page.encode(errors="backslashreplace")
+
+
+def source(name: str) -> str:
+    return Path(__file__).with_name(name).read_text("utf-8")
 
 
 def text(words: str) -> str:

@@ -2,7 +2,7 @@
 
 import base64
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from pathlib import Path
 
 from slackwater.outputs import page
@@ -12,18 +12,20 @@ from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.project import Read, load_model, writing
 from slackwater.outputs.replacing import update_signed
 from slackwater.outputs.thumbnails import thumbnails
-from slackwater.outputs.view import encode_view
+from slackwater.outputs.view import encode_views
 from slackwater.outputs.view_graph import draw_view_graph
 from slackwater.storage.files import Disk
 
 MAX_ADVICE = 12  # about one trip's worth; the table has each photo's own reason
+MAX_EAGER_THUMBNAILS = 200  # more would hold the page up, so they load as it scrolls
 
+_HEADINGS = "Photo", "Verdict", "Overlaps", "Matches", "Points", "Error (px)", "Focal (px)"
 _ADVICE = {
     "apart": "Shoot between {first} and {second}, to join {model} to the rest. {shared}.",
     "unplaced": "Shoot between {first} and {second}, a step to the side, to place the first. "
     "{shared}.",
-    "unmatched": "Shoot a series that leads to {first} from the others, such as from {second}. "
-    "Let each photo share two thirds of the last one's view.",
+    "unmatched": "Nothing leads to {first}{more}. Shoot a series from {second}, each photo sharing "
+    "two thirds of the last one's view. Or <code>--forget</code> what shows another scene.",
     "weak": "Shoot between {first} and {second}: the model hangs on their {matches} matches.",
 }
 
@@ -39,10 +41,12 @@ def write_report(project: Path, findings: Findings, read: Read) -> None:
         "report.html",
         stamp=stamp_line(findings.stamp),
         summary=_summary(models, len(shots)),
-        view=encode_view(models[0]),
+        views=encode_views(models, members),
         advice=_advice(shots, advise(shots, findings.links)),
         graph=draw_view_graph(shots, findings.links, placed),
         efforts=_efforts(findings.efforts),
+        scripts=page.source("photos.js") + page.source("view.js"),
+        headings="".join(f"<th><button>{heading}</button></th>" for heading in _HEADINGS),
         photos=_photos(findings, _measures(models, members), thumbnails(shots, read)),
     )
     with writing(project):
@@ -52,6 +56,8 @@ def write_report(project: Path, findings: Findings, read: Read) -> None:
 def _summary(models: Sequence[LoadedModel], shots: int) -> str:
     registered = sum(len(model.names) for model in models)
     figures = [("Photos registered", f"{registered:,} of {shots:,}")]
+    if not models:
+        return page.figures(figures)
     if len(models) > 1:
         figures.append(("Separate models", str(len(models))))
     largest, which = models[0], " in sparse/0" if len(models) > 1 else ""
@@ -67,12 +73,16 @@ def _advice(shots: Sequence[Shot], advice: Sequence[Advice]) -> str:
     def link(shot: int) -> str:
         return f'<a href="#shot-{shot}">{page.text(shots[shot].name)}</a>'
 
+    # The same words would serve each of these, so the first stands for all.
+    unmatched = [each for each in advice if each.why == "unmatched"]
+    advice = [each for each in advice if each.why != "unmatched" or each is unmatched[0]]
     lines = [
         _ADVICE[why].format(
             first=link(first),
             second=link(second),
             model=f"sparse/{shots[first].model}",
             matches=matches,
+            more=_more(unmatched),
             shared=f"They share {matches:,} matches" if matches else "They share no match yet",
         )
         for why, first, second, matches in advice[:MAX_ADVICE]
@@ -80,9 +90,15 @@ def _advice(shots: Sequence[Shot], advice: Sequence[Advice]) -> str:
     if len(advice) > MAX_ADVICE:
         lines.append(f"There are {len(advice) - MAX_ADVICE:,} more such places.")
     if unusable := [index for index, shot in enumerate(shots) if not shot.is_mapped]:
-        more = f" and {len(unusable) - 1:,} more" if len(unusable) > 1 else ""
-        lines.append(f"{link(unusable[0])}{more} could not be used: the table says why.")
-    return "".join(f"<li>{line}</li>\n" for line in lines or ["Nothing: the photos hold together."])
+        lines.append(f"{link(unusable[0])}{_more(unusable)} could not be used: the table says why.")
+    if not any(shot.model is not None for shot in shots):
+        lines.insert(0, "There is no model. Take each photo a step to the side of the last.")
+    lines = lines or ["Nothing: the photos hold together."]
+    return "".join(f"<li><p>{line}</p></li>\n" for line in lines)
+
+
+def _more(named_by_first: Sized) -> str:
+    return f" and {len(named_by_first) - 1:,} more" if len(named_by_first) > 1 else ""
 
 
 def _efforts(efforts: Sequence[Effort]) -> str:
@@ -122,13 +138,14 @@ def _photos(
     for link in findings.links:
         partners.update(link[:2])
         matches.update(dict.fromkeys(link[:2], link.matches))
+    loading = "lazy" if len(jpegs) > MAX_EAGER_THUMBNAILS else "eager"
     rows: dict[str, list[str]] = {"bad": [], "doubt": [], "good": []}
     for index, (shot, jpeg) in enumerate(zip(findings.shots, jpegs, strict=True)):
         source = jpeg and f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
         remark = f"<br><small>{page.text(shot.remark)}</small>" if shot.remark else ""
         where = f" in sparse/{shot.model}" if shot.model else ""
         cells = [
-            f'<img loading="lazy" alt="" src="{source}">' if source else "",
+            f'<img loading="{loading}" alt="" src="{source}">' if source else "",
             page.text(shot.name) + remark,
             f'<span class="{shot.style}">{shot.verdict}</span>{where}',
             *(f"{count[index]:,}" if shot.is_mapped else "" for count in (partners, matches)),

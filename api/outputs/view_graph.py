@@ -48,9 +48,9 @@ def draw_view_graph(shots: Sequence[Shot], links: Sequence[Link], models: Sequen
     parts = [f'<text x="{MARGIN / 2}" y="{y + MARGIN:.0f}">{label}</text>' for label, y in labels]
     parts += [f'<path class="{style}" d="{"".join(paths[style])}"/>' for style in sorted(paths)]
     parts += [
-        f'<a href="#shot-{shot}" tabindex="-1"><circle class="{shots[shot].style}" r="{radius}" '
-        f'cx="{place.real:.0f}" cy="{place.imag:.0f}">'
-        f"<title>{html.escape(shots[shot].name)}</title></circle></a>"
+        f'<a href="#shot-{shot}" tabindex="-1" aria-label="{html.escape(shots[shot].name)}">'
+        f'<circle class="{shots[shot].style}" r="{radius}" '
+        f'cx="{place.real:.0f}" cy="{place.imag:.0f}"/></a>'
         for shot, place in places.items()
     ]
     return (

@@ -72,18 +72,45 @@ def test_names_stay_text_and_the_page_gives_nothing_away(tmp_path, visit):
     others, links = [Shot("<i>{0}.jpg", "<u>")], [Link(0, 1, 20)]
     path = report(tmp_path, random_arrays(), name=name, others=others, links=links)
     tab = visit(path)
-    assert (
-        cells(tab, "#shot-0")[1] == tab.locator("circle").first.text_content() == name.format("0-0")
-    )
+    tab.locator("circle").first.hover()
+    assert cells(tab, "#shot-0")[1] == tab.inner_text("#preview") == name.format("0-0")
     assert cells(tab, "#shot-4")[1] == "<i>{0}.jpg\n<u>" and not tab.locator("b, i, u").count()
     source = re.sub(r"[\w+/]{100,}", "", path.read_text("utf-8"))
     assert not any(secret in source for secret in (str(tmp_path), "://", "48.85", "SN77"))
 
 
-def test_a_thousand_linked_photos_make_a_page_of_bounded_size(tmp_path):
-    links = [Link(a, (a + b) % 1000, 999 - b) for a in range(1000) for b in range(1, 30)]
-    source = report(tmp_path, random_arrays(photos=1000, points=20), links=links).read_text("utf-8")
+def test_a_camera_shows_its_photo_and_leads_to_its_row_in_any_model(tmp_path, visit):
+    tab = visit(report(tmp_path, random_arrays(), random_arrays(1)))
+    tab.select_option("select", index=1)
+    place = tab.evaluate("viewer.projector()(viewer.cameras, 2 * 15)")
+    tab.hover("canvas", position={"x": place["x"], "y": place["y"]})
+    assert tab.inner_text("#preview") == "día 1-2.jpg"
+    tab.mouse.down()
+    tab.mouse.up()
+    assert cells(tab, "tr:target")[1] == "día 1-2.jpg"
+
+
+def test_a_run_with_no_model_says_what_to_shoot_once(tmp_path, visit):
+    photo = Photo(name="", digest="", width=9, height=9, working_copy=copy_of(quadrants()))
+    tab = visit(report(tmp_path, others=[Shot(name, "no overlap", photo) for name in "abcd"]))
+    assert tab.locator("dd").all_inner_texts() == ["0 of 4"] and tab.is_hidden("canvas")
+    headline, advice = tab.locator("li").all_inner_texts()
+    assert "no model" in headline and "Nothing leads to b and 2 more" in advice
+
+
+def test_a_thousand_photos_make_a_bounded_page_that_sorts_and_searches(tmp_path, visit):
+    links = [Link(a, (a + b) % 1000, a + 30 - b) for a in range(1000) for b in range(1, 30)]
+    path = report(tmp_path, random_arrays(photos=1000, points=20), links=links)
+    source = path.read_text("utf-8")
     assert source.count("<img") == 1000 and len(re.findall(r"M\d+ \d+Q", source)) <= 6000
+
+    tab = visit(path)
+    tab.locator("th button").nth(3).dispatch_event("click")
+    column = tab.locator("#photos td:nth-child(5)").all_text_contents()
+    matches = [int(cell.replace(",", "")) for cell in column]
+    assert len(matches) == 1000 and matches == sorted(matches)
+    tab.fill("#search", "DÍA 0-99")
+    assert tab.locator("#photos tbody tr:not([hidden])").count() == 11
 
 
 def test_a_page_knows_what_it_reports(tmp_path):
@@ -106,8 +133,23 @@ def test_thumbnails_are_small_and_upright_and_a_lost_file_has_none(tmp_path):
 
 
 def drawn(arrays, name):
-    data = json.loads(view.encode_view(loaded(arrays)))
+    (data,) = json.loads(view.encode_views([loaded(arrays)], [[0, 1, 2, 3]]))
     return np.frombuffer(base64.b64decode(data[name]), "<f4").reshape(-1, 3)
+
+
+@pytest.mark.parametrize("stretch", [(1, 1, 1), (1, 30, 1), (9, 9, 0)])
+def test_the_first_view_has_the_cameras_and_most_points_in_sight(tmp_path, visit, stretch):
+    arrays = random_arrays(photos=9, points=300)
+    tab = visit(report(tmp_path, arrays | {"points": arrays["points"] * stretch}))
+    shown = """(name) => {
+        const array = viewer[name], project = viewer.projector(), { width, height } = viewer.canvas;
+        return Array.from({ length: array.length / 3 }, (_, n) => project(array, 3 * n))
+            .map(({ x, y }) => [x / width, y / height]);
+    }"""
+    points, cameras = (np.array(tab.evaluate(shown, name)) for name in ("points", "cameras"))
+    in_sight = (abs(points - 0.5) < 0.5).all(axis=1)
+    assert (abs(cameras - 0.5) < 0.5).all() and in_sight.mean() > 0.85
+    assert np.ptp([*points[in_sight], *cameras], axis=0).max() > 0.7
 
 
 def test_the_view_has_a_bounded_number_of_points(monkeypatch):
