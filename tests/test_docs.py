@@ -14,6 +14,20 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need photos or a server, and are run by the tests of those.
 NEEDING_MORE = "photos.md", "operating.md"
+CELL = "# %%"
+# As Jupyter does, it runs each cell as a task of its own, on one loop that goes on.
+NOTEBOOK = f"""
+import ast, asyncio, sys
+
+async def run(cell, names):
+    if waiting := eval(compile(cell, "cell", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names):
+        await waiting
+
+with asyncio.Runner() as loop:
+    names = {{"__name__": "__main__"}}
+    for cell in sys.argv[1].split("{CELL}"):
+        loop.run(run(cell, names))
+"""
 
 
 def blocks(language):
@@ -30,7 +44,8 @@ def blocks(language):
 @pytest.mark.parametrize("code", blocks("python"))
 def test_python_runs(code, tmp_path):
     environment = os.environ | {"PYTHONPATH": str(ROOT / "examples")}
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
+    command = ["-c", NOTEBOOK, code] if code.startswith(CELL) else ["-c", code]
+    subprocess.run([sys.executable, *command], cwd=tmp_path, env=environment, check=True)
 
 
 @pytest.mark.parametrize("code", blocks("toml"))

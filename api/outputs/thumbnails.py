@@ -10,11 +10,11 @@ from PIL import Image
 from slackwater.kinds.triage.turning import TURNS_TO_UPRIGHT
 from slackwater.outputs.findings import Shot
 from slackwater.storage.assets import Asset
-from slackwater.storage.errors import DataError
 
 # About 3 KB each, so that a thousand weigh what a few photos do.
 SIDE, QUALITY = 128, 65
 MAX_THREADS = 4  # each may hold a rejected original, which need not decode at reduced size
+MAX_ORIGINAL_PIXELS = 80_000_000  # a little more, and Pillow warns of a bomb
 
 
 def thumbnails(shots: Sequence[Shot], read: Callable[[Asset], memoryview]) -> list[bytes | None]:
@@ -24,22 +24,24 @@ def thumbnails(shots: Sequence[Shot], read: Callable[[Asset], memoryview]) -> li
 
 
 def _thumbnail(shot: Shot, read: Callable[[Asset], memoryview]) -> bytes | None:
-    photo = shot.photo
-    if photo is None or (photo.needs_developing and not photo.working_copy):
+    """With Pillow alone. The kinds' decoder changes settings that here are the application's."""
+    if (photo := shot.photo) is None:
         return None
-    image: Image.Image
+    source: io.BytesIO | str = shot.path
     try:
         if photo.working_copy:
-            image = Image.open(io.BytesIO(read(photo.working_copy.asset)), formats=["JPEG"])
-        else:
-            from slackwater.kinds.photos.decode import decode  # and OpenCV, which few runs need
-
-            image = Image.fromarray(decode(shot.path, photo.digest, SIDE, colour=True).pixels)
-    except DataError:
+            source = io.BytesIO(read(photo.working_copy.asset))
+        elif photo.needs_developing or photo.width * photo.height > MAX_ORIGINAL_PIXELS:
+            return None
+        with Image.open(source, formats=["JPEG", "PNG", "TIFF", "WEBP"]) as image:
+            if image.mode.startswith(("I", "F")):  # deep grey, which Pillow would clip to white
+                return None
+            image.thumbnail((SIDE, SIDE), reducing_gap=1.0)
+            # Pillow turns a TIFF as it loads it.
+            turns = 0 if image.format == "TIFF" else TURNS_TO_UPRIGHT[photo.orientation]
+            upright = image.convert("RGB").rotate(90 * turns, expand=True)
+    except Exception:  # a rejected file may be damaged in any way, and a picture is worth no run
         return None
-    if 0 in image.size:
-        return None
-    image.thumbnail((SIDE, SIDE), reducing_gap=1.0)
-    upright = image.convert("RGB").rotate(90 * TURNS_TO_UPRIGHT[photo.orientation], expand=True)
+    upright.info.clear()  # or its comment would be saved
     upright.save(jpeg := io.BytesIO(), "JPEG", quality=QUALITY, optimize=True)
     return jpeg.getvalue()

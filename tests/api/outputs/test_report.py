@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from PIL import Image
+from PIL import ExifTags, Image
 
 from slackwater.kinds.photos.results import Gps, Photo, WorkingCopy
 from slackwater.outputs import view
@@ -130,6 +130,15 @@ def test_thumbnails_are_small_and_upright_and_a_lost_file_has_none(tmp_path):
     for image in (Image.open(io.BytesIO(jpeg)) for jpeg in jpegs):
         assert image.size == (85, 128)
         assert image.getpixel((9, 9)) == pytest.approx(upright[0, 0], abs=9)
+
+
+@pytest.mark.parametrize("name", ["rejected.jpg", "rejected.tif"])
+def test_a_rejected_photos_thumbnail_is_upright_and_has_none_of_its_tags(tmp_path, name):
+    (exif := Image.Exif()).update({ExifTags.Base.Orientation: 6, ExifTags.Base.Model: "SN77"})
+    Image.fromarray(np.rot90(quadrants(400, 600))).save(tmp_path / name, exif=exif, comment="SN77")
+    photo = Photo(name="", digest="", width=600, height=400, orientation=6)
+    (jpeg,) = thumbnails([Shot("", "", photo, path=tmp_path / name)], None)
+    assert Image.open(io.BytesIO(jpeg)).size == (85, 128) and b"SN77" not in jpeg
 
 
 def drawn(arrays, name):
