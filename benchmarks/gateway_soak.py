@@ -19,6 +19,7 @@ FRAME_BYTES = 150_000
 LEAVING_SHARE = 0.1
 SETTLE_S = 3.0
 PATIENCE_S = 30.0
+SCRAPE_PERIOD_S = 2.0
 MAX_RECOVERY_S = 2.0
 MAX_GROWTH_MIB = 8.0  # over the second half; a leak of one frame in a thousand is more than this
 
@@ -90,7 +91,8 @@ def run(venv: str, folder: Path, seconds: float) -> Report:
     method = (
         f"{seconds:g} s at {LOAD:g} times the capacity, with frames of {FRAME_BYTES:,} bytes, and "
         f"{LEAVING_SHARE:.0%} of the clients ready to leave early. A stream is served with its "
-        "first fresh result, counted from when Triton is seen to be ready.\n"
+        "first fresh result, counted from when Triton is seen to be ready. Memory is the least "
+        "since the last kill.\n"
         f"Outcomes: {', '.join(f'{name} {count:,}' for name, count in outcomes.most_common())}.\n"
         f"Still held {SETTLE_S:g} s after the last request: {held}. "
         f"Slots freed without proof: {at_end['slackwater_assumed_ends']:g}."
@@ -122,18 +124,30 @@ async def _soak(
         async with asyncio.TaskGroup() as tasks:
             cameras = [tasks.create_task(clients.camera(name)) for name in STREAMS]
             for kill in range(1, KILLS + 1):
-                await asyncio.sleep(origin + seconds * kill / (KILLS + 1) - time.monotonic())
-                restarts.append(await _restart(server, gateway, clients, time.monotonic() - origin))
+                memory_mib = await _least_memory_mib(gateway, origin + seconds * kill / (KILLS + 1))
+                at_s = time.monotonic() - origin
+                restarts.append(
+                    Restart(at_s, memory_mib, *await _restart(server, gateway, clients))
+                )
             await asyncio.sleep(origin + seconds - time.monotonic())
             for camera in cameras:
                 camera.cancel()
     return restarts, clients.outcomes
 
 
+async def _least_memory_mib(gateway: Gateway, until: float) -> float:
+    """A leak raises the least that is resident, and a burst of open requests does not."""
+    readings: list[float] = []
+    while not readings or time.monotonic() < until:
+        await asyncio.sleep(min(SCRAPE_PERIOD_S, until - time.monotonic()))
+        readings.append((await asyncio.to_thread(gateway.metrics))["process_resident_memory_bytes"])
+    return min(readings) / 2**20
+
+
 async def _restart(
-    server: TritonServer, gateway: Gateway, clients: Clients, at_s: float
-) -> Restart:
-    memory = (await asyncio.to_thread(gateway.metrics))["process_resident_memory_bytes"]
+    server: TritonServer, gateway: Gateway, clients: Clients
+) -> tuple[float, dict[str, float]]:
+    """The slots that the kill put in quarantine, and how soon each stream was served again."""
     await asyncio.to_thread(server.kill)
     starting = asyncio.create_task(asyncio.to_thread(server.start))
     await asyncio.sleep(0.25)
@@ -151,4 +165,4 @@ async def _restart(
         return time.monotonic() - back_at
 
     delays = await asyncio.gather(*map(delay, clients.served.values()))
-    return Restart(at_s, memory / 2**20, quarantined, dict(zip(STREAMS, delays, strict=True)))
+    return quarantined, dict(zip(STREAMS, delays, strict=True))

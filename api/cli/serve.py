@@ -9,7 +9,7 @@ import anyio
 
 from slackwater.actors.ports.triton_extra import gateway_extra
 from slackwater.actors.runtime import Runtime
-from slackwater.gateway.heap import manage_heap
+from slackwater.gateway.heap import trim_heap, tune_heap
 from slackwater.gateway.settings import GatewayConfig
 
 # gRPC reads this as it loads. Its own lines are not JSON, and any client can cause one.
@@ -25,6 +25,7 @@ with gateway_extra():
 def run_serve(path: Path) -> None:
     config = GatewayConfig.load(path)
     log_as_json()
+    tune_heap()
     ended_by = anyio.run(_serve, config, backend_options={"loop_factory": uvloop.new_event_loop})
     log_event("stopped")
     if ended_by == signal.SIGINT:
@@ -53,7 +54,7 @@ async def _serve(config: GatewayConfig) -> signal.Signals:
 
         try:
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(manage_heap)
+                tasks.start_soon(trim_heap)
                 async with open_gateway(config) as runtime:
                     # Or each full collection would walk through every module, and stall a frame.
                     gc.freeze()

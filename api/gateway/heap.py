@@ -6,19 +6,29 @@ import platform
 import anyio
 import anyio.to_thread
 
-# glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD. By default it hands each tensor's pages
-# back to the kernel, and faulting them in again for the next costs more than passing it on.
-MALLOC_OPTIONS = {-1: 128 * 2**20, -2: 16 * 2**20, -3: 32 * 2**20}
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -2, -3, -8
+MALLOC_OPTIONS = {
+    # By default each tensor's pages go back to the kernel, and faulting them in again for the next
+    # costs more than passing it on.
+    M_TRIM_THRESHOLD: 128 * 2**20,
+    M_TOP_PAD: 16 * 2**20,
+    M_MMAP_THRESHOLD: 32 * 2**20,
+    # Or each of gRPC's threads would keep the peak of its own arena, which no trim gives back.
+    M_ARENA_MAX: 1,
+}
 TRIM_PERIOD_S = 10.0  # after each, one request faults its pages in again
 
+_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
-async def manage_heap() -> None:
-    """For a whole process. Other C libraries are left as they are."""
-    if platform.libc_ver()[0] != "glibc":
-        return
-    libc = ctypes.CDLL(None)
-    for option, size in MALLOC_OPTIONS.items():
-        libc.mallopt(option, size)
-    while True:
+
+def tune_heap() -> None:
+    """For a whole process, before its threads start. Other C libraries are left as they are."""
+    if _glibc:
+        for option, value in MALLOC_OPTIONS.items():
+            _glibc.mallopt(option, value)
+
+
+async def trim_heap() -> None:
+    while _glibc:
         await anyio.sleep(TRIM_PERIOD_S)
-        await anyio.to_thread.run_sync(libc.malloc_trim, ctypes.c_size_t(0))
+        await anyio.to_thread.run_sync(_glibc.malloc_trim, ctypes.c_size_t(0))
