@@ -16,7 +16,7 @@ from slackwater.kinds.campaign.job import RunCampaign, ScanSet
 from slackwater.kinds.campaign.results import Entries, Entry
 from slackwater.kinds.photos.file_names import VIDEO_SUFFIXES, without_companions
 from slackwater.kinds.photos.job import ImportImages
-from slackwater.kinds.photos.scan import PhotoFile, absolute, as_text, scan
+from slackwater.kinds.photos.scan import PhotoFile, absolute, as_text, is_our_output, scan
 from slackwater.pipeline import Stage
 from slackwater.storage.errors import UsageError
 
@@ -44,7 +44,11 @@ class Intake:
             _log.warning("%s is not there; going on with the photos that the project knows", path)
             paths.remove(path)
         files = scan(paths, remembered)
-        if empty := set(paths) - known - _places(file.path for file in files):
+        empty = set(paths) - known - _places(file.path for file in files)
+        if len(empty) < len(paths):  # a shell's `*` gives the outputs that lie among the photos
+            outputs = set(filter(is_our_output, empty))
+            paths, empty = [path for path in paths if path not in outputs], empty - outputs
+        if empty:
             raise UsageError(
                 f"{min(empty)} holds no photos: give a folder of JPEG, PNG, TIFF, WebP, HEIC or "
                 "RAW files, or a video"

@@ -6,18 +6,8 @@ from typing import NamedTuple
 from PIL import Image
 
 from slackwater.kinds.photos import exif, formats
-from slackwater.kinds.photos.decode import decode_bytes
+from slackwater.kinds.photos.decode import TO_UPRIGHT, decode_bytes
 from slackwater.kinds.photos.results import Photo
-
-_TO_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 class Picture(NamedTuple):
@@ -29,7 +19,7 @@ def picture_of(path: str, photo: Photo) -> Picture:
     """Raises `UnusablePhotoError` where the file cannot be decoded whole."""
     data = formats.read_unchanged(path, photo.digest)
     image, tags = _demosaiced(path, data) if photo.form == "raw" else _decoded(path, data, photo)
-    turn = _TO_UPRIGHT.get(photo.orientation)
+    turn = TO_UPRIGHT.get(photo.orientation)
     return Picture(image if turn is None else image.transpose(turn), tags)
 
 

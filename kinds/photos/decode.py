@@ -16,17 +16,21 @@ from slackwater.kinds.photos import formats
 # is better than decoding four times the pixels, and then resampling them.
 MIN_SHARE_OF_MAX_SIDE = 7 / 8
 
-_END_OF_JPEG = b"\xff\xd9"
-_MISSING_JPEG_GREY = 128
-_UNDO_ORIENTATION = {
+TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
     5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_90,
+    6: Image.Transpose.ROTATE_270,
     7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_270,
+    8: Image.Transpose.ROTATE_90,
 }
+"""By EXIF orientation."""
+
+_END_OF_JPEG = b"\xff\xd9"
+_MISSING_JPEG_GREY = 128
+# Every other orientation undoes itself.
+_OPPOSITE_ORIENTATION = {6: 8, 8: 6}
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,8 @@ def _mend_deep_planes(image: TiffImagePlugin.TiffImageFile) -> None:
 
 
 def _stored_pixels(image: Image.Image, mode: str) -> NDArray[np.uint8]:
-    undo = _UNDO_ORIENTATION.get(formats.applied_orientation(image))
+    applied = formats.applied_orientation(image)
+    undo = TO_UPRIGHT.get(_OPPOSITE_ORIENTATION.get(applied, applied))
     if undo is not None:
         image = image.transpose(undo)
     if image.mode.startswith(("I", "F")):

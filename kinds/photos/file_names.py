@@ -52,6 +52,7 @@ def without_companions(paths: Collection[str]) -> list[str]:
     files = [Path(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113 (never raises)
     sidecars = {path for path in files if path.suffix.lower() in _SIDECAR_SUFFIXES}
     companions = sidecars | companions_among(set(files) - sidecars)
+    companions |= {path for path in map(Path, paths) if path.name.lower() in _PASSED_OVER_FOLDERS}
     return [path for path in paths if Path(path) not in companions] or list(paths)
 
 

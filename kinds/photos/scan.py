@@ -56,6 +56,11 @@ def absolute(given: str | os.PathLike[str]) -> str:
     return path
 
 
+def is_our_output(folder: str) -> bool:
+    markers = (_PROJECT_MARKER, EXPORT_MANIFEST)
+    return any(os.path.isfile(Path(folder, name)) for name in markers)  # noqa: PTH113 (never raises)
+
+
 def read_export_manifest(folder: Path) -> dict[str, list[str]]:
     """The digests that each file may have. A damaged one lists nothing."""
     try:

@@ -45,6 +45,7 @@ def test_a_thumbnail_is_passed_over_only_beside_its_photo(tmp_path):
 
 def test_a_shells_star_gives_what_the_folder_would(tmp_path):
     make(tmp_path, "a.HEIC", "a.MOV", "a.AAE", "a_thumb.jpg", "b.mov", "b.xmp", "day/c.jpg")
+    make(tmp_path, "Thumbs/a.jpg")
     given = without_companions([str(path) for path in tmp_path.iterdir()])
     assert scan(given) == scan([tmp_path])
     assert without_companions([str(tmp_path / "b.xmp")]) == [str(tmp_path / "b.xmp")]
