@@ -7,8 +7,9 @@ from pathlib import Path
 import anyio.to_thread
 import msgspec
 
+from slackwater.actors.queue.task import corrupt
 from slackwater.actors.reconciliation.orphans import named_files, settle_orphans, survey
-from slackwater.kinds.encoding import LOST, checked_value
+from slackwater.kinds.encoding import LOST, checked_value, unseal
 from slackwater.opening import open_storage
 from slackwater.status import reading, require_project, stored_tasks
 from slackwater.storage import upkeep
@@ -40,10 +41,12 @@ def verify(project: Path) -> Verdict:
         problems = [f"the database: {line}" for (line,) in rows(upkeep.INTEGRITY) if line != "ok"]
         named, mentioned = _needed_files(rows(upkeep.NAMED_FILES), rows(upkeep.INPUTS_TO_COME))
         lost = _lost_results(rows(upkeep.RESULT_VALUES), rows(upkeep.LOST_RESULTS))
+        unplanned = {task for task, plan in rows(upkeep.UNFINISHED_PLANS) if unseal(plan) == LOST}
     tasks = stored_tasks(project)
     found = survey(Assets(project, Disk()), named, math.inf, mentioned)
     mend = "run gc, and the next run computes it again"
     problems += [f"task {task.id}: {task.reason}" for task in tasks if task.state == "unrunnable"]
+    problems += [f"task {id}: {corrupt('its items are damaged')}" for id in sorted(unplanned)]
     problems += [f"result {result} is missing or damaged: {mend}" for result in sorted(lost)]
     problems += [f"assets/{digest} is missing: {mend}" for digest in found.missing]
     problems += [f"assets/{digest} is damaged: {mend}" for digest in found.damaged]

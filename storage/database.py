@@ -73,6 +73,8 @@ def explained(path: Path) -> Iterator[None]:
     except sqlite3.OperationalError as error:
         hint = " (the disk may be full)" if "I/O" in str(error) else ""
         raise MachineError(f"{path}: {error}{hint}") from error
+    except UnicodeDecodeError as error:  # SQLite's own message has quoted a damaged schema
+        raise DataError(f"{path} is damaged; restore it, or choose another folder") from error
     except sqlite3.DatabaseError as error:
         if type(error) is not sqlite3.DatabaseError:
             raise

@@ -17,6 +17,7 @@ LOST_RESULTS = Query(
 INPUTS_TO_COME = Query(
     "SELECT parameters FROM tasks UNION ALL SELECT plan FROM items WHERE fingerprint IS NULL"
 )
+UNFINISHED_PLANS = Query("SELECT id, plan FROM tasks JOIN items ON task = id WHERE state != 'done'")
 INTEGRITY = Query("PRAGMA integrity_check")
 
 DELETE_UNUSED_RESULTS = Write(

@@ -114,10 +114,10 @@ def _bars() -> Iterator[Show]:
         def show(steps: Iterable[Step]) -> None:
             for step in steps:
                 if step.title not in rows:
-                    rows[step.title] = bars.add_task(step.title, total=None, count="", outlook="")
+                    rows[step.title] = bars.add_task(step.title, total=1, count="", outlook="")
                 bars.update(
                     rows[step.title],
-                    total=step.total,
+                    total=step.total or 1,  # with none, rich would make the bar pulse
                     completed=step.done,
                     count=_count(step),
                     outlook=paces[step.title].outlook(step, time.monotonic()),

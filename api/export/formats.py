@@ -12,7 +12,7 @@ from slackwater.export.colmap_text import encode_colmap_text
 from slackwater.export.folder import IMAGES_FOLDER, replacing
 from slackwater.export.names import unspaced_names
 from slackwater.export.positions import encode_positions
-from slackwater.export.source import open_source
+from slackwater.export.source import model_numbers, open_source
 from slackwater.export.trainers import encode_3dgs, encode_nerfstudio
 from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.ply import encode_ply
@@ -67,6 +67,8 @@ def export(
             "(check the folder's permissions and the free space, and export again)"
         ) from error
     photos, warnings = len(shown.names), []
+    if model == 0 and len(models := model_numbers(project)) > 1:
+        warnings.append(f"This is the largest of {len(models)} models: --model takes another")
     if max_size and not images:
         warnings.append(f"--max-size changes nothing, since {format} has no images")
     if not images and (renamed := sorted(set(shown.names) - set(source.stored.names))):

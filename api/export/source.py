@@ -60,11 +60,14 @@ def open_source(project: Path, number: int) -> Source:
     )
 
 
+def model_numbers(project: Path) -> list[int]:
+    return sorted(int(path.name) for path in project.glob("sparse/*") if path.name.isdecimal())
+
+
 def _why_absent(project: Path, number: int) -> str:
-    present = [path.name for path in project.glob("sparse/*") if path.name.isdecimal()]
-    if not present:
+    if not (present := model_numbers(project)):
         return f"{project} has no model yet: run `slackwater reconstruct PHOTOS -o {project}`"
-    return f"{project} has no model {number}: choose from {', '.join(sorted(present, key=int))}"
+    return f"{project} has no model {number}: choose from {', '.join(map(str, present))}"
 
 
 def _finished(rows: _Rows, stage: str, type: Any) -> Iterator[dict[str, Any]]:

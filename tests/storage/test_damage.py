@@ -16,6 +16,7 @@ from slackwater.sim.storage import MemoryFiles
 from slackwater.storage.arrays import pack, unpack
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import lenient_text
+from slackwater.upkeep import verify
 from tests.jobs import KINDS, squares
 
 PACKED = pack({"flags": np.ones(3, bool), "xy": np.arange(40.0).reshape(20, 2)})
@@ -104,3 +105,20 @@ def test_a_task_with_a_damaged_checkpoint_gives_its_result_or_our_error(table, c
         connection.text_factory = lenient_text
         damage_a_cell(connection, table, column, data)
         sim.run(resume)
+
+
+def test_verify_names_a_task_whose_plan_has_changed(tmp_path):
+    (tmp_path / "slackwater.db").write_bytes(half_done())
+    assert not verify(tmp_path).problems
+    with closing(sqlite3.connect(tmp_path / "slackwater.db")) as connection, connection:
+        (plan,) = connection.execute("SELECT plan FROM items WHERE position = 9").fetchone()
+        changed = plan.replace(b"\xc4\x01\x09", b"\xc4\x01\x08")
+        connection.execute("UPDATE items SET plan = ? WHERE position = 9", (changed,))
+    (problem,) = verify(tmp_path).problems
+    assert problem.startswith("task 1: corrupt checkpoint")
+
+
+def test_a_schema_that_is_no_text_is_named(tmp_path):
+    (tmp_path / "slackwater.db").write_bytes(half_done().replace(b"TABLE items", b"TA\xffLE items"))
+    with pytest.raises(DataError, match="restore it"):
+        verify(tmp_path)

@@ -207,6 +207,19 @@ def test_it_exports_what_sparse_holds_and_says_so_if_that_is_not_ours(root, tmp_
         export(project, "ply", tmp_path / "out", model=3)
 
 
+def test_other_models_are_mentioned_and_a_changed_original_is_named(root, tmp_path):
+    project = shutil.copytree(root / "project", tmp_path / "project")
+    (project / "sparse/1").mkdir()
+    assert "largest of 2 models" in export(project, "ply", tmp_path / "out").warnings[0]
+    original = (root / "card/four.jpg").rename(tmp_path / "four.jpg")
+    try:
+        (root / "card/four.jpg").write_bytes(original.read_bytes() + b"tagged")
+        with pytest.raises(DataError, match=r"four.jpg has changed .* run reconstruct again"):
+            export(project, "3dgs", tmp_path / "out")
+    finally:
+        original.replace(root / "card/four.jpg")
+
+
 @pytest.mark.anyio
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_the_command_works_while_another_process_has_the_project(root, tmp_path):
