@@ -19,6 +19,13 @@ class _Commands(click.Group):
         """In the order of use, and not of the alphabet."""
         return list(self.commands)
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            # Click would print an empty line, which a reader of the gateway's JSON log trips over.
+            raise click.Abort from None
+
 
 @click.group(
     cls=_Commands,

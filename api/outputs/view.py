@@ -80,7 +80,7 @@ def _view(model: LoadedModel, shots: Sequence[int], step: int) -> View:
     shown = np.vstack([_sample(near), _sample(cameras).reshape(-1, 3)])
     # From behind the cameras, unless a turn shows the scene much larger, as it does a street.
     eyes = (_fitting(shown, yaw) for yaw in _YAWS.tolist())
-    eye = min(eyes, key=lambda eye: eye.distance * (1 + 0.15 * abs(eye.yaw)))
+    eye = min(eyes, key=lambda eye: eye.distance * (1 + 0.3 * abs(eye.yaw)))
     arrays = points.astype("<f4"), _brightened(model.colours[::step]), cameras.astype("<f4")
     positions, colours, outlines = (base64.b64encode(each.tobytes()).decode() for each in arrays)
     return View(positions, colours, outlines, shots, eye)
