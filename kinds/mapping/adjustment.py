@@ -15,7 +15,7 @@ from slackwater.kinds.mapping import block_solver
 from slackwater.kinds.mapping import normal_equations as equations
 from slackwater.kinds.mapping.arrays import Floats, Indices, Mask, rows_of, starts_of
 from slackwater.kinds.mapping.bundle import Bundle
-from slackwater.kinds.mapping.lenses import FOCAL, PARAMETERS
+from slackwater.kinds.mapping.lenses import CX, FOCAL, K1, PARAMETERS
 from slackwater.kinds.mapping.normal_equations import NODE, Cameras, Sightings
 from slackwater.kinds.mapping.rotations import rotation_of
 
@@ -40,6 +40,7 @@ class Freedom:
 
 
 GUESSED_FOCAL_SLACK = 5
+CROP_DEVIATIONS = 3.0  # of a principal point's prior; further out, a crop is the likelier cause
 
 
 class _State(NamedTuple):
@@ -130,12 +131,23 @@ class Adjustment:
             *self._scratch,
         )
         lens_nodes, each = np.arange(len(self._photos), size), np.arange(PARAMETERS)
-        blocks[block_of[lens_nodes, lens_nodes][:, None], each, each] += self._prior_weights
-        gradient[lens_nodes, :PARAMETERS] += self._prior_weights * self._offsets(state.cameras)
+        weights, offsets, _ = self._lens_priors(state.cameras)
+        blocks[block_of[lens_nodes, lens_nodes][:, None], each, each] += weights
+        gradient[lens_nodes, :PARAMETERS] += weights * offsets
         poses, shift = np.arange(len(self._photos)), np.arange(3, NODE)
         blocks[block_of[poses, poses][:, None], shift, shift] += self._fix_weights
         gradient[poses, 3:] += self._fix_weights * self._strays(state.cameras)
         return blocks, gradient
+
+    def pose_covariance(self) -> Floats:
+        """(n, 6, n, 6), of the moving photos' turns and centres. It is vast along the frame."""
+        nodes, block_of, rows, columns = self._layout()
+        blocks, _ = self.linearise(nodes, block_of, len(rows))
+        unit, scaled = self._scaled(rows, columns, blocks, MIN_DAMPING)
+        deviation, size = NOISE_PER_SCALE * self._scale * unit.ravel(), NODE * len(self._photos)
+        inverse = np.linalg.inv(block_solver.dense(rows, columns, scaled))
+        covariance = (inverse * deviation * deviation[:, None])[:size, :size]
+        return np.asarray(covariance.reshape(-1, NODE, len(self._photos), NODE))
 
     def _has_settled(self, before: _State) -> bool:
         """A weak link or a bend is a small part of the cost, so they are watched on their own."""
@@ -157,17 +169,25 @@ class Adjustment:
         )
         self._free = np.ones((len(self._photos) + len(chosen), NODE))
         self._free[len(self._photos) :] = np.pad(deviations > 0, ((0, 0), (0, NODE - PARAMETERS)))
-        noise = NOISE_PER_SCALE * self._scale
+        self._lone = np.bincount(lenses.of_photo)[chosen] == 1
+        noise = self._noise = NOISE_PER_SCALE * self._scale
         self._prior_weights = (noise / np.where(deviations, deviations, np.inf)) ** 2
         self._fix_weights = (noise / self._bundle.fix_deviations[self._photos]) ** 2
 
     def _strays(self, cameras: Cameras) -> Floats:
         return cameras.centres[self._photos] - self._bundle.fixes[self._photos]
 
-    def _offsets(self, cameras: Cameras) -> Floats:
-        offsets = cameras.lenses[self._lenses]
+    def _lens_priors(self, cameras: Cameras) -> tuple[Floats, Floats, float]:
+        """Their weights here, the offsets from what they expect, and their cost."""
+        weights, offsets = self._prior_weights.copy(), cameras.lenses[self._lenses]
         offsets[:, FOCAL] -= self._bundle.lenses.expected_focal[self._lenses]
-        return offsets
+        costs = weights * offsets**2
+        # A photo with a lens of its own may be a crop, so its centre's prior has Cauchy's tail.
+        centres, reach = (self._lone, slice(CX, K1)), (CROP_DEVIATIONS * self._noise) ** 2
+        loss = 1 + costs[centres].sum(axis=1, keepdims=True) / reach
+        weights[centres] /= loss
+        costs[centres] = 0
+        return weights, offsets, float(costs.sum() + reach * np.log(loss).sum())
 
     def _layout(self) -> tuple[Indices, Indices, Indices, Indices]:
         """Each observation's two nodes, and where the blocks of linked nodes lie."""
@@ -183,14 +203,21 @@ class Adjustment:
         block_of[rows, columns] = np.arange(len(rows))
         return nodes, block_of, rows, columns
 
-    def _try_step(
-        self, rows: Indices, columns: Indices, blocks: Floats, gradient: Floats, damping: float
-    ) -> None:
+    def _scaled(
+        self, rows: Indices, columns: Indices, blocks: Floats, damping: float
+    ) -> tuple[Floats, Floats]:
+        """Each unknown's unit, and the blocks in those units."""
         on_diagonal, each = np.flatnonzero(rows == columns)[:, None], np.arange(NODE)
         # Scaling to a unit diagonal evens out the units, and takes the fixed unknowns out.
         unit = self._free / np.sqrt(blocks[on_diagonal, each, each].clip(min=1e-30))
         scaled = blocks * unit[rows, :, None] * unit[columns, None, :]
         scaled[on_diagonal, each, each] = 1 + damping
+        return unit, scaled
+
+    def _try_step(
+        self, rows: Indices, columns: Indices, blocks: Floats, gradient: Floats, damping: float
+    ) -> None:
+        unit, scaled = self._scaled(rows, columns, blocks, damping)
         try:
             step = -unit * block_solver.solve(rows, columns, scaled, unit * gradient)
         except np.linalg.LinAlgError:
@@ -210,7 +237,7 @@ class Adjustment:
         cost = equations.refine_points(
             self._seen, cameras, self._scale, steps, points, robust, errors, *self._scratch
         )
-        cost += float((self._prior_weights * self._offsets(cameras) ** 2).sum())
+        cost += self._lens_priors(cameras)[2]
         strain = float((self._fix_weights * self._strays(cameras) ** 2).sum())
         cost = cost + strain if math.isfinite(cost + strain) else math.inf
         return _State(cameras, points, robust, errors, cost, strain)

@@ -7,14 +7,19 @@ from slackwater.kinds.mapping.arrays import Floats, Indices
 MAX_DENSE_NODES = 200  # beyond this, skipping the zeros repays loading SciPy
 
 
+def dense(rows: Indices, columns: Indices, blocks: Floats) -> Floats:
+    nodes, size = rows.max() + 1, blocks.shape[1]
+    matrix = np.zeros((nodes, size, nodes, size))
+    matrix[columns, :, rows] = blocks.mT
+    matrix[rows, :, columns] = blocks
+    return matrix.reshape(nodes * size, -1)
+
+
 def solve(rows: Indices, columns: Indices, blocks: Floats, right: Floats) -> Floats:
     """`right` and the solution are (nodes, 6). Raises `LinAlgError` for a singular system."""
-    nodes, size = right.shape
+    nodes = len(right)
     if nodes <= MAX_DENSE_NODES:
-        dense = np.zeros((nodes, size, nodes, size))
-        dense[columns, :, rows] = blocks.mT
-        dense[rows, :, columns] = blocks
-        solution = np.linalg.solve(dense.reshape(right.size, -1), right.ravel())
+        solution = np.linalg.solve(dense(rows, columns, blocks), right.ravel())
         return np.asarray(solution, np.float64).reshape(right.shape)
 
     from scipy.sparse import bsr_array

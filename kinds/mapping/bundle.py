@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from slackwater.kinds.mapping.arrays import Floats, Indices, starts_of, sums_by
+from slackwater.kinds.mapping.arrays import Floats, Indices, Mask, starts_of, sums_by
 from slackwater.kinds.mapping.lenses import Lenses
 from slackwater.kinds.mapping.similarity import Similarity
 
@@ -60,6 +60,11 @@ class Bundle:
     def place(self, photo: int, rotation: Floats, centre: Floats) -> None:
         self.rotations[photo], self.centres[photo], self.registered[photo] = rotation, centre, True
 
+    def drop(self, photos: Mask | Indices) -> None:
+        self.registered[photos] = False
+        self.used &= self.registered[self.photo]
+        self.recount()
+
     def move(self, new_from_old: Similarity) -> None:
         self.rotations = self.rotations @ new_from_old.rotation.T
         self.centres, self.points = new_from_old(self.centres), new_from_old(self.points)
@@ -83,6 +88,7 @@ class Bundle:
         sight /= np.sqrt(np.einsum("ij,ij->i", sight, sight))[:, None]
         return sight, sums_by(tracks, sight, len(self.points))
 
-    def support(self) -> Indices:
-        """How many observations of each photo are in use."""
-        return np.bincount(self.photo[self.used], minlength=len(self.registered))
+    def support(self, views: int = 2) -> Indices:
+        """How many points each photo has that rest on at least so many views."""
+        counted = self.used & (self.length[self.track] >= views)
+        return np.bincount(self.photo[counted], minlength=len(self.registered))

@@ -19,6 +19,10 @@ FREE = Freedom(focal=0.05, centre=0.006, k1=0.1, k2=0.1)
 # A few photos cannot tell a shifted principal point from a turn.
 CAUTIOUS = Freedom(focal=0.05, k1=0.05, k2=0.02)
 MIN_PHOTOS_FOR_CENTRE = 3
+# With square pixels, four photos fix a focal length and a principal point each. One more checks.
+MIXED = Freedom(focal=0.05, centre=0.006, k1=0.05, k2=0.02)
+MIN_PHOTOS_FOR_OWN_CENTRES = 5
+CROPPED = Freedom(focal=0.05, centre=0.05, k1=0.02)
 
 # A pinhole imitates a fisheye with k1 = -1/3, and a wide rectilinear lens has far less.
 FISHEYE_SUSPECTED_K1 = -0.15
@@ -38,6 +42,9 @@ FINAL_ITERATIONS = 10
 
 def calibrate(bundle: Bundle) -> Bundle:
     """Frees the lenses, and gives photos their own where one focal length does not fit them."""
+    if freedom_of(bundle) == MIXED:
+        for _ in range(2):  # the second round has the points that a crop refused
+            adjust(bundle, CROPPED, FINAL_ITERATIONS)
     adjust(bundle, freedom_of(bundle), FINAL_ITERATIONS)
     if bundle.lenses.values_given:
         return bundle
@@ -135,4 +142,7 @@ def regroup(split: Bundle, may_share: Indices) -> Bundle:
 
 def freedom_of(bundle: Bundle) -> Freedom:
     cameras = len(np.unique(bundle.lenses.of_photo[bundle.registered]))
-    return FREE if bundle.registered.sum() >= MIN_PHOTOS_FOR_CENTRE * cameras else CAUTIOUS
+    photos = bundle.registered.sum()
+    if photos >= MIN_PHOTOS_FOR_CENTRE * cameras:
+        return FREE
+    return MIXED if photos >= MIN_PHOTOS_FOR_OWN_CENTRES else CAUTIOUS

@@ -8,17 +8,15 @@ from slackwater.kinds.mapping.adjustment import Adjustment
 from slackwater.kinds.mapping.arrays import Mask
 from slackwater.kinds.mapping.bundle import Bundle
 from slackwater.kinds.mapping.calibration import FINAL_ITERATIONS, are_few, freedom_of
-from slackwater.kinds.mapping.growth import (
-    SCALE_PX,
-)
+from slackwater.kinds.mapping.growth import SCALE_PX
 from slackwater.kinds.mapping.pictures import Pictures
 from slackwater.kinds.mapping.placing import place
-from slackwater.kinds.mapping.selection import strongest_tracks
+from slackwater.kinds.mapping.selection import FINAL_TRACKS_PER_PHOTO, strongest_tracks
 from slackwater.kinds.mapping.sharpening import sharpen
 from slackwater.kinds.mapping.triangulation import triangulate
+from slackwater.kinds.mapping.uncertainty import drop_uncertain
 from slackwater.kinds.photos.results import Photo
 
-FINAL_TRACKS_PER_PHOTO = 700
 SCALE_PER_MEDIAN = 2.0
 TWO_VIEW_SLACK = 2.0  # a point of two views absorbs three of their four errors
 MAX_ERROR_PX = 2.0
@@ -32,13 +30,19 @@ def polish(bundle: Bundle, pictures: Pictures, photos: Sequence[Photo], new: Mas
     for loosely in (False,) if are_few(new, bundle) else (True, False):
         scale_px = _drop_outliers(bundle, loosely=loosely)
         place(bundle, photos)
-        tracks = strongest_tracks(bundle, FINAL_TRACKS_PER_PHOTO)
-        Adjustment(bundle, tracks, scale_px, freedom_of(bundle)).run(FINAL_ITERATIONS)
+        _adjust(bundle, scale_px)
         if loosely:
             triangulate(bundle)
+    while drop_uncertain(bundle, scale_px) and bundle.length.any():
+        _adjust(bundle, scale_px)
     bundle.used &= bundle.sharpened[bundle.track]
     bundle.recount()
     _drop_outliers(bundle, loosely=False)
+
+
+def _adjust(bundle: Bundle, scale_px: float) -> None:
+    tracks = strongest_tracks(bundle, FINAL_TRACKS_PER_PHOTO)
+    Adjustment(bundle, tracks, scale_px, freedom_of(bundle)).run(FINAL_ITERATIONS)
 
 
 def _drop_outliers(bundle: Bundle, *, loosely: bool) -> float:

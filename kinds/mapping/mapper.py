@@ -26,8 +26,8 @@ from slackwater.kinds.photos.results import Photo
 MAX_STARTS = 3
 # A start that holds this much of a large scene was no accident, and another would end alike.
 NEARLY_ALL = 0.9
-DOUBT_HANDICAP = 1.25  # freer lenses always fit somewhat more, also where they are wrong
-MIN_REMNANT_PHOTOS = 4  # a few photos that a model has passed over cannot check each other
+ZOOM_HANDICAP = 1.25  # freer lenses always fit somewhat more, also where they are wrong
+MIN_CHECKING_PHOTOS = 4  # fewer cannot check each other
 MAX_FRAGILE_PHOTOS = 20
 MIN_CALIBRATING_PHOTOS = 5
 
@@ -57,11 +57,11 @@ class Mapper:
             model = self._best_attempt(own, scene) if scene.sum() >= least else None
             if model is None or model.registered.sum() < least:
                 continue
-            if found := self._finished(model, own):
+            if (found := self._finished(model, own)) and model.registered.sum() >= least:
                 yield found
                 self._learn_lenses(model)
                 rest = components(_within(own, ~model.registered), len(scene))
-                scenes += [(remnant, MIN_REMNANT_PHOTOS) for remnant in rest]
+                scenes += [(remnant, MIN_CHECKING_PHOTOS) for remnant in rest]
 
     def _finished(self, model: Bundle, pairs: Sequence[Pair]) -> Found | None:
         new = model.registered.copy()
@@ -77,42 +77,59 @@ class Mapper:
 
     def _best_attempt(self, pairs: Sequence[Pair], scene: Mask) -> Bundle | None:
         best, best_merit = None, 0.0
-        for model, handicap in self._attempts(pairs, scene):
-            if not is_sound(model, pairs):
-                continue
-            nearly_all = model.registered.sum() > NEARLY_ALL * scene.sum()
-            if nearly_all and is_convincing(model, pairs) and not self._may_hide_a_fault(model):
-                return model
-            if (merit := close_observations(model) / handicap) > best_merit:
-                best, best_merit = model, merit
+        for attempts in self._attempts(pairs, scene), self._doubting_attempts(pairs, scene):
+            for model in attempts:
+                if not is_sound(model, pairs):
+                    continue
+                convincing, zoomed = is_convincing(model, pairs), self._has_more_lenses(model)
+                if zoomed and not convincing:
+                    continue
+                nearly_all = model.registered.sum() > NEARLY_ALL * scene.sum()
+                if nearly_all and convincing and not self._may_hide_a_fault(model):
+                    return model
+                handicap = ZOOM_HANDICAP if zoomed else 1
+                if (merit := close_observations(model) / handicap) > best_merit:
+                    best, best_merit = model, merit
+            if best and self._proves_the_lenses(best, pairs):
+                break
         return best
+
+    def _has_more_lenses(self, model: Bundle) -> bool:
+        own = model.registered
+        return len(set(model.lenses.of_photo[own])) > len(set(self.blank.lenses.of_photo[own]))
+
+    def _proves_the_lenses(self, model: Bundle, pairs: Sequence[Pair]) -> bool:
+        """If so, what freer lenses would add to it are false matches that they can make fit."""
+        enough = model.registered.sum() >= MIN_CHECKING_PHOTOS
+        return bool(enough) and not self._has_more_lenses(model) and is_convincing(model, pairs)
 
     def _may_hide_a_fault(self, model: Bundle) -> bool:
         """A zoom of its own can make a misplaced photo fit, so another start gets its chance."""
-        own = model.registered
-        found, expected = (len(set(each.lenses.of_photo[own])) for each in (model, self.blank))
-        return found > expected and bool(own.sum() <= MAX_FRAGILE_PHOTOS) and not self.predecessors
+        fragile = model.registered.sum() <= MAX_FRAGILE_PHOTOS and not self.predecessors
+        return bool(fragile) and self._has_more_lenses(model)
 
-    def _attempts(self, pairs: Sequence[Pair], scene: Mask) -> Iterator[tuple[Bundle, float]]:
-        """From the stored model, then afresh. Each comes with the factor by which it must win."""
+    def _attempts(self, pairs: Sequence[Pair], scene: Mask) -> Iterator[Bundle]:
+        """From the stored model, then afresh."""
         if predecessor := closest(self.predecessors, scene):
             model = predecessor.resume(self.blank, scene)
             old = model.registered.copy()
             grow(model, scene, self.seed)
             settled = model.registered[scene].all() and fit_in(model, scene & ~old)
-            yield model if settled else self._completed(model, scene), 1
+            yield model if settled else self._completed(model, scene)
         reached = np.zeros_like(scene)
         for start in itertools.islice(starts(self.blank, pairs, scene, self.seed), MAX_STARTS):
-            yield (model := self._completed(start, scene)), 1
+            yield (model := self._completed(start, scene))
             if (model.registered == reached).all() and is_convincing(model, pairs):
                 break
             reached = model.registered
         for model in self._starts_with(other_guesses(self.blank.lenses, scene), pairs, scene):
-            yield self._completed(model, scene), 1
+            yield self._completed(model, scene)
+
+    def _doubting_attempts(self, pairs: Sequence[Pair], scene: Mask) -> Iterator[Bundle]:
         doubted = doubted_lenses(self.blank.lenses, pairs, scene)
         for model in self._starts_with(doubted, pairs, scene):
             grow(model, scene, self.seed)
-            yield regroup(model, self.blank.lenses.of_photo), DOUBT_HANDICAP
+            yield regroup(model, self.blank.lenses.of_photo)
 
     def _starts_with(
         self, choices: Iterator[Lenses], pairs: Sequence[Pair], scene: Mask

@@ -8,6 +8,7 @@ from slackwater.kinds.mapping.bundle import Bundle
 # Nothing checks a point of two views along its epipolar line, so those count only for a photo
 # that has fewer longer tracks than this.
 ENOUGH_LONG_TRACKS = 100
+FINAL_TRACKS_PER_PHOTO = 700
 LONG = 6  # views; longer tracks cost more than they add, and crowd the middle of the scene
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 

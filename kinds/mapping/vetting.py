@@ -6,6 +6,7 @@ import numpy as np
 
 from slackwater.kinds.mapping.adjustment import Adjustment
 from slackwater.kinds.mapping.bundle import Bundle
+from slackwater.kinds.mapping.calibration import FREE, freedom_of
 from slackwater.kinds.mapping.growth import ITERATIONS, TRACKS_PER_PHOTO
 from slackwater.kinds.mapping.lenses import FOCAL
 from slackwater.kinds.mapping.resection import MIN_INLIERS
@@ -14,6 +15,7 @@ from slackwater.kinds.mapping.view_graph import Pair, agreement
 
 # Of the matches between registered photos, in pairs that the model explains.
 CONVINCING_SHARE = 0.9
+CONVINCING_SHARE_OF_MIXED = 0.97  # a lens for each photo can make a wrong shape fit most pairs
 MIN_MODEL_SHARE = 0.7
 MIN_PHOTO_SHARE = 0.4
 MIN_POINTS = 30
@@ -31,12 +33,12 @@ def is_sound(model: Bundle, pairs: Sequence[Pair]) -> bool:
     """Takes out the photos that the data do not support. False if no sound model is left."""
     while True:
         fitting, total = agreement(model, pairs)
-        weak = (model.support() < MIN_INLIERS) | (fitting < MIN_PHOTO_SHARE * total)
+        # Only a third view of a point tells how far along its baseline a photo stands.
+        views = min(3, int(model.registered.sum()))
+        weak = (model.support(views) < MIN_INLIERS) | (fitting < MIN_PHOTO_SHARE * total)
         if not (weak & model.registered).any():
             break
-        model.registered &= ~weak
-        model.used &= model.registered[model.photo]
-        model.recount()
+        model.drop(weak)
     return bool(
         np.count_nonzero(model.length) >= MIN_POINTS
         and fitting.sum() >= MIN_MODEL_SHARE * total.sum()
@@ -46,7 +48,8 @@ def is_sound(model: Bundle, pairs: Sequence[Pair]) -> bool:
 
 def is_convincing(model: Bundle, pairs: Sequence[Pair]) -> bool:
     fitting, total = agreement(model, pairs)
-    return bool(fitting.sum() >= CONVINCING_SHARE * total.sum())
+    share = CONVINCING_SHARE if freedom_of(model) == FREE else CONVINCING_SHARE_OF_MIXED
+    return bool(fitting.sum() >= share * total.sum())
 
 
 def has_rival(model: Bundle) -> bool:

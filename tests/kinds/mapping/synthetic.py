@@ -7,8 +7,10 @@ import cv2
 import numpy as np
 
 from slackwater.kinds.mapping.conversion import Frames
+from slackwater.kinds.mapping.lenses import FOCAL
 from slackwater.kinds.mapping.mapper import Mapper
 from slackwater.kinds.mapping.pictures import Pictures
+from slackwater.kinds.mapping.triangulation import triangulate
 from slackwater.kinds.mapping.view_graph import Pair
 from slackwater.kinds.photos.decode import Decoded
 from slackwater.kinds.photos.results import Gps, Photo
@@ -30,6 +32,7 @@ class View:
     camera: str = ""
     fix: np.ndarray | None = None
     orientation: int = 1
+    principal_point: tuple[float, float] = (0, 0)
 
     def project(self, points):
         """Pixels from the image's middle, and which of them are in the image."""
@@ -37,7 +40,7 @@ class View:
         rays = seen[:, :2] / seen[:, 2:]
         radius = np.linalg.norm(rays, axis=1, keepdims=True)
         bent = np.arctan(radius) if self.fisheye else radius
-        xy = self.focal * rays / radius * bent * (1 + self.k1 * bent**2)
+        xy = self.focal * rays / radius * bent * (1 + self.k1 * bent**2) + self.principal_point
         unfolded = 3 * self.k1 * bent[:, 0] ** 2 > -0.7
         return xy, (seen[:, 2] > 0.5) & unfolded & (np.abs(xy) < SIZE / 2).all(axis=1)
 
@@ -113,6 +116,17 @@ def blank(views, tracks, intrinsics=None):
     photos = [view.photo(index) for index, view in enumerate(views)]
     frames = Frames(photos, [SimpleNamespace(pixel_size=1.0)] * len(views))
     return frames, frames.bundle(tracks, intrinsics)
+
+
+def true_model(views, points):
+    """With the true poses, and the first view's focal length."""
+    _, bundle = blank(views, observe(views, points, reach=0)[0])
+    bundle.lenses.values[:, FOCAL] = views[0].focal
+    bundle.refresh_rays()
+    for index, centre in enumerate(centres(views)):
+        bundle.place(index, views[index].pose[:, :3], centre)
+    triangulate(bundle)
+    return bundle
 
 
 def map_observed(views, tracks, pairs, intrinsics=None):

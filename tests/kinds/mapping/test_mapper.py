@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from slackwater.kinds.mapping.intrinsics import Intrinsics
-from slackwater.kinds.mapping.lenses import K1
+from slackwater.kinds.mapping.lenses import CX, K1
 from slackwater.sim.scene_camera import looking_at
 from slackwater.sim.scene_survey import bow
 from tests.kinds.mapping import synthetic
@@ -64,6 +64,16 @@ def test_each_photo_may_have_its_own_zoom():
         view.focal = focal
     found = whole(views, cloud(), max_error_deg=0.5)
     assert focals(found) == pytest.approx([view.focal for view in views], rel=0.04)
+
+
+def test_cropped_photos_get_principal_points_of_their_own():
+    views = arc(8, distance=8, focal=600)
+    for index, view in enumerate(views):
+        view.camera = str(index)
+    views[2].principal_point, views[5].principal_point = (90, -40), (-70, 0)
+    lenses = whole(views, cloud(700, (5, 5, 3)), max_error_deg=0.5).bundle.lenses
+    expected = np.array([view.principal_point for view in views])
+    assert lenses.values[lenses.of_photo, CX:K1] == pytest.approx(expected, abs=10)
 
 
 def test_one_zoomed_photo_joins_the_others():

@@ -6,7 +6,6 @@ from slackwater.kinds.mapping.geodesy import east_north_up
 from slackwater.kinds.mapping.placing import place
 from slackwater.kinds.mapping.rotations import rotation_of
 from slackwater.kinds.mapping.similarity import Similarity
-from slackwater.kinds.mapping.triangulation import triangulate
 from slackwater.kinds.photos.results import Gps
 from slackwater.sim.scene_camera import looking_at
 from tests.kinds.mapping import synthetic
@@ -15,12 +14,9 @@ from tests.kinds.mapping.synthetic import View, arc, centres, cloud, tilt_deg, w
 
 def placed(views, points, edit=lambda photos: photos):
     """The true model, tumbled and then placed; and its origin."""
-    frames, bundle = synthetic.blank(views, synthetic.observe(views, points, reach=0)[0])
-    for index, centre in enumerate(centres(views)):
-        bundle.place(index, views[index].pose[:, :3], centre)
-    triangulate(bundle)
+    bundle = synthetic.true_model(views, points)
     bundle.move(Similarity(0.37, rotation_of(np.array([1.0, -2, 0.5])), np.array([5.0, 6, 7])))
-    return bundle, place(bundle, edit(frames.photos))
+    return bundle, place(bundle, edit([view.photo(n) for n, view in enumerate(views)]))
 
 
 def walk(count=12):

@@ -1,0 +1,70 @@
+"""How far the photos' poses could be from those that were found, and still fit as well."""
+
+import numpy as np
+
+from slackwater.kinds.mapping.adjustment import Adjustment, Freedom
+from slackwater.kinds.mapping.arrays import Floats
+from slackwater.kinds.mapping.bundle import Bundle
+from slackwater.kinds.mapping.calibration import FREE
+from slackwater.kinds.mapping.rotations import cross_matrix
+from slackwater.kinds.mapping.selection import FINAL_TRACKS_PER_PHOTO, strongest_tracks
+
+# A covariance knows only of noise. True errors are several times as large, since those of the
+# lens's model and of the patches do not average out.
+MAX_DEVIATION_DEG = 1.0
+# The fewer the photos, the more of those errors a focal length that is not stated takes up.
+MAX_UNCALIBRATED_PHOTOS, MAX_UNCALIBRATED_DEVIATION_DEG = 3, 0.35
+MAX_PHOTOS = 40  # a longer chain of good links drifts that much, and is not wrong for it
+
+
+def drop_uncertain(model: Bundle, scale_px: float) -> bool:
+    """Takes out the photos whose pose against most others is loose. False if there are none.
+
+    Such a photo hangs on a few matches, or on a focal length that the views hide. `scale_px` is
+    that of the robust loss at the present noise.
+    """
+    photos = np.flatnonzero(model.support())
+    if not 2 <= len(photos) <= MAX_PHOTOS:
+        return False
+    tracks = strongest_tracks(model, FINAL_TRACKS_PER_PHOTO)
+    stated = model.lenses.stated[model.lenses.of_photo[photos]].all()
+    fragile = len(photos) <= MAX_UNCALIBRATED_PHOTOS and not stated
+    limit = MAX_UNCALIBRATED_DEVIATION_DEG if fragile else MAX_DEVIATION_DEG
+    # Other lenses count as known, or the bow of flat ground would speak against every survey.
+    freedom = FREE if fragile else Freedom()
+    covariance = Adjustment(model, tracks, scale_px, freedom).pose_covariance()
+    deviations = pair_deviations_deg(model.rotations[photos], model.centres[photos], covariance)
+
+    kept = np.arange(len(photos))
+    while len(kept) > 1:
+        typical = np.quantile(deviations[np.ix_(kept, kept)], 0.5, axis=1, method="higher")
+        if typical.max() < limit:
+            break
+        kept = np.delete(kept, np.argmax(typical))
+    if len(kept) == len(photos):
+        return False
+    model.drop(np.delete(photos, kept))
+    return True
+
+
+def pair_deviations_deg(rotations: Floats, centres: Floats, covariance: Floats) -> Floats:
+    """(n, n): of each pair's relative rotation or of its baseline's direction, whichever is larger.
+
+    `covariance` is (n, 6, n, 6), of each photo's turn in its own frame and of its centre.
+    """
+    first, second = np.triu_indices(len(centres), 1)
+    both = np.column_stack([first, second])
+    joint = covariance[both[:, :, None], :, both[:, None, :]].swapaxes(2, 3).reshape(-1, 12, 12)
+
+    baseline = centres[first] - centres[second]
+    length = np.linalg.norm(baseline, axis=1)[:, None, None].clip(min=1e-30)
+    across = cross_matrix(baseline) / length
+    to_world, zero = rotations.mT, np.zeros_like(across)
+    aside = across @ across / length
+    turn = np.concatenate([-to_world[first], zero, to_world[second], zero], axis=2)
+    direction = np.concatenate([zero, aside, across @ to_world[second], -aside], axis=2)
+    variance = np.maximum(*(((each @ joint) * each).sum(axis=(1, 2)) for each in (turn, direction)))
+
+    deviations = np.zeros((len(centres), len(centres)))
+    deviations[first, second] = deviations[second, first] = np.degrees(np.sqrt(variance.clip(0)))
+    return deviations
