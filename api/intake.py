@@ -12,6 +12,7 @@ import msgspec
 from slackwater import pipeline
 from slackwater.actors.handle import Task
 from slackwater.actors.runtime import Runtime
+from slackwater.keys import KEY_PREFIX
 from slackwater.kinds.campaign.job import RunCampaign, ScanSet
 from slackwater.kinds.campaign.results import Entries, Entry
 from slackwater.kinds.photos.file_names import VIDEO_SUFFIXES, without_companions
@@ -23,7 +24,7 @@ from slackwater.storage.errors import UsageError
 Location = str | os.PathLike[str]
 Locations = Location | Iterable[Location]
 
-_CAMPAIGNS = f"{pipeline.KEY_PREFIX}campaign/"
+_CAMPAIGNS = f"{KEY_PREFIX}campaign/"
 
 _log = logging.getLogger("slackwater.intake")
 

@@ -7,6 +7,7 @@ import msgspec
 from slackwater import pipeline
 from slackwater.actors.handle import Task
 from slackwater.actors.runtime import Runtime
+from slackwater.keys import KEY_PREFIX, digest_of
 from slackwater.kinds.builtin import KIND_OF_JOB
 from slackwater.kinds.campaign.results import Entries
 from slackwater.kinds.develop.job import DevelopBatch
@@ -26,13 +27,13 @@ async def submit(
     """
     *upstream, model = stages
     keys = pipeline.keys_of(stages, {"campaign": used})
-    family = f"{pipeline.KEY_PREFIX}{model.name}/{_options_digest(stages)}/"
+    family = f"{KEY_PREFIX}{model.name}/{_options_digest(stages)}/"
     same_photos = f"{family}{_photos_digest(used)}-"
     previous = await runtime.latest(family)
     if previous and ((await previous.info()).key or "").startswith(same_photos):
         return await pipeline.submit(runtime, upstream, keys, earlier) | {model.name: previous}
 
-    inputs = pipeline.digest_of(keys[model.name])
+    inputs = digest_of(keys[model.name])
     keys[model.name] = f"{same_photos}{inputs}-{previous.id if previous else 0}"
     if previous and (await previous.result(Reconstruction))[""].models:
         job = ExtendScene(**msgspec.structs.asdict(model.job))
@@ -48,10 +49,10 @@ def _options_digest(stages: Sequence[Stage]) -> str:
         msgspec.structs.replace(j, device="auto") if isinstance(j, MatchPairs) else j for j in jobs
     ]
     options = [(KIND_OF_JOB[type(job)].name, job.revision, job) for job in jobs]
-    return pipeline.digest_of((options, DevelopBatch.revision))
+    return digest_of((options, DevelopBatch.revision))
 
 
 def _photos_digest(used: Entries) -> str:
     """Their content, wherever they lie and whatever they are called."""
     contents = [(e.photo.digest, e.kept, e.forgotten_frames) for e in used.values() if e.photo]
-    return pipeline.digest_of(sorted(contents))
+    return digest_of(sorted(contents))

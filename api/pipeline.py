@@ -1,17 +1,16 @@
 """The tasks that turn photos into a model, and how they depend on each other."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from slackwater.actors.handle import Task
 from slackwater.actors.runtime import Runtime
 from slackwater.choices import Features, Matcher, Quality
+from slackwater.keys import KEY_PREFIX, digest_of
 from slackwater.kinds.builtin import KIND_OF_JOB
 from slackwater.kinds.campaign.results import Entries
 from slackwater.kinds.contract import Job
 from slackwater.kinds.develop.job import DevelopBatch
-from slackwater.kinds.encoding import encode
 from slackwater.kinds.features.job import ExtractOrbBatch, ExtractRootSift, ExtractSift
 from slackwater.kinds.index.job import UpdateIndex
 from slackwater.kinds.mapping.intrinsics import Intrinsics
@@ -22,7 +21,6 @@ from slackwater.kinds.tracks.job import BuildTracks
 from slackwater.kinds.triage.job import Triage
 from slackwater.kinds.verification.job import VerifyPairs
 
-KEY_PREFIX = "reconstruct/"
 TITLES = {
     "files": "Reading files",
     "developed": "Developing",
@@ -103,10 +101,6 @@ def key_of(stage: Stage, inputs: object) -> str:
     kind = KIND_OF_JOB[type(stage.job)]
     identity = kind.name, kind.version, stage.job.revision, stage.job, inputs
     return f"{KEY_PREFIX}{stage.name}/{digest_of(identity)}"
-
-
-def digest_of(value: object) -> str:
-    return hashlib.sha256(encode(value)).hexdigest()[:32]
 
 
 async def submit(

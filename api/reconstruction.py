@@ -27,7 +27,7 @@ from slackwater.kinds.mapping.job import ExtendScene
 from slackwater.kinds.mapping.results import Origin, Reconstruction
 from slackwater.kinds.photos.job import ImportImages
 from slackwater.kinds.photos.results import Photo, Skipped
-from slackwater.reporting import Run, update_report
+from slackwater.reporting import Run, prepare_report, update_report
 from slackwater.storage.errors import DataError, UsageError
 
 PROGRESS_PERIOD_S = 0.2
@@ -105,10 +105,11 @@ async def reconstruct(
     stages = pipeline.stages(entries, quality, features, matcher, lens)
     used = {path: entry for path, entry in entries.items() if entry.role == "used"}
     tasks = await lineage.submit(runtime, stages, used, tasks)
-    # NumPy loads while the workers work, and not on the event loop.
-    outputs = await anyio.to_thread.run_sync(importlib.import_module, "slackwater.outputs.project")
-    for last in ("tracks", "model"):  # a stored model is done before the tasks that precede it
-        await _follow(tasks, last, on_progress)
+    # A stored model is done before the tasks that precede it.
+    await _follow(tasks, "tracks", on_progress)
+    is_mapping = (await tasks["model"].info()).state != "done"
+    thumbnails = await prepare_report(runtime, tasks["photos"]) if is_mapping else {}
+    await _follow(tasks, "model", on_progress)
 
     (result,) = (await tasks["model"].result(Reconstruction)).values()
     usable, skipped, suspect, forgotten, _ = accounted = account(
@@ -119,10 +120,15 @@ async def reconstruct(
     )
     digest, poses = None, {}
     if result.models:
+        # NumPy must not load on the event loop.
+        outputs = await anyio.to_thread.run_sync(
+            importlib.import_module, "slackwater.outputs.project"
+        )
         digest, poses = await anyio.to_thread.run_sync(
             outputs.write_outputs, runtime.project, result.models, usable, runtime.read
         )
-        await update_report(runtime, Run(tasks, entries, accounted, result.models, digest, before))
+    run = Run(tasks, entries, accounted, result.models, digest, before, thumbnails)
+    await update_report(runtime, run)
 
     after = (await runtime.statistics()).queue
     computed = Counter(after.computed) - Counter(before.computed)

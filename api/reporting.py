@@ -11,11 +11,13 @@ from slackwater.accounting import Account
 from slackwater.actors.handle import Task
 from slackwater.actors.queue.actor import QueueStatistics
 from slackwater.actors.runtime import Runtime
+from slackwater.keys import digest_of
 from slackwater.kinds.campaign.results import Entries
 from slackwater.kinds.mapping.results import Model
 from slackwater.kinds.pairs.results import photos_of
+from slackwater.kinds.photos.results import Photo, Skipped
 from slackwater.kinds.verification.results import Rejected, Verified
-from slackwater.outputs.findings import Effort, Findings, Link, Shot, is_reported
+from slackwater.outputs.findings import Effort, Findings, Link, Shot, Thumbnails, is_reported
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,29 @@ class Run:
     digest: str | None
     """Of the model files."""
     before: QueueStatistics
+    thumbnails: Thumbnails
+
+
+async def prepare_report(runtime: Runtime, photos: Task) -> Thumbnails:
+    """Does what needs no model. The mapper leaves a core free for that."""
+    usable = [
+        one for one in (await photos.result(Photo | Skipped)).values() if isinstance(one, Photo)
+    ]
+
+    def prepare() -> Thumbnails:
+        importlib.import_module("slackwater.outputs.report")
+        from slackwater.outputs.thumbnails import thumbnail
+
+        return {photo: thumbnail(photo, runtime.read) for photo in usable}
+
+    return await anyio.to_thread.run_sync(prepare)
 
 
 async def update_report(runtime: Runtime, run: Run) -> None:
     """A run that found no model gets a page too, unless an earlier model stays with its own."""
     if not run.models and await anyio.Path(runtime.project, "sparse", "0").exists():
         return
-    stamp = pipeline.digest_of((run.digest, run.account))
+    stamp = digest_of((run.digest, run.account))
     if await anyio.to_thread.run_sync(is_reported, runtime.project, stamp):
         return
     shots = _shots(run)
@@ -43,7 +61,9 @@ async def update_report(runtime: Runtime, run: Run) -> None:
         for pair, verdict in (await run.tasks["verified"].result(Verified | Rejected)).items()
         if isinstance(verdict, Verified)
     ]
-    findings = Findings(stamp, run.models, shots, links, await _efforts(runtime, run))
+    findings = Findings(
+        stamp, run.models, shots, links, await _efforts(runtime, run), run.thumbnails
+    )
     report = await anyio.to_thread.run_sync(importlib.import_module, "slackwater.outputs.report")
     await anyio.to_thread.run_sync(report.write_report, runtime.project, findings, runtime.read)
 

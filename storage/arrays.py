@@ -37,9 +37,10 @@ def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     header = msgspec.msgpack.encode(
         [Entry(name, arrays[name].dtype.str, arrays[name].shape) for name in names]
     )
-    parts = [len(header).to_bytes(SIZE_BYTES, "little") + header]
-    parts += [arrays[name].tobytes() for name in names]
-    return b"".join(part.ljust(_aligned(len(part)), b"\0") for part in parts)
+    # Views, so that a large model is copied once.
+    parts = [memoryview(len(header).to_bytes(SIZE_BYTES, "little") + header)]
+    parts += [arrays[name].ravel().view(np.uint8).data for name in names]
+    return b"".join(each for part in parts for each in (part, bytes(-len(part) % ALIGNMENT)))
 
 
 def unpack(data: memoryview) -> dict[str, NDArray[Any]]:

@@ -136,7 +136,7 @@ def _connect(address: str, project: Path) -> tuple[Any, list[dict[str, Any]]]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise UsageError('a scheduler needs Dask: pip install ".[cluster]" in a clone') from error
+        raise UsageError('a scheduler needs Dask: pip install "slackwater[cluster]"') from error
     connect: Any = Client
     try:
         client = connect(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)

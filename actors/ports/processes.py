@@ -76,19 +76,24 @@ class WorkerProcess:
         return answer
 
     async def stop(self) -> None:
-        with anyio.move_on_after(EXIT_GRACE_S, shield=True):
-            with suppress(*_BROKEN_PIPE):
-                await self._orders.aclose()
-            await self._process.wait()
-        with anyio.CancelScope(shield=True):
-            if sys.platform != "win32" and not self._lifeline.closed:
-                with suppress(OSError):
-                    os.killpg(self.pid, signal.SIGKILL)
-            self._lifeline.close()
-            if self.alive:
-                with suppress(ProcessLookupError):
-                    self._process.kill()
-            await self._process.aclose()
+        try:
+            with anyio.move_on_after(EXIT_GRACE_S, shield=True):
+                with suppress(*_BROKEN_PIPE):
+                    await self._orders.aclose()
+                await self._process.wait()
+        finally:  # no shield stops asyncio's own cancellation
+            self._kill()
+            with anyio.CancelScope(shield=True):
+                await self._process.aclose()
+
+    def _kill(self) -> None:
+        if sys.platform != "win32" and not self._lifeline.closed:
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
+        self._lifeline.close()
+        if self.alive:
+            with suppress(ProcessLookupError):
+                self._process.kill()
 
     async def _receive(self) -> Wire:
         length = int.from_bytes(await self._answers.receive_exactly(frames.LENGTH_BYTES))

@@ -181,7 +181,8 @@ class Sequences:
             task.disk_problem = f"it waits for a disk: {failure.message}"
             waiting = [each.id for each in (task, *self._book.restate(task))]
             return [self._book.commit(task, finished), say.DiskFailed(failure.message, waiting)]
-        if task.items is not None and (key := task.items.key(left[0])):
+        key = task.items.key(left[0]) if task.items is not None else ""
+        if key and not failure.message.startswith(f"{key}: "):
             failure = replace(failure, message=f"item {key!r}: {failure.message}")
         verdict = task.troubles.charge(left[0], failure)
         task.give_back(left[1:])

@@ -1,6 +1,7 @@
 """The entry of the command line, and its exit statuses. A command imports its code when it runs."""
 
 import gc
+import os
 import sys
 from typing import NoReturn
 
@@ -47,6 +48,8 @@ def app() -> None:
 
 def main() -> NoReturn:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    # No command multiplies large matrices, and idle threads would spin on the workers' cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = _run()
     # The process is about to end, and need not look for garbage on its way out.
     gc.freeze()

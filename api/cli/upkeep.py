@@ -9,8 +9,8 @@ import anyio
 from slackwater.actors.terms.tasks import Action, TaskInfo
 from slackwater.cli.status import show_tasks
 from slackwater.cli.terminal import say, say_json
+from slackwater.keys import KEY_PREFIX
 from slackwater.opening import open_for_control
-from slackwater.pipeline import KEY_PREFIX
 from slackwater.status import stored_tasks
 from slackwater.storage.errors import UsageError
 from slackwater.upkeep import collect_garbage, verify

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from slackwater.keys import KEY_PREFIX
 from slackwater.kinds.campaign.results import Entry
 from slackwater.kinds.encoding import checked_value, decode
 from slackwater.kinds.mapping.results import Model, Origin, Reconstruction
@@ -14,7 +15,6 @@ from slackwater.kinds.photos.results import Photo, Skipped
 from slackwater.outputs.colmap import encode_colmap
 from slackwater.outputs.frames import in_stored_frames
 from slackwater.outputs.model import LoadedModel
-from slackwater.pipeline import KEY_PREFIX
 from slackwater.status import reading
 from slackwater.storage import tables
 from slackwater.storage.arrays import unpack

@@ -1,6 +1,6 @@
 """What the report tells of a run, and whether it does so already. This loads nothing heavy."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ FILE_NAME = "report.html"
 SIGNATURE = "<!doctype html>\n<!-- Slackwater report"
 REVISION = 2  # raise it when the page changes, so that the next run writes it again
 _HEAD_BYTES = 512
+
+Thumbnails = Mapping[Photo, bytes | None]
 
 
 class Shot(NamedTuple):
@@ -64,6 +66,8 @@ class Findings(NamedTuple):
     """By name."""
     links: Sequence[Link]
     efforts: Sequence[Effort]
+    thumbnails: Thumbnails = {}
+    """Those that have been made already."""
 
 
 def stamp_line(stamp: str) -> str:

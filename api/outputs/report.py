@@ -47,7 +47,9 @@ def write_report(project: Path, findings: Findings, read: Read) -> None:
         efforts=_efforts(findings.efforts),
         scripts=page.source("photos.js") + page.source("view.js"),
         headings="".join(f"<th><button>{heading}</button></th>" for heading in _HEADINGS),
-        photos=_photos(findings, _measures(models, members), thumbnails(shots, read)),
+        photos=_photos(
+            findings, _measures(models, members), thumbnails(shots, read, findings.thumbnails)
+        ),
     )
     with writing(project):
         update_signed(Disk(), project / FILE_NAME, data, SIGNATURE.encode())

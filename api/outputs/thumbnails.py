@@ -2,14 +2,15 @@
 
 import io
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from PIL import Image
 
+from slackwater.kinds.photos.results import Photo
 from slackwater.kinds.triage.turning import TURNS_TO_UPRIGHT
-from slackwater.outputs.findings import Shot
-from slackwater.storage.assets import Asset
+from slackwater.outputs.findings import Shot, Thumbnails
+from slackwater.outputs.project import Read
 
 # About 3 KB each, so that a thousand weigh what a few photos do.
 SIDE, QUALITY = 128, 65
@@ -17,17 +18,21 @@ MAX_THREADS = 4  # each may hold a rejected original, which need not decode at r
 MAX_ORIGINAL_PIXELS = 80_000_000  # a little more, and Pillow warns of a bomb
 
 
-def thumbnails(shots: Sequence[Shot], read: Callable[[Asset], memoryview]) -> list[bytes | None]:
-    """None for a shot that cannot be shown."""
+def thumbnails(shots: Sequence[Shot], read: Read, made: Thumbnails) -> list[bytes | None]:
+    """For each shot, or None if it cannot be shown."""
+
+    def of(shot: Shot) -> bytes | None:
+        if shot.photo is None:
+            return None
+        return made[shot.photo] if shot.photo in made else thumbnail(shot.photo, read, shot.path)
+
     with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
-        return list(pool.map(lambda shot: _thumbnail(shot, read), shots))
+        return list(pool.map(of, shots))
 
 
-def _thumbnail(shot: Shot, read: Callable[[Asset], memoryview]) -> bytes | None:
+def thumbnail(photo: Photo, read: Read, path: str = "") -> bytes | None:
     """With Pillow alone. The kinds' decoder changes settings that here are the application's."""
-    if (photo := shot.photo) is None:
-        return None
-    source: io.BytesIO | str = shot.path
+    source: io.BytesIO | str = path
     try:
         if photo.working_copy:
             source = io.BytesIO(read(photo.working_copy.asset))

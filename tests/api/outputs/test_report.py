@@ -125,7 +125,7 @@ def test_thumbnails_are_small_and_upright_and_a_lost_file_has_none(tmp_path):
     photo = Photo(name="", digest=digest(path), width=600, height=400, orientation=6)
     copied = replace(photo, working_copy=copy_of(np.rot90(upright)))
     shots = [Shot("", "", copied), *(Shot("", "", photo, path=p) for p in (path, tmp_path / "no"))]
-    *jpegs, lost = thumbnails(shots, lambda asset: asset.inline)
+    *jpegs, lost = thumbnails(shots, lambda asset: asset.inline, {})
     assert lost is None
     for image in (Image.open(io.BytesIO(jpeg)) for jpeg in jpegs):
         assert image.size == (85, 128)
@@ -137,7 +137,7 @@ def test_a_rejected_photos_thumbnail_is_upright_and_has_none_of_its_tags(tmp_pat
     (exif := Image.Exif()).update({ExifTags.Base.Orientation: 6, ExifTags.Base.Model: "SN77"})
     Image.fromarray(np.rot90(quadrants(400, 600))).save(tmp_path / name, exif=exif, comment="SN77")
     photo = Photo(name="", digest="", width=600, height=400, orientation=6)
-    (jpeg,) = thumbnails([Shot("", "", photo, path=tmp_path / name)], None)
+    (jpeg,) = thumbnails([Shot("", "", photo, path=tmp_path / name)], None, {})
     assert Image.open(io.BytesIO(jpeg)).size == (85, 128) and b"SN77" not in jpeg
 
 
