@@ -58,6 +58,7 @@ def calibrate(bundle: Bundle) -> Bundle:
         return bundle
     # What the shared lens made of its other terms only made up for the focal lengths.
     split.lenses.values[:, CX:] = 0
+    split.lenses.stated[:] = False
     split.lenses.expected_focal = split.lenses.values[:, FOCAL].copy()
     split.refresh_rays()
     for _ in range(2):  # the second round has the points that the shared lens refused

@@ -26,7 +26,7 @@ from slackwater.kinds.photos.results import Photo
 MAX_STARTS = 3
 # A start that holds this much of a large scene was no accident, and another would end alike.
 NEARLY_ALL = 0.9
-ZOOM_HANDICAP = 1.25  # freer lenses always fit somewhat more, also where they are wrong
+DOUBT_HANDICAP = 1.25  # freer lenses always fit somewhat more, also where they are wrong
 MIN_CHECKING_PHOTOS = 4  # fewer cannot check each other
 MAX_FRAGILE_PHOTOS = 20
 MIN_CALIBRATING_PHOTOS = 5
@@ -81,32 +81,33 @@ class Mapper:
             for model in attempts:
                 if not is_sound(model, pairs):
                     continue
-                convincing, zoomed = is_convincing(model, pairs), self._has_more_lenses(model)
-                if zoomed and not convincing:
+                convincing, doubts = is_convincing(model, pairs), self._doubts(model)
+                if doubts and not convincing:
                     continue
                 nearly_all = model.registered.sum() > NEARLY_ALL * scene.sum()
                 if nearly_all and convincing and not self._may_hide_a_fault(model):
                     return model
-                handicap = ZOOM_HANDICAP if zoomed else 1
-                if (merit := close_observations(model) / handicap) > best_merit:
+                if (merit := close_observations(model) / DOUBT_HANDICAP**doubts) > best_merit:
                     best, best_merit = model, merit
             if best and self._proves_the_lenses(best, pairs):
                 break
         return best
 
-    def _has_more_lenses(self, model: Bundle) -> bool:
-        own = model.registered
-        return len(set(model.lenses.of_photo[own])) > len(set(self.blank.lenses.of_photo[own]))
+    def _doubts(self, model: Bundle) -> int:
+        """One if it has more lenses than EXIF and sizes suggest, and one if it overrules EXIF."""
+        found, expected = (each.lenses.of_photo[model.registered] for each in (model, self.blank))
+        doubted = self.blank.lenses.stated[expected] & ~model.lenses.stated[found]
+        return (len(set(found)) > len(set(expected))) + bool(doubted.any())
 
     def _proves_the_lenses(self, model: Bundle, pairs: Sequence[Pair]) -> bool:
         """If so, what freer lenses would add to it are false matches that they can make fit."""
         enough = model.registered.sum() >= MIN_CHECKING_PHOTOS
-        return bool(enough) and not self._has_more_lenses(model) and is_convincing(model, pairs)
+        return bool(enough) and not self._doubts(model) and is_convincing(model, pairs)
 
     def _may_hide_a_fault(self, model: Bundle) -> bool:
         """A zoom of its own can make a misplaced photo fit, so another start gets its chance."""
         fragile = model.registered.sum() <= MAX_FRAGILE_PHOTOS and not self.predecessors
-        return bool(fragile) and self._has_more_lenses(model)
+        return bool(fragile and self._doubts(model))
 
     def _attempts(self, pairs: Sequence[Pair], scene: Mask) -> Iterator[Bundle]:
         """From the stored model, then afresh."""
@@ -159,12 +160,12 @@ class Mapper:
         return model
 
     def _learn_lenses(self, model: Bundle) -> None:
-        """A camera that one model has calibrated is as good as stated for the smaller ones."""
+        """A camera that one model has calibrated counts as stated for the smaller ones."""
         lenses, photos = self.blank.lenses, np.flatnonzero(model.registered)
         groups, found = lenses.of_photo[photos], model.lenses.of_photo[photos]
         for group in np.flatnonzero(np.bincount(groups) >= MIN_CALIBRATING_PHOTOS):
             camera, *others = np.unique(found[groups == group])
-            if not others and not lenses.stated[group]:
+            if not others:
                 lenses.values[group] = model.lenses.values[camera]
                 lenses.expected_focal[group] = model.lenses.values[camera, FOCAL]
                 lenses.fisheye[group], lenses.stated[group] = model.lenses.fisheye[camera], True

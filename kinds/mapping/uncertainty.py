@@ -3,9 +3,10 @@
 import numpy as np
 
 from slackwater.kinds.mapping.adjustment import Adjustment, Freedom
-from slackwater.kinds.mapping.arrays import Floats
+from slackwater.kinds.mapping.arrays import Floats, Indices
 from slackwater.kinds.mapping.bundle import Bundle
-from slackwater.kinds.mapping.calibration import FREE
+from slackwater.kinds.mapping.calibration import FREE, MIN_PHOTOS_FOR_CENTRE
+from slackwater.kinds.mapping.lenses import FOCAL, Lenses
 from slackwater.kinds.mapping.rotations import cross_matrix
 from slackwater.kinds.mapping.selection import FINAL_TRACKS_PER_PHOTO, strongest_tracks
 
@@ -13,7 +14,8 @@ from slackwater.kinds.mapping.selection import FINAL_TRACKS_PER_PHOTO, strongest
 # lens's model and of the patches do not average out.
 MAX_DEVIATION_DEG = 1.0
 # The fewer the photos, the more of those errors a focal length that is not stated takes up.
-MAX_UNCALIBRATED_PHOTOS, MAX_UNCALIBRATED_DEVIATION_DEG = 3, 0.35
+MAX_DEVIATION_OF_FEW_DEG = {2: 0.35, 3: 0.35, 4: 0.5}
+OVERRULED_RATIO = 1.5  # a stated focal length that has moved so far is as good as unstated
 MAX_PHOTOS = 40  # a longer chain of good links drifts that much, and is not wrong for it
 
 
@@ -27,11 +29,7 @@ def drop_uncertain(model: Bundle, scale_px: float) -> bool:
     if not 2 <= len(photos) <= MAX_PHOTOS:
         return False
     tracks = strongest_tracks(model, FINAL_TRACKS_PER_PHOTO)
-    stated = model.lenses.stated[model.lenses.of_photo[photos]].all()
-    fragile = len(photos) <= MAX_UNCALIBRATED_PHOTOS and not stated
-    limit = MAX_UNCALIBRATED_DEVIATION_DEG if fragile else MAX_DEVIATION_DEG
-    # Other lenses count as known, or the bow of flat ground would speak against every survey.
-    freedom = FREE if fragile else Freedom()
+    freedom, limit = _standard(model.lenses, photos)
     covariance = Adjustment(model, tracks, scale_px, freedom).pose_covariance()
     deviations = pair_deviations_deg(model.rotations[photos], model.centres[photos], covariance)
 
@@ -45,6 +43,18 @@ def drop_uncertain(model: Bundle, scale_px: float) -> bool:
         return False
     model.drop(np.delete(photos, kept))
     return True
+
+
+def _standard(lenses: Lenses, photos: Indices) -> tuple[Freedom, float]:
+    """What of the lenses counts as unknown, and the deviation that is then allowed."""
+    own = np.unique(lenses.of_photo[photos])
+    change = np.abs(np.log(lenses.values[own, FOCAL] / lenses.expected_focal[own]))
+    unknown = np.count_nonzero(~lenses.stated[own] | (change > np.log(OVERRULED_RATIO)))
+    if unknown and len(photos) in MAX_DEVIATION_OF_FEW_DEG:
+        return FREE, MAX_DEVIATION_OF_FEW_DEG[len(photos)]
+    # A lens that many photos share counts as known, or its bow would condemn all flat ground.
+    shared = len(photos) >= MIN_PHOTOS_FOR_CENTRE * unknown
+    return Freedom() if shared else FREE, MAX_DEVIATION_DEG
 
 
 def pair_deviations_deg(rotations: Floats, centres: Floats, covariance: Floats) -> Floats:
