@@ -1,12 +1,13 @@
 """Prints a benchmark's table with the hardware and the versions that it was measured on."""
 
 import platform
-import re
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 import psutil
+
+from slackwater.actors.ports.linux import processor_name
 
 
 def print_report(rows: Sequence[dict[str, str]], method: str, packages: Sequence[str]) -> None:
@@ -17,7 +18,7 @@ def print_report(rows: Sequence[dict[str, str]], method: str, packages: Sequence
     memory_gib = psutil.virtual_memory().total / 2**30
     versions = ", ".join(f"{package} {version(package)}" for package in packages)
     print(f"\n{method}")
-    print(f"{_processor()}, {psutil.cpu_count()} logical cores, {memory_gib:.0f} GiB.")
+    print(f"{processor_name()}, {psutil.cpu_count()} logical cores, {memory_gib:.0f} GiB.")
     print(f"{platform.system()}, Python {platform.python_version()}, {versions}.")
 
 
@@ -35,10 +36,3 @@ def print_columns(
 
 def name_of(photos: Path) -> str:
     return photos.parent.name if photos.name == "images" else photos.name
-
-
-def _processor() -> str:
-    # On Linux, `platform` knows only the architecture.
-    cpuinfo = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text() if cpuinfo.exists() else "")
-    return named[1] if named else platform.processor() or platform.machine()

@@ -11,7 +11,7 @@ from anyio.abc import TaskGroup
 
 from slackwater.actors.bell import bell_maker
 from slackwater.actors.messages import Answer, Message
-from slackwater.actors.messages.admission import Effort, Ended
+from slackwater.actors.messages.admission import ONE_CALL, Ended
 from slackwater.actors.messages.streams import CallReplied, DispatchCall, EndUnknown, LateReply
 from slackwater.actors.ports.backend import (
     Backend,
@@ -23,8 +23,6 @@ from slackwater.actors.ports.backend import (
 )
 from slackwater.actors.post import Post
 from slackwater.actors.terms.requests import Piece, Reason, RefusedError
-
-ONE_CALL = Effort(items=1, steps=1, busy_s=0.0)
 
 
 class _Line:

@@ -18,6 +18,9 @@ class Effort(NamedTuple):
     busy_s: float
 
 
+ONE_CALL = Effort(items=1, steps=1, busy_s=0.0)
+
+
 class Sighting(NamedTuple):
     captured_at: float
     arrived_at: float

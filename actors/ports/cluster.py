@@ -14,11 +14,12 @@ import anyio.to_thread
 import msgspec
 
 from slackwater.actors.ports import cluster_side, frames
+from slackwater.actors.ports.extras import needing
 from slackwater.actors.ports.host import LocalHost
 from slackwater.actors.ports.workers import WorkerLostError
 from slackwater.actors.terms.capacity import HostReading, Machine
 from slackwater.kinds.orders import DropJob, Order, Outcome
-from slackwater.storage.errors import MachineError, UsageError
+from slackwater.storage.errors import MachineError
 from slackwater.storage.lock import OWNER_NAME
 
 CONNECT_TIMEOUT_S = 10
@@ -133,10 +134,8 @@ async def open_cluster(
 
 
 def _connect(address: str, project: Path) -> tuple[Any, list[dict[str, Any]]]:
-    try:
+    with needing("cluster"):
         from distributed import Client
-    except ImportError as error:
-        raise UsageError('a scheduler needs Dask: pip install "slackwater[cluster]"') from error
     connect: Any = Client
     try:
         client = connect(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)

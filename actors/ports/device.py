@@ -9,8 +9,9 @@ from typing import Any, Protocol
 
 import anyio.to_thread
 
+from slackwater.actors.ports.extras import needing
 from slackwater.actors.terms.clocks import Clock, Clocks, DeviceSettings
-from slackwater.storage.errors import MachineError, UsageError
+from slackwater.storage.errors import MachineError
 
 
 class Device(Protocol):
@@ -56,10 +57,8 @@ class NvmlDevice:
 
 @contextmanager
 def open_device(settings: DeviceSettings) -> Iterator[NvmlDevice]:
-    try:
+    with needing("gateway"):
         import pynvml
-    except ImportError as error:
-        raise UsageError('device: it needs NVML: pip install ".[gateway]" in a clone') from error
     with _explained(pynvml, settings):
         pynvml.nvmlInit()
     try:

@@ -2,6 +2,8 @@
 
 import math
 import os
+import platform
+import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -10,7 +12,14 @@ from pathlib import Path
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 MEMORY_PRESSURE = Path("/proc/pressure/memory")
+CPU_INFO = Path("/proc/cpuinfo")
 CPU_ROOT = Path("/sys/devices/system/cpu")
+
+
+def processor_name() -> str:
+    """On Linux, `platform` knows only the architecture."""
+    named = re.search(r"model name\s*: (.+)", _read(CPU_INFO))
+    return named[1] if named else platform.machine()
 
 
 def core_of(cpu: int) -> str:

@@ -8,11 +8,11 @@ import anyio
 
 from slackwater.actors.ports.address import Address
 from slackwater.actors.ports.backend import Call
+from slackwater.actors.ports.extras import needing
 from slackwater.actors.ports.host import LocalHost
-from slackwater.actors.ports.triton_extra import gateway_extra
 from slackwater.actors.terms.finished import Count
 
-with gateway_extra():
+with needing("gateway"):
     import grpc
     from tritonclient.grpc import service_pb2
 

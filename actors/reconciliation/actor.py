@@ -7,10 +7,9 @@ from typing import assert_never
 
 import msgspec
 
-from slackwater.actors.executor.calls import ONE_CALL
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages import streams as say
-from slackwater.actors.messages.admission import Ended
+from slackwater.actors.messages.admission import ONE_CALL, Ended
 from slackwater.actors.post import Actor
 from slackwater.actors.reconciliation.ledger import Ledger
 from slackwater.actors.reconciliation.watch import Watch

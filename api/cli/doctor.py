@@ -4,7 +4,7 @@ from pathlib import Path
 
 import anyio
 
-from slackwater.actors.ports.triton_extra import gateway_extra
+from slackwater.actors.ports.extras import needing
 from slackwater.cli.terminal import say
 from slackwater.diagnosis import Finding, diagnose, diagnose_device, diagnose_gpus
 from slackwater.gateway.settings import GatewayConfig
@@ -38,7 +38,7 @@ def _of_runtime(config: GatewayConfig) -> list[Finding]:
 
 async def _of_gateway(config: GatewayConfig) -> list[Finding]:
     """What `serve` would find as it starts, and whether the profiles that it would use fit."""
-    with gateway_extra():
+    with needing("gateway"):
         from slackwater.actors.ports.triton import open_triton
         from slackwater.gateway.credentials import Credentials
         from slackwater.gateway.survey import survey

@@ -6,13 +6,13 @@ from typing import Any
 
 import anyio
 
-from slackwater.actors.ports.triton_extra import gateway_extra
+from slackwater.actors.ports.extras import needing
 from slackwater.cli.terminal import note, say, say_json, say_table
 from slackwater.gateway.series import MIN_USABLE, Plan, Series
 from slackwater.gateway.settings import GatewayConfig
 from slackwater.storage.errors import DataError, UsageError
 
-with gateway_extra():
+with needing("gateway"):
     from slackwater.actors.ports.triton import open_triton
     from slackwater.gateway import calibration
     from slackwater.gateway.calibration import Profile, Rivals

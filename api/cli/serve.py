@@ -7,7 +7,7 @@ from pathlib import Path
 
 import anyio
 
-from slackwater.actors.ports.triton_extra import gateway_extra
+from slackwater.actors.ports.extras import needing
 from slackwater.actors.runtime import Runtime
 from slackwater.gateway.heap import trim_heap, tune_heap
 from slackwater.gateway.settings import GatewayConfig
@@ -15,7 +15,7 @@ from slackwater.gateway.settings import GatewayConfig
 # gRPC reads this as it loads. Its own lines are not JSON, and any client can cause one.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
-with gateway_extra():
+with needing("gateway"):
     import uvloop
 
     from slackwater.gateway.logs import log_as_json, log_event

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import platform
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +9,7 @@ import anyio
 import anyio.to_thread
 from google.protobuf.json_format import MessageToDict
 
+from slackwater.actors.ports.linux import processor_name
 from slackwater.actors.ports.triton import Triton
 from slackwater.actors.ports.triton_errors import TritonError
 from slackwater.devices import nvidia_cards
@@ -91,7 +90,4 @@ def _digest_of_files(folder: Path) -> str:
 def _device_and_driver() -> tuple[str, str]:
     if cards := nvidia_cards():
         return ", ".join(card.name for card in cards), cards[0].driver
-    # On Linux, `platform` knows only the architecture.
-    cpuinfo = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text() if cpuinfo.exists() else "")
-    return named[1] if named else platform.machine(), "none"
+    return processor_name(), "none"

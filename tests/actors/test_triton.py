@@ -411,4 +411,4 @@ def test_a_header_is_bounded(fields):
 def test_without_grpc_the_extra_is_named():
     code = "import sys; sys.modules['grpc'] = None; import slackwater.actors.ports.triton"
     failed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'pip install ".[gateway]"' in failed.stderr
+    assert 'pip install "slackwater[gateway]"' in failed.stderr

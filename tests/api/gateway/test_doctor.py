@@ -35,7 +35,7 @@ def test_a_missing_extra_is_named_with_its_command(tmp_path, command):
     (file := tmp_path / "gateway.toml").write_text(f"{MEASURED}[triton]")
     done = without_the_extra(command, file)
     assert done.returncode == 2
-    assert 'pip install ".[gateway]"' in done.stderr
+    assert 'pip install "slackwater[gateway]"' in done.stderr
 
 
 @pytest.mark.parametrize(
