@@ -15,6 +15,20 @@ MEMORY_PRESSURE = Path("/proc/pressure/memory")
 CPU_INFO = Path("/proc/cpuinfo")
 CPU_ROOT = Path("/sys/devices/system/cpu")
 
+# By default an item's arrays go back to the kernel, and the next item faults them in page by page.
+WORKER_HEAP = {
+    "mmap_threshold": 32 * 2**20,
+    "trim_threshold": 64 * 2**20,
+    "top_pad": 8 * 2**20,
+    "hugetlb": 1,
+}
+
+
+def heap_environment() -> dict[str, str]:
+    """Tunes the heap of a process that starts with it. The user's own tunables still win."""
+    ours = [f"glibc.malloc.{name}={value}" for name, value in WORKER_HEAP.items()]
+    return {"GLIBC_TUNABLES": ":".join([*ours, *os.environ.get("GLIBC_TUNABLES", "").split()])}
+
 
 def processor_name() -> str:
     """On Linux, `platform` knows only the architecture."""

@@ -13,7 +13,7 @@ import anyio
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from slackwater.actors.ports import frames
+from slackwater.actors.ports import frames, linux
 from slackwater.actors.ports.workers import WorkerLostError
 from slackwater.kinds.orders import DropJob, Order, Outcome, Wire
 from slackwater.storage.errors import MachineError, UsageError
@@ -105,7 +105,9 @@ class Processes:
     def __init__(self, hello: frames.Hello) -> None:
         self._hello = hello
         search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-        self._environment = os.environ | _ONE_THREAD | {"PYTHONPATH": search_path}
+        self._environment = (
+            os.environ | _ONE_THREAD | linux.heap_environment() | {"PYTHONPATH": search_path}
+        )
 
     @asynccontextmanager
     async def start(self) -> AsyncIterator[WorkerProcess]:
