@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.kinds.compiling import kernel
+from slackwater.kinds.compiling import kernel, subroutine
 from slackwater.kinds.mapping.arrays import Floats
 
 RADIUS = 5
@@ -41,6 +41,45 @@ def align(image: Pixels, patches: Pixels, warps: Floats) -> tuple[Floats, Floats
     return correlation, variance
 
 
+@subroutine
+def _between(image: Pixels, x: float, y: float) -> float:
+    """Bilinear. Unsigned indices spare numba its test for negative ones."""
+    column, row, one = np.uint32(x), np.uint32(y), np.uint32(1)
+    x, y = x - column, y - row
+    upper = image[row, column] * (1 - x) + image[row, column + one] * x
+    lower = image[row + one, column] * (1 - x) + image[row + one, column + one] * x
+    return float(upper * (1 - y) + lower * y)
+
+
+@subroutine
+def _fill_basis(patch: Pixels, basis: Floats) -> None:
+    """Its columns are the patch's changes with bias, gain, linear part and shift."""
+    for i in range(SIDE):
+        for j in range(SIDE):
+            k, x, y = i * SIDE + j, float(j - RADIUS), float(i - RADIUS)
+            gx = 0.5 * (float(patch[i + 1, j + 2]) - float(patch[i + 1, j]))
+            gy = 0.5 * (float(patch[i + 2, j + 1]) - float(patch[i, j + 1]))
+            basis[k, 0], basis[k, 1] = 1.0, float(patch[i + 1, j + 1])
+            basis[k, 2], basis[k, 3], basis[k, 4], basis[k, 5] = gx * x, gx * y, gy * x, gy * y
+            basis[k, 6], basis[k, 7] = gx, gy
+
+
+@subroutine
+def _multiply_columns(basis: Floats, products: Floats) -> None:
+    """Fills at least the lower triangle of `basis.T @ basis`, in tiles of two by four."""
+    for i in range(0, 8, 2):
+        for j in range(0, i + 1, 4):
+            a = b = c = d = e = f = g = h = 0.0
+            for k in range(AREA):
+                one, other = basis[k, i], basis[k, i + 1]
+                p, q, r, s = basis[k, j], basis[k, j + 1], basis[k, j + 2], basis[k, j + 3]
+                a, b, c, d = a + one * p, b + one * q, c + one * r, d + one * s
+                e, f, g, h = e + other * p, f + other * q, g + other * r, h + other * s
+            upper, lower = products[i], products[i + 1]
+            upper[j], upper[j + 1], upper[j + 2], upper[j + 3] = a, b, c, d
+            lower[j], lower[j + 1], lower[j + 2], lower[j + 3] = e, f, g, h
+
+
 @kernel
 def _align(
     image: Pixels,
@@ -52,27 +91,10 @@ def _align(
     factor: Floats,
     step: Floats,
 ) -> None:
-    """The columns of `basis` are the patch's changes with bias, gain, linear part and shift."""
     for index in range(len(warps)):
-        for i in range(8):
-            for j in range(8):
-                factor[i, j] = 0.0
-        for k in range(AREA):
-            row, column = k // SIDE + 1, k % SIDE + 1
-            x, y = float(column - RADIUS - 1), float(row - RADIUS - 1)
-            gx = 0.5 * (
-                float(patches[index, row, column + 1]) - float(patches[index, row, column - 1])
-            )
-            gy = 0.5 * (
-                float(patches[index, row + 1, column]) - float(patches[index, row - 1, column])
-            )
-            basis[k, 0], basis[k, 1] = 1.0, float(patches[index, row, column])
-            basis[k, 2], basis[k, 3], basis[k, 4], basis[k, 5] = gx * x, gx * y, gy * x, gy * y
-            basis[k, 6], basis[k, 7] = gx, gy
-            for i in range(8):
-                for j in range(8):
-                    factor[i, j] += basis[k, i] * basis[k, j]
-        total, spread = factor[0, 1], factor[1, 1] - factor[0, 1] * factor[0, 1] / AREA
+        _fill_basis(patches[index], basis)
+        _multiply_columns(basis, factor)
+        total, spread = factor[1, 0], factor[1, 1] - factor[1, 0] * factor[1, 0] / AREA
         for i in range(2, 6):
             factor[i, i] += AFFINE_DAMPING * (factor[6, 6] + factor[7, 7])
         # Cholesky. A patch without texture gives NaN here, and then fails every test below.
@@ -92,20 +114,21 @@ def _align(
             ):
                 correlation[index] = -1.0
                 break
-            for i in range(8):
-                step[i] = 0.0
-            squares = 0.0
-            for k in range(AREA):
-                x, y = float(k % SIDE - RADIUS), float(k // SIDE - RADIUS)
-                x, y = a * x + b * y + u, c * x + d * y + v
-                column, row = int(x), int(y)
-                x, y = x - column, y - row
-                upper = image[row, column] * (1 - x) + image[row, column + 1] * x
-                lower = image[row + 1, column] * (1 - x) + image[row + 1, column + 1] * x
-                value = upper * (1 - y) + lower * y
-                squares += value * value
-                for i in range(8):
-                    step[i] += basis[k, i] * value
+            # `basis.T` times the warped pixels, summed in variables since those stay in registers.
+            plain = squares = product = xx = xy = yx = yy = along_x = along_y = 0.0
+            for i in range(SIDE):
+                y, row_x, row_y = float(i - RADIUS), 0.0, 0.0
+                for j in range(SIDE):
+                    x, k = float(j - RADIUS), i * SIDE + j
+                    value = _between(image, a * x + (b * y + u), c * x + (d * y + v))
+                    by_x, by_y = basis[k, 6] * value, basis[k, 7] * value
+                    plain, squares = plain + value, squares + value * value
+                    product += basis[k, 1] * value
+                    row_x, row_y, xx, yx = row_x + by_x, row_y + by_y, xx + by_x * x, yx + by_y * x
+                along_x, along_y = along_x + row_x, along_y + row_y
+                xy, yy = xy + row_x * y, yy + row_y * y
+            step[0], step[1], step[2], step[3] = plain, product, xx, xy
+            step[4], step[5], step[6], step[7] = yx, yy, along_x, along_y
             squares -= step[0] * step[0] / AREA
             likeness = (step[1] - step[0] * total / AREA) / math.sqrt(squares * spread)
             correlation[index] = likeness
