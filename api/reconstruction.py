@@ -27,6 +27,7 @@ from slackwater.kinds.mapping.job import ExtendScene
 from slackwater.kinds.mapping.results import Origin, Reconstruction
 from slackwater.kinds.photos.job import ImportImages
 from slackwater.kinds.photos.results import Photo, Skipped
+from slackwater.outputs.layout import has_model
 from slackwater.reporting import Run, prepare_report, update_report
 from slackwater.storage.errors import DataError, UsageError
 
@@ -195,5 +196,5 @@ def _why_no_model(usable: int, forgotten: list[str], project: Path) -> str:
             "no two photos overlap enough from different positions; take each photo a step to "
             "the side of the last, sharing about two thirds of its view"
         )
-    kept = "; the earlier model is left as it was" if (project / "sparse" / "0").exists() else ""
+    kept = "; the earlier model is left as it was" if has_model(project) else ""
     return f"no model: {cause}{kept}"

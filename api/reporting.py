@@ -18,6 +18,7 @@ from slackwater.kinds.pairs.results import photos_of
 from slackwater.kinds.photos.results import Photo, Skipped
 from slackwater.kinds.verification.results import Rejected, Verified
 from slackwater.outputs.findings import Effort, Findings, Link, Shot, Thumbnails, is_reported
+from slackwater.outputs.layout import has_model
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ async def prepare_report(runtime: Runtime, photos: Task) -> Thumbnails:
 
 async def update_report(runtime: Runtime, run: Run) -> None:
     """A run that found no model gets a page too, unless an earlier model stays with its own."""
-    if not run.models and await anyio.Path(runtime.project, "sparse", "0").exists():
+    if not run.models and await anyio.to_thread.run_sync(has_model, runtime.project):
         return
     stamp = digest_of((run.digest, run.account))
     if await anyio.to_thread.run_sync(is_reported, runtime.project, stamp):

@@ -7,6 +7,7 @@ import numpy as np
 from slackwater.cli.reconstruct import Request, run_reconstruct, show_summary
 from slackwater.cli.terminal import note, say
 from slackwater.intake import Intake
+from slackwater.outputs.layout import MODELS_FOLDER
 from slackwater.sim.accuracy import auc, pose_errors_deg
 from slackwater.sim.scene import render_photos
 from slackwater.storage.errors import UsageError
@@ -16,7 +17,7 @@ PHOTOS = "demo-photos"
 
 def run_demo(project: Path, as_json: bool) -> None:
     photos = project / PHOTOS
-    if (project / "sparse").exists() and not photos.exists():
+    if (project / MODELS_FOLDER).exists() and not photos.exists():
         raise UsageError(f"{project} holds another model: give the demo a folder of its own")
     note(f"Rendering a scene with known cameras into {photos}")
     try:

@@ -16,6 +16,7 @@ from slackwater.cli.terminal import note, say, say_json
 from slackwater.intake import Intake
 from slackwater.kinds.mapping.intrinsics import Intrinsics
 from slackwater.opening import open_runtime
+from slackwater.outputs.layout import POINTS_NAME, REPORT_NAME, has_model, model_folder
 from slackwater.pipeline import TITLES
 from slackwater.reconstruction import NoModelError, Summary, reconstruct
 from slackwater.storage import database
@@ -93,9 +94,9 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **more: float) 
         first, *others = summary.forgotten
         which = f"{first} and {len(others):,} more" if others else first
         say(f"Forgotten: {which} (give a photo as a file to bring it back)")
-    report = project / "report.html"
+    report = project / REPORT_NAME
     if not summary.models:
-        if report.exists() and not (project / "sparse" / "0").exists():
+        if report.exists() and not has_model(project):
             say(f"Report: {report}")
         return
     say(
@@ -103,9 +104,9 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **more: float) 
         f"mean reprojection error {summary.reprojection_px:.2f} px"
     )
     for index, photos in enumerate(summary.models):
-        say(f"Model:  {project / 'sparse' / str(index)} ({photos} photos)")
+        say(f"Model:  {model_folder(project, index)} ({photos} photos)")
     if origin := summary.origin:
         place = f"{origin.latitude_deg:.6f}, {origin.longitude_deg:.6f}"
         say(f"Frame:  metres east, north and up from {place}")
-    say(f"Points: {project / 'points.ply'}")
+    say(f"Points: {project / POINTS_NAME}")
     say(f"Report: {report}")

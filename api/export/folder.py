@@ -15,6 +15,7 @@ from pathlib import Path, PurePath
 import msgspec
 
 from slackwater.kinds.photos.scan import EXPORT_MANIFEST, read_export_manifest
+from slackwater.outputs.layout import MODELS_FOLDER
 from slackwater.storage import database
 from slackwater.storage.errors import UsageError
 from slackwater.storage.files import TEMPORARY_SUFFIX, Disk, publish
@@ -22,7 +23,7 @@ from slackwater.storage.files import TEMPORARY_SUFFIX, Disk, publish
 IMAGES_FOLDER = "images"
 
 _Manifest = dict[str, list[str]]
-_PROJECTS_OWN = "assets", "sparse"
+_PROJECTS_OWN = "assets", MODELS_FOLDER
 _WAY_OUT = "move it, or choose another folder with -o"
 
 

@@ -12,8 +12,9 @@ from slackwater.export.colmap_text import encode_colmap_text
 from slackwater.export.folder import IMAGES_FOLDER, replacing
 from slackwater.export.names import unspaced_names
 from slackwater.export.positions import encode_positions
-from slackwater.export.source import model_numbers, open_source
+from slackwater.export.source import open_source
 from slackwater.export.trainers import encode_3dgs, encode_nerfstudio
+from slackwater.outputs.layout import model_numbers
 from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.ply import encode_ply
 from slackwater.storage.errors import MachineError

@@ -14,6 +14,7 @@ from slackwater.kinds.mapping.results import Model, Origin, Reconstruction
 from slackwater.kinds.photos.results import Photo, Skipped
 from slackwater.outputs.colmap import encode_colmap
 from slackwater.outputs.frames import in_stored_frames
+from slackwater.outputs.layout import model_folder, model_numbers
 from slackwater.outputs.model import LoadedModel
 from slackwater.status import reading
 from slackwater.storage import tables
@@ -41,7 +42,7 @@ class Source:
 
 def open_source(project: Path, number: int) -> Source:
     """The newest tasks may not be the ones: a run can fail, or go back to earlier options."""
-    folder, assets = project / "sparse" / str(number), Assets(project, Disk())
+    folder, assets = model_folder(project, number), Assets(project, Disk())
     with reading(project) as rows:
         if not folder.is_dir():
             raise UsageError(_why_absent(project, number))
@@ -58,10 +59,6 @@ def open_source(project: Path, number: int) -> Source:
     raise DataError(
         f"{folder} is not as reconstruct left it: run `slackwater reconstruct -o {project}` first"
     )
-
-
-def model_numbers(project: Path) -> list[int]:
-    return sorted(int(path.name) for path in project.glob("sparse/*") if path.name.isdecimal())
 
 
 def _why_absent(project: Path, number: int) -> str:

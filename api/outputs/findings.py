@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from slackwater.kinds.mapping.results import Model
 from slackwater.kinds.photos.results import Photo
+from slackwater.outputs.layout import REPORT_NAME
 
-FILE_NAME = "report.html"
 SIGNATURE = "<!doctype html>\n<!-- Slackwater report"
 REVISION = 2  # raise it when the page changes, so that the next run writes it again
 _HEAD_BYTES = 512
@@ -77,7 +77,7 @@ def stamp_line(stamp: str) -> str:
 
 def is_reported(project: Path, stamp: str) -> bool:
     try:
-        with (project / FILE_NAME).open("rb") as page:
+        with (project / REPORT_NAME).open("rb") as page:
             return stamp_line(stamp).encode() in page.read(_HEAD_BYTES)
     except OSError:
         return False

@@ -11,6 +11,7 @@ from slackwater.outputs import ply
 from slackwater.outputs.colmap import encode_colmap
 from slackwater.outputs.frames import in_stored_frames
 from slackwater.outputs.images import write_images
+from slackwater.outputs.layout import POINTS_NAME
 from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.origin import encode_origin
 from slackwater.outputs.replacing import update_signed
@@ -50,7 +51,7 @@ def write_outputs(
         write_images(files, project, developed, read)
         digest = write_models(files, project, encoded)
         points = ply.encode_ply(largest.points, largest.colours)
-        update_signed(files, project / "points.ply", points, ply.SIGNATURE)
+        update_signed(files, project / POINTS_NAME, points, ply.SIGNATURE)
     return Written(
         digest, dict(zip(largest.names, largest.camera_from_world.tolist(), strict=True))
     )

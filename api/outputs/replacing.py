@@ -4,9 +4,8 @@ import itertools
 import logging
 from pathlib import Path
 
+from slackwater.outputs.layout import KEPT_FOLDER
 from slackwater.storage.files import Files, publish
-
-KEPT_FOLDER = "sparse-kept"
 
 _log = logging.getLogger("slackwater.outputs")
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from slackwater.outputs import page
 from slackwater.outputs.advice import Advice, advise
-from slackwater.outputs.findings import FILE_NAME, SIGNATURE, Effort, Findings, Shot, stamp_line
+from slackwater.outputs.findings import SIGNATURE, Effort, Findings, Shot, stamp_line
+from slackwater.outputs.layout import REPORT_NAME
 from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.project import Read, load_model, writing
 from slackwater.outputs.replacing import update_signed
@@ -52,7 +53,7 @@ def write_report(project: Path, findings: Findings, read: Read) -> None:
         ),
     )
     with writing(project):
-        update_signed(Disk(), project / FILE_NAME, data, SIGNATURE.encode())
+        update_signed(Disk(), project / REPORT_NAME, data, SIGNATURE.encode())
 
 
 def _summary(models: Sequence[LoadedModel], shots: int) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from slackwater.kinds.photos.scan import MANIFEST
 from slackwater.outputs import origin
+from slackwater.outputs.layout import model_folder, model_numbers
 from slackwater.outputs.replacing import set_aside, update
 from slackwater.storage.files import TEMPORARY_SUFFIX, Files, publish
 
@@ -22,16 +23,15 @@ _TEXT = [f"{part}.txt" for part in _PARTS]
 
 def write_models(files: Files, project: Path, models: Sequence[Mapping[str, bytes]]) -> str:
     """Makes `sparse/N` hold the files of `models[N]`. Returns one SHA-256 over them all."""
-    sparse = project / "sparse"
     digest = hashlib.sha256()
     for number, model in enumerate(models):
         manifest = {name: _manifest_line(name, data) for name, data in sorted(model.items())}
-        _write_model(files, sparse / str(number), model, manifest)
+        _write_model(files, model_folder(project, number), model, manifest)
         digest.update(b"".join(manifest.values()))
-    for marker in sorted(sparse.glob(f"*/{MANIFEST}")):
-        name = marker.parent.name
-        if name.isdecimal() and int(name) >= len(models):
-            _remove_model(files, marker.parent)
+    for number in model_numbers(project):
+        folder = model_folder(project, number)
+        if number >= len(models) and (folder / MANIFEST).is_file():
+            _remove_model(files, folder)
     return digest.hexdigest()
 
 

@@ -1,0 +1,21 @@
+"""Where the outputs lie in a project. This loads nothing heavy."""
+
+from pathlib import Path
+
+MODELS_FOLDER = "sparse"
+KEPT_FOLDER = "sparse-kept"
+POINTS_NAME = "points.ply"
+REPORT_NAME = "report.html"
+
+
+def model_folder(project: Path, number: int) -> Path:
+    return project / MODELS_FOLDER / str(number)
+
+
+def has_model(project: Path) -> bool:
+    return model_folder(project, 0).exists()
+
+
+def model_numbers(project: Path) -> list[int]:
+    names = (path.name for path in project.glob(f"{MODELS_FOLDER}/*"))
+    return sorted(int(name) for name in names if name.isdecimal())
