@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import anyio.from_thread
 import anyio.to_thread
 
 from slackwater import pipeline
@@ -43,7 +44,11 @@ async def prepare_report(runtime: Runtime, photos: Task) -> Thumbnails:
         importlib.import_module("slackwater.outputs.report")
         from slackwater.outputs.thumbnails import thumbnail
 
-        return {photo: thumbnail(photo, runtime.read) for photo in usable}
+        made = {}
+        for photo in usable:
+            anyio.from_thread.check_cancelled()
+            made[photo] = thumbnail(photo, runtime.read)
+        return made
 
     return await anyio.to_thread.run_sync(prepare)
 
