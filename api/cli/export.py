@@ -1,31 +1,22 @@
-"""`slackwater export`"""
+"""What `slackwater export` shows, while it works and afterwards."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from slackwater.choices import ExportFormat
 from slackwater.cli.progress import Step, progress
 from slackwater.cli.terminal import note, say, say_json
 from slackwater.export.folder import IMAGES_FOLDER
-from slackwater.export.formats import export
+from slackwater.export.formats import Exported, OnImage
 
 
-def run_export(
-    project: Path,
-    format: ExportFormat,
-    folder: Path,
-    max_size: int | None,
-    model: int,
-    as_json: bool,
-) -> None:
+@contextmanager
+def image_progress() -> Iterator[OnImage]:
     with progress() as show:
-        exported = export(
-            project,
-            format,
-            folder,
-            max_size=max_size,
-            model=model,
-            on_image=lambda done, total: show([Step("Undistorting", done, total, True)]),
-        )
+        yield lambda made, total: show([Step("Undistorting", made, total, is_running=True)])
+
+
+def show_export(exported: Exported, folder: Path, as_json: bool) -> None:
     for warning in exported.warnings:
         note(warning)
     if as_json:

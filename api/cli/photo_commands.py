@@ -108,9 +108,14 @@ def export(
 
     If GPS has placed the model, cameras.csv says where each photo was taken.
     """
-    from slackwater.cli.export import run_export
+    from slackwater.cli.export import image_progress, show_export
+    from slackwater.export import formats
 
-    run_export(project, format, folder, max_size, model, as_json)
+    with image_progress() as on_image:
+        exported = formats.export(
+            project, format, folder, max_size=max_size, model=model, on_image=on_image
+        )
+    show_export(exported, folder, as_json)
 
 
 COMMANDS = demo, reconstruct, export
