@@ -7,7 +7,7 @@ from pathlib import Path
 import anyio.to_thread
 import msgspec
 
-from slackwater.actors.queue.task import corrupt
+from slackwater.actors.queue.task import DAMAGED_PLAN
 from slackwater.actors.reconciliation.orphans import named_files, settle_orphans, survey
 from slackwater.kinds.encoding import LOST, checked_value, unseal
 from slackwater.opening import open_storage
@@ -46,7 +46,7 @@ def verify(project: Path) -> Verdict:
     found = survey(Assets(project, Disk()), named, math.inf, mentioned)
     mend = "run gc, and the next run computes it again"
     problems += [f"task {task.id}: {task.reason}" for task in tasks if task.state == "unrunnable"]
-    problems += [f"task {id}: {corrupt('its items are damaged')}" for id in sorted(unplanned)]
+    problems += [f"task {id}: {DAMAGED_PLAN}" for id in sorted(unplanned)]
     problems += [f"result {result} is missing or damaged: {mend}" for result in sorted(lost)]
     problems += [f"assets/{digest} is missing: {mend}" for digest in found.missing]
     problems += [f"assets/{digest} is damaged: {mend}" for digest in found.damaged]

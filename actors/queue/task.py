@@ -37,6 +37,9 @@ def corrupt(cause: str) -> str:
     return f"corrupt checkpoint ({cause}): {_START_OVER}"
 
 
+DAMAGED_PLAN = corrupt("its stored items are damaged")
+
+
 class QueuedTask:
     def __init__(self, row: TaskRow, versions: Mapping[str, int] | None = None) -> None:
         """`versions` has those of the registered kinds. Without it, the kind is not judged."""
@@ -108,7 +111,7 @@ class QueuedTask:
             or self.item_count not in (None, len(loaded.items))
             or any(name not in names for item in loaded.items for name, _ in item.needs)
         ):
-            self.defect = corrupt("its stored items are damaged")
+            self.defect = DAMAGED_PLAN
             return
         suspects = self.troubles.restore(loaded.troubles)
         self.item_count = len(loaded.items)

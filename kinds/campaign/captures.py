@@ -92,13 +92,13 @@ def without_twins(entries: Entries) -> Entries:
         for path, entry in entries.items()
         if entry.photo and entry.photo.form != "video" and entry.role in ("used", "forgotten")
     ]
+    if len({still.photo.form for still in stills}) < 2:
+        return entries
     sharing = defaultdict(list)
     for still in stills:
         for clue in still.clues():
             sharing[clue].append(still)
 
-    if len({still.photo.form for still in stills}) < 2:
-        return entries
     twins = {}
     for still in stills:
         if still.entry.kept or still.entry.role != "used":
