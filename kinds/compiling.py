@@ -32,6 +32,12 @@ def subroutine(function: F) -> F:
     return cast(F, numba.extending.register_jitable(**_OPTIONS)(function))
 
 
+def reduction(function: F) -> F:
+    """A subroutine whose sums may be regrouped into vectors. One processor type has one order."""
+    regrouping = {"reassoc", "contract"}
+    return cast(F, numba.extending.register_jitable(fastmath=regrouping, **_OPTIONS)(function))
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """numba's own, but that it loads machine code without first loading the whole compiler.
 

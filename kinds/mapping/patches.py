@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.kinds.compiling import kernel, subroutine
+from slackwater.kinds.compiling import kernel, reduction, subroutine
 from slackwater.kinds.mapping.arrays import Floats
 
 RADIUS = 5
@@ -16,10 +16,19 @@ SIDE = 2 * RADIUS + 1
 AREA = SIDE * SIDE
 MAX_STEPS = 10
 CONVERGED_PX = 0.02
+MARGIN = 0.01  # keeps a sample's four pixels inside the image, whatever the rounding
 # Holds the warp's linear part where the texture does not, as a share of the texture's strength.
 AFFINE_DAMPING = 0.3
 
+LANES = 128  # the area, padded with zeros to whole vectors
+# The rows of the kernel's table. The first are the patch's change with each unknown.
+UNKNOWNS = 8
+BIAS, GAIN, LINEAR, SHIFT_X, SHIFT_Y = 0, 1, 2, 6, 7
+SAMPLES, X, Y, RIGHTWARD, DOWNWARD = range(UNKNOWNS, UNKNOWNS + 5)
+
 Pixels = NDArray[np.uint8]
+Table = NDArray[np.float32]
+Warp = tuple[float, float, float, float, float, float]
 
 
 def cut(image: Pixels, pixels: NDArray[np.intp]) -> Pixels:
@@ -36,118 +45,51 @@ def align(image: Pixels, patches: Pixels, warps: Floats) -> tuple[Floats, Floats
     Returns each one's correlation, or -1, and the variance of its position in the patch's pixels.
     """
     correlation, variance = np.full(len(warps), -1.0), np.zeros(len(warps))
-    scratch = np.zeros((AREA, 8)), np.zeros((8, 8)), np.zeros(8)
-    _align(np.ascontiguousarray(image), patches, warps, correlation, variance, *scratch)
+    table = np.zeros((DOWNWARD + 1, LANES), np.float32)
+    table[BIAS, :AREA] = 1
+    table[Y, :AREA], table[X, :AREA] = np.indices((SIDE, SIDE)).reshape(2, -1) - RADIUS
+    scratch = table, np.empty(LANES, np.uint32), np.zeros((UNKNOWNS, UNKNOWNS)), np.zeros(UNKNOWNS)
+    rows, columns = image.shape
+    _align(image.ravel(), rows, columns, patches, warps, correlation, variance, *scratch)
     return correlation, variance
-
-
-@subroutine
-def _between(image: Pixels, x: float, y: float) -> float:
-    """Bilinear. Unsigned indices spare numba its test for negative ones."""
-    column, row, one = np.uint32(x), np.uint32(y), np.uint32(1)
-    x, y = x - column, y - row
-    upper = image[row, column] * (1 - x) + image[row, column + one] * x
-    lower = image[row + one, column] * (1 - x) + image[row + one, column + one] * x
-    return float(upper * (1 - y) + lower * y)
-
-
-@subroutine
-def _fill_basis(patch: Pixels, basis: Floats) -> None:
-    """Its columns are the patch's changes with bias, gain, linear part and shift."""
-    for i in range(SIDE):
-        for j in range(SIDE):
-            k, x, y = i * SIDE + j, float(j - RADIUS), float(i - RADIUS)
-            gx = 0.5 * (float(patch[i + 1, j + 2]) - float(patch[i + 1, j]))
-            gy = 0.5 * (float(patch[i + 2, j + 1]) - float(patch[i, j + 1]))
-            basis[k, 0], basis[k, 1] = 1.0, float(patch[i + 1, j + 1])
-            basis[k, 2], basis[k, 3], basis[k, 4], basis[k, 5] = gx * x, gx * y, gy * x, gy * y
-            basis[k, 6], basis[k, 7] = gx, gy
-
-
-@subroutine
-def _multiply_columns(basis: Floats, products: Floats) -> None:
-    """Fills at least the lower triangle of `basis.T @ basis`, in tiles of two by four."""
-    for i in range(0, 8, 2):
-        for j in range(0, i + 1, 4):
-            a = b = c = d = e = f = g = h = 0.0
-            for k in range(AREA):
-                one, other = basis[k, i], basis[k, i + 1]
-                p, q, r, s = basis[k, j], basis[k, j + 1], basis[k, j + 2], basis[k, j + 3]
-                a, b, c, d = a + one * p, b + one * q, c + one * r, d + one * s
-                e, f, g, h = e + other * p, f + other * q, g + other * r, h + other * s
-            upper, lower = products[i], products[i + 1]
-            upper[j], upper[j + 1], upper[j + 2], upper[j + 3] = a, b, c, d
-            lower[j], lower[j + 1], lower[j + 2], lower[j + 3] = e, f, g, h
 
 
 @kernel
 def _align(
-    image: Pixels,
+    pixels: Pixels,
+    rows: int,
+    columns: int,
     patches: Pixels,
     warps: Floats,
     correlation: Floats,
     variance: Floats,
-    basis: Floats,
+    table: Table,
+    words: NDArray[np.uint32],
     factor: Floats,
     step: Floats,
 ) -> None:
     for index in range(len(warps)):
-        _fill_basis(patches[index], basis)
-        _multiply_columns(basis, factor)
-        total, spread = factor[1, 0], factor[1, 1] - factor[1, 0] * factor[1, 0] / AREA
-        for i in range(2, 6):
-            factor[i, i] += AFFINE_DAMPING * (factor[6, 6] + factor[7, 7])
-        # Cholesky. A patch without texture gives NaN here, and then fails every test below.
-        for i in range(8):
-            for j in range(i + 1):
-                value = factor[i, j]
-                for k in range(j):
-                    value -= factor[i, k] * factor[j, k]
-                factor[i, j] = math.sqrt(value) if i == j else value / factor[j, j]
-
+        mean = _tabulate(patches, index, table)
+        _factorise(table, factor)
+        spread, likeness = _dot(table, GAIN, GAIN), -1.0
         a, b, u = warps[index, 0, 0], warps[index, 0, 1], warps[index, 0, 2]
         c, d, v = warps[index, 1, 0], warps[index, 1, 1], warps[index, 1, 2]
         for _ in range(MAX_STEPS):
-            wide, high = RADIUS * (abs(a) + abs(b)), RADIUS * (abs(c) + abs(d))
-            if not (
-                wide <= u < image.shape[1] - 1 - wide and high <= v < image.shape[0] - 1 - high
-            ):
-                correlation[index] = -1.0
+            wide, high = RADIUS * (abs(a) + abs(b)) + MARGIN, RADIUS * (abs(c) + abs(d)) + MARGIN
+            if not (wide <= u < columns - 1 - wide and high <= v < rows - 1 - high):
+                likeness = -1.0
                 break
-            # `basis.T` times the warped pixels, summed in variables since those stay in registers.
-            plain = squares = product = xx = xy = yx = yy = along_x = along_y = 0.0
-            for i in range(SIDE):
-                y, row_x, row_y = float(i - RADIUS), 0.0, 0.0
-                for j in range(SIDE):
-                    x, k = float(j - RADIUS), i * SIDE + j
-                    value = _between(image, a * x + (b * y + u), c * x + (d * y + v))
-                    by_x, by_y = basis[k, 6] * value, basis[k, 7] * value
-                    plain, squares = plain + value, squares + value * value
-                    product += basis[k, 1] * value
-                    row_x, row_y, xx, yx = row_x + by_x, row_y + by_y, xx + by_x * x, yx + by_y * x
-                along_x, along_y = along_x + row_x, along_y + row_y
-                xy, yy = xy + row_x * y, yy + row_y * y
-            step[0], step[1], step[2], step[3] = plain, product, xx, xy
-            step[4], step[5], step[6], step[7] = yx, yy, along_x, along_y
-            squares -= step[0] * step[0] / AREA
-            likeness = (step[1] - step[0] * total / AREA) / math.sqrt(squares * spread)
-            correlation[index] = likeness
+            _sample(pixels, columns, (a, b, u, c, d, v), mean, table, words)
+            for unknown in range(UNKNOWNS):
+                step[unknown] = _dot(table, unknown, SAMPLES)
+            squares = _dot(table, SAMPLES, SAMPLES) - step[BIAS] * step[BIAS] / AREA
+            likeness = step[GAIN] / math.sqrt(squares * spread)
 
-            for i in range(8):
-                for k in range(i):
-                    step[i] -= factor[i, k] * step[k]
-                step[i] /= factor[i, i]
-            for i in range(7, 0, -1):
-                for k in range(i + 1, 8):
-                    step[i] -= factor[k, i] * step[k]
-                step[i] /= factor[i, i]
-            p, q, r, s = (
-                1 + step[2] / step[1],
-                step[3] / step[1],
-                step[4] / step[1],
-                1 + step[5] / step[1],
-            )
-            x, y, shrink = step[6] / step[1], step[7] / step[1], 1 / (p * s - q * r)
+            _solve(factor, step)
+            dimming = 1 / step[GAIN]
+            p, q = 1 + step[LINEAR] * dimming, step[LINEAR + 1] * dimming
+            r, s = step[LINEAR + 2] * dimming, 1 + step[LINEAR + 3] * dimming
+            x, y, shrink = step[SHIFT_X] * dimming, step[SHIFT_Y] * dimming, 1 / (p * s - q * r)
             a, b = (a * s - b * r) * shrink, (b * p - a * q) * shrink
             c, d = (c * s - d * r) * shrink, (d * p - c * q) * shrink
             u, v = u - a * x - b * y, v - c * x - d * y
@@ -156,9 +98,105 @@ def _align(
 
         warps[index, 0, 0], warps[index, 0, 1], warps[index, 0, 2] = a, b, u
         warps[index, 1, 0], warps[index, 1, 1], warps[index, 1, 2] = c, d, v
-        noise = spread * (1 - correlation[index] * correlation[index]) / (AREA - 8)
-        skew = factor[7, 6] / factor[6, 6]
-        across = 1 / (factor[6, 6] * factor[6, 6]) + (1 + skew * skew) / (
-            factor[7, 7] * factor[7, 7]
-        )
-        variance[index] = noise * across
+        noise = spread * (1 - likeness * likeness) / (AREA - UNKNOWNS)
+        x, y = factor[SHIFT_X, SHIFT_X], factor[SHIFT_Y, SHIFT_Y]
+        skew = factor[SHIFT_Y, SHIFT_X] * x
+        correlation[index], variance[index] = likeness, noise * (x * x + (1 + skew * skew) * y * y)
+
+
+@subroutine
+def _tabulate(patches: Pixels, index: int, table: Table) -> np.float32:
+    """Returns the patch's mean. It is taken off all values, which leaves float32 enough digits."""
+    half = np.float32(0.5)
+    for row in range(SIDE):
+        for column in range(SIDE):
+            at = row * SIDE + column
+            table[GAIN, at] = patches[index, row + 1, column + 1]
+            right, left = patches[index, row + 1, column + 2], patches[index, row + 1, column]
+            below, above = patches[index, row + 2, column + 1], patches[index, row, column + 1]
+            table[SHIFT_X, at] = half * (np.float32(right) - np.float32(left))
+            table[SHIFT_Y, at] = half * (np.float32(below) - np.float32(above))
+    mean = np.float32(_dot(table, BIAS, GAIN) / AREA)
+    for at in range(LANES):
+        table[GAIN, at] -= mean * table[BIAS, at]
+    for term in range(4):
+        for at in range(LANES):
+            table[LINEAR + term, at] = table[SHIFT_X + term // 2, at] * table[X + term % 2, at]
+    return mean
+
+
+@subroutine
+def _sample(
+    pixels: Pixels,
+    columns: int,
+    warp: Warp,
+    mean: np.float32,
+    table: Table,
+    words: NDArray[np.uint32],
+) -> None:
+    """Bilinear samples under the warp. Apart from the loop that reads pixels, each vectorises."""
+    a, b, c, d = np.float32(warp[0]), np.float32(warp[1]), np.float32(warp[3]), np.float32(warp[4])
+    # Offsets from a whole pixel keep their digits in float32.
+    middle = int(warp[5]) * columns + int(warp[2])
+    u, v = np.float32(warp[2] - int(warp[2])), np.float32(warp[5] - int(warp[5]))
+    for at in range(LANES):
+        x, y = a * table[X, at] + b * table[Y, at] + u, c * table[X, at] + d * table[Y, at] + v
+        column, row = np.floor(x), np.floor(y)
+        table[RIGHTWARD, at], table[DOWNWARD, at] = x - column, y - row
+        words[at] = middle + np.int32(row) * np.int32(columns) + np.int32(column)
+    one, down = np.uint64(1), np.uint64(columns)
+    for at in range(AREA):
+        above = np.uint64(words[at])
+        top = np.uint16(pixels[above]) | np.uint16(pixels[above + one]) << 8
+        bottom = np.uint16(pixels[above + down]) | np.uint16(pixels[above + down + one]) << 8
+        words[at] = top | bottom << 16
+    for at in range(LANES):
+        left, right = _byte(words[at], 0), _byte(words[at], 1)
+        left += table[DOWNWARD, at] * (_byte(words[at], 2) - left)
+        right += table[DOWNWARD, at] * (_byte(words[at], 3) - right)
+        table[SAMPLES, at] = (left + table[RIGHTWARD, at] * (right - left) - mean) * table[BIAS, at]
+
+
+@subroutine
+def _byte(word: np.uint32, which: int) -> np.float32:
+    return np.float32(np.uint8(word >> 8 * which))
+
+
+@reduction
+def _dot(table: Table, one: int, other: int) -> float:
+    total = np.float32(0)
+    for at in range(LANES):
+        total += table[one, at] * table[other, at]
+    return np.float64(total)
+
+
+@subroutine
+def _factorise(table: Table, factor: Floats) -> None:
+    """Cholesky's factor of the normal matrix, with its diagonal inverted.
+
+    A patch without texture gives NaN, and then fails every test.
+    """
+    damping = AFFINE_DAMPING * (_dot(table, SHIFT_X, SHIFT_X) + _dot(table, SHIFT_Y, SHIFT_Y))
+    for i in range(UNKNOWNS):
+        for j in range(i + 1):
+            factor[i, j] = _dot(table, i, j) + (damping if LINEAR <= i == j < SHIFT_X else 0.0)
+    for j in range(UNKNOWNS):
+        for i in range(j, UNKNOWNS):
+            value = factor[i, j]
+            for k in range(j):
+                value -= factor[i, k] * factor[j, k]
+            factor[i, j] = 1 / math.sqrt(value) if i == j else value * factor[j, j]
+
+
+@subroutine
+def _solve(factor: Floats, step: Floats) -> None:
+    for i in range(UNKNOWNS):
+        value = step[i]
+        for k in range(i):
+            value -= factor[i, k] * step[k]
+        step[i] = value * factor[i, i]
+    for i in range(UNKNOWNS - 1, -1, -1):
+        value = step[i]
+        for k in range(UNKNOWNS - 1, i, -1):
+            value -= factor[k, i] * step[k]
+        step[i] = value * factor[i, i]
