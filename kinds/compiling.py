@@ -7,18 +7,23 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _log = logging.getLogger("slackwater.compiling")
 
-# NumPy's error model drops the zero check from each division, which would block vectorising.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "error_model": "numpy",  # no zero check in each division, which would block vectorising
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # no array is allocated, so no loop has to count references
+}
 
 
 def kernel(function: F) -> F:
-    """Compiles a function that Python calls. It is cached on disk, and releases the GIL."""
+    """Compiles a function that Python calls. It is cached on disk, and releases the GIL.
+
+    It cannot make arrays: hand it those that it fills.
+    """
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
@@ -29,7 +34,7 @@ def subroutine(function: F) -> F:
 
     Keep it in its callers' file: numba's cache notices no change in another.
     """
-    return cast(F, numba.extending.register_jitable(**_OPTIONS)(function))
+    return cast(F, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 def reduction(function: F) -> F:
@@ -45,9 +50,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     """
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """numba would take code that was compiled under other options."""
+        return super()._index_key(signature, codegen), repr(_OPTIONS)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

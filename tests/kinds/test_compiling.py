@@ -8,13 +8,12 @@ import numpy as np
 from slackwater.kinds.compiling import kernel
 
 @kernel
-def roots(count):
-    values = np.empty(count)
-    for at in range(count):
+def roots(values):
+    for at in range(len(values)):
         values[at] = at**0.5
-    return values
+    return values[-1]
 
-print(roots(5)[4], sum(roots.stats.cache_hits.values()), "numba.np.arraymath" in sys.modules)
+print(roots(np.empty(5)), sum(roots.stats.cache_hits.values()), "numba.np.arraymath" in sys.modules)
 """
 
 
