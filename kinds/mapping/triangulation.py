@@ -12,9 +12,7 @@ MAX_ERROR_PX = 4.0
 MIN_ANGLE_DEG = 0.7  # with less, a point's depth is mostly noise
 
 
-def triangulate(
-    bundle: Bundle, tracks: Indices | None = None, max_error_px: float = MAX_ERROR_PX
-) -> None:
+def triangulate(bundle: Bundle, tracks: Indices | None = None) -> None:
     """Finds the points of these tracks anew, or of all."""
     _triangulate(
         np.arange(len(bundle.points)) if tracks is None else tracks,
@@ -24,7 +22,7 @@ def triangulate(
         bundle.registered,
         bundle.rotations,
         bundle.centres,
-        bundle.lenses.focal(np.arange(len(bundle.centres))) / max_error_px,
+        bundle.lenses.focal(np.arange(len(bundle.centres))) / MAX_ERROR_PX,
         math.cos(math.radians(MIN_ANGLE_DEG)),
         np.empty((len(bundle.centres), 4)),
         bundle.points,

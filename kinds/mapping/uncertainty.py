@@ -12,15 +12,18 @@ from slackwater.kinds.mapping.selection import FINAL_TRACKS_PER_PHOTO, strongest
 
 # A covariance knows only of noise. True errors are several times as large, since those of the
 # lens's model and of the patches do not average out.
-MAX_DEVIATION_DEG = 1.0
+MAX_DEVIATION_DEG = 0.5
+MAX_DEVIATION_OF_MIXED_DEG = 1.0  # it includes the lenses
 # The fewer the photos, the more of those errors a focal length that is not stated takes up.
 MAX_DEVIATION_OF_FEW_DEG = {2: 0.35, 3: 0.35, 4: 0.5}
 OVERRULED_RATIO = 1.5  # a stated focal length that has moved so far is as good as unstated
+MAX_LOOSE_SHARE = 0.25  # of a photo's pairs
+SHORT_BASELINE = 0.1  # of the longest; photos from one spot have no direction, and need none
 MAX_PHOTOS = 40  # a longer chain of good links drifts that much, and is not wrong for it
 
 
 def drop_uncertain(model: Bundle, scale_px: float) -> bool:
-    """Takes out the photos whose pose against most others is loose. False if there are none.
+    """Takes out the photos whose pose against many others is loose. False if there are none.
 
     Such a photo hangs on a few matches, or on a focal length that the views hide. `scale_px` is
     that of the robust loss at the present noise.
@@ -35,10 +38,10 @@ def drop_uncertain(model: Bundle, scale_px: float) -> bool:
 
     kept = np.arange(len(photos))
     while len(kept) > 1:
-        typical = np.quantile(deviations[np.ix_(kept, kept)], 0.5, axis=1, method="higher")
-        if typical.max() < limit:
+        among = deviations[np.ix_(kept, kept)]
+        if (among >= limit).sum(axis=1).max() <= MAX_LOOSE_SHARE * len(kept):
             break
-        kept = np.delete(kept, np.argmax(typical))
+        kept = np.delete(kept, np.argmax(among.sum(axis=1)))
     if len(kept) == len(photos):
         return False
     model.drop(np.delete(photos, kept))
@@ -53,8 +56,9 @@ def _standard(lenses: Lenses, photos: Indices) -> tuple[Freedom, float]:
     if unknown and len(photos) in MAX_DEVIATION_OF_FEW_DEG:
         return FREE, MAX_DEVIATION_OF_FEW_DEG[len(photos)]
     # A lens that many photos share counts as known, or its bow would condemn all flat ground.
-    shared = len(photos) >= MIN_PHOTOS_FOR_CENTRE * unknown
-    return Freedom() if shared else FREE, MAX_DEVIATION_DEG
+    if len(photos) >= MIN_PHOTOS_FOR_CENTRE * unknown:
+        return Freedom(), MAX_DEVIATION_DEG
+    return FREE, MAX_DEVIATION_OF_MIXED_DEG
 
 
 def pair_deviations_deg(rotations: Floats, centres: Floats, covariance: Floats) -> Floats:
@@ -67,12 +71,13 @@ def pair_deviations_deg(rotations: Floats, centres: Floats, covariance: Floats) 
     joint = covariance[both[:, :, None], :, both[:, None, :]].swapaxes(2, 3).reshape(-1, 12, 12)
 
     baseline = centres[first] - centres[second]
-    length = np.linalg.norm(baseline, axis=1)[:, None, None].clip(min=1e-30)
-    across = cross_matrix(baseline) / length
+    length = np.linalg.norm(baseline, axis=1)[:, None, None]
+    across = cross_matrix(baseline) / length.clip(min=1e-30)
     to_world, zero = rotations.mT, np.zeros_like(across)
-    aside = across @ across / length
+    aside = across @ across
     turn = np.concatenate([-to_world[first], zero, to_world[second], zero], axis=2)
-    direction = np.concatenate([zero, aside, across @ to_world[second], -aside], axis=2)
+    shift = np.concatenate([zero, aside, length * across @ to_world[second], -aside], axis=2)
+    direction = shift / length.clip(min=SHORT_BASELINE * length.max())
     variance = np.maximum(*(((each @ joint) * each).sum(axis=(1, 2)) for each in (turn, direction)))
 
     deviations = np.zeros((len(centres), len(centres)))

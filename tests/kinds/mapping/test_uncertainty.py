@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -46,6 +48,12 @@ def test_a_photo_whose_points_no_third_view_has_leaves():
     model.used &= (model.photo >= 4) | (model.track >= 50)
     model.recount()
     assert is_sound(model, []) and model.registered.tolist() == [True] * 5 + [False]
+
+
+def test_photos_from_nearly_one_spot_stay():
+    views = arc(3, step_deg=15, exif_focal=800)
+    views += [replace(views[0], pose=views[0].pose + (0, 0, 0, step)) for step in (0.001, 0.1)]
+    assert not drop_uncertain(true_model(views, cloud()), 0.6)
 
 
 def test_a_strip_of_flat_ground_stays_although_it_may_bow():
