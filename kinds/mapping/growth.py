@@ -41,9 +41,12 @@ def starts(blank: Bundle, pairs: Sequence[Pair], eligible: Mask, seed: int) -> I
         if waiting and (not judged or hope > judged[-1][0]):
             pair = waiting.pop()
             poses = relative_poses(pair, blank.lenses)
-            if poses and (angle := max(pose.angle_deg for pose in poses)) >= MIN_START_ANGLE_DEG:
+            angles = [pose.angle_deg for pose in poses]
+            if poses and max(angles) >= MIN_START_ANGLE_DEG:
+                # A small step ahead passes for a plane, whose false pose has the wider angle.
+                angle = min(*angles, ENOUGH_ANGLE_DEG)
                 share = poses[0].in_front / len(pair.sample)
-                judged.append((pair.inliers * share * min(angle, ENOUGH_ANGLE_DEG), pair, poses))
+                judged.append((pair.inliers * share * angle, pair, poses))
             continue
         _, pair, poses = judged.pop()
         if taken.isdisjoint(pair[:2]):
@@ -104,7 +107,14 @@ def _best_start(
         adjust(bundle, Freedom())
         if len(poses) > 1:
             grow(bundle, eligible, seed, until=JUDGING_PHOTOS)
-    return max(bundles, key=close_observations) if len(bundles) > 1 else bundles[0]
+    return max(bundles, key=_fit_of_all_tracks) if len(bundles) > 1 else bundles[0]
+
+
+def _fit_of_all_tracks(bundle: Bundle) -> float:
+    """With the narrow ones too, or the pose that feigns the wider angles would have more."""
+    other = bundle.copy()
+    triangulate(other, min_angle_deg=0)
+    return close_observations(other)
 
 
 def close_observations(bundle: Bundle) -> float:

@@ -12,7 +12,9 @@ MAX_ERROR_PX = 4.0
 MIN_ANGLE_DEG = 0.7  # with less, a point's depth is mostly noise
 
 
-def triangulate(bundle: Bundle, tracks: Indices | None = None) -> None:
+def triangulate(
+    bundle: Bundle, tracks: Indices | None = None, min_angle_deg: float = MIN_ANGLE_DEG
+) -> None:
     """Finds the points of these tracks anew, or of all."""
     _triangulate(
         np.arange(len(bundle.points)) if tracks is None else tracks,
@@ -23,7 +25,7 @@ def triangulate(bundle: Bundle, tracks: Indices | None = None) -> None:
         bundle.rotations,
         bundle.centres,
         bundle.lenses.focal(np.arange(len(bundle.centres))) / MAX_ERROR_PX,
-        math.cos(math.radians(MIN_ANGLE_DEG)),
+        math.cos(math.radians(min_angle_deg)),
         np.empty((len(bundle.centres), 4)),
         bundle.points,
         bundle.used,

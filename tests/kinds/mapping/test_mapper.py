@@ -117,6 +117,12 @@ def test_forward_motion_is_mapped():
     whole(*street(12, exif_focal=800), max_error_deg=0.5)
 
 
+@pytest.mark.parametrize("photos", [6, 10])
+def test_small_steps_ahead_are_not_taken_for_a_plane_seen_from_the_side(photos):
+    views, walls = street(38, exif_focal=800)
+    whole(views[:photos], walls, max_error_deg=0.5)
+
+
 @pytest.mark.parametrize("exif_focal", [800, None])
 def test_a_panorama_gives_no_model(exif_focal):
     spot = np.array([0, -10.0, 3])
