@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from slackwater import Config
+from tests.api import harbour
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,6 +44,8 @@ def blocks(language):
 
 @pytest.mark.parametrize("code", blocks("python"))
 def test_python_runs(code, tmp_path):
+    if '"photos"' in code:
+        harbour.put(tmp_path / "photos", range(3))
     environment = os.environ | {"PYTHONPATH": str(ROOT / "examples")}
     command = ["-c", NOTEBOOK, code] if code.startswith(CELL) else ["-c", code]
     subprocess.run([sys.executable, *command], cwd=tmp_path, env=environment, check=True)
