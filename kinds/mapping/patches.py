@@ -16,6 +16,7 @@ SIDE = 2 * RADIUS + 1
 AREA = SIDE * SIDE
 MAX_STEPS = 10
 CONVERGED_PX = 0.02
+ROUNDING = 1e-5  # of a sum of squares; pixels that vary by less are blank, and correlate by chance
 MARGIN = 0.01  # keeps a sample's four pixels inside the image, whatever the rounding
 # Holds the warp's linear part where the texture does not, as a share of the texture's strength.
 AFFINE_DAMPING = 0.3
@@ -82,7 +83,11 @@ def _align(
             _sample(pixels, columns, (a, b, u, c, d, v), mean, table, words)
             for unknown in range(UNKNOWNS):
                 step[unknown] = _dot(table, unknown, SAMPLES)
-            squares = _dot(table, SAMPLES, SAMPLES) - step[BIAS] * step[BIAS] / AREA
+            power = _dot(table, SAMPLES, SAMPLES)
+            squares = power - step[BIAS] * step[BIAS] / AREA
+            if squares <= ROUNDING * power:
+                likeness = -1.0
+                break
             likeness = step[GAIN] / math.sqrt(squares * spread)
 
             _solve(factor, step)

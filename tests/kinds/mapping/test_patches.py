@@ -28,6 +28,12 @@ def test_a_patch_is_found_under_another_view_and_exposure():
     assert correlation.min() > 0.98 and variance.min() > 0
 
 
+@pytest.mark.parametrize("grey", [1, 7, 90, 255])
+def test_rounding_gives_a_blank_surface_no_correlation(grey):
+    blank, warps = np.full((128, 128), grey, np.uint8), starts(SPOTS + 0.3)
+    assert (patches.align(blank, patches.cut(texture(0), SPOTS), warps)[0] == -1).all()
+
+
 @pytest.mark.parametrize("other", [texture(1), np.full((128, 128), 90, np.uint8), texture(0)[:20]])
 def test_another_surface_a_blank_one_or_the_border_gives_no_match(other):
     correlation, _ = patches.align(other, patches.cut(texture(0), SPOTS), starts(SPOTS * 1.0))

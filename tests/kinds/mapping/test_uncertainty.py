@@ -52,7 +52,7 @@ def test_a_photo_whose_points_no_third_view_has_leaves():
 
 def test_photos_from_nearly_one_spot_stay():
     views = arc(3, step_deg=15, exif_focal=800)
-    views += [replace(views[0], pose=views[0].pose + (0, 0, 0, step)) for step in (0.001, 0.1)]
+    views += [replace(views[0], pose=np.add(views[0].pose, (0, 0, 0, z))) for z in (0.001, 0.1)]
     assert not drop_uncertain(true_model(views, cloud()), 0.6)
 
 
