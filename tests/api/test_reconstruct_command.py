@@ -99,11 +99,15 @@ def test_one_core_gives_the_same_digest_and_moving_everything_recomputes_nothing
     assert "Registered 4 of 4" in shown and f"Forgotten: {harbour.name(4)}" in shown
 
 
-def test_the_shaders_give_the_same_digest(finished, tmp_path):
+def test_the_shaders_give_the_same_digest(tmp_path):
     if not adapters():
         pytest.skip("needs a GPU, or Mesa's lavapipe")
-    summary = reconstruct(finished[0] / "card", "-o", tmp_path, "--matcher", "gpu")
-    assert summary["digest"] == finished[1]["digest"] and summary["computed"]["matcher.run"]
+    card = harbour.put(tmp_path / "card", range(3))  # a software adapter takes seconds for a pair
+    on_cpu, on_gpu = (
+        reconstruct(card, "-o", tmp_path / device, "--matcher", device, "--quality", "fast")
+        for device in ("cpu", "gpu")
+    )
+    assert on_gpu["digest"] == on_cpu["digest"] and on_gpu["computed"]["matcher.run"] == 3
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="hides the drivers from Linux's loaders")
