@@ -81,9 +81,10 @@ class Frames:
         bundle = found.bundle
         photos, tracks = np.flatnonzero(bundle.registered), np.flatnonzero(bundle.length)
         measured = Adjustment(bundle, tracks, 1.0)
-        rows, length = measured.rows, bundle.length[tracks]
-        photo, point = bundle.photo[rows], np.repeat(np.arange(len(tracks)), length)
+        rows, length, photo = measured.rows, bundle.length[tracks], bundle.photo[measured.rows]
         errors = measured.errors * self.pixel_sizes[photo]
+        del measured  # storing is the peak of a large model's memory
+        point = np.repeat(np.arange(len(tracks), dtype=np.int32), length)
         lens_of = bundle.lenses.of_photo[photos]
         _, first, camera_of = np.unique(lens_of, return_index=True, return_inverse=True)
         rotations = bundle.rotations[photos]
@@ -99,7 +100,7 @@ class Frames:
                 ),
                 points=bundle.points[tracks],
                 colours=bundle.colours[tracks],
-                point_index=point.astype(np.int32),
+                point_index=point,
                 photo_index=np.searchsorted(photos, photo).astype(np.int32),
                 xy=bundle.xy[rows] * self.pixel_sizes[photo, None] + self._middles[photo],
                 error_px=errors.astype(np.float32),
