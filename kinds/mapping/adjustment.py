@@ -40,6 +40,9 @@ class Freedom:
 
 
 GUESSED_FOCAL_SLACK = 5
+# What a lens's terms leave out is the same in every photo, and drags a focal length that the views
+# hardly show. So more photos than this say no more against its prior.
+INDEPENDENT_PHOTOS = 20
 CROP_DEVIATIONS = 3.0  # of a principal point's prior; further out, a crop is the likelier cause
 
 
@@ -172,6 +175,8 @@ class Adjustment:
         self._lone = np.bincount(lenses.of_photo)[chosen] == 1
         noise = self._noise = NOISE_PER_SCALE * self._scale
         self._prior_weights = (noise / np.where(deviations, deviations, np.inf)) ** 2
+        users = np.bincount(lenses.of_photo[self._photos], minlength=len(lenses.values))[chosen]
+        self._prior_weights[:, FOCAL] *= np.maximum(users / INDEPENDENT_PHOTOS, 1)
         self._fix_weights = (noise / self._bundle.fix_deviations[self._photos]) ** 2
 
     def _strays(self, cameras: Cameras) -> Floats:

@@ -27,6 +27,8 @@ ITERATIONS = 5
 EARLY_PHOTOS, EARLY_ITERATIONS = 5, 20  # a guessed focal length may have far to go
 SCALE_PX = 1.0
 GROWING = Freedom(focal=0.05, k1=0.1)
+# A missing radial term bends a model more the larger it gets, and by now the photos can tell it.
+GROWN, GROWN_PHOTOS = Freedom(focal=0.05, k1=0.1, k2=0.1), 20
 
 
 def starts(blank: Bundle, pairs: Sequence[Pair], eligible: Mask, seed: int) -> Iterator[Bundle]:
@@ -72,7 +74,8 @@ def grow(bundle: Bundle, eligible: Mask, seed: int, until: int | None = None) ->
         elif count == adjusted or not (eligible & ~bundle.registered).any():
             return
         if count >= GROWTH_BETWEEN_ADJUSTMENTS * adjusted or not hopeful[photo]:
-            adjust(bundle, GROWING, EARLY_ITERATIONS if count <= EARLY_PHOTOS else ITERATIONS)
+            freedom = GROWING if count < GROWN_PHOTOS else GROWN
+            adjust(bundle, freedom, EARLY_ITERATIONS if count <= EARLY_PHOTOS else ITERATIONS)
             adjusted, recent, failed_with[:] = count, [], 0
         elif len(recent) >= PHOTOS_BETWEEN_LOCAL_ADJUSTMENTS:
             adjust_around(bundle, recent)

@@ -32,7 +32,7 @@ class Sources(msgspec.Struct, frozen=True):
 class MapScene(Job):
     """Wire it with `after=` photos and features, and `each=` verified and tracks."""
 
-    revision = 7
+    revision = 8
 
     intrinsics: Intrinsics | None = None
 

@@ -1,4 +1,4 @@
-"""Finds the models in a set of tracks. A model may be partial; one that is wrong is not given."""
+"""Finds the models in a set of tracks. One that fails its checks is cut back, or not given."""
 
 import itertools
 from collections.abc import Iterator, Sequence

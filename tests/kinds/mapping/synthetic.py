@@ -33,6 +33,8 @@ class View:
     fix: np.ndarray | None = None
     orientation: int = 1
     principal_point: tuple[float, float] = (0, 0)
+    k2: float = 0.0
+    k3: float = 0.0
 
     def project(self, points):
         """Pixels from the image's middle, and which of them are in the image."""
@@ -40,8 +42,9 @@ class View:
         rays = seen[:, :2] / seen[:, 2:]
         radius = np.linalg.norm(rays, axis=1, keepdims=True)
         bent = np.arctan(radius) if self.fisheye else radius
-        xy = self.focal * rays / radius * bent * (1 + self.k1 * bent**2) + self.principal_point
-        unfolded = 3 * self.k1 * bent[:, 0] ** 2 > -0.7
+        bulge = 1 + self.k1 * bent**2 + self.k2 * bent**4 + self.k3 * bent**6
+        xy = self.focal * rays / radius * bent * bulge + self.principal_point
+        unfolded = (3 * self.k1 * bent**2 + 7 * self.k3 * bent**6)[:, 0] > -0.7
         return xy, (seen[:, 2] > 0.5) & unfolded & (np.abs(xy) < SIZE / 2).all(axis=1)
 
     def photo(self, index):

@@ -179,3 +179,11 @@ def test_gps_keeps_flat_ground_flat_under_a_distorting_lens():
     free = models(views, ground)[0].bundle
     held = whole(synthetic.with_gps(views, 0.05), ground).bundle
     assert bow(held.points[held.length > 0]) < bow(free.points[free.length > 0]) / 3
+
+
+@pytest.mark.parametrize("lens", [{"k1": -0.2, "k2": 0.15}, {"k1": -0.15, "k2": 0.15, "k3": -0.1}])
+def test_a_wide_survey_does_not_drag_the_focal_length_that_it_hardly_shows(lens):
+    views, ground = synthetic.nadir_survey(10, 14, exif_focal=800, **lens)
+    model = whole(synthetic.with_gps(views, 1), ground).bundle
+    assert model.lenses.focal(0) == pytest.approx(800, rel=0.01)
+    assert bow(model.points[model.length > 0]) < 0.002
