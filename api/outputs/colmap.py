@@ -1,6 +1,7 @@
 """A model in COLMAP's binary format. Every id is the index plus one, and all is little-endian."""
 
 import struct
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,16 +18,31 @@ _POINT = np.dtype(
 _TRACK_ENTRY = np.dtype([("image", "<u4"), ("observation", "<u4")])
 
 
+class PhotoOrder(NamedTuple):
+    """COLMAP lists observations by photo, and a point names its own by their places there."""
+
+    rows: NDArray[np.intp]
+    starts: NDArray[np.intp]
+    """Of each photo in `rows`, and then their end."""
+    places: NDArray[np.intp]
+    """Of each observation in its photo's list."""
+
+    @classmethod
+    def of(cls, model: LoadedModel) -> Self:
+        rows = np.argsort(model.photo_index, kind="stable")
+        starts = np.searchsorted(model.photo_index[rows], np.arange(len(model.names) + 1))
+        places = np.empty_like(rows)
+        places[rows] = np.arange(len(rows)) - starts[model.photo_index[rows]]
+        return cls(rows, starts, places)
+
+
 def encode_colmap(model: LoadedModel) -> dict[str, bytes]:
     """The three files, by name."""
-    by_photo = np.argsort(model.photo_index, kind="stable")
-    starts = np.searchsorted(model.photo_index[by_photo], np.arange(len(model.names) + 1))
-    place_in_photo = np.empty_like(by_photo)
-    place_in_photo[by_photo] = np.arange(len(by_photo)) - starts[model.photo_index[by_photo]]
+    order = PhotoOrder.of(model)
     return {
         "cameras.bin": _cameras(model),
-        "images.bin": _images(model, by_photo, starts),
-        "points3D.bin": _points(model, place_in_photo),
+        "images.bin": _images(model, order.rows, order.starts),
+        "points3D.bin": _points(model, order.places),
     }
 
 
