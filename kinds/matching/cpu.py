@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from slackwater.kinds.contract import Pause
 from slackwater.kinds.features.results import MAX_FEATURES
 from slackwater.kinds.matching.descriptors import Descriptors
-from slackwater.kinds.matching.neighbours import NO_KEY, Neighbours
+from slackwater.kinds.matching.neighbours import INDEX_BITS, NO_DISTANCE, NO_KEY, Neighbours
 from slackwater.kinds.matching.slices import (
     ROWS_PER_SLICE,
     Sliced,
@@ -23,6 +23,7 @@ from slackwater.kinds.matching.sweep import sweep_kernel, tile_lanes
 
 # For each byte of a register. With AVX2, a slice of SIFT is then 2**22 multiply-adds.
 SLICE_COMPARISONS = 2**15
+_DISTANCE_OF_KEY = np.uint32(NO_DISTANCE << INDEX_BITS)
 
 Arranged = tuple[NDArray[Any], NDArray[np.uint16]]
 
@@ -127,10 +128,14 @@ def _search(queries: Layout, targets: Layout, comparisons: int) -> Sliced[Neighb
     _, register_bytes, x86_features = queries.instructions
     sweep = sweep_kernel(register_bytes, bool(x86_features), queries.descriptors.hamming, steps)
 
+    backward = np.full(len(rows), NO_KEY, np.uint32)
+
     def search_block(block: slice) -> Neighbours:
         some = slice(block.start // lanes, -(-block.stop // lanes))
         forward = np.empty((some.stop - some.start, 3, lanes), np.uint16)
-        backward = np.full(len(rows), NO_KEY, np.uint32)
+        # Earlier blocks' distances stay as bounds, which spares the kernel most of its updates.
+        # Where one is not beaten, it ties with its own query in the merge, and loses.
+        np.bitwise_and(backward, _DISTANCE_OF_KEY, out=backward)
         sweep(tiles[some], tile_norms[some], rows, norms, forward, backward)
         fields = forward.transpose(1, 0, 2).reshape(3, -1)[:, : block.stop - block.start]
         return Neighbours(fields[0], fields[1], fields[2], backward)
