@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import os
+import statistics
 import tempfile
 import time
 
@@ -21,7 +22,11 @@ STREAM = slackwater.Stream(
 )
 MODEL_S = PERIOD_MS / 2000
 PHOTOS, FEATURES = 12, 8192
+REPEATS = 3
+# Which tasks share the stream's slot, and whether workers have low priority.
+WAYS = {"governed": ("all", True), "ungoverned": ("none", False), "under nice": ("none", True)}
 _BLOCK = bytes(50_000)
+_CONFINE = LocalHost.confine
 
 
 def model(frame):
@@ -66,30 +71,34 @@ async def measure(tasks_on_slots, filming):
                 return runtime.now() - started, digest, supply.coverage(runtime.now())
 
 
+def run(tasks_on_slots, low_priority, filming=True):
+    LocalHost.confine = _CONFINE if low_priority else lambda *_: False
+    return anyio.run(measure, tasks_on_slots, filming)
+
+
 def main():
     psutil.Process().cpu_affinity([max(os.sched_getaffinity(0))])
-    alone_s, alone_digest, _ = anyio.run(measure, "none", False)
-    confine, rows = LocalHost.confine, []
-    for name, tasks_on_slots, low_priority in (
-        ("governed", "all", True),
-        ("ungoverned", "none", False),
-        ("under nice", "none", True),
-    ):
-        LocalHost.confine = confine if low_priority else lambda *_: False
-        seconds, digest, coverage = anyio.run(measure, tasks_on_slots, True)
+    turns = [[run("none", True, False), *(run(*w) for w in WAYS.values())] for _ in range(REPEATS)]
+    alone, *others = (tuple(zip(*runs, strict=True)) for runs in zip(*turns, strict=True))
+    alone_s, rows = statistics.median(alone[0]), []
+    for name, (seconds, digests, coverages) in zip(WAYS, others, strict=True):
+        missed = max(coverage.consumer_miss_permille for coverage in coverages)
+        shares = [2 * alone_s / each for each in seconds]
+        least, typical, most = min(shares), statistics.median(shares), max(shares)
         rows.append(
             {
                 "matching is": name,
-                "consumer coverage": f"{1 - coverage.consumer_miss_permille / 1000:.1%}",
-                "peak age, ms": f"{coverage.peak_age_ms:.0f}",
-                "its share of the other half": f"{alone_s / (seconds / 2):.0%}",
-                "digest": "unchanged" if digest == alone_digest else "CHANGED",
+                "consumer coverage": f"{1 - missed / 1000:.1%}",
+                "peak age, ms": f"{max(coverage.peak_age_ms for coverage in coverages):.0f}",
+                "its share of the other half": f"{typical:.0%} ({least:.0%} to {most:.0%})",
+                "digest": "unchanged" if set(digests) == {alone[1][0]} else "CHANGED",
             }
         )
     method = (
         f"All processes on one core. The model computes for half of each period. {PHOTOS} photos "
         f"of {FEATURES:,} SIFT features are matched in all pairs, which takes {alone_s:.1f} s "
-        "alone; the share is that time over half of the time taken beside the stream."
+        "alone; the share is that time over half of the time taken beside the stream. It is the "
+        f"median of {REPEATS} runs, and coverage and age are the worst."
     )
     print_report(rows, method, ["slackwater"])
 
