@@ -61,11 +61,9 @@ def seal(encoded: bytes) -> bytes:
 
 
 def unseal(stored: object) -> bytes:
-    """`LOST` if it is damaged. Early projects have values with no seal, which pass as they are."""
+    """`LOST` if it is damaged."""
     if not isinstance(stored, bytes):
         return LOST
-    if not stored.startswith(_SEALED):
-        return stored
     encoded = stored[_SEAL_BYTES:]
     return encoded if seal(encoded) == stored else LOST
 

@@ -207,6 +207,8 @@ class QueuedTask:
                 self.stored_estimate = _ESTIMATE.decode(row.estimate or b"")
             if parameters_digest(row.parameters) != row.parameters_digest:
                 raise ValueError("the parameters do not match their fingerprint")
+            if not row.kind:
+                raise ValueError("it has no kind")
             if any(dependency.task >= row.id for dependency in self.dependencies):
                 raise ValueError("it depends on a later task")
             for number in (row.priority, row.items_done, row.cursor, row.item_count or 0):
@@ -219,8 +221,6 @@ class QueuedTask:
 
 
 def _unsupported(row: TaskRow, versions: Mapping[str, int] | None) -> str:
-    if not row.kind:
-        return f"legacy untyped task, stored with no kind: {_START_OVER}"
     if versions is None:
         return ""
     if row.kind not in versions:

@@ -277,7 +277,7 @@ async def test_leaving_the_runtime_wakes_those_who_wait_on_it():
     ("damage", "reason"),
     [
         ("kind = 'gone'", "unknown kind gone"),
-        ("kind = NULL", "legacy untyped"),
+        ("kind = NULL", "corrupt checkpoint"),
         ("kind_version = 2", "unsupported kind version 2"),
         ("checkpoint_version = 9", "unsupported checkpoint version 9"),
         ("parameters = x'80'", "corrupt checkpoint"),
