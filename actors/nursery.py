@@ -1,10 +1,9 @@
 """Starts the actors in one task group, on the ports that it is given, and ends them together."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import anyio
@@ -27,15 +26,10 @@ from slackwater.actors.queue.requests import RequestQueue
 from slackwater.actors.queue.tasks import TaskQueue
 from slackwater.actors.reconciliation.actor import Reconciliation
 from slackwater.actors.reconciliation.orphans import (
-    HASHED_ON_OPENING_BYTES,
-    Survey,
-    named_files,
-    settle_orphans,
-    survey,
+    settle_on_opening,
 )
 from slackwater.actors.runtime import Runtime
 from slackwater.actors.store.actor import Store
-from slackwater.actors.store.steps import Step
 from slackwater.actors.terms.capacity import capacity
 from slackwater.actors.terms.clocks import DeviceSettings
 from slackwater.actors.terms.config import Config
@@ -43,7 +37,7 @@ from slackwater.actors.terms.limits import mailbox_bound
 from slackwater.kinds.registry import Registry
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database
-from slackwater.storage.upkeep import NAMED_FILES
+from slackwater.storage.files import OffLoop
 
 _log = logging.getLogger("slackwater.streams")
 
@@ -58,8 +52,7 @@ class Ports:
     assets: Assets
     backends: Backends = field(default_factory=dict)
     device: Device | None = None
-    off_loop: Callable[[Callable[[], Survey]], Awaitable[Survey]]
-    """Runs a function that reads files."""
+    off_loop: OffLoop
     observe: Callable[[Message], None] | None = None
     """Sees every message."""
 
@@ -87,14 +80,12 @@ async def open_nursery(
     if ports.observe:
         post.tap(ports.observe)
 
-    (rows,) = await ports.database.transact([], [NAMED_FILES])
-    found = await ports.off_loop(
-        partial(survey, ports.assets, named_files(rows), HASHED_ON_OPENING_BYTES)
-    )
-    await settle_orphans(ports.database, ports.assets, found)
+    await settle_on_opening(ports.database, ports.assets, ports.off_loop)
 
     with ExitStack() as stack:
-        store = Store(ports.database, stack.enter_context(Mailbox[Step](bound)))
+        store = Store(
+            ports.database, ports.assets, ports.off_loop, stack.enter_context(Mailbox(bound))
+        )
         versions = {name: kind.version for name, kind in registry.items()} if run_tasks else None
         task_queue = TaskQueue(*await store.recover(), versions)
         now = ports.host.now()

@@ -17,6 +17,7 @@ from slackwater.actors.executor.actor import ExecutorStatistics
 from slackwater.actors.governor.actor import GovernorStatistics
 from slackwater.actors.handle import Task
 from slackwater.actors.inference import RequestDoor
+from slackwater.actors.keys import is_same_job
 from slackwater.actors.messages import AskStatistics, Message
 from slackwater.actors.messages.streams import DeclareIdle
 from slackwater.actors.messages.tasks import FindLatest, ListUnfinished, Prune, Submit
@@ -33,6 +34,7 @@ from slackwater.kinds.contract import Kind
 from slackwater.kinds.registry import Registry
 from slackwater.storage.assets import Asset, Assets
 from slackwater.storage.errors import UsageError
+from slackwater.storage.tables import TaskRow
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -146,7 +148,11 @@ class Runtime:
             key=key,
             token=self._host.random_token(),
         )
-        return Task(self._door, await self._door.ask(lambda ticket: Submit(ticket, row)))
+        stored: TaskRow = await self._door.ask(lambda ticket: Submit(ticket, row))
+        if not is_same_job(stored, row):
+            problem = f"the key {row.key!r} belongs to task {stored.id}, which is another job"
+            raise UsageError(f"{problem}: use a new key")
+        return Task(self._door, stored.id)
 
     async def task(self, id: int) -> Task:
         """A task of this project, also one from an earlier run."""

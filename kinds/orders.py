@@ -1,46 +1,13 @@
 """What a worker is asked to do, and what it answers."""
 
 import hashlib
-import traceback
 from collections.abc import Iterable
-from typing import Literal, Self
-
-import msgspec
 
 from slackwater.kinds.contract import Contract, Estimate, Fallback, Need
-from slackwater.storage.errors import DataError, MachineError, UsageError
-from slackwater.storage.files import DISK_ERRORS
-
-Fault = Literal["usage", "data", "machine", "disk", "corrupt", "crash"]
-"""Whose fault a failure is. A crash is any other exception, or the death of the worker."""
+from slackwater.kinds.failure import Failure
+from slackwater.kinds.wire import Wire
 
 PLANNING_ESTIMATE = Estimate()
-
-_FAULTS: dict[type[Exception], Fault] = {
-    UsageError: "usage",
-    DataError: "data",
-    MachineError: "machine",
-}
-
-
-class Wire(msgspec.Struct, frozen=True, tag=True, array_like=True):
-    """Crosses a process boundary."""
-
-
-class Failure(Wire, frozen=True):
-    fault: Fault
-    message: str
-    traceback: str = ""
-
-    @classmethod
-    def of(cls, error: BaseException) -> Self:
-        if isinstance(error, OSError) and error.errno in DISK_ERRORS:
-            return cls("disk", _printable(str(error)))
-        for family, fault in _FAULTS.items():
-            if isinstance(error, family):
-                return cls(fault, _printable(str(error)))
-        trace = "".join(traceback.format_exception(error))
-        return cls("crash", _printable(f"{type(error).__name__}: {error}"), _printable(trace))
 
 
 class StoredJob(Wire, frozen=True):
@@ -139,8 +106,3 @@ class Plan(Wire, frozen=True):
 
 Order = PlanOrder | RunOrder | WarmUp
 Outcome = Plan | Ran | Failure
-
-
-def _printable(text: str) -> str:
-    """A message may quote a file name that is not valid Unicode."""
-    return text.encode(errors="backslashreplace").decode()

@@ -6,13 +6,15 @@ import msgspec
 
 from slackwater.kinds.contract import Estimate, Inputs, Item, Job
 from slackwater.kinds.encoding import encode
-from slackwater.kinds.orders import PLANNING_ESTIMATE, Failure, Plan, PlannedItem, PlanOrder
+from slackwater.kinds.failure import Failure
+from slackwater.kinds.orders import PLANNING_ESTIMATE, Plan, PlannedItem, PlanOrder
+from slackwater.storage.assets import Assets
 from slackwater.storage.errors import UsageError
 
 MAX_ITEMS = 2_000_000  # a plan is held in memory while its task runs
 
 
-def plan(job: Job, kind_version: int, order: PlanOrder) -> Plan:
+def plan(job: Job, kind_version: int, order: PlanOrder, assets: Assets) -> Plan:
     items: dict[str, Item] = {}
     for item in job.plan(Inputs(order.inputs)):
         _check_item(item, order)

@@ -11,9 +11,9 @@ from typing import assert_never
 
 from slackwater.kinds.contract import Checkpoint, Contract, Fallback, Job, Pause, Work
 from slackwater.kinds.encoding import LOST, encode
+from slackwater.kinds.failure import Failure
 from slackwater.kinds.orders import (
     PLANNING_ESTIMATE,
-    Failure,
     Order,
     Outcome,
     Plan,
@@ -127,7 +127,7 @@ class Runner:
     def _plan(self, opened: _OpenJob, order: PlanOrder) -> Plan | Failure:
         """A plan that is the same every time need not be stored before its item runs."""
         job = opened.job
-        planned = plan(job, self._registry[order.job.kind].version, order)
+        planned = plan(job, self._registry[order.job.kind].version, order, self._assets)
         is_plain = type(job).plan is Job.plan and job.revision is None
         if order.token is None or not is_plain or planned.estimate != PLANNING_ESTIMATE:
             return planned

@@ -5,11 +5,11 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 from slackwater.actors.messages import Message
 from slackwater.actors.nursery import Ports, open_nursery
 from slackwater.actors.ports.backend import Backends
-from slackwater.actors.reconciliation.orphans import Survey
 from slackwater.actors.runtime import Runtime
 from slackwater.actors.terms.config import Config
 from slackwater.kinds.contract import Kind
@@ -80,6 +80,6 @@ class World:
             yield runtime
 
 
-async def _at_once(read: Callable[[], Survey]) -> Survey:
+async def _at_once(function: Callable[[], Any]) -> Any:
     """A thread would break virtual time."""
-    return read()
+    return function()

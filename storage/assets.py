@@ -33,7 +33,7 @@ class Assets:
 
     def __init__(self, project: Path, files: Files) -> None:
         self.folder = project / "assets"
-        self._files = files
+        self.files = files
         self._checked: set[str] = set()
 
     def put(self, data: bytes) -> Asset:
@@ -45,7 +45,7 @@ class Assets:
     def put_file(self, data: bytes) -> Asset:
         digest = hashlib.sha256(data).hexdigest()
         try:
-            publish(self._files, self.folder / digest, data)
+            publish(self.files, self.folder / digest, data)
         except PermissionError:
             # Windows replaces no file that is mapped, and whoever maps this one has these bytes.
             if not self.is_whole(digest):
@@ -63,22 +63,22 @@ class Assets:
             # Opening a project always notices a missing file, but hashes only so many.
             self.remove(asset.digest)
             raise DataError(f"{path} is missing or damaged: run again to compute it anew")
-        return self._files.read(path)
+        return self.files.read(path)
 
     def is_whole(self, digest: str) -> bool:
         if digest not in self._checked:
             with suppress(FileNotFoundError):
-                if hashlib.sha256(self._files.read(self.folder / digest)).hexdigest() == digest:
+                if hashlib.sha256(self.files.read(self.folder / digest)).hexdigest() == digest:
                     self._checked.add(digest)
         return digest in self._checked
 
     def listing(self) -> dict[str, int]:
         """The size of each file in the folder, asset or not."""
-        return self._files.sizes(self.folder)
+        return self.files.sizes(self.folder)
 
     def remove(self, name: str) -> None:
         self._checked.discard(name)
-        self._files.remove(self.folder / name)
+        self.files.remove(self.folder / name)
 
     @staticmethod
     def is_digest(name: str) -> bool:

@@ -6,13 +6,17 @@ import os
 import re
 import secrets
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 TEMPORARY_SUFFIX = ".partial"
 DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EIO
 _TEMPORARY = re.compile(r"\..*\.[0-9a-f]{16}" + re.escape(TEMPORARY_SUFFIX), re.DOTALL)
+
+OffLoop = Callable[[Callable[[], Any]], Awaitable[Any]]
+"""Runs a function that reads or writes files, away from the event loop."""
 
 
 class Files(Protocol):

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.admission import Effort, Ended, FellBack, GpuProbed
 from slackwater.actors.messages.tasks import DispatchOrders, OrdersEnded
-from slackwater.kinds.orders import Failure, Outcome, Plan, Ran, RunOrder
+from slackwater.kinds.failure import Failure
+from slackwater.kinds.orders import Outcome, Plan, Ran, RunOrder
 
 
 def facts_of(

@@ -10,7 +10,8 @@ from slackwater.actors.messages.admission import SlotReturned
 from slackwater.actors.messages.tasks import DispatchOrders, WorkerStarted
 from slackwater.actors.ports.workers import Worker, WorkerLostError, Workers
 from slackwater.actors.post import Clock, Post
-from slackwater.kinds.orders import DropJob, Failure, Outcome, RunOrder, WarmUp
+from slackwater.kinds.failure import Failure
+from slackwater.kinds.orders import DropJob, Outcome, RunOrder, WarmUp
 from slackwater.kinds.runner import MAX_OPEN_JOBS, SEQUENCE_LIMIT_S
 
 SUSPEND_S = 0.5  # the runtime's clock gains this much on the loop's only while the machine sleeps

@@ -2,8 +2,10 @@
 
 import msgspec
 
-from slackwater.kinds.orders import DropJob, Failure, Order, Outcome, Wire
+from slackwater.kinds.failure import Failure
+from slackwater.kinds.orders import DropJob, Order, Outcome
 from slackwater.kinds.registry import KindPath
+from slackwater.kinds.wire import Wire
 
 LENGTH_BYTES = 8
 

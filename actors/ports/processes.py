@@ -15,7 +15,8 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from slackwater.actors.ports import frames, linux
 from slackwater.actors.ports.workers import WorkerLostError
-from slackwater.kinds.orders import DropJob, Order, Outcome, Wire
+from slackwater.kinds.orders import DropJob, Order, Outcome
+from slackwater.kinds.wire import Wire
 from slackwater.storage.errors import MachineError, UsageError
 
 EXIT_GRACE_S = 1.0  # for closing what jobs opened; then the worker is killed

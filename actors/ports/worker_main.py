@@ -18,9 +18,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from slackwater.actors.ports import frames, linux
-from slackwater.kinds.orders import DropJob, Failure, Wire
+from slackwater.kinds.failure import Failure
+from slackwater.kinds.orders import DropJob
 from slackwater.kinds.registry import Registry
 from slackwater.kinds.runner import Runner
+from slackwater.kinds.wire import Wire
 from slackwater.storage.assets import Assets
 from slackwater.storage.errors import UsageError
 from slackwater.storage.files import Disk

@@ -10,7 +10,8 @@ from slackwater.actors.queue.graph import TaskGraph
 from slackwater.actors.queue.lanes import Lanes
 from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.terms.limits import MAX_STORE_BACKLOG
-from slackwater.kinds.orders import Failure, Plan
+from slackwater.kinds.failure import Failure
+from slackwater.kinds.orders import Plan
 
 
 class TaskBook:

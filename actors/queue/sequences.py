@@ -24,7 +24,8 @@ from slackwater.actors.queue.task import QueuedTask, corrupt
 from slackwater.actors.queue.troubles import PLANNING
 from slackwater.actors.terms.limits import DISK_RETRY_S, MAX_TASKS_PER_SEQUENCE
 from slackwater.kinds.contract import DevicePolicy
-from slackwater.kinds.orders import Failure, Outcome, Plan, PlanOrder, Ran, RunOrder
+from slackwater.kinds.failure import Failure
+from slackwater.kinds.orders import Outcome, Plan, PlanOrder, Ran, RunOrder
 
 _Order = PlanOrder | RunOrder
 

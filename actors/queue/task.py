@@ -19,7 +19,8 @@ from slackwater.actors.terms.tasks import (
     TaskInfo,
 )
 from slackwater.kinds.contract import Estimate
-from slackwater.kinds.orders import PLANNING_ESTIMATE, Failure, Plan, Result, StoredJob
+from slackwater.kinds.failure import Failure
+from slackwater.kinds.orders import PLANNING_ESTIMATE, Plan, Result, StoredJob
 from slackwater.storage.tables import TaskRow
 
 _DEPENDENCIES = msgspec.json.Decoder(list[Dependency])
@@ -223,7 +224,7 @@ class QueuedTask:
 def _unsupported(row: TaskRow, versions: Mapping[str, int] | None) -> str:
     if versions is None:
         return ""
-    if row.kind not in versions:
+    if row.kind is None or row.kind not in versions:
         return f"unknown kind {row.kind}: pass it to open_runtime in kinds="
     if row.kind_version != versions[row.kind]:
         return (

@@ -11,7 +11,6 @@ from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages import tasks as say
 from slackwater.actors.messages.admission import AdmitTask, RefuseTask
 from slackwater.actors.queue.book import TaskBook
-from slackwater.actors.queue.keys import is_same_job
 from slackwater.actors.queue.sequences import Sequences
 from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.terms.limits import MAX_UNFINISHED_TASKS
@@ -103,10 +102,7 @@ class TaskQueue:
         row, stored = inserted.row, inserted.stored
         if stored.id == row.id:
             self._adopt(row)
-        elif not is_same_job(stored, row):
-            problem = f"the key {row.key!r} belongs to task {stored.id}, which is another job"
-            return Answer(inserted.ticket, UsageError(f"{problem}: use a new key"))
-        return Answer(inserted.ticket, stored.id)
+        return Answer(inserted.ticket, stored)
 
     def _adopt(self, row: TaskRow) -> None:
         task = QueuedTask(row, self._versions)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from slackwater.actors.messages.tasks import Trouble
-from slackwater.kinds.orders import Failure
+from slackwater.kinds.failure import Failure
 
 MAX_ATTEMPTS = 3
 FIRST_REST_S = 0.1

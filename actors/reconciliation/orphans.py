@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Set
+from functools import partial
 
 import msgspec
 
 from slackwater.storage import upkeep
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, Row
-from slackwater.storage.files import is_temporary
+from slackwater.storage.files import OffLoop, is_temporary
 
 # Opening must stay quick. A damaged file beyond this is found when it is read.
 HASHED_ON_OPENING_BYTES = 128 * 2**20
@@ -51,6 +52,12 @@ def survey(
         },
         {name: size for name, size in sizes.items() if is_temporary(name)},
     )
+
+
+async def settle_on_opening(database: Database, assets: Assets, off_loop: OffLoop) -> None:
+    (rows,) = await database.transact([], [upkeep.NAMED_FILES])
+    found = await off_loop(partial(survey, assets, named_files(rows), HASHED_ON_OPENING_BYTES))
+    await settle_orphans(database, assets, found)
 
 
 async def settle_orphans(

@@ -16,8 +16,10 @@ from slackwater.actors.post import Actor, Mailbox, Post
 from slackwater.actors.store.steps import Inbox, Lookup, Step, step_for
 from slackwater.actors.terms.limits import DISK_RETRY_S
 from slackwater.storage import tables
+from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, Query, Row, Write
 from slackwater.storage.errors import MachineError
+from slackwater.storage.files import OffLoop
 from slackwater.storage.tables import TaskRow
 
 _log = logging.getLogger("slackwater.tasks")
@@ -31,7 +33,9 @@ class StoreStatistics(msgspec.Struct, frozen=True):
 class Store(Actor[Inbox]):
     inbox = Inbox
 
-    def __init__(self, database: Database, steps: Mailbox[Step]) -> None:
+    def __init__(
+        self, database: Database, assets: Assets, off_loop: OffLoop, steps: Mailbox[Step]
+    ) -> None:
         self._database = database
         self._steps = steps
         self._requests = self._commits = 0

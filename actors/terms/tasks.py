@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from slackwater.kinds.orders import Failure
+from slackwater.kinds.failure import Failure
 from slackwater.storage.errors import SlackwaterError
 
 CHECKPOINT_VERSION = 1

@@ -1,12 +1,12 @@
-"""The commands that turn photos into a model, and a model into another tool's input."""
+"""The commands that turn photos into a model."""
 
 from pathlib import Path
-from typing import get_args
 
 import click
 
-from slackwater.choices import ExportFormat, Features, Matcher, Quality
+from slackwater.choices import Features, Matcher, Quality
 from slackwater.cli import options
+from slackwater.cli.export_command import export
 
 
 @click.command(epilog=options.examples("demo", "demo -o harbour --json"))
@@ -73,49 +73,6 @@ def reconstruct(
     config = Config(cpus=cpus, memory=memory, scheduler=scheduler)
     request = Request(intake, project, config, quality, features, matcher, intrinsics, wait)
     show_summary(run_reconstruct(request, as_json), project, as_json)
-
-
-@click.command(
-    epilog=options.examples(
-        "export statue --format 3dgs -o splats --max-size 1600",
-        "export statue --format colmap-text -o text --model 1",
-    )
-)
-@options.project
-@click.option(
-    "--format",
-    type=click.Choice(get_args(ExportFormat)),
-    required=True,
-    help="3dgs (Gaussian splatting) and nerfstudio come with undistorted images.",
-)
-@options.output("folder", "DIR", "Replaces an earlier export.", required=True)
-@click.option(
-    "--max-size", type=click.IntRange(16), metavar="N", help="The images' longest side, in pixels."
-)
-@click.option(
-    "--model", type=click.IntRange(0), default=0, metavar="N", help="The one in sparse/N."
-)
-@options.as_json
-def export(
-    project: Path,
-    format: ExportFormat,
-    folder: Path,
-    max_size: int | None,
-    model: int,
-    as_json: bool,
-) -> None:
-    """Write a model for splatting, NeRF or another tool.
-
-    If GPS has placed the model, cameras.csv says where each photo was taken.
-    """
-    from slackwater.cli.export import image_progress, show_export
-    from slackwater.export import formats
-
-    with image_progress() as on_image:
-        exported = formats.export(
-            project, format, folder, max_size=max_size, model=model, on_image=on_image
-        )
-    show_export(exported, folder, as_json)
 
 
 COMMANDS = demo, reconstruct, export

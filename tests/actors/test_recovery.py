@@ -113,7 +113,7 @@ async def test_a_lost_asset_is_computed_again_with_what_depends_on_it_and_nothin
 
 
 async def test_damage_that_opening_did_not_reach_is_found_on_reading_and_mended_next(monkeypatch):
-    monkeypatch.setattr("slackwater.actors.nursery.HASHED_ON_OPENING_BYTES", 0)
+    monkeypatch.setattr("slackwater.actors.reconciliation.orphans.HASHED_ON_OPENING_BYTES", 0)
     world = sim.World()
     async with world.open_runtime(kinds=KINDS) as runtime:
         task = await runtime.submit("ramp", {"size": 9000})

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 from slackwater.kinds.contract import Contract, Kind
 from slackwater.kinds.encoding import decode, encode
-from slackwater.kinds.orders import Failure, PlanOrder, ReadyItem, RunOrder, StoredJob
+from slackwater.kinds.failure import Failure
+from slackwater.kinds.orders import PlanOrder, ReadyItem, RunOrder, StoredJob
 from slackwater.kinds.registry import Registry
 from slackwater.kinds.runner import Runner
 from slackwater.storage.arrays import unpack
