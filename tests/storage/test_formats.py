@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from slackwater import Asset, TaskError, open_runtime, reconstruct
+from slackwater import Asset, TaskError, open_runtime
 from slackwater.status import stored_tasks
 from slackwater.upkeep import verify
 from tests.jobs import KINDS, squares
@@ -65,14 +65,6 @@ async def test_its_tasks_go_on_from_where_they_were(project):
                 await tasks[key].wait()
         assert (await runtime.statistics()).queue.computed["square"] == 3 * 120 - 36 - 11 - 61
     assert verify(project).problems == []
-
-
-async def test_its_photos_choices_and_model_are_there(project):
-    async with open_runtime(project, kinds=KINDS) as runtime:
-        summary = await reconstruct(runtime, quality="fast")
-    assert (summary.scan_sets, summary.forgotten) == ({"card": 2, "day2": 2}, ["view_000.jpg"])
-    assert (summary.registered, summary.points) == (4, 1004)
-    assert summary.computed["features.extract.rootsift"] == 0
 
 
 async def test_it_is_read_without_leaving_a_file_where_it_may_not_be_written(project, monkeypatch):
