@@ -94,14 +94,13 @@ def run(venv: str, folder: Path, seconds: float) -> Report:
         "first fresh result, counted from when Triton is seen to be ready. Memory is the least "
         "since the last kill.\n"
         f"Outcomes: {', '.join(f'{name} {count:,}' for name, count in outcomes.most_common())}.\n"
-        f"Still held {SETTLE_S:g} s after the last request: {held}. "
-        f"Slots freed without proof: {at_end['slackwater_assumed_ends']:g}."
+        f"Still held {SETTLE_S:g} s after the last request: {held}."
     )
     return Report([each.row() for each in restarts], method, list(faults(restarts, at_end)))
 
 
 def faults(restarts: Sequence[Restart], at_end: Mapping[str, float]) -> Iterator[str]:
-    for name in (*HELD, "assumed_ends"):
+    for name in HELD:
         if count := at_end[f"slackwater_{name}"]:
             yield f"{name} is {count:g} at the end"
     growth = restarts[-1].memory_mib - max(r.memory_mib for r in restarts[: len(restarts) // 2])

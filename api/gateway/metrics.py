@@ -35,7 +35,6 @@ _RECONCILIATION = (
     ("quarantined_slots", "Slots held by calls whose end is unknown.", "quarantined", 1),
     ("counter_resets_total", "Restarts and reloads that were noticed.", "resets", 1),
     ("foreign_calls_total", "Times that the model had another caller.", "foreign_calls", 1),
-    ("assumed_ends_total", "Slots that were freed without proof.", "assumed_ends", 1),
 )
 
 

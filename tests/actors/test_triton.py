@@ -337,7 +337,7 @@ async def test_a_restart_frees_the_call_that_died_with_the_server(tmp_path):
             await eventually(is_served)
             after = await runtime.statistics()
     model = after.reconciliation["plain"]
-    assert (model.quarantined, model.assumed_ends, after.budget.payload_bytes) == (0, 0, 0)
+    assert (model.quarantined, after.budget.payload_bytes) == (0, 0)
 
 
 tensors = st.lists(

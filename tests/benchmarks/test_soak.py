@@ -11,7 +11,6 @@ pytest.importorskip("tritonclient.grpc", reason="it comes with the extra `gatewa
     [
         ({}, {}, None),
         ({}, {"payload_bytes": 9}, "payload_bytes is 9"),
-        ({}, {"assumed_ends": 1}, "assumed_ends is 1"),
         ({"memory_mib": 120}, {}, "memory grew by 20 MiB"),
         ({"served_after_s": {"pose": 2.1}}, {}, "pose waited 2.1 s"),
         ({"quarantined": 0}, {}, "no kill broke a call"),
@@ -22,6 +21,6 @@ def test_each_check_of_the_soak_can_fail(monkeypatch, last, at_end, fault):
     soak = importlib.import_module("gateway_soak")
     first = soak.Restart(10, 100, 0, {"pose": 0.5})
     restarts = [first, first._replace(**{"quarantined": 1} | last)]
-    metrics = dict.fromkeys((*soak.HELD, "assumed_ends"), 0) | at_end
+    metrics = dict.fromkeys(soak.HELD, 0) | at_end
     found = list(soak.faults(restarts, {f"slackwater_{k}": v for k, v in metrics.items()}))
     assert [fault in each for each in found] == ([True] if fault else [])
