@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.device import ClocksRead
 from slackwater.actors.messages.tasks import WorkerStarted
+from slackwater.actors.ports import nvml
 from slackwater.actors.ports.device import Device
 from slackwater.actors.ports.host import Host
 from slackwater.actors.post import Actor, Post
@@ -73,8 +74,11 @@ class Actuation(Actor[Inbox]):
 
     async def _hold_clocks(self, device: Device, sm_mhz: int) -> None:
         try:
-            with anyio.CancelScope(shield=True):
+            with anyio.fail_after(nvml.DEADLINE_S, shield=True):
                 await device.lock_clocks(sm_mhz)
+        except TimeoutError:
+            # It may still take effect, so readings judge it, and it is undone at the end.
+            _log.warning("The driver has not answered the clock lock in time: see nvidia-smi")
         except Exception as error:
             self._lock = "refused"
             _log.warning("The clocks cannot be locked (it takes root): %s", error)
@@ -83,8 +87,14 @@ class Actuation(Actor[Inbox]):
         try:
             await anyio.sleep_forever()
         finally:
-            with anyio.CancelScope(shield=True):
-                try:
-                    await device.restore_clocks()
-                except Exception as error:
-                    _log.error("The clocks stay locked (run nvidia-smi -rgc): %s", error)
+            await _restore_clocks(device)
+
+
+async def _restore_clocks(device: Device) -> None:
+    try:
+        with anyio.fail_after(nvml.DEADLINE_S, shield=True):
+            await device.restore_clocks()
+    except Exception as error:
+        _log.error(
+            "The clocks may stay locked (run nvidia-smi -rgc): %s", str(error) or "no answer"
+        )

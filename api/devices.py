@@ -4,8 +4,10 @@ import importlib.util
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from typing import Any, NamedTuple
 
+from slackwater.actors.ports.nvml import DriverError, open_driver
 from slackwater.storage.errors import MachineError
 
 PROBE_TIMEOUT_S = 20.0
@@ -28,24 +30,21 @@ class Card(NamedTuple):
     """By heat or by its power supply."""
 
 
-def nvidia_cards() -> list[Card]:
+async def nvidia_cards() -> list[Card]:
     """There are none without NVIDIA's driver, or without nvidia-ml-py to ask it."""
     if importlib.util.find_spec("pynvml") is None:
         return []
-    import pynvml
-
-    try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError:
-        return []
-    try:
-        return [_card(pynvml, index) for index in range(pynvml.nvmlDeviceGetCount())]
-    except pynvml.NVMLError as error:
-        raise MachineError(
-            f"NVIDIA's driver cannot read a card ({error}): see nvidia-smi"
-        ) from error
-    finally:
-        pynvml.nvmlShutdown()
+    async with AsyncExitStack() as stack:
+        try:
+            driver = await stack.enter_async_context(open_driver())
+        except DriverError:
+            return []
+        try:
+            count = await driver.read(driver.nvml.nvmlDeviceGetCount)
+            return [await driver.read(_card, driver.nvml, index) for index in range(count)]
+        except DriverError as error:
+            problem = f"NVIDIA's driver cannot read a card ({error})"
+            raise MachineError(f"{problem}: see nvidia-smi") from error
 
 
 def matching_gpu() -> str | None:

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from typing import Literal
 
-import anyio
 import msgspec
 
-from slackwater.actors.monitor import CLOCKS_DEADLINE_S
 from slackwater.actors.ports.device import open_device
 from slackwater.actors.terms.clocks import DeviceSettings
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.streams import Stream
-from slackwater.devices import matching_gpu, nvidia_cards
+from slackwater.devices import Card, matching_gpu, nvidia_cards
 from slackwater.storage.errors import MachineError, SlackwaterError
 
 Quantile = Literal["p50_ms", "p99_ms"]
@@ -40,31 +38,40 @@ async def diagnose_device(settings: DeviceSettings) -> Finding:
     """It reads the card as a runtime would, and locks nothing."""
     card = f"card {settings.index}"
     try:
-        with open_device(DeviceSettings(index=settings.index)) as device:
-            with anyio.fail_after(CLOCKS_DEADLINE_S):
+        async with open_device(DeviceSettings(index=settings.index)) as device:
+            try:
                 sm = (await device.read()).sm
+            except MachineError as error:
+                problem = f"device: the clocks of {card} cannot be read ({error})"
+                return Finding("warning", f"{problem}, so its state stays unknown: see nvidia-smi")
     except SlackwaterError as error:
         return Finding("error", str(error))
-    except Exception as error:
-        problem = f"device: the clocks of {card} cannot be read ({str(error) or 'no answer'})"
-        return Finding("warning", f"{problem}, so its state stays unknown: see nvidia-smi")
     if (settings.lock_sm_mhz or 0) > sm.max_mhz + settings.tolerance_mhz:
         return Finding("error", f"device.lock_sm_mhz: {card} reaches {sm.max_mhz} MHz: lower it")
     return Finding("ok", f"{card} runs at {sm.mhz} of {sm.max_mhz} MHz")
 
 
-def diagnose_gpus() -> Iterator[Finding]:
-    """Having none is no fault: models may run elsewhere, and matching runs on the processor."""
+async def diagnose_cards() -> list[Finding]:
+    """Having none is no fault: models may run elsewhere."""
     try:
-        for card in nvidia_cards():
-            if card.slowed_down:
-                problem = f"{card.name} is slowed down by heat or power, so profiles do not hold"
-                yield Finding("warning", f"{problem}: check its cooling and its supply")
-            else:
-                yield Finding("ok", f"{card.name} has driver {card.driver}")
+        return [_of_card(card) for card in await nvidia_cards()]
+    except MachineError as error:
+        return [Finding("warning", str(error))]
+
+
+def diagnose_gpus() -> Iterator[Finding]:
+    """Having none is no fault: matching runs on the processor."""
+    try:
         yield Finding("ok", f"tasks match on {matching_gpu() or 'the processor: no GPU was found'}")
     except MachineError as error:
         yield Finding("warning", str(error))
+
+
+def _of_card(card: Card) -> Finding:
+    if card.slowed_down:
+        problem = f"{card.name} is slowed down by heat or power, so profiles do not hold"
+        return Finding("warning", f"{problem}: check its cooling and its supply")
+    return Finding("ok", f"{card.name} has driver {card.driver}")
 
 
 def _of_stream(config: Config, name: str, stream: Stream) -> Iterator[Finding]:

@@ -64,7 +64,8 @@ async def open_runtime(
         ports = replace(ports, backends=backends or {})
         keep_reserve(folder)
         if config.device:
-            ports = replace(ports, device=stack.enter_context(open_device(config.device)))
+            device = await stack.enter_async_context(open_device(config.device))
+            ports = replace(ports, device=device)
         if config.scheduler:
             from slackwater.actors.ports.cluster import open_cluster
 

@@ -1,15 +1,12 @@
 """The accelerator's clocks: a protocol, and NVIDIA's management library behind it."""
 
 import tempfile
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-import anyio.to_thread
-
-from slackwater.actors.ports.extras import needing
+from slackwater.actors.ports.nvml import Driver, DriverError, open_driver
 from slackwater.actors.terms.clocks import Clock, Clocks, DeviceSettings
 from slackwater.storage.errors import MachineError
 
@@ -17,36 +14,33 @@ from slackwater.storage.errors import MachineError
 class Device(Protocol):
     async def read(self) -> Clocks: ...
 
-    async def lock_clocks(self, sm_mhz: int) -> None: ...
+    async def lock_clocks(self, sm_mhz: int) -> None:
+        """After a `TimeoutError` the lock may still take effect, though not after a restore."""
 
     async def restore_clocks(self) -> None: ...
 
 
 class NvmlDevice:
-    def __init__(self, nvml: Any, handle: object) -> None:
-        self._nvml = nvml
+    def __init__(self, driver: Driver, handle: object) -> None:
+        self._driver = driver
+        self._nvml = driver.nvml
         self._handle = handle
-        self._reading = threading.Lock()
 
     async def read(self) -> Clocks:
-        # A driver can hang. Its thread is then left behind, and no second one joins it.
-        if self._reading.locked():
-            raise MachineError("the last reading of the clocks has not returned")
-        return await anyio.to_thread.run_sync(self._read, abandon_on_cancel=True)
+        return await self._driver.read(self._clocks)
 
     async def lock_clocks(self, sm_mhz: int) -> None:
         lock = self._nvml.nvmlDeviceSetGpuLockedClocks
-        await anyio.to_thread.run_sync(lock, self._handle, sm_mhz, sm_mhz)
+        await self._driver.command(lock, self._handle, sm_mhz, sm_mhz)
 
     async def restore_clocks(self) -> None:
-        await anyio.to_thread.run_sync(self._nvml.nvmlDeviceResetGpuLockedClocks, self._handle)
+        await self._driver.command(self._nvml.nvmlDeviceResetGpuLockedClocks, self._handle)
 
-    def _read(self) -> Clocks:
-        with self._reading:
-            memory = None
-            with suppress(self._nvml.NVMLError):
-                memory = self._clock(self._nvml.NVML_CLOCK_MEM)
-            return Clocks(self._clock(self._nvml.NVML_CLOCK_SM), memory)
+    def _clocks(self) -> Clocks:
+        memory = None
+        with suppress(self._nvml.NVMLError):
+            memory = self._clock(self._nvml.NVML_CLOCK_MEM)
+        return Clocks(self._clock(self._nvml.NVML_CLOCK_SM), memory)
 
     def _clock(self, which: int) -> Clock:
         return Clock(
@@ -55,20 +49,19 @@ class NvmlDevice:
         )
 
 
-@contextmanager
-def open_device(settings: DeviceSettings) -> Iterator[NvmlDevice]:
-    with needing("gateway"):
-        import pynvml
-    with _explained(pynvml, settings):
-        pynvml.nvmlInit()
-    try:
-        with _explained(pynvml, settings):
-            handle = pynvml.nvmlDeviceGetHandleByIndex(settings.index)
-            name = pynvml.nvmlDeviceGetUUID(handle)
-        with sole_owner(name) if settings.lock_sm_mhz else nullcontext():
-            yield NvmlDevice(pynvml, handle)
-    finally:
-        pynvml.nvmlShutdown()
+@asynccontextmanager
+async def open_device(settings: DeviceSettings) -> AsyncIterator[NvmlDevice]:
+    async with AsyncExitStack() as stack:
+        try:
+            driver = await stack.enter_async_context(open_driver())
+            handle = await driver.read(driver.nvml.nvmlDeviceGetHandleByIndex, settings.index)
+            name = await driver.read(driver.nvml.nvmlDeviceGetUUID, handle)
+        except DriverError as error:
+            problem = f"device: NVIDIA's driver cannot open card {settings.index} ({error})"
+            raise MachineError(f"{problem}: see nvidia-smi, or remove the table") from error
+        if settings.lock_sm_mhz:
+            stack.enter_context(sole_owner(name))
+        yield NvmlDevice(driver, handle)
 
 
 @contextmanager
@@ -92,12 +85,3 @@ def sole_owner(device: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-@contextmanager
-def _explained(nvml: Any, settings: DeviceSettings) -> Iterator[None]:
-    try:
-        yield
-    except nvml.NVMLError as error:
-        problem = f"device: NVIDIA's driver cannot open card {settings.index} ({error})"
-        raise MachineError(f"{problem}: see nvidia-smi, or remove the table") from error

@@ -8,19 +8,22 @@ from msgspec import Meta
 from slackwater.actors.terms.settings import Settings
 from slackwater.storage.errors import UsageError
 
+MAX_MHZ = 100_000
+MAX_INDEX = 2**32 - 1  # the driver would cut a larger one short, and open another card
+
 DeviceState = Literal["full", "reduced", "low", "unknown"]
-Megahertz = Annotated[int, Meta(ge=1, le=100_000)]
+Megahertz = Annotated[int, Meta(ge=1, le=MAX_MHZ)]
 
 FULL_SHARE, REDUCED_SHARE = 0.9, 0.6  # of a clock's maximum
 
 
 class DeviceSettings(Settings, frozen=True, kw_only=True):
-    index: Annotated[int, Meta(ge=0)] = 0
+    index: Annotated[int, Meta(ge=0, le=MAX_INDEX)] = 0
     lock_sm_mhz: Megahertz | None = None
     """Without it, the device is only watched."""
     floor_mhz: Megahertz | None = None
     """What the streams' profiles were promised."""
-    tolerance_mhz: Annotated[int, Meta(ge=0)] = 50
+    tolerance_mhz: Annotated[int, Meta(ge=0, le=MAX_MHZ)] = 50
 
     def check(self) -> None:
         if self.floor_mhz and self.floor_mhz > (self.lock_sm_mhz or 0):

@@ -6,7 +6,7 @@ import anyio
 
 from slackwater.actors.ports.extras import needing
 from slackwater.cli.terminal import say
-from slackwater.diagnosis import Finding, diagnose, diagnose_device, diagnose_gpus
+from slackwater.diagnosis import Finding, diagnose, diagnose_cards, diagnose_device, diagnose_gpus
 from slackwater.gateway.settings import GatewayConfig
 from slackwater.storage.errors import SlackwaterError
 
@@ -20,6 +20,7 @@ def run_doctor(path: Path) -> bool:
         raise
     if config.device:
         findings.append(anyio.run(diagnose_device, config.device))
+    findings += anyio.run(diagnose_cards)
     findings += diagnose_gpus()
     for finding in findings:
         say(f"{finding.severity}: {finding.text}")

@@ -39,21 +39,35 @@ async def describe(triton: Triton, name: str) -> Model:
         raise MachineError(f"{problem}: start it with that model loaded") from error
 
 
-async def identify(settings: TritonServer, model: Model) -> Identity:
+class Hardware(NamedTuple):
+    """What is not known is None."""
+
+    device: str | None = None
+    driver: str | None = None
+
+
+async def hardware_of(settings: TritonServer) -> Hardware:
+    # The protocol does not name the device, so that of another machine stays unknown.
+    if not settings.is_local:
+        return Hardware()
+    if cards := await nvidia_cards():
+        return Hardware(", ".join(card.name for card in cards), cards[0].driver)
+    return Hardware(processor_name(), "none")
+
+
+async def identify(settings: TritonServer, model: Model, hardware: Hardware) -> Identity:
     described = json.dumps(list(map(MessageToDict, (model.metadata, model.config))), sort_keys=True)
-    files = device = driver = None
+    files = None
     if settings.repository:
         folder = Path(settings.repository, model.metadata.name)
-        files = await anyio.to_thread.run_sync(_digest_of_files, folder)
-    # The protocol does not name the device, so that of another machine stays unknown.
-    if settings.is_local:
-        device, driver = await anyio.to_thread.run_sync(_device_and_driver)
+        # Weights take long to read, and a signal must not wait for them.
+        files = await anyio.to_thread.run_sync(_digest_of_files, folder, abandon_on_cancel=True)
     return Identity(
         model=hashlib.sha256(described.encode()).hexdigest()[:DIGEST_LENGTH],
         files=files,
         server=f"{model.server.name} {model.server.version}",
-        device=device,
-        driver=driver,
+        device=hardware.device,
+        driver=hardware.driver,
     )
 
 
@@ -85,9 +99,3 @@ def _digest_of_files(folder: Path) -> str:
         problem = f"triton.repository: {error.filename}: {error.strerror}"
         raise UsageError(f"{problem} (name Triton's model folder, or remove it)") from error
     return digest.hexdigest()[:DIGEST_LENGTH]
-
-
-def _device_and_driver() -> tuple[str, str]:
-    if cards := nvidia_cards():
-        return ", ".join(card.name for card in cards), cards[0].driver
-    return processor_name(), "none"

@@ -14,7 +14,7 @@ from slackwater.actors.ports.backend import Call
 from slackwater.actors.ports.triton import Triton
 from slackwater.actors.ports.triton_wire import encode_request
 from slackwater.devices import nvidia_cards
-from slackwater.gateway.identity import Model, describe, identify
+from slackwater.gateway.identity import Model, describe, hardware_of, identify
 from slackwater.gateway.series import Plan, Series, book, measure
 from slackwater.gateway.settings import Identity, TritonServer
 from slackwater.storage.errors import UsageError
@@ -25,7 +25,7 @@ class Subject(NamedTuple):
 
     identity: Identity
     call: Callable[[], Awaitable[object]]
-    device_state: Callable[[], object]
+    device_state: Callable[[], Awaitable[object]]
 
     async def alone(self, plan: Plan) -> Series:
         return await measure(self.call, plan, self.device_state)
@@ -49,10 +49,13 @@ class Subject(NamedTuple):
 
 async def prepare(triton: Triton, settings: TritonServer, name: str) -> Subject:
     model = await describe(triton, name)
-    identity = await identify(settings, model)
+    identity = await identify(settings, model, await hardware_of(settings))
     sample = settings.samples.get(name)
     request = encode_request(name, _read_sample(name, sample) if sample else _zeros(name, model))
-    device_state = nvidia_cards if settings.is_local else list
+
+    async def device_state() -> object:
+        return await nvidia_cards() if settings.is_local else None
+
     return Subject(identity, partial(triton.infer, Call(name, request)), device_state)
 
 

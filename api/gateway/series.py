@@ -60,15 +60,15 @@ class Series:
 
 
 async def measure(
-    call: Callable[[], Awaitable[object]], plan: Plan, device_state: Callable[[], object]
+    call: Callable[[], Awaitable[object]], plan: Plan, device_state: Callable[[], Awaitable[object]]
 ) -> Series:
     """Warms up on the same grid, so that the device is in the state that this load puts it in."""
     warm_up = await _run(call, plan, WARM_UPS)
     if warm_up.broke_off:
         return Series(failures=1, last_error=warm_up.last_error, broke_off=True)
-    before = device_state()
+    before = await device_state()
     series = await _run(call, plan, plan.releases)
-    series.device_changed = device_state() != before
+    series.device_changed = await device_state() != before
     return series
 
 

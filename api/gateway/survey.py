@@ -10,7 +10,15 @@ from slackwater.actors.ports.triton import Triton
 from slackwater.actors.ports.triton_errors import TritonError
 from slackwater.actors.terms.streams import Stream
 from slackwater.diagnosis import Finding
-from slackwater.gateway.identity import ANSWER_DEADLINE_S, Model, compare, describe, identify
+from slackwater.gateway.identity import (
+    ANSWER_DEADLINE_S,
+    Hardware,
+    Model,
+    compare,
+    describe,
+    hardware_of,
+    identify,
+)
 from slackwater.gateway.settings import GatewayConfig, Identity
 from slackwater.storage.errors import MachineError
 
@@ -25,9 +33,15 @@ class Survey(NamedTuple):
 
 async def survey(config: GatewayConfig, triton: Triton) -> Survey:
     models, findings = await _models(config, triton)
+    hardware = Hardware()
+    if models.keys() & _profiled(config):
+        try:
+            hardware = await hardware_of(config.server)
+        except MachineError as error:
+            findings.append(Finding("warning", str(error)))
     confirmed, outdated = set(), set()
     for name in _profiled(config):
-        now = await identify(config.server, models[name]) if name in models else None
+        now = await identify(config.server, models[name], hardware) if name in models else None
         finding, is_outdated = _of_profile(name, config.profiles.get(name), now)
         findings.append(finding)
         if is_outdated:

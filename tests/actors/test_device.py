@@ -8,7 +8,8 @@ import anyio
 import pytest
 
 from slackwater import MachineError, Stream, sim
-from slackwater.actors.ports.device import NvmlDevice, sole_owner
+from slackwater.actors.ports import nvml
+from slackwater.actors.ports.device import sole_owner
 from slackwater.actors.terms.clocks import Clock, Clocks, state_of
 from tests.actors.streaming import Model, serving
 
@@ -113,6 +114,15 @@ async def test_a_refused_lock_is_reported_and_streams_go_on(caplog):
     assert "cannot be locked" in caplog.text
 
 
+@pytest.mark.parametrize("command", ["lock_clocks", "restore_clocks"])
+async def test_a_command_that_hangs_does_not_hold_the_exit(command):
+    world = sim.World()
+    setattr(world.device, command, lambda *_: anyio.sleep(1000))
+    async with on_device(world, lock_sm_mhz=1500):
+        await anyio.sleep(1)
+    assert anyio.current_time() <= 1 + nvml.DEADLINE_S
+
+
 def test_a_device_has_one_owner_until_that_dies():
     name = f"test-{secrets.token_hex(4)}"
     code = (
@@ -132,16 +142,3 @@ def test_a_device_has_one_owner_until_that_dies():
 def test_a_lock_that_cannot_be_made_blames_no_other_runtime():
     with pytest.raises(MachineError, match="cannot be locked"), sole_owner("x" * 300):
         pass
-
-
-def test_the_driver_is_asked_for_both_clocks(monkeypatch):
-    pynvml = pytest.importorskip("pynvml")
-
-    def clock(handle, which):
-        if which == pynvml.NVML_CLOCK_MEM:
-            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
-        return 1470
-
-    monkeypatch.setattr(pynvml, "nvmlDeviceGetClockInfo", clock)
-    monkeypatch.setattr(pynvml, "nvmlDeviceGetMaxClockInfo", lambda handle, which: 2000)
-    assert anyio.run(NvmlDevice(pynvml, None).read) == Clocks(Clock(1470, 2000), None)

@@ -1,5 +1,9 @@
 import pytest
 
+from tests.nvml import fake_card
+
+card = pytest.fixture(fake_card)
+
 
 @pytest.fixture
 def anyio_backend():

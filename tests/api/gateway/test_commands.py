@@ -117,10 +117,9 @@ def test_calibrate_writes_a_new_file_that_doctor_finds_ready(server, tmp_path, c
 
 
 @pytest.mark.parametrize("part", ["model", "files", "device", "driver"])
-def test_a_profile_from_something_else_is_not_used(server, tmp_path, capsys, monkeypatch, part):
+def test_a_profile_from_something_else_is_not_used(server, card, tmp_path, capsys, part):
     (weights := tmp_path / "models/small/1/weights").parent.mkdir(parents=True)
     weights.write_text("old")
-    monkeypatch.setattr(identity, "_device_and_driver", lambda: ("card", "1"))
     file = write(tmp_path, server.address, "[streams.small]", triton='repository = "models"')
     (tmp_path / "elsewhere").mkdir()
     new = calibrated(file, tmp_path / "elsewhere/new.toml")
@@ -130,9 +129,10 @@ def test_a_profile_from_something_else_is_not_used(server, tmp_path, capsys, mon
         new.write_text(new.read_text().replace(digest, "another"))
     elif part == "files":
         weights.write_text("new")
+    elif part == "device":
+        card.name = "Another"
     else:
-        now = ("other", "1") if part == "device" else ("card", "2")
-        monkeypatch.setattr(identity, "_device_and_driver", lambda: now)
+        card.driver = "556.1"
     assert f"is not used, as {part} was" in doctor(new, capsys)[1]
     assert profiles_at_start(new) == {"small": {"small": 0}}
 
@@ -149,6 +149,17 @@ def test_a_stream_that_demands_evidence_does_not_start_without_it(server, tmp_pa
     with pytest.raises(UsageError, match="needs a confirmed profile"):
         profiles_at_start(file)
     assert profiles_at_start(calibrated(file))["small"]["small"] > 0
+
+
+def test_a_hung_driver_gives_no_profile_and_confirms_none(server, card, tmp_path, caplog):
+    new = calibrated(write(tmp_path, server.address, "[streams.small]"))
+    card.hang("Init")
+    with pytest.raises(MachineError, match="driver did not answer"):
+        run_profile(new, [], 100, None, as_json=True)
+    assert profiles_at_start(new)["small"]["small"] > 0
+    hung, unconfirmed = (record.fields["problem"] for record in caplog.records)
+    assert "driver did not answer" in hung
+    assert "unconfirmed: device, driver unknown" in unconfirmed
 
 
 def test_an_unknown_device_is_not_a_match():

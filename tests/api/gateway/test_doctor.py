@@ -1,18 +1,25 @@
 import subprocess
 import sys
-from unittest.mock import Mock
 
 import anyio
 import pytest
 
 from slackwater import Config, devices, diagnosis
 from slackwater.actors.terms.clocks import DeviceSettings
+from slackwater.cli.doctor import run_doctor
 
 MEASURED = '[streams.a]\nvariants = [{ model = "a", p50_ms = 10, p99_ms = 12 }]\n'
 WITHOUT_THE_EXTRA = """
 import sys
 sys.modules.update(dict.fromkeys(["grpc", "pynvml", "tritonclient", "uvloop", "tomlkit"]))
 from slackwater.cli.main import main
+main()
+"""
+WITH_A_HUNG_DRIVER = """
+import threading, pynvml
+from slackwater.actors.ports import nvml
+from slackwater.cli.main import main
+pynvml.nvmlInit, nvml.DEADLINE_S = threading.Event().wait, 0.05
 main()
 """
 
@@ -67,45 +74,59 @@ def test_a_broken_graphics_driver_is_a_warning(monkeypatch, probe, timeout_s, pr
     assert problem in finding.text
 
 
-def test_a_card_is_read_as_far_as_it_reports(monkeypatch):
-    nvml = pytest.importorskip("pynvml")
-    for name, call in {
-        "Init": Mock(),
-        "Shutdown": Mock(),
-        "SystemGetDriverVersion": Mock(return_value="555.1"),
-        "DeviceGetCount": Mock(return_value=1),
-        "DeviceGetHandleByIndex": Mock(),
-        "DeviceGetName": Mock(return_value="Card"),
-        "DeviceGetPerformanceState": Mock(return_value=2),
-        "DeviceGetEnforcedPowerLimit": Mock(side_effect=nvml.NVMLError_NotSupported()),
-        "DeviceGetCurrentClocksEventReasons": Mock(
-            return_value=nvml.nvmlClocksEventReasonSwThermalSlowdown
-        ),
-    }.items():
-        monkeypatch.setattr(nvml, f"nvml{name}", call)
-    assert devices.nvidia_cards() == [devices.Card("Card", "555.1", 2, None, slowed_down=True)]
-    assert "slowed down" in next(diagnosis.diagnose_gpus()).text
+def test_a_card_is_read_as_far_as_it_reports(card):
+    card.unsupported.add("DeviceGetEnforcedPowerLimit")
+    card.too_hot = True
+    assert anyio.run(devices.nvidia_cards) == [
+        devices.Card("Card", "555.1", 2, None, slowed_down=True)
+    ]
+    (finding,) = anyio.run(diagnosis.diagnose_cards)
+    assert "slowed down" in finding.text
 
 
 @pytest.mark.parametrize(
-    ("failing", "lock_sm_mhz", "severity", "text"),
+    ("unsupported", "lock_sm_mhz", "severity", "text"),
     [
-        (None, 1500, "ok", "runs at 1470 of 2000 MHz"),
+        (None, 1500, "ok", "runs at 1900 of 2000 MHz"),
         (None, 2100, "error", "reaches 2000 MHz"),
+        ("Init", None, "error", "cannot open card 0"),
         ("DeviceGetHandleByIndex", None, "error", "cannot open card 0"),
         ("DeviceGetClockInfo", None, "warning", "cannot be read"),
     ],
 )
-def test_the_configured_card_is_read_and_never_set(
-    monkeypatch, failing, lock_sm_mhz, severity, text
-):
-    nvml = pytest.importorskip("pynvml")
-    answers = dict.fromkeys(["Init", "Shutdown", "DeviceGetHandleByIndex", "DeviceGetUUID"], "")
-    answers |= {"DeviceGetClockInfo": 1470, "DeviceGetMaxClockInfo": 2000}
-    for name, value in (answers | {"DeviceSetGpuLockedClocks": None}).items():
-        error = nvml.NVMLError_NotSupported() if name == failing else None
-        monkeypatch.setattr(nvml, f"nvml{name}", Mock(return_value=value, side_effect=error))
+def test_the_configured_card_is_read_and_never_set(card, unsupported, lock_sm_mhz, severity, text):
+    card.unsupported.add(unsupported)
     finding = anyio.run(diagnosis.diagnose_device, DeviceSettings(lock_sm_mhz=lock_sm_mhz))
     assert finding.severity == severity
     assert text in finding.text
-    nvml.nvmlDeviceSetGpuLockedClocks.assert_not_called()
+    assert "DeviceSetGpuLockedClocks" not in card.calls
+
+
+@pytest.mark.parametrize(
+    ("hung", "verdict"),
+    [
+        ("Init", "not ready"),
+        ("DeviceGetHandleByIndex", "not ready"),
+        ("DeviceGetUUID", "not ready"),
+        ("DeviceGetClockInfo", "ready with warnings"),
+        ("DeviceGetCount", "ready with warnings"),
+        ("DeviceGetName", "ready with warnings"),
+        ("Shutdown", "ready"),
+    ],
+)
+def test_doctor_ends_whichever_call_hangs(card, tmp_path, monkeypatch, capsys, hung, verdict):
+    monkeypatch.setattr(diagnosis, "matching_gpu", lambda: None)
+    (file := tmp_path / "plain.toml").write_text(f"{MEASURED}[device]")
+    card.hang(hung)
+    run_doctor(file)
+    shown = capsys.readouterr().out
+    assert shown.splitlines()[-1] == verdict
+    assert ("driver did not answer" in shown) == (verdict != "ready")
+
+
+def test_a_hung_driver_does_not_keep_the_process_alive(tmp_path):
+    pytest.importorskip("pynvml")
+    (file := tmp_path / "plain.toml").write_text(f"{MEASURED}[device]")
+    arguments = [sys.executable, "-c", WITH_A_HUNG_DRIVER, "doctor", file]
+    done = subprocess.run(arguments, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout.splitlines()[-1], done.stderr) == (1, "not ready", "")

@@ -31,7 +31,12 @@ class Model:
         return [round(1000 * (at - self.started_at[0])) for at in self.started_at]
 
 
-def measured(model, releases=200, period_s=None, device_state=list):
+def measured(model, releases=200, period_s=None, device_states=(0, 0)):
+    states = iter(device_states)
+
+    async def device_state():
+        return next(states)
+
     return measure(model, Plan(releases=releases, period_s=period_s, timeout_s=1), device_state)
 
 
@@ -68,7 +73,7 @@ async def test_nothing_is_timed_behind_a_call_that_may_still_run():
 
 
 async def test_a_device_that_changes_state_gives_no_profile():
-    series = await measured(Model(), device_state=itertools.count().__next__)
+    series = await measured(Model(), device_states=(0, 1))
     assert "state changed" in next(series.flaws())
 
 
