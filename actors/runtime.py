@@ -17,7 +17,7 @@ from slackwater.actors.executor.actor import ExecutorStatistics
 from slackwater.actors.governor.actor import GovernorStatistics
 from slackwater.actors.handle import Task
 from slackwater.actors.inference import RequestDoor
-from slackwater.actors.keys import is_same_job
+from slackwater.actors.keys import difference
 from slackwater.actors.messages import AskStatistics, Message
 from slackwater.actors.messages.streams import DeclareIdle
 from slackwater.actors.messages.tasks import FindLatest, ListUnfinished, Prune, Submit
@@ -140,8 +140,10 @@ class Runtime:
         `after` are done; of those in `each`, its items wait only for the results that they need.
         A higher `priority` goes first. Repeating a `key` gives the task that first had it.
         """
+        kind = submission.registered(self._registry, kind)
         row = submission.new_row(
-            submission.registered(self._registry, kind),
+            self._registry,
+            kind,
             parameters,
             submission.dependencies(self._door, after, each),
             priority=priority,
@@ -149,9 +151,9 @@ class Runtime:
             token=self._host.random_token(),
         )
         stored: TaskRow = await self._door.ask(lambda ticket: Submit(ticket, row))
-        if not is_same_job(stored, row):
+        if other := difference(stored, row, kind, parameters):
             problem = f"the key {row.key!r} belongs to task {stored.id}, which is another job"
-            raise UsageError(f"{problem}: use a new key")
+            raise UsageError(f"{problem}, with {other}: use a new key")
         return Task(self._door, stored.id)
 
     async def task(self, id: int) -> Task:

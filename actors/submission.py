@@ -10,7 +10,7 @@ from slackwater.actors.queue.task import parameters_digest
 from slackwater.actors.terms.limits import MAX_DEPENDENCIES, MAX_PARAMETER_BYTES
 from slackwater.actors.terms.tasks import CHECKPOINT_VERSION, Dependency
 from slackwater.kinds.contract import Kind
-from slackwater.kinds.encoding import encode
+from slackwater.kinds.parameters import encode_parameters
 from slackwater.kinds.registry import Registry
 from slackwater.storage.errors import UsageError
 from slackwater.storage.tables import TaskRow
@@ -61,6 +61,7 @@ def dependencies(door: Door, after: Dependencies, each: Dependencies) -> list[De
 
 
 def new_row(
+    registry: Registry,
     kind: Kind,
     parameters: object,
     needs: list[Dependency],
@@ -71,10 +72,8 @@ def new_row(
 ) -> TaskRow:
     if type(priority) is not int or abs(priority) > MAX_PRIORITY:
         raise UsageError(f"priority is {priority!r}: give a whole number within ±{MAX_PRIORITY}")
-    try:
-        encoded = encode({} if parameters is None else parameters)
-    except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise UsageError(f"kind {kind.name}: wrong parameters: {error}") from error
+    key = None if key is None else key_text(key)
+    encoded = encode_parameters(kind, parameters, registry.values())
     if len(encoded) > MAX_PARAMETER_BYTES:
         raise UsageError(
             f"kind {kind.name}: parameters are over {MAX_PARAMETER_BYTES >> 20} MiB: "
@@ -82,7 +81,7 @@ def new_row(
         )
     return TaskRow(
         id=0,
-        key=None if key is None else key_text(key),
+        key=key,
         kind=kind.name,
         kind_version=kind.version,
         priority=priority,

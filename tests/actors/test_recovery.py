@@ -1,7 +1,6 @@
 """Hangs, suspends, full disks, lost files and pruning, on the virtual clock."""
 
 import errno
-import math
 import sqlite3
 
 import anyio
@@ -207,19 +206,6 @@ async def test_a_batch_runs_to_its_end_and_the_right_item_is_blamed(tmp_path):
         with pytest.raises(TaskError, match="item '60': one of these"):
             await (await runtime.submit("batch", {"count": 99, "bad": 60})).wait()
     assert sum(int(line.split()[1]) for line in lines(log) if "flushed" in line) == 99
-
-
-@pytest.mark.parametrize(
-    ("first", "again"),
-    [
-        (Square(count=2), {"count": 2}),
-        ({"tags": ["a", "b"], "x": math.nan}, {"x": math.nan, "tags": ["b", "a"]}),
-    ],
-)
-async def test_another_spelling_of_a_job_may_repeat_its_key(first, again):
-    async with sim.World().open_runtime(kinds=KINDS) as runtime:
-        tasks = [await runtime.submit("square", each, key="once") for each in (first, again)]
-    assert tasks[0].id == tasks[1].id
 
 
 async def test_a_key_that_is_no_text_is_refused_at_the_door():

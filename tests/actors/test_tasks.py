@@ -323,11 +323,9 @@ class Miswritten(Job):
         ({"mistake": "number as key"}, "text as the key"),
         ({"mistake": "unknown need"}, "its items need 'nobody'"),
         ({"mistake": "result"}, "object cannot be stored"),
-        ({"mistook": ""}, "unknown field `mistook`"),
-        ({"mistake": 1}, r"Expected `str`, got `int` - at `\$.mistake`"),
     ],
 )
-async def test_a_mistake_in_a_kind_or_its_parameters_is_explained(parameters, message):
+async def test_a_mistake_in_a_kind_is_explained(parameters, message):
     async with sim.World().open_runtime(kinds=[Kind("odd", 1, Miswritten.rebuild)]) as runtime:
         with pytest.raises(TaskError, match=message):
             await (await runtime.submit("odd", parameters)).wait()

@@ -1,0 +1,54 @@
+"""What can be known of a kind's parameters without running its rebuilding function."""
+
+import inspect
+from collections.abc import Iterable
+from typing import get_type_hints
+
+from slackwater.kinds.contract import Job, Kind
+from slackwater.kinds.encoding import decode, encode
+from slackwater.storage.errors import UsageError
+
+
+def job_class(kind: Kind) -> type[Job] | None:
+    """The class whose method `rebuild` is, or the one that it is annotated to return."""
+    built = getattr(kind.rebuild, "__self__", None)
+    if built is None:
+        try:
+            built = get_type_hints(kind.rebuild).get("return")
+        except (NameError, TypeError):  # an annotation that only a type checker can resolve
+            return None
+    return built if inspect.isclass(built) and issubclass(built, Job) and built is not Job else None
+
+
+def encode_parameters(kind: Kind, parameters: object, kinds: Iterable[Kind]) -> bytes:
+    """Refuses parameters that the kind cannot read, and the job of another of the `kinds`.
+
+    A rebuilding function of the kind's own may read anything, so a dict for it is not checked.
+    """
+    read_as: type[Job] | None
+    if _reads_its_fields(kind):
+        read_as = job_class(kind)
+        is_foreign = isinstance(parameters, Job) and type(parameters) is not read_as
+    elif isinstance(parameters, Job):
+        read_as, own = type(parameters), job_class(kind)
+        is_other = own is not None and not isinstance(parameters, own)
+        is_foreign = is_other and read_as in map(job_class, kinds)
+    else:
+        read_as, is_foreign = None, False
+    if is_foreign:
+        raise UsageError(
+            f"kind {kind.name} does not run {type(parameters).__name__}: submit that job's own "
+            "kind, or give this kind's job or a dict of its fields"
+        )
+    try:
+        encoded = encode({} if parameters is None else parameters)
+        if read_as is not None:
+            # Structs are checked when they are decoded, not when they are built.
+            decode(encoded, read_as)
+    except Exception as error:  # a job's `__post_init__` may raise anything
+        raise UsageError(f"kind {kind.name}: wrong parameters: {error}") from error
+    return encoded
+
+
+def _reads_its_fields(kind: Kind) -> bool:
+    return getattr(kind.rebuild, "__func__", None) is vars(Job)["rebuild"].__func__
