@@ -1,6 +1,7 @@
 // Rows of 128 bytes, and the squared Euclidean distance between two.
 
-alias Row = array<vec4u, 8>;
+const ROW_VECTORS = 8u;
+alias Row = array<vec4u, ROW_VECTORS>;
 
 // wgpu's shader compiler expands dot4U8Packed where the device has no such instruction.
 fn dot_16(one: vec4u, other: vec4u) -> u32 {

@@ -1,6 +1,7 @@
 // Rows of 256 bits, and the number of bits in which two differ.
 
-alias Row = array<vec4u, 2>;
+const ROW_VECTORS = 2u;
+alias Row = array<vec4u, ROW_VECTORS>;
 
 fn squared_norm(row: Row) -> u32 {
     return 0u;  // this distance needs none

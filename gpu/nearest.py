@@ -10,6 +10,7 @@ import numpy as np
 import wgpu  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
+from slackwater.gpu.checksum import NO_KEY, is_proven
 from slackwater.gpu.resident import ResidentRows, Rows
 from slackwater.storage.errors import MachineError
 
@@ -46,23 +47,41 @@ class Keys(NamedTuple):
     """(targets,)"""
 
 
+class _Output(NamedTuple):
+    """One pair's part of the key buffer: the fields of its `Keys`, then their checksum."""
+
+    start: int
+    queries: int
+    targets: int
+    checksum_of_input: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + 2 * self.queries + self.targets + 1
+
+    def read(self, buffer: NDArray[np.uint32]) -> Keys:
+        own, queries = buffer[self.start : self.stop], self.queries
+        if not is_proven(own, self.checksum_of_input):
+            raise wgpu.GPUInternalError("a result fails its checksum, so the device dropped work")
+        return Keys(own[:queries], own[queries : 2 * queries], own[2 * queries : -1])
+
+
 class _InFlight(NamedTuple):
     keys: wgpu.GPUBuffer
     mapped: wgpu.GPUPromise[None]
-    bounds: NDArray[np.intp]
-    """Where each field of each pair's `Keys` ends."""
+    outputs: list[_Output]
 
     def read(self) -> list[Keys]:
         self.mapped.sync_wait()
-        parts = np.split(np.frombuffer(self.keys.read_mapped(), np.uint32), self.bounds)
+        buffer = np.frombuffer(self.keys.read_mapped(), np.uint32)
         self.keys.destroy()
-        return [Keys(*parts[at : at + 3]) for at in range(0, len(self.bounds), 3)]
+        return [output.read(buffer) for output in self.outputs]
 
 
 class NearestSearch:
     """Owns a device. Rows of 32 bytes get Hamming's distance, those of 128 the squared Euclidean.
 
-    A fault of the device is a `MachineError`.
+    A fault of the device is a `MachineError`, and so is a result that its checksum does not prove.
     """
 
     def __init__(self, adapter: wgpu.GPUAdapter, resident_bytes: int = RESIDENT_BYTES) -> None:
@@ -83,6 +102,9 @@ class NearestSearch:
                         yield from in_flight.popleft().read()
                 while in_flight:
                     yield from in_flight.popleft().read()
+        except MachineError:
+            self._resident.clear()  # the fault may have been in an upload
+            raise
         finally:
             # wgpu aborts the process if a mapping ends after its promise was dropped.
             for abandoned in in_flight:
@@ -110,18 +132,13 @@ class NearestSearch:
 
     def _submit(self, pairs: Sequence[Pair]) -> _InFlight:
         device = self._device
-        sets = [rows for pair in pairs for rows in pair]
-        first_rows = np.reshape(self._resident.hold(sets), (-1, 2))
-        queries, targets = np.reshape([len(rows.values) for rows in sets], (-1, 2)).T
-        bounds = np.r_[0, np.c_[queries, queries, targets].cumsum()]
-        table = np.c_[first_rows[:, 0], queries, first_rows[:, 1], targets, bounds[:-1:3]]
-        # One key more than is needed, since a buffer that is bound may not be empty.
-        no_keys = np.full(bounds[-1] + 1, 0xFFFF_FFFF, np.uint32)
+        table, outputs = self._lay_out(pairs)
+        no_keys = np.full(outputs[-1].stop, NO_KEY)
 
         usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC
-        table_buffer = device.create_buffer_with_data(data=table.astype(np.uint32), usage=usage)
+        table_buffer = device.create_buffer_with_data(data=table, usage=usage)
         key_buffer = device.create_buffer_with_data(data=no_keys, usage=usage)
-        pipeline = self._pipeline(sets[0].row_bytes)
+        pipeline = self._pipeline(pairs[0][0].row_bytes)
         bindings = device.create_bind_group(
             layout=pipeline.get_bind_group_layout(0),
             entries=[
@@ -133,17 +150,32 @@ class NearestSearch:
         compute = encoder.begin_compute_pass()
         compute.set_pipeline(pipeline)
         compute.set_bind_group(0, bindings)
-        compute.dispatch_workgroups(-(-int(queries.max()) // QUERIES_PER_WORKGROUP), len(pairs))
+        compute.dispatch_workgroups(_workgroups(max(one.queries for one in outputs)), len(pairs))
         compute.end()
         readable = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
         keys = device.create_buffer(size=key_buffer.size, usage=readable)
         encoder.copy_buffer_to_buffer(key_buffer, 0, keys, 0, keys.size)
         device.queue.submit([encoder.finish()])
-        return _InFlight(keys, keys.map_async(wgpu.MapMode.READ), bounds[1:])
+        return _InFlight(keys, keys.map_async(wgpu.MapMode.READ), outputs)
+
+    def _lay_out(self, pairs: Sequence[Pair]) -> tuple[NDArray[np.uint32], list[_Output]]:
+        """Uploads the rows. Gives the shader's table of pairs, and where each result will lie."""
+        held = self._resident.hold([rows for pair in pairs for rows in pair])
+        table, outputs, start = [], [], 0
+        for pair, first, second in zip(pairs, held[::2], held[1::2], strict=True):
+            queries, targets = (len(rows.values) for rows in pair)
+            checksum = 0  # without queries, no thread runs
+            if queries:
+                passes = _workgroups(queries) * THREADS * targets
+                checksum = first.sums.as_queries + second.sums.as_targets + passes
+            table.append((first.first_row, queries, second.first_row, targets, start))
+            outputs.append(_Output(start, queries, targets, checksum))
+            start = outputs[-1].stop
+        return np.array(table, np.uint32), outputs
 
     def _pipeline(self, row_bytes: int) -> wgpu.GPUComputePipeline:
         if row_bytes not in self._pipelines:
-            parts = (METRIC_BY_ROW_BYTES[row_bytes], "nearest")
+            parts = (METRIC_BY_ROW_BYTES[row_bytes], "checksum", "nearest")
             sources = [(files(__package__) / f"{part}.wgsl").read_text("utf-8") for part in parts]
             code = "\n".join((f"const THREADS = {THREADS}u;", *sources))
             stage = wgpu.ProgrammableStage(module=self._device.create_shader_module(code=code))
@@ -159,3 +191,7 @@ class NearestSearch:
             raise MachineError(
                 f"the GPU {self._name} failed (update its driver, or use the CPU): {error}"
             ) from error
+
+
+def _workgroups(queries: int) -> int:
+    return -(-queries // QUERIES_PER_WORKGROUP)

@@ -7,6 +7,8 @@ import numpy as np
 import wgpu  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
+from slackwater.gpu.checksum import RowSums
+
 ALIGNMENT = 128  # the widest row, so every set starts at a whole row whatever came before it
 
 
@@ -26,6 +28,12 @@ class Rows(NamedTuple):
         return max(self.values.nbytes + -self.values.nbytes % ALIGNMENT, ALIGNMENT)
 
 
+class Held(NamedTuple):
+    first_row: int
+    sums: RowSums
+    """Taken from the host's values, so they expose an upload that never arrived."""
+
+
 class ResidentRows:
     """Fills the buffer from its start, and starts over when it is full.
 
@@ -36,20 +44,21 @@ class ResidentRows:
         usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_DST
         self.buffer = device.create_buffer(size=size, usage=usage)
         self._queue = device.queue
-        self._offsets: dict[str, int] = {}
+        self._held: dict[str, Held] = {}
         self._used = 0
 
-    def hold(self, sets: Sequence[Rows]) -> list[int]:
-        """The index of each set's first row, good until the next call. Together they must fit."""
-        missing = {
-            rows.name: rows.resident_bytes for rows in sets if rows.name not in self._offsets
-        }
+    def hold(self, sets: Sequence[Rows]) -> list[Held]:
+        """Where each set lies, until the next call. Together they must fit."""
+        missing = {rows.name: rows.resident_bytes for rows in sets if rows.name not in self._held}
         if self._used + sum(missing.values()) > self.buffer.size:
-            self._offsets, self._used = {}, 0
+            self.clear()
         for rows in sets:
-            if rows.name not in self._offsets:
+            if rows.name not in self._held:
                 if len(rows.values):
                     self._queue.write_buffer(self.buffer, self._used, rows.values)
-                self._offsets[rows.name] = self._used
+                self._held[rows.name] = Held(self._used // rows.row_bytes, RowSums.of(rows.values))
                 self._used += rows.resident_bytes
-        return [self._offsets[rows.name] // rows.row_bytes for rows in sets]
+        return [self._held[rows.name] for rows in sets]
+
+    def clear(self) -> None:
+        self._held, self._used = {}, 0

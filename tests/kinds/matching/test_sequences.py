@@ -15,6 +15,7 @@ from slackwater.kinds.registry import Registry
 from slackwater.kinds.runner import Runner
 from slackwater.storage.errors import MachineError
 from tests.gpu.availability import adapter_or_skip
+from tests.gpu.faults import FAULTS
 from tests.gpu.test_nearest import calls_of
 from tests.kinds.direct import succeeded
 from tests.kinds.matching.test_job import Shoot, each_method
@@ -117,3 +118,16 @@ def test_an_explicit_gpu_never_falls_back(tmp_path, monkeypatch, seconds):
     lose_the_device(monkeypatch)
     with pytest.raises(MachineError, match="the device was lost"):
         worker.run("gpu", seconds)
+
+
+@pytest.mark.parametrize("seconds", [None, 10**6])
+@pytest.mark.parametrize("fault", ["submission", "last workgroup", "upload of rows", "copy"])
+def test_work_that_the_gpu_drops_in_silence_is_never_stored(tmp_path, monkeypatch, fault, seconds):
+    adapter_or_skip()
+    shoot = Shoot(tmp_path, "orb", counts=(600, 600, 600))
+    auto, explicit = Worker(shoot, "auto"), Worker(shoot, "gpu")
+    FAULTS[fault](monkeypatch)
+    ran = auto.run("gpu", seconds)
+    assert (ran.results, ran.fallbacks[0]) == (auto.expected, "backend failure")
+    with pytest.raises(MachineError, match="fails its checksum"):
+        explicit.run("gpu", seconds)
