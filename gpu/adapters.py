@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
+import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,13 +24,62 @@ DEVICES = Path("/dev")
 # How Linux exposes GPUs: DRM, NVIDIA, Jetson (two generations), WSL, Mali and Adreno.
 GPU_NODES = ("dri/renderD*", "nvidiactl", "nvgpu/*/ctrl", "nvhost-gpu", "dxg", "mali0", "kgsl-3d0")
 
+PROBE_TIMEOUT_S = 20.0  # a card that sleeps takes a few seconds to wake
+KILL_TIMEOUT_S = 1.0  # a process that hangs in the kernel outlasts its kill
+
+_log = logging.getLogger("slackwater.gpu")
+
 
 def has_hardware_gpu() -> bool:
-    """Whether there is an adapter that is no software renderer. Call it only in a worker."""
+    """Whether there is an adapter that is no software renderer. A broken driver counts as none."""
+    try:
+        return hardware_gpu_name() is not None
+    except MachineError as error:
+        _log.warning("Work goes on without a GPU, because %s", error)
+        return False
+
+
+def hardware_gpu_name() -> str | None:
+    """The best hardware adapter's name. Another process asks, since a driver can crash or hang."""
     nodes = (node for pattern in GPU_NODES for node in DEVICES.glob(pattern))
     if sys.platform == "linux" and not any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
-        return False
-    return any(map(is_hardware, adapters()))
+        return None
+    try:
+        status, answer = _run_probe()
+    except subprocess.TimeoutExpired:
+        problem = f"hung for {PROBE_TIMEOUT_S:g} s"
+    except OSError as error:
+        problem = f"could not start ({error})"
+    else:
+        if status == 0:
+            return answer or None
+        if status < 0:
+            problem = f"crashed with signal {-status}"
+        elif answer:
+            problem = f"failed with {answer}"
+        else:
+            problem = f"ended with status {status}"
+    raise MachineError(
+        f"looking for a GPU {problem}: update the graphics driver, or match with --matcher cpu"
+    )
+
+
+def _run_probe() -> tuple[int, str]:
+    # Not subprocess.run, which waits without limit for the process that it has killed.
+    probe = subprocess.Popen(
+        [sys.executable, "-P", "-m", "slackwater.gpu.probe", str(2 * PROBE_TIMEOUT_S)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+    )
+    try:
+        answer, _ = probe.communicate(timeout=PROBE_TIMEOUT_S)
+    finally:
+        probe.kill()
+        with suppress(subprocess.TimeoutExpired):
+            probe.wait(KILL_TIMEOUT_S)
+    return probe.returncode, answer.decode(errors="replace")
 
 
 def best_adapter() -> GPUAdapter:
@@ -39,10 +90,14 @@ def best_adapter() -> GPUAdapter:
             "no GPU adapter was found: install your card's driver and, on Linux, Vulkan "
             "(Debian and Ubuntu: apt install libvulkan1 mesa-vulkan-drivers), or use the CPU"
         )
-    hardware = sorted(
+    return (hardware(found) or found)[0]
+
+
+def hardware(found: list[GPUAdapter]) -> list[GPUAdapter]:
+    """Best first."""
+    return sorted(
         filter(is_hardware, found), key=lambda one: HARDWARE_TYPES.index(one.info["adapter_type"])
     )
-    return (hardware or found)[0]
 
 
 def is_hardware(adapter: GPUAdapter) -> bool:
@@ -52,7 +107,7 @@ def is_hardware(adapter: GPUAdapter) -> bool:
 
 
 def adapters() -> list[GPUAdapter]:
-    """Every adapter that wgpu can reach, found in silence."""
+    """Every adapter that wgpu can reach, found in silence. This loads the drivers."""
     import wgpu
 
     # Mesa looks for a Wayland display, and complains on standard error if this is not set.
