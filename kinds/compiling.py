@@ -6,7 +6,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
+
+from slackwater.kinds.code_cache import CodeCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,14 +26,14 @@ def kernel(function: F) -> F:
     It cannot make arrays: hand it those that it fills.
     """
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = _Cache(function)
+    dispatcher._cache = CodeCache(function, _OPTIONS)
     return cast(F, dispatcher)
 
 
 def subroutine(function: F) -> F:
     """Compiles a function that only kernels call, which saves building its Python wrapper.
 
-    Keep it in its callers' file: numba's cache notices no change in another.
+    Keep it in its callers' file: the cache notices no change in another.
     """
     return cast(F, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))
 
@@ -41,21 +42,6 @@ def reduction(function: F) -> F:
     """A subroutine whose sums may be regrouped into vectors. One processor type has one order."""
     regrouping = {"reassoc", "contract"}
     return cast(F, numba.extending.register_jitable(fastmath=regrouping, **_OPTIONS)(function))
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba's own, but that it loads machine code without first loading the whole compiler.
-
-    That would import SciPy and 200 other modules in every worker, for as long as ten photos take.
-    """
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        """numba would take code that was compiled under other options."""
-        return super()._index_key(signature, codegen), repr(_OPTIONS)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -4,7 +4,7 @@ Each vector lane holds one query of a tile, and the targets stream past, a few a
 distance is a sum over steps, each a few bits of the descriptor. Every lane keeps its own two
 nearest. Few targets change those, so most skip the update.
 
-numba's cache notices changes only in a kernel's own file, so all of the generator is here.
+The cache notices changes only in a kernel's own file, so all of the generator is here.
 """
 
 import functools
@@ -50,7 +50,7 @@ def sweep_kernel(register_bytes: int, x86: bool, hamming: bool, steps: int) -> C
     def sweep(*arrays: Any) -> None:
         _sweep(register_bytes, x86, hamming, steps, arrays)
 
-    # The name picks the cache file. Variants that shared one could overwrite each other.
+    # The name goes into the code's symbols, which variants in one process must not share.
     sweep.__qualname__ = f"sweep_{register_bytes}_{x86}_{hamming}_{steps}"
     return kernel(sweep)
 

@@ -99,7 +99,7 @@ for method in METHODS:
 print(*(one.name for one in cpu.usable_instructions()))
 """
     assert run_for_target(code, tmp_path, "generic", "").split() == ["portable"]
-    assert len(list(tmp_path.rglob("*.nbi"))) == len(METHODS), "each variant has a cache file"
+    assert len(list(tmp_path.rglob("*.nbc"))) == len(METHODS), "each variant has a cache file"
 
 
 @on_x86
