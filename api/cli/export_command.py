@@ -29,6 +29,11 @@ from slackwater.cli import options
 @click.option(
     "--model", type=click.IntRange(0), default=0, metavar="N", help="The one in sparse/N."
 )
+@click.option(
+    "--positions",
+    is_flag=True,
+    help="Adds cameras.csv, with the latitude and longitude of each photo.",
+)
 @options.as_json
 def export(
     project: Path,
@@ -36,17 +41,24 @@ def export(
     folder: Path,
     max_size: int | None,
     model: int,
+    positions: bool,
     as_json: bool,
 ) -> None:
     """Write a model for splatting, NeRF or another tool.
 
-    If GPS has placed the model, cameras.csv says where each photo was taken.
+    No file says where on Earth the photos were taken, unless you give --positions.
     """
     from slackwater.cli.export import image_progress, show_export
     from slackwater.export import formats
 
     with image_progress() as on_image:
         exported = formats.export(
-            project, format, folder, max_size=max_size, model=model, on_image=on_image
+            project,
+            format,
+            folder,
+            max_size=max_size,
+            model=model,
+            positions=positions,
+            on_image=on_image,
         )
     show_export(exported, folder, as_json)

@@ -1,5 +1,6 @@
 """The files that make up each format, and writing them."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from slackwater.export.trainers import encode_3dgs, encode_nerfstudio
 from slackwater.outputs.layout import model_numbers
 from slackwater.outputs.model import LoadedModel
 from slackwater.outputs.ply import encode_ply
-from slackwater.storage.errors import MachineError
+from slackwater.storage.errors import MachineError, UsageError
 
 if TYPE_CHECKING:
     from slackwater.export.images import Images
@@ -44,11 +45,17 @@ def export(
     *,
     max_size: int | None = None,
     model: int = 0,
+    positions: bool = False,
     on_image: OnImage = lambda made, total: None,
 ) -> Exported:
-    """Writes the model in `sparse/<model>`."""
+    """Writes the model in `sparse/<model>`. Only with `positions` does any file say where it is."""
     try:
         source = open_source(project, model)
+        if positions and source.origin is None:
+            raise UsageError(
+                f"model {model} has no positions, since GPS has not placed it "
+                "(leave out --positions)"
+            )
         images = None
         if format in ("3dgs", "nerfstudio"):
             from slackwater.export.images import Images  # and OpenCV, which the others do without
@@ -58,7 +65,7 @@ def export(
         if format == "colmap-text":
             shown = replace(shown, names=unspaced_names(shown.names))
         files = _encode(format, shown)
-        if source.origin:
+        if positions and source.origin:
             fixes = [photo.gps for photo in source.photos]
             files[POSITIONS] = encode_positions(shown, source.origin, fixes)
         _write(folder, files, images, on_image)
@@ -70,6 +77,11 @@ def export(
     photos, warnings = len(shown.names), []
     if model == 0 and len(models := model_numbers(project)) > 1:
         warnings.append(f"This is the largest of {len(models)} models: --model takes another")
+    if not positions and os.path.isfile(folder / POSITIONS):  # noqa: PTH113 (never raises)
+        warnings.append(
+            f"{folder / POSITIONS} stays, since it is not as an export left it "
+            "(it may say where the photos were taken: remove it before you share the folder)"
+        )
     if max_size and not images:
         warnings.append(f"--max-size changes nothing, since {format} has no images")
     if not images and (renamed := sorted(set(shown.names) - set(source.stored.names))):

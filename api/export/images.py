@@ -111,7 +111,8 @@ def _read_original(path: str, digest: str) -> bytes:
         return read_unchanged(path, digest)
     except DataError as error:
         raise DataError(
-            f"{path} has changed or gone since the model was built: run reconstruct again first"
+            f"{path} has changed or gone since the model was built: "
+            "run reconstruct again first, with its folder"
         ) from error
 
 

@@ -4,8 +4,11 @@ import csv
 import json
 import re
 import shutil
+import struct
 import subprocess
 import sys
+from pathlib import Path
+from typing import get_args
 
 import anyio
 import numpy as np
@@ -18,6 +21,7 @@ from scipy.ndimage import map_coordinates
 
 import slackwater
 from slackwater import DataError, UsageError, pipeline
+from slackwater.choices import ExportFormat
 from slackwater.export.formats import export
 from slackwater.export.pinhole import undistorted
 from slackwater.export.trainers import encode_nerfstudio
@@ -159,12 +163,46 @@ def test_text_and_ply_are_the_binary_model_and_need_no_original(root, tmp_path, 
         point = binary.points3D[image.points2D[0].point3D_id].xyz
         assert text.images[number].project_point(point) == pytest.approx(image.project_point(point))
 
-    export(root / "project", "ply", tmp_path)
+    export(root / "project", "ply", tmp_path, positions=True)
     assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["cameras.csv", "points.ply"]
     expected = [binary.points3D[number].xyz for number in sorted(binary.points3D)]
     assert cloud(tmp_path / "points.ply")[0] == pytest.approx(np.array(expected), abs=1e-4)
     rows = list(csv.DictReader((tmp_path / "cameras.csv").read_text("utf-8").splitlines()))
     assert len(rows) == len(STORED) and max(abs(float(r["residual_east_m"])) for r in rows) < 2
+
+
+@pytest.mark.parametrize("format", get_args(ExportFormat))
+def test_no_file_says_where_the_photos_were_taken_unless_asked(root, tmp_path, format):
+    export(root / "project", format, tmp_path / "here", positions=True)
+    assert (tmp_path / "here/cameras.csv").exists()
+    exported = export(root / "project", format, tmp_path / "here")
+    assert "cameras.csv" not in exported.files and not (tmp_path / "here/cameras.csv").exists()
+
+    origin = json.loads((root / "project/sparse/0/origin.json").read_text())
+    degrees = origin["latitude_deg"], origin["longitude_deg"]
+    telling = [str(root), "cameras.csv", f"{degrees[0]:.9f}"[:8]]
+    telling = [text.encode() for text in telling] + [struct.pack("<d", value) for value in degrees]
+    for path in filter(Path.is_file, (tmp_path / "here").rglob("*")):
+        assert not any(each in path.read_bytes() for each in telling), path
+        if path.suffix == ".jpg":
+            with Image.open(path) as image:
+                assert [marker for marker, _ in image.applist] == ["APP0"]  # JFIF's header
+
+
+def test_positions_that_the_user_has_changed_stay_with_a_warning(root, tmp_path):
+    export(root / "project", "ply", tmp_path, positions=True)
+    with (tmp_path / "cameras.csv").open("a") as file:
+        file.write("my own row")
+    (warning,) = export(root / "project", "ply", tmp_path).warnings
+    assert "cameras.csv stays" in warning and (tmp_path / "cameras.csv").exists()
+
+
+def test_positions_are_refused_for_a_model_that_has_no_place(tmp_path):
+    render_photos(tmp_path / "card", count=3)
+    reconstruct(tmp_path / "project", tmp_path / "card")
+    with pytest.raises(UsageError, match="GPS has not placed it"):
+        export(tmp_path / "project", "ply", tmp_path / "out", positions=True)
+    assert not (tmp_path / "out").exists()
 
 
 def test_lost_originals_are_named_with_the_size_that_does_without_them(root, tmp_path, unplugged):
@@ -223,9 +261,10 @@ def test_other_models_are_mentioned_and_a_changed_original_is_named(root, tmp_pa
 @pytest.mark.anyio
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_the_command_works_while_another_process_has_the_project(root, tmp_path):
-    options = "--format", "3dgs", "-o", tmp_path, "--max-size", "99", "--json"
+    options = "--format", "3dgs", "-o", tmp_path, "--max-size", "99", "--positions", "--json"
     async with slackwater.open_runtime(root / "project"):
         told = subprocess.check_output(
             [sys.executable, "-m", "slackwater", "export", root / "project", *options]
         )
     assert json.loads(told)["images"] == len(list((tmp_path / "images").iterdir())) == 6
+    assert "cameras.csv" in json.loads(told)["files"]
