@@ -131,7 +131,7 @@ class ExtendScene(MapScene):
         (item,), previous = super().plan(inputs), inputs.keys("previous")
         if previous != [""]:
             raise UsageError("'previous' is no model: pass the task of an earlier reconstruction")
-        return [Item(item.key, item.value, [*item.needs, ("previous", "")])]
+        return [msgspec.structs.replace(item, needs=[*item.needs, ("previous", "")])]
 
     def _stored_models(self, work: Work) -> list[Model]:
         return work.input("previous", "", Reconstruction).models

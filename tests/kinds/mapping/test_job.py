@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from slackwater.kinds.contract import Inputs
 from slackwater.kinds.features.job import ExtractRootSift
 from slackwater.kinds.index.job import UpdateIndex
 from slackwater.kinds.mapping.intrinsics import Intrinsics
@@ -27,7 +28,7 @@ class Project(Direct):
         self.paths = sorted((folder / "photos").iterdir())
         self.names, self._stages = {}, {}
 
-    def map(self, views, job=None, previous=None, cores=1):
+    def stages(self, views):
         views = tuple(views)
         if views not in self._stages:
             photos = self.run(ImportImages(paths=[str(self.paths[view]) for view in views]))
@@ -41,7 +42,10 @@ class Project(Direct):
             each = {"verified": self.run(VerifyPairs(), each=each)}
             each["tracks"] = self.run(BuildTracks(), after={"features": features}, each=each)
             self._stages[views] = after, each
-        after, each = self._stages[views]
+        return self._stages[views]
+
+    def map(self, views, job=None, previous=None, cores=1):
+        after, each = self.stages(views)
         if previous:
             return self.run(ExtendScene(), after=after | {"previous": previous}, each=each)
         return self.run(job or MapScene(), after=after, each=each, cores=cores)
@@ -108,6 +112,17 @@ def test_added_photos_join_the_model_in_its_frame(harbour):
     assert sizes(after) == [6] and harbour.worst_error_deg(after) < 0.5
     for name, pose in harbour.poses(before).items():
         assert harbour.poses(after)[name] == pytest.approx(pose, abs=0.02)
+
+
+def test_an_extension_reserves_as_much_memory_as_a_new_model(harbour):
+    after, each = harbour.stages(range(4))
+    stages = {
+        name: {key: result.value for key, result in task.stored.items()}
+        for name, task in (after | each).items()
+    }
+    (afresh,) = MapScene().plan(Inputs(stages))
+    (extension,) = ExtendScene().plan(Inputs(stages | {"previous": {"": None}}))
+    assert extension.memory_bytes == afresh.memory_bytes > 0
 
 
 def test_removed_photos_leave_and_no_picture_is_decoded(harbour, monkeypatch):
