@@ -9,6 +9,7 @@ import anyio
 from slackwater.actors.terms.tasks import Action, TaskInfo
 from slackwater.cli.status import show_tasks
 from slackwater.cli.terminal import say, say_json
+from slackwater.control import control_all
 from slackwater.keys import KEY_PREFIX
 from slackwater.opening import open_for_control
 from slackwater.status import stored_tasks
@@ -48,8 +49,7 @@ def run_control(project: Path, action: Action, ids: Sequence[int], every: bool, 
         async with open_for_control(project, wait=wait) as runtime:
             chosen = ids or [info.id for info in await runtime.unfinished()]
             tasks = [await runtime.task(id) for id in chosen]
-            for task in tasks:
-                await getattr(task, action)()
+            await control_all(tasks, action)
             return [await task.info() for task in tasks]
 
     show_tasks(anyio.run(control))
