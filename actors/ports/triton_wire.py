@@ -7,7 +7,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike, NDArray
 from tritonclient.grpc import InferResult
-from tritonclient.grpc.service_pb2 import ModelInferRequest, ModelInferResponse
+from tritonclient.grpc.service_pb2 import InferParameter, ModelInferRequest, ModelInferResponse
 from tritonclient.utils import np_to_triton_dtype, serialize_byte_tensor
 
 from slackwater.storage.errors import UsageError
@@ -17,11 +17,13 @@ MAX_FIELDS = 8192
 MAX_HEADER_BYTES = 2**18
 MAX_VARINT_BYTES = 10
 MAX_TAG = 2**32 - 1
+SEQUENCE_ID = "sequence_id"
 
 _DAMAGED = "the request is no ModelInferRequest: use a Triton client"
 _VARINT, _FIXED_64, _DELIMITED, _FIXED_32 = 0, 1, 2, 5
 _MODEL_NAME = ModelInferRequest.MODEL_NAME_FIELD_NUMBER << 3 | _DELIMITED
 _INPUT = ModelInferRequest.INPUTS_FIELD_NUMBER << 3 | _DELIMITED
+_PARAMETER = ModelInferRequest.PARAMETERS_FIELD_NUMBER << 3 | _DELIMITED
 _RAW_CONTENTS = ModelInferRequest.RAW_INPUT_CONTENTS_FIELD_NUMBER << 3 | _DELIMITED
 _TYPED_CONTENTS = ModelInferRequest.InferInputTensor.CONTENTS_FIELD_NUMBER << 3 | _DELIMITED
 
@@ -55,13 +57,33 @@ def header_of(request: bytes) -> ModelInferRequest:
     return header
 
 
+def value_of(parameter: InferParameter) -> Any:
+    chosen = parameter.WhichOneof("parameter_choice")
+    return chosen and getattr(parameter, chosen)
+
+
+def check_no_sequence(parameters: Mapping[str, InferParameter]) -> None:
+    """Triton lets no request without an id reach a model with state, whenever that was loaded."""
+    if SEQUENCE_ID in parameters and value_of(parameters[SEQUENCE_ID]):
+        raise UsageError(
+            f"{SEQUENCE_ID} is not taken, since a stream may drop any request of a sequence: "
+            "pass the state as a tensor"
+        )
+
+
 def addressed_to(model: str, request: bytes) -> bytes:
-    """A later field overrides an earlier one. The bytes are copied only if the name differs."""
-    named = slice(0)
+    """The request for this model, unless it is damaged or part of a sequence.
+
+    A later field overrides an earlier one. The bytes are copied only if the name differs.
+    """
+    named, parameters = slice(0), []
     try:
-        for tag, _, value, end in _fields(request, 0, len(request)):
+        for tag, start, value, end in _fields(request, 0, len(request)):
             if tag == _MODEL_NAME:
                 named = slice(value, end)
+            elif tag == _PARAMETER:
+                parameters.append(request[start:end])
+        check_no_sequence(ModelInferRequest.FromString(b"".join(parameters)).parameters)
     except (DecodeError, IndexError) as error:
         raise UsageError(_DAMAGED) from error
     if request[named] == model.encode():

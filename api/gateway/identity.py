@@ -3,40 +3,18 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import anyio
 import anyio.to_thread
 from google.protobuf.json_format import MessageToDict
 
 from slackwater.actors.ports.linux import processor_name
-from slackwater.actors.ports.triton import Triton
-from slackwater.actors.ports.triton_errors import TritonError
 from slackwater.devices import nvidia_cards
+from slackwater.gateway.models import Model
 from slackwater.gateway.settings import Identity, TritonServer
-from slackwater.storage.errors import MachineError, UsageError
+from slackwater.storage.errors import UsageError
 
-ANSWER_DEADLINE_S = 5.0  # for all that is not inference
 DIGEST_LENGTH = 16  # it tells versions apart, and is no defence against forgery
-
-
-class Model(NamedTuple):
-    """Triton's `ModelMetadataResponse`, `ModelConfig` and `ServerMetadataResponse`."""
-
-    metadata: Any
-    config: Any
-    server: Any
-
-
-async def describe(triton: Triton, name: str) -> Model:
-    try:
-        with anyio.fail_after(ANSWER_DEADLINE_S):
-            metadata = await triton.ask("ModelMetadata", name=name)
-            config = (await triton.ask("ModelConfig", name=name)).config
-            return Model(metadata, config, await triton.ask("ServerMetadata"))
-    except (TritonError, TimeoutError) as error:
-        problem = f"Triton at {triton.address} does not serve {name} ({str(error) or 'no answer'})"
-        raise MachineError(f"{problem}: start it with that model loaded") from error
 
 
 class Hardware(NamedTuple):

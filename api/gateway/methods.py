@@ -18,8 +18,8 @@ from slackwater.actors.runtime import Runtime
 from slackwater.actors.terms.requests import RefusedError
 from slackwater.actors.terms.streams import Stream
 from slackwater.gateway.credentials import is_local
-from slackwater.gateway.identity import ANSWER_DEADLINE_S
 from slackwater.gateway.metrics import Metrics
+from slackwater.gateway.models import ANSWER_DEADLINE_S
 from slackwater.gateway.parameters import STALE, terms_of, uses_shared_memory
 from slackwater.gateway.refusals import RefusalError, from_runtime, from_triton
 from slackwater.gateway.settings import GatewayConfig

@@ -2,9 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from slackwater.actors.ports.triton_wire import check_no_sequence, value_of
 from slackwater.actors.terms.settings import MAX_MS
 from slackwater.actors.terms.streams import Stream
 from slackwater.gateway.refusals import RefusalError
+from slackwater.storage.errors import UsageError
 
 PREFIX = "slackwater_"
 AGE, DEADLINE, KEY, CLASS, STALE = (
@@ -26,13 +28,17 @@ def terms_of(header: Any, stream: Stream) -> Terms:
     def refuse(problem: str) -> RefusalError:
         return RefusalError("bad_request", problem, header.model_name)
 
+    try:
+        check_no_sequence(header.parameters)
+    except UsageError as error:
+        raise RefusalError("unsupported", str(error), header.model_name) from None
     given = {}
     for name in header.parameters:
         if name in (CLASS, TRITON_PRIORITY):
             problem = f"{name} is not taken: the gateway's configuration sets a stream's class"
             raise RefusalError("class_is_fixed", problem, header.model_name)
         if name in (AGE, DEADLINE, KEY):
-            given[name] = _value(header.parameters[name])
+            given[name] = value_of(header.parameters[name])
         elif name.startswith(PREFIX):
             raise refuse(f"{name!r:.80} is unknown: the parameters are {AGE}, {DEADLINE}, {KEY}")
 
@@ -50,11 +56,6 @@ def terms_of(header: Any, stream: Stream) -> Terms:
 
 def uses_shared_memory(header: Any) -> bool:
     return any(SHARED_MEMORY in tensor.parameters for tensor in (*header.inputs, *header.outputs))
-
-
-def _value(parameter: Any) -> Any:
-    chosen = parameter.WhichOneof("parameter_choice")
-    return chosen and getattr(parameter, chosen)
 
 
 def _is_duration(value: Any) -> bool:

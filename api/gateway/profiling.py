@@ -14,7 +14,8 @@ from slackwater.actors.ports.backend import Call
 from slackwater.actors.ports.triton import Triton
 from slackwater.actors.ports.triton_wire import encode_request
 from slackwater.devices import nvidia_cards
-from slackwater.gateway.identity import Model, describe, hardware_of, identify
+from slackwater.gateway.identity import hardware_of, identify
+from slackwater.gateway.models import Model, describe
 from slackwater.gateway.series import Plan, Series, book, measure
 from slackwater.gateway.settings import Identity, TritonServer
 from slackwater.storage.errors import UsageError

@@ -10,17 +10,10 @@ from slackwater.actors.ports.triton import Triton
 from slackwater.actors.ports.triton_errors import TritonError
 from slackwater.actors.terms.streams import Stream
 from slackwater.diagnosis import Finding
-from slackwater.gateway.identity import (
-    ANSWER_DEADLINE_S,
-    Hardware,
-    Model,
-    compare,
-    describe,
-    hardware_of,
-    identify,
-)
+from slackwater.gateway.identity import Hardware, compare, hardware_of, identify
+from slackwater.gateway.models import ANSWER_DEADLINE_S, Model, describe
 from slackwater.gateway.settings import GatewayConfig, Identity
-from slackwater.storage.errors import MachineError
+from slackwater.storage.errors import MachineError, UsageError
 
 
 class Survey(NamedTuple):
@@ -32,7 +25,7 @@ class Survey(NamedTuple):
 
 
 async def survey(config: GatewayConfig, triton: Triton) -> Survey:
-    models, findings = await _models(config, triton)
+    models, findings, fatal = await _models(config, triton)
     hardware = Hardware()
     if models.keys() & _profiled(config):
         try:
@@ -49,7 +42,7 @@ async def survey(config: GatewayConfig, triton: Triton) -> Survey:
         elif finding.severity == "ok":
             confirmed.add(name)
 
-    fatal = [problem for each in config.streams.items() for problem in _unlike(*each, models)]
+    fatal += [problem for each in config.streams.items() for problem in _unlike(*each, models)]
     fatal += [
         f'streams.{name}.evidence_required: "qualified_slo" needs a confirmed profile of '
         f'{variant.model}: run slackwater calibrate, or write "observed"'
@@ -61,26 +54,32 @@ async def survey(config: GatewayConfig, triton: Triton) -> Survey:
     return Survey(findings, fatal, replace(config, streams=streams))
 
 
-async def _models(config: GatewayConfig, triton: Triton) -> tuple[dict[str, Model], list[Finding]]:
+async def _models(
+    config: GatewayConfig, triton: Triton
+) -> tuple[dict[str, Model], list[Finding], list[str]]:
+    """Those that Triton has, what was found, and what of it is fatal."""
     try:
         with anyio.fail_after(ANSWER_DEADLINE_S):
             await triton.ask("ServerLive")
     except (TritonError, TimeoutError):
         problem = f"Triton does not answer at {triton.address}"
-        return {}, [Finding("error", f"{problem}: start it, or correct triton.address")]
-    models, findings = {}, []
+        return {}, [Finding("error", f"{problem}: start it, or correct triton.address")], []
+    models, findings, fatal = {}, [], []
     for name in config.models_in_use():
         try:
             models[name] = await describe(triton, name)
         except MachineError as error:
             findings.append(Finding("error", str(error)))
             continue
+        except UsageError as error:
+            fatal.append(str(error))
+            continue
         if models[name].config.model_transaction_policy.decoupled:
             problem = f"the model {name} is decoupled, and the gateway does not stream"
             findings.append(Finding("error", f"{problem}: use a model with one response"))
         else:
             findings.append(Finding("ok", f"Triton at {triton.address} serves {name}"))
-    return models, findings
+    return models, findings, fatal
 
 
 def _profiled(config: GatewayConfig) -> list[str]:
