@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"  # Triton has it too, and Kubernetes' probes ask it
 _SERVING, _NOT_SERVING = b"\x08\x01", b"\x08\x02"  # its two responses, serialised
+SERVER_LIVE = f"/{SERVICE}/ServerLive"
+LIVE: bytes = service_pb2.ServerLiveResponse(live=True).SerializeToString()
 _STALE_MARK: bytes = service_pb2.ModelInferResponse(
     parameters={STALE: {"bool_param": True}}
 ).SerializeToString()
@@ -59,7 +61,6 @@ class Methods:
 
     def by_path(self) -> dict[str, Method]:
         decoded = {
-            "ServerLive": self._server_live,
             "ServerReady": self._server_ready,
             "ServerMetadata": self._server_metadata,
             "ModelReady": self._model_ready,
@@ -115,9 +116,6 @@ class Methods:
     async def _health(self, arrival: Arrival) -> bytes:
         ready = await _in_time(self._are_ready(self._config.models_in_use()))
         return _SERVING if ready else _NOT_SERVING
-
-    async def _server_live(self, request: Any) -> dict[str, Any]:
-        return {"live": True}
 
     async def _server_ready(self, request: Any) -> dict[str, Any]:
         return {"ready": await self._are_ready(self._config.models_in_use())}

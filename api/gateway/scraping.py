@@ -5,10 +5,13 @@ import contextlib
 import http.client
 import io
 from collections.abc import Awaitable, Callable
+from functools import partial
 from http import HTTPStatus
 
 from slackwater.actors.ports.address import Address
 from slackwater.gateway.credentials import Credentials
+from slackwater.gateway.open_requests import OpenRequests
+from slackwater.gateway.refusals import RefusalError
 
 MAX_SCRAPES = 16
 MAX_HEAD_BYTES = 8192
@@ -19,7 +22,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 async def listen_for_scrapes(
     address: Address, credentials: Credentials, page: Callable[[], Awaitable[bytes]]
 ) -> asyncio.Server:
-    room = asyncio.Semaphore(MAX_SCRAPES)
+    scrapes = OpenRequests(MAX_SCRAPES, asyncio.get_running_loop().time)
 
     async def respond(head: bytes) -> bytes:
         request_line, _, headers = head.partition(b"\r\n")
@@ -32,11 +35,15 @@ async def listen_for_scrapes(
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         clients_faults = OSError, EOFError, asyncio.LimitOverrunError, http.client.HTTPException
-        with contextlib.closing(writer), contextlib.suppress(*clients_faults):
-            if not room.locked():
-                async with room, asyncio.timeout(SCRAPE_TIMEOUT_S):
-                    writer.write(await respond(await reader.readuntil(b"\r\n\r\n")))
-                    await writer.drain()
+        read = partial(reader.readuntil, b"\r\n\r\n")
+        peer = partial(str, writer.get_extra_info("peername"))
+        with contextlib.closing(writer), contextlib.suppress(RefusalError, *clients_faults):
+            async with (
+                scrapes.admit(read, peer, SCRAPE_TIMEOUT_S) as head,
+                asyncio.timeout(SCRAPE_TIMEOUT_S),
+            ):
+                writer.write(await respond(head))
+                await writer.drain()
 
     return await asyncio.start_server(
         answer,

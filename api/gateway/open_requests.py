@@ -1,0 +1,82 @@
+"""Bounds a listener's open requests, in a way that clients that stall cannot lock others out."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import NamedTuple, TypeVar
+
+from slackwater.gateway.refusals import RefusalError
+
+T = TypeVar("T")
+
+
+class _Upload(NamedTuple):
+    peer: Callable[[], str]
+    started_at: float
+
+
+class OpenRequests:
+    """A request's stream is not known until it is read, so an upload has no right to its place."""
+
+    def __init__(self, limit: int, clock: Callable[[], float]) -> None:
+        self._limit = limit
+        self._clock = clock
+        self._uploads: dict[asyncio.Timeout, _Upload] = {}
+        self.received = 0
+        """The requests that are read, and not yet answered."""
+
+    def __len__(self) -> int:
+        return len(self._uploads) + self.received
+
+    @asynccontextmanager
+    async def admit(
+        self, read: Callable[[], Awaitable[T]], peer: Callable[[], str], timeout_s: float
+    ) -> AsyncIterator[T]:
+        """Gives what was read, which keeps its place inside the block, or raises `RefusalError`."""
+        if self.received >= self._limit:
+            raise RefusalError("too_many_requests", "max_open_requests are open: try again later")
+        if len(self) >= self._limit:
+            self._evict_an_upload()
+        request = await self._receive(read, _Upload(peer, self._clock()), timeout_s)
+        self.received += 1
+        try:
+            yield request
+        finally:
+            self.received -= 1
+
+    async def _receive(
+        self, read: Callable[[], Awaitable[T]], upload: _Upload, timeout_s: float
+    ) -> T:
+        timeout = asyncio.timeout(timeout_s)
+        self._uploads[timeout] = upload
+        try:
+            async with timeout:
+                request = await read()
+            # It may have been evicted as its last bytes came.
+            if timeout in self._uploads:
+                return request
+        except TimeoutError:
+            if timeout in self._uploads:
+                raise RefusalError(
+                    "slow_request", f"it took over {timeout_s:g} s to send"
+                ) from None
+        finally:
+            self._uploads.pop(timeout, None)
+        problem = "max_open_requests are open, and this one was still being sent: try again later"
+        raise RefusalError("too_many_requests", problem)
+
+    def _evict_an_upload(self) -> None:
+        """Ends the oldest upload of the connection whose uploads have taken the longest in sum.
+
+        The sum singles out a connection that stalls, and also one that floods.
+        """
+        now = self._clock()
+        peers = {timeout: upload.peer() for timeout, upload in self._uploads.items()}
+        taken_s = defaultdict[str, float](float)
+        for timeout, upload in self._uploads.items():
+            taken_s[peers[timeout]] += now - upload.started_at
+        evicted = max(self._uploads, key=lambda timeout: taken_s[peers[timeout]])
+        del self._uploads[evicted]
+        if not evicted.expired():
+            evicted.reschedule(asyncio.get_running_loop().time())
