@@ -3,12 +3,14 @@
 import gc
 import os
 import signal
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import anyio
 
 from slackwater.actors.ports.extras import needing
 from slackwater.actors.runtime import Runtime
+from slackwater.cli.signals import ending_signals
 from slackwater.gateway.heap import trim_heap, tune_heap
 from slackwater.gateway.settings import GatewayConfig
 
@@ -32,36 +34,47 @@ def run_serve(path: Path) -> None:
         raise KeyboardInterrupt
 
 
-async def _serve(config: GatewayConfig) -> signal.Signals:
-    """The first signal to end drains, and a second cuts that short."""
-    handled = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1]
-    # A terminal that closes must not leave the clocks locked. Under nohup it ends nothing.
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-        handled.append(signal.SIGHUP)
-    with anyio.open_signal_receiver(*handled) as signals:
-
-        async def until_told_to_end(runtime: Runtime) -> signal.Signals:
-            while (received := await anext(signals)) == signal.SIGUSR1:
-                freed = [await runtime.declare_idle(model) for model in config.models_in_use()]
-                log_event("declared idle", freed=sum(freed))
-            return received
-
-        async def cut_short() -> None:
-            # A terminal that closes may hang up twice: once itself, and once through the shell.
-            while await anext(signals) in (signal.SIGUSR1, signal.SIGHUP):
-                pass
-            tasks.cancel_scope.cancel()
-
+async def _serve(config: GatewayConfig) -> signal.Signals | None:
+    """The signal that ended it."""
+    with anyio.open_signal_receiver(signal.SIGUSR1, *ending_signals()) as signals:
         try:
             async with anyio.create_task_group() as tasks:
+                operator = _Operator(tasks.cancel_scope)
+                tasks.start_soon(operator.listen, signals)
                 tasks.start_soon(trim_heap)
                 async with open_gateway(config) as runtime:
                     # Or each full collection would walk through every module, and stall a frame.
                     gc.freeze()
-                    first = await until_told_to_end(runtime)
-                    tasks.start_soon(cut_short)
+                    await operator.serve(runtime)
                 tasks.cancel_scope.cancel()
         except ExceptionGroup as group:
             # The command line shows an error of ours as one line, but not from inside a group.
             raise group.exceptions[0] from None
-    return first
+    return operator.ended_by
+
+
+class _Operator:
+    """Acts on signals. One that ends the gateway drains it if it serves, and else cancels it."""
+
+    def __init__(self, scope: anyio.CancelScope) -> None:
+        self._scope = scope
+        self._serving: Runtime | None = None
+        self._drain = anyio.Event()
+        self.ended_by: signal.Signals | None = None
+
+    async def serve(self, runtime: Runtime) -> None:
+        self._serving = runtime
+        await self._drain.wait()
+
+    async def listen(self, signals: AsyncIterator[signal.Signals]) -> None:
+        while (received := await anext(signals)) == signal.SIGUSR1:
+            if runtime := self._serving:
+                freed = [await runtime.declare_idle(m) for m in runtime.config.models_in_use()]
+                log_event("declared idle", freed=sum(freed))
+        self.ended_by = received
+        if self._serving:
+            self._drain.set()
+            # A terminal that closes may hang up twice: once itself, and once through the shell.
+            while await anext(signals) in (signal.SIGUSR1, signal.SIGHUP):
+                pass
+        self._scope.cancel()

@@ -6,6 +6,7 @@ import click
 
 from slackwater.choices import Policy
 from slackwater.cli import options
+from slackwater.cli.signals import exit_on_signals
 
 _config = click.argument("config", metavar="CONFIG.toml", type=options.path)
 _runs = click.option(
@@ -85,6 +86,7 @@ def serve(config: Path) -> None:
 
     It speaks the Open Inference Protocol.
     """
+    exit_on_signals()
     from slackwater.cli.serve import run_serve
 
     run_serve(config)
