@@ -39,10 +39,14 @@ class Subject(NamedTuple):
             while not (done.is_set() or rival.broke_off):
                 await book(other.call, plan.timeout_s, rival)
 
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(keep_busy)
-            series = await self.alone(plan)
-            done.set()
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(keep_busy)
+                series = await self.alone(plan)
+                done.set()
+        except ExceptionGroup as group:
+            # Only `alone` raises, and the command line shows no error from inside a group.
+            raise group.exceptions[0] from None
         if rival.broke_off or not rival.durations_s:
             series.broke_off, series.last_error = True, rival.last_error
         return series

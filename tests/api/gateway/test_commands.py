@@ -19,7 +19,8 @@ from slackwater import DataError, MachineError, UsageError, diagnosis
 from slackwater.cli.doctor import run_doctor
 from slackwater.cli.profile import run_calibrate, run_profile
 from slackwater.gateway import calibration, identity
-from slackwater.gateway.series import Series
+from slackwater.gateway.profiling import Subject
+from slackwater.gateway.series import Plan, Series
 from slackwater.gateway.server import open_gateway
 from slackwater.gateway.settings import GatewayConfig
 
@@ -160,6 +161,15 @@ def test_a_hung_driver_gives_no_profile_and_confirms_none(server, card, tmp_path
     hung, unconfirmed = (record.fields["problem"] for record in caplog.records)
     assert "driver did not answer" in hung
     assert "unconfirmed: device, driver unknown" in unconfirmed
+
+
+def test_a_driver_that_hangs_while_a_pair_is_measured_is_named():
+    async def hung():
+        raise MachineError("the driver did not answer")
+
+    subject = Subject(None, anyio.lowlevel.checkpoint, hung)
+    with pytest.raises(MachineError, match="did not answer"):
+        anyio.run(subject.beside, subject, Plan(releases=1, period_s=None, timeout_s=60))
 
 
 def test_an_unknown_device_is_not_a_match():
