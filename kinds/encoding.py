@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from slackwater.storage.errors import DataError
+from slackwater.storage.errors import DataError, UsageError
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -47,6 +47,22 @@ _ENCODER = msgspec.msgpack.Encoder(enc_hook=_to_builtin)
 
 def encode(value: object) -> bytes:
     return _ENCODER.encode(value)
+
+
+def encode_readable(value: object, what: str) -> bytes:
+    """Refuses a value that cannot be stored, or read back without its type. `what` names it."""
+    try:
+        encoded = encode(value)
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise UsageError(f"wrong {what}: {error}") from error
+    try:
+        msgspec.msgpack.decode(encoded)
+    except (msgspec.DecodeError, TypeError, ValueError, RecursionError) as error:
+        raise UsageError(
+            f"wrong {what}: it could not be read back ({error}): use plain data, "
+            "with text, numbers or tuples of them as the keys of dicts"
+        ) from error
+    return encoded
 
 
 def checked_value(value: object, digest: object) -> bytes:

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import assert_never
+from typing import assert_never, get_args
 
 from slackwater.kinds.contract import Checkpoint, Contract, Fallback, Job, Pause, Work
-from slackwater.kinds.encoding import LOST, encode
+from slackwater.kinds.encoding import LOST, encode_readable
 from slackwater.kinds.failure import Failure
 from slackwater.kinds.orders import (
     PLANNING_ESTIMATE,
@@ -38,6 +38,7 @@ _log = logging.getLogger("slackwater.worker")
 
 
 _EXHAUSTED = object()
+_FALLBACKS = get_args(Fallback)
 _Step = tuple[Work, object]
 
 
@@ -96,7 +97,7 @@ class Runner:
                 case _:
                     assert_never(order)
         except Exception as error:
-            return Failure.of(error)
+            return Failure.of(error, self._assets)
 
     def drop(self, task: int) -> None:
         if task in self._open:
@@ -149,17 +150,19 @@ class Runner:
             ):
                 steps, now = steps + 1, self._clock()
                 if value is not Pause:
+                    fallback = _fallback(work)
                     results.append(_result(work, value, self._assets))
-                    fallbacks += [work.fallback] if work.fallback else []
+                    fallbacks += [fallback] if fallback else []
                 if seconds is not None:
                     if now + (now - began_at) / steps > started_at + seconds:
                         break
                 elif now - started_at >= SEQUENCE_LIMIT_S and not _shares_work(opened.job):
                     break
         except Exception as error:
+            failure = Failure.of(error, self._assets)
             if seconds is None and len(batch) > 1 and _shares_work(opened.job):
-                return Ran([], Failure.of(error), fallbacks=fallbacks, culprit_known=False)
-            return Ran(results, Failure.of(error), fallbacks=fallbacks)
+                return Ran([], failure, fallbacks=fallbacks, culprit_known=False)
+            return Ran(results, failure, fallbacks=fallbacks)
         busy_s = self._clock() - began_at
         return Ran(results, None, _has_gpu() if order.probe_gpu else None, steps, busy_s, fallbacks)
 
@@ -176,7 +179,7 @@ def _shares_work(job: Job) -> bool:
 
 def _steps(batch: Sequence[Work], job: Job) -> Iterator[_Step]:
     """Each item's pauses, then its result."""
-    values = iter(job.run_batch(batch))
+    values = iter(job.run_batch(list(batch)))  # a copy, which the job may use up
     for work in batch:
         while (value := next(values, _EXHAUSTED)) is Pause:
             yield work, Pause
@@ -188,11 +191,14 @@ def _steps(batch: Sequence[Work], job: Job) -> Iterator[_Step]:
         yield work, value
 
 
+def _fallback(work: Work) -> Fallback | None:
+    if not work.fallback or work.fallback in _FALLBACKS:
+        return work.fallback
+    raise UsageError(f"its work.fallback is {work.fallback!r}: set one of {_FALLBACKS}")
+
+
 def _result(work: Work, value: object, assets: Assets) -> Result:
-    try:
-        encoded = encode(value)
-    except (TypeError, UnicodeError, OverflowError) as error:
-        raise UsageError(f"wrong result: {error}") from error
+    encoded = encode_readable(value, "result")
     if len(encoded) > MAX_RESULT_BYTES:
         raise UsageError(f"its result is over {MAX_RESULT_BYTES >> 20} MiB: use Work.save")
     saved = {asset.digest for asset in work.saved if asset.inline is None}

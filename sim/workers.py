@@ -1,12 +1,15 @@
 """Stand-ins for worker processes: the real runner, in this process, taking virtual time."""
 
+import asyncio
 import itertools
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import anyio
+import msgspec
 from msgspec.structs import replace
 
+from slackwater.actors.ports import frames
 from slackwater.actors.ports.workers import WorkerLostError
 from slackwater.kinds.contract import Contract
 from slackwater.kinds.orders import DropJob, Order, Outcome, Plan, Ran, RunOrder
@@ -14,6 +17,8 @@ from slackwater.kinds.runner import Runner
 
 START_S = 0.05
 PLAN_S = 0.0001
+# What a job may raise past the runner. Ctrl-C and a simulated power cut are the simulation's own.
+_FATAL = SystemExit, GeneratorExit, asyncio.CancelledError, BaseExceptionGroup
 
 Cost = Callable[[str, int, Contract], float]
 """The seconds that a worker computes, from its kind, its number of items and its contract."""
@@ -36,13 +41,27 @@ class SimulatedWorker:
         self.alive = False
         self._working.cancel()
 
+    async def ready(self) -> None:
+        """It has nothing to import."""
+
     async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
         if self.alive:
             with anyio.CancelScope() as self._working:
-                outcomes, seconds = zip(*map(self._timed, orders), strict=True)
-                await anyio.sleep(self._overhead_s + sum(seconds))
-                return list(outcomes)
+                answer, seconds = self._answer(orders)
+                await anyio.sleep(self._overhead_s + seconds)
+                return frames.outcomes_in(answer)
         raise WorkerLostError("its worker process was killed by signal 9")
+
+    def _answer(self, orders: Sequence[Order]) -> tuple[bytes, float]:
+        """Encoded as for the pipe. What would end a worker's process ends only this worker."""
+        try:
+            outcomes, seconds = zip(*map(self._timed, orders), strict=True)
+        except _FATAL as error:
+            raise WorkerLostError(f"its worker process ended with {error!r}") from error
+        try:
+            return msgspec.msgpack.encode(frames.Executed(list(outcomes))), sum(seconds)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise frames.unreadable(error) from error
 
     def _timed(self, order: Order) -> tuple[Outcome, float]:
         outcome = self._runner.execute(order)
@@ -54,7 +73,10 @@ class SimulatedWorker:
         return outcome, 0.0 if isinstance(outcome, Ran) else PLAN_S
 
     async def drop(self, job: DropJob) -> None:
-        self._runner.drop(job.task)
+        try:
+            self._runner.drop(job.task)
+        except _FATAL:
+            self.kill()
 
 
 class SimulatedWorkers:
@@ -75,4 +97,5 @@ class SimulatedWorkers:
             yield worker
         finally:
             self.running.remove(worker)
-            runner.close()
+            with suppress(*_FATAL):
+                runner.close()

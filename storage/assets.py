@@ -1,19 +1,26 @@
 """Immutable bytes, named by their SHA-256."""
 
 import hashlib
+import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
 from slackwater.storage.errors import DataError
-from slackwater.storage.files import Files, publish
+from slackwater.storage.files import DISK_ERRORS, Files, publish
 
 # A file costs two syncs, where a row shares one commit with its whole group.
 MAX_INLINE_BYTES = 32 * 1024
+PROBE_BYTES = 2**20  # more than the scraps of room that a full disk keeps
 _DIGEST = re.compile("[0-9a-f]{64}")
 _ENCODED_ASSET = re.compile(rb"\x81\xa6digest\xd9\x40([0-9a-f]{64})")
+
+
+class ProjectDiskError(OSError):
+    """The disk that holds the project's assets is full or failing."""
 
 
 class Asset(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -45,7 +52,8 @@ class Assets:
     def put_file(self, data: bytes) -> Asset:
         digest = hashlib.sha256(data).hexdigest()
         try:
-            publish(self.files, self.folder / digest, data)
+            with _on_project_disk():
+                publish(self.files, self.folder / digest, data)
         except PermissionError:
             # Windows replaces no file that is mapped, and whoever maps this one has these bytes.
             if not self.is_whole(digest):
@@ -63,11 +71,20 @@ class Assets:
             # Opening a project always notices a missing file, but hashes only so many.
             self.remove(asset.digest)
             raise DataError(f"{path} is missing or damaged: run again to compute it anew")
-        return self.files.read(path)
+        with _on_project_disk():
+            return self.files.read(path)
+
+    def is_disk_full(self) -> bool:
+        """Finds out by writing, since free space says nothing of quotas."""
+        try:
+            self.remove(self.put_file(os.urandom(PROBE_BYTES)).digest)
+        except OSError as error:
+            return isinstance(error, ProjectDiskError)
+        return False
 
     def is_whole(self, digest: str) -> bool:
         if digest not in self._checked:
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError), _on_project_disk():
                 if hashlib.sha256(self.files.read(self.folder / digest)).hexdigest() == digest:
                     self._checked.add(digest)
         return digest in self._checked
@@ -83,3 +100,13 @@ class Assets:
     @staticmethod
     def is_digest(name: str) -> bool:
         return bool(_DIGEST.fullmatch(name))
+
+
+@contextmanager
+def _on_project_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in DISK_ERRORS:
+            raise ProjectDiskError(error.errno, error.strerror, error.filename) from error
+        raise

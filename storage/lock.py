@@ -1,5 +1,6 @@
 """One writing process per project, held by a lock that the system frees when its owner dies."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,27 +27,36 @@ def owned(project: Path) -> Iterator[None]:
     except filelock.Timeout:
         name = f"process {pid}" if (pid := owner(project)) else "another process"
         raise ProjectBusyError(f"{project} is in use by {name}: stop it, or ask to wait") from None
+    process = psutil.Process()
     try:
-        (project / OWNER_NAME).write_text(_signature(psutil.Process()))
+        (project / OWNER_NAME).write_text(" ".join([str(process.pid), *_start_times(process)]))
         yield
     finally:
-        # Windows removes no file that `status` is reading, and the lock must go all the same.
-        with suppress(OSError):
-            (project / OWNER_NAME).unlink()
-        lock.release()
+        # A forked child that leaves this block must not unlock its parent's project.
+        if os.getpid() == process.pid:
+            # Windows removes no file that `status` is reading, and the lock must go all the same.
+            with suppress(OSError):
+                (project / OWNER_NAME).unlink()
+            lock.release()
 
 
 def owner(project: Path) -> int | None:
     """The process that writes the project. Asking takes no lock, so it can turn no writer away."""
     try:
-        signature = (project / OWNER_NAME).read_text()
-        process = psutil.Process(int(signature.partition(" ")[0]))
-        alive = _signature(process) == signature and process.status() != psutil.STATUS_ZOMBIE
+        written_pid, *written_times = (project / OWNER_NAME).read_text().split()
+        process = psutil.Process(int(written_pid))
+        # Process ids are reused, but not with the same start.
+        is_same = any(time in written_times for time in _start_times(process))
+        alive = is_same and process.status() != psutil.STATUS_ZOMBIE
     except (OSError, ValueError, psutil.Error):
         return None
     return process.pid if alive else None
 
 
-def _signature(process: psutil.Process) -> str:
-    """Process ids are reused, but not with the same start."""
-    return f"{process.pid} {process.create_time() - psutil.boot_time():.2f}"
+def _start_times(process: psutil.Process) -> list[str]:
+    """Since the boot, and since the epoch. Each system records one, and estimates the other.
+
+    Linux records the first. Windows records the second, and its boot time wavers by a second.
+    """
+    created = process.create_time()
+    return [f"{created - psutil.boot_time():.2f}", f"{created:.2f}"]

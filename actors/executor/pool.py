@@ -30,6 +30,7 @@ class Pool:
             self.seats.append(seat)
             self.idle.insert(0, seat)
             self._tasks.start_soon(seat.run)
+            self._tasks.start_soon(seat.watchdog.run)
 
         order = dispatch.orders[0]
         # One worker keeps the device, and any item that a gap has left half done.

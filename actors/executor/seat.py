@@ -6,6 +6,7 @@ from collections.abc import Callable
 import anyio
 
 from slackwater.actors.executor.efforts import facts_of
+from slackwater.actors.executor.watchdog import Watchdog
 from slackwater.actors.messages.admission import SlotReturned
 from slackwater.actors.messages.tasks import DispatchOrders, WorkerStarted
 from slackwater.actors.ports.workers import Worker, WorkerLostError, Workers
@@ -14,6 +15,7 @@ from slackwater.kinds.failure import Failure
 from slackwater.kinds.orders import DropJob, Outcome, RunOrder, WarmUp
 from slackwater.kinds.runner import MAX_OPEN_JOBS, SEQUENCE_LIMIT_S
 
+START_LIMIT_S = 3600.0  # importing the kinds is no item's work, and may take as long as planning
 SUSPEND_S = 0.5  # the runtime's clock gains this much on the loop's only while the machine sleeps
 
 
@@ -34,6 +36,7 @@ class Seat:
         """The tasks whose jobs its worker has rebuilt."""
         self._warm: set[tuple[str, str]] = set()
         self.starts = 0
+        self.watchdog = Watchdog()
 
     def assign(self, dispatch: DispatchOrders) -> None:
         self.dispatch = dispatch
@@ -82,6 +85,10 @@ class Seat:
 
     async def _serve(self, worker: Worker) -> Failure | None:
         """Returns if an order is over its time, or with None if the worker has died while idle."""
+        with self.watchdog.move_on_after(START_LIMIT_S) as timer:
+            await worker.ready()
+        if timer.cancelled_caught:
+            raise WorkerLostError(f"its worker took over {START_LIMIT_S:g} s to import the kinds")
         while True:
             while self._drops:
                 await worker.drop(DropJob(self._drops.pop()))
@@ -90,8 +97,7 @@ class Seat:
                 if not worker.alive:
                     return None
                 continue
-            # The loop's clock stands still during a suspend, so one never counts as a hang.
-            with anyio.move_on_after(dispatch.limit_s + SEQUENCE_LIMIT_S) as timer:
+            with self.watchdog.move_on_after(dispatch.limit_s + SEQUENCE_LIMIT_S) as timer:
                 await self._execute(worker, dispatch)
             if timer.cancelled_caught:
                 problem = (

@@ -1,6 +1,5 @@
 """Admitting task sequences: which is next, on which device, with how many cores and items."""
 
-import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from slackwater.actors.governor.batches import Costs
 from slackwater.actors.governor.gaps import GapFiller
 from slackwater.actors.governor.pressure import READ_PERIOD_S, Pressure
 from slackwater.actors.governor.tuning import Tuner
+from slackwater.actors.logs import GuardedLogger
 from slackwater.actors.messages import Message
 from slackwater.actors.messages import admission as say
 from slackwater.actors.messages.admission import Effort, TaskOffer
@@ -18,7 +18,7 @@ from slackwater.kinds.contract import MIB, Contract, Device, DevicePolicy
 
 MAX_AWAITED_COMMITS = 1024  # sequences whose lesson waits for their commit
 
-_log = logging.getLogger("slackwater.tasks")
+_log = GuardedLogger("slackwater.tasks")
 
 Way = tuple[str, bool, DevicePolicy, Device]
 """Kind, planning or not, policy and device: what is learned of one says nothing of another."""

@@ -1,7 +1,6 @@
 """Workers on a Dask cluster. Dask places each sequence, and one of our own processes runs it."""
 
 import itertools
-import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -13,6 +12,7 @@ import anyio
 import anyio.to_thread
 import msgspec
 
+from slackwater.actors.logs import GuardedLogger
 from slackwater.actors.ports import cluster_side, frames
 from slackwater.actors.ports.extras import needing
 from slackwater.actors.ports.host import LocalHost
@@ -28,7 +28,7 @@ PARTING_TIMEOUT_S = 1.0  # after this, what is left on the cluster ends by its o
 WORKERS_CHECK_PERIOD_S = 5.0
 MAX_CHECKS_WITHOUT_WORKERS = 12
 
-_log = logging.getLogger("slackwater.cluster")
+_log = GuardedLogger("slackwater.cluster")
 
 
 class ClusterHost(LocalHost):
@@ -64,6 +64,9 @@ class Cluster:
     async def start(self) -> AsyncIterator["Cluster"]:
         yield self
 
+    async def ready(self) -> None:
+        """Its processes start where Dask places a sequence."""
+
     async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
         call, request = next(self._calls), msgspec.msgpack.encode(frames.Execute(list(orders)))
         future = None
@@ -78,7 +81,7 @@ class Cluster:
         finally:
             if future is not None and not future.done():
                 await self._part(future.cancel, self._broadcast(cluster_side.interrupt, call))
-        return msgspec.msgpack.decode(answer, type=frames.Executed).outcomes
+        return frames.outcomes_in(answer)
 
     async def drop(self, job: DropJob) -> None:
         """A job is closed when others push it out of its process, or when that ends."""

@@ -41,7 +41,7 @@ async def execute(runtime: str, call: int, hello: bytes, request: bytes) -> byte
         host.confine(worker.pid, tuple(cpu for core in host.machine().cores for cpu in core))
     crew.busy[call] = worker
     try:
-        answer = await worker.ask(frames.TO_WORKER.decode(request))
+        answer = await worker.ask(frames.TO_WORKER.decode(request), frames.Executed)
     except BaseException:
         await worker.stop()
         raise

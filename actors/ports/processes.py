@@ -1,19 +1,20 @@
 """Workers as processes on this machine."""
 
-import logging
 import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
 
 import anyio
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from slackwater.actors.logs import GuardedLogger
 from slackwater.actors.ports import frames, linux
+from slackwater.actors.ports.lifeline import Lifeline
+from slackwater.actors.ports.threaded_process import ThreadedProcess
 from slackwater.actors.ports.workers import WorkerLostError
 from slackwater.kinds.orders import DropJob, Order, Outcome
 from slackwater.kinds.wire import Wire
@@ -37,7 +38,7 @@ _BROKEN_PIPE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.Inco
 
 
 class WorkerProcess:
-    def __init__(self, process: Process, lifeline: BinaryIO) -> None:
+    def __init__(self, process: Process, lifeline: Lifeline) -> None:
         assert process.stdin and process.stdout
         self._process = process
         self._lifeline = lifeline
@@ -52,9 +53,11 @@ class WorkerProcess:
     def alive(self) -> bool:
         return self._process.returncode is None
 
+    async def ready(self) -> None:
+        await self.ask(frames.CheckKinds(), frames.KindsChecked)
+
     async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
-        executed: frames.Executed = await self.ask(frames.Execute(list(orders)))
-        return executed.outcomes
+        return (await self.ask(frames.Execute(list(orders)), frames.Executed)).outcomes
 
     async def drop(self, job: DropJob) -> None:
         await self.tell(job)
@@ -64,11 +67,11 @@ class WorkerProcess:
         with suppress(*_BROKEN_PIPE):
             await self._orders.send(frames.framed(value))
 
-    async def ask(self, value: Wire) -> Any:
+    async def ask(self, value: Wire, expected: type[frames.W]) -> frames.W:
         await self.tell(value)
         try:
-            while isinstance(answer := await self._receive(), frames.LogLine):
-                logging.getLogger(answer.logger).log(answer.level, "%s", answer.text)
+            while isinstance(answer := await self._receive(expected), frames.LogLine):
+                GuardedLogger(answer.logger).log(answer.level, "%s", answer.text)
         except _BROKEN_PIPE:
             await self.stop()
             status = self._process.returncode or 0
@@ -77,9 +80,12 @@ class WorkerProcess:
         return answer
 
     async def stop(self) -> None:
+        if not self._lifeline.is_held:  # it is stopped, or we are a forked child of its parent
+            return
         try:
             with anyio.move_on_after(EXIT_GRACE_S, shield=True):
                 with suppress(*_BROKEN_PIPE):
+                    await self._orders.send(frames.GOODBYE)
                     await self._orders.aclose()
                 await self._process.wait()
         finally:  # no shield stops asyncio's own cancellation
@@ -88,7 +94,7 @@ class WorkerProcess:
                 await self._process.aclose()
 
     def _kill(self) -> None:
-        if sys.platform != "win32" and not self._lifeline.closed:
+        if sys.platform != "win32" and self._lifeline.is_held:
             with suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
         self._lifeline.close()
@@ -96,10 +102,11 @@ class WorkerProcess:
             with suppress(ProcessLookupError):
                 self._process.kill()
 
-    async def _receive(self) -> Wire:
+    async def _receive(self, expected: type[frames.W]) -> frames.W | frames.LogLine:
         length = int.from_bytes(await self._answers.receive_exactly(frames.LENGTH_BYTES))
-        answer: Wire = frames.FROM_WORKER.decode(await self._answers.receive_exactly(length))
-        return answer
+        if length > frames.MAX_LENGTH:
+            raise frames.unreadable("stray bytes are in its pipe")
+        return frames.from_worker(await self._answers.receive_exactly(length), expected)
 
 
 class Processes:
@@ -120,18 +127,11 @@ class Processes:
 
     async def spawn(self) -> WorkerProcess:
         """The caller must stop it."""
-        theirs, ours = os.pipe()
-        command = [sys.executable, "-P", "-m", "slackwater.actors.ports.worker_main", str(theirs)]
-        passed = [] if sys.platform == "win32" else [theirs]
-        with anyio.CancelScope(shield=True), os.fdopen(theirs, "rb"):
+        with anyio.CancelScope(shield=True):
             try:
-                process = await anyio.open_process(
-                    command, stderr=None, env=self._environment, pass_fds=passed
-                )
+                worker = await self._open()
             except OSError as error:
-                os.close(ours)
                 raise WorkerLostError(f"no worker process could be started: {error}") from error
-            worker = WorkerProcess(process, os.fdopen(ours, "wb"))
             await worker.tell(self._hello)
         return worker
 
@@ -139,8 +139,26 @@ class Processes:
         """Only another process can tell whether a module is importable, and not merely imported."""
         try:
             async with self.start() as worker:
-                checked: frames.KindsChecked = await worker.ask(frames.CheckKinds())
+                checked = await worker.ask(frames.CheckKinds(), frames.KindsChecked)
         except WorkerLostError as error:
             raise MachineError(f"the kinds could not be imported: {error}") from error
         if checked.failure:
             raise UsageError(checked.failure.message)
+
+    async def _open(self) -> WorkerProcess:
+        lifeline = Lifeline()
+        theirs = lifeline.worker_end
+        command = [sys.executable, "-P", "-m", "slackwater.actors.ports.worker_main"]
+        command += [str(theirs), str(os.getpid())]
+        env, passed = self._environment, [] if sys.platform == "win32" else [theirs]
+        try:
+            try:
+                process = await anyio.open_process(command, stderr=None, env=env, pass_fds=passed)
+            except NotImplementedError:
+                process = ThreadedProcess(command, env=env, pass_fds=passed)
+        except BaseException:
+            lifeline.close()
+            raise
+        finally:
+            os.close(theirs)
+        return WorkerProcess(process, lifeline)

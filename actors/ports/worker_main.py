@@ -1,4 +1,4 @@
-"""The entry of a worker process. It lives exactly as long as its standard input stays open."""
+"""The entry of a worker process. It lives until its parent says goodbye or dies."""
 
 import gc
 import signal
@@ -14,10 +14,16 @@ import queue
 import sys
 import threading
 import time
+import traceback
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
+
 from slackwater.actors.ports import frames, linux
+from slackwater.actors.ports.worker_output import Output
 from slackwater.kinds.failure import Failure
 from slackwater.kinds.orders import DropJob
 from slackwater.kinds.registry import Registry
@@ -28,33 +34,30 @@ from slackwater.storage.errors import UsageError
 from slackwater.storage.files import Disk
 
 UNWIND_GRACE_S = 0.5  # for a job in the middle of an item to close what it opened
-
-
-class Answers(logging.Handler):
-    """The pipe to the parent, which also carries the log. Jobs may log from threads."""
-
-    def __init__(self, pipe: BinaryIO) -> None:
-        super().__init__()
-        self._pipe = pipe
-        self._writing = threading.Lock()
-
-    def send(self, value: Wire) -> None:
-        with self._writing:
-            self._pipe.write(frames.framed(value))
-            self._pipe.flush()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        text = self.format(record).encode(errors="backslashreplace").decode()
-        self.send(frames.LogLine(record.name, record.levelno, text))
+PARENT_CHECK_PERIOD_S = 0.5
 
 
 def listen(pipe: BinaryIO, orders: queue.SimpleQueue[Wire | None], idle: threading.Event) -> None:
     """Runs in a thread, so that the parent's end is noticed in the middle of an item."""
-    while header := pipe.read(frames.LENGTH_BYTES):
-        length = int.from_bytes(header)
-        if len(body := pipe.read(length)) < length:
-            break
-        orders.put(frames.TO_WORKER.decode(body))
+    try:
+        while length := int.from_bytes(pipe.read(frames.LENGTH_BYTES)):
+            orders.put(frames.TO_WORKER.decode(pipe.read(length)))
+    except msgspec.DecodeError:
+        pass  # the parent was interrupted in the middle of an order
+    finally:
+        leave(orders, idle)
+
+
+def watch_parent(
+    parent: int, orders: queue.SimpleQueue[Wire | None], idle: threading.Event
+) -> None:
+    """The pipes of a dead parent stay open for as long as a child that it forked has them."""
+    while os.getppid() == parent:
+        time.sleep(PARENT_CHECK_PERIOD_S)
+    leave(orders, idle)
+
+
+def leave(orders: queue.SimpleQueue[Wire | None], idle: threading.Event) -> None:
     orders.put(None)
     if not idle.is_set():
         os.kill(os.getpid(), signal.SIGTERM)
@@ -62,7 +65,7 @@ def listen(pipe: BinaryIO, orders: queue.SimpleQueue[Wire | None], idle: threadi
     os._exit(1)
 
 
-def work(orders: queue.SimpleQueue[Wire | None], answers: Answers, idle: threading.Event) -> None:
+def work(orders: queue.SimpleQueue[Wire | None], answers: Output, idle: threading.Event) -> None:
     hello = orders.get()
     if not isinstance(hello, frames.Hello):
         return
@@ -99,29 +102,36 @@ def main() -> None:
     from_parent, to_parent = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    if sys.platform != "win32":
-        # In a group of its own, so that the processes that its jobs start end with it.
-        os.setpgid(0, 0)
-        os.set_inheritable(lifeline := int(sys.argv[1]), False)
-        linux.die_with(lifeline)
-        # A job's forked child must not keep our death from showing as the end of the pipe.
-        os.register_at_fork(after_in_child=lambda: os.dup2(0, to_parent.fileno()))
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-
-    answers = Answers(to_parent)
-    logging.basicConfig(handlers=[answers], level=logging.INFO, format="%(message)s")
     orders: queue.SimpleQueue[Wire | None] = queue.SimpleQueue()
     idle = threading.Event()
     idle.set()
+    if sys.platform != "win32":
+        # In a group of its own, so that the processes that its jobs start end with it.
+        os.setpgid(0, 0)
+        lifeline, parent = map(int, sys.argv[1:])
+        os.set_inheritable(lifeline, False)
+        linux.die_with(lifeline)
+        threading.Thread(target=watch_parent, args=(parent, orders, idle), daemon=True).start()
+        # A job's forked child must not keep our death from showing as the end of the pipes.
+        for pipe in (from_parent, to_parent):
+            os.register_at_fork(after_in_child=partial(os.dup2, 0, pipe.fileno(), False))
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+    answers = Output(to_parent)
+    logging.basicConfig(handlers=[answers], level=logging.INFO, format="%(message)s")
     threading.Thread(target=listen, args=(from_parent, orders, idle), daemon=True).start()
-    status = 0
+    status = 1
     try:
         work(orders, answers, idle)
+        status = 0
     except SystemExit as exiting:
         status = exiting.code if isinstance(exiting.code, int) else 1
     except BrokenPipeError:
-        status = 1
-    sys.stdout.flush()
+        pass
+    except BaseException:
+        traceback.print_exc()
+    with suppress(Exception):  # a job may have closed or replaced it
+        sys.stdout.flush()
     # Tearing down numba and OpenCV takes longer than most items, and nothing is left to save.
     os._exit(status)
 

@@ -8,7 +8,7 @@ from slackwater.kinds.orders import DropJob, Order, Outcome
 
 
 class WorkerLostError(Exception):
-    """The worker has died, and says how. Its order may have run in part."""
+    """How the worker died, or why its answer is unusable. Its order may have run in part."""
 
 
 class Worker(Protocol):
@@ -18,6 +18,9 @@ class Worker(Protocol):
 
     @property
     def alive(self) -> bool: ...
+
+    async def ready(self) -> None:
+        """Returns once it has started, and has imported the kinds."""
 
     async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
         """The outcomes of as many as there was time for."""

@@ -12,6 +12,7 @@ from slackwater import Config, MachineError, open_runtime, reconstruct
 from slackwater.actors.ports.cluster import Cluster
 from slackwater.actors.ports.workers import WorkerLostError
 from slackwater.sim.scene import render_photos
+from tests.actors import unruly
 from tests.jobs import KINDS, lines, squares
 
 distributed = pytest.importorskip("distributed")
@@ -61,6 +62,14 @@ async def test_a_task_outlives_a_node_that_is_killed_midway(cluster, tmp_path):
                 os.kill(node, signal.SIGKILL)
             assert await task.result() == squares(40)
     assert not [process for process in our_processes() if process.status() != "zombie"]
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("how", ["unknown fallback", "dataclass as key", "undecodable answer"])
+async def test_what_a_job_gets_wrong_fails_its_item(cluster, tmp_path, how):
+    config = Config(scheduler=cluster.scheduler_address)
+    async with open_runtime(tmp_path, kinds=unruly.KINDS, config=config) as runtime:
+        await unruly.check_that_only_its_item_fails(runtime, how)
 
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])

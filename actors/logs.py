@@ -1,0 +1,21 @@
+"""Loggers for actors, which no handler or filter of the application can stop by raising."""
+
+import logging
+import traceback
+from contextlib import suppress
+from typing import Any
+
+
+class GuardedLogger(logging.LoggerAdapter[logging.Logger]):
+    def __init__(self, name: str) -> None:
+        super().__init__(logging.getLogger(name))
+
+    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
+        kwargs["stacklevel"] = kwargs.get("stacklevel", 1) + 1  # the record names our caller
+        try:
+            self.logger.log(level, msg, *args, **kwargs)
+        except Exception:
+            # The standard handlers report their own failures in the same way.
+            if logging.raiseExceptions:
+                with suppress(OSError, ValueError):
+                    traceback.print_exc()
