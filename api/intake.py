@@ -12,19 +12,18 @@ import msgspec
 from slackwater import pipeline
 from slackwater.actors.handle import Task
 from slackwater.actors.runtime import Runtime
-from slackwater.keys import KEY_PREFIX
+from slackwater.keys import digest_of
 from slackwater.kinds.campaign.job import RunCampaign, ScanSet
-from slackwater.kinds.campaign.results import Entries, Entry
+from slackwater.kinds.campaign.results import Entries
 from slackwater.kinds.photos.file_names import VIDEO_SUFFIXES, without_companions
 from slackwater.kinds.photos.job import ImportImages
 from slackwater.kinds.photos.scan import PhotoFile, absolute, as_text, is_our_output, scan
+from slackwater.memory import Memory
 from slackwater.pipeline import Stage
 from slackwater.storage.errors import UsageError
 
 Location = str | os.PathLike[str]
 Locations = Location | Iterable[Location]
-
-_CAMPAIGNS = f"{KEY_PREFIX}campaign/"
 
 _log = logging.getLogger("slackwater.intake")
 
@@ -63,25 +62,22 @@ class Intake:
             paths=paths, scan_set=scan_set, forget=forget, keep=keep, base=base
         ), files
 
-    async def submit(self, runtime: Runtime) -> dict[str, Task]:
-        """The tasks up to the one named campaign. A repeated call gets the last call's."""
-        previous = await runtime.latest(_CAMPAIGNS)
-        remembered = await previous.result(Entry) if previous else {}
+    async def submit(self, runtime: Runtime, memory: Memory | None) -> tuple[str, dict[str, Task]]:
+        """A digest of the call, and its tasks up to the campaign. A repeated call needs none."""
+        remembered = memory.entries if memory else {}
         job, files = await anyio.to_thread.run_sync(self.survey, remembered)
+        request = digest_of((job, job.revision, files, ImportImages.revision))
+        if memory and memory.state.request == request:
+            return request, {}
 
-        campaign = Stage("campaign", job, after=["files", "previous"] if previous else ["files"])
-        request = pipeline.key_of(campaign, (files, ImportImages.revision))
-        if previous and ((await previous.info()).key or "").startswith(request):
-            return {"campaign": previous}
         known = tuple(file.path for file in files if file.path in remembered)
-        importing = Stage("files", ImportImages(paths=job.paths, known=known))
-        keys = {
-            "files": pipeline.key_of(importing, files),
-            "campaign": f"{request}/{previous.id if previous else 0}",
-        }
-        earlier = {"previous": previous} if previous else {}
-        tasks = await pipeline.submit(runtime, [importing, campaign], keys, earlier)
-        return {name: tasks[name] for name in keys}
+        earlier = {"previous": memory.record} if memory else {}
+        stages = [
+            Stage("files", ImportImages(paths=job.paths, known=known), context=files),
+            Stage("campaign", job, after=["files", *earlier], context=memory and memory.id),
+        ]
+        tasks = await pipeline.submit(runtime, stages, earlier)
+        return request, {stage.name: tasks[stage.name] for stage in stages}
 
 
 def _places(paths: Iterable[str]) -> set[str]:

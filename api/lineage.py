@@ -1,13 +1,20 @@
-"""Whether a call's model is the stored one, extends it, or starts afresh."""
+"""Whether a call's model is the stored one, extends it, or starts afresh.
+
+Each finished model is copied into a record, which the next one extends. So no model depends on the
+stages of those before it. Keys are `model/OPTIONS/PHOTOS-...`, with a digest for each word.
+"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+import anyio.to_thread
 import msgspec
 
-from slackwater import pipeline
+from slackwater import pipeline, records
 from slackwater.actors.handle import Task
 from slackwater.actors.runtime import Runtime
-from slackwater.keys import KEY_PREFIX, digest_of
+from slackwater.actors.terms.tasks import TaskError
+from slackwater.keys import RECORD_MARK, digest_of, prefix_of
 from slackwater.kinds.builtin import KIND_OF_JOB
 from slackwater.kinds.campaign.results import Entries
 from slackwater.kinds.develop.job import DevelopBatch
@@ -15,10 +22,17 @@ from slackwater.kinds.mapping.job import ExtendScene
 from slackwater.kinds.mapping.results import Reconstruction
 from slackwater.kinds.matching.job import MatchPairs
 from slackwater.pipeline import Stage
+from slackwater.storage.errors import DataError, UsageError
+from slackwater.stored_stages import finish
 
 
 async def submit(
-    runtime: Runtime, stages: Sequence[Stage], used: Entries, earlier: dict[str, Task]
+    runtime: Runtime,
+    stages: Sequence[Stage],
+    entries: Entries,
+    earlier: dict[str, Task],
+    *,
+    remap: bool,
 ) -> dict[str, Task]:
     """Submits the stages, of which the last is the model. Returns their tasks after `earlier`.
 
@@ -26,20 +40,95 @@ async def submit(
     killed finds the same one again.
     """
     *upstream, model = stages
-    keys = pipeline.keys_of(stages, {"campaign": used})
-    family = f"{KEY_PREFIX}{model.name}/{_options_digest(stages)}/"
-    same_photos = f"{family}{_photos_digest(used)}-"
-    previous = await runtime.latest(family)
-    if previous and ((await previous.info()).key or "").startswith(same_photos):
-        return await pipeline.submit(runtime, upstream, keys, earlier) | {model.name: previous}
+    options, photos = _options_digest(stages), photos_digest(entries)
+    newest = await records.newest(runtime, f"{prefix_of(model.name)}{options}/")
+    model = replace(model, scope=f"{options}/{photos}-")
+    if newest is None or remap:
+        model = replace(model, context=newest and newest.id)
+        return await pipeline.submit(runtime, [*upstream, model], earlier)
 
-    inputs = digest_of(keys[model.name])
-    keys[model.name] = f"{same_photos}{inputs}-{previous.id if previous else 0}"
-    if previous and (await previous.result(Reconstruction))[""].models:
+    previous, stored = await _whole(runtime, newest)
+    if is_of_photos(await _key(previous), photos):
+        return await pipeline.submit(runtime, upstream, earlier) | {model.name: previous}
+    model = replace(model, context=previous.id)
+    if stored.models:
         job = ExtendScene(**msgspec.structs.asdict(model.job))
-        model = Stage(model.name, job, [*model.after, "previous"], model.each)
+        model = replace(model, job=job, after=[*model.after, "previous"])
         earlier = earlier | {"previous": previous}
-    return await pipeline.submit(runtime, [*upstream, model], keys, earlier)
+    return await pipeline.submit(runtime, [*upstream, model], earlier)
+
+
+async def record(runtime: Runtime, model: Task) -> Task:
+    """The record of a finished model, which may be one itself."""
+    key = await _key(model)
+    if RECORD_MARK in key:
+        return model
+    # Untyped, so that the bytes stay the same: they seed an extension.
+    result = await model.result()
+    return await records.write(runtime, f"{key.partition('-')[0]}-", str(model.id), result)
+
+
+def mapping_task(record_key: str) -> int:
+    """The id of the task that computed a record's model."""
+    return int(record_key.partition(RECORD_MARK)[2].rstrip(pipeline.REPLACEMENT_MARK))
+
+
+def family_of(key: str) -> str:
+    """Equal for the models that have the same options."""
+    return key.rpartition("/")[0]
+
+
+def is_of_photos(key: str, digest: str) -> bool:
+    return key.rpartition("/")[2].startswith(digest)
+
+
+def photos_digest(entries: Entries) -> str:
+    """The content of those that are used, wherever they lie and whatever they are called."""
+    used = [entry for entry in entries.values() if entry.role == "used"]
+    return digest_of(sorted((e.photo.digest, e.kept, e.forgotten_frames) for e in used if e.photo))
+
+
+def lost(cause: object) -> DataError:
+    return DataError(
+        f"the stored model is damaged and could not be computed again ({cause}); "
+        "if that stays so, give --remap to map all photos afresh"
+    )
+
+
+async def _whole(runtime: Runtime, newest: Task) -> tuple[Task, Reconstruction]:
+    """A model's record and result. What is lost of them is first computed as it was before."""
+    try:
+        recorded = await record(runtime, await finish(runtime, newest.id))
+    except TaskError:
+        if RECORD_MARK not in (key := await _key(newest)):
+            raise
+        recorded = await record(runtime, await _map_again(runtime, key))
+    result = (await recorded.result(Reconstruction))[""]
+
+    def read_arrays() -> None:
+        for model in result.models:
+            runtime.read(model.arrays)
+
+    try:
+        await anyio.to_thread.run_sync(read_arrays)
+    except DataError:
+        await _map_again(runtime, await _key(recorded))
+        try:
+            await anyio.to_thread.run_sync(read_arrays)
+        except DataError as error:
+            raise lost(error) from error
+    return recorded, result
+
+
+async def _map_again(runtime: Runtime, record_key: str) -> Task:
+    try:
+        return await finish(runtime, mapping_task(record_key))
+    except (TaskError, UsageError) as error:
+        raise lost(error) from error
+
+
+async def _key(task: Task) -> str:
+    return (await task.info()).key or ""
 
 
 def _options_digest(stages: Sequence[Stage]) -> str:
@@ -50,9 +139,3 @@ def _options_digest(stages: Sequence[Stage]) -> str:
     ]
     options = [(KIND_OF_JOB[type(job)].name, job.revision, job) for job in jobs]
     return digest_of((options, DevelopBatch.revision))
-
-
-def _photos_digest(used: Entries) -> str:
-    """Their content, wherever they lie and whatever they are called."""
-    contents = [(e.photo.digest, e.kept, e.forgotten_frames) for e in used.values() if e.photo]
-    return digest_of(sorted(contents))

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 from slackwater.actors.handle import Task
 from slackwater.actors.runtime import Runtime
 from slackwater.choices import Features, Matcher, Quality
-from slackwater.keys import KEY_PREFIX, digest_of
+from slackwater.keys import KEY_PREFIX, RECORD_MARK, digest_of, prefix_of
 from slackwater.kinds.builtin import KIND_OF_JOB
 from slackwater.kinds.campaign.results import Entries
 from slackwater.kinds.contract import Job
 from slackwater.kinds.develop.job import DevelopBatch
 from slackwater.kinds.features.job import ExtractOrbBatch, ExtractRootSift, ExtractSift
 from slackwater.kinds.index.job import UpdateIndex
-from slackwater.kinds.mapping.intrinsics import Intrinsics
 from slackwater.kinds.mapping.job import MapScene
 from slackwater.kinds.matching.job import MatchPairs
 from slackwater.kinds.pairs.job import GeneratePairs
 from slackwater.kinds.tracks.job import BuildTracks
 from slackwater.kinds.triage.job import Triage
 from slackwater.kinds.verification.job import VerifyPairs
+from slackwater.model_options import Options
+from slackwater.stored_stages import restart
 
 TITLES = {
     "files": "Reading files",
@@ -35,7 +36,14 @@ TITLES = {
 }
 """What people call the stages, in their order."""
 
-_EXTRACTORS = {"rootsift": ExtractRootSift, "sift": ExtractSift, "orb": ExtractOrbBatch}
+REPLACEMENT_MARK = "+"
+"""Ends the key of a task that takes the place of a damaged one."""
+
+_EXTRACTORS: dict[Features, type[ExtractSift | ExtractOrbBatch]] = {
+    "rootsift": ExtractRootSift,
+    "sift": ExtractSift,
+    "orb": ExtractOrbBatch,
+}
 # How the side of the searched image and the number of features compare with the extractor's own.
 _EFFORT: dict[Quality, tuple[float, float]] = {
     "fast": (5 / 6, 1 / 2),
@@ -50,21 +58,15 @@ class Stage:
     job: Job
     after: Sequence[str] = ()
     each: Sequence[str] = ()
+    scope: str = ""
+    """Stands in its key before the digest, so that related tasks share a prefix."""
+    context: object = None
+    """What tells it from another task with the same job and dependencies."""
 
 
-def stages(
-    entries: Entries,
-    quality: Quality,
-    features: Features,
-    matcher: Matcher,
-    intrinsics: Intrinsics | None,
-) -> list[Stage]:
+def stages(entries: Entries, options: Options, matcher: Matcher) -> list[Stage]:
     """What follows the task named campaign, which gave these entries."""
-    usual = _EXTRACTORS[features]()
-    side, count = _EFFORT[quality]
-    extract = type(usual)(
-        max_side=round(usual.max_side * side), max_features=round(usual.max_features * count)
-    )
+    extract = extraction(options.quality, options.features)
     triage = Triage(max_side=max(Triage().max_side, extract.max_side))
     developing = any(
         e.role == "used" and e.photo.needs_developing for e in entries.values() if e.photo
@@ -81,52 +83,62 @@ def stages(
         Stage("tracks", BuildTracks(), after=["features"], each=["verified"]),
         Stage(
             "model",
-            MapScene(intrinsics=intrinsics),
+            MapScene(intrinsics=options.lens),
             after=["photos", "features"],
             each=["verified", "tracks"],
         ),
     ]
 
 
-def keys_of(stages: Sequence[Stage], sources: Mapping[str, object]) -> dict[str, str]:
-    """Each stage's key. `sources` has, by name, all that matters of the tasks that precede them."""
-    known = {name: digest_of(source) for name, source in sources.items()}
-    for stage in stages:
-        inputs = [known[name] for name in (*stage.after, *stage.each)]
-        known[stage.name] = key_of(stage, inputs)
-    return {stage.name: known[stage.name] for stage in stages}
-
-
-def key_of(stage: Stage, inputs: object) -> str:
-    kind = KIND_OF_JOB[type(stage.job)]
-    identity = kind.name, kind.version, stage.job.revision, stage.job, inputs
-    return f"{KEY_PREFIX}{stage.name}/{digest_of(identity)}"
+def extraction(quality: Quality, features: Features) -> ExtractSift | ExtractOrbBatch:
+    usual = _EXTRACTORS[features]()
+    side, count = _EFFORT[quality]
+    return type(usual)(
+        max_side=round(usual.max_side * side), max_features=round(usual.max_features * count)
+    )
 
 
 async def submit(
-    runtime: Runtime, stages: Sequence[Stage], keys: Mapping[str, str], earlier: Mapping[str, Task]
+    runtime: Runtime, stages: Sequence[Stage], earlier: Mapping[str, Task]
 ) -> dict[str, Task]:
     """Submits the stages, or finds them again by their keys. Returns them after `earlier`.
 
     What is unfinished of any other reconstruction is cancelled. Its results stay, for reuse.
     """
-    stopped = set()
-    for info in await runtime.unfinished():
-        if info.key in keys.values():
-            stopped.add(info.id)
-        elif info.key and info.key.startswith(KEY_PREFIX) and info.state != "cancelled":
-            await (await runtime.task(info.id)).cancel()
-
     tasks = dict(earlier)
     for stage in stages:
-        task = tasks[stage.name] = await runtime.submit(
-            KIND_OF_JOB[type(stage.job)],
-            stage.job,
-            after={name: tasks[name] for name in stage.after},
-            each={name: tasks[name] for name in stage.each},
-            key=keys[stage.name],
-        )
-        if task.id in stopped:
-            await task.retry()
-            await task.resume()
+        after = {name: tasks[name] for name in stage.after}
+        each = {name: tasks[name] for name in stage.each}
+        key = _key_of(stage, [task.id for task in (after | each).values()])
+        tasks[stage.name] = await find_or_submit(runtime, stage.job, key, after=after, each=each)
+
+    current = {task.id for task in tasks.values()}
+    for info in await runtime.unfinished():
+        is_stage = info.key and info.key.startswith(KEY_PREFIX) and RECORD_MARK not in info.key
+        if is_stage and info.id not in current and info.state != "cancelled":
+            await (await runtime.task(info.id)).cancel()
     return tasks
+
+
+async def find_or_submit(
+    runtime: Runtime, job: Job, key: str, *, after: Mapping[str, Task], each: Mapping[str, Task]
+) -> Task:
+    """A task that is done or on its way, however an earlier one with this key was stopped."""
+    while True:
+        task = await runtime.submit(KIND_OF_JOB[type(job)], job, after=after, each=each, key=key)
+        if await restart(task):
+            return task
+        key += REPLACEMENT_MARK
+
+
+async def has_unrunnable(runtime: Runtime) -> bool:
+    return any(
+        info.state == "unrunnable" and info.key and info.key.startswith(KEY_PREFIX)
+        for info in await runtime.unfinished()
+    )
+
+
+def _key_of(stage: Stage, dependencies: Sequence[int]) -> str:
+    kind = KIND_OF_JOB[type(stage.job)]
+    identity = kind.name, kind.version, stage.job.revision, stage.job, dependencies, stage.context
+    return f"{prefix_of(stage.name)}{stage.scope}{digest_of(identity)}"

@@ -1,32 +1,34 @@
 """Photos in, model out: runs the pipeline, writes its files, and sums up."""
 
 import importlib
+import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 import anyio
 import anyio.to_thread
 import msgspec
 
-from slackwater import lineage, pipeline
+from slackwater import lineage, memory, pipeline
 from slackwater.accounting import account
 from slackwater.actors.handle import Task
+from slackwater.actors.queue.actor import QueueStatistics
 from slackwater.actors.runtime import Runtime
 from slackwater.actors.terms.tasks import TaskError, TaskInfo
 from slackwater.choices import Features, Matcher, Quality
 from slackwater.intake import Intake, Locations
 from slackwater.kinds.builtin import KIND_OF_JOB
 from slackwater.kinds.campaign.job import RunCampaign
-from slackwater.kinds.campaign.results import Entry
 from slackwater.kinds.contract import Job
 from slackwater.kinds.features.results import Features as PhotoFeatures
-from slackwater.kinds.mapping.intrinsics import Intrinsics
 from slackwater.kinds.mapping.job import ExtendScene
 from slackwater.kinds.mapping.results import Origin, Reconstruction
 from slackwater.kinds.photos.job import ImportImages
 from slackwater.kinds.photos.results import Photo, Skipped
+from slackwater.migration import migrate
+from slackwater.model_options import OptionChanges, Options, check_choice
 from slackwater.outputs.layout import has_model
 from slackwater.reporting import Run, prepare_report, update_report
 from slackwater.storage.errors import DataError, UsageError
@@ -34,6 +36,8 @@ from slackwater.storage.errors import DataError, UsageError
 PROGRESS_PERIOD_S = 0.2
 
 OnProgress = Callable[[Mapping[str, TaskInfo]], None]
+
+_log = logging.getLogger("slackwater.reconstruction")
 
 
 class Remark(msgspec.Struct, frozen=True):
@@ -63,6 +67,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     forgotten: list[str]
     scan_sets: dict[str, int]
     """How many usable photos each has."""
+    options: Options
+    """Those of this model, which the project remembers."""
     camera_from_world: dict[str, list[list[float]]]
     """The 3x4 pose of each photo in the first model, by name."""
 
@@ -75,6 +81,15 @@ class NoModelError(DataError):
         self.summary = summary
 
 
+@dataclass(frozen=True)
+class _Call:
+    intake: Intake
+    changes: OptionChanges
+    matcher: Matcher
+    remap: bool
+    on_progress: OnProgress | None
+
+
 async def reconstruct(
     runtime: Runtime,
     photos: Locations = (),
@@ -82,10 +97,12 @@ async def reconstruct(
     forget: Locations = (),
     keep: Locations = (),
     scan_set: str | None = None,
-    quality: Quality = "normal",
-    features: Features = "rootsift",
+    quality: Quality | None = None,
+    features: Features | None = None,
     matcher: Matcher = "auto",
     intrinsics: str | None = None,
+    reset_options: bool = False,
+    remap: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Summary:
     """Adds folders or files of photos to the runtime's project, and builds a model of all it has.
@@ -94,23 +111,55 @@ async def reconstruct(
     removes photos, and `keep` uses them whatever triage says; both take names or paths, and last.
     `scan_set` names the new photos' set. `on_progress` gets each stage's task a few times a second.
     `intrinsics` is a COLMAP camera model such as `RADIAL_FISHEYE`, or `SIMPLE_PINHOLE:f,cx,cy`.
+    That, `quality` and `features` last too; `reset_options` first goes back to their defaults.
+    `remap` maps all photos afresh, where the stored model would be kept or extended.
     """
-    for choice, allowed in ((quality, Quality), (features, Features), (matcher, Matcher)):
-        if choice not in get_args(allowed):
-            raise UsageError(f"{choice!r} is not one of {', '.join(get_args(allowed))}")
-    lens = None if intrinsics is None else Intrinsics.parse(intrinsics)
+    changes = OptionChanges(quality, features, intrinsics, reset_options).checked()
+    check_choice(matcher, Matcher)
+    call = _Call(Intake(photos, forget, keep, scan_set), changes, matcher, remap, on_progress)
     before = (await runtime.statistics()).queue
-    tasks = await Intake(photos, forget, keep, scan_set).submit(runtime)
-    await _follow(tasks, "campaign", on_progress)
-    entries = await tasks["campaign"].result(Entry)
-    stages = pipeline.stages(entries, quality, features, matcher, lens)
-    used = {path: entry for path, entry in entries.items() if entry.role == "used"}
-    tasks = await lineage.submit(runtime, stages, used, tasks)
-    # A stored model is done before the tasks that precede it.
-    await _follow(tasks, "tracks", on_progress)
-    is_mapping = (await tasks["model"].info()).state != "done"
-    thumbnails = await prepare_report(runtime, tasks["photos"]) if is_mapping else {}
-    await _follow(tasks, "model", on_progress)
+    try:
+        return await _reconstruct(runtime, call, before)
+    except TaskError:
+        if not await pipeline.has_unrunnable(runtime):
+            raise
+    # A damaged plan shows only when its task starts. The next submission replaces that task.
+    return await _reconstruct(runtime, call, before)
+
+
+async def _reconstruct(runtime: Runtime, call: _Call, before: QueueStatistics) -> Summary:
+    known = await memory.recall(runtime) or await migrate(runtime, remap=call.remap)
+    remembered = known.state.options if known else Options()
+    options = call.changes.applied_to(remembered)
+    if options != call.changes.applied_to(Options()):
+        _log.info("Going on with the project's options: %s", options.as_flags())
+
+    started = (await runtime.statistics()).queue
+    request, tasks = await call.intake.submit(runtime, known)
+    if tasks:
+        await _follow(tasks, "campaign", call.on_progress)
+    taken_in = (await runtime.statistics()).queue
+    if known and not tasks:
+        known = await memory.with_options(runtime, known, options)
+    else:
+        replaces = known.id if known else 0
+        known = await memory.remember(runtime, tasks["campaign"], request, options, replaces)
+
+    entries = known.entries
+    stages = pipeline.stages(entries, options, call.matcher)
+    earlier = tasks | {"campaign": known.record}
+    try:
+        tasks = await lineage.submit(runtime, stages, entries, earlier, remap=call.remap)
+        # A stored model is done before the tasks that precede it.
+        await _follow(tasks, "tracks", call.on_progress)
+        is_mapping = (await tasks["model"].info()).state != "done"
+        thumbnails = await prepare_report(runtime, tasks["photos"]) if is_mapping else {}
+        await _follow(tasks, "model", call.on_progress)
+    except UsageError:
+        # Options that do not fit the photos must not refuse every later call too.
+        await memory.with_options(runtime, known, remembered)
+        raise
+    await lineage.record(runtime, tasks["model"])
 
     (result,) = (await tasks["model"].result(Reconstruction)).values()
     usable, skipped, suspect, forgotten, _ = accounted = account(
@@ -133,6 +182,9 @@ async def reconstruct(
 
     after = (await runtime.statistics()).queue
     computed = Counter(after.computed) - Counter(before.computed)
+    # Records are of the campaign's kind, but compute nothing.
+    campaign = KIND_OF_JOB[RunCampaign].name
+    computed[campaign] = taken_in.computed.get(campaign, 0) - started.computed.get(campaign, 0)
     jobs: list[type[Job]] = [
         ImportImages,
         RunCampaign,
@@ -152,12 +204,13 @@ async def reconstruct(
         origin=result.models[0].origin if result.models else None,
         computed={KIND_OF_JOB[job].name: computed[KIND_OF_JOB[job].name] for job in jobs},
         seconds={
-            kind: round(after.seconds[kind] - before.seconds.get(kind, 0), 3) for kind in computed
+            kind: round(after.seconds[kind] - before.seconds.get(kind, 0), 3) for kind in +computed
         },
         skipped=[Remark(*entry) for entry in sorted(skipped.items())],
         suspect=[Remark(*entry) for entry in sorted(suspect.items())],
         forgotten=forgotten,
         scan_sets=dict(Counter(photo.scan_set for photo in usable.values())),
+        options=options,
         camera_from_world=poses,
     )
     if not result.models:

@@ -21,7 +21,9 @@ def examples(*calls: str) -> str:
     return "\n".join(["\b", "Examples:", *(f"  slackwater {call}" for call in calls)])
 
 
-def choice(name: str, literal: object, default: str, help: str) -> Callable[[Command], Command]:
+def choice(
+    name: str, literal: object, default: str | None, help: str
+) -> Callable[[Command], Command]:
     values = click.Choice(get_args(literal))
     return click.option(name, type=values, default=default, show_default=True, help=help)
 

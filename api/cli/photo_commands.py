@@ -33,12 +33,14 @@ def demo(project: Path, as_json: bool) -> None:
 @click.option("--forget", multiple=True, metavar="PHOTO", help="Remove a photo, by name or path.")
 @click.option("--keep", multiple=True, metavar="PHOTO", help="Use a photo that was rejected.")
 @click.option("--scan-set", metavar="NAME", help="Name the set of the new photos.")
-@options.choice("--quality", Quality, "normal", "High gives more points.")
-@options.choice("--features", Features, "rootsift", "The kind of keypoint.")
+@options.choice("--quality", Quality, None, "High gives more points. At first: normal.")
+@options.choice("--features", Features, None, "The kind of keypoint. At first: rootsift.")
 @options.choice("--matcher", Matcher, "auto", "Auto takes a hardware GPU if any.")
 @click.option(
     "--intrinsics", metavar="LENS", help="Such as RADIAL_FISHEYE, or SIMPLE_PINHOLE:f,cx,cy."
 )
+@click.option("--reset-options", is_flag=True, help="Forget quality, features and intrinsics.")
+@click.option("--remap", is_flag=True, help="Map afresh, without the stored model.")
 @click.option("--cpus", type=click.IntRange(1), metavar="N", help="Cores to use.")
 @click.option("--memory", metavar="SIZE", help="Such as 2GiB.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
@@ -50,10 +52,12 @@ def reconstruct(
     forget: tuple[str, ...],
     keep: tuple[str, ...],
     scan_set: str | None,
-    quality: Quality,
-    features: Features,
+    quality: Quality | None,
+    features: Features | None,
     matcher: Matcher,
     intrinsics: str | None,
+    reset_options: bool,
+    remap: bool,
     cpus: int | None,
     memory: str | None,
     scheduler: str | None,
@@ -63,15 +67,18 @@ def reconstruct(
     """Build a sparse 3D model from photos.
 
     PHOTOS are folders, photos or videos. Run it again to resume, or with more photos to extend the
-    model. It leaves PROJECT/sparse/0 in COLMAP's format, points.ply and report.html.
+    model. The project remembers its photos, and --quality, --features and --intrinsics.
+    It leaves PROJECT/sparse/0 in COLMAP's format, points.ply and report.html.
     """
     from slackwater.actors.terms.config import Config
     from slackwater.cli.reconstruct import Request, run_reconstruct, show_summary
     from slackwater.intake import Intake
+    from slackwater.model_options import OptionChanges
 
     intake = Intake(photos, forget, keep, scan_set)
     config = Config(cpus=cpus, memory=memory, scheduler=scheduler)
-    request = Request(intake, project, config, quality, features, matcher, intrinsics, wait)
+    changes = OptionChanges(quality, features, intrinsics, reset_options)
+    request = Request(intake, project, config, changes, matcher, remap, wait)
     show_summary(run_reconstruct(request, as_json), project, as_json)
 
 

@@ -10,11 +10,11 @@ import msgspec
 
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.tasks import TaskError, TaskInfo
-from slackwater.choices import Features, Matcher, Quality
+from slackwater.choices import Matcher
 from slackwater.cli.progress import Step, progress
 from slackwater.cli.terminal import note, say, say_json
 from slackwater.intake import Intake
-from slackwater.kinds.mapping.intrinsics import Intrinsics
+from slackwater.model_options import OptionChanges
 from slackwater.opening import open_runtime
 from slackwater.outputs.layout import POINTS_NAME, REPORT_NAME, has_model, model_folder
 from slackwater.pipeline import TITLES
@@ -28,17 +28,15 @@ class Request:
     intake: Intake
     project: Path
     config: Config = field(default_factory=Config)
-    quality: Quality = "normal"
-    features: Features = "rootsift"
+    changes: OptionChanges = field(default_factory=OptionChanges)
     matcher: Matcher = "auto"
-    intrinsics: str | None = None
+    remap: bool = False
     wait: bool = False
 
 
 def run_reconstruct(request: Request, as_json: bool) -> Summary:
     # A mistyped call should leave no project behind.
-    if request.intrinsics is not None:
-        Intrinsics.parse(request.intrinsics)
+    request.changes.checked()
     if not os.path.exists(request.project / database.FILE_NAME):  # noqa: PTH110 (never raises)
         request.intake.survey({})
     try:
@@ -66,10 +64,12 @@ async def _reconstruct(request: Request) -> Summary:
                 forget=request.intake.forget,
                 keep=request.intake.keep,
                 scan_set=request.intake.scan_set,
-                quality=request.quality,
-                features=request.features,
+                quality=request.changes.quality,
+                features=request.changes.features,
                 matcher=request.matcher,
-                intrinsics=request.intrinsics,
+                intrinsics=request.changes.intrinsics,
+                reset_options=request.changes.reset,
+                remap=request.remap,
                 on_progress=lambda stages: show(_steps(stages)),
             )
 
@@ -108,5 +108,7 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **more: float) 
     if origin := summary.origin:
         place = f"{origin.latitude_deg:.6f}, {origin.longitude_deg:.6f}"
         say(f"Frame:  metres east, north and up from {place}")
+    if flags := summary.options.as_flags():
+        say(f"Options: {flags} (remembered until --reset-options)")
     say(f"Points: {project / POINTS_NAME}")
     say(f"Report: {report}")

@@ -12,6 +12,7 @@ from slackwater.cli.terminal import say, say_json
 from slackwater.control import control_all
 from slackwater.keys import KEY_PREFIX
 from slackwater.opening import open_for_control
+from slackwater.retention import needed_tasks
 from slackwater.status import stored_tasks
 from slackwater.storage.errors import UsageError
 from slackwater.upkeep import collect_garbage, verify
@@ -59,13 +60,7 @@ def run_prune(project: Path, wait: bool) -> None:
     async def prune() -> int:
         async with open_for_control(project, wait=wait) as runtime:
             before = stored_tasks(project)
-            # The last task of each stage is the project's memory of its photos and its model.
-            newest = {
-                task.key.rpartition("/")[0]: task.id
-                for task in before
-                if task.key and task.key.startswith(KEY_PREFIX) and task.state == "done"
-            }
-            held = [await runtime.task(id) for id in newest.values()]
+            held = await needed_tasks(runtime)
             await runtime.prune(KEY_PREFIX)
             del held
             return len(before) - len(stored_tasks(project))

@@ -1,7 +1,8 @@
 """The `acquisition_campaign.run` kind: one entry for each file that the project knows."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from itertools import count, takewhile
+from typing import Annotated, Any
 
 import msgspec
 
@@ -15,6 +16,20 @@ from slackwater.kinds.photos.results import Photo, Skipped
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 # It may become a folder's name.
 ScanSet = Annotated[str, msgspec.Meta(pattern=r"^[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*\Z")]
+
+
+class Record(msgspec.Struct, frozen=True):
+    """What a project must remember, as the results that a task is to give."""
+
+    name: str
+    """Keeps its results apart from equal ones, so that one damaged row cannot spoil both."""
+    results: dict[str, Any]
+
+    def items(self, inputs: Inputs) -> Iterable[Item]:
+        """Those of the dependencies "0", "1" and so on come first: parameters hold only so much."""
+        parts = takewhile(inputs.__contains__, map(str, count()))
+        for results in (*(inputs.results(part, Any) for part in parts), self.results):
+            yield from (Item(key, value) for key, value in results.items())
 
 
 class RunCampaign(Job):
@@ -32,10 +47,14 @@ class RunCampaign(Job):
     """Names or paths. Later campaigns remember both."""
     base: str = ""
     """The folder from which those paths are relative."""
+    record: Record | msgspec.UnsetType = msgspec.UNSET
+    """With one, the task only gives that back."""
 
     revision = 2
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
+        if self.record:
+            return self.record.items(inputs)
         previous = inputs.results("previous", Entry) if "previous" in inputs else {}
         found: dict[str, Photo | Skipped] = inputs.results("files", Photo | Skipped)
         entries = self._update(previous, found)
@@ -47,10 +66,10 @@ class RunCampaign(Job):
         return Estimate(memory_bytes=16 * MIB, max_batch=4096)
 
     def identity(self, item: Item) -> object:
-        return item.value
+        return (self.record.name, item.key, item.value) if self.record else item.value
 
-    def run(self, work: Work) -> Entry:
-        return work.value(Entry)
+    def run(self, work: Work) -> object:
+        return work.value(Any)
 
     def _update(self, previous: Entries, found: dict[str, Photo | Skipped]) -> Entries:
         given = Given(self.paths, found)

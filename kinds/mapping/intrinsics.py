@@ -43,6 +43,11 @@ class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise UsageError(f"intrinsics: {numbers!r} is not numbers; give {_FORMS}") from error
         return cls(model.strip().upper(), parameters)
 
+    def __str__(self) -> str:
+        """As `parse` takes it."""
+        numbers = ",".join(repr(number).removesuffix(".0") for number in self.parameters)
+        return f"{self.model}:{numbers}" if numbers else self.model
+
     @property
     def fisheye(self) -> bool:
         return self.model.endswith("FISHEYE")

@@ -77,7 +77,7 @@ async def test_earlier_options_are_found_again(runtime, tmp_path):
     other = await slackwater.reconstruct(runtime, card, features="orb")
     assert other.registered == 4 and other.digest != first.digest
     assert not other.computed["photo_quality.triage"]
-    again = await slackwater.reconstruct(runtime, card)
+    again = await slackwater.reconstruct(runtime, card, features="rootsift")
     assert (again.digest, computed(again)) == (first.digest, {})
 
 

@@ -1,0 +1,104 @@
+"""Which of a reconstruction's tasks a project still needs, so that pruning spares them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TypeVar
+
+from slackwater import lineage, memory, migration, pipeline
+from slackwater.actors.handle import Task
+from slackwater.actors.runtime import Runtime
+from slackwater.keys import RECORD_MARK
+from slackwater.kinds.campaign.results import Entries, Entry
+from slackwater.kinds.mapping.results import Reconstruction
+from slackwater.memory import State
+from slackwater.storage.errors import DataError
+from slackwater.stored_stages import StoredStages
+
+T = TypeVar("T")
+
+
+async def needed_tasks(runtime: Runtime) -> list[Task]:
+    """Pruning spares these while their handles are held, and all that they depend on.
+
+    It runs no task. Where it cannot tell without, it keeps more.
+    """
+    stored = await StoredStages.read(runtime)
+    tasks = []
+    for id in sorted(await _needed(runtime, stored) & stored.keys()):
+        with suppress(DataError):  # a damaged row is of no use
+            tasks.append(await runtime.task(id))
+    return tasks
+
+
+async def _needed(runtime: Runtime, stored: StoredStages) -> set[int]:
+    # What an interrupted run has computed, for the next to reuse.
+    needed = {
+        id
+        for stage in pipeline.TITLES
+        for id in [task.id for task in stored.of(stage) if task.state == "done"][:1]
+    }
+    copies = memory.copies_of_state(stored)
+    if not copies:
+        return set(stored) if migration.is_needed(stored) else needed
+    states = [found[""] for id in copies if (found := await _results(runtime, stored, id, State))]
+    if not states or not (entries := await _results(runtime, stored, states[0].record, Entry)):
+        return set(stored)
+    needed |= {*copies, states[0].campaign, states[0].record}
+    needed |= await _triage_tasks(runtime, stored, states[0], entries)
+    return needed | await _model_tasks(runtime, stored)
+
+
+async def _triage_tasks(
+    runtime: Runtime, stored: StoredStages, state: State, entries: Entries
+) -> set[int]:
+    """One for each photo's working copy, also if it is forgotten: its file may be gone for good."""
+    photos = {entry.photo.digest for entry in entries.values() if entry.photo}
+    names = {entry.name for entry in entries.values()}
+    tasks = sorted(
+        stored.of("photos"),
+        key=lambda task: (task.state != "done", task.dependencies.get("campaign") != state.record),
+    )
+    needed, covered = set(), set[tuple[str, str, str, bool]]()
+    for task in tasks:
+        judged = await _results(runtime, stored, task.dependencies.get("campaign", 0), Entry)
+        wanted = {s for s in _subjects(judged or {}) if s[0] in photos and s[1] in names}
+        if judged is None or wanted - covered:
+            needed.add(task.id)
+        if task.state == "done":
+            covered |= wanted
+    return needed
+
+
+def _subjects(entries: Entries) -> Iterator[tuple[str, str, str, bool]]:
+    """What tells one result of triage from another."""
+    for entry in entries.values():
+        if entry.role == "used" and entry.photo:
+            yield entry.photo.digest, entry.name, entry.scan_set, entry.kept
+
+
+async def _model_tasks(runtime: Runtime, stored: StoredStages) -> set[int]:
+    """For each set of options the last result, and the last with a model, which stays on disk."""
+    needed = set()
+    has_result, has_model = set(), set()
+    for task in stored.of("model"):
+        family, is_record = lineage.family_of(task.key), RECORD_MARK in task.key
+        if family in has_model or not (is_record or task.state == "done"):
+            continue
+        results = await _results(runtime, stored, task.id, Reconstruction)
+        is_model = results is None or bool(results[""].models)
+        if is_model or family not in has_result:
+            needed |= {task.id, lineage.mapping_task(task.key)} if is_record else {task.id}
+        has_result.add(family)
+        if is_model:
+            has_model.add(family)
+    return needed
+
+
+async def _results(
+    runtime: Runtime, stored: StoredStages, id: int, type: type[T]
+) -> dict[str, T] | None:
+    """None where they would first have to be computed again."""
+    if id in stored and stored[id].state == "done":
+        with suppress(DataError):
+            return await (await runtime.task(id)).result(type)
+    return None

@@ -1,0 +1,154 @@
+"""Damage ends in the same model, or in an error with a way out, wherever the cards are."""
+
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from slackwater import DataError, TaskError
+from slackwater.upkeep import verify
+from tests.api import harbour
+from tests.api.damage import (
+    cancel_all,
+    flip_result,
+    gc,
+    lose_asset,
+    newest,
+    prune,
+    reconstruct,
+    spoil_plan,
+    sql,
+)
+
+FORGOTTEN = harbour.name(0)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """Two cards, and then a photo forgotten. The cards are gone."""
+    root = tmp_path_factory.mktemp("shoot")
+    project, cards = root / "project", root / "cards"
+    reconstruct(project, harbour.put(cards / "one", range(4)), quality="fast")
+    reconstruct(project, harbour.put(cards / "two", range(4, 6)))
+    summary = reconstruct(project, forget=FORGOTTEN)
+    assert (summary.registered, summary.forgotten) == (5, [FORGOTTEN])
+    shutil.rmtree(cards)
+    return SimpleNamespace(project=project, cards=cards, summary=summary)
+
+
+@pytest.fixture
+def project(original, tmp_path):
+    yield shutil.copytree(original.project, tmp_path / "project")
+    shutil.rmtree(original.cards, ignore_errors=True)
+
+
+def put_back(original):
+    harbour.put(original.cards / "one", range(4))
+    harbour.put(original.cards / "two", range(4, 6))
+
+
+def outcome(summary):
+    return summary.digest, summary.scan_sets, summary.forgotten, summary.options
+
+
+def first_triage(project):
+    return sql(project, "SELECT min(id) FROM tasks WHERE kind = 'photo_quality.triage'")[0][0]
+
+
+def campaign(project):
+    return newest(project, "campaign/record") - 1
+
+
+def mapping(project):
+    return newest(project, "model", "incremental%")
+
+
+def previous_record(project):
+    query = "SELECT max(id) FROM tasks WHERE key LIKE 'reconstruct/model/%' AND id < ?"
+    return sql(project, query, mapping(project))[0][0]
+
+
+def stop_and_spoil(project, task):
+    flip_result(project, task)
+    gc(project)
+    spoil_plan(project, task)
+
+
+DAMAGE = {
+    "files": lambda p: flip_result(p, newest(p, "files")),
+    "campaign": lambda p: flip_result(p, campaign(p)),
+    "entries": lambda p: flip_result(p, newest(p, "campaign/record")),
+    "state": lambda p: flip_result(p, newest(p, "memory")),
+    "forgotten working copy": lambda p: lose_asset(p, first_triage(p), FORGOTTEN),
+    "model": lambda p: flip_result(p, mapping(p)),
+    "model's record": lambda p: flip_result(p, newest(p, "model")),
+    "model's arrays": lambda p: lose_asset(p, mapping(p)),
+    "earlier model's arrays": lambda p: lose_asset(p, newest(p, "model", "sparse%")),
+}
+
+
+@pytest.mark.parametrize("given_up", [False, True], ids=["gc", "gc, cancel and prune"])
+@pytest.mark.parametrize("what", DAMAGE)
+def test_what_is_lost_comes_back_without_the_cards(original, project, what, given_up):
+    DAMAGE[what](project)
+    assert verify(project).problems
+    gc(project)
+    if given_up:
+        cancel_all(project)
+        prune(project)
+    assert outcome(reconstruct(project)) == outcome(original.summary)
+    assert verify(project).problems == []
+
+
+@pytest.mark.parametrize("what", ["files", "campaign", "entries", "forgotten working copy"])
+def test_what_is_lost_comes_back_with_the_cards(original, project, what):
+    put_back(original)
+    DAMAGE[what](project)
+    gc(project)
+    assert outcome(reconstruct(project)) == outcome(original.summary)
+
+
+@pytest.mark.parametrize("key", ["memory", "campaign/record", "features", "model"])
+def test_a_task_that_can_never_run_again_is_replaced(original, project, key):
+    stop_and_spoil(project, newest(project, key))
+    for _ in range(2):
+        assert outcome(reconstruct(project)) == outcome(original.summary)
+
+
+@pytest.mark.parametrize("what", ["files", "campaign", "entries", "forgotten working copy"])
+def test_another_card_in_the_place_of_one_takes_no_photo_away(original, project, what):
+    place = harbour.put(original.cards / "two", [6, 7])
+    for old, new in ((4, 6), (5, 7)):
+        (place / harbour.name(new)).rename(place / harbour.name(old))
+    undamaged = reconstruct(shutil.copytree(project, project.with_name("undamaged")))
+    DAMAGE[what](project)
+    gc(project)
+    assert outcome(reconstruct(project)) == outcome(undamaged)
+
+
+def test_a_lost_working_copy_names_its_photo_and_both_ways_out_work(original, project, tmp_path):
+    lose_asset(project, newest(project, "photos"), harbour.name(5))
+    with pytest.raises(TaskError, match=r"view_005.jpg: the photo is gone.*put it back.*--forget"):
+        reconstruct(project)
+    other = shutil.copytree(project, tmp_path / "other")
+    without = reconstruct(other, forget=harbour.name(5))
+    assert without.registered == 4 and without.computed["incremental_reconstruction.run"]
+    put_back(original)
+    assert outcome(reconstruct(project)) == outcome(original.summary)
+
+
+def test_a_model_that_cannot_come_back_is_an_error_until_it_is_mapped_afresh(project):
+    lose_asset(project, mapping(project))
+    lose_asset(project, previous_record(project))
+    for _ in range(2):
+        with pytest.raises(DataError, match=r"stored model is damaged.*--remap"):
+            reconstruct(project)
+    afresh = reconstruct(project, remap=True)
+    assert (afresh.registered, afresh.computed["sparse_sfm.run"]) == (5, 1)
+    assert reconstruct(project).digest == afresh.digest
+
+
+def test_a_forgotten_photo_comes_back_after_pruning_without_its_file(project):
+    reconstruct(project, forget=harbour.name(5))
+    prune(project)
+    assert reconstruct(project, keep=[FORGOTTEN, harbour.name(5)]).registered == 6
