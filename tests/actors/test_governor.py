@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from slackwater import Config, Estimate, Item, Job, Kind, Pause, Stream, Variant, sim
+from slackwater.actors.governor.tuning import Step, Tuner
 from slackwater.actors.messages.admission import AdmitTask, Ended
 from slackwater.actors.terms.capacity import HostReading, Machine, capacity
 from slackwater.kinds.contract import Contract
@@ -16,6 +17,7 @@ from slackwater.kinds.runner import Runner
 from slackwater.storage.assets import Assets
 from slackwater.storage.files import Disk
 from tests.actors.streaming import Model, film
+from tests.actors.test_recovery import fill_disk
 from tests.jobs import KINDS, squares
 
 pytestmark = pytest.mark.simulated
@@ -52,6 +54,58 @@ async def test_a_slow_start_finds_how_far_a_kind_scales(scales_to):
         decision = (await runtime.statistics()).governor.last_decision
     assert decision.endswith(f"{scales_to} at once, settled by trial")
     assert max(watcher.widths[-10:]) == scales_to
+
+
+def in_slow_start(cap):
+    tuner = Tuner(cap)
+    tuner.observe(1, 1.0, left=10**6, uses_batch=False)
+    assert tuner.step == Step(1)
+    return tuner
+
+
+def observe(tuner, sequences, items_per_s):
+    """Sequences whose cores together make this rate."""
+    for _ in range(sequences):
+        tuner.observe(100, 100 * tuner.step.cores / items_per_s, left=10**6, uses_batch=False)
+
+
+def test_one_round_decides_no_trial():
+    tuner = in_slow_start(cap=4)
+    observe(tuner, 1, items_per_s=100)
+    assert tuner.step == Step(1)
+    observe(tuner, 1, items_per_s=100)
+    assert tuner.step == Step(2)
+    # The first round after a widening does not count.
+    observe(tuner, 2 + 2, items_per_s=200)
+    assert tuner.step == Step(2)
+    observe(tuner, 2, items_per_s=200)
+    assert tuner.step == Step(4)
+
+
+@pytest.mark.parametrize(("items_per_s", "kept"), [(104, 1), (106, 2)])
+def test_a_step_is_kept_if_it_gains_five_percent(items_per_s, kept):
+    tuner = in_slow_start(cap=2)
+    observe(tuner, 2, items_per_s=100)
+    observe(tuner, 6, items_per_s)
+    assert (tuner.step, tuner.describe()) == (Step(kept), "settled by trial")
+
+
+async def test_work_counts_in_a_trial_only_once_it_is_durable():
+    world, watcher, repairs = sim.World(cpus=4), Watcher(), []
+
+    def fill_at_the_first_sequence(message):
+        watcher(message)
+        if watcher.contracts and not repairs:
+            repairs.append(fill_disk(world, "database"))
+
+    async with world.open_runtime(kinds=KINDS, observe=fill_at_the_first_sequence) as runtime:
+        await runtime.submit("square", {"count": 20_000})
+        await anyio.sleep(2)
+        assert len(watcher.widths) > 20 and max(watcher.widths[-8:]) == 4
+        assert "at the cap" in (await runtime.statistics()).governor.last_decision
+        repairs[0]()
+        await anyio.sleep(3)
+        assert "trial" in (await runtime.statistics()).governor.last_decision
 
 
 async def test_a_short_job_runs_at_the_cap_throughout():
@@ -133,9 +187,10 @@ def test_the_desktop_gets_whole_cores_and_a_quota_is_respected():
 class Wavering(Job):
     policy: str
     fallback: str | None = None
+    count: int = 200
 
     def plan(self, inputs):
-        return [Item(str(number)) for number in range(200)]
+        return [Item(str(number)) for number in range(self.count)]
 
     def estimate(self):
         return Estimate(device=self.policy)
@@ -163,6 +218,28 @@ async def test_only_a_device_failure_stops_gpu_admissions(card, fallback, goes_o
     assert (governor.fallbacks, governor.has_gpu) == ({fallback: granted}, goes_on)
     assert granted > 10 if goes_on else granted == 1
     assert goes_on or "the GPU has failed" in governor.last_decision
+
+
+@pytest.mark.parametrize(("fallback", "decision"), [(None, "trial"), ("ineligible", "at the cap")])
+async def test_a_sequence_that_fell_back_teaches_nothing(card, fallback, decision):
+    watcher = Watcher()
+    async with sim.World(cpus=1).open_runtime(kinds=card, observe=watcher) as runtime:
+        await runtime.submit("w", {"policy": "auto", "fallback": fallback, "count": 5000})
+        await anyio.sleep(2)
+        assert decision in (await runtime.statistics()).governor.last_decision
+    batches = {contract.batch for contract in watcher.contracts if contract.device == "gpu"}
+    assert (batches == {1}) == bool(fallback)
+
+
+async def test_a_worker_that_dies_on_the_gpu_is_a_device_failure(card):
+    world = sim.World(cpus=1, cost=lambda kind, items, contract: 100 * (contract.device == "gpu"))
+    async with world.open_runtime(kinds=card) as runtime:
+        task = await runtime.submit("w", {"policy": "auto"})
+        await anyio.sleep(1)
+        world.workers[0].kill()
+        assert set((await task.result()).values()) == {"cpu"}
+        governor = (await runtime.statistics()).governor
+    assert (governor.has_gpu, governor.fallbacks) == (False, {"backend failure": 1})
 
 
 async def test_an_explicit_device_never_changes_the_state_of_auto(card):

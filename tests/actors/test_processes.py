@@ -15,6 +15,8 @@ import psutil
 import pytest
 
 from slackwater import Asset, Config, DataError, Kind, TaskError, UsageError, open_runtime
+from slackwater.actors.ports.host import LocalHost
+from slackwater.actors.terms.capacity import Machine
 from tests import jobs
 from tests.jobs import KINDS, lines, squares
 
@@ -46,6 +48,17 @@ async def test_tasks_run_in_workers_of_low_priority_and_nothing_is_left(tmp_path
     assert "from the worker" in caplog.messages
     assert set(psutil.Process().children()) <= children
     assert not [thread for thread in threading.enumerate() if "slackwater" in thread.name]
+
+
+async def test_every_thread_of_a_worker_stays_on_the_pools_cpus(tmp_path, monkeypatch):
+    *others, last = sorted(os.sched_getaffinity(0))
+    if not others:
+        pytest.skip("with one CPU, the pool is the whole machine")
+    monkeypatch.setattr(LocalHost, "machine", lambda _: Machine(((last,),), 1, 2**31))
+    async with open_runtime(tmp_path, kinds=KINDS) as runtime:
+        (worker,) = (await (await runtime.submit("introspect")).result()).values()
+        for thread in psutil.Process(worker["pid"]).threads():
+            assert os.sched_getaffinity(thread.id) == {last}
 
 
 @pytest.mark.parametrize(
