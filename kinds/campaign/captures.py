@@ -3,12 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from pathlib import PurePath, PurePosixPath
+from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from slackwater.kinds.campaign.clocks import reliably_timed
 from slackwater.kinds.campaign.naming import plainest_first
+from slackwater.kinds.campaign.recognition import last_path
 from slackwater.kinds.campaign.results import Entries, Entry, Role
 from slackwater.kinds.photos.results import Photo
 
@@ -34,7 +36,8 @@ class _Still(NamedTuple):
 
     @property
     def stem(self) -> str:
-        return _ROLE_IN_STEM.sub("", PurePosixPath(self.entry.name).stem.casefold())
+        """The file's own, since its name in the project may have been made unique."""
+        return _ROLE_IN_STEM.sub("", PurePath(last_path(self.path, self.entry)).stem.casefold())
 
     def yields_to(self, other: "_Still") -> bool:
         """Whether the other is the better file, should both hold one shot."""
@@ -99,6 +102,7 @@ def without_twins(entries: Entries) -> Entries:
         for clue in still.clues():
             sharing[clue].append(still)
 
+    timed = reliably_timed(still.photo for still in stills)
     twins = {}
     for still in stills:
         if still.entry.kept or still.entry.role != "used":
@@ -109,7 +113,8 @@ def without_twins(entries: Entries) -> Entries:
                 continue  # a burst, a stopped clock, or a camera that gives every photo one id
             for other in sharing[clue]:
                 if still.yields_to(other):
-                    by_evidence[_weigh(still, other, by_id=clue[0] == "id")].append(other)
+                    evidence = _weigh(still, other, timed, by_id=clue[0] == "id")
+                    by_evidence[evidence].append(other)
         if by_evidence["same"]:
             twins[still.path] = replace(still.entry, role="passed over")
         elif by_evidence["unclear"]:
@@ -121,7 +126,8 @@ def without_twins(entries: Entries) -> Entries:
     return entries | twins
 
 
-def _weigh(still: _Still, other: _Still, *, by_id: bool) -> Evidence:
+def _weigh(still: _Still, other: _Still, timed: set[str], *, by_id: bool) -> Evidence:
+    """`timed` has the digests of the photos whose times are reliable."""
     one, two = still.photo, other.photo
     # LibRaw leaves the maker out of a model's name, where EXIF may have it.
     shorter, longer = sorted((one.camera_model.casefold(), two.camera_model.casefold()), key=len)
@@ -136,7 +142,9 @@ def _weigh(still: _Still, other: _Still, *, by_id: bool) -> Evidence:
             return "different"
         agree = bool(shorter)
     ids_differ = bool(one.unique_id and two.unique_id and one.unique_id != two.unique_id)
-    if by_id or (agree and still.stem == other.stem and not ids_differ):
+    # On two cards, an unset clock and a counter that starts again agree by chance.
+    linked = together or timed.issuperset((one.digest, two.digest))
+    if by_id or (agree and linked and still.stem == other.stem and not ids_differ):
         return "same"
     if still.stem != other.stem:
         return "unclear" if agree and not ids_differ else "different"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from slackwater.kinds.campaign.inputs import Given, lies_in, relative
-from slackwater.kinds.campaign.recognition import Recognised
+from slackwater.kinds.campaign.recognition import Recognised, last_path
 from slackwater.kinds.campaign.results import DEVELOPED_FOLDER, Entries, Entry
 
 
@@ -27,7 +27,7 @@ def label(
     labels = {
         path: Label(entry.name, entry.scan_set)
         for path, entry in known.items()
-        if PurePath(path).name == PurePath(origins[path] or "").name
+        if PurePath(path).name == PurePath(last_path(origins[path] or "", entry)).name
     }
     # Other tools can find the images by their names only if one folder holds them all.
     if not absent and len(given.folders) == 1 and not given.files:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from slackwater.kinds.campaign.edits import Edits
 from slackwater.kinds.campaign.inputs import Given
 from slackwater.kinds.campaign.results import Entries, Entry
 from slackwater.kinds.photos.results import Photo, Skipped
@@ -15,13 +16,62 @@ class Recognised(NamedTuple):
     origins: dict[str, str | None]
     """For each file that is there, the key of the entry that it carries on; None if it is new."""
     absent: Entries
-    """Remembered photos whose files are not there."""
+    """Remembered photos whose files are gone or overwritten."""
 
 
 def recognise(previous: Entries, found: Found, given: Given) -> Recognised:
-    """A photo is known by its content first, and by its place only where that has changed."""
-    origins: dict[str, str | None] = dict.fromkeys(found)
+    """A photo is known by its content, or else as an edit of what lay in its place."""
     remembered = {key: e for key, e in previous.items() if e.role in ("used", "forgotten")}
+    origins, lost = _by_content(previous, remembered, found, given)
+    edits = Edits(
+        [entry.photo for entry in remembered.values() if entry.photo],
+        [photo for photo in found.values() if isinstance(photo, Photo)],
+    )
+    for key, entry in list(lost.items()):
+        path = last_path(key, entry)
+        if path in found and origins[path] is None and _carries_on(entry, found[path], edits):
+            origins[path] = key
+            del lost[key]
+
+    absent, unusable = {}, {key: e for key, e in previous.items() if key not in remembered}
+    for key, entry in lost.items():
+        now = found.get(key)
+        if now is None:
+            absent[key] = entry
+        elif _is_unreachable(now):
+            absent[key] = entry
+            del origins[key]
+        elif entry.role == "used" and entry.photo and _is_unusable(entry.photo):
+            unusable[key] = entry
+        elif key not in given and origins[key] is None:
+            absent[key] = entry
+            del origins[key]  # nobody has asked for what lies there now
+        elif entry.photo:
+            absent[f"{key}/{entry.photo.digest}"] = entry  # no file can have this key
+
+    # These hold no photo to lose, and pass on only their labels: but not to another card's files.
+    in_place = {remembered[key].scan_set for key in origins.values() if key is not None}
+    unplugged = {entry.scan_set for entry in absent.values()} - in_place
+    for key, entry in unusable.items():
+        if key not in origins or origins[key] is not None:
+            continue
+        if entry.scan_set not in unplugged or (entry.photo and _is_unchanged(entry, found[key])):
+            origins[key] = key
+        elif key not in given:
+            del origins[key]
+    return Recognised(origins, absent)
+
+
+def last_path(key: str, entry: Entry) -> str:
+    """Where a photo's file lay. Once another file has taken that place, its key says more."""
+    return key.removesuffix(f"/{entry.photo.digest}") if entry.photo else key
+
+
+def _by_content(
+    previous: Entries, remembered: Entries, found: Found, given: Given
+) -> tuple[dict[str, str | None], Entries]:
+    """The origins that equal digests show, and the entries whose digest no file has."""
+    origins: dict[str, str | None] = dict.fromkeys(found)
     places = defaultdict(list)
     for path, photo in found.items():
         if isinstance(photo, Photo):
@@ -42,29 +92,26 @@ def recognise(previous: Entries, found: Found, given: Given) -> Recognised:
             origins[place or free[0]] = key
         elif key not in unmoved:
             lost[key] = entry
-
-    absent = {}
-    in_place = {remembered[key].scan_set for key in unmoved}
-    for key, entry in lost.items():
-        now = found.get(key)
-        swapped = entry.scan_set not in in_place and _is_another_shot(entry, now)
-        if swapped and key in given and entry.photo:
-            # Another card lies where this one did. No file can have this key.
-            absent[f"{key}/{entry.photo.digest}"] = entry
-        elif swapped or now is None or (isinstance(now, Skipped) and now.unreachable):
-            absent[key] = entry
-            origins.pop(key, None)
-        elif origins[key] is None:
-            origins[key] = key
-    for key in previous.keys() - remembered.keys():
-        if key in origins and origins[key] is None:
-            origins[key] = key
-    return Recognised(origins, absent)
+    return origins, lost
 
 
-def _is_another_shot(entry: Entry, now: Photo | Skipped | None) -> bool:
-    """Editing a photo keeps the time at which it was taken, or drops it."""
-    if entry.photo is None or not isinstance(now, Photo):
-        return False
-    times = {entry.photo.captured_at_s, now.captured_at_s}
-    return len(times) == 2 and None not in times
+def _carries_on(entry: Entry, now: Photo | Skipped, edits: Edits) -> bool:
+    if entry.photo and isinstance(now, Photo):
+        return edits.is_edit(entry.photo, now)
+    return _is_unchanged(entry, now) and not _is_unreachable(now)
+
+
+def _is_unchanged(entry: Entry, now: Photo | Skipped) -> bool:
+    """Files that are no photos have no digest, and count as equal."""
+    if isinstance(now, Photo):
+        return entry.photo is not None and entry.photo.digest == now.digest
+    return entry.photo is None
+
+
+def _is_unreachable(now: Photo | Skipped) -> bool:
+    return isinstance(now, Skipped) and now.unreachable
+
+
+def _is_unusable(photo: Photo) -> bool:
+    """A video that ends early still gives frames."""
+    return photo.truncated and photo.form != "video"

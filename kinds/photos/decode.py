@@ -27,7 +27,6 @@ TO_UPRIGHT = {
 }
 """By EXIF orientation."""
 
-_END_OF_JPEG = b"\xff\xd9"
 _MISSING_JPEG_GREY = 128
 # Every other orientation undoes itself.
 _OPPOSITE_ORIENTATION = {6: 8, 8: 6}
@@ -63,7 +62,7 @@ def decode_bytes(path: str | Path, data: bytes, max_side: int, *, colour: bool =
     if jpeg_end is not None and (photo.pixels[-1, -1] == _MISSING_JPEG_GREY).all():
         # A JPEG that is closed too early decodes without complaint, and its rest is grey. Bytes
         # added at its end change the picture only if the decoder was still waiting for more.
-        longer = data[:jpeg_end] + b"\x55" * 64 + _END_OF_JPEG
+        longer = data[:jpeg_end] + b"\x55" * 64 + formats.END_OF_JPEG
         again, _ = _decode_reduced(path, longer, mode, max_side)
         if not np.array_equal(again.pixels, photo.pixels):
             raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
@@ -83,7 +82,7 @@ def _decode_reduced(
         size, reduction, jpeg_end = formats.stored_size(image), 1, None
         if isinstance(image, JpegImagePlugin.JpegImageFile):
             # An interrupted copy can end in zeros, which the decoder would take for pixels.
-            if (jpeg_end := data.rfind(_END_OF_JPEG, stream.tell())) < 0:
+            if (jpeg_end := data.rfind(formats.END_OF_JPEG, stream.tell())) < 0:
                 raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
             reduction = _reduce_jpeg(image, mode, max_side)
             image.decodermaxblock = len(data)  # one call, which holds no GIL

@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,11 +17,14 @@ from slackwater.storage.errors import DataError, MachineError
 # The largest sensors in phones and medium-format cameras have 200 million.
 MAX_PIXELS = 250_000_000
 
+END_OF_JPEG = b"\xff\xd9"
 ENDS_EARLY = "file ends early or is damaged (copy it again)"
 _TOO_LARGE = f"more than {MAX_PIXELS // 10**6} million pixels (scale it down)"
 _UNKNOWN = "not a JPEG, PNG, TIFF, WebP or HEIC image, or damaged (copy or export it again)"
 # What Pillow and libheif raise on damaged bytes.
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError)
+DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError)
+_END_MARKERS = {"JPEG": END_OF_JPEG, "MPO": END_OF_JPEG, "PNG": b"IEND"}
+_TAIL_BYTES = 4096
 
 # Pillow's own limit would refuse real cameras, and it warns of odd metadata that does no harm.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -41,7 +45,7 @@ def reading(path: str | Path) -> Iterator[BufferedReader]:
     try:
         with Path(path).open("rb") as file:
             yield file
-    except FileNotFoundError as error:
+    except (FileNotFoundError, NotADirectoryError) as error:
         raise DataError(
             f"{path}: the photo is gone, and must be read (put it back, or --forget it)"
         ) from error
@@ -93,11 +97,24 @@ def opened(path: str | Path, file: BinaryIO) -> Iterator[Image.Image]:
         raise UnusablePhotoError(path, _TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise UnusablePhotoError(path, _UNKNOWN) from error
-    except _DAMAGE as error:
+    except DAMAGE as error:
         # The system's errors have a number, and Pillow's have none.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
         raise UnusablePhotoError(path, ENDS_EARLY) from error
+
+
+def ends_early(image: Image.Image, file: BinaryIO) -> bool:
+    """Only JPEG and PNG tell. `file` must stand where opening `image` left it, behind the tags."""
+    if (marker := _END_MARKERS.get(image.format or "")) is None:
+        return False
+    start, end = file.tell(), file.seek(0, os.SEEK_END)
+    # Nearly always the marker is last, but a phone may append a video.
+    for at in (max(end - _TAIL_BYTES, start), start):
+        file.seek(at)
+        if marker in file.read():
+            return False
+    return True
 
 
 def applied_orientation(image: Image.Image) -> int:

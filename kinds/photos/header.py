@@ -1,11 +1,12 @@
-"""Describing a photo from its header, without developing a pixel."""
+"""Describing a photo from its header and its tiny image, without developing it."""
 
+import io
 from pathlib import PurePath
 from typing import BinaryIO, NamedTuple
 
 from PIL import ExifTags
 
-from slackwater.kinds.photos import exif, formats
+from slackwater.kinds.photos import exif, formats, tiny_image
 from slackwater.kinds.photos.file_names import RAW_SUFFIXES, VIDEO_SUFFIXES
 from slackwater.kinds.photos.results import Form, Photo
 
@@ -15,6 +16,8 @@ class _Header(NamedTuple):
     size: tuple[int, int]
     orientation: int
     tags: exif.Tags
+    tiny_image: bytes
+    truncated: bool = False
     recorded_at_s: float | None = None
 
 
@@ -25,20 +28,23 @@ def read_photo(path: str, name: str) -> Photo:
         if not file.tell():
             raise formats.UnusablePhotoError(path, "file is empty (copy it again)")
         file.seek(0)
-        form, (width, height), orientation, tags, recorded_at_s = _read_header(path, file)
+        header = _read_header(path, file)
+    (width, height), tags = header.size, header.tags
     return Photo(
         name=name,
         digest=digest,
         width=width,
         height=height,
-        orientation=orientation,
-        form=form,
+        orientation=header.orientation,
+        form=header.form,
         camera=exif.camera_identity(tags),
         camera_model=exif.text(tags, ExifTags.Base.Model),
         focal_px=exif.focal_px(tags, width, height),
-        captured_at_s=recorded_at_s or exif.captured_at_s(tags),
+        captured_at_s=header.recorded_at_s or exif.captured_at_s(tags),
         unique_id=exif.text(tags, ExifTags.Base.ImageUniqueID).strip("0"),
         gps=exif.gps(tags),
+        tiny_image=header.tiny_image,
+        truncated=header.truncated,
     )
 
 
@@ -46,21 +52,35 @@ def _read_header(path: str, file: BinaryIO) -> _Header:
     # Most RAW files look like TIFF, and videos like HEIF, so here the suffix has to decide.
     suffix = PurePath(path).suffix.lower()
     if suffix in RAW_SUFFIXES:
-        from slackwater.kinds.photos import raw
-
-        data = file.read()
-        with raw.opened(path, data) as sensor:
-            size = sensor.sizes.width, sensor.sizes.height
-            return _Header("raw", size, raw.orientation(sensor), raw.read_tags(sensor, data))
+        return _read_raw(path, file)
     if suffix in VIDEO_SUFFIXES:
-        from slackwater.kinds.photos import video
-
-        with video.opened(path) as clip:
-            return _Header("video", clip.size, 1, {}, video.recorded_at_s(file))
+        return _read_video(path, file)
     with formats.opened(path, file) as image:
+        truncated = formats.ends_early(image, file)
         tags = exif.read_tags(image)
         stated = formats.valid_orientation(tags.get(ExifTags.Base.Orientation))
         # HEIF's loader resets the tag that it has applied.
         orientation = max(stated, formats.applied_orientation(image))
         form: Form = "heif" if image.format == "HEIF" else "plain"
-        return _Header(form, formats.stored_size(image), orientation, tags)
+        size = formats.stored_size(image)
+    return _Header(form, size, orientation, tags, tiny_image.of_file(path, file), truncated)
+
+
+def _read_raw(path: str, file: BinaryIO) -> _Header:
+    from slackwater.kinds.photos import raw
+
+    data = file.read()
+    with raw.opened(path, data) as sensor:
+        size = sensor.sizes.width, sensor.sizes.height
+        orientation, tags = raw.orientation(sensor), raw.read_tags(sensor, data)
+        tiny = tiny_image.of_file(path, io.BytesIO(raw.preview(sensor)))
+    return _Header("raw", size, orientation, tags, tiny)
+
+
+def _read_video(path: str, file: BinaryIO) -> _Header:
+    from slackwater.kinds.photos import video
+
+    with video.opened(path) as clip:
+        tiny = tiny_image.of_first_frame(clip)
+    truncated, recorded_at_s = video.ends_early(file), video.recorded_at_s(file)
+    return _Header("video", clip.size, 1, {}, tiny, truncated, recorded_at_s)

@@ -6,7 +6,7 @@ from pathlib import PurePath
 import msgspec
 
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
-from slackwater.kinds.photos.file_names import RAW_SUFFIXES
+from slackwater.kinds.photos.file_names import RAW_SUFFIXES, VIDEO_SUFFIXES
 from slackwater.kinds.photos.results import Photo, Skipped
 from slackwater.kinds.photos.scan import PhotoFile, scan
 
@@ -17,13 +17,11 @@ class ImportImages(Job):
     known: tuple[str, ...] = ()
     """Further files, which may be gone."""
 
-    revision = 3
+    revision = 4
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
         for file in scan(self.paths, self.known):
-            # LibRaw is given the whole file, and Pillow a copy of it.
-            is_raw = PurePath(file.path).suffix.lower() in RAW_SUFFIXES
-            yield Item(file.path, file, memory_bytes=2 * file.size * is_raw)
+            yield Item(file.path, file, memory_bytes=_bytes_held(file))
 
     def estimate(self) -> Estimate:
         return Estimate(memory_bytes=48 * MIB, max_batch=32)
@@ -42,3 +40,10 @@ class ImportImages(Job):
             return read_photo(file.path, PurePath(file.path).name)
         except UnusablePhotoError as error:
             return Skipped(error.reason)
+
+
+def _bytes_held(file: PhotoFile) -> int:
+    suffix = PurePath(file.path).suffix.lower()
+    if suffix in RAW_SUFFIXES:
+        return 2 * file.size  # LibRaw is given the whole file, and Pillow a copy of it
+    return 0 if suffix in VIDEO_SUFFIXES else file.size

@@ -69,6 +69,16 @@ def read_tags(sensor: rawpy.RawPy, data: bytes) -> exif.Tags:
     return tags
 
 
+def preview(sensor: rawpy.RawPy) -> bytes:
+    """The camera's own JPEG of the shot, or nothing."""
+    try:
+        data = sensor.extract_thumb().data
+    # rawpy has no name for the newer kinds of preview, such as HEVC and JPEG XL.
+    except (rawpy.LibRawError, NotImplementedError):
+        return b""
+    return data if isinstance(data, bytes) else b""
+
+
 def _ends_in_zeros(samples: NDArray[np.uint16]) -> bool:
     """As an interrupted copy can. A black background is noisy, or else fades out."""
     if samples[-1].any():
@@ -93,11 +103,7 @@ def _own_tags(data: bytes) -> exif.Tags:
 
 def _preview_tags(sensor: rawpy.RawPy) -> exif.Tags:
     try:
-        preview = sensor.extract_thumb().data
-        if not isinstance(preview, bytes):
-            return {}
-        with formats.opened("preview", io.BytesIO(preview)) as image:
+        with formats.opened("preview", io.BytesIO(preview(sensor))) as image:
             return exif.read_tags(image)
-    # rawpy has no name for the newer kinds of preview, such as HEVC and JPEG XL.
-    except (rawpy.LibRawError, NotImplementedError, formats.UnusablePhotoError):
+    except formats.UnusablePhotoError:
         return {}

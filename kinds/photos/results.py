@@ -16,6 +16,8 @@ Form = Literal["plain", "heif", "raw", "video"]
 MIRRORED = frozenset({2, 4, 5, 7})
 """The EXIF orientations whose stored pixels no camera pose can explain."""
 
+TINY_SIDE = 32
+
 
 class Gps(msgspec.Struct, frozen=True):
     latitude_deg: float
@@ -59,6 +61,10 @@ class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=T
     unique_id: str = ""
     """EXIF's, which some cameras give to both files of a shot and some to all that they write."""
     gps: Gps | None = None
+    tiny_image: bytes = b""
+    """Grey, `TINY_SIDE` pixels each way, where import could take it cheaply. Triage drops it."""
+    truncated: bool = False
+    """Import saw that the file ends early, which not every format shows. Triage drops it."""
     scan_set: str = ""
     developed: Asset | None = None
     """The JPEG that the model names, where other tools cannot use the original."""

@@ -41,7 +41,7 @@ class Triage(Job):
         entries = inputs.results("campaign", Entry)
         sensors = Sensors(entries.values())
         used = [
-            (path, entry, replace(entry.photo, name=entry.name, scan_set=entry.scan_set))
+            (path, entry, _labelled(entry, entry.photo))
             for path, entry in entries.items()
             if entry.role == "used" and entry.photo
         ]
@@ -92,6 +92,11 @@ class Triage(Job):
         copy = WorkingCopy(work.save_file(reduced.jpeg), *reduced.size, reduced.scale, turns)
         width, height = (photo.height, photo.width) if turns % 2 else (photo.width, photo.height)
         return replace(photo, width=width, height=height, working_copy=copy, doubts=reasons)
+
+
+def _labelled(entry: Entry, photo: Photo) -> Photo:
+    """Without what only the campaign reads, so that it is no part of a working copy's identity."""
+    return replace(photo, name=entry.name, scan_set=entry.scan_set, tiny_image=b"", truncated=False)
 
 
 def _item(key: str, subject: _Subject) -> Item:

@@ -43,6 +43,16 @@ def test_a_raw_joins_a_jpeg_as_far_as_stem_camera_and_time_agree(
     assert roles(shoot.add(card)) == {"a.jpg": "used", name: role}
 
 
+@pytest.mark.parametrize("clock", ["2000:01:01 00:00:0{}", "2002:12:08 12:00:00"])
+def test_an_unset_clock_does_not_join_the_files_of_two_cards(shoot, card, clock):
+    for n in (1, 2):
+        tags = exif(model="R5", DateTimeOriginal=clock.format(n))
+        save(card / f"one/{n}.jpg", noise(64, 48, n), exif=tags)
+        save_dng(card / f"two/{n}.dng", noise(64, 48, 9 - n), model="R5", taken_at=clock.format(n))
+    entries = shoot.add(card)
+    assert all("perhaps the same shot" in entries[f"two/{n}.dng"].reason for n in (1, 2))
+
+
 def test_a_raw_is_used_where_its_jpeg_is_a_mere_preview(shoot, card):
     save(card / "a.jpg", noise(32, 24), exif=exif(model="R5", DateTimeOriginal=NOON))
     save_dng(card / "a.dng", noise(64, 48), model="R5", taken_at=NOON)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from slackwater.kinds.campaign.results import Entry
 from slackwater.storage.errors import UsageError
-from tests.kinds.photos.pictures import digest, exif, noise, save, save_video
+from tests.kinds.photos.pictures import digest, exif, noise, save, save_video, stamp_video
 from tests.kinds.shoot import Shoot
 
 
@@ -78,10 +78,7 @@ def test_another_card_at_the_same_place_replaces_nothing(shoot, card, tmp_path):
 def test_another_cards_video_of_the_same_name_replaces_nothing(shoot, tmp_path):
     for day in (1, 2):
         path = save_video(tmp_path / "card/C0001.MP4", [noise(64, 48, day)])
-        data = bytearray(path.read_bytes())
-        made_at = data.rindex(b"mvhd") + 8
-        data[made_at : made_at + 4] = (3_700_000_000 + day * 86_400).to_bytes(4)
-        path.write_bytes(data)
+        stamp_video(path, 3_700_000_000 + day * 86_400)
         assert len(used(shoot.add(path.parent))) == day
 
 
@@ -106,16 +103,6 @@ def test_names_follow_files_within_the_one_folder(shoot, card):
         "sub/a.jpg": first["a.jpg"],
         "sub/c.jpg": first["sub/c.jpg"],
     }
-
-
-@pytest.mark.parametrize("given_again", [True, False])
-def test_a_photo_changed_in_place_replaces_its_old_self(shoot, card, given_again):
-    first = used(shoot.add(card))
-    put(card / "a.jpg", 7, dated=True)
-    (card / "b.jpg").write_text("overwritten")
-    entries = shoot.add(*[card] * given_again)
-    assert used(entries) == {"a.jpg": digest(card / "a.jpg"), "sub/c.jpg": first["sub/c.jpg"]}
-    assert list(skipped(entries)) == ["b.jpg"]
 
 
 def test_a_photo_whose_file_is_gone_or_out_of_reach_stays_as_it_was(shoot, card):
@@ -183,17 +170,16 @@ def test_any_history_keeps_each_photo_once_and_a_repeat_changes_nothing(tmp_path
     @given(st.lists(st.tuples(st.sampled_from(["one", "two"]), files, st.booleans()), max_size=4))
     def check(history):
         root = tmp_path_factory.mktemp("history")
-        shoot, held = Shoot(root / "project"), {}
+        shoot, seed_of = Shoot(root / "project"), {}
         for folder, contents, dated in history:
             shutil.rmtree(root / folder, ignore_errors=True)
             paths = [put(root / folder / name, n, dated=dated) for name, n in contents.items()]
             entries = shoot.add(root / folder)
             digests = list(used(entries).values())
             assert len(set(digests)) == len(digests) and set(map(digest, paths)) <= set(digests)
-            overwritten = {held.get(str(path)) for path in paths}
-            assert set(held.values()) - overwritten <= set(digests)
+            # A picture that comes again with or without its date may replace its old self.
+            seed_of |= dict(zip(map(digest, paths), contents.values(), strict=True))
+            assert {seed_of[each] for each in digests} == set(seed_of.values())
             assert used(shoot.add(root / folder)) == used(entries)
-            stored = shoot.campaign.results(Entry).items()
-            held = {path: e.photo.digest for path, e in stored if e.role == "used"}
 
     check()

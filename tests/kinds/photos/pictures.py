@@ -115,6 +115,15 @@ def save_video(path, frames, codec="mp4v"):
     return path
 
 
+def stamp_video(path, made_at_s):
+    """Sets when an MP4 was made, in seconds since 1904."""
+    data = bytearray(path.read_bytes())
+    at = data.rindex(b"mvhd") + 8
+    data[at : at + 4] = made_at_s.to_bytes(4)
+    path.write_bytes(data)
+    return path
+
+
 def texture(width=320, height=240, seed=0):
     """RGB with detail at every scale, as a photo has."""
     rng = np.random.default_rng(seed)
