@@ -2,8 +2,12 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
+
+from slackwater.kinds.photos.companions import are_thumbnails, is_clip, is_thumbnail
 
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".webp"}
@@ -19,7 +23,7 @@ VIDEO_SUFFIXES = frozenset(
     | {".mpeg", ".mxf"}
 )
 # These cannot be read, but were meant as photos, and so are named.
-_FOREIGN_SUFFIXES = frozenset({".avif", ".bmp", ".jxl"})
+_FOREIGN_SUFFIXES = frozenset({".avif", ".bmp", ".insp", ".insv", ".jp2", ".jxl", ".pgm", ".ppm"})
 _SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES | VIDEO_SUFFIXES | _FOREIGN_SUFFIXES
 _SIDECAR_SUFFIXES = frozenset(
     {".aae", ".db", ".dop", ".ini", ".json", ".lrf", ".lrv", ".mrk", ".pp3", ".srt", ".thm"}
@@ -27,14 +31,13 @@ _SIDECAR_SUFFIXES = frozenset(
 )
 _THUMBNAIL_MARK = re.compile(r"^thumb(nail)?[-_.]|[-_.]thumb(nail)?$")
 
-# A Live Photo's three seconds take a few MiB. A larger video is no clip, and the photo its poster.
-MAX_CLIP_BYTES = 16 * 2**20
-
 # Where cameras and file managers keep previews, and systems their own files. In lower case.
-_PASSED_OVER_FOLDERS = frozenset(
-    {"thumbnail", "thumbnails", "thumbs", "thmbnl", "thm", "@eadir", "__macosx"}
+_SYSTEM_FOLDERS = frozenset(
+    {"thmbnl", "@eadir", "__macosx"}
     | {"#recycle", "$recycle.bin", "lost+found", "system volume information"}
 )
+# A user may choose one of these names too.
+_THUMBNAIL_FOLDERS = frozenset({"thm", "thumbnail", "thumbnails", "thumbs"})
 # A project may have been made in a folder of photos, or beside its `images` as COLMAP has them.
 _PHOTO_FOLDERS_OF_PROJECT = frozenset({"images", "dcim"})
 
@@ -43,8 +46,14 @@ def may_be_photo(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES
 
 
-def may_hold_photos(folder: str, *, in_project: bool) -> bool:
-    return folder in _PHOTO_FOLDERS_OF_PROJECT if in_project else folder not in _PASSED_OVER_FOLDERS
+def may_hold_photos(folder: Path, *, in_project: bool = False) -> bool:
+    name = folder.name.lower()
+    if in_project:
+        return name in _PHOTO_FOLDERS_OF_PROJECT
+    if name in _THUMBNAIL_FOLDERS:
+        with suppress(OSError):  # the scan names what cannot be read
+            return not are_thumbnails(filter(may_be_photo, folder.rglob("*")))
+    return name not in _SYSTEM_FOLDERS
 
 
 def without_companions(paths: Collection[str]) -> list[str]:
@@ -52,27 +61,27 @@ def without_companions(paths: Collection[str]) -> list[str]:
     files = [Path(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113 (never raises)
     sidecars = {path for path in files if path.suffix.lower() in _SIDECAR_SUFFIXES}
     companions = sidecars | companions_among(set(files) - sidecars)
-    companions |= {path for path in map(Path, paths) if path.name.lower() in _PASSED_OVER_FOLDERS}
+    companions |= {path for path in map(Path, paths) if not may_hold_photos(path)}
     return [path for path in paths if Path(path) not in companions] or list(paths)
 
 
 def companions_among(files: Collection[Path]) -> set[Path]:
-    """The thumbnails and short videos that lie beside a photo of their name, and add nothing."""
+    """The thumbnails and clips that lie beside a photo of their name, and add nothing."""
     videos = {path for path in files if path.suffix.lower() in VIDEO_SUFFIXES}
-    marked = {path for path in files if _THUMBNAIL_MARK.search(path.stem.lower())} - videos
-    if not videos and not marked:
+    candidates = videos | {path for path in files if _THUMBNAIL_MARK.search(path.stem.lower())}
+    if not candidates:
         return set()
-    shots = {_shot(path) for path in files if path not in videos and path not in marked}
-    clips = {path for path in videos if _is_short(path)}
-    return {path for path in clips | marked if _shot(path) in shots}
+    photos_of = defaultdict(list)
+    for path in set(files) - candidates:
+        photos_of[_shot(path)].append(path)
+    companions = set()
+    for path in candidates:
+        is_companion = is_clip if path in videos else is_thumbnail
+        with suppress(OSError):  # the scan names what cannot be read
+            if (photos := photos_of[_shot(path)]) and is_companion(path, photos):
+                companions.add(path)
+    return companions
 
 
 def _shot(path: Path) -> tuple[Path, str]:
     return path.parent, _THUMBNAIL_MARK.sub("", path.stem.lower())
-
-
-def _is_short(video: Path) -> bool:
-    try:
-        return video.stat().st_size <= MAX_CLIP_BYTES
-    except OSError:
-        return False  # the scan names it

@@ -112,7 +112,7 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
             if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a denied link)
                 if may_be_photo(path) and path not in exported:
                     yield path, None
-            elif may_hold_photos(entry.name.lower(), in_project=is_project):
+            elif may_hold_photos(path, in_project=is_project):
                 # Links go last, so that a folder is known by its own name where it has one.
                 pending.insert(0 if entry.is_symlink() else len(pending), path)
 

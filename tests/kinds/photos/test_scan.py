@@ -8,14 +8,26 @@ import pytest
 from slackwater.kinds.photos.file_names import without_companions
 from slackwater.kinds.photos.scan import scan
 from slackwater.storage.errors import UsageError
+from tests.kinds.photos.pictures import box, quadrants, save, save_video
+
+LIVE = b"com.apple.quicktime.content.identifier"
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's files and names")
 
 
-def make(folder, *names):
+def make(folder, *names, size=5):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(b"bytes")
+        (folder / name).write_bytes(bytes(size))
+
+
+def make_movie(path, seconds, key, version=0):
+    """Without frames. It has one metadata key, laid out as QuickTime does."""
+    width = 4 + 4 * version
+    times = bytes(2 * width) + (600).to_bytes(4) + round(600 * seconds).to_bytes(width)
+    keys = box(b"keys", (1).to_bytes(8), box(b"mdta", key))
+    movie = box(b"moov", box(b"mvhd", bytes([version, 0, 0, 0]), times), box(b"meta", keys))
+    path.write_bytes(box(b"ftyp", b"qt  ") + box(b"mdat") + movie)
 
 
 def names(folder, *more, known=()):
@@ -39,15 +51,17 @@ def test_sidecars_hidden_files_thumbnails_and_projects_are_passed_over(tmp_path)
 
 
 def test_a_thumbnail_is_passed_over_only_beside_its_photo(tmp_path):
-    make(tmp_path, "a.CR2", "A_thumb.jpg", "a.thumbnail.png", "thumb_a.jpg", "left_thumb.jpg")
+    make(tmp_path, "a.CR2", size=100)
+    make(tmp_path, "A_thumb.jpg", "a.thumbnail.png", "thumb_a.jpg", "left_thumb.jpg")
     assert names(tmp_path) == ["a.CR2", "left_thumb.jpg"]
 
 
 def test_a_shells_star_gives_what_the_folder_would(tmp_path):
-    make(tmp_path, "a.HEIC", "a.MOV", "a.AAE", "a_thumb.jpg", "b.mov", "b.xmp", "day/c.jpg")
-    make(tmp_path, "Thumbs/a.jpg")
+    make(tmp_path, "a.AAE", "a_thumb.jpg", "b.mov", "b.xmp", "day/c.jpg", "Thumbs/a.jpg")
+    make(tmp_path, "a.HEIC", size=100)
+    make_movie(tmp_path / "a.MOV", 3, LIVE)
     given = without_companions([str(path) for path in tmp_path.iterdir()])
-    assert scan(given) == scan([tmp_path])
+    assert scan(given) == scan([tmp_path]) and len(given) == 3
     assert without_companions([str(tmp_path / "b.xmp")]) == [str(tmp_path / "b.xmp")]
 
 
@@ -76,12 +90,47 @@ def test_known_files_are_listed_while_they_exist(tmp_path):
     assert names(tmp_path / "new", known=known) == ["a.jpg", "../old/b.jpg"]
 
 
-def test_a_live_photos_clip_is_passed_over_unless_it_is_given_or_long(tmp_path, monkeypatch):
-    make(tmp_path, "B.heic", "b.MOV", "c.CR2", "d.mp4", "other/d.jpg")
-    assert names(tmp_path) == ["B.heic", "c.CR2", "d.mp4", "other/d.jpg"]
+@pytest.mark.parametrize("version", [0, 1])
+def test_a_live_photos_clip_is_passed_over_unless_it_is_given_or_alone(tmp_path, version):
+    make(tmp_path, "B.heic", "other/d.jpg")
+    for name in ("b.MOV", "d.mov"):
+        make_movie(tmp_path / name, 2.9, LIVE, version)
+    assert names(tmp_path) == ["B.heic", "d.mov", "other/d.jpg"]
     assert "b.MOV" in names(tmp_path, tmp_path / "b.MOV")
-    monkeypatch.setattr("slackwater.kinds.photos.file_names.MAX_CLIP_BYTES", 4)
-    assert "b.MOV" in names(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "key", "xmp", "is_clip"),
+    [
+        (2, b"com.apple.quicktime.make", b"", False),
+        (20, LIVE, b"", False),
+        (2, b"com.apple.quicktime.still-image-time", b"", True),
+        (2, b"", b'GCamera:MotionPhoto="1"', True),
+        (2, b"", b"<GCamera:MicroVideo>1</GCamera:MicroVideo>", True),
+        (2, b"", b'Camera:MotionPhoto="0"', False),
+        (20, b"", b'Camera:MotionPhoto="1"', False),
+    ],
+)
+def test_a_clip_is_short_and_marked_as_one(tmp_path, seconds, key, xmp, is_clip):
+    save(tmp_path / "walk.jpg", quadrants(), xmp=xmp)
+    make_movie(tmp_path / "walk.mp4", seconds, key)
+    assert names(tmp_path) == ["walk.jpg"] + ["walk.mp4"] * (not is_clip)
+
+
+def test_a_video_beside_a_photo_of_its_name_is_found_however_small_or_damaged(tmp_path):
+    save(tmp_path / "walk.jpg", quadrants())
+    save_video(tmp_path / "walk.mp4", [quadrants()] * 30)
+    make(tmp_path, "walk.mov")
+    assert names(tmp_path) == ["walk.jpg", "walk.mov", "walk.mp4"]
+    assert len(without_companions([str(path) for path in tmp_path.iterdir()])) == 3
+
+
+def test_a_photo_is_no_thumbnail_for_its_name_or_its_folders(tmp_path):
+    make(tmp_path, "left.jpg", "left_thumb.jpg", size=50_000)
+    make(tmp_path, "right.CR2", size=2_000_000)
+    make(tmp_path, "right_thumb.jpg", "thumbs/day/a.jpg", size=400_000)
+    assert len(names(tmp_path)) == 5
+    assert len(without_companions([str(path) for path in tmp_path.iterdir()])) == 5
 
 
 def test_a_missing_input_is_the_callers_fault(tmp_path):
