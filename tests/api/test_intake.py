@@ -6,7 +6,7 @@ from slackwater.intake import Intake
 
 def test_a_shells_star_may_give_the_project_too(tmp_path):
     (tmp_path / "out").mkdir()
-    for name in ("a.jpg", "a.mov", "b.jpg", "b.xmp", "out/slackwater.db"):
+    for name in ("a.jpg", "a.aae", "b.jpg", "b.xmp", "out/slackwater.db"):
         (tmp_path / name).write_bytes(b"bytes")
     campaign, files = Intake(list(tmp_path.iterdir())).survey({})
     photos = [str(tmp_path / name) for name in ("a.jpg", "b.jpg")]

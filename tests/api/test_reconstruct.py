@@ -51,7 +51,7 @@ async def test_a_project_remembers_its_photos_through_a_shoot(runtime, tmp_path)
     assert both.registered == 5
     assert (both.computed["features.extract.rootsift"], both.computed["matcher.run"]) == (1, 4)
 
-    shutil.copy(harbour.source(5), second / harbour.name(0))
+    save(second / harbour.name(0), upright(4), quality=80)
     changed = await slackwater.reconstruct(runtime)
     assert changed.photos == changed.registered == 5 and changed.digest != both.digest
 
@@ -138,14 +138,13 @@ async def test_a_card_of_every_form_gives_one_photo_for_each_shot(runtime, tmp_p
     save_dng(card / "0.DNG", upright(0), taken_at=noon)
     save_dng(card / "1.dng", upright(1))
     save(card / "2.heic", upright(2), quality=80)
-    save_video(card / "2.mov", [texture()])
-    save_video(card / "3.mp4", [upright(3)])
+    save_video(card / "2.mp4", [upright(3)])
     save(card / "写真/4.webp", upright(4), quality=95)
     save(card / "5.png", np.zeros_like(upright(5)))
     save_dng(card / "6.dng", texture())
     summary = await slackwater.reconstruct(runtime, card)
 
-    developed = {"developed/1.jpg", "developed/2.jpg", "developed/3-000000.jpg"}
+    developed = {"developed/1.jpg", "developed/2.jpg", "developed/2-000000.jpg"}
     assert harbour.images(runtime.project)[0].keys() == developed | {"0.JPG", "写真/4.webp"}
     assert all((runtime.project / "images" / name).is_file() for name in developed)
     assert (summary.photos, [left.photo for left in summary.skipped]) == (7, ["5.png", "6.dng"])
