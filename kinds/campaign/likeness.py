@@ -18,9 +18,9 @@ TONE_CURVE_DEGREE = 4
 MIN_DETAIL, MIN_DETAILED_TILES = 12.0, 4
 # Encoding, resizing and a tone curve stay below both. A view that shifts by a hundredth of its
 # width passes the first, and an object that turns before a still background the second.
-MAX_TYPICAL_DIFFERENCE, MAX_TILE_DIFFERENCE = 0.005, 0.1
+MAX_TYPICAL_DIFFERENCE, MAX_TILE_DIFFERENCE = 0.003, 0.1
 # Retouching leaves the typical tile below this, and a step to the side does not.
-MAX_TYPICAL_DIFFERENCE_OF_RETOUCHED = 0.05
+MAX_TYPICAL_DIFFERENCE_OF_RETOUCHED = 0.015
 
 _Grey = NDArray[np.float64]
 

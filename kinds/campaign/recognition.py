@@ -1,6 +1,6 @@
 """Finding the remembered photos again among the files that are there now."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -23,15 +23,9 @@ def recognise(previous: Entries, found: Found, given: Given) -> Recognised:
     """A photo is known by its content, or else as an edit of what lay in its place."""
     remembered = {key: e for key, e in previous.items() if e.role in ("used", "forgotten")}
     origins, lost = _by_content(previous, remembered, found, given)
-    edits = Edits(
-        [entry.photo for entry in remembered.values() if entry.photo],
-        [photo for photo in found.values() if isinstance(photo, Photo)],
-    )
-    for key, entry in list(lost.items()):
-        path = last_path(key, entry)
-        if path in found and origins[path] is None and _carries_on(entry, found[path], edits):
-            origins[path] = key
-            del lost[key]
+    for path, key in _by_place(remembered, lost, found, origins).items():
+        origins[path] = key
+        del lost[key]
 
     absent, unusable = {}, {key: e for key, e in previous.items() if key not in remembered}
     for key, entry in lost.items():
@@ -50,8 +44,7 @@ def recognise(previous: Entries, found: Found, given: Given) -> Recognised:
             absent[f"{key}/{entry.photo.digest}"] = entry  # no file can have this key
 
     # These hold no photo to lose, and pass on only their labels: but not to another card's files.
-    in_place = {remembered[key].scan_set for key in origins.values() if key is not None}
-    unplugged = {entry.scan_set for entry in absent.values()} - in_place
+    unplugged = {entry.scan_set for entry in absent.values()} - _scan_sets(remembered, origins)
     for key, entry in unusable.items():
         if key not in origins or origins[key] is not None:
             continue
@@ -93,6 +86,38 @@ def _by_content(
         elif key not in unmoved:
             lost[key] = entry
     return origins, lost
+
+
+def _by_place(
+    remembered: Entries, lost: Entries, found: Found, origins: Mapping[str, str | None]
+) -> dict[str, str]:
+    """The origins of the files that are edits of what lay at their paths."""
+    edits = Edits(
+        [entry.photo for entry in remembered.values() if entry.photo],
+        [photo for photo in found.values() if isinstance(photo, Photo)],
+    )
+    edited = {}
+    votes: Counter[str] = Counter()
+    for key, entry in lost.items():
+        if (path := last_path(key, entry)) not in found:
+            continue
+        if origins[path] is None and _carries_on(entry, found[path], edits):
+            edited[path] = key
+            votes[entry.scan_set] += 1
+        else:
+            votes[entry.scan_set] -= 1
+    # Where no file is unchanged and most are other shots, it is another card, and the rest chance.
+    in_place = _scan_sets(remembered, origins)
+    return {
+        path: key
+        for path, key in edited.items()
+        if lost[key].scan_set in in_place or votes[lost[key].scan_set] >= 0
+    }
+
+
+def _scan_sets(remembered: Entries, origins: Mapping[str, str | None]) -> set[str]:
+    """Those of which some photo has been found again."""
+    return {remembered[key].scan_set for key in origins.values() if key is not None}
 
 
 def _carries_on(entry: Entry, now: Photo | Skipped, edits: Edits) -> bool:

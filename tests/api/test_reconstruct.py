@@ -144,7 +144,7 @@ async def test_a_card_of_every_form_gives_one_photo_for_each_shot(runtime, tmp_p
     save_dng(card / "6.dng", texture())
     summary = await slackwater.reconstruct(runtime, card)
 
-    developed = {"developed/1.jpg", "developed/2.jpg", "developed/2-000000.jpg"}
+    developed = {"developed/1.jpg", "developed/2.jpg", "developed/2-2-000000.jpg"}
     assert harbour.images(runtime.project)[0].keys() == developed | {"0.JPG", "写真/4.webp"}
     assert all((runtime.project / "images" / name).is_file() for name in developed)
     assert (summary.photos, [left.photo for left in summary.skipped]) == (7, ["5.png", "6.dng"])

@@ -138,6 +138,14 @@ def test_another_shot_among_unchanged_files_is_added_once_it_is_given(shoot, car
     assert used(shoot.add(card)) == first | {"0-2.jpg": digest(other)}
 
 
+def test_a_second_card_may_start_with_the_view_that_the_first_did(shoot, card):
+    insert(card, 1)
+    shoot.add(card)
+    insert(card, 2)
+    save(card / "0.jpg", texture(seed=10), quality=90)
+    assert len(used(shoot.add(card))) == 6
+
+
 def test_a_photo_that_another_was_moved_over_stays(shoot, card):
     insert(card, 1)
     first = set(used(shoot.add(card)).values())
