@@ -88,6 +88,15 @@ def photos_digest(entries: Entries) -> str:
     return digest_of(sorted((e.photo.digest, e.kept, e.forgotten_frames) for e in used if e.photo))
 
 
+async def has_arrays(runtime: Runtime, result: Reconstruction) -> bool:
+    try:
+        for model in result.models:
+            await anyio.to_thread.run_sync(runtime.read, model.arrays)
+    except DataError:
+        return False
+    return True
+
+
 def lost(cause: object) -> DataError:
     return DataError(
         f"the stored model is damaged and could not be computed again ({cause}); "
@@ -99,24 +108,15 @@ async def _whole(runtime: Runtime, newest: Task) -> tuple[Task, Reconstruction]:
     """A model's record and result. What is lost of them is first computed as it was before."""
     try:
         recorded = await record(runtime, await finish(runtime, newest.id))
-    except TaskError:
+    except TaskError as error:
         if RECORD_MARK not in (key := await _key(newest)):
-            raise
+            raise lost(error) from error
         recorded = await record(runtime, await _map_again(runtime, key))
     result = (await recorded.result(Reconstruction))[""]
-
-    def read_arrays() -> None:
-        for model in result.models:
-            runtime.read(model.arrays)
-
-    try:
-        await anyio.to_thread.run_sync(read_arrays)
-    except DataError:
+    if not await has_arrays(runtime, result):
         await _map_again(runtime, await _key(recorded))
-        try:
-            await anyio.to_thread.run_sync(read_arrays)
-        except DataError as error:
-            raise lost(error) from error
+        if not await has_arrays(runtime, result):
+            raise lost("its file is still missing")
     return recorded, result
 
 

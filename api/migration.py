@@ -32,10 +32,14 @@ def is_needed(stored: StoredStages) -> bool:
 async def migrate(runtime: Runtime, *, remap: bool) -> Memory | None:
     """None if the project has no photos. It only adds tasks, and the memory comes last."""
     stored = await StoredStages.read(runtime)
+    for triage in stored.of("photos"):
+        campaign = stored.get(triage.dependencies.get("campaign", 0))
+        if campaign and RECORD_MARK in campaign.key:
+            raise memory.lost(runtime, "its tasks are missing")
     last = next((task for task in _campaigns(stored) if _took_effect(task, stored)), None)
     if last is None:
         return None
-    campaign = await _finish_campaign(runtime, last, stored)
+    finished = await _finish_campaign(runtime, last, stored)
     options = Options()
     if models := [task for task in stored.of("model") if RECORD_MARK not in task.key]:
         model = await _written_model(runtime, models) or models[0]
@@ -45,7 +49,7 @@ async def migrate(runtime: Runtime, *, remap: bool) -> Memory | None:
                 await lineage.record(runtime, await finish(runtime, model.id))
             except TaskError as error:
                 raise lineage.lost(error) from error
-    return await memory.remember(runtime, campaign, "", options, replaces=0)
+    return await memory.remember(runtime, finished, "", options, replaces=0)
 
 
 def _campaigns(stored: StoredStages) -> list[StoredStage]:

@@ -43,7 +43,9 @@ async def _needed(runtime: Runtime, stored: StoredStages) -> set[int]:
     states = [found[""] for id in copies if (found := await _results(runtime, stored, id, State))]
     if not states or not (entries := await _results(runtime, stored, states[0].record, Entry)):
         return set(stored)
-    needed |= {*copies, states[0].campaign, states[0].record}
+    needed |= {*copies, states[0].record}
+    if _is_done(stored, states[0].campaign):
+        needed.add(states[0].campaign)
     needed |= await _triage_tasks(runtime, stored, states[0], entries)
     return needed | await _model_tasks(runtime, stored)
 
@@ -60,6 +62,8 @@ async def _triage_tasks(
     )
     needed, covered = set(), set[tuple[str, str, str, bool]]()
     for task in tasks:
+        if not task.is_planned and task.dependencies.get("campaign") != state.record:
+            continue  # it has no results, and no run will plan it
         judged = await _results(runtime, stored, task.dependencies.get("campaign", 0), Entry)
         wanted = {s for s in _subjects(judged or {}) if s[0] in photos and s[1] in names}
         if judged is None or wanted - covered:
@@ -87,18 +91,28 @@ async def _model_tasks(runtime: Runtime, stored: StoredStages) -> set[int]:
         results = await _results(runtime, stored, task.id, Reconstruction)
         is_model = results is None or bool(results[""].models)
         if is_model or family not in has_result:
-            needed |= {task.id, lineage.mapping_task(task.key)} if is_record else {task.id}
+            needed.add(task.id)
+            if is_record:
+                mapping = lineage.mapping_task(task.key)
+                is_whole = results and await lineage.has_arrays(runtime, results[""])
+                # One that damage has set back is of use only to bring a lost model back.
+                if _is_done(stored, mapping) or not is_whole:
+                    needed.add(mapping)
         has_result.add(family)
         if is_model:
             has_model.add(family)
     return needed
 
 
+def _is_done(stored: StoredStages, id: int) -> bool:
+    return id in stored and stored[id].state == "done"
+
+
 async def _results(
     runtime: Runtime, stored: StoredStages, id: int, type: type[T]
 ) -> dict[str, T] | None:
     """None where they would first have to be computed again."""
-    if id in stored and stored[id].state == "done":
+    if _is_done(stored, id):
         with suppress(DataError):
             return await (await runtime.task(id)).result(type)
     return None

@@ -3,9 +3,11 @@
 import shutil
 from types import SimpleNamespace
 
+import anyio
 import pytest
 
 from slackwater import DataError, TaskError
+from slackwater.opening import open_for_control
 from slackwater.upkeep import verify
 from tests.api import harbour
 from tests.api.damage import (
@@ -146,6 +148,26 @@ def test_a_model_that_cannot_come_back_is_an_error_until_it_is_mapped_afresh(pro
     afresh = reconstruct(project, remap=True)
     assert (afresh.registered, afresh.computed["sparse_sfm.run"]) == (5, 1)
     assert reconstruct(project).digest == afresh.digest
+
+
+def test_a_project_whose_memory_is_deleted_is_not_taken_for_a_new_one(project):
+    async def delete():
+        async with open_for_control(project) as runtime:
+            await runtime.prune("reconstruct/memory/")
+
+    anyio.run(delete)
+    with pytest.raises(DataError, match="record of the photos and options is damaged"):
+        reconstruct(project)
+
+
+def test_stages_that_damage_has_set_back_for_good_are_pruned(project):
+    lose_asset(project, previous_record(project))
+    gc(project)
+    cancel_all(project)
+    set_back = mapping(project)
+    prune(project)
+    assert sql(project, "SELECT id FROM tasks WHERE id = ?", set_back) == []
+    assert reconstruct(project).registered == 5
 
 
 def test_a_forgotten_photo_comes_back_after_pruning_without_its_file(project):
