@@ -8,29 +8,57 @@ from typing import Any
 
 import msgspec
 
+from slackwater.actors.terms.tasks import Dependency
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.encoding import decode, encode
 from slackwater.kinds.parameters import job_class
+from slackwater.storage.errors import UsageError
 from slackwater.storage.tables import TaskRow
 
+_DEPENDENCIES = msgspec.json.Decoder(list[Dependency])
 
-def difference(stored: TaskRow, submitted: TaskRow, kind: Kind, given: object = None) -> str:
-    """What the stored task has that makes it another job, or "".
 
-    `given` is the submitted parameters as the caller passed them.
-    """
+def check_key(stored: TaskRow, submitted: TaskRow, kind: Kind, given: object) -> None:
+    """Refuses a submission whose key another job has. `given` is what the caller passed."""
     if (stored.kind, stored.kind_version) != (submitted.kind, submitted.kind_version):
-        return f"the kind {stored.kind}, version {stored.kind_version}"
+        other = f"the kind {stored.kind}, version {stored.kind_version}"
+    elif not _same_parameters(stored, submitted, kind, given):
+        other = "other parameters"
+    elif _changed_dependencies(stored, submitted) != []:
+        other = "other dependencies (one that a restart submits again needs a key too)"
+    else:
+        return
+    problem = f"the key {submitted.key!r} belongs to task {stored.id}, which is another job"
+    raise UsageError(f"{problem}, with {other}: use a new key")
+
+
+def _changed_dependencies(stored: TaskRow, submitted: TaskRow) -> list[tuple[int, int]] | None:
+    """The pairs of ids that differ under one name. None if the names or their use differ."""
+    if stored.dependencies == submitted.dependencies:
+        return []
+    try:
+        first, again = (
+            {(d.name, d.whole): d.task for d in _DEPENDENCIES.decode(row.dependencies)}
+            for row in (stored, submitted)
+        )
+    except (msgspec.DecodeError, TypeError, ValueError):
+        return []  # the stored task is unrunnable, and names its damage itself
+    if first.keys() != again.keys():
+        return None
+    return [(first[name], again[name]) for name in first if first[name] != again[name]]
+
+
+def _same_parameters(stored: TaskRow, submitted: TaskRow, kind: Kind, given: object) -> bool:
     if stored.parameters_digest == submitted.parameters_digest:
-        return ""
+        return True
     # Decoding as a class fills in its defaults, and turns lists into the sets that it declares.
     types: list[Any] = [Any, job_class(kind), type(given) if _is_record(given) else None]
     for read_as in filter(None, types):
         with suppress(Exception):  # the class may not fit, and its `__post_init__` may raise
             first, again = (decode(row.parameters, read_as) for row in (stored, submitted))
             if _canonical(first, given) == _canonical(again, given):
-                return ""
-    return "other parameters"
+                return True
+    return False
 
 
 def _canonical(value: object, given: object) -> object:

@@ -17,7 +17,7 @@ from slackwater.actors.executor.actor import ExecutorStatistics
 from slackwater.actors.governor.actor import GovernorStatistics
 from slackwater.actors.handle import Task
 from slackwater.actors.inference import RequestDoor
-from slackwater.actors.keys import difference
+from slackwater.actors.keys import check_key
 from slackwater.actors.messages import AskStatistics, Message
 from slackwater.actors.messages.streams import DeclareIdle
 from slackwater.actors.messages.tasks import FindLatest, ListUnfinished, Prune, Submit
@@ -138,7 +138,8 @@ class Runtime:
 
         `parameters` is the kind's job, or a dict of its fields. The task is planned once those in
         `after` are done; of those in `each`, its items wait only for the results that they need.
-        A higher `priority` goes first. Repeating a `key` gives the task that first had it.
+        A higher `priority` goes first. Repeating a `key` gives the task that first had it, and is
+        an error with another kind, other parameters or other dependencies.
         """
         kind = submission.registered(self._registry, kind)
         row = submission.new_row(
@@ -151,9 +152,7 @@ class Runtime:
             token=self._host.random_token(),
         )
         stored: TaskRow = await self._door.ask(lambda ticket: Submit(ticket, row))
-        if other := difference(stored, row, kind, parameters):
-            problem = f"the key {row.key!r} belongs to task {stored.id}, which is another job"
-            raise UsageError(f"{problem}, with {other}: use a new key")
+        check_key(stored, row, kind, parameters)
         return Task(self._door, stored.id)
 
     async def task(self, id: int) -> Task:

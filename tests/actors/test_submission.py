@@ -128,6 +128,26 @@ async def test_defaults_are_known_from_what_is_given_or_from_an_overriding_class
     assert await repeats("opener", jobs.Opener(count=1), {"count": 1})
 
 
+async def test_a_key_holds_its_dependencies_in_whatever_order_they_are_named():
+    world = sim.World()
+    for _ in range(2):
+        async with world.open_runtime(kinds=KINDS) as runtime:
+            a, b = [await runtime.submit("square", {"count": 2}, key=key) for key in "ab"]
+            c = await runtime.submit("square", {"count": 3})
+            for after in ({"numbers": a, "more": b}, {"more": b, "numbers": a}):
+                assert (await runtime.submit("total", after=after, key="sum")).id == 4
+            for other in (
+                {},
+                {"after": {"numbers": a}},
+                {"after": {"numbers": b, "more": a}},
+                {"after": {"numbers": c, "more": b}},
+                {"after": {"numbers": a, "less": b}},
+                {"after": {"numbers": a}, "each": {"more": b}},
+            ):
+                with pytest.raises(UsageError, match="another job, with other dependencies"):
+                    await runtime.submit("total", key="sum", **other)
+
+
 members = st.integers(0, 9) | st.text("ab", max_size=2) | st.tuples(st.integers(0, 9), st.none())
 values = st.recursive(
     members | st.frozensets(members) | st.frozensets(st.frozensets(members)),
