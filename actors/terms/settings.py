@@ -3,6 +3,7 @@
 import difflib
 import functools
 import re
+import reprlib
 import tomllib
 from pathlib import Path
 from types import UnionType
@@ -17,12 +18,17 @@ S = TypeVar("S", bound="Settings")
 
 MAX_FILE_BYTES = 2**20  # some thousand times a real one
 MAX_MS = 10**10  # about four months, which also keeps out infinity
+MIN_MS = 1e-6  # a nanosecond; far less would round to 0 s, and then be divided by
+MAX_INTEGER = 2**63 - 1  # TOML's own limit
+MAX_KEY_PARTS = 64  # tomllib's time and memory grow with the square of a dotted key's length
 
-Milliseconds = Annotated[float, msgspec.Meta(gt=0, le=MAX_MS)]
+Milliseconds = Annotated[float, msgspec.Meta(ge=MIN_MS, le=MAX_MS)]
 MillisecondsOrZero = Annotated[float, msgspec.Meta(ge=0, le=MAX_MS)]
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
-_SIZE = re.compile(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?(b?)", re.IGNORECASE)
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?(b?)", re.IGNORECASE | re.ASCII)
+_KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_KEY_PARTS}}}")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,15 +44,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
 def read_settings(path: Path, type: type[S]) -> S:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise UsageError(f"it is over {MAX_FILE_BYTES >> 20} MiB, so not a settings file")
-        return _from_table(tomllib.loads(path.read_text("utf-8-sig")), type)
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror} (check the path)") from error
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path}: it is not UTF-8 text (save it as UTF-8)") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path}: it is not valid TOML: {error}") from error
+        return _from_table(_parsed(_read(path)), type)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
 
@@ -55,10 +53,52 @@ def byte_count(size: int | str, key: str) -> int:
     """Reads 2GiB and 2G as powers of 1024, and 2GB as a power of 1000."""
     match = _SIZE.fullmatch(str(size).strip())
     if not match:
-        raise UsageError(f"{key}: {size!r} is no size: write it like 512MiB or 2GiB")
+        raise UsageError(f"{key}: {shown(size)} is no size: write it like 512MiB or 2GiB")
     number, unit, binary, byte = match.groups("")
     base: int = 1000 if byte and not binary else 1024
-    return int(float(number) * base ** _UNITS[unit.lower()])
+    count = int(float(number) * base ** _UNITS[unit.lower()])
+    if count > MAX_INTEGER:
+        raise UsageError(f"{key}: {shown(size)} is too large: write it like 512MiB or 2GiB")
+    return count
+
+
+def shown(value: object) -> str:
+    """A short `repr` for an error message. That of a very long integer would itself raise."""
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = 80
+    short.maxlevel = 2
+    try:
+        return short.repr(value)
+    except Exception:
+        return f"<{type(value).__name__} that cannot be shown>"
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{error.strerror} (check the path)") from error
+    if len(content) > MAX_FILE_BYTES:
+        raise UsageError(f"it is over {MAX_FILE_BYTES >> 20} MiB, so not a settings file")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError("it is not UTF-8 text (save it as UTF-8)") from error
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    if _LONG_KEY.search(text):
+        raise UsageError(f"a key has over {MAX_KEY_PARTS} parts: no setting lies so deep")
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"it is not valid TOML: {error}") from error
+    except RecursionError:
+        raise UsageError("its arrays or tables nest too deeply: no setting lies so deep") from None
+    except ValueError as error:
+        # tomllib lets through Python's refusal to convert thousands of digits.
+        raise UsageError("a number has thousands of digits: give one that fits 64 bits") from error
 
 
 @functools.cache
@@ -89,13 +129,15 @@ def _converted(value: Any, type: Any, key: str) -> Any:
     if origin is list and isinstance(value, list | tuple):
         return [_converted(each, arguments[0], f"{key}[{n}]") for n, each in enumerate(value)]
     if origin is Literal and value not in arguments:
-        raise UsageError(f"{key}: {value!r} is unknown: write one of {', '.join(arguments)}")
+        raise UsageError(f"{key}: {shown(value)} is unknown: write one of {', '.join(arguments)}")
     if origin is None and issubclass(type, Settings) and isinstance(value, dict):
         try:
             return _from_table(value, type)
         except UsageError as error:
             raise UsageError(f"{key}.{error}") from error
+    if isinstance(value, int) and abs(value) > MAX_INTEGER:
+        raise UsageError(f"{key}: the number is too large: give one that fits 64 bits")
     try:
         return msgspec.convert(value, type)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{key}: {value!r} is impossible: {error}") from error
+        raise UsageError(f"{key}: {shown(value)} is impossible: {error}") from error

@@ -12,11 +12,13 @@ from slackwater.storage.errors import UsageError
 MAX_WINDOW = 1024  # samples that a weakly-hard budget remembers
 MAX_CAPACITY = 65_536  # each waiting request holds its payload
 DEFAULT_CAPACITY = 64
+MAX_TOKENS = 2**31 - 1  # of a job; the lengths of its pieces are searched as a range
 
 Importance = Literal["protected", "high", "normal", "best_effort"]
 QueuePolicy = Literal["latest", "latest_per_key", "fifo", "never_drop"]
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+Tokens = Annotated[int, Meta(ge=1, le=MAX_TOKENS)]
 Window = Annotated[int, Meta(ge=1, le=MAX_WINDOW)]
 
 
@@ -52,8 +54,8 @@ class MissBudget(Settings, frozen=True, kw_only=True):
 class Generative(Settings, frozen=True, kw_only=True):
     """The stream's jobs produce text, in pieces that fit the gaps between guarded requests."""
 
-    max_total_tokens: Annotated[int, Meta(ge=1)]
-    min_tokens: Annotated[int, Meta(ge=1)] = 8
+    max_total_tokens: Tokens
+    min_tokens: Tokens = 8
     base_ms: MillisecondsOrZero = 0.0
     per_token_ms: Milliseconds = 10.0
     per_context_byte_ms: MillisecondsOrZero = 0.0

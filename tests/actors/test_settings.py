@@ -1,7 +1,12 @@
+import re
+from contextlib import suppress
+
 import pytest
 
 from slackwater import Config, Stream, UsageError
 from slackwater.actors.terms.settings import byte_count
+from slackwater.gateway.settings import GatewayConfig
+from slackwater.sim import Scenario, simulate
 
 CLEAN = """\
 slots = 2
@@ -63,6 +68,63 @@ def test_a_file_from_windows_reads_like_a_clean_one(tmp_path):
 def test_an_error_names_file_key_and_fix(tmp_path, old, new, message):
     with pytest.raises(UsageError, match=rf"streams\.toml: .*{message}"):
         load(tmp_path, CLEAN.replace(old, new, 1))
+
+
+@pytest.mark.parametrize("settings", [Config, Scenario, GatewayConfig])
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("slots = " + "9" * 5000, "a number has thousands of digits"),
+        ("slots = 0x" + "f" * 5000, "slots: the number is too large"),
+        ("memory = 0x" + "f" * 5000, "memory: the number is too large"),
+        ("slots = [0x" + "f" * 5000 + "]", "slots: .* is impossible"),
+        ("tasks_on_slots = 0x" + "f" * 5000, "tasks_on_slots: .* is unknown"),
+        ("call_timeout_ms = " + "9" * 400, "call_timeout_ms: the number is too large"),
+        ("call_timeout_ms = 1e999", "call_timeout_ms: inf is impossible"),
+        ("call_timeout_ms = 5e-324", "call_timeout_ms: 5e-324 is impossible"),
+        ("slots = " + "[" * 5000 + "]" * 5000, "nest too deeply"),
+        ("slots = " + "{a=" * 5000 + "1" + "}" * 5000, "nest too deeply"),
+        ("slots" + ".a" * 2000 + " = 1", "a key has over 64 parts"),
+        ("[slots" + """ . "a.b".'c'""" * 1000 + "]", "a key has over 64 parts"),
+        ('memory = "' + "9" * 5000 + 'GiB"', "memory: .* is no size"),
+        ('payload_budget = "99999999999999999999TiB"', "payload_budget: .* is too large"),
+        ("#" * 2**21, "it is over 1 MiB"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_an_outsized_value_gives_a_short_error(tmp_path, settings, line, message):
+    (path := tmp_path / "streams.toml").write_text(line)
+    with pytest.raises(UsageError, match=rf"streams\.toml: .*{message}") as raised:
+        settings.load(path)
+    assert len(str(raised.value)) < len(str(path)) + 200
+
+
+SCENARIO = """\
+duration_ms = 40
+slots = 2
+payload_budget = 4096
+call_timeout_ms = 10
+cameras.a = { period_ms = 10, jitter_ms = 1, transport_ms = 1, phase_ms = 1, open_calls = 2 }
+models = { a = { p50_ms = 2, p99_ms = 3 }, b = { p50_ms = 1, p99_ms = 2 } }
+faults = [{ kind = "slow", at_ms = 5, for_ms = 5, factor = 2 }]
+streams.a = { class = "high", period_ms = 10, deadline_ms = 9, max_age_ms = 20 }
+
+[streams.b]
+queue = "fifo"
+period_ms = 20
+generative = { max_total_tokens = 4, min_tokens = 2, per_token_ms = 1 }
+"""
+
+
+@pytest.mark.parametrize("extreme", ["5e-324", "1e-6", "1e10", "1e308", 2**63 - 1, 2**64])
+def test_any_number_in_a_scenario_is_refused_or_runs(tmp_path, extreme):
+    path, ran = tmp_path / "scenario.toml", 0
+    for number in re.finditer(r"(?<== )\d+", SCENARIO):
+        path.write_text(f"{SCENARIO[: number.start()]}{extreme}{SCENARIO[number.end() :]}")
+        with suppress(UsageError):
+            simulate(Scenario.load(path))
+            ran += 1
+    assert bool(ran) == (extreme not in ("1e308", 2**64))
 
 
 def test_a_file_in_another_encoding_is_named(tmp_path):
