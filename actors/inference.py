@@ -1,24 +1,33 @@
 """The door for requests: it checks them, takes their payloads, and sees how each one ends."""
 
 import itertools
+import math
 import numbers
 from collections.abc import Hashable
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import anyio
 from msgspec.structs import replace
 
 from slackwater.actors.door import Door
 from slackwater.actors.messages import streams as say
+from slackwater.actors.payloads import Payloads
 from slackwater.actors.post import Clock
+from slackwater.actors.semaphore import Semaphore
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.fresh import ROUNDING_S, is_fresh, seconds
 from slackwater.actors.terms.limits import open_requests
-from slackwater.actors.terms.payload import snapshot
+from slackwater.actors.terms.payload import payload_size
 from slackwater.actors.terms.requests import Generation, Inference, RefusedError
-from slackwater.actors.terms.settings import MAX_MS
+from slackwater.actors.terms.settings import MAX_MS, shown
 from slackwater.actors.terms.streams import Stream
 from slackwater.storage.errors import UsageError
+
+
+class _Source:
+    """Stands for a key, whose own `__hash__` and `__eq__` might raise inside an actor."""
 
 
 class RequestDoor:
@@ -26,12 +35,15 @@ class RequestDoor:
         self._door = door
         self._clock = clock
         self._streams = config.streams
+        self._payloads = Payloads(config, door._post)
+        self._sources: WeakValueDictionary[Hashable, _Source] = WeakValueDictionary()
+        self._names = {name: name for name in config.streams}
         self._rooms = {
-            name: anyio.Semaphore(open_requests(stream, config.slots), fast_acquire=True)
+            name: Semaphore(open_requests(stream, config.slots))
             for name, stream in config.streams.items()
         }
         self._jobs = {
-            name: anyio.Semaphore(open_requests(stream, config.slots))
+            name: Semaphore(open_requests(stream, config.slots))
             for name, stream in config.streams.items()
             if stream.generative
         }
@@ -45,31 +57,33 @@ class RequestDoor:
         key: Hashable,
         deadline_ms: float | None,
     ) -> Inference:
-        stream = self._stream(name, generative=False)
+        name, stream = self._stream(name, generative=False)
         captured_at = self._capture_time(captured_at)
         if (key is None) == (stream.queue == "latest_per_key"):
             raise UsageError(f'{name}: give a key if, and only if, its queue is "latest_per_key"')
-        try:
-            hash(key)
-        except TypeError as error:
-            raise UsageError(f"{name}: the key {key!r} cannot be hashed: use text") from error
-        if deadline_ms is not None and not (_is_number(deadline_ms) and 0 < deadline_ms <= MAX_MS):
-            raise UsageError(f"{name}: deadline_ms is {deadline_ms!r}: give a positive number")
-        deadline_s = None if deadline_ms is None else deadline_ms / 1000
-        request = say.Request(0, name, *snapshot(payload), captured_at, key, deadline_s)
-        model, value = await self._send(request)
+        source = None if key is None else self._source(name, key)
+        deadline_s = None
+        if deadline_ms is not None:
+            deadline_s = _as_float(deadline_ms) / 1000
+            if not 0 < deadline_s <= MAX_MS / 1000:
+                problem = f"{name}: deadline_ms is {shown(deadline_ms)}"
+                raise UsageError(f"{problem}: give a positive number")
+        request = say.Request(0, name, payload_size(payload), captured_at, source, deadline_s)
+        model, value = await self._send(request, payload)
         return Inference(value, model, captured_at, *self._deliver(name, model, captured_at))
 
     async def generate(
         self, name: str, prompt: str, max_tokens: int | None, captured_at: float | None
     ) -> Generation:
-        generative = self._stream(name, generative=True).generative
+        name, stream = self._stream(name, generative=True)
+        generative = stream.generative
         assert generative is not None
         captured_at = self._capture_time(captured_at)
         if not isinstance(prompt, str):
             raise UsageError(f"{name}: the prompt is a {type(prompt).__name__}: give text")
         if max_tokens is not None and (type(max_tokens) is not int or max_tokens < 1):
-            raise UsageError(f"{name}: max_tokens is {max_tokens!r}: give a whole number from 1")
+            problem = f"{name}: max_tokens is {shown(max_tokens)}"
+            raise UsageError(f"{problem}: give a whole number from 1")
         left = ceiling = min(max_tokens or generative.max_total_tokens, generative.max_total_tokens)
 
         account, text, pieces, finished, model = next(self._accounts), "", 0, False, ""
@@ -77,10 +91,11 @@ class RequestDoor:
             self._door.tell(say.OpenAccount(account, ceiling))
             try:
                 while left and not finished:
-                    context = snapshot(prompt + text)
-                    model, piece = await self._send(
-                        say.Request(0, name, *context, captured_at, account=account, tokens=left)
+                    context = prompt + text
+                    request = say.Request(
+                        0, name, payload_size(context), captured_at, account=account, tokens=left
                     )
+                    model, piece = await self._send(request, context)
                     text, pieces, finished = text + piece.text, pieces + 1, piece.finished
                     left = await self._door.ask(lambda ticket: say.AskTokensLeft(ticket, account))
             finally:
@@ -88,16 +103,23 @@ class RequestDoor:
         age_ms, fresh = self._deliver(name, model, captured_at)
         return Generation(text, ceiling - left, pieces, finished, age_ms, fresh)
 
-    async def _send(self, request: say.Request) -> tuple[str, Any]:
+    async def _send(self, request: say.Request, payload: Any) -> tuple[str, Any]:
         """The model that served it, and its value."""
         name, tickets = request.stream, []
+        room = self._rooms[name]
+        if self._streams[name].queue == "never_drop":
+            copy = await self._payloads.keep_in_turn(request, payload)
+        else:
+            copy = self._payloads.keep(request, payload, may_replace=room.value > 0)
 
         def ticketed(ticket: int) -> say.Request:
             tickets.append(ticket)
-            return replace(request, ticket=ticket)
+            if copy:
+                self._payloads.queued(copy, ticket)
+            return replace(request, ticket=ticket, has_room=bool(copy and copy.is_waiting))
 
         try:
-            served: tuple[str, Any] = await self._door.ask(ticketed, room=self._rooms[name])
+            served: tuple[str, Any] = await self._door.ask(ticketed, room=cast(Any, room))
         except RefusedError as refusal:
             self._door.tell(say.RequestEnded(name, request.captured_at, refusal.reason))
             raise
@@ -106,6 +128,9 @@ class RequestDoor:
                 self._door.tell(say.Leave(ticket, name))
                 self._door.tell(say.RequestEnded(name, request.captured_at, "cancelled"))
             raise
+        finally:
+            if copy:
+                self._payloads.drop(copy)
         return served
 
     def _deliver(self, name: str, model: str, captured_at: float) -> tuple[float, bool]:
@@ -115,27 +140,44 @@ class RequestDoor:
         max_age_s = seconds(self._streams[name].max_age_ms)
         return (now - captured_at) * 1000, is_fresh(captured_at, now, max_age_s)
 
-    def _stream(self, name: str, *, generative: bool) -> Stream:
-        if name not in self._streams:
-            known = ", ".join(self._streams) or "none"
-            raise UsageError(f"there is no stream {name!r}: add it to the config (it has {known})")
+    def _stream(self, given: str, *, generative: bool) -> tuple[str, Stream]:
+        """The name as the config has it, since the given one may be of a subclass of `str`."""
+        name = self._names.get(given) if isinstance(given, str) else None
+        if name is None:
+            problem, known = f"there is no stream {shown(given)}", ", ".join(self._streams)
+            raise UsageError(f"{problem}: add it to the config (it has {known or 'none'})")
         stream = self._streams[name]
         if bool(stream.generative) != generative:
             right = "generate" if stream.generative else "infer"
             raise UsageError(f"{name} is {'not ' * generative}a generative stream: call {right}")
-        return stream
+        return name, stream
+
+    def _source(self, name: str, key: Hashable) -> _Source:
+        try:
+            # A frozenset remembers the hash, so the entry can go even if the key changes later.
+            return self._sources.setdefault(frozenset([key]), _Source())
+        except Exception as error:
+            problem = f"{name}: the key {shown(key)} cannot be hashed or compared"
+            raise UsageError(f"{problem}: use text") from error
 
     def _capture_time(self, captured_at: float | None) -> float:
         now = self._clock()
         if captured_at is None:
             return now
-        if not (_is_number(captured_at) and -MAX_MS < captured_at <= now + ROUNDING_S):
+        at = _as_float(captured_at)
+        if not -MAX_MS < at <= now + ROUNDING_S:
             raise UsageError(
-                f"captured_at is {captured_at!r}, and it is now {now:.3f}: it cannot lie in the "
-                "future, so take it from runtime.now(), and not from time.time()"
+                f"captured_at is {shown(captured_at)}, and it is now {now:.3f}: it cannot lie in "
+                "the future, so take it from runtime.now(), and not from time.time()"
             )
-        return float(captured_at)
+        return at
 
 
-def _is_number(value: object) -> bool:
-    return type(value) is float or isinstance(value, numbers.Real)
+def _as_float(value: object) -> float:
+    """NaN, which lies in no range, for what is no number."""
+    if type(value) is float:
+        return value
+    if isinstance(value, numbers.Real):
+        with suppress(OverflowError):
+            return float(value)
+    return math.nan

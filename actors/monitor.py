@@ -1,29 +1,32 @@
 """The monitor actor: it reads the host, the device and backends' counters, and never judges."""
 
 import logging
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import TypeVar
 
 import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
+from slackwater.actors.isolation import IsolatedCalls, Outcome
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.admission import HostRead, ReadHost
 from slackwater.actors.messages.device import ClocksRead
 from slackwater.actors.messages.streams import CounterRead, ReadCounter
-from slackwater.actors.ports.backend import CountingBackend, attempt
+from slackwater.actors.ports.backend import CountingBackend
 from slackwater.actors.ports.device import Device
 from slackwater.actors.ports.host import Host
 from slackwater.actors.post import Actor, Post
-from slackwater.actors.terms.finished import Count
+from slackwater.actors.terms.clocks import Clocks
+from slackwater.actors.terms.finished import COUNT_DEADLINE_S, Count
+from slackwater.actors.terms.readings import BadReadingError, checked_clocks, checked_count
 
 T = TypeVar("T")
 Inbox = ReadCounter | ReadHost
 
 CLOCKS_PERIOD_S = 0.25
 CLOCKS_DEADLINE_S = 3.0  # after this, the device's state is unknown and not the last one seen
-READ_DEADLINE_S = 1.0  # a model may be held while its counter is read
 
 _log = logging.getLogger("slackwater.streams")
 
@@ -43,40 +46,51 @@ class Monitor(Actor[Inbox]):
         self._host = host
         self._backends = backends
         self._readings = self._failures = 0
+        self._reported: set[str] = set()
+        """Sources of a reading that made no sense. Each is logged once."""
 
     def start(self, tasks: TaskGroup, post: Post) -> None:
-        self._tasks, self._post = tasks, post
+        self._isolated, self._post = IsolatedCalls(tasks), post
         if self._device:
             tasks.start_soon(self._watch, self._device)
 
     def handle(self, message: Inbox, now: float) -> list[Message]:
         if isinstance(message, ReadHost):
             return [HostRead(self._host.reading())]
-        self._tasks.start_soon(self._read, message.model)
+        model = message.model
+        self._isolated.start(
+            partial(self._count, model), partial(self._on_count, model), COUNT_DEADLINE_S
+        )
         return []
 
     def statistics(self, now: float) -> MonitorStatistics:
         return MonitorStatistics(self._readings, self._failures)
 
     async def _watch(self, device: Device) -> None:
+        async def read() -> Clocks:
+            return checked_clocks(await device.read())
+
         while True:
             asked_at = self._host.now()
-            self._post.send(ClocksRead(asked_at, await _reading(device.read(), CLOCKS_DEADLINE_S)))
+            outcome = await self._isolated.run(read, CLOCKS_DEADLINE_S)
+            self._post.send(ClocksRead(asked_at, self._reading("device", outcome)))
             await anyio.sleep(CLOCKS_PERIOD_S)
 
-    async def _read(self, model: str) -> None:
-        async def counted() -> Count:
-            return msgspec.convert(await self._backends[model].count(model), Count)
+    async def _count(self, model: str) -> Count:
+        return checked_count(await self._backends[model].count(model))
 
-        count = await _reading(counted(), READ_DEADLINE_S)
+    def _on_count(self, model: str, outcome: Outcome[Count]) -> None:
+        count = self._reading(model, outcome)
         self._readings += 1
         self._failures += count is None
         self._post.send(CounterRead(model, count))
 
-
-async def _reading(read: Awaitable[T], deadline_s: float) -> T | None:
-    with anyio.move_on_after(deadline_s):
-        if not isinstance(reading := await attempt(read), BaseException):
-            return reading
-        _log.debug("A reading has failed: %r", reading)
-    return None
+    def _reading(self, source: str, outcome: Outcome[T]) -> T | None:
+        if not isinstance(outcome, BaseException):
+            return outcome.value
+        if isinstance(outcome, BadReadingError) and source not in self._reported:
+            self._reported.add(source)
+            _log.warning("%s: %s; such readings are ignored", source, outcome)
+        else:
+            _log.debug("%s: a reading has failed: %r", source, outcome)
+        return None

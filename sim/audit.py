@@ -10,6 +10,7 @@ from slackwater.actors.terms.streams import Stream
 from slackwater.actors.terms.supply import Coverage
 from slackwater.sim.backend import Execution
 from slackwater.sim.callers import Frame, frame_number
+from slackwater.sim.chance import SPOILERS
 from slackwater.sim.faults import FaultKind
 from slackwater.sim.invariants import require
 from slackwater.sim.scenario import Scenario
@@ -44,7 +45,7 @@ def audit_progress(healed: Statistics, later: Statistics) -> None:
 
 
 def audit_accusations(statistics: Statistics, fired: Counter[FaultKind]) -> None:
-    if not (fired["foreign_calls"] or fired["restart"] or fired["lost_request"]):
+    if not any(fired[kind] for kind in SPOILERS):
         for model in statistics.reconciliation.values():
             require(not model.foreign_calls, "our own calls were taken for another caller's")
             require(not model.resets, "a reset was seen where there was none")
@@ -58,6 +59,8 @@ def audit_outcomes(stream: Stream, frames: Sequence[Frame], ran: Sequence[Execut
         outcome = frame.outcome
         if stream.queue == "never_drop":
             require(outcome not in ("stale", "superseded", "queue_full"), "never_drop dropped")
+        if stream.queue == "latest":
+            require(outcome != "queue_full", "a latest stream could not replace its frame")
         if stream.generative:
             ceiling = stream.generative.max_total_tokens
             require(tokens[frame.number] <= ceiling, "a job went over its token ceiling")

@@ -1,6 +1,7 @@
 """A stand-in for an inference server on one accelerator, with a counter for each model."""
 
 import heapq
+import itertools
 import math
 import random
 from collections import Counter
@@ -19,6 +20,15 @@ from slackwater.storage.errors import UsageError
 
 Z_99 = 2.326347874  # the 99th percentile of the standard normal distribution
 SLOW_READING_S = 0.15
+_BAD_COUNTS: tuple[tuple[Any, Any], ...] = (
+    ("3", None),
+    (None, None),
+    (-1, None),
+    (math.nan, None),
+    (10**400, None),
+    (0, "long"),
+    (0, -60.0),
+)
 
 
 class Cost(Settings, frozen=True, kw_only=True):
@@ -72,8 +82,11 @@ class SimulatedBackend:
         self._rngs = {model: random.Random(f"{model} {seed}") for model in costs}
         self._faults = faults or Faults([], seed, clock)
         self._tells_uptime = tells_uptime
+        self._bad_counts = itertools.cycle(_BAD_COUNTS)
         self._free_at = [0.0] * slots
         self._up_at = -1.0
+        self.known_restart_at = -math.inf
+        """That of the last restart, if the counter tells its uptime."""
         self._running: list[Execution] = []
         self._finished: Counter[str] = Counter()
         self.executions: list[Execution] = []
@@ -92,6 +105,8 @@ class SimulatedBackend:
             execution.connection.cancel()
         self._running, self._finished = [], Counter()
         self._up_at = self._clock() + down_s
+        if self._tells_uptime:
+            self.known_restart_at = self._clock()
         self._free_at = [0.0] * len(self._free_at)
 
     def count_foreign_calls(self, model: str, calls: int) -> None:
@@ -121,6 +136,8 @@ class SimulatedBackend:
             await trio.sleep(delay_s)
         if self._clock() < self._up_at:
             raise ConnectionRefusedError
+        if self._faults.strikes("bad_count", model):
+            return Count(*next(self._bad_counts))
         self.running()
         uptime_s = self._clock() - self._up_at if self._tells_uptime else None
         count = Count(self._finished[model], uptime_s)

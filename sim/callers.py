@@ -5,13 +5,15 @@ import math
 import random
 from collections import Counter
 from dataclasses import dataclass
+from typing import Self
+from weakref import WeakValueDictionary
 
 import trio
 
 from slackwater.actors.runtime import Runtime
 from slackwater.actors.terms.requests import Generation, Inference, Reason, RefusedError
 from slackwater.sim.faults import Faults
-from slackwater.sim.scenario import Scenario
+from slackwater.sim.scenario import MAX_FRAME_BYTES, Scenario
 
 NUMBER_BYTES = 8
 
@@ -21,8 +23,24 @@ class Frame:
     number: int
     stream: str
     captured_at: float
+    size: int
     ended_at: float = math.inf
     outcome: Inference | Generation | Reason | None = None
+
+
+class Buffer(bytearray):
+    """A camera's frame, which knows the copies of itself that are still in memory."""
+
+    def __init__(
+        self, content: int | bytearray, copies: "WeakValueDictionary[int, Buffer]"
+    ) -> None:
+        super().__init__(content)
+        self._copies = copies
+
+    def __deepcopy__(self, memo: object) -> Self:
+        copy = type(self)(self, self._copies)
+        self._copies[id(copy)] = copy
+        return copy
 
 
 def frame_number(payload: bytes | bytearray | str) -> int:
@@ -32,14 +50,21 @@ def frame_number(payload: bytes | bytearray | str) -> int:
 
 
 class Callers:
-    def __init__(self, scenario: Scenario, runtime: Runtime, faults: Faults, seed: int) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        runtime: Runtime,
+        faults: Faults,
+        seed: int,
+        copies: WeakValueDictionary[int, Buffer],
+    ) -> None:
         self._scenario = scenario
         self._runtime = runtime
         self._faults = faults
         self._seed = seed
         self._turns: Counter[str] = Counter()
-        # Each camera writes every frame into one buffer, as real ones do.
-        self._buffers = {n: bytearray(scenario.camera(n).payload_bytes) for n in scenario.streams}
+        self._copies = copies
+        self._buffers: dict[tuple[str, int], Buffer] = {}
         self.frames: list[Frame] = []
 
     async def film(self, stream: str, calls: trio.Nursery) -> None:
@@ -56,9 +81,13 @@ class Callers:
             sent = [frame for frame in sent if frame.ended_at > captured_at]
             if camera.open_calls and len(sent) >= camera.open_calls:
                 continue
-            burst = self._faults.strikes("burst", stream)
+            flood = self._faults.strikes("flood", stream)
+            burst = flood or self._faults.strikes("burst", stream)
+            size = camera.payload_bytes
+            if flood:
+                size = min(max(size, self._scenario.payload_bytes // 2), MAX_FRAME_BYTES)
             for _ in range(round(burst.factor or 1) if burst else 1):
-                self.frames.append(Frame(len(self.frames), stream, captured_at))
+                self.frames.append(Frame(len(self.frames), stream, captured_at, size))
                 sent.append(self.frames[-1])
                 if self._faults.strikes("leaving_callers", stream):
                     calls.start_soon(self._leave, self.frames[-1], rng.random() * period_ms / 1000)
@@ -81,13 +110,20 @@ class Callers:
             else:
                 self._turns[name] += 1
                 source = self._turns[name] % self._scenario.camera(name).keys
-                self._buffers[name][:NUMBER_BYTES] = frame.number.to_bytes(NUMBER_BYTES)
                 frame.outcome = await runtime.infer(
                     name,
-                    self._buffers[name],
+                    self._written(frame),
                     captured_at=frame.captured_at,
                     key=source if stream.queue == "latest_per_key" else None,
                 )
         except RefusedError as refusal:
             frame.outcome = refusal.reason
         frame.ended_at = runtime.now()
+
+    def _written(self, frame: Frame) -> Buffer:
+        """A camera writes every frame into one buffer, unless its callers may have to wait."""
+        buffer = self._buffers.get((frame.stream, frame.size))
+        if buffer is None or self._runtime.config.streams[frame.stream].queue == "never_drop":
+            buffer = self._buffers[frame.stream, frame.size] = Buffer(frame.size, self._copies)
+        buffer[:NUMBER_BYTES] = frame.number.to_bytes(NUMBER_BYTES)
+        return buffer

@@ -4,7 +4,7 @@ import random
 from typing import Any, get_args
 
 from slackwater.actors.terms.streams import Importance, QueuePolicy
-from slackwater.sim.faults import Fault, FaultKind
+from slackwater.sim.faults import MOMENTS, Fault, FaultKind
 from slackwater.sim.scenario import Scenario
 
 FAULTS_END_MS = 1500
@@ -12,8 +12,8 @@ DURATION_MS = 7000  # healing may take a few readings of the counter, some quiet
 CALL_TIMEOUT_MS = 400
 PAYLOAD_BYTES = 64
 
-# After these no count can speak for an older call, and the runtime relies on the call timeout.
-_SPOILERS: tuple[FaultKind, ...] = ("restart", "foreign_calls", "lost_request")
+# After these no count may be able to speak for an older call, and the operator has to.
+SPOILERS: tuple[FaultKind, ...] = ("restart", "foreign_calls", "lost_request", "bad_count")
 
 
 def draw_scenario(seed: int) -> Scenario:
@@ -98,23 +98,31 @@ def _draw_stream(rng: random.Random, name: str, settings: dict[str, Any]) -> Non
 
 
 def _draw_faults(rng: random.Random) -> list[Fault]:
-    spoiler = rng.choice([None, None, *_SPOILERS])
-    others = [kind for kind in get_args(FaultKind) if kind not in _SPOILERS]
+    spoiler = rng.choice([None, None, *SPOILERS])
+    others = [kind for kind in get_args(FaultKind) if kind not in SPOILERS]
     kinds = rng.sample(others, rng.randint(1, 4)) + ([spoiler] if spoiler else [])
     faults = []
+    if rng.random() < 0.25:
+        # The first calls hang far beyond their timeout, while the baseline is slow to come.
+        kinds = [kind for kind in kinds if kind not in ("hang", "slow_counter")]
+        faults.append(Fault(kind="hang", at_ms=0, for_ms=FAULTS_END_MS))
+        faults.append(Fault(kind="slow_counter", at_ms=0, for_ms=rng.uniform(50, FAULTS_END_MS)))
     for kind in kinds:
         at_ms = rng.uniform(50, FAULTS_END_MS - 100)
-        longest_ms = CALL_TIMEOUT_MS / 2 if spoiler and kind == "hang" else FAULTS_END_MS
-        for_ms = min(rng.uniform(50, longest_ms), FAULTS_END_MS - at_ms)
-        # So many foreign calls at once that they cannot pass for the few of ours that run.
-        factor = {"slow": rng.uniform(2, 10), "burst": rng.randint(2, 6), "foreign_calls": 10}
-        once = kind in ("restart", "foreign_calls", "suspend")
+        for_ms = min(rng.uniform(50, FAULTS_END_MS), FAULTS_END_MS - at_ms)
+        factor = {
+            "slow": rng.uniform(2, 10),
+            "burst": rng.randint(2, 6),
+            "flood": rng.randint(6, 12),
+            # So many at once that they cannot pass for the few of ours that run.
+            "foreign_calls": 10,
+        }
         faults.append(
             Fault(
                 kind=kind,
                 at_ms=at_ms,
                 for_ms=0 if kind == "foreign_calls" else for_ms,
-                share=1 if once else rng.choice([0.3, 1]),
+                share=1 if kind in MOMENTS else rng.choice([0.3, 1]),
                 factor=factor.get(kind),
             )
         )

@@ -20,15 +20,18 @@ FaultKind = Literal[
     "broken_call",  # calls run, and their connection breaks midway
     "lost_request",  # calls never arrive, and nothing comes back
     "slow_counter",  # readings of the counter take long, and are old when they come
+    "bad_count",  # readings of the counter make no sense
     "leaving_callers",  # callers give up early
     "burst",  # cameras send `factor` frames for each one
+    "flood",  # likewise, and each of them takes half of the payload budget
     "restart",  # the backend dies with its calls and counters, and is away for the duration
     "foreign_calls",  # someone else has `factor` calls counted
     "suspend",  # the runtime's clock jumps by the duration
 ]
 
-_MOMENTS = ("restart", "foreign_calls", "suspend")
-_WITH_FACTOR = ("slow", "burst", "foreign_calls")
+OF_CALLERS = ("leaving_callers", "burst", "flood")
+MOMENTS = ("restart", "foreign_calls", "suspend")
+_WITH_FACTOR = ("slow", "burst", "flood", "foreign_calls")
 
 
 class Fault(Settings, frozen=True, kw_only=True):
@@ -44,7 +47,7 @@ class Fault(Settings, frozen=True, kw_only=True):
     @property
     def is_moment(self) -> bool:
         """Whether it happens once, and not to whatever passes while it lasts."""
-        return self.kind in _MOMENTS
+        return self.kind in MOMENTS
 
     @property
     def ends_at(self) -> float:

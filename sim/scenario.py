@@ -11,12 +11,13 @@ from slackwater.actors.terms.settings import Milliseconds, MillisecondsOrZero, S
 from slackwater.actors.terms.streams import Name, Stream, Variant
 from slackwater.kinds.planning import MAX_ITEMS
 from slackwater.sim.backend import Cost
-from slackwater.sim.faults import Fault
+from slackwater.sim.faults import OF_CALLERS, Fault
 from slackwater.storage.errors import UsageError
 
 S = TypeVar("S", bound=Settings)
 
 MAX_FRAMES = 2_000_000  # about a quarter of an hour's work; the trace is held in memory
+MAX_FRAME_BYTES = 2**26
 MAX_LOAD = 100
 
 Policy = Literal["governor", "fifo", "latest"]
@@ -30,7 +31,7 @@ class Camera(Settings, frozen=True, kw_only=True):
     jitter_ms: MillisecondsOrZero = 0.0
     transport_ms: MillisecondsOrZero = 0.0
     phase_ms: MillisecondsOrZero = 0.0
-    payload_bytes: Annotated[int, Meta(ge=8, le=2**26)] = 8
+    payload_bytes: Annotated[int, Meta(ge=8, le=MAX_FRAME_BYTES)] = 8
     keys: Annotated[int, Meta(ge=1, le=1024)] = 1
     """Sources that take turns, for a `latest_per_key` queue."""
     open_calls: Annotated[int, Meta(ge=1)] | None = None
@@ -138,12 +139,12 @@ class Scenario(Config, frozen=True, kw_only=True):
             if self.camera(name).keys > 1 and stream.queue != "latest_per_key":
                 raise UsageError(f'cameras.{name}.keys: its queue is not "latest_per_key"')
         for number, fault in enumerate(self.faults):
-            targets = self.streams if fault.kind in ("leaving_callers", "burst") else models
+            targets = self.streams if fault.kind in OF_CALLERS else models
             if fault.target and fault.target not in targets:
                 raise UsageError(f"faults[{number}].target: write one of {', '.join(targets)}")
         if self.task and self.duration_ms / self.task.item.p50_ms > MAX_ITEMS / 2:
             raise UsageError("task.item: it is too short for so long a run: lengthen it")
-        burst = max((f.factor or 1 for f in self.faults if f.kind == "burst"), default=1)
+        burst = max((f.factor or 1 for f in self.faults if f.kind in OF_CALLERS), default=1)
         if burst * sum(self.duration_ms / self.period_ms(n) for n in self.streams) > MAX_FRAMES:
             raise UsageError(f"duration_ms: it makes over {MAX_FRAMES:,} frames: shorten it")
 

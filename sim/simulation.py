@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from weakref import WeakValueDictionary
 
 import trio
 
@@ -11,7 +12,7 @@ from slackwater.actors.runtime import Runtime
 from slackwater.sim import virtual_time
 from slackwater.sim.backend import SimulatedBackend, WithoutCounter
 from slackwater.sim.background import KIND, BackgroundTask
-from slackwater.sim.callers import Callers
+from slackwater.sim.callers import Buffer, Callers
 from slackwater.sim.faults import Fault, Faults
 from slackwater.sim.report import Report, report
 from slackwater.sim.scenario import Policy, Scenario
@@ -25,6 +26,8 @@ class Simulation:
         self.background = BackgroundTask(scenario, seed)
         self.world = World(seed, cost=self.background.cost, overhead_s=self.background.overhead_s)
         self.faults = Faults(scenario.faults, seed, trio.current_time)
+        self.copies: WeakValueDictionary[int, Buffer] = WeakValueDictionary()
+        """Of the cameras' frames, by id, for as long as they are in memory."""
         self.backend = SimulatedBackend(
             scenario.costs(),
             self.world.host.now,
@@ -49,7 +52,7 @@ class Simulation:
             ) as runtime,
             trio.open_nursery() as tasks,
         ):
-            callers = Callers(self.scenario, runtime, self.faults, self._seed)
+            callers = Callers(self.scenario, runtime, self.faults, self._seed, self.copies)
             if self.scenario.task:
                 tasks.start_soon(self.background.submit, runtime)
             for stream in self.scenario.streams:

@@ -1,30 +1,42 @@
 """One seed of the fault campaign for streams: check every step, heal, and demand progress."""
 
+import logging
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import anyio
 
 from slackwater.actors.runtime import Runtime
 from slackwater.sim import audit
-from slackwater.sim.chance import CALL_TIMEOUT_MS, FAULTS_END_MS, draw_scenario
+from slackwater.sim.chance import CALL_TIMEOUT_MS, FAULTS_END_MS, SPOILERS, draw_scenario
 from slackwater.sim.invariants import StepInvariants, require
 from slackwater.sim.simulation import Simulation
 from slackwater.storage.errors import UsageError
 
+OPERATOR_ROUND_S = 0.25
 HEALTHY_MS = 600  # at the end, in which every request must be served
 DRAIN_S = 1.0  # for the guarded streams to count as stopped, and the queues behind them to empty
 
 
 async def check_streams(seed: int) -> Counter[str]:
+    with _alarms() as alarms:
+        return await _check(seed, alarms)
+
+
+async def _check(seed: int, alarms: list[str]) -> Counter[str]:
     simulation = Simulation(scenario := draw_scenario(seed), seed)
     steps = StepInvariants(simulation)
     async with simulation.playing(observe=steps) as (runtime, callers):
         await _require_refusal_of_the_future(runtime)
         await anyio.sleep_until((FAULTS_END_MS + 2 * CALL_TIMEOUT_MS) / 1000)
-        if simulation.faults.fired["lost_request"]:
-            await _act_as_operator(simulation, runtime)
-        await anyio.sleep_until((scenario.duration_ms - HEALTHY_MS) / 1000)
+        healthy_at = (scenario.duration_ms - HEALTHY_MS) / 1000
+        # Without a spoiler the counter proves every end, and nobody helps.
+        if any(simulation.faults.fired[kind] for kind in SPOILERS):
+            while anyio.current_time() < healthy_at - DRAIN_S:
+                await _act_as_operator(simulation, runtime, steps, alarms)
+                await anyio.sleep(OPERATOR_ROUND_S)
+        await anyio.sleep_until(healthy_at)
         healthy_from, healed = len(callers.frames), await runtime.statistics()
         await anyio.sleep_until(scenario.duration_ms / 1000)
         audit.audit_progress(healed, await runtime.statistics())
@@ -54,9 +66,31 @@ async def _require_refusal_of_the_future(runtime: Runtime) -> None:
         require(False, "a capture time in the future was accepted")
 
 
-async def _act_as_operator(simulation: Simulation, runtime: Runtime) -> None:
-    """No counter can account for a request that never arrived, so someone has to look."""
-    while simulation.backend.running():
-        await anyio.sleep(0.001)
-    for model in runtime.config.models_in_use():
-        await runtime.declare_idle(model)
+async def _act_as_operator(
+    simulation: Simulation, runtime: Runtime, steps: StepInvariants, alarms: list[str]
+) -> None:
+    """Frees only what the runtime has asked for, and only while none of its calls runs."""
+    for model, told in (await runtime.statistics()).reconciliation.items():
+        if told.awaiting_operator and not steps.runs_unanswered_call(model):
+            asked = any(f"declare_idle({model!r})" in alarm for alarm in alarms)
+            require(asked, "a slot waits for the operator, who was not told")
+            needless = steps.holds_call_from_before(model, simulation.backend.known_restart_at)
+            require(not needless, "a slot waits for the operator, though a restart has freed it")
+            await runtime.declare_idle(model)
+
+
+@contextmanager
+def _alarms() -> Iterator[list[str]]:
+    """Takes the errors that the streams log, in place of the log's handlers."""
+    alarms: list[str] = []
+
+    def intercept(record: logging.LogRecord) -> bool:
+        alarms.append(record.getMessage())
+        return False
+
+    logger = logging.getLogger("slackwater.streams")
+    logger.addFilter(intercept)
+    try:
+        yield alarms
+    finally:
+        logger.removeFilter(intercept)

@@ -11,15 +11,18 @@ from slackwater.actors.terms.requests import Reason
 class Request(Message, frozen=True):
     ticket: int
     stream: str
-    payload: Any
     size: int
+    """Of its payload, which stays with the door until its dispatch."""
     captured_at: float
     key: Hashable = None
+    """A stand-in for the caller's key, so that no actor runs the caller's code."""
     deadline_s: float | None = None
     """In place of the stream's."""
     account: int | None = None
     tokens: int = 0
     """For a piece of a generative job: the job's account, and what is left in it."""
+    has_room: bool = True
+    """False if the door could not keep its payload. The queue then notes it, and refuses it."""
 
 
 class Leave(Message, frozen=True):
@@ -36,9 +39,21 @@ class Shed(Message, frozen=True):
     stream: str
 
 
+class HandOver(Message, frozen=True):
+    """The queue's choice for a grant. The door adds the payload, and dispatches it."""
+
+    grant: int
+    request: Request
+    model: str
+    tokens: int
+    counted: bool
+    """Whether the model's backend has a counter."""
+
+
 class DispatchCall(Message, frozen=True):
     grant: int
     request: Request
+    payload: Any
     model: str
     tokens: int
 

@@ -1,8 +1,8 @@
 """What runs a model: a small protocol, and its implementation for a plain Python callable."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, runtime_checkable
 
 import anyio
 import anyio.to_thread
@@ -11,8 +11,6 @@ import msgspec
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.finished import Count
 from slackwater.storage.errors import UsageError
-
-T = TypeVar("T")
 
 
 class Call(msgspec.Struct, frozen=True):
@@ -64,23 +62,6 @@ class FunctionBackend:
             lambda: [self._function(*arguments)], limiter=self._threads
         )
         return await value if inspect.isawaitable(value) else value
-
-
-async def attempt(call: Awaitable[T]) -> T | BaseException:
-    """Whatever a backend raises is its own failure, and must not end the runtime."""
-    try:
-        return await call
-    except BaseException as error:
-        ours = anyio.current_effective_deadline() <= anyio.current_time()
-        if raised(error, KeyboardInterrupt) or (ours and not isinstance(error, Exception)):
-            raise
-        return error
-
-
-def raised(error: BaseException, type: type[BaseException]) -> bool:
-    """Also inside the group of a backend's own task group."""
-    group = isinstance(error, BaseExceptionGroup) and error.subgroup(type) is not None
-    return group or isinstance(error, type)
 
 
 Backends = Mapping[str, Backend | Callable[..., Any]]

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.admission import AdmitRequest, Ended, RequestOffer, WithdrawRequest
-from slackwater.actors.messages.streams import CallCounts, DispatchCall, Leave, Request, Shed
+from slackwater.actors.messages.streams import HandOver, Leave, Request, Shed
 from slackwater.actors.queue.waiting import Waiting
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.fresh import ROUNDING_S
@@ -23,6 +23,7 @@ class RequestQueue:
         self._offers: dict[str, RequestOffer] = {}
         self._unsettled: dict[str, Waiting] = {}
         """Streams in which something waits, or did at the last decision."""
+        self._admitted: list[AdmitRequest] = []
         self.wake_at = math.inf
 
     def handle(self, message: Inbox, now: float) -> list[Message]:
@@ -37,7 +38,9 @@ class RequestQueue:
                     answers.append(_refusal(*loser))
                 return answers
             case AdmitRequest():
-                return self._hand_over(message, now)
+                # A request later in this mailbox may have replaced the payload that is next now.
+                self._admitted.append(message)
+                return []
             case Shed() | Leave():
                 shed = isinstance(message, Shed)
                 if shed:
@@ -49,6 +52,8 @@ class RequestQueue:
 
     def settle(self, now: float) -> Iterator[Message]:
         self.wake_at = math.inf
+        while self._admitted:
+            yield from self._hand_over(self._admitted.pop(0), now)
         for name, waiting in list(self._unsettled.items()):
             yield from _expire(waiting, now)
             if offer := waiting.offer():
@@ -65,7 +70,7 @@ class RequestQueue:
         return {name: len(waiting) for name, waiting in self._waiting.items()}
 
     def _hand_over(self, admit: AdmitRequest, now: float) -> list[Message]:
-        """Dispatches what is next, which may be newer than the offer, if the grant covers it."""
+        """Hands over what is next, which may be newer than the offer, if the grant covers it."""
         offer = admit.offer
         waiting = self._waiting[offer.stream]
         self._offers.pop(offer.stream, None)
@@ -74,10 +79,8 @@ class RequestQueue:
         if head is None or head.size > offer.size or head.account != offer.account:
             return [*messages, Ended(admit.grant, returned_bytes=0)]
         waiting.remove(head.ticket)
-        if admit.model in self._counted_models:
-            # Reconciliation hears first, or the counter could run ahead of its target.
-            messages.append(CallCounts(admit.grant, admit.model))
-        return [*messages, DispatchCall(admit.grant, head, admit.model, admit.tokens)]
+        counted = admit.model in self._counted_models
+        return [*messages, HandOver(admit.grant, head, admit.model, admit.tokens, counted)]
 
 
 def _expire(waiting: Waiting, now: float) -> Iterator[Message]:

@@ -1,6 +1,7 @@
 """The waiting requests of one stream, under its queue policy."""
 
 import math
+from collections import OrderedDict
 from collections.abc import Hashable
 
 from slackwater.actors.messages.admission import RequestOffer, Sighting
@@ -19,7 +20,8 @@ class Waiting:
         self._policy = stream.queue
         self._room = stream.room
         self._max_age = math.inf if stream.queue == "never_drop" else seconds(stream.max_age_ms)
-        self._line: dict[Hashable, tuple[Request, float]] = {}
+        # A plain dict finds its first entry only by stepping over all that were removed.
+        self._line: OrderedDict[Hashable, tuple[Request, float]] = OrderedDict()
         self._places: dict[int, Hashable] = {}
         self._sources: dict[Hashable, Sighting] = {}
 
@@ -35,6 +37,8 @@ class Waiting:
         before = self._line.get(place)
         if before and before[0].captured_at > request.captured_at:
             return request, "superseded"
+        if not request.has_room:
+            return request, "queue_full"
         # The door holds back the callers of a `never_drop` stream.
         if not before and len(self._line) >= self._room and self._policy != "never_drop":
             return request, "queue_full"

@@ -23,17 +23,19 @@ Inbox = (
     | say.DeclareIdle
 )
 
+REMINDER_PERIOD_S = 60.0  # for as long as a slot waits for the operator
+
 _log = logging.getLogger("slackwater.streams")
 
 
 class ModelStatistics(msgspec.Struct, frozen=True):
     quarantined: int
+    awaiting_operator: int
+    """Those of the quarantined slots for which no proof may ever come."""
     has_baseline: bool
     foreign_calls: int
     """Times that the counter was above its target."""
     resets: int
-    assumed_ends: int
-    """Credits that were freed without proof, a whole call timeout after a new baseline."""
 
 
 class Reconciliation(Actor[Inbox]):
@@ -42,6 +44,7 @@ class Reconciliation(Actor[Inbox]):
     def __init__(self, models: Iterable[str], counted: Set[str], call_timeout_s: float) -> None:
         self._ledgers = {model: Ledger(model, call_timeout_s) for model in models}
         self._watches = {m: Watch(m, ledger) for m, ledger in self._ledgers.items() if m in counted}
+        self._reminded_at = dict.fromkeys(self._ledgers, -math.inf)
 
     def handle(self, message: Inbox, now: float) -> Iterator[Message]:
         ledger = self._ledgers[message.model]
@@ -66,6 +69,9 @@ class Reconciliation(Actor[Inbox]):
                 ended = ledger.replied_late(message.grant, counted=message.counted)
             case say.DeclareIdle():
                 ended = ledger.declare_idle()
+                self._reminded_at[message.model] = -math.inf
+                if watch := self._watches.get(message.model):
+                    watch.declared_idle(now)
                 yield Answer(message.ticket, len(ended))
             case _:
                 assert_never(message)
@@ -77,18 +83,34 @@ class Reconciliation(Actor[Inbox]):
     def settle(self, now: float) -> Iterator[Message]:
         for watch in self._watches.values():
             yield from watch.settle(now)
+        for model, ledger in self._ledgers.items():
+            if ledger.held and now >= self._reminds_at(model):
+                self._reminded_at[model] = now
+                _log.error(
+                    "%s: %d slot(s) stay held, since nothing proves that their calls have ended: "
+                    "make sure that the backend runs none of them, then call "
+                    "runtime.declare_idle(%r), or send the gateway SIGUSR1",
+                    model,
+                    ledger.overdue(now),
+                    model,
+                )
 
     def wake_at(self) -> float:
-        return min((watch.wake_at() for watch in self._watches.values()), default=math.inf)
+        times = [watch.wake_at() for watch in self._watches.values()]
+        times += [self._reminds_at(model) for model, ledger in self._ledgers.items() if ledger.held]
+        return min(times, default=math.inf)
 
     def statistics(self, now: float) -> dict[str, ModelStatistics]:
         return {
             model: ModelStatistics(
                 len(ledger.held),
+                ledger.overdue(now),
                 ledger.proof is not None,
                 ledger.foreign_calls,
                 ledger.resets,
-                ledger.assumed_ends,
             )
             for model, ledger in self._ledgers.items()
         }
+
+    def _reminds_at(self, model: str) -> float:
+        return max(self._ledgers[model].overdue_at(), self._reminded_at[model] + REMINDER_PERIOD_S)

@@ -18,22 +18,30 @@ class _Reading:
     in_flight: int
 
 
+@dataclass
+class _Quarantined:
+    dispatched_at: float
+    overdue_at: float
+    """From then on the operator is asked to look."""
+    predates_baseline: bool = False
+    provable: bool = True
+    """False once another caller's call could pass for this one."""
+
+
 class Ledger:
-    def __init__(self, model: str, longest_call_s: float) -> None:
+    def __init__(self, model: str, call_timeout_s: float) -> None:
         self._model = model
-        self._longest_call_s = longest_call_s
+        self._call_timeout_s = call_timeout_s
         self.in_flight: dict[int, float] = {}
-        self.held: dict[int, float] = {}
-        """Quarantined grants. Both tables have the time of dispatch."""
+        """The time of dispatch, by grant."""
+        self.held: dict[int, _Quarantined] = {}
         self.proof: Proof | None = None
-        self._outside_proof: set[int] = set()
-        """Held calls that are older than the baseline, which may or may not include them."""
         self._activity = 0
         self._asked: tuple[float, int, int] | None = None
         self._last: _Reading | None = None
         self._reset_after = -math.inf
-        self._was_unreachable = False
-        self.foreign_calls = self.resets = self.assumed_ends = 0
+        self._was_unreachable = self._had_foreign_calls = False
+        self.foreign_calls = self.resets = 0
 
     def dispatched(self, grant: int, now: float) -> None:
         self.in_flight[grant] = now
@@ -47,12 +55,12 @@ class Ledger:
             self.proof.uncounted()
 
     def quarantine(self, grant: int, now: float) -> list[int]:
-        self.held[grant] = self.in_flight.pop(grant, now)
+        self.held[grant] = _Quarantined(self.in_flight.pop(grant, now), now + self._call_timeout_s)
         return self._end_before_reset()
 
     def replied_late(self, grant: int, *, counted: bool) -> list[int]:
         self._activity += 1
-        if grant in self._outside_proof or grant not in self.held:
+        if grant not in self.held or self.held[grant].predates_baseline:
             # It is not clear which side of the baseline, or of a verdict, it fell on.
             self.proof = None
         elif self.proof and not counted:
@@ -63,6 +71,12 @@ class Ledger:
         # A reading that was asked for before now knows nothing of the new baseline.
         self.proof = self._asked = self._last = None
         return self._end(list(self.held))
+
+    def overdue_at(self) -> float:
+        return min((call.overdue_at for call in self.held.values()), default=math.inf)
+
+    def overdue(self, now: float) -> int:
+        return sum(call.overdue_at <= now for call in self.held.values())
 
     def ask(self, now: float) -> None:
         self._asked = now, self._activity, len(self.in_flight)
@@ -90,23 +104,33 @@ class Ledger:
 
         if self.proof is None:
             if still:
-                self.proof, self._outside_proof = Proof(count.finished, now), set(self.held)
+                self._take_baseline(count.finished, now)
             return ended
         match self.proof.judge(count.finished):
             case "all finished":
-                ended += self._end_all(self.proof, now)
+                ended += self._end([grant for grant, call in self.held.items() if call.provable])
             case "foreign calls":
-                self.proof = None
-                if not self._outside_proof:
-                    self.foreign_calls += 1
-                    _log.warning(
-                        "%s: its counter is above its target, so it has another caller; "
-                        "it frees no slot until a new baseline is taken",
-                        self._model,
-                    )
+                self.proof, self._had_foreign_calls = None, True
+                self.foreign_calls += 1
+                _log.warning(
+                    "%s: its counter is above its target, so it has another caller; "
+                    "it frees no slot until a new baseline is taken",
+                    self._model,
+                )
             case "not yet" if still and count.finished < self.proof.target - len(self.held):
                 self._reset(-math.inf)
         return ended
+
+    def _take_baseline(self, finished: int, now: float) -> None:
+        """A held call may still run, so it is awaited. If it is over already, no proof comes."""
+        self.proof = Proof(finished, now)
+        for call in self.held.values():
+            self.proof.dispatched()
+            call.predates_baseline = True
+            call.overdue_at = min(call.overdue_at, now)
+            if self._had_foreign_calls:
+                call.provable = False
+        self._had_foreign_calls = False
 
     def _notice_reset(self, count: Count, asked_at: float, previous: _Reading | None) -> None:
         reset_after = -math.inf if count.uptime_s is None else asked_at - count.uptime_s
@@ -130,22 +154,12 @@ class Ledger:
 
     def _end_before_reset(self) -> list[int]:
         """A call that was dispatched before a reset ended with the process that ran it."""
-        ended = [grant for grant, at in self.held.items() if at < self._reset_after]
+        ended = [g for g, call in self.held.items() if call.dispatched_at < self._reset_after]
         if ended:
             self.proof = None
         return self._end(ended)
 
-    def _end_all(self, proof: Proof, now: float) -> list[int]:
-        if self._outside_proof:
-            # No count can speak for these. One that ended would have spoiled the proof, so after
-            # the longest that a call may take, they are taken to have ended before the baseline.
-            if now < proof.taken_at + self._longest_call_s:
-                return []
-            self.assumed_ends += len(self._outside_proof)
-        return self._end(list(self.held))
-
     def _end(self, grants: list[int]) -> list[int]:
         for grant in grants:
             del self.held[grant]
-            self._outside_proof.discard(grant)
         return grants

@@ -1,5 +1,6 @@
 """When one model's counter is read, and when its calls are held back so that it can tell.
 
+The first call waits for a baseline, since one that ends unseen before it can never be proved over.
 Under steady load some call is always running, and then the counter never meets its target.
 """
 
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.streams import HoldModel, ReadCounter
 from slackwater.actors.reconciliation.ledger import Ledger
+from slackwater.actors.terms.finished import COUNT_DEADLINE_S
 
 READ_PERIOD_S = 0.25
 CONFIRM_AFTER_S = 0.002  # long enough for a counter that trails its reply
@@ -29,6 +31,11 @@ class Watch:
 
     def quarantined(self, now: float) -> None:
         self._read_at = min(self._read_at, now)
+
+    def declared_idle(self, now: float) -> None:
+        """The next call waits for the new baseline, as the first one did."""
+        self._quiet_readings_left, self._read_at = READINGS_PER_QUIET, now
+        self._quiet_period_s = READ_PERIOD_S
 
     def answered(self, now: float, *, reached: bool) -> None:
         self._asked_at = None
@@ -69,10 +76,11 @@ class Watch:
         return math.inf if self._asked_at is not None or draining else self._read_at
 
     def _lets_go_at(self) -> float:
-        """With no slot to win back, a slow counter is not worth a stream's frames."""
-        if self._asked_at is None or self.ledger.held or not self._quiet_readings_left:
+        if self._asked_at is None or not self._quiet_readings_left:
             return math.inf
-        return self._asked_at + QUICK_READING_S
+        # A baseline that keeps getting lost, with no slot to win back, is not worth many frames.
+        is_retry = self._quiet_period_s > READ_PERIOD_S and not self.ledger.held
+        return self._asked_at + (QUICK_READING_S if is_retry else COUNT_DEADLINE_S)
 
     def _end_quiet(self, now: float) -> None:
         self._quiet_readings_left, self._quiet_at = 0, now + self._quiet_period_s

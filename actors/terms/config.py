@@ -27,7 +27,7 @@ class Config(Settings, frozen=True, kw_only=True):
     slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)] = 1
     """Calls that the accelerator takes at once."""
     payload_budget: int | str = "512MiB"
-    """For the payloads of all calls that have started and not really ended."""
+    """For the payloads of requests that wait, and of calls that have not really ended."""
     call_timeout_ms: Milliseconds = 30_000.0
     """It frees the caller, and not the slot."""
     tasks_on_slots: Literal["gpu", "all", "none"] = "gpu"

@@ -11,6 +11,8 @@ import msgspec
 
 Verdict = Literal["all finished", "not yet", "foreign calls"]
 
+COUNT_DEADLINE_S = 1.0  # for a reading of the counter; the model's calls may be waiting for it
+
 
 class Count(msgspec.Struct, frozen=True):
     """A backend's account of one model."""

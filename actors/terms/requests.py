@@ -20,7 +20,7 @@ Reason = Literal[
 _MEANING: dict[Reason, str] = {
     "superseded": "a newer capture took its place",
     "stale": "its result would have been older than max_age_ms",
-    "queue_full": "its queue is full",
+    "queue_full": "its queue is full, or payload_budget has no room for it to wait",
     "too_large": "its payload alone is over payload_budget",
     "backend_failed": "the backend failed",
     "backend_timeout": "the backend did not answer within call_timeout_ms",
@@ -68,5 +68,5 @@ class RefusedError(SlackwaterError):
         self.__cause__ = cause
 
     def __str__(self) -> str:
-        cause = f" ({self.__cause__!r})" if self.__cause__ else ""
+        cause = f" ({self.__cause__!r})" if self.__cause__ is not None else ""
         return f"{self.stream}: {self.reason}: {_MEANING[self.reason]}{cause}"

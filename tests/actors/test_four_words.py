@@ -1,5 +1,7 @@
 """Fresh, finished, available and accepted mean one thing across all actors."""
 
+from types import SimpleNamespace
+
 import anyio
 import numpy as np
 import pytest
@@ -108,6 +110,7 @@ class Server:
     async def infer(self, call):
         seconds, reply = call.payload
         if reply == "turned away":
+            await anyio.sleep(seconds)
             raise UncountedError
         if reply != "never arrived":
             self.ends.append(anyio.current_time() + seconds)
@@ -195,19 +198,92 @@ async def test_a_reading_from_before_a_new_baseline_is_dropped():
             0,
         )
         told = (await runtime.statistics()).reconciliation["s"]
-    assert (told.foreign_calls, told.assumed_ends) == (0, 0)
+    assert (told.foreign_calls, told.awaiting_operator) == (0, 0)
 
 
-async def test_a_counter_above_its_target_is_reported_and_frees_nothing_until_a_baseline(caplog):
+async def test_a_counter_above_its_target_is_reported_and_leaves_its_calls_to_the_operator(caplog):
     server = Server()
     async with two_slots(server, call_timeout_ms=10_000) as runtime:
         await outcome(runtime, "s", (8, "lost"))
         server.extra = 2
-        assert await held(runtime, 7.9) == 1
+        await anyio.sleep(1)
         assert "has another caller" in caplog.text
-        assert await held(runtime, 25) == 0
+        server.extra = 3
+        assert await held(runtime, 7.9) == 1
         told = (await runtime.statistics()).reconciliation["s"]
-    assert (told.foreign_calls, told.assumed_ends, told.has_baseline) == (1, 1, True)
+        assert (told.foreign_calls, told.awaiting_operator, told.has_baseline) == (1, 1, True)
+        assert await held(runtime, 1000) == 1
+        assert await runtime.declare_idle("s") == 1
+
+
+@pytest.mark.parametrize("reading_s", [0, 0.02, 0.9])
+@pytest.mark.parametrize("reply", ["sent", "lost"])
+async def test_a_call_at_opening_keeps_its_slot_and_bytes_until_it_ends(reading_s, reply):
+    server = Server()
+    server.reading_s = reading_s
+    async with two_slots(server, slots=1, payload_budget=32) as runtime:
+        await outcome(runtime, "s", (600, reply))
+        await anyio.sleep_until(60)
+        await runtime.infer("s", (0, "sent"))
+    first, second = server.ends
+    assert first <= second < first + 3
+
+
+@pytest.mark.parametrize("after", ["opening", "declare_idle"])
+async def test_the_first_call_waits_for_the_baseline_of_a_slow_counter(after):
+    server = Server()
+    server.reading_s = 0.02
+    async with two_slots(server) as runtime:
+        if after == "declare_idle":
+            await outcome(runtime, "s", (0, "never arrived"))
+            await anyio.sleep(10)
+            await runtime.declare_idle("s")
+        await outcome(runtime, "s", (0.001, "lost"))
+        assert await held(runtime, runtime.now() + 1) == 0
+
+
+async def test_a_call_that_predates_the_baseline_is_freed_when_the_counter_rises():
+    server = Server()
+    server.reading_s = 5
+    async with two_slots(server) as runtime:
+        await outcome(runtime, "s", (600, "lost"))
+        server.reading_s = 0
+        assert (await held(runtime, 600), await held(runtime, 604)) == (1, 0)
+        assert (await runtime.statistics()).reconciliation["s"].foreign_calls == 0
+
+
+@pytest.mark.parametrize("why", ["it ended before the baseline", "it never arrived", "no counter"])
+async def test_a_slot_without_proof_is_held_and_reported_until_the_operator_frees_it(why, caplog):
+    server = Server()
+    server.reading_s = 5 if why == "it ended before the baseline" else 0
+    backend = SimpleNamespace(infer=server.infer) if why == "no counter" else server
+    async with two_slots(backend) as runtime:
+        await outcome(runtime, "s", (0, "never arrived" if why == "it never arrived" else "lost"))
+        server.reading_s = 0
+        assert await held(runtime, 280) == 1
+        assert (await runtime.statistics()).reconciliation["s"].awaiting_operator == 1
+        assert await runtime.declare_idle("s") == 1
+        assert await held(runtime, 600) == 0
+    errors = [record.message for record in caplog.records if record.levelname == "ERROR"]
+    assert ["runtime.declare_idle('s')" in error for error in errors] == [True] * 5
+
+
+async def test_a_counter_that_cannot_be_cancelled_does_not_hold_its_model_for_good():
+    async def stuck(model):
+        with anyio.CancelScope(shield=True):
+            await anyio.sleep(100)
+
+    async with two_slots(SimpleNamespace(infer=Server().infer, count=stuck)) as runtime:
+        assert (await runtime.infer("s", (0, "sent"))).age_ms <= 1000
+
+
+async def test_a_late_reply_that_is_uncounted_leaves_the_target():
+    server = Server()
+    async with two_slots(server, call_timeout_ms=100) as runtime:
+        await outcome(runtime, "s", (5, "lost"))
+        assert await outcome(runtime, "s", (1, "turned away")) == "backend_timeout"
+        assert (await held(runtime, 4.9), await held(runtime, 7.5)) == (1, 0)
+        assert (await runtime.statistics()).reconciliation["s"].resets == 0
 
 
 async def test_steady_load_is_quieted_so_that_the_proof_can_close():

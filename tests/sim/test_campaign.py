@@ -4,12 +4,13 @@ import math
 
 import pytest
 
-from slackwater.actors import budget, coverage, inference
+from slackwater.actors import budget, coverage, inference, monitor, payloads
 from slackwater.actors.executor import calls
 from slackwater.actors.messages import Answer
 from slackwater.actors.messages.admission import Ended
 from slackwater.actors.messages.streams import Leave
 from slackwater.actors.reconciliation import watch
+from slackwater.actors.reconciliation.actor import Reconciliation
 from slackwater.actors.reconciliation.ledger import Ledger
 from slackwater.actors.terms import supply
 from slackwater.actors.terms.finished import Proof
@@ -139,6 +140,40 @@ def a_counter_reset_goes_unnoticed(patch):
     patch.setattr(Ledger, "_notice_reset", lambda *_: None)
 
 
+def the_first_call_does_not_wait_for_a_slow_counter(patch):
+    patch.setattr(watch, "COUNT_DEADLINE_S", watch.QUICK_READING_S)
+
+
+def a_call_without_proof_is_assumed_to_have_ended(patch):
+    def assume(original, self, count, now):
+        ended = original(self, count, now)
+        old = [g for g, call in self.held.items() if call.predates_baseline]
+        return ended + self._end(old if self.proof and now > self.proof.taken_at + 0.4 else [])
+
+    wrap(patch, Ledger, "read", assume)
+
+
+def the_operator_is_not_told(patch):
+    patch.setattr(Reconciliation, "_reminds_at", lambda *_: math.inf)
+
+
+def a_count_is_trusted(patch):
+    patch.setattr(monitor, "checked_count", lambda count: count)
+
+
+def waiting_payloads_are_not_charged(patch):
+    patch.setattr(payloads.Payloads, "_has_room", lambda *_: True)
+
+
+def a_replaced_payload_is_kept(patch):
+    def keep(original, self, copy):
+        kept.append(copy.value)
+        original(self, copy)
+
+    kept = []
+    wrap(patch, payloads.Payloads, "drop", keep)
+
+
 def a_caller_that_leaves_frees_its_payload(patch):
     def release_all(original, self, message, now):
         if not isinstance(message, Leave):
@@ -153,7 +188,7 @@ def a_caller_that_leaves_frees_its_payload(patch):
 
 
 def the_payload_is_not_copied(patch):
-    patch.setattr(inference, "snapshot", lambda payload: (payload, len(payload)))
+    patch.setattr(payloads, "snapshot", lambda payload: payload)
 
 
 def four_bytes_are_charged_as_one_token(patch):
@@ -167,17 +202,17 @@ def minimum_progress_is_only_stored(patch):
 
 
 def a_late_reply_answers_again(patch):
-    def again(original, self, call, value, error):
+    def again(original, self, call, outcome):
         late = [Answer(call.dispatch.request.ticket, None)] if call.given_up else []
-        return original(self, call, value, error) + late
+        return original(self, call, outcome) + late
 
     wrap(patch, calls.Calls, "_report", again)
 
 
 def a_failed_call_keeps_its_grant(patch):
-    def leak(original, self, call, value, error):
-        messages = original(self, call, value, error)
-        return [message for message in messages if not (error and isinstance(message, Ended))]
+    def leak(original, self, call, outcome):
+        messages, failed = original(self, call, outcome), isinstance(outcome, BaseException)
+        return [message for message in messages if not (failed and isinstance(message, Ended))]
 
     wrap(patch, calls.Calls, "_report", leak)
 
@@ -190,18 +225,24 @@ def a_failed_call_keeps_its_grant(patch):
         (a_capture_in_the_future_is_accepted, 0, "in the future was accepted"),
         (a_suspend_does_not_age_a_result, 20, "freshness is wrong"),
         (supply_lasts_from_delivery, 0, "coverage is wrong|gap is wrong"),
-        (a_stale_delivery_closes_a_gap, 7, "coverage is wrong|gap is wrong"),
+        (a_stale_delivery_closes_a_gap, 6, "coverage is wrong|gap is wrong"),
         (phase_is_ignored, 10, "consumer coverage is wrong"),
         (a_timeout_frees_the_slot, 4, "freed while its call was running"),
-        (b_finishing_frees_a, 16, "freed while its call was running"),
-        (the_target_is_taken_when_the_reading_is_asked_for, 60, "freed while|another caller's"),
-        (uncounted_calls_stay_in_the_target, 1, "a slot is lost|a reset was seen"),
-        (a_counter_above_its_target_frees, 18, "freed while its call was running"),
-        (readings_overtake_each_other, 4, "two readings are in flight"),
-        (no_quiet_is_brought_about, 18, "a slot is lost|not recovered"),
-        (a_counter_reset_goes_unnoticed, 7, "a slot is lost|never|not recovered"),
-        (a_caller_that_leaves_frees_its_payload, 16, "payload budget is overdrawn"),
-        (the_payload_is_not_copied, 0, "changed with its camera's buffer"),
+        (b_finishing_frees_a, 4, "freed while its call was running"),
+        (the_target_is_taken_when_the_reading_is_asked_for, 263, "freed while|another caller's"),
+        (uncounted_calls_stay_in_the_target, 28, "a slot is lost|a reset was seen"),
+        (a_counter_above_its_target_frees, 27, "freed while its call was running"),
+        (readings_overtake_each_other, 11, "two readings are in flight"),
+        (no_quiet_is_brought_about, 170, "a slot is lost|not recovered"),
+        (a_counter_reset_goes_unnoticed, 3, "though a restart has freed it"),
+        (the_first_call_does_not_wait_for_a_slow_counter, 6, "before its counter was read"),
+        (a_call_without_proof_is_assumed_to_have_ended, 27, "freed while its call was running"),
+        (the_operator_is_not_told, 0, "who was not told"),
+        (a_count_is_trusted, 7, "TypeError|freed while"),
+        (waiting_payloads_are_not_charged, 17, "take more memory than the budget"),
+        (a_replaced_payload_is_kept, 1, "take more memory than the budget"),
+        (a_caller_that_leaves_frees_its_payload, 94, "payload budget is overdrawn"),
+        (the_payload_is_not_copied, 0, "another frame's result"),
         (four_bytes_are_charged_as_one_token, 5, "over its token ceiling"),
         (minimum_progress_is_only_stored, 0, "short of its minimum progress"),
         (a_late_reply_answers_again, 16, "a request ended twice"),

@@ -1,0 +1,128 @@
+"""Runs a backend's or a device's code in tasks of its own, where it can harm only its own call."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from typing import Generic, NamedTuple, TypeVar
+
+import anyio
+import anyio.lowlevel
+from anyio.abc import TaskGroup
+
+T = TypeVar("T")
+
+
+class Returned(NamedTuple, Generic[T]):
+    value: T
+
+
+Outcome = Returned[T] | BaseException
+
+
+class IsolatedCalls:
+    """No task serves two calls, since on asyncio a callee can keep its task and cancel it later.
+
+    Nor is such a task a child of `tasks` there: a cancelled child would end the whole group.
+    All the same, the calls are cancelled and awaited when the group ends.
+    """
+
+    def __init__(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+        loop = anyio.lowlevel.current_token().native_token
+        self._loop = loop if isinstance(loop, asyncio.AbstractEventLoop) else None
+        self._detached: dict[asyncio.Task[None], anyio.CancelScope] = {}
+        self._ended = False
+        if self._loop:
+            tasks.start_soon(self._end_with_group)
+
+    def start(
+        self,
+        call: Callable[[], Awaitable[T]],
+        report: Callable[[Outcome[T]], None],
+        timeout_s: float = math.inf,
+    ) -> anyio.CancelScope:
+        """Reports a `TimeoutError` if the time runs out, or the returned scope is cancelled."""
+        scope = anyio.CancelScope()
+        if timeout_s < math.inf:
+            scope.deadline = anyio.current_time() + timeout_s
+        if self._loop is None:
+            self._tasks.start_soon(self._run, call, report, scope)
+        else:
+            self._detached[self._loop.create_task(self._run_detached(call, report, scope))] = scope
+        return scope
+
+    async def run(self, call: Callable[[], Awaitable[T]], timeout_s: float) -> Outcome[T]:
+        outcomes: list[Outcome[T]] = []
+        ended = anyio.Event()
+
+        def report(outcome: Outcome[T]) -> None:
+            outcomes.append(outcome)
+            ended.set()
+
+        self.start(call, report, timeout_s)
+        await ended.wait()
+        return outcomes[0]
+
+    async def _run(
+        self,
+        call: Callable[[], Awaitable[T]],
+        report: Callable[[Outcome[T]], None],
+        scope: anyio.CancelScope,
+    ) -> None:
+        try:
+            with scope:
+                returned = Returned(await call())
+        except BaseException as error:
+            if raised(error, KeyboardInterrupt):
+                raise
+            if not self._is_ending():
+                report(error)
+        else:
+            if not scope.cancelled_caught:
+                report(returned)
+            elif not self._is_ending():
+                report(TimeoutError())
+
+    async def _run_detached(
+        self,
+        call: Callable[[], Awaitable[T]],
+        report: Callable[[Outcome[T]], None],
+        scope: anyio.CancelScope,
+    ) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        try:
+            if not self._is_ending():
+                await self._run(call, report, scope)
+        except (Exception, BaseExceptionGroup) as error:
+            # A bug in `report` ends the group, as it would in a child.
+            self._tasks.start_soon(_raise, error)
+        finally:
+            del self._detached[task]
+
+    async def _end_with_group(self) -> None:
+        try:
+            await anyio.sleep_forever()
+        finally:
+            self._ended = True
+            for scope in self._detached.values():
+                scope.cancel()
+            if self._detached:
+                with anyio.CancelScope(shield=True):
+                    await asyncio.wait(list(self._detached))
+
+    def _is_ending(self) -> bool:
+        if self._loop:
+            return self._ended
+        return anyio.current_effective_deadline() <= anyio.current_time()
+
+
+def raised(error: BaseException, type: type[BaseException]) -> bool:
+    """Also inside the group of a callee's own task group."""
+    if isinstance(error, BaseExceptionGroup) and any(raised(e, type) for e in error.exceptions):
+        return True
+    return isinstance(error, type)
+
+
+async def _raise(error: BaseException) -> None:
+    raise error
