@@ -49,3 +49,12 @@ def test_an_error_names_the_file_and_the_key(tmp_path, text, problem):
 def test_paths_are_relative_to_the_file(tmp_path):
     (file := tmp_path / "gateway.toml").write_text('gateway.token_file = "token"')
     assert GatewayConfig.load(file).gateway.token_file == str(tmp_path / "token")
+
+
+@pytest.mark.parametrize("number", ["9" * 5000, "0x" + "f" * 5000], ids=["decimal", "hex"])
+@pytest.mark.parametrize("key", ["gateway.max_message_size", "gateway.drain_ms", "device.index"])
+def test_a_number_of_thousands_of_digits_is_refused(tmp_path, key, number):
+    (file := tmp_path / "gateway.toml").write_text(f"{key} = {number}\n[triton]\n[streams.a]")
+    with pytest.raises(UsageError) as raised:
+        GatewayConfig.load(file)
+    assert str(raised.value).startswith(f"{file}: ")
