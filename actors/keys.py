@@ -4,32 +4,59 @@ import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Set
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
 
+from slackwater.actors.door import Door
+from slackwater.actors.messages.tasks import ReadRows
 from slackwater.actors.terms.tasks import Dependency
-from slackwater.kinds.contract import Kind
 from slackwater.kinds.encoding import decode, encode
 from slackwater.kinds.parameters import job_class
+from slackwater.kinds.registry import Registry
 from slackwater.storage.errors import UsageError
 from slackwater.storage.tables import TaskRow
 
 _DEPENDENCIES = msgspec.json.Decoder(list[Dependency])
 
 
-def check_key(stored: TaskRow, submitted: TaskRow, kind: Kind, given: object) -> None:
+async def check_key(
+    door: Door, registry: Registry, stored: TaskRow, submitted: TaskRow, given: object
+) -> None:
     """Refuses a submission whose key another job has. `given` is what the caller passed."""
     if (stored.kind, stored.kind_version) != (submitted.kind, submitted.kind_version):
         other = f"the kind {stored.kind}, version {stored.kind_version}"
-    elif not _same_parameters(stored, submitted, kind, given):
+    elif not _same_parameters(stored, submitted, registry, given):
         other = "other parameters"
-    elif _changed_dependencies(stored, submitted) != []:
-        other = "other dependencies (one that a restart submits again needs a key too)"
+    elif not await _same_dependencies(door, registry, stored, submitted):
+        other = "other dependencies"
     else:
         return
     problem = f"the key {submitted.key!r} belongs to task {stored.id}, which is another job"
     raise UsageError(f"{problem}, with {other}: use a new key")
+
+
+async def _same_dependencies(
+    door: Door, registry: Registry, stored: TaskRow, submitted: TaskRow
+) -> bool:
+    """A restart submits a dependency without a key anew. It counts as the same if its job is."""
+    pending, seen = [(stored, submitted)], set[tuple[int, int]]()
+    while pending:
+        if (changed := _changed_dependencies(*pending.pop())) is None:
+            return False
+        for pair in set(changed) - seen:
+            seen.add(pair)
+            rows: list[TaskRow] = await door.ask(partial(ReadRows, tasks=list(pair)))
+            if len(rows) < len(pair) or any(row.key is not None for row in rows):
+                return False
+            one, other = rows
+            if (one.kind, one.kind_version) != (other.kind, other.kind_version):
+                return False
+            if not _same_parameters(one, other, registry, None):
+                return False
+            pending.append((one, other))
+    return True
 
 
 def _changed_dependencies(stored: TaskRow, submitted: TaskRow) -> list[tuple[int, int]] | None:
@@ -48,11 +75,14 @@ def _changed_dependencies(stored: TaskRow, submitted: TaskRow) -> list[tuple[int
     return [(first[name], again[name]) for name in first if first[name] != again[name]]
 
 
-def _same_parameters(stored: TaskRow, submitted: TaskRow, kind: Kind, given: object) -> bool:
+def _same_parameters(
+    stored: TaskRow, submitted: TaskRow, registry: Registry, given: object
+) -> bool:
     if stored.parameters_digest == submitted.parameters_digest:
         return True
     # Decoding as a class fills in its defaults, and turns lists into the sets that it declares.
-    types: list[Any] = [Any, job_class(kind), type(given) if _is_record(given) else None]
+    kind = registry.get(stored.kind or "")
+    types: list[Any] = [Any, kind and job_class(kind), type(given) if _is_record(given) else None]
     for read_as in filter(None, types):
         with suppress(Exception):  # the class may not fit, and its `__post_init__` may raise
             first, again = (decode(row.parameters, read_as) for row in (stored, submitted))

@@ -152,7 +152,7 @@ class Runtime:
             token=self._host.random_token(),
         )
         stored: TaskRow = await self._door.ask(lambda ticket: Submit(ticket, row))
-        check_key(stored, row, kind, parameters)
+        await check_key(self._door, self._registry, stored, row, parameters)
         return Task(self._door, stored.id)
 
     async def task(self, id: int) -> Task:

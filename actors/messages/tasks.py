@@ -88,6 +88,13 @@ class ReadTask(Message, frozen=True):
     task: int
 
 
+class ReadRows(Message, frozen=True):
+    """Is answered with the stored rows of those tasks that exist."""
+
+    ticket: int
+    tasks: list[int]
+
+
 class FindLatest(Message, frozen=True):
     ticket: int
     key_prefix: str

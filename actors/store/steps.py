@@ -26,6 +26,7 @@ Inbox = (
     | say.FindResults
     | say.LoadPlan
     | say.ReadTask
+    | say.ReadRows
     | say.FindLatest
     | say.Prune
 )
@@ -68,6 +69,12 @@ def step_for(message: Inbox) -> Step:
             return _load_plan(message)
         case say.ReadTask():
             return _read_task(message)
+        case say.ReadRows(ticket, tasks):
+            return Step(
+                lambda rows: Answer(ticket, [TaskRow(*row) for row in rows]),
+                queries=[tables.tasks_by_id(tasks)],
+                ticket=ticket,
+            )
         case say.FindLatest(ticket, prefix):
             latest = [tables.latest_done(prefix)]
             return Step(lambda rows: Answer(ticket, rows[0][0]), queries=latest, ticket=ticket)

@@ -148,6 +148,21 @@ async def test_a_key_holds_its_dependencies_in_whatever_order_they_are_named():
                     await runtime.submit("total", key="sum", **other)
 
 
+async def test_a_restart_may_submit_dependencies_without_a_key_anew():
+    world = sim.World()
+
+    async def program(numbers):
+        async with world.open_runtime(kinds=KINDS) as runtime:
+            squares = await runtime.submit("square", numbers)
+            more = await runtime.submit("add_one", each={"numbers": squares})
+            total = await runtime.submit("total", after={"numbers": more}, key="sum")
+            return total.id, await total.result()
+
+    assert await program({"count": 3}) == await program(jobs.Square(count=3)) == (3, {"total": 8})
+    with pytest.raises(UsageError, match="other dependencies"):
+        await program({"count": 4})
+
+
 members = st.integers(0, 9) | st.text("ab", max_size=2) | st.tuples(st.integers(0, 9), st.none())
 values = st.recursive(
     members | st.frozensets(members) | st.frozensets(st.frozensets(members)),
