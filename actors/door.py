@@ -14,6 +14,7 @@ from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.tasks import Committed, DiskFailed, TasksSettled
 from slackwater.actors.post import Post
 from slackwater.actors.terms.limits import MAX_OPEN_CALLS
+from slackwater.storage.database import DiskFullError
 from slackwater.storage.errors import MachineError, UsageError
 
 
@@ -122,7 +123,7 @@ class Door:
 
     def _on_disk_failed(self, failed: DiskFailed) -> None:
         tasks = None if failed.tasks is None else set(failed.tasks)
-        self._fail_watchers(lambda: disk_error(failed.problem), tasks)
+        self._fail_watchers(lambda: MachineError(failed.problem), tasks)
 
     def _fail_watchers(self, error: Callable[[], Exception], tasks: set[int] | None = None) -> None:
         for (task, _), watchers in self._watchers.items():
@@ -132,9 +133,7 @@ class Door:
 
 
 def disk_error(problem: str) -> MachineError:
-    return MachineError(
-        f"the disk is full or failing ({problem}): make room, and the work goes on where it was"
-    )
+    return DiskFullError(problem)
 
 
 def _closed() -> UsageError:

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-import anyio.lowlevel
 import msgspec
 
 from slackwater.actors.door import Door
 from slackwater.actors.messages.tasks import Control, Inspect, ReadResults, TasksSettled
 from slackwater.actors.terms.tasks import STOPPED, Action, TaskError, TaskInfo
 from slackwater.kinds.encoding import decode
+from slackwater.kinds.stored_items import ResultsPage
 from slackwater.storage.errors import UsageError
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
 T = TypeVar("T")
-
-DECODED_PER_TURN = 2048  # results between two turns of the event loop: about a millisecond
 
 
 class Task:
@@ -62,15 +61,14 @@ class Task:
 
     async def result(self, type: Any = Any) -> dict[str, Any]:
         """Waits, then gives each item's result by its key, in the order of the plan."""
-        stored = await self._done() or await self.door.ask(lambda t: ReadResults(t, self.id))
-        results = {}
-        for count, (key, value) in enumerate(stored.items(), 1):
-            try:
-                results[key] = decode(value, type)
-            except msgspec.ValidationError as error:
-                raise UsageError(f"task {self.id}, item {key!r} is no {type}: {error}") from error
-            if count % DECODED_PER_TURN == 0:
-                await anyio.lowlevel.checkpoint()
+        if with_the_news := await self._done():
+            return self._decoded(with_the_news, type)
+        results: dict[str, Any] = {}
+        start: int | None = 0
+        while start is not None:
+            page: ResultsPage = await self.door.ask(partial(ReadResults, task=self.id, start=start))
+            results |= self._decoded(page.values, type)
+            start = page.next_start
         return results
 
     async def pause(self) -> TaskInfo:
@@ -100,6 +98,15 @@ class Task:
                 settled: TasksSettled = await watcher.outcome()
                 if settled.standing == "done":
                     return settled.results
+
+    def _decoded(self, stored: dict[str, bytes], type: Any) -> dict[str, Any]:
+        results = {}
+        for key, value in stored.items():
+            try:
+                results[key] = decode(value, type)
+            except msgspec.ValidationError as error:
+                raise UsageError(f"task {self.id}, item {key!r} is no {type}: {error}") from error
+        return results
 
     async def _control(self, action: Action) -> TaskInfo:
         info: TaskInfo = await self.door.ask(lambda ticket: Control(ticket, self.id, action))

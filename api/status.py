@@ -15,8 +15,11 @@ from slackwater.actors.terms.tasks import TaskInfo
 from slackwater.storage import database, tables
 from slackwater.storage.database import Query, Row
 from slackwater.storage.errors import UsageError
+from slackwater.storage.location import has_database
 
 STATUS_NAME = "status.json"
+
+Rows = Callable[[Query], Iterable[Row]]
 
 
 class Live(msgspec.Struct, frozen=True):
@@ -34,13 +37,13 @@ class _StatusFile(msgspec.Struct, frozen=True):
 
 def require_project(project: Path) -> Path:
     path = project.absolute() / database.FILE_NAME
-    if not os.path.isfile(path):  # noqa: PTH113 (never raises)
+    if not has_database(path.parent):
         raise UsageError(f"{project} is no project: give the folder that was passed to -o")
     return path
 
 
 @contextmanager
-def reading(project: Path) -> Iterator[Callable[[Query], Iterable[Row]]]:
+def reading(project: Path) -> Iterator[Rows]:
     """Answers queries from one snapshot."""
     path = require_project(project)
     uri = f"{path.as_uri()}?mode=ro"
@@ -50,8 +53,8 @@ def reading(project: Path) -> Iterator[Callable[[Query], Iterable[Row]]]:
     with database.explained(path), closing(sqlite3.connect(uri, uri=True)) as connection:
         connection.text_factory = database.lenient_text
         connection.execute("BEGIN")
-        version = database.format_version(connection.execute(*database.FORMAT).fetchone())
-        yield lambda query: connection.execute(*query) if version else ()
+        database.format_version(connection.execute(*database.FORMAT).fetchone())
+        yield lambda query: connection.execute(*query)
 
 
 def stored_tasks(project: Path, running: Iterable[int] = ()) -> list[TaskInfo]:

@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import anyio
+from loop_lag import TICK_S, record_lags
 from markdown_report import name_of, print_report
 
 import slackwater
@@ -18,7 +19,6 @@ from slackwater.actors.governor.batches import Costs
 from slackwater.actors.governor.tuning import Tuner
 
 BATCHES = 1, 8, 64
-TICK_S = 0.002
 
 
 def timed(photos, cpus=None, batch=None, watch_loop=False):
@@ -28,12 +28,6 @@ def timed(photos, cpus=None, batch=None, watch_loop=False):
         Tuner.observe = lambda *_, **__: None
     lags = []
 
-    async def tick():
-        while True:
-            started = time.perf_counter()
-            await anyio.sleep(TICK_S)
-            lags.append(time.perf_counter() - started - TICK_S)
-
     async def main(project):
         reconstruct, config = slackwater.reconstruct, slackwater.Config(cpus=cpus)
         async with (
@@ -41,7 +35,7 @@ def timed(photos, cpus=None, batch=None, watch_loop=False):
             anyio.create_task_group() as tasks,
         ):
             if watch_loop:
-                tasks.start_soon(tick)
+                tasks.start_soon(record_lags, lags)
             started = time.perf_counter()
             await reconstruct(runtime, photos)
             tasks.cancel_scope.cancel()

@@ -21,6 +21,7 @@ def main():
     benchmarks["interfaces"] = folders[-1:]
     for name in ("survey", "matching", "tasks", "kills", "scenarios", "infer", "sharing"):
         benchmarks[name] = []
+    benchmarks["large_plan"] = []
     if has_hardware_gpu():
         benchmarks["card"] = []
     if "SLACKWATER_TRITON_VENV" in os.environ:

@@ -11,3 +11,25 @@ class Double(slackwater.Job):
 
 
 DOUBLE = slackwater.Kind("double", 1, Double.rebuild)
+
+
+class Count(slackwater.Job):
+    items: int
+
+    def plan(self, inputs):
+        return [slackwater.Item(str(number), number) for number in range(self.items)]
+
+    def run(self, work):
+        return work.value(int)
+
+
+class Increment(slackwater.Job):
+    def plan(self, inputs):
+        return (slackwater.Item(key, needs=[("numbers", key)]) for key in inputs.keys("numbers"))
+
+    def run(self, work):
+        return work.input("numbers", work.key, int) + 1
+
+
+COUNT = slackwater.Kind("count", 1, Count.rebuild)
+INCREMENT = slackwater.Kind("increment", 1, Increment.rebuild)

@@ -8,6 +8,10 @@ from slackwater.kinds.failure import Failure
 from slackwater.kinds.wire import Wire
 
 PLANNING_ESTIMATE = Estimate()
+NEED_BYTES = 64  # a need's key is often a digest
+
+PlanInputs = dict[str, dict[str, bytes | None]]
+"""By dependency and key: the result, or None where the dependency is per item."""
 
 
 class StoredJob(Wire, frozen=True):
@@ -28,6 +32,11 @@ class PlannedItem(Wire, frozen=True):
     """A digest of the job's `identity`, or empty where the job does not opt in to reuse."""
     memory_bytes: int = 0
 
+    @property
+    def size(self) -> int:
+        """About the bytes that it takes."""
+        return len(self.key) + len(self.value) + NEED_BYTES * len(self.needs)
+
     def fingerprint(self, task_token: str, need_digests: Iterable[str]) -> str:
         """Equal for two items exactly when one's result may stand for the other's."""
         parts = [self.identity, *need_digests] if self.identity else [task_token, self.key]
@@ -46,10 +55,13 @@ class PlanOrder(Wire, frozen=True):
     """A job that has a stored estimate has its plan too, and is only asked about the estimate."""
 
     job: StoredJob
-    inputs: dict[str, dict[str, bytes | None]] = {}
-    """By dependency and key: the result, or None where the dependency is per item."""
+    inputs: PlanInputs = {}
     token: str | None = None
     """The task's, if a job that is only one plain item may run it under the same contract."""
+    spooled: list[str] = []
+    """Files of more inputs, which come before `inputs`."""
+    damage: str = ""
+    """Why the inputs could not be read, if they could not."""
 
 
 class RunOrder(Wire, frozen=True):
@@ -102,6 +114,8 @@ class Plan(Wire, frozen=True):
     estimate: Estimate
     ran: Ran | None = None
     """Of its one item, if that was run at once."""
+    spooled: list[str] = []
+    """The files that hold the rows of a large plan, in place of `items`."""
 
 
 Order = PlanOrder | RunOrder | WarmUp

@@ -20,12 +20,22 @@ def _nothing(step: str) -> None:
     pass
 
 
+def sqlite_error(code: int, message: str) -> sqlite3.OperationalError:
+    """As SQLite raises it."""
+    error = sqlite3.OperationalError(message)
+    error.sqlite_errorcode = code
+    return error
+
+
 class MemoryDatabase:
     """Synchronous sqlite3 in memory, since a thread would break virtual time."""
 
     def __init__(self) -> None:
         self.before_step: OnStep = _nothing
         self.connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        self.connection.text_factory = database.lenient_text
+        for statement in database.migration_from(0):
+            self.connection.execute(statement)
 
     async def execute_fetchall(self, sql: str, parameters: Row = ()) -> Iterable[Any]:
         if sql in ("BEGIN IMMEDIATE", "COMMIT"):

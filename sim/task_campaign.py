@@ -21,14 +21,17 @@ from slackwater.storage.errors import MachineError
 
 POWER_CUTS = 5
 HEALING_S = 60.0
+AUDIT_PERIOD_S = 0.1
 
 
 class Store(Job):
     revision = 1
     count: int
+    value_bytes: int
+    """Large values make a plan of many pages, which goes through the spool."""
 
     def plan(self, inputs: Inputs) -> list[Item]:
-        return [Item(str(number)) for number in range(self.count)]
+        return [Item(str(number), bytes(self.value_bytes)) for number in range(self.count)]
 
     def estimate(self) -> Estimate:
         return Estimate(max_batch=4)
@@ -74,7 +77,7 @@ async def check_tasks(seed: int) -> Counter[str]:
     rng = random.Random(f"tasks {seed}")
     world = World(seed, cpus=rng.randint(1, 4), cost=lambda kind, items, contract: 0.04 * items)
     mishaps, watcher, count = Mishaps(world, rng), _NoRecomputing(), rng.randint(10, 40)
-    ids: dict[str, int] = {}
+    job, ids = Store(count=count, value_bytes=rng.choice([0, 40_000])), dict[str, int]()
     for _ in range(POWER_CUTS):
         mishaps.arm()
         try:
@@ -83,7 +86,8 @@ async def check_tasks(seed: int) -> Counter[str]:
                 anyio.create_task_group() as tasks,
             ):
                 tasks.start_soon(mishaps.strike)
-                await _submit(runtime, count, ids)
+                tasks.start_soon(_audit_what_is_shown, runtime, world)
+                await _submit(runtime, job, ids)
         except* PowerCut:
             world.files.lose_power()
         named = _audit_storage(world)
@@ -92,11 +96,16 @@ async def check_tasks(seed: int) -> Counter[str]:
             watcher.committed.clear()
             async with world.open_runtime(kinds=KINDS):
                 pass
+        elif rng.random() < 0.1:
+            mishaps.heal()
+            mishaps.damage_a_submission()
+            async with world.open_runtime(kinds=KINDS, observe=watcher):
+                pass
 
     mishaps.heal()
     async with world.open_runtime(kinds=KINDS, observe=watcher) as runtime:
         with anyio.move_on_after(HEALING_S) as healing:
-            result = await (await _submit(runtime, count, ids)).result(int)
+            result = await (await _submit(runtime, job, ids)).result(int)
         require(not healing.cancelled_caught, "the tasks do not finish")
         require(result == {"sum": count * (count + 1) // 2}, "the result is wrong")
         statistics = await runtime.statistics()
@@ -108,7 +117,7 @@ async def check_tasks(seed: int) -> Counter[str]:
     return mishaps.fired
 
 
-async def _submit(runtime: Runtime, count: int, ids: dict[str, int]) -> Task:
+async def _submit(runtime: Runtime, job: Store, ids: dict[str, int]) -> Task:
     async def submit(kind: str, parameters: object = None, **needs: dict[str, Task]) -> Task:
         while True:
             try:
@@ -125,16 +134,26 @@ async def _submit(runtime: Runtime, count: int, ids: dict[str, int]) -> Task:
                 require(ids.setdefault(kind, task.id) == task.id, "a task has lost its id")
                 return task
 
-    files = await submit("store", {"count": count})
+    files = await submit("store", job)
     sizes = await submit("measure", each={"files": files})
     return await submit("add", after={"sizes": sizes})
+
+
+async def _audit_what_is_shown(runtime: Runtime, world: World) -> None:
+    sql = world.database.connection.execute
+    while True:
+        for info in await runtime.unfinished():
+            state, done = sql(
+                "SELECT state, items_done FROM tasks WHERE id = ?", [info.id]
+            ).fetchone()
+            is_ahead = info.items_done > done or (info.state == "done" and state != "done")
+            require(not is_ahead, "a caller sees what is not durable")
+        await anyio.sleep(AUDIT_PERIOD_S)
 
 
 def _audit_storage(world: World) -> set[str]:
     """Returns the files that results name."""
     sql = world.database.connection.execute
-    if not sql("PRAGMA user_version").fetchone()[0]:
-        return set()
     named = named_files(sql(*upkeep.NAMED_FILES))
     found = survey(Assets(PROJECT, world.files), named, float("inf"))
     require(not (found.missing or found.damaged), "a row names a file that is not durable")
@@ -142,7 +161,7 @@ def _audit_storage(world: World) -> set[str]:
     for done, cursor, committed, first_open in sql(
         "SELECT items_done, cursor, count(fingerprint),"
         " min(iif(fingerprint IS NULL, position, item_count))"
-        " FROM tasks JOIN items ON task = id GROUP BY id"
+        " FROM tasks JOIN items ON task = id WHERE item_count NOT NULL GROUP BY id"
     ):
         require((done, cursor) == (committed, first_open), "results and cursor have come apart")
     return named

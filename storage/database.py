@@ -11,6 +11,16 @@ from slackwater.storage.errors import DataError, MachineError
 from slackwater.storage.schema import APPLICATION_ID, MIGRATIONS
 
 FILE_NAME = "slackwater.db"
+SHRINK_ON_COMMIT = "PRAGMA auto_vacuum = FULL"
+"""It takes effect before the first table is made, or with a VACUUM."""
+
+_SETTINGS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "fullfsync = ON",  # macOS reaches the platter only with this
+    f"journal_size_limit = {8 * 2**20}",  # or one large commit would leave the log large
+    "secure_delete = OFF",  # some builds overwrite what is deleted, which takes room in the log
+)
 
 Row = Sequence[Any]
 
@@ -65,20 +75,46 @@ async def _answer(connection: Connection, queries: Sequence[Query]) -> list[list
     return [list(await connection.execute_fetchall(*query)) for query in queries]
 
 
+class DiskFullError(MachineError):
+    """The project's disk takes no more writes. Systems report that as an I/O error too."""
+
+    def __str__(self) -> str:
+        return (
+            f"the disk is full or failing ({self.args[0]}): make room, and the work goes on where "
+            "it was"
+        )
+
+
+def damaged(path: Path, cause: str) -> DataError:
+    return DataError(f"{path} is damaged ({cause}): restore it, or choose another folder")
+
+
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
     """Says whose fault a SQLite error is. Those that are bugs pass unchanged."""
     try:
         yield
-    except sqlite3.OperationalError as error:
-        hint = " (the disk may be full)" if "I/O" in str(error) else ""
-        raise MachineError(f"{path}: {error}{hint}") from error
     except UnicodeDecodeError as error:  # SQLite's own message has quoted a damaged schema
-        raise DataError(f"{path} is damaged; restore it, or choose another folder") from error
+        raise damaged(path, "its schema is no text") from error
     except sqlite3.DatabaseError as error:
-        if type(error) is not sqlite3.DatabaseError:
-            raise
-        raise DataError(f"{path}: {error}; restore it, or choose another folder") from error
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+                raise DiskFullError(f"{path}: {error}") from error
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED | sqlite3.SQLITE_PROTOCOL:
+                problem = f"{path} is locked by another program"
+                raise MachineError(f"{problem}: close that, and the work goes on") from error
+            case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
+                problem = f"{path} cannot be opened or written ({error})"
+                raise MachineError(f"{problem}: check its permissions and its disk") from error
+            # A damaged schema shows as a missing column, and damaged rows as a broken constraint.
+            case (
+                sqlite3.SQLITE_CORRUPT
+                | sqlite3.SQLITE_NOTADB
+                | sqlite3.SQLITE_ERROR
+                | sqlite3.SQLITE_CONSTRAINT
+            ):
+                raise damaged(path, str(error)) from error
+        raise
 
 
 FORMAT = Query(
@@ -92,6 +128,8 @@ def format_version(row: Row) -> int:
     application, version, tables = row
     if application != APPLICATION_ID and tables:
         raise DataError(f"{FILE_NAME} belongs to another program: choose another folder")
+    if not tables or version < 1:
+        raise damaged(Path(FILE_NAME), "it has lost its tables")
     if version > len(MIGRATIONS):
         raise DataError(
             f"the project has format {version}, and this release reads up to {len(MIGRATIONS)}: "
@@ -100,19 +138,21 @@ def format_version(row: Row) -> int:
     return int(version)
 
 
+def migration_from(version: int) -> Iterator[str]:
+    """The statements that bring a database of this format up to date."""
+    if not version:
+        yield SHRINK_ON_COMMIT
+    for reached, statements in enumerate(MIGRATIONS[version:], version + 1):
+        yield "BEGIN IMMEDIATE"
+        yield from statements
+        yield f"PRAGMA application_id = {APPLICATION_ID}"
+        yield f"PRAGMA user_version = {reached}"
+        yield "COMMIT"
+
+
 async def prepare(connection: Connection) -> None:
     """Makes commits durable, and brings the tables up to date."""
     (row,) = await connection.execute_fetchall(*FORMAT)
-    version = format_version(row)
-    # macOS reaches the platter only with fullfsync. Other systems ignore it.
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
-        await connection.execute_fetchall(f"PRAGMA {pragma}")
-    for reached, statements in enumerate(MIGRATIONS[version:], version + 1):
-        for statement in (
-            "BEGIN IMMEDIATE",
-            *statements,
-            f"PRAGMA application_id = {APPLICATION_ID}",
-            f"PRAGMA user_version = {reached}",
-            "COMMIT",
-        ):
-            await connection.execute_fetchall(statement)
+    migration = migration_from(format_version(row))
+    for statement in (*(f"PRAGMA {setting}" for setting in _SETTINGS), *migration):
+        await connection.execute_fetchall(statement)

@@ -1,8 +1,12 @@
 """The project's database through aiosqlite, from asyncio or trio."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, closing
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import aiosqlite
 import anyio
@@ -10,44 +14,80 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from slackwater.storage import database
 from slackwater.storage.database import Database, Query, Row, Write
+from slackwater.storage.errors import MachineError
+from slackwater.storage.files import Disk, publish
+from slackwater.storage.location import has_database
+
+T = TypeVar("T")
+
+_ROWS_PER_FETCH = 64  # aiosqlite's default
 
 
 class _Sqlite:
     """aiosqlite needs asyncio, so it gets a loop of its own, and whole transactions are sent."""
 
-    def __init__(self, path: Path, portal: BlockingPortal) -> None:
-        self._path = path
+    def __init__(self, project: Path, portal: BlockingPortal) -> None:
+        self._path = project / database.FILE_NAME
         self._portal = portal
-        self._connection = aiosqlite.connect(path, isolation_level=None)
+        self._turn = asyncio.Lock()
+        self._connection: aiosqlite.Connection | None = None
 
     async def open(self) -> None:
-        async def connect() -> None:
-            (await self._connection).text_factory = database.lenient_text
-            await database.prepare(self._connection)
-
-        with self._call():
-            await self._portal.call_async(connect)
+        await self._call(self._connect)
 
     async def transact(self, writes: Sequence[Write], queries: Sequence[Query]) -> list[list[Row]]:
-        with self._call():
-            return await self._portal.call_async(
-                database.transact, self._connection, writes, queries
-            )
+        assert self._connection is not None
+        return await self._call(partial(database.transact, self._connection, writes, queries))
 
     async def close(self) -> None:
-        with self._call():
-            await self._portal.call_async(self._connection.close)
+        try:
+            await self._call(self._disconnect)
+        finally:
+            # No shield stops asyncio's own cancellation, so the last resort is a blocking call.
+            self._portal.call(self._uninterrupted, self._disconnect)
 
-    @contextmanager
-    def _call(self) -> Iterator[None]:
+    async def _call(self, function: Callable[[], Awaitable[T]]) -> T:
         with anyio.CancelScope(shield=True), database.explained(self._path):
-            yield
+            result: T = await self._portal.call_async(self._uninterrupted, function)
+        return result
+
+    async def _uninterrupted(self, function: Callable[[], Awaitable[T]]) -> T:
+        """If a call were left halfway, aiosqlite's thread would answer to a loop that is gone."""
+        with anyio.CancelScope(shield=True):
+            async with self._turn:
+                result = await function()
+        return result
+
+    async def _connect(self) -> None:
+        if not has_database(self._path.parent):
+            _create(self._path)
+        # Opened here, since aiosqlite does not wait for its thread when it cannot open a file.
+        opened = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+        opened.text_factory = database.lenient_text
+        self._connection = await aiosqlite.Connection(lambda: opened, _ROWS_PER_FETCH)
+        await database.prepare(self._connection)
+
+    async def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            await connection.close()
+
+
+def _create(path: Path) -> None:
+    """The file appears with its tables in it, so an empty one is always a damaged one."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
+        for statement in database.migration_from(0):
+            connection.execute(statement)
+        try:
+            publish(Disk(), path, connection.serialize())
+        except OSError as error:
+            raise MachineError(f"{path} cannot be written: {error.strerror}") from error
 
 
 @asynccontextmanager
 async def open_database(project: Path) -> AsyncIterator[Database]:
     with start_blocking_portal("asyncio", name="slackwater-store") as portal:
-        sqlite = _Sqlite(project / database.FILE_NAME, portal)
+        sqlite = _Sqlite(project, portal)
         try:
             await sqlite.open()
             yield sqlite

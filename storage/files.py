@@ -89,7 +89,7 @@ class Disk:
 def publish(files: Files, path: Path, data: bytes) -> None:
     """Makes `path` hold `data` durably. A crash leaves the old file or the new, never a part."""
     # Two processes may publish the same path at once.
-    temporary = path.with_name(f".{path.name}.{secrets.token_hex(8)}{TEMPORARY_SUFFIX}")
+    temporary = temporary_path(path)
     try:
         files.write(temporary, data)
         files.sync(temporary)
@@ -100,8 +100,12 @@ def publish(files: Files, path: Path, data: bytes) -> None:
     files.sync_folder(path.parent)
 
 
+def temporary_path(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{secrets.token_hex(8)}{TEMPORARY_SUFFIX}")
+
+
 def is_temporary(name: str) -> bool:
-    """Whether `publish` made a file of this name."""
+    """Whether `temporary_path` made a file of this name."""
     return bool(_TEMPORARY.fullmatch(name))
 
 

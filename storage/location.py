@@ -1,4 +1,4 @@
-"""What a project needs of its disk: to be local, as SQLite's write-ahead log does, and room."""
+"""What a project needs of its disk: to be local, to have kept its database, and room."""
 
 import os
 from contextlib import suppress
@@ -6,10 +6,14 @@ from pathlib import Path
 
 import psutil
 
-from slackwater.storage.errors import UsageError
+from slackwater.storage.assets import Assets
+from slackwater.storage.database import FILE_NAME
+from slackwater.storage.errors import DataError, UsageError
+from slackwater.storage.files import Disk
 
 RESERVE_NAME = "slackwater.reserve"
 RESERVE_BYTES = 2**20
+MIN_DATABASE_BYTES = 2  # SQLite takes a file of one byte for an empty one too
 NETWORK_FILE_SYSTEMS = frozenset(
     {"afpfs", "afs", "ceph", "cifs", "davfs", "glusterfs", "gpfs", "lustre", "nfs", "nfs4", "smb3"}
     | {
@@ -25,6 +29,7 @@ NETWORK_FILE_SYSTEMS = frozenset(
 
 
 def require_local(project: Path) -> None:
+    """SQLite's write-ahead log needs memory that all its users share."""
     real = Path(os.path.realpath(project))  # `resolve` raises at a loop of links
     # Of several mounts on one folder, the last one hides the others.
     mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
@@ -36,6 +41,31 @@ def require_local(project: Path) -> None:
             f"{project} is on a network drive, where its database could be corrupted: "
             "put the project on a local disk (the photos can stay where they are)"
         )
+
+
+def has_database(project: Path) -> bool:
+    """Refuses a project that has lost its database, which would pass for one with no tasks."""
+    path = project / FILE_NAME
+    size = _size(path)
+    if size is not None and size >= MIN_DATABASE_BYTES:
+        return True
+    assets = Assets(project, Disk())
+    has_assets = False
+    with suppress(OSError):
+        has_assets = any(map(assets.is_digest, assets.listing()))
+    if size is not None or has_assets or _size(Path(f"{path}-wal")):
+        raise DataError(
+            f"{path} is {'missing' if size is None else 'empty'}, and with it all that the project "
+            f"knew: restore it, or remove {FILE_NAME}* and {assets.folder.name}/ to start again"
+        )
+    return False
+
+
+def _size(path: Path) -> int | None:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return None
 
 
 def keep_reserve(project: Path) -> None:

@@ -47,4 +47,24 @@ MIGRATIONS = (
         """,
         "CREATE INDEX results_with_files ON results (assets) WHERE assets != ''",
     ),
+    (
+        # Opening a project copies each task that has no copy yet.
+        """
+        CREATE TABLE submissions (
+            id INTEGER PRIMARY KEY,
+            key TEXT,
+            kind TEXT,
+            kind_version INTEGER,
+            priority INTEGER,
+            dependencies TEXT,
+            token TEXT,
+            checkpoint_version INTEGER,
+            parameters BLOB,
+            parameters_digest TEXT,
+            checksum INTEGER
+        )
+        """,
+        "CREATE TABLE reopened (id INTEGER PRIMARY KEY, was_done INTEGER)",
+        "CREATE INDEX items_by_key ON items (task, key)",
+    ),
 )

@@ -1,11 +1,15 @@
 """Every statement on the tasks, items and results tables."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
 from slackwater.storage.database import Query, Row, Write
+
+# A page of items takes the event loop a millisecond or two. It has at least one item.
+PAGE_ITEMS = 512
+PAGE_BYTES = 128 * 1024
 
 
 class TaskRow(msgspec.Struct, frozen=True):
@@ -43,7 +47,10 @@ IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 ALL_TASKS = Query(f"{_TASKS} ORDER BY id")
 UNFINISHED_TASKS = Query(f"{_TASKS} WHERE state != 'done' ORDER BY id")
-LAST_TASK_ID = Query("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
+LAST_TASK_ID = Query(
+    "SELECT max(id) FROM (SELECT 0 AS id UNION ALL SELECT max(id) FROM tasks"
+    " UNION ALL SELECT seq FROM sqlite_sequence WHERE typeof(seq) = 'integer')"
+)
 
 _INSERT_TASK = (
     f"INSERT INTO tasks ({_COLUMNS}) VALUES ({', '.join('?' * len(TaskRow.__struct_fields__))})"
@@ -51,8 +58,8 @@ _INSERT_TASK = (
 )
 
 
-def insert_task(row: TaskRow) -> Write:
-    return Write(_INSERT_TASK, [msgspec.structs.astuple(row)])
+def insert_task(columns: Row) -> Write:
+    return Write(_INSERT_TASK, [columns])
 
 
 def tasks_by_id(tasks: Iterable[int]) -> Query:
@@ -65,35 +72,69 @@ def tasks_by_key(keys: Iterable[str]) -> Query:
 
 
 def latest_done(key_prefix: str) -> Query:
-    """One row, of an id or NULL."""
+    """One row, of an id or NULL. A task that damage has reopened still counts as done."""
     return Query(
-        "SELECT max(id) FROM tasks WHERE state = 'done' AND key BETWEEN ? AND ?",
+        "SELECT max(id) FROM tasks WHERE key BETWEEN ? AND ? AND (state = 'done'"
+        " OR (state != 'cancelled' AND id IN (SELECT id FROM reopened WHERE was_done)))",
         (key_prefix, key_prefix + chr(sys.maxunicode)),
     )
 
 
-def insert_plan(
-    task: int, estimate: bytes, items: Sequence[tuple[str, bytes]], fingerprint: str | None = None
-) -> list[Write]:
+def insert_items(
+    task: int, start: int, items: Iterable[tuple[str, bytes]], fingerprint: str | None = None
+) -> Write:
     """From (key, plan). A `fingerprint` is that of a lone item that is committed with its plan."""
-    return [
-        Write(
-            "INSERT INTO items (task, position, key, plan, fingerprint) VALUES (?, ?, ?, ?, ?)",
-            [(task, position, *item, fingerprint) for position, item in enumerate(items)],
-        ),
-        Write(
-            "UPDATE tasks SET estimate = ?, item_count = ? WHERE id = ?",
-            [(estimate, len(items), task)],
-        ),
-    ]
+    return Write(
+        "INSERT INTO items (task, position, key, plan, fingerprint) VALUES (?, ?, ?, ?, ?)",
+        [(task, position, *item, fingerprint) for position, item in enumerate(items, start)],
+    )
 
 
-def plan_of(task: int) -> Query:
-    """Rows of (plan, whether it is committed, trouble)."""
+def complete_plan(task: int, estimate: bytes, item_count: int) -> Write:
+    """Until this is committed, the task's items count for nothing."""
+    return Write(
+        "UPDATE tasks SET estimate = ?, item_count = ? WHERE id = ?", [(estimate, item_count, task)]
+    )
+
+
+def plan_summary(task: int) -> Query:
+    """One row: how many items it has, how many are committed, the first that is not, and whether
+    their positions count up from 0.
+    """
     return Query(
-        "SELECT plan, fingerprint NOT NULL, trouble FROM items WHERE task = ? ORDER BY position",
+        "SELECT count(*), count(fingerprint), min(CASE WHEN fingerprint IS NULL THEN position END),"
+        " coalesce(min(position), 0) = 0 AND coalesce(max(position), -1) = count(*) - 1"
+        " AND total(typeof(position) != 'integer') = 0 FROM items WHERE task = ?",
         (task,),
     )
+
+
+def troubles_of(task: int) -> Query:
+    return Query("SELECT position, trouble FROM items WHERE task = ? AND trouble NOT NULL", (task,))
+
+
+def open_items(task: int, start: int) -> Query:
+    """A page of uncommitted items: (position, key, plan, where the next page starts)."""
+    rest = "FROM items WHERE task = ?1 AND fingerprint IS NULL AND position"
+    end = _page_end("length(plan)", f"{rest} >= ?2")
+    return Query(
+        f"SELECT position, key, plan, (SELECT min(position) {rest} > {end})"
+        f" {rest} BETWEEN ?2 AND {end} ORDER BY position",
+        (task, start),
+    )
+
+
+def needed_items(task: int, keys: Sequence[str]) -> Iterator[Query]:
+    """Rows of (task, key, fingerprint, digest), but for open items of a task that is done."""
+    for start in range(0, len(keys), PAGE_ITEMS):
+        some = keys[start : start + PAGE_ITEMS]
+        yield Query(
+            "SELECT task, items.key, CAST(fingerprint AS TEXT), CAST(coalesce(digest, '') AS TEXT)"
+            " FROM items INDEXED BY items_by_key JOIN tasks ON id = task"
+            f" LEFT JOIN results USING (fingerprint) WHERE task = ? AND items.key IN"
+            f" ({', '.join('?' * len(some))}) AND (fingerprint NOT NULL OR state != 'done')",
+            (task, *some),
+        )
 
 
 def insert_results(results: Iterable[tuple[str, str, int | None, list[str], bytes]]) -> Write:
@@ -128,15 +169,6 @@ def advance_task(task: int, state: str, failure: bytes | None, done: int, cursor
     )
 
 
-def item_keys(tasks: Iterable[int]) -> Query:
-    """Like `item_values`, with only the first two columns."""
-    return Query(
-        "SELECT id, items.key FROM tasks LEFT JOIN items ON task = id"
-        f" WHERE id {IN_LIST} ORDER BY id, position",
-        as_list(tasks),
-    )
-
-
 def item_values(tasks: Iterable[int]) -> Query:
     """Rows of (task, key, value, digest). A task without items has one of NULLs."""
     return Query(
@@ -146,13 +178,34 @@ def item_values(tasks: Iterable[int]) -> Query:
     )
 
 
-def item_digests(tasks: Iterable[int]) -> Query:
-    """Rows of (task, key, fingerprint, digest) of the committed items."""
-    return Query(
-        "SELECT task, key, fingerprint, coalesce(digest, '') FROM items"
-        f" LEFT JOIN results USING (fingerprint) WHERE task {IN_LIST} AND fingerprint NOT NULL",
-        as_list(tasks),
+def item_counts(tasks: Iterable[int]) -> Query:
+    return Query(f"SELECT id, item_count FROM tasks WHERE id {IN_LIST}", as_list(tasks))
+
+
+def item_page(tasks: Iterable[int], start: int = 0, *, values: bool = True) -> Query:
+    """A page of each task's items: (task, item count, position, key, plan, value, digest).
+
+    Without `values`, or without items, those columns are NULL.
+    """
+    wanted = "items.fingerprint" if values else "NULL"
+    results = f"LEFT JOIN results ON results.fingerprint = {wanted}"
+    end = _page_end(
+        "length(plan) + coalesce(length(value), 0)",
+        f"FROM items {results} WHERE task = id AND position >= ?2",
     )
+    return Query(
+        "SELECT id, item_count, position, items.key, plan, value, digest FROM tasks"
+        f" LEFT JOIN items ON task = id AND position BETWEEN ?2 AND {end} {results}"
+        " WHERE id IN (SELECT value FROM json_each(?1)) ORDER BY id, position",
+        (*as_list(tasks), start),
+    )
+
+
+def _page_end(size: str, rows: str) -> str:
+    """The position of a page's last item. SQLite knows a blob's length without reading it."""
+    sizes = f"SELECT position, {size} AS size {rows} ORDER BY position LIMIT {PAGE_ITEMS}"
+    offsets = f"SELECT position, sum(size) OVER (ORDER BY position) - size AS offset FROM ({sizes})"
+    return f"(SELECT max(position) FROM ({offsets}) WHERE offset < {PAGE_BYTES})"
 
 
 def result_values(fingerprints: Iterable[str]) -> Query:

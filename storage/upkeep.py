@@ -1,4 +1,4 @@
-"""The statements that find what is damaged or no longer needed, and take it out."""
+"""The statements that find what is damaged, and have it computed again."""
 
 from collections.abc import Iterable
 
@@ -9,94 +9,129 @@ NAMED_FILES = Query("SELECT DISTINCT CAST(assets AS TEXT) FROM results WHERE ass
 RESULTS_WITH_FILES = Query(
     "SELECT fingerprint, CAST(assets AS TEXT) FROM results WHERE assets != ''"
 )
-RESULT_VALUES = Query("SELECT fingerprint, digest, value FROM results")
+RESULT_VALUES = Query("SELECT CAST(fingerprint AS TEXT), digest, value FROM results")
 LOST_RESULTS = Query(
-    "SELECT DISTINCT fingerprint FROM items"
-    " WHERE fingerprint NOT NULL AND fingerprint NOT IN (SELECT fingerprint FROM results)"
+    "SELECT DISTINCT CAST(fingerprint AS TEXT) FROM items WHERE fingerprint NOT NULL"
+    " AND NOT EXISTS (SELECT 1 FROM results WHERE fingerprint = items.fingerprint)"
 )
-INPUTS_TO_COME = Query(
+VALUES_IN_USE = Query(
     "SELECT parameters FROM tasks UNION ALL SELECT plan FROM items WHERE fingerprint IS NULL"
+    " UNION ALL SELECT value FROM results"
 )
-UNFINISHED_PLANS = Query("SELECT id, plan FROM tasks JOIN items ON task = id WHERE state != 'done'")
 INTEGRITY = Query("PRAGMA integrity_check")
+INTEGRITY_OF_TASKS = Query("PRAGMA integrity_check(tasks)")
+REBUILD_INDEXES = Write("REINDEX", [()])
 
-DELETE_UNUSED_RESULTS = Write(
-    "DELETE FROM results WHERE fingerprint NOT IN"
-    " (SELECT fingerprint FROM items WHERE fingerprint NOT NULL)",
-    [()],
+IMPLAUSIBLE_TASKS = Query(
+    "SELECT id FROM tasks WHERE state NOT IN ('pending', 'paused', 'done', 'failed', 'cancelled')"
+    " OR (state = 'done' AND (items_done IS NOT item_count OR cursor IS NOT item_count))"
 )
+"""Those whose row alone shows that its state or its counts are damaged."""
 
-_LINKS = """links (task, dependency) AS (
+_UNPLANNED = (
+    "SELECT id FROM tasks WHERE state != 'done' AND item_count IS NULL AND estimate IS NULL"
+)
+# Those of a plan that was half stored, or with a damaged id, would be in the way of a later plan.
+_STRAY_ITEMS = (
+    f"FROM items WHERE task IN ({_UNPLANNED} UNION ALL"
+    " SELECT task FROM items WHERE task > (SELECT coalesce(max(id), 0) FROM tasks))"
+)
+ANY_STRAY_ITEM = Query(f"SELECT task {_STRAY_ITEMS} LIMIT 1")
+DELETE_STRAY_ITEMS = Write(f"DELETE {_STRAY_ITEMS}", [()])
+
+REOPENED = Query("SELECT id FROM reopened JOIN tasks USING (id) WHERE state != 'done' ORDER BY id")
+"""Tasks that damage has set back, and that are not done again yet."""
+
+LINKS = """links (task, dependency) AS (
     SELECT tasks.id, json_extract(link.value, '$[1]')
     FROM tasks,
         json_each(CASE WHEN json_valid(dependencies) THEN dependencies ELSE '[]' END) AS link
 )"""
 
 
-def dependants_of_results(fingerprints: Iterable[str]) -> Query:
-    """Rows of each task that depends, however indirectly, on one that has any of these results."""
+def items_of(task: int) -> Query:
+    """Rows of (position, key, plan, whether it is committed)."""
     return Query(
-        f"""
-        WITH RECURSIVE {_LINKS},
-        owners (id) AS (SELECT task FROM items WHERE fingerprint {IN_LIST}),
-        affected (id) AS (
-            SELECT task FROM links WHERE dependency IN owners
-            UNION SELECT task FROM links JOIN affected ON dependency = affected.id
-        )
-        SELECT id FROM affected
-        """,
+        "SELECT position, key, plan, fingerprint NOT NULL FROM items"
+        " WHERE task = ? ORDER BY position",
+        (task,),
+    )
+
+
+def owners_of_results(fingerprints: Iterable[str]) -> Query:
+    return Query(
+        f"SELECT DISTINCT task FROM items WHERE CAST(fingerprint AS TEXT) {IN_LIST}",
         as_list(fingerprints),
     )
 
 
-def forget_results(fingerprints: Iterable[str], dependants: Iterable[int]) -> list[Write]:
-    """Reopens the items that had these results. Their dependants are planned anew."""
-    lost, replanned = [as_list(fingerprints)], [as_list(dependants)]
-    reopened = (
-        "state = CASE WHEN state IN ('done', 'failed') THEN 'pending' ELSE state END,"
-        " failure = NULL"
+def dependants_of(tasks: Iterable[int]) -> Query:
+    """Rows of each task that depends on any of these, however indirectly."""
+    return Query(
+        f"""
+        WITH RECURSIVE {LINKS},
+        affected (id) AS (
+            SELECT task FROM links WHERE dependency {IN_LIST}
+            UNION SELECT task FROM links JOIN affected ON dependency = affected.id
+        )
+        SELECT id FROM affected
+        """,
+        as_list(tasks),
     )
-    theirs = f"FROM items WHERE task = tasks.id AND fingerprint {IN_LIST}"
+
+
+def forget_results(fingerprints: Iterable[str]) -> list[Write]:
+    lost, condition = [as_list(fingerprints)], f"CAST(fingerprint AS TEXT) {IN_LIST}"
+    return [
+        Write(f"UPDATE items SET fingerprint = NULL WHERE {condition}", lost),
+        Write(f"DELETE FROM results WHERE {condition}", lost),
+    ]
+
+
+def delete_items(tasks: Iterable[int]) -> Write:
+    return Write(f"DELETE FROM items WHERE task {IN_LIST}", [as_list(tasks)])
+
+
+def forget_plans(tasks: Iterable[int]) -> list[Write]:
+    tasks = list(tasks)
+    unplan = f"UPDATE tasks SET estimate = NULL, item_count = NULL WHERE id {IN_LIST}"
+    return [delete_items(tasks), Write(unplan, [as_list(tasks)])]
+
+
+def reopen(tasks: Iterable[int]) -> list[Write]:
+    """Lets tasks go on that have lost results or their plan. A pause or a cancellation stays."""
+    ids = [as_list(tasks)]
     return [
         Write(
-            f"UPDATE tasks SET {reopened}, items_done = items_done - (SELECT count(*) {theirs}),"
-            f" cursor = min(cursor, (SELECT min(position) {theirs}))"
-            f" WHERE id IN (SELECT task FROM items WHERE fingerprint {IN_LIST})",
-            [(*lost[0], *lost[0], *lost[0])],
+            "INSERT INTO reopened SELECT id, state = 'done' FROM tasks"
+            f" WHERE id {IN_LIST} ON CONFLICT (id) DO UPDATE"
+            " SET was_done = was_done OR excluded.was_done",
+            ids,
         ),
-        Write(f"UPDATE items SET fingerprint = NULL WHERE fingerprint {IN_LIST}", lost),
-        Write(f"DELETE FROM results WHERE fingerprint {IN_LIST}", lost),
-        Write(f"DELETE FROM items WHERE task {IN_LIST}", replanned),
         Write(
-            f"UPDATE tasks SET {reopened}, estimate = NULL, item_count = NULL, items_done = 0,"
-            f" cursor = 0 WHERE id {IN_LIST}",
-            replanned,
+            "UPDATE tasks SET failure = NULL,"
+            " state = CASE WHEN state IN ('done', 'failed') THEN 'pending' ELSE state END"
+            f" WHERE id {IN_LIST}",
+            ids,
         ),
     ]
 
 
-def prune(states: Iterable[str], key_prefix: str | None, keep: Iterable[int]) -> list[Write]:
-    """Deletes tasks in these states, unless one that stays depends on them.
+def recount(tasks: Iterable[int]) -> Write:
+    """Takes their progress from their items."""
+    theirs = "FROM items WHERE task = tasks.id"
+    return Write(
+        f"UPDATE tasks SET items_done = (SELECT count(fingerprint) {theirs}), cursor = coalesce("
+        f"(SELECT min(position) {theirs} AND fingerprint IS NULL), item_count, 0)"
+        f" WHERE id {IN_LIST}",
+        [as_list(tasks)],
+    )
 
-    One that is done and has a key stays too, unless that has the prefix.
-    Results that can be reused stay, since a running task may just have found them.
-    """
-    return [
-        Write(
-            f"""
-            WITH RECURSIVE {_LINKS},
-            kept (id) AS (
-                SELECT id FROM tasks
-                WHERE state NOT {IN_LIST} OR id {IN_LIST}
-                    OR (state = 'done' AND key NOT NULL AND instr(key, ?) IS NOT 1)
-                UNION SELECT dependency FROM links JOIN kept ON task = kept.id
-            )
-            DELETE FROM tasks WHERE id NOT IN kept
-            """,
-            [(*as_list(states), *as_list(keep), key_prefix)],
-        ),
-        Write("DELETE FROM items WHERE task NOT IN (SELECT id FROM tasks)", [()]),
-        Write(
-            "DELETE FROM results WHERE owner NOT IN (SELECT id FROM tasks) AND owner NOT NULL", [()]
-        ),
-    ]
+
+def set_state(task: int, state: str, failure: bytes | None = None) -> Write:
+    return Write("UPDATE tasks SET state = ?, failure = ? WHERE id = ?", [(state, failure, task)])
+
+
+def set_item_keys(keys: Iterable[tuple[int, int, str]]) -> Write:
+    """From (task, position, key)."""
+    return Write("UPDATE items SET key = ?3 WHERE task = ?1 AND position = ?2", list(keys))

@@ -1,6 +1,6 @@
 """A task's way from the door through the queue, the store and the executor."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -9,6 +9,7 @@ from slackwater.actors.terms.tasks import Action, Dependency, Standing, State
 from slackwater.kinds.contract import DevicePolicy
 from slackwater.kinds.failure import Failure
 from slackwater.kinds.orders import Outcome, Plan, PlannedItem, PlanOrder, Result, RunOrder
+from slackwater.storage.database import Row
 from slackwater.storage.tables import TaskRow
 
 
@@ -48,6 +49,7 @@ class DiskFailed(Message, frozen=True):
     """Work waits, and goes on by itself once the disk takes writes again."""
 
     problem: str
+    """The whole message for those who wait."""
     tasks: list[int] | None = None
     """Those that wait. None says all: the database has failed."""
 
@@ -108,8 +110,11 @@ class Prune(Message, frozen=True):
 
 
 class ReadResults(Message, frozen=True):
+    """Asks for one page."""
+
     ticket: int
     task: int
+    start: int
 
 
 class StorePlan(Message, frozen=True):
@@ -120,17 +125,48 @@ class StorePlan(Message, frozen=True):
 
 class LoadPlan(Message, frozen=True):
     task: int
+    item_count: int | None
+
+
+class LoadItems(Message, frozen=True):
+    task: int
+    dependencies: list[Dependency]
+    start: int
+
+
+class ItemsLoaded(Message, frozen=True):
+    """A page of the items that are not committed."""
+
+    task: int
+    items: Mapping[int, PlannedItem]
+    """By position."""
+    next_start: int | None
+    upstream: Sequence[Row] = ()
+    """Task, key, fingerprint and digest of each committed result that they need."""
+
+
+class FindNeeds(Message, frozen=True):
+    """A page on its way to the queue, whose `upstream` the store has yet to fill in."""
+
+    page: ItemsLoaded
     dependencies: list[Dependency]
 
 
 class PlanLoaded(Message, frozen=True):
     task: int
-    items: list[PlannedItem] | None
-    """None if what is stored is damaged."""
-    committed: set[int]
-    troubles: dict[int, Trouble]
-    upstream: Sequence[tuple[int, str, str, str]]
-    """Task, key, fingerprint and digest of every committed item of the dependencies."""
+    item_count: int
+    items_done: int = 0
+    first_open: int | None = 0
+    troubles: dict[int, Trouble] = {}
+    page: ItemsLoaded | None = None
+    """All the items of a small plan that has just been stored."""
+
+
+class PlanDamaged(Message, frozen=True):
+    """Takes the place of `PlanLoaded` or `ItemsLoaded`."""
+
+    task: int
+    cause: str
 
 
 class FindResults(Message, frozen=True):

@@ -19,21 +19,23 @@ class TaskBook:
         self.graph = TaskGraph()
         self.lanes = Lanes()
         self._resting: list[tuple[float, int]] = []
-        self._store_backlog = 0
+        self.store_backlog = 0
 
     def update(self, tasks: Iterable[QueuedTask]) -> None:
         for task in tasks:
             self.lanes.update(task)
 
-    def restate(self, task: QueuedTask) -> list[QueuedTask]:
-        """It has stopped or started again. Returns the tasks that this blocks or frees."""
-        descendants = self.graph.restate(task)
-        self.update([task, *descendants])
-        return descendants
+    def propagate(self, task: QueuedTask) -> list[Message]:
+        """It has stopped or started again, which blocks or frees the tasks that depend on it."""
+        changed = self.graph.propagate(task)
+        self.update([task, *changed])
+        blocked = [each.id for each in changed if each.blocked_by]
+        return [TasksSettled(blocked, "blocked")] if blocked else []
 
-    def condemn(self, task: QueuedTask) -> Message:
-        """It has turned out to have a defect. Nothing of that is stored."""
-        return TasksSettled([each.id for each in (task, *self.restate(task))], "unrunnable")
+    def condemn(self, task: QueuedTask, defect: str) -> list[Message]:
+        """It has turned out to be unrunnable. Nothing of that is stored."""
+        task.defect = defect
+        return [TasksSettled([task.id], "unrunnable"), *self.propagate(task)]
 
     def rest(self, task: QueuedTask, until: float) -> None:
         task.resting = True
@@ -50,14 +52,14 @@ class TaskBook:
 
     @property
     def store_has_room(self) -> bool:
-        return self._store_backlog < MAX_STORE_BACKLOG
+        return self.store_backlog < MAX_STORE_BACKLOG
 
     def ask_store(self, request: Message) -> Message:
-        self._store_backlog += 1
+        self.store_backlog += 1
         return request
 
     def store_answered(self) -> None:
-        self._store_backlog -= 1
+        self.store_backlog -= 1
 
     def commit(
         self,
@@ -79,9 +81,9 @@ class TaskBook:
                     task.apply("finish")
         if failure and task.apply("fail"):
             task.failure = failure
-            self.restate(task)
         self.lanes.update(task)
         troubles = task.troubles.take_changes()
+        task.commits_pending += 1
         return self.ask_store(
             Commit(
                 task.id,

@@ -29,43 +29,55 @@ class TaskGraph:
         self._tasks[task.id] = task
         for dependency in task.dependencies:
             if earlier := self._tasks.get(dependency.task):
-                if not earlier.dependants or earlier.dependants[-1] is not task:
-                    earlier.dependants.append(task)
+                earlier.dependants[task.id] = task
                 if dependency.whole or earlier.item_count is None:
                     task.awaited.add(earlier.id)
-        task.blocker = self._blocker(task)
+                if earlier.blocks_dependants:
+                    task.blocked_by[earlier.id] = earlier
 
     def planned(self, task: QueuedTask) -> list[QueuedTask]:
         """Its items' keys are stored, which is all that a per-item dependant waits for."""
-        for dependant in task.dependants:
+        for dependant in task.dependants.values():
             if not any(d.whole and d.task == task.id for d in dependant.dependencies):
                 dependant.awaited.discard(task.id)
-        return task.dependants
+        return list(task.dependants.values())
 
     def remove(self, task: QueuedTask) -> list[QueuedTask]:
-        """It is durably done."""
+        """It is durably done. Returns the tasks that may now go on."""
         del self._tasks[task.id]
-        for dependant in task.dependants:
+        for dependency in task.dependencies:
+            if earlier := self._tasks.get(dependency.task):
+                earlier.dependants.pop(task.id, None)
+        for dependant in task.dependants.values():
             dependant.awaited.discard(task.id)
-        return self.restate(task) if task.blocker else task.dependants
+        if not task.blocked_by:
+            return list(task.dependants.values())
+        task.blocked_by.clear()
+        return [*task.dependants.values(), *self.propagate(task)]
 
-    def restate(self, task: QueuedTask) -> list[QueuedTask]:
-        """It has stopped or started again. Blocks or frees, and returns, all that depend on it."""
-        found: dict[int, QueuedTask] = {}
+    def propagate(self, task: QueuedTask) -> list[QueuedTask]:
+        """It has stopped or started again. Returns the tasks that this blocks or frees.
+
+        The walk ends at each task for which nothing changes, so a chain is walked once however
+        many of its tasks stop.
+        """
+        changed = []
         unvisited = [task]
         while unvisited:
-            for dependant in unvisited.pop().dependants:
-                if dependant.id not in found:
-                    found[dependant.id] = dependant
-                    unvisited.append(dependant)
-        descendants = [found[id] for id in sorted(found)]
-        for descendant in descendants:
-            descendant.blocker = self._blocker(descendant)
-        return descendants
+            earlier = unvisited.pop()
+            for dependant in earlier.dependants.values():
+                was_blocked = bool(dependant.blocked_by)
+                dependant.set_blocked_by(earlier, blocked=earlier.blocks_dependants)
+                if bool(dependant.blocked_by) != was_blocked:
+                    changed.append(dependant)
+                    if not dependant.stopped:
+                        unvisited.append(dependant)
+        return changed
 
-    def _blocker(self, task: QueuedTask) -> QueuedTask | None:
-        for dependency in task.dependencies:
-            earlier = self._tasks.get(dependency.task)
-            if earlier and (earlier.stopped or earlier.blocker):
-                return earlier if earlier.stopped else earlier.blocker
-        return None
+    def with_descendants(self, task: QueuedTask) -> list[int]:
+        found, unvisited = {task.id}, [task]
+        while unvisited:
+            new = [each for each in unvisited.pop().dependants.values() if each.id not in found]
+            found.update(each.id for each in new)
+            unvisited += new
+        return sorted(found)

@@ -1,122 +1,163 @@
-"""The items of one planned task: which wait for what, which are ready, which are finished."""
+"""The open items of one planned task: which wait for what, and which are ready.
+
+Only a window of the plan is in memory. It is filled a page at a time, in the order of the plan.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
+from dataclasses import dataclass
 
-from slackwater.actors.messages.tasks import Finished
+from slackwater.actors.messages.tasks import Finished, ItemsLoaded, PlanLoaded
 from slackwater.actors.terms.tasks import Dependency
 from slackwater.kinds.orders import PlannedItem, ReadyItem, Result
+from slackwater.storage.tables import PAGE_ITEMS
 
-MAX_LOOKUP = 1024  # items per search for reusable results, so that one answer stays small
+# Another page is loaded while the window holds less. That is a full sequence for each of 16 cores.
+WINDOW_ITEMS = 4096
+WINDOW_BYTES = 16 * 2**20
 
 Source = tuple[int, str]
 """A task and the key of one of its items."""
+
+
+@dataclass(slots=True)
+class _OpenItem:
+    planned: PlannedItem
+    inputs: list[tuple[str, str]]
+    """The fingerprint and the digest of each result that it needs."""
+    missing: int
+    fingerprint: str = ""
+    """Empty until no input is missing."""
 
 
 class Items:
     def __init__(
         self,
         token: str,
-        planned: list[PlannedItem],
+        plan: PlanLoaded,
         dependencies: Iterable[Dependency],
-        committed: set[int],
+        suspects: Iterable[int],
+        set_aside: Iterable[int],
     ) -> None:
         self._token = token
-        self._planned = planned
+        self._count = plan.item_count
+        self.done = plan.items_done
+        self._next_start = plan.first_open if self.done < self._count else None
+        """The position of the first open item that is not loaded, if there is one."""
+        self._is_loading = False
         self._task_named = {dependency.name: dependency.task for dependency in dependencies}
-        self._finished = committed
-        self._cursor = 0
-        self._supplied: dict[Source, tuple[str, str]] = {}
-        self._waiting: dict[Source, list[int]] = defaultdict(list)
-        self._missing: dict[int, int] = {}
-        self._fingerprints: dict[int, str] = {}
-        self._suspects: set[int] = set()
+        self._window: dict[int, _OpenItem] = {}
+        self._window_bytes = 0
+        self._waiting: dict[Source, list[tuple[int, int]]] = defaultdict(list)
+        """The position of each item that waits, and which of its needs this is."""
+        self._suspects = set(suspects)
+        self._set_aside = set(set_aside)
         self.unsearched: deque[int] = deque()
         self.ready: deque[int] = deque()
-        self._set_aside: set[int] = set()
-
-    def begin(self, suspects: Iterable[int], set_aside: Iterable[int]) -> None:
-        self._suspects, self._set_aside = set(suspects), set(set_aside)
-        for position, item in enumerate(self._planned):
-            if position in self._finished:
-                continue
-            if not item.needs:
-                self._release(position)
-                continue
-            self._missing[position] = len(item.needs)
-            for source in self._sources(item):
-                self._waiting[source].append(position)
 
     def __len__(self) -> int:
-        return len(self._planned)
+        return self._count
 
     @property
-    def done(self) -> int:
-        return len(self._finished)
+    def wants_page(self) -> bool:
+        if self._next_start is None or self._is_loading:
+            return False
+        has_room = len(self._window) < WINDOW_ITEMS and self._window_bytes < WINDOW_BYTES
+        # Items that are set aside must not hold up the rest, however large they are.
+        return has_room or self._window.keys() <= self._set_aside
+
+    def start_loading(self) -> int:
+        """Where the page starts."""
+        assert self._next_start is not None
+        self._is_loading = True
+        return self._next_start
+
+    def add(self, page: ItemsLoaded) -> None:
+        self._is_loading, self._next_start = False, page.next_start
+        for position, planned in page.items.items():
+            count = len(planned.needs)
+            self._window[position] = _OpenItem(planned, [("", "")] * count, count)
+            self._window_bytes += planned.size
+            for index, (name, key) in enumerate(planned.needs):
+                self._waiting[self._task_named[name], key].append((position, index))
+            if not count:
+                self._release(position)
+        for task, key, fingerprint, digest in page.upstream:
+            self.supply((task, key), fingerprint, digest)
 
     def cursor(self) -> int:
         """The first position that is not finished."""
-        while self._cursor in self._finished:
-            self._cursor += 1
-        return self._cursor
+        return next(
+            iter(self._window), self._count if self._next_start is None else self._next_start
+        )
+
+    def upcoming(self) -> int:
+        """How many are ready. While none waits for its needs, those not yet loaded count too."""
+        unloaded = self._count - self.done - len(self._window)
+        return len(self.ready) if self._waiting else len(self.ready) + unloaded
 
     def key(self, position: int) -> str:
-        return self._planned[position].key
+        return self._window[position].planned.key
 
     def supply(self, source: Source, fingerprint: str, digest: str) -> None:
         """Takes note of a dependency's committed result. Hearing of one twice does no harm."""
-        for position in self._waiting.pop(source, ()):
-            self._supplied[source] = fingerprint, digest
-            self._missing[position] -= 1
-            if not self._missing[position]:
-                del self._missing[position]
+        for position, index in self._waiting.pop(source, ()):
+            item = self._window[position]
+            item.inputs[index] = fingerprint, digest
+            item.missing -= 1
+            if not item.missing:
                 self._release(position)
 
     def take_unsearched(self) -> dict[int, str]:
-        count = min(MAX_LOOKUP, len(self.unsearched))
+        count = min(PAGE_ITEMS, len(self.unsearched))
         positions = [self.unsearched.popleft() for _ in range(count)]
-        return {position: self._fingerprints[position] for position in positions}
+        return {position: self._window[position].fingerprint for position in positions}
 
     @property
     def next_is_suspect(self) -> bool:
         return bool(self.ready) and self.ready[0] in self._suspects
 
     def take_ready(self, batch: int) -> dict[int, ReadyItem]:
-        positions = [self.ready.popleft()]
+        """At most a page, since the event loop takes in all their results at once."""
+        positions, batch = [self.ready.popleft()], min(batch, PAGE_ITEMS)
         if positions[0] not in self._suspects:
             while len(positions) < batch and self.ready and not self.next_is_suspect:
                 positions.append(self.ready.popleft())
-        return {position: self._ready_item(position) for position in positions}
+        return {position: _ready_item(self._window[position]) for position in positions}
 
     def give_back(self, positions: list[int], *, suspect: bool = False) -> None:
         self.ready.extendleft(reversed(positions))
         if suspect:
             self._suspects.update(positions)
 
+    def set_aside(self, position: int) -> None:
+        self._set_aside.add(position)
+
     def reinstate(self, positions: list[int]) -> None:
-        """Items that were set aside. Any that still wait for their needs will follow."""
+        """Items that were set aside. Any that are not loaded or wait for needs will follow."""
         self._set_aside.clear()
-        self.give_back([each for each in positions if each in self._fingerprints], suspect=True)
+        self._suspects.update(positions)
+        loaded = [position for position in positions if position in self._window]
+        self.give_back([position for position in loaded if self._window[position].fingerprint])
 
     def finish(self, position: int, digest: str, result: Result | None = None) -> Finished:
-        self._finished.add(position)
+        self.done += 1
         self._suspects.discard(position)
-        fingerprint = self._fingerprints.pop(position)
-        item = self._planned[position]
-        return Finished(position, item.key, fingerprint, digest, bool(item.identity), result)
-
-    def _sources(self, item: PlannedItem) -> list[Source]:
-        return [(self._task_named[name], key) for name, key in item.needs]
+        item = self._window.pop(position)
+        planned = item.planned
+        self._window_bytes -= planned.size
+        reusable = bool(planned.identity)
+        return Finished(position, planned.key, item.fingerprint, digest, reusable, result)
 
     def _release(self, position: int) -> None:
-        item = self._planned[position]
-        digests = [self._supplied[source][1] for source in self._sources(item)]
-        self._fingerprints[position] = item.fingerprint(self._token, digests)
+        item = self._window[position]
+        digests = [digest for _, digest in item.inputs]
+        item.fingerprint = item.planned.fingerprint(self._token, digests)
         if position not in self._set_aside:
-            (self.unsearched if item.identity else self.ready).append(position)
+            (self.unsearched if item.planned.identity else self.ready).append(position)
 
-    def _ready_item(self, position: int) -> ReadyItem:
-        item = self._planned[position]
-        fingerprints = [self._supplied[source][0] for source in self._sources(item)]
-        inputs = list(zip(item.needs, fingerprints, strict=True))
-        return ReadyItem(item.key, self._fingerprints[position], item.value, inputs)
+
+def _ready_item(item: _OpenItem) -> ReadyItem:
+    planned = item.planned
+    inputs = [(need, found[0]) for need, found in zip(planned.needs, item.inputs, strict=True)]
+    return ReadyItem(planned.key, item.fingerprint, planned.value, inputs)

@@ -26,6 +26,7 @@ from slackwater.actors.terms.limits import DISK_RETRY_S, MAX_TASKS_PER_SEQUENCE
 from slackwater.kinds.contract import DevicePolicy
 from slackwater.kinds.failure import Failure
 from slackwater.kinds.orders import Outcome, Plan, PlanOrder, Ran, RunOrder
+from slackwater.storage.database import DiskFullError
 
 _Order = PlanOrder | RunOrder
 
@@ -102,7 +103,10 @@ class Sequences:
         while book.store_has_room and (task := book.lanes.head(lane)):
             if task.items is None and not task.planning:
                 task.held = True
-                yield book.ask_store(say.LoadPlan(task.id, task.dependencies))
+                yield book.ask_store(say.LoadPlan(task.id, task.item_count))
+            elif task.items is not None and task.items.wants_page:
+                start = task.items.start_loading()
+                yield book.ask_store(say.LoadItems(task.id, task.dependencies, start))
             elif task.items is not None and task.items.unsearched:
                 yield book.ask_store(say.FindResults(task.id, task.items.take_unsearched()))
             else:
@@ -155,8 +159,7 @@ class Sequences:
                 ]
                 left, failure = positions[len(finished) :], outcome.failure
             case Failure(fault="corrupt"):
-                task.defect = corrupt(outcome.message)
-                return [self._book.condemn(task)]
+                return self._book.condemn(task, corrupt(outcome.message))
             case Failure():
                 finished, left, failure = [], positions, outcome
             case _:
@@ -180,8 +183,11 @@ class Sequences:
             task.give_back(left)
             self._book.rest(task, now + DISK_RETRY_S)
             task.disk_problem = f"it waits for a disk: {failure.message}"
-            waiting = [each.id for each in (task, *self._book.restate(task))]
-            return [self._book.commit(task, finished), say.DiskFailed(failure.message, waiting)]
+            problem, waiting = (
+                DiskFullError(failure.message),
+                self._book.graph.with_descendants(task),
+            )
+            return [self._book.commit(task, finished), say.DiskFailed(str(problem), waiting)]
         key = task.items.key(left[0]) if task.items is not None else ""
         if key and not failure.message.startswith(f"{key}: "):
             failure = replace(failure, message=f"item {key!r}: {failure.message}")
@@ -189,6 +195,8 @@ class Sequences:
         task.give_back(left[1:])
         if verdict.again or left[0] == PLANNING:
             task.give_back(left[:1], suspect=True)
+        elif task.items is not None:
+            task.items.set_aside(left[0])
         if verdict.rest_s:
             self._book.rest(task, now + verdict.rest_s)
         return [self._book.commit(task, finished, verdict.ends_task)]

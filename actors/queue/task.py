@@ -1,12 +1,12 @@
 """One task in memory, and how far its stored row can be trusted."""
 
-import hashlib
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import msgspec
 
 from slackwater.actors.messages.admission import TaskOffer
-from slackwater.actors.messages.tasks import Finished, PlanLoaded
+from slackwater.actors.messages.tasks import Commit, Finished, ItemsLoaded, PlanLoaded
 from slackwater.actors.queue.items import Items
 from slackwater.actors.queue.troubles import Troubles
 from slackwater.actors.terms.tasks import (
@@ -21,6 +21,7 @@ from slackwater.actors.terms.tasks import (
 from slackwater.kinds.contract import Estimate
 from slackwater.kinds.failure import Failure
 from slackwater.kinds.orders import PLANNING_ESTIMATE, Plan, Result, StoredJob
+from slackwater.storage.submissions import parameters_digest as parameters_digest
 from slackwater.storage.tables import TaskRow
 
 _DEPENDENCIES = msgspec.json.Decoder(list[Dependency])
@@ -30,15 +31,17 @@ _FAILURE = msgspec.msgpack.Decoder(Failure)
 _START_OVER = "cancel and prune it with `slackwater tasks`, and submit it again"
 
 
-def parameters_digest(parameters: bytes) -> str:
-    return hashlib.sha256(parameters).hexdigest()
-
-
 def corrupt(cause: str) -> str:
-    return f"corrupt checkpoint ({cause}): {_START_OVER}"
+    return f"corrupt checkpoint ({cause}): run gc, and if that does not mend it, {_START_OVER}"
 
 
-DAMAGED_PLAN = corrupt("its stored items are damaged")
+class Durable(NamedTuple):
+    """What the store has committed of a task, which is all that callers are shown."""
+
+    state: State
+    failure: Failure | None
+    items_done: int
+    cursor: int
 
 
 class QueuedTask:
@@ -47,6 +50,7 @@ class QueuedTask:
         self.row = row
         self.id = row.id
         self.state: State = "pending"
+        """As decided here, which may be ahead of `durable`."""
         self.failure: Failure | None = None
         self.dependencies: list[Dependency] = []
         self.stored_estimate: Estimate | None = None
@@ -56,10 +60,14 @@ class QueuedTask:
         self.item_count = row.item_count
         self.defect = self._read(row) or _unsupported(row, versions)
         """Why it can never run in this runtime. Such a task is kept, and never guessed at."""
+        self.durable = Durable(self.state, self.failure, row.items_done, row.cursor)
+        self.commits_pending = 0
 
         self.awaited: set[int] = set()
-        self.dependants: list[QueuedTask] = []
-        self.blocker: QueuedTask | None = None
+        self.dependants: dict[int, QueuedTask] = {}
+        self.blocked_by: dict[int, QueuedTask] = {}
+        """Its dependencies that are stopped or blocked."""
+        self._blocker: QueuedTask | None = None
         self.items: Items | None = None
         self.sequences = 0
         self.held = False
@@ -68,6 +76,7 @@ class QueuedTask:
         self.disk_problem = ""
         self.troubles = Troubles()
         self._is_suspect = False
+        self._item_memory_bytes = 0
 
     def apply(self, event: Event) -> bool:
         """Whether the event changed the state."""
@@ -77,16 +86,32 @@ class QueuedTask:
 
     @property
     def stopped(self) -> bool:
-        return self.state in ("failed", "cancelled") or bool(self.defect)
+        return self.durable.state in ("failed", "cancelled") or bool(self.defect)
+
+    @property
+    def blocks_dependants(self) -> bool:
+        return self.stopped or bool(self.blocked_by)
+
+    def set_blocked_by(self, dependency: "QueuedTask", *, blocked: bool) -> None:
+        if blocked:
+            self.blocked_by[dependency.id] = dependency
+        elif self.blocked_by.pop(dependency.id, None):
+            self._blocker = None
 
     @property
     def has_work(self) -> bool:
         """Whether it has a step to take now, in a worker or in the store."""
-        if self.state != "pending" or self.defect or self.blocker or self.awaited or self.resting:
+        if (
+            self.state != "pending"
+            or self.defect
+            or self.blocked_by
+            or self.awaited
+            or self.resting
+        ):
             return False
         if self.items is None:
             return not self.held
-        return bool(self.items.ready or self.items.unsearched)
+        return bool(self.items.ready or self.items.unsearched) or self.items.wants_page
 
     @property
     def goes_alone(self) -> bool:
@@ -100,29 +125,32 @@ class QueuedTask:
         return bool(self.dependencies) and self.item_count is None
 
     def offer(self, others: int) -> TaskOffer:
-        ready = 1 if self.items is None else len(self.items.ready)
+        ready = 1 if self.items is None else self.items.upcoming()
         kind, planning = self.row.kind or "", self.items is None
         return TaskOffer(self.id, kind, self.row.priority, self.estimate, planning, ready, others)
 
-    def take_plan(self, loaded: PlanLoaded) -> None:
-        self.held = False
-        names = {dependency.name for dependency in self.dependencies}
-        if (
-            loaded.items is None
-            or self.item_count not in (None, len(loaded.items))
-            or any(name not in names for item in loaded.items for name, _ in item.needs)
-        ):
-            self.defect = DAMAGED_PLAN
-            return
-        suspects = self.troubles.restore(loaded.troubles)
-        self.item_count = len(loaded.items)
-        if largest := max((item.memory_bytes for item in loaded.items), default=0):
-            memory_bytes = self.estimate.memory_bytes + max(0, largest)
+    def take_plan(self, loaded: PlanLoaded) -> Items:
+        self.held, self.item_count = False, loaded.item_count
+        suspects = self.troubles.restore(dict(loaded.troubles))
+        set_aside = self.troubles.set_aside()
+        self.items = Items(self.row.token, loaded, self.dependencies, suspects, set_aside)
+        if loaded.page:
+            self.take_page(loaded.page)
+        return self.items
+
+    def take_page(self, page: ItemsLoaded) -> None:
+        assert self.items is not None
+        self.items.add(page)
+        # Only loaded items run, so a sequence needs the memory of the largest so far.
+        largest = max((item.memory_bytes for item in page.items.values()), default=0)
+        if largest > self._item_memory_bytes:
+            memory_bytes = self.estimate.memory_bytes + largest - self._item_memory_bytes
             self.estimate = msgspec.structs.replace(self.estimate, memory_bytes=memory_bytes)
-        self.items = Items(self.row.token, loaded.items, self.dependencies, loaded.committed)
-        self.items.begin(suspects, self.troubles.set_aside().keys())
-        for source, key, fingerprint, digest in loaded.upstream:
-            self.items.supply((source, key), fingerprint, digest)
+            self._item_memory_bytes = largest
+
+    def committed(self, commit: Commit) -> None:
+        self.commits_pending -= 1
+        self.durable = Durable(commit.state, commit.failure, commit.items_done, commit.cursor)
 
     def give_back(self, positions: list[int], *, suspect: bool = False) -> None:
         """Items, or the planning, that a sequence took and did not finish."""
@@ -143,7 +171,6 @@ class QueuedTask:
         if plan.ran is None or not self.apply("finish"):
             return None
         (item,), (result,) = plan.items, plan.ran.results
-        self.item_count = 1
         self.row = msgspec.structs.replace(self.row, items_done=1, cursor=1)
         return Finished(
             0, item.key, item.fingerprint(self.row.token, ()), result.digest, False, result
@@ -162,39 +189,56 @@ class QueuedTask:
         return self.items.done, self.items.cursor()
 
     def stored_job(self) -> StoredJob:
-        row, cursor = self.row, self.progress()[1]
+        row, cursor = self.row, self.durable.cursor
         return StoredJob(self.id, row.kind or "", row.parameters, cursor, self.stored_estimate)
 
-    def info(self) -> TaskInfo:
-        state, reason = self._standing()
+    def info(self, store_problem: str = "") -> TaskInfo:
+        """`store_problem` is why the store commits nothing at present."""
+        state, reason = self._standing(store_problem)
         return TaskInfo(
             id=self.id,
             key=self.row.key,
             kind=self.row.kind,
             priority=self.row.priority,
             state=state,
-            items_done=self.progress()[0],
+            items_done=self.durable.items_done,
             item_count=self.item_count,
             reason=reason,
-            failure=self.blocker.failure if state == "blocked" and self.blocker else self.failure,
+            failure=(self._root_blocker() if state == "blocked" else self).durable.failure,
         )
 
-    def _standing(self) -> tuple[Standing, str]:
-        if self.state == "done":
+    def _standing(self, store_problem: str) -> tuple[Standing, str]:
+        state, failure, items_done, _ = self.durable
+        if state == "done":
             return "done", ""
-        if self.state == "cancelled":
+        if state == "cancelled":
             return "cancelled", "retry it to go on"
         if self.defect:
             return "unrunnable", self.defect
-        if self.state == "failed":
-            return "failed", self.failure.message if self.failure else ""
-        if self.blocker:
-            cause = self.blocker.info()
+        if state == "failed":
+            return "failed", failure.message if failure else ""
+        if self.blocked_by:
+            cause = self._root_blocker().info()
             return "blocked", f"task {cause.id} ({cause.kind}) is {cause.state}: {cause.reason}"
-        return (
-            "running" if self.sequences and self.state == "pending" else self.state,
-            self.disk_problem,
-        )
+        is_committing = self.progress()[0] > items_done and not store_problem
+        if state == "pending" and (self.sequences or is_committing):
+            return "running", store_problem or self.disk_problem
+        return state, store_problem or self.disk_problem
+
+    def _root_blocker(self) -> "QueuedTask":
+        """A stopped task that it depends on. Each on the way remembers it, for long chains."""
+        task, path = self, []
+        while not (task._blocker and task._blocker.stopped):
+            path.append(task)
+            task = next(iter(task.blocked_by.values()))
+            if task.stopped:
+                root = task
+                break
+        else:
+            root = task._blocker
+        for each in path:
+            each._blocker = root
+        return root
 
     def _read(self, row: TaskRow) -> str:
         if row.checkpoint_version != CHECKPOINT_VERSION:

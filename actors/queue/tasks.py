@@ -6,20 +6,21 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from slackwater.actors.door import disk_error
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages import tasks as say
 from slackwater.actors.messages.admission import AdmitTask, RefuseTask
 from slackwater.actors.queue.book import TaskBook
 from slackwater.actors.queue.sequences import Sequences
-from slackwater.actors.queue.task import QueuedTask
+from slackwater.actors.queue.task import QueuedTask, corrupt
 from slackwater.actors.terms.limits import MAX_UNFINISHED_TASKS
-from slackwater.storage.errors import UsageError
+from slackwater.storage.errors import MachineError, UsageError
 from slackwater.storage.tables import TaskRow
 
 Inbox = (
     say.Committed
     | say.PlanLoaded
+    | say.ItemsLoaded
+    | say.PlanDamaged
     | say.Submit
     | say.TaskInserted
     | say.Inspect
@@ -45,6 +46,7 @@ class TaskQueue:
         self._sequences = Sequences(self._book)
         self._controls: set[int] = set()
         """Tickets that are answered when their change is durable."""
+        self._store_problem = ""
         self.seconds = self._sequences.seconds
         self.computed: Counter[str] = Counter()
         self.reused: Counter[str] = Counter()
@@ -57,6 +59,11 @@ class TaskQueue:
                 return self._on_committed(message.commit)
             case say.PlanLoaded():
                 return self._on_plan_loaded(message)
+            case say.ItemsLoaded():
+                return self._on_items_loaded(message)
+            case say.PlanDamaged():
+                self._on_store_answered()
+                return self._book.condemn(self._graph[message.task], corrupt(message.cause))
             case say.Submit():
                 return [self._on_submit(message)]
             case say.TaskInserted():
@@ -72,7 +79,7 @@ class TaskQueue:
             case say.Control():
                 return [self._on_control(message)]
             case say.ListUnfinished():
-                return [Answer(message.ticket, [task.info() for task in self._graph])]
+                return [Answer(message.ticket, [t.info(self._store_problem) for t in self._graph])]
             case say.DiskFailed():
                 return self._on_disk_failed(message)
             case RefuseTask():
@@ -111,43 +118,55 @@ class TaskQueue:
 
     def _describe(self, inspect: say.Inspect) -> Message:
         if task := self._graph.get(inspect.task):
-            return Answer(inspect.ticket, task.info())
+            return Answer(inspect.ticket, task.info(self._store_problem))
         if inspect.even_if_done:
             return say.ReadTask(inspect.ticket, inspect.task)
         return Answer(inspect.ticket, None)
 
     def _on_control(self, control: say.Control) -> Message:
         task = self._graph.get(control.task)
-        was_stopped = task and task.stopped
         # A task that can never run can only be given up, which lets it be pruned.
-        refused = task is None or (task.defect and control.action != "cancel")
-        if task is None or refused or not task.apply(control.action):
+        if task is None or (task.defect and control.action != "cancel"):
             return self._describe(say.Inspect(control.ticket, control.task))
-        if control.action == "retry":
-            task.forgive()
-        if task.stopped != was_stopped:
-            self._book.restate(task)
+        if task.apply(control.action):
+            if control.action == "retry":
+                task.forgive()
+        elif not task.commits_pending:
+            return self._describe(say.Inspect(control.ticket, control.task))
         self._controls.add(control.ticket)
         return self._book.commit(task, ticket=control.ticket)
 
     def _on_disk_failed(self, failed: say.DiskFailed) -> list[Message]:
         if failed.tasks is not None:
             return []
+        # A caller's own write is dropped when it fails, and then holds up no task.
+        if self._book.store_backlog:
+            self._store_problem = failed.problem
         tickets, self._controls = self._controls, set()
-        return [Answer(ticket, disk_error(failed.problem)) for ticket in sorted(tickets)]
+        return [Answer(ticket, MachineError(failed.problem)) for ticket in sorted(tickets)]
 
     def _on_plan_loaded(self, loaded: say.PlanLoaded) -> list[Message]:
-        self._book.store_answered()
+        self._on_store_answered()
         task = self._graph[loaded.task]
-        task.take_plan(loaded)
-        if task.items is None:
-            return [self._book.condemn(task)]
+        items = task.take_plan(loaded)
         self._book.update([task, *self._graph.planned(task)])
-        is_over = task.items.done + len(task.troubles.set_aside()) == len(task.items)
+        is_over = items.done + len(task.troubles.set_aside()) == len(items)
         return [self._book.commit(task)] if is_over else []
 
-    def _on_results_found(self, found: say.ResultsFound) -> list[Message]:
+    def _on_items_loaded(self, page: say.ItemsLoaded) -> list[Message]:
+        self._on_store_answered()
+        # A task is not done while a page of its items is open.
+        task = self._graph[page.task]
+        task.take_page(page)
+        self._book.lanes.update(task)
+        return []
+
+    def _on_store_answered(self) -> None:
         self._book.store_answered()
+        self._store_problem = ""
+
+    def _on_results_found(self, found: say.ResultsFound) -> list[Message]:
+        self._on_store_answered()
         task = self._graph[found.task]
         assert task.items is not None
         finished = []
@@ -160,11 +179,13 @@ class TaskQueue:
         return [self._book.commit(task, finished)] if finished else []
 
     def _on_committed(self, commit: say.Commit) -> Iterator[Message]:
-        self._book.store_answered()
+        self._on_store_answered()
         if task := self._graph.get(commit.task):
+            state_before = task.durable.state
+            task.committed(commit)
             for item in commit.finished:
                 (self.computed if item.result else self.reused)[task.row.kind or ""] += 1
-            for dependant in task.dependants:
+            for dependant in task.dependants.values():
                 if dependant.items is not None:
                     for item in commit.finished:
                         dependant.items.supply((task.id, item.key), item.fingerprint, item.digest)
@@ -174,9 +195,10 @@ class TaskQueue:
                 whole = commit.finished if commit.plan else ()
                 results = {item.key: item.result.value for item in whole if item.result}
                 yield say.TasksSettled([task.id], "done", results or None)
-            elif commit.state == task.state and task.stopped:
-                yield say.TasksSettled([task.id], task.state)
-                yield say.TasksSettled([each.id for each in self._book.restate(task)], "blocked")
+            elif commit.state != state_before:
+                if commit.state == task.state and task.stopped:
+                    yield say.TasksSettled([task.id], commit.state)
+                yield from self._book.propagate(task)
         if commit.ticket in self._controls:
             self._controls.remove(commit.ticket)
             yield self._describe(say.Inspect(commit.ticket, commit.task))

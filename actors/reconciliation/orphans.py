@@ -1,11 +1,11 @@
 """What a crash or a failing disk leaves of a project's files, settled before any actor starts."""
 
-import logging
 from collections.abc import Iterable, Set
 from functools import partial
 
 import msgspec
 
+from slackwater.actors.reconciliation.repair import forget_results, repair_on_opening
 from slackwater.storage import upkeep
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, Row
@@ -13,8 +13,6 @@ from slackwater.storage.files import OffLoop, is_temporary
 
 # Opening must stay quick. A damaged file beyond this is found when it is read.
 HASHED_ON_OPENING_BYTES = 128 * 2**20
-
-_log = logging.getLogger("slackwater.tasks")
 
 
 class Survey(msgspec.Struct, frozen=True):
@@ -55,6 +53,7 @@ def survey(
 
 
 async def settle_on_opening(database: Database, assets: Assets, off_loop: OffLoop) -> None:
+    await repair_on_opening(database)
     (rows,) = await database.transact([], [upkeep.NAMED_FILES])
     found = await off_loop(partial(survey, assets, named_files(rows), HASHED_ON_OPENING_BYTES))
     await settle_orphans(database, assets, found)
@@ -69,8 +68,6 @@ async def settle_orphans(
         (rows,) = await database.transact([], [upkeep.RESULTS_WITH_FILES])
         lost |= {result for result, named in rows if lost_files.intersection(named.split())}
     if lost:
-        _log.warning("%d stored results are missing or damaged, and are computed again", len(lost))
-        (rows,) = await database.transact([], [upkeep.dependants_of_results(lost)])
-        await database.transact(upkeep.forget_results(lost, [task for (task,) in rows]), [])
+        await forget_results(database, lost)
     for name in (*found.temporary, *found.damaged):
         assets.remove(name)

@@ -1,7 +1,7 @@
 """The store's mailbox. What arrives during one commit shares the next."""
 
 import logging
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,11 +9,11 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
-from slackwater.actors.door import disk_error
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.tasks import DiskFailed
 from slackwater.actors.post import Actor, Mailbox, Post
-from slackwater.actors.store.steps import Inbox, Lookup, Step, step_for
+from slackwater.actors.store.steps import Inbox, work_for
+from slackwater.actors.store.work import Lookup, PagedRequest, Step
 from slackwater.actors.terms.limits import DISK_RETRY_S
 from slackwater.storage import tables
 from slackwater.storage.assets import Assets
@@ -34,10 +34,18 @@ class Store(Actor[Inbox]):
     inbox = Inbox
 
     def __init__(
-        self, database: Database, assets: Assets, off_loop: OffLoop, steps: Mailbox[Step]
+        self,
+        database: Database,
+        assets: Assets,
+        off_loop: OffLoop,
+        work: Mailbox[Step | PagedRequest],
     ) -> None:
         self._database = database
-        self._steps = steps
+        self._assets = assets
+        self._off_loop = off_loop
+        self._work = work
+        self._steps: list[Step] = []
+        self._paged: deque[PagedRequest] = deque()
         self._requests = self._commits = 0
 
     async def recover(self) -> tuple[list[TaskRow], int]:
@@ -48,44 +56,72 @@ class Store(Actor[Inbox]):
         return [TaskRow(*row) for row in rows], last_id
 
     def start(self, tasks: TaskGroup, post: Post) -> None:
-        tasks.start_soon(self._commit_groups, post)
+        self._post = post
+        tasks.start_soon(self._serve)
 
     def handle(self, message: Inbox, now: float) -> list[Message]:
         self._requests += 1
-        self._steps.put(step_for(message))
+        self._work.put(work_for(message, self._assets, self._off_loop))
         return []
 
     def statistics(self, now: float) -> StoreStatistics:
         return StoreStatistics(self._requests, self._commits)
 
-    async def _commit_groups(self, post: Post) -> None:
+    async def _serve(self) -> None:
+        """A group commit and one page of a paged request take turns."""
+        was_failing = False
         while True:
-            await self._steps.filled()
-            steps = self._steps.take()
-            failures = 0
-            while steps:
-                try:
-                    await self._commit_group(steps, post)
-                    break
-                except MachineError as error:
-                    if not failures:
-                        _log.warning("Tasks wait for the disk: %s", error)
-                    failures += 1
-                    steps = await self._answer_callers(steps, str(error), post)
-                    await anyio.sleep(DISK_RETRY_S if steps else 0)
-                    steps += self._steps.take()
+            if not (self._steps or self._paged):
+                await self._work.filled()
+            for work in self._work.take():
+                if isinstance(work, Step):
+                    self._steps.append(work)
+                else:
+                    self._paged.append(work)
+            error = await self._commit_steps() if self._steps else None
+            # A prune must not wait for the room that it is there to make.
+            is_pruning = any(request.ticket for request in self._paged)
+            if self._paged:
+                error = await self._advance(self._paged.popleft()) or error
+            if error and not was_failing:
+                _log.warning("Tasks wait: %s", error)
+            was_failing = error is not None
+            if error and (self._steps or self._paged) and not is_pruning:
+                await anyio.sleep(DISK_RETRY_S)
 
-    async def _answer_callers(self, steps: list[Step], problem: str, post: Post) -> list[Step]:
-        """Callers are not kept waiting for the disk. Returns the work, which is."""
-        post.send(DiskFailed(problem))
-        refused = [step for step in steps if step.ticket]
-        with suppress(MachineError):
-            await self._commit_group([step for step in refused if not step.writes], post)
-            refused = [step for step in refused if step.writes]
-        post.send_all(Answer(step.ticket or 0, disk_error(problem)) for step in refused)
-        return [step for step in steps if not step.ticket]
+    async def _commit_steps(self) -> MachineError | None:
+        """If that fails, callers get the error at once, and the rest is kept for another try."""
+        steps, self._steps = self._steps, []
+        try:
+            await self._commit_group(steps)
+        except MachineError as error:
+            self._post.send(DiskFailed(str(error)))
+            self._steps = [step for step in steps if not step.ticket]
+            refused = [step for step in steps if step.ticket]
+            with suppress(MachineError):
+                await self._commit_group([step for step in refused if not step.writes])
+                refused = [step for step in refused if step.writes]
+            self._post.send_all(Answer(s.ticket or 0, MachineError(str(error))) for s in refused)
+            return error
+        return None
 
-    async def _commit_group(self, steps: list[Step], post: Post) -> None:
+    async def _advance(self, request: PagedRequest) -> MachineError | None:
+        try:
+            answer = await request.advance(self._database)
+        except MachineError as error:
+            if request.ticket:
+                self._post.send(Answer(request.ticket, error))
+                return None
+            self._post.send(DiskFailed(str(error)))
+            self._paged.append(request)
+            return error
+        if answer is None:
+            self._paged.append(request)
+        else:
+            self._post.send(answer)
+        return None
+
+    async def _commit_group(self, steps: list[Step]) -> None:
         writes = _merged([write for step in steps for write in step.writes])
         queries: list[Query] = []
         keys: dict[Lookup, list[int | str]] = defaultdict(list)
@@ -103,7 +139,7 @@ class Store(Actor[Inbox]):
                 found[build, row[0]].append(row)
         for step in steps:
             rows = [found[step.lookup]] if step.lookup else [next(answers) for _ in step.queries]
-            post.send(step.answer(*rows))
+            self._post.send(step.answer(*rows))
 
 
 def _merged(writes: Sequence[Write]) -> list[Write]:

@@ -9,6 +9,7 @@ import pytest
 from slackwater import Asset, DataError, Estimate, Kind, MachineError, TaskError, UsageError, sim
 from slackwater.actors.messages.admission import AdmitTask
 from slackwater.kinds.encoding import encode
+from slackwater.sim.storage import sqlite_error
 from slackwater.sim.world import PROJECT
 from tests.jobs import KINDS, Square, append, lines, squares
 
@@ -60,7 +61,7 @@ def fill_disk(world, where):
         if step == "write":
             raise OSError(errno.ENOSPC, "No space left on device")
         if step == "COMMIT":
-            raise sqlite3.OperationalError("database or disk is full")
+            raise sqlite_error(sqlite3.SQLITE_FULL, "database or disk is full")
 
     part = getattr(world, where)
     room, part.before_step = part.before_step, refuse

@@ -282,7 +282,6 @@ async def test_leaving_the_runtime_wakes_those_who_wait_on_it():
         ("checkpoint_version = 9", "unsupported checkpoint version 9"),
         ("parameters = x'80'", "corrupt checkpoint"),
         ("dependencies = '[7'", "corrupt checkpoint"),
-        ("state = 'dancing'", "corrupt checkpoint"),
         ("item_count = 7", "corrupt checkpoint"),
         ("estimate = NULL", "corrupt checkpoint"),
     ],
@@ -294,6 +293,7 @@ async def test_a_bad_stored_task_is_named_untouched_and_blocks_no_other(damage, 
         await anyio.sleep(0.3)
     sql = world.database.connection.execute
     sql(f"UPDATE tasks SET {damage} WHERE id = {bad.id}")
+    sql("DELETE FROM submissions")  # or the copy would mend it
     before = sql(f"SELECT * FROM tasks WHERE id = {bad.id}").fetchall()
     async with world.open_runtime(kinds=KINDS) as runtime:
         with pytest.raises(TaskError, match=f"unrunnable: {reason}"):

@@ -106,13 +106,14 @@ def test_gc_spares_an_asset_that_was_passed_on(tmp_path, finish):
     assert (len(states(tmp_path)), (tmp_path / "assets" / asset.digest).exists()) == (1, True)
 
 
-def test_a_corrupt_task_can_be_given_up_and_its_key_used_again(tmp_path):
+def test_a_task_whose_copy_is_damaged_too_can_be_given_up_and_its_key_used_again(tmp_path):
     async def submit(runtime):
         return (await runtime.submit("troubled", {"count": 1, "how": "hang"}, key="once")).id
 
     run(tmp_path, submit)
     with closing(sqlite3.connect(tmp_path / "slackwater.db")) as connection, connection:
         connection.execute("UPDATE tasks SET parameters = x'c1', token = CAST(x'ff' AS TEXT)")
+        connection.execute("UPDATE submissions SET priority = 1")
     assert run(tmp_path, submit) == 1
     assert "corrupt checkpoint" in command("verify", tmp_path, status=1)
     command("tasks", "cancel", tmp_path, 1)

@@ -15,6 +15,8 @@ from slackwater.kinds.failure import Failure
 from slackwater.kinds.orders import PlanOrder, ReadyItem, RunOrder, StoredJob
 from slackwater.kinds.registry import Registry
 from slackwater.kinds.runner import Runner
+from slackwater.kinds.spool import Spool
+from slackwater.kinds.stored_items import ROWS, item_in
 from slackwater.storage.arrays import unpack
 from slackwater.storage.assets import Assets
 from slackwater.storage.errors import DataError, MachineError, UsageError
@@ -55,6 +57,9 @@ class Direct:
             inputs[name] = {key: result.value for key, result in task.stored.items()}
         plan = succeeded(runner.execute(PlanOrder(stored, inputs)))
 
+        spooled = (ROWS.decode(Spool(self.assets).read(name)) for name in plan.spooled)
+        planned = plan.items or [item_in(stored) for rows in spooled for _, stored in rows]
+
         tasks = after | each
         values = {
             task.fingerprints[key]: result.value
@@ -70,7 +75,7 @@ class Direct:
                 item.value,
                 [((name, key), tasks[name].fingerprints[key]) for name, key in item.needs],
             )
-            for item in plan.items
+            for item in planned
         ]
         batch = min(batch, plan.estimate.max_batch)
         contract = Contract(cores, plan.estimate.memory_bytes, batch, device)

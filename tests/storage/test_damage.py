@@ -115,7 +115,7 @@ def test_verify_names_a_task_whose_plan_has_changed(tmp_path):
         changed = plan.replace(b"\xc4\x01\x09", b"\xc4\x01\x08")
         connection.execute("UPDATE items SET plan = ? WHERE position = 9", (changed,))
     (problem,) = verify(tmp_path).problems
-    assert problem.startswith("task 1: corrupt checkpoint")
+    assert problem.startswith("task 1 is damaged")
 
 
 def test_a_schema_that_is_no_text_is_named(tmp_path):

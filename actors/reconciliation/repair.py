@@ -1,0 +1,185 @@
+"""Finding damaged rows, and mending them or having their work done again.
+
+What was submitted is restored from its second copy. All else can be computed again.
+"""
+
+import logging
+from collections.abc import Iterable, Set
+from contextlib import suppress
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+
+from slackwater.actors.terms.tasks import State
+from slackwater.kinds.contract import Estimate
+from slackwater.kinds.encoding import encode
+from slackwater.kinds.failure import Failure
+from slackwater.kinds.stored_items import key_in
+from slackwater.storage import submissions, tables, upkeep
+from slackwater.storage.database import (
+    FILE_NAME,
+    Database,
+    DiskFullError,
+    Query,
+    Row,
+    Write,
+    damaged,
+)
+from slackwater.storage.tables import TaskRow
+
+# It may have been paused or cancelled, so it must not run unasked.
+_STATE_LOST = encode(Failure("data", "its stored state was damaged: retry it to go on"))
+_COPIED_AT_ONCE = 4096
+
+_log = logging.getLogger("slackwater.tasks")
+
+
+class ProgressDamage(msgspec.Struct, frozen=True):
+    """What is wrong with a task's state, plan and counts."""
+
+    state: State | None
+    """What must take the place of one that is damaged."""
+    plan: bool
+    counts: bool
+    open_items: bool
+    """It is done, and yet some of its items are not."""
+    keys: dict[int, str]
+    """The right ones, by position."""
+
+    def __bool__(self) -> bool:
+        return any(msgspec.structs.astuple(self))
+
+
+def progress_damage(task: TaskRow, items: Iterable[Row]) -> ProgressDamage:
+    """`items` is the answer to `upkeep.items_of`."""
+    count, done, first_open, keys, is_plan_whole = 0, 0, None, {}, True
+    for position, key, stored, is_committed in items:
+        planned_key = key_in(stored)
+        if position != count or planned_key is None:
+            is_plan_whole = False
+        elif key != planned_key:
+            keys[position] = planned_key
+        if is_committed:
+            done += 1
+        elif first_open is None:
+            first_open = count
+        count += 1
+
+    state: State | None = None
+    if task.state not in get_args(State):
+        state = "done" if count and done == count else "failed"
+    elif task.failure is not None and not _decodes(task.failure, Failure):
+        state = msgspec.convert(task.state, State)
+    is_done = (state or task.state) == "done"
+    if task.item_count is None:
+        # The items of a plan that is being stored count for nothing yet.
+        is_plan_whole, count, first_open = not (is_done or done), 0, None
+    elif task.item_count != count or not _decodes(task.estimate, Estimate):
+        is_plan_whole = False
+    counts = (task.items_done, task.cursor) != (done, count if first_open is None else first_open)
+    return ProgressDamage(state, not is_plan_whole, counts, is_done and done < count, keys)
+
+
+async def repair_on_opening(database: Database) -> None:
+    """Checks what the tasks table alone can show. Items and results are checked when read."""
+    await require_whole_indexes(database, upkeep.INTEGRITY_OF_TASKS)
+    (unequal,) = await database.transact([], [submissions.UNEQUAL])
+    await repair_submissions(database, [task for (task,) in unequal])
+    implausible, stray = await database.transact(
+        [], [upkeep.IMPLAUSIBLE_TASKS, upkeep.ANY_STRAY_ITEM]
+    )
+    await repair_progress(database, [task for (task,) in implausible])
+    if stray:
+        await database.transact([upkeep.DELETE_STRAY_ITEMS], [])
+
+
+async def require_whole_indexes(database: Database, check: Query) -> None:
+    """A damaged index hides rows that are whole, and can be built again from them."""
+    if _faults(*await database.transact([], [check])):
+        if faults := _faults(*await database.transact([upkeep.REBUILD_INDEXES], [check])):
+            raise damaged(Path(FILE_NAME), faults[0])
+        _log.warning("An index of the database was damaged, and is built again")
+
+
+async def repair_submissions(database: Database, tasks: list[int]) -> None:
+    """Makes these tasks agree with their copies, and copies each task that has none."""
+    writes: list[Write] = []
+    originals, copies = await database.transact(
+        [], [submissions.originals(tasks), submissions.copies(tasks)]
+    )
+    original_of = {row[0]: row for row in originals}
+    for *copy, checksum in copies:
+        task, original = copy[0], original_of.get(copy[0])
+        if submissions.is_whole(copy, checksum):
+            writes += submissions.restore(task)
+        elif original is None or submissions.is_whole(original, checksum) or [*original] == copy:
+            writes.append(submissions.discard(task))
+        else:
+            writes += [*upkeep.reopen([task]), *submissions.condemn(task)]
+    if writes:
+        _log.warning("%d stored tasks were damaged, and are mended from their copies", len(copies))
+        await database.transact(writes, [])
+    # The copies can wait for room, which a prune may be about to make.
+    with suppress(DiskFullError):
+        await _copy_uncopied(database)
+
+
+async def repair_progress(database: Database, tasks: Iterable[int]) -> None:
+    for task in tasks:
+        (row,), items = await database.transact(
+            [], [tables.tasks_by_id([task]), upkeep.items_of(task)]
+        )
+        await _mend(database, task, progress_damage(TaskRow(*row), items))
+
+
+async def _mend(database: Database, task: int, damage: ProgressDamage) -> None:
+    if not damage:
+        return
+    _log.warning("Task %d was damaged, and is mended or computed again", task)
+    writes = [upkeep.set_item_keys((task, *entry) for entry in damage.keys.items())]
+    if damage.state:
+        writes.append(upkeep.set_state(task, damage.state))
+    if damage.plan:
+        writes += upkeep.forget_plans([task])
+    if damage.plan or damage.open_items:
+        writes += await _reopening(database, {task})
+    if damage.state == "failed":
+        writes.append(upkeep.set_state(task, "failed", _STATE_LOST))
+    await database.transact([*writes, upkeep.recount([task])], [])
+
+
+async def forget_results(database: Database, lost: Set[str]) -> None:
+    """Has these results computed again, with all that depends on them."""
+    _log.warning("%d stored results are missing or damaged, and are computed again", len(lost))
+    (rows,) = await database.transact([], [upkeep.owners_of_results(lost)])
+    reopening = await _reopening(database, {task for (task,) in rows})
+    await database.transact([*upkeep.forget_results(lost), *reopening], [])
+
+
+async def _reopening(database: Database, tasks: Set[int]) -> list[Write]:
+    """A result may come out otherwise the second time, so the dependants are planned anew."""
+    (rows,) = await database.transact([], [upkeep.dependants_of(tasks)])
+    dependants = {task for (task,) in rows}
+    affected = tasks | dependants
+    return [*upkeep.forget_plans(dependants), *upkeep.reopen(affected), upkeep.recount(affected)]
+
+
+async def _copy_uncopied(database: Database) -> None:
+    (uncopied,) = await database.transact([], [submissions.UNCOPIED])
+    for start in range(0, len(uncopied), _COPIED_AT_ONCE):
+        tasks = [task for (task,) in uncopied[start : start + _COPIED_AT_ONCE]]
+        (rows,) = await database.transact([], [submissions.originals(tasks)])
+        await database.transact([submissions.copy(rows)], [])
+
+
+def _faults(integrity: list[Row]) -> list[str]:
+    return [line for (line,) in integrity if line != "ok"]
+
+
+def _decodes(stored: object, type: type[msgspec.Struct]) -> bool:
+    try:
+        msgspec.msgpack.decode(stored if isinstance(stored, bytes) else b"", type=type)
+    except (msgspec.DecodeError, UnicodeError):
+        return False
+    return True

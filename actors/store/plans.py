@@ -1,0 +1,146 @@
+"""Storing a task's plan, and loading it a page at a time."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import msgspec
+
+from slackwater.actors.messages import Message
+from slackwater.actors.messages import tasks as say
+from slackwater.actors.store.work import PagedRequest, Step
+from slackwater.actors.terms.tasks import Dependency
+from slackwater.kinds.encoding import encode
+from slackwater.kinds.orders import Plan, PlannedItem
+from slackwater.kinds.spool import Spool
+from slackwater.kinds.stored_items import ROWS, item_in, row_of
+from slackwater.storage import tables, upkeep
+from slackwater.storage.database import Database, Query, Row, Write
+from slackwater.storage.errors import MachineError
+from slackwater.storage.files import OffLoop
+
+DAMAGED_ITEMS = "its stored items are damaged"
+DAMAGED_NEEDS = "the items of a task that it needs are damaged or pruned"
+
+_TROUBLE = msgspec.msgpack.Decoder(say.Trouble)
+
+
+def plan_writes(task: int, plan: Plan, fingerprint: str | None = None) -> list[Write]:
+    """Of a plan that is not spooled."""
+    return [
+        tables.insert_items(task, 0, map(row_of, plan.items), fingerprint),
+        tables.complete_plan(task, encode(plan.estimate), len(plan.items)),
+    ]
+
+
+def store_plan(store: say.StorePlan, spool: Spool, off_loop: OffLoop) -> Step | PagedRequest:
+    if store.plan.spooled:
+        return _SpooledPlan(store, spool, off_loop)
+    items = dict(enumerate(store.plan.items))
+    needs = _Needs(items, store.dependencies)
+
+    def answer(*found: list[Row]) -> Message:
+        # The queue gets the only page at once, which saves it two trips here.
+        page = needs.page(store.task, None, found)
+        if isinstance(page, say.PlanDamaged):
+            return page
+        return say.PlanLoaded(store.task, len(items), page=page)
+
+    return Step(answer, plan_writes(store.task, store.plan), needs.queries)
+
+
+def load_plan(load: say.LoadPlan) -> Step:
+    def answer(summary: list[Row], stored_troubles: list[Row]) -> Message:
+        ((count, done, first_open, is_contiguous),) = summary
+        if count != load.item_count or not is_contiguous:
+            return say.PlanDamaged(load.task, DAMAGED_ITEMS)
+        troubles = {}
+        for position, stored in stored_troubles:
+            # An item whose record of attempts is damaged starts them anew.
+            with suppress(msgspec.DecodeError, TypeError, UnicodeError):
+                troubles[position] = _TROUBLE.decode(stored)
+        return say.PlanLoaded(load.task, count, done, first_open, troubles)
+
+    return Step(answer, queries=[tables.plan_summary(load.task), tables.troubles_of(load.task)])
+
+
+def load_items(load: say.LoadItems) -> Step:
+    def answer(rows: list[Row]) -> Message:
+        items = {}
+        for position, key, stored, _ in rows:
+            if (item := item_in(stored)) is None or item.key != key:
+                return say.PlanDamaged(load.task, DAMAGED_ITEMS)
+            items[position] = item
+        if not items:
+            return say.PlanDamaged(load.task, DAMAGED_ITEMS)
+        page = say.ItemsLoaded(load.task, items, next_start=rows[-1][-1])
+        has_needs = any(item.needs for item in items.values())
+        return say.FindNeeds(page, load.dependencies) if has_needs else page
+
+    return Step(answer, queries=[tables.open_items(load.task, load.start)])
+
+
+def find_needs(find: say.FindNeeds) -> Step:
+    page, needs = find.page, _Needs(find.page.items, find.dependencies)
+    return Step(lambda *found: needs.page(page.task, page.next_start, found), queries=needs.queries)
+
+
+class _Needs:
+    """The results that a page's items read. Those that are committed later reach the queue then."""
+
+    def __init__(self, items: Mapping[int, PlannedItem], dependencies: list[Dependency]) -> None:
+        self._items = items
+        task_named = {dependency.name: dependency.task for dependency in dependencies}
+        keys: dict[int, dict[str, None]] = defaultdict(dict)
+        for item in items.values():
+            for name, key in item.needs:
+                # No task has the id 0, so a need of an unknown dependency is not found.
+                keys[task_named.get(name, 0)][key] = None
+        self._count = sum(map(len, keys.values()))
+        self.queries: list[Query] = [
+            query for task, some in keys.items() for query in tables.needed_items(task, list(some))
+        ]
+
+    def page(
+        self, task: int, next_start: int | None, found: Sequence[list[Row]]
+    ) -> say.ItemsLoaded | say.PlanDamaged:
+        rows = [row for some in found for row in some]
+        if len({(source, key) for source, key, _, _ in rows}) != self._count:
+            return say.PlanDamaged(task, DAMAGED_NEEDS)
+        committed = [row for row in rows if row[2] is not None]
+        return say.ItemsLoaded(task, self._items, next_start, committed)
+
+
+class _SpooledPlan:
+    ticket: int | None = None
+
+    def __init__(self, store: say.StorePlan, spool: Spool, off_loop: OffLoop) -> None:
+        self._task, self._plan = store.task, store.plan
+        self._spool = spool
+        self._off_loop = off_loop
+        self._files_stored = self._items_stored = 0
+
+    async def advance(self, database: Database) -> Message | None:
+        names = self._plan.spooled
+        if self._files_stored == len(names):
+            estimate, count = encode(self._plan.estimate), self._items_stored
+            await database.transact([tables.complete_plan(self._task, estimate, count)], [])
+            return say.PlanLoaded(self._task, count)
+        try:
+            write = await self._off_loop(self._next_write)
+        except MachineError as error:
+            await database.transact([upkeep.delete_items([self._task])], [])
+            await self._remove(names)
+            return say.PlanDamaged(self._task, str(error))
+        await database.transact([write], [])
+        self._items_stored += len(write.rows)
+        self._files_stored += 1
+        await self._remove([names[self._files_stored - 1]])
+        return None
+
+    def _next_write(self) -> Write:
+        rows = ROWS.decode(self._spool.read(self._plan.spooled[self._files_stored]))
+        return tables.insert_items(self._task, self._items_stored, rows)
+
+    async def _remove(self, names: list[str]) -> None:
+        await self._off_loop(lambda: self._spool.remove(names))

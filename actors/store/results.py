@@ -1,0 +1,113 @@
+"""Reading a task's results a page at a time: for a caller, or for a dependant that plans."""
+
+import itertools
+from collections import deque
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from slackwater.actors.messages import Answer, Message
+from slackwater.actors.messages import tasks as say
+from slackwater.actors.store.work import Step
+from slackwater.actors.terms.tasks import Dependency
+from slackwater.kinds.encoding import encode
+from slackwater.kinds.orders import PlanInputs, PlanOrder
+from slackwater.kinds.spool import SPOOL_BYTES, SPOOL_ITEMS, Spool
+from slackwater.kinds.stored_items import ResultsPage, results_page
+from slackwater.storage import tables
+from slackwater.storage.database import Database, DiskFullError, Row
+from slackwater.storage.errors import DataError, UsageError
+from slackwater.storage.files import OffLoop
+
+
+def read_results(read: say.ReadResults) -> Step:
+    def answer(rows: list[Row]) -> Message:
+        if not rows:
+            return Answer(read.ticket, UsageError(f"task {read.task} has been pruned"))
+        try:
+            return Answer(read.ticket, results_page(rows, read.start))
+        except DataError as error:
+            return Answer(read.ticket, error)
+
+    if read.start:
+        return Step(answer, queries=[tables.item_page([read.task], read.start)], ticket=read.ticket)
+    return Step(answer, lookup=(tables.item_page, read.task), ticket=read.ticket)
+
+
+class PlanningInputs:
+    """Fills in an order to plan. What is too large for one message goes through the spool."""
+
+    ticket: int | None = None
+
+    def __init__(self, resolve: say.ResolveInputs, spool: Spool, off_loop: OffLoop) -> None:
+        self._dispatch = resolve.dispatch
+        self._spool = spool
+        self._off_loop = off_loop
+        self._unread = deque(resolve.dependencies)
+        self._start = 0
+        """The position from which the first of the unread dependencies is still to be read."""
+        self._counts: dict[int, object] | None = None
+        self._inputs: PlanInputs = {}
+        self._items = self._bytes = 0
+        self._spooled: list[str] = []
+
+    async def advance(self, database: Database) -> Message | None:
+        if self._counts is None:
+            query = tables.item_counts({dependency.task for dependency in self._unread})
+            (rows,) = await database.transact([], [query])
+            self._counts = {row[0]: row[1] for row in rows}
+            # One that was pruned is left out, and not taken for one with no results.
+            self._unread = deque(each for each in self._unread if each.task in self._counts)
+        if self._items >= SPOOL_ITEMS or self._bytes >= SPOOL_BYTES:
+            await self._spool_inputs()
+        try:
+            if self._unread:
+                await self._read(database, self._next_dependencies(self._counts))
+        except DataError as error:
+            return self._order(damage=str(error))
+        return None if self._unread else self._order()
+
+    def _next_dependencies(self, counts: dict[int, object]) -> list[Dependency]:
+        """As many as make up about one page."""
+        first, *others = itertools.islice(self._unread, tables.PAGE_ITEMS)
+        chosen, room = [first], tables.PAGE_ITEMS
+        for before, dependency in itertools.pairwise([first, *others]):
+            count = counts[before.task]
+            room -= count if isinstance(count, int) else room
+            if self._start or room <= 0 or dependency.whole != first.whole:
+                break
+            chosen.append(dependency)
+        return chosen
+
+    async def _read(self, database: Database, dependencies: Sequence[Dependency]) -> None:
+        whole = dependencies[0].whole
+        query = tables.item_page({each.task for each in dependencies}, self._start, values=whole)
+        (rows,) = await database.transact([], [query])
+        pages: dict[int, ResultsPage] = {
+            task: results_page(list(theirs), self._start)
+            for task, theirs in itertools.groupby(rows, lambda row: row[0])
+        }
+        for dependency in dependencies:
+            if (page := pages.get(dependency.task)) is None:
+                raise DataError(f"task {dependency.task} has lost its row: run gc")
+            values = page.values if whole else dict.fromkeys(page.values)
+            self._inputs.setdefault(dependency.name, {}).update(values)
+            self._items += len(page.values)
+            self._bytes += sum(map(len, page.values)) + sum(map(len, page.values.values()))
+            self._start = page.next_start or 0
+            if page.next_start is not None:
+                break
+            self._unread.popleft()
+
+    async def _spool_inputs(self) -> None:
+        try:
+            name = await self._off_loop(partial(self._spool.write, encode(self._inputs)))
+        except OSError as error:
+            raise DiskFullError(str(error)) from error
+        self._spooled.append(name)
+        self._inputs, self._items, self._bytes = {}, 0, 0
+
+    def _order(self, damage: str = "") -> Message:
+        order = PlanOrder(self._dispatch.orders[0].job, self._inputs, None, self._spooled, damage)
+        return replace(self._dispatch, orders=[order])

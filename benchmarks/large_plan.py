@@ -1,0 +1,97 @@
+"""What a plan of many items costs the application: the lag of its event loop, and memory."""
+
+import argparse
+import statistics
+import tempfile
+import time
+from array import array
+from contextlib import suppress
+
+import anyio
+import psutil
+from loop_lag import TICK_S, record_lags
+from markdown_report import print_report
+from small_jobs import COUNT, INCREMENT
+
+import slackwater
+
+MEMORY_PERIOD_S = 0.1
+MEMORY = "512MiB"
+
+
+def resident_bytes(processes):
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total
+
+
+async def watched(work):
+    """Runs `work` beside a ticker. Returns its seconds, the ticks' lags, and the peak memory."""
+    lags, peak, us = array("d"), 0, psutil.Process()
+
+    async def read_memory():
+        nonlocal peak
+        while True:
+            family = await anyio.to_thread.run_sync(us.children)
+            peak = max(peak, resident_bytes([us, *family]))
+            await anyio.sleep(MEMORY_PERIOD_S)
+
+    started = time.perf_counter()
+    async with anyio.create_task_group() as watchers:
+        watchers.start_soon(record_lags, lags)
+        watchers.start_soon(read_memory)
+        kept = await work()
+        watchers.cancel_scope.cancel()
+    seconds = time.perf_counter() - started
+    del kept  # freeing a million results is the caller's own work
+    return seconds, lags, peak
+
+
+async def measure(folder, items):
+    config, rows = slackwater.Config(memory=MEMORY), []
+    async with slackwater.open_runtime(folder, kinds=[COUNT, INCREMENT], config=config) as runtime:
+        numbers = await runtime.submit(COUNT, {"items": items})
+
+        async def increment():
+            await (await runtime.submit(INCREMENT, each={"numbers": numbers})).wait()
+
+        async def read():
+            results = await numbers.result(int)
+            assert len(results) == items
+            return results
+
+        for name, work in (
+            ("plan and run", numbers.wait),
+            ("a dependant, item by item", increment),
+            ("`result`", read),
+        ):
+            seconds, lags, peak = await watched(work)
+            rows.append(
+                {
+                    "items": f"{items:,}",
+                    "step": name,
+                    "seconds": f"{seconds:.1f}",
+                    "lag p99, ms": f"{statistics.quantiles(lags, n=100)[-1] * 1000:.1f}",
+                    "worst, ms": f"{max(lags) * 1000:.0f}",
+                    "peak, MiB": f"{peak >> 20}",
+                }
+            )
+    return rows
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--items", type=int, default=1_000_000)
+    with tempfile.TemporaryDirectory() as folder:
+        rows = anyio.run(measure, folder, parser.parse_args().items)
+    method = (
+        f"One run on asyncio, with {MEMORY} of memory allowed. The lag is that of a "
+        f"{1000 * TICK_S:g} ms timer. Memory is resident, of the application and its workers."
+    )
+    print_report(rows, method, ["slackwater"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,15 @@
+"""How late a short timer fires on the caller's event loop."""
+
+import time
+
+import anyio
+
+TICK_S = 0.002
+
+
+async def record_lags(lags):
+    """Appends seconds to `lags` until it is cancelled."""
+    while True:
+        started = time.perf_counter()
+        await anyio.sleep(TICK_S)
+        lags.append(time.perf_counter() - started - TICK_S)

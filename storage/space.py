@@ -1,0 +1,108 @@
+"""Deleting rows and giving their space back, also on a disk that is full."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+
+from slackwater.storage.database import SHRINK_ON_COMMIT, Database, DiskFullError, Query, Write
+from slackwater.storage.errors import MachineError
+from slackwater.storage.tables import IN_LIST, as_list
+from slackwater.storage.upkeep import LINKS
+
+MAX_DELETED_ROWS = 16_384  # in one transaction, so that other commits get their turn
+
+Deletion = Callable[[int], list[Write]]
+"""Deletes up to so many rows. Its last statement's count tells whether any are left."""
+
+_DELETED = Query("SELECT changes()")
+_CHECKPOINT = Query("PRAGMA wal_checkpoint(PASSIVE)")
+_FREE_PAGES = Query("PRAGMA freelist_count")
+
+
+class Deletions:
+    """A deletion first grows the log, so batches shrink until they fit the room that is left."""
+
+    def __init__(self, deletions: Iterable[Deletion]) -> None:
+        self._left = list(deletions)
+        self._batch = MAX_DELETED_ROWS
+
+    async def advance(self, database: Database) -> bool:
+        """Commits one batch. Returns whether more is to do."""
+        if not self._left:
+            await _shrink(database)
+            return False
+        try:
+            (((deleted,),),) = await database.transact(self._left[0](self._batch), [_DELETED])
+        except DiskFullError:
+            if self._batch == 1:
+                raise
+            self._batch = max(1, self._batch // 4)
+        else:
+            if deleted < self._batch:
+                del self._left[0]
+        # A checkpoint shrinks the file, and lets the next batch write over this one's log.
+        with suppress(MachineError):
+            await database.transact([], [_CHECKPOINT])
+        return True
+
+
+def pruning(states: Iterable[str], key_prefix: str | None, keep: Iterable[int]) -> Deletions:
+    """Deletes tasks in these states, unless one that stays depends on them.
+
+    One that is done and has a key stays too, unless that has the prefix.
+    Results that can be reused stay, since a running task may just have found them.
+    """
+    tasks = partial(_tasks, (*as_list(states), *as_list(keep), key_prefix))
+    return Deletions([tasks, _items_of_no_task, _results_of_no_task])
+
+
+def collecting() -> Deletions:
+    """Deletes the results that no task has."""
+    return Deletions([_items_of_no_task, _results_of_no_item])
+
+
+def _tasks(parameters: tuple[object, ...], limit: int) -> list[Write]:
+    # The newest go first, so that no task outlives one that it depends on.
+    chosen = f"""
+        WITH RECURSIVE {LINKS},
+        kept (id) AS (
+            SELECT id FROM tasks
+            WHERE state NOT {IN_LIST} OR id {IN_LIST}
+                OR (state = 'done' AND key NOT NULL AND instr(key, ?) IS NOT 1)
+            UNION SELECT dependency FROM links JOIN kept ON task = kept.id
+        )
+        SELECT id FROM tasks WHERE id NOT IN (SELECT id FROM kept WHERE id NOT NULL)
+        ORDER BY id DESC LIMIT ?
+    """
+    return [
+        Write(f"DELETE FROM {table} WHERE id IN ({chosen})", [(*parameters, limit)])
+        for table in ("reopened", "submissions", "tasks")
+    ]
+
+
+def _items_of_no_task(limit: int) -> list[Write]:
+    chosen = "SELECT task, position FROM items WHERE task NOT IN (SELECT id FROM tasks) LIMIT ?"
+    return [Write(f"DELETE FROM items WHERE (task, position) IN ({chosen})", [(limit,)])]
+
+
+def _results_of_no_task(limit: int) -> list[Write]:
+    return _results("owner NOT NULL AND owner NOT IN (SELECT id FROM tasks)", limit)
+
+
+def _results_of_no_item(limit: int) -> list[Write]:
+    used = "SELECT fingerprint FROM items WHERE fingerprint NOT NULL"
+    return _results(f"fingerprint NOT IN ({used})", limit)
+
+
+def _results(condition: str, limit: int) -> list[Write]:
+    chosen = f"SELECT rowid FROM results WHERE {condition} LIMIT ?"
+    return [Write(f"DELETE FROM results WHERE rowid IN ({chosen})", [(limit,)])]
+
+
+async def _shrink(database: Database) -> None:
+    """Only a database that began in format 1 keeps free pages. Rewriting it once ends that."""
+    (((free_pages,),),) = await database.transact([], [_FREE_PAGES])
+    if free_pages:
+        # It takes room for a second copy. Without that, the free pages are at least used again.
+        with suppress(MachineError):
+            await database.transact([], [Query(SHRINK_ON_COMMIT), Query("VACUUM"), _CHECKPOINT])

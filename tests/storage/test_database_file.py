@@ -1,0 +1,137 @@
+"""The database as a file: lost, locked, left in a hurry, and given back to the disk."""
+
+import asyncio
+import random
+import shutil
+import sqlite3
+import threading
+from contextlib import closing, suppress
+from pathlib import Path
+
+import anyio
+import pytest
+
+from slackwater import DataError, MachineError, open_runtime, sim
+from slackwater.sim.storage import sqlite_error
+from slackwater.status import stored_tasks
+from slackwater.storage import database
+from slackwater.storage.driver import open_database
+from slackwater.upkeep import collect_garbage, verify
+from tests.jobs import KINDS, squares
+
+
+def header_only(path):
+    path.unlink()
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+
+
+LOSSES = {
+    "empty": lambda path: path.write_bytes(b""),
+    "one byte": lambda path: path.write_bytes(b"S"),
+    "cut": lambda path: path.write_bytes(path.read_bytes()[:8192]),
+    "zeros": lambda path: path.write_bytes(bytes(path.stat().st_size)),
+    "no tables": header_only,
+    "removed": Path.unlink,
+}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("loss", LOSSES)
+async def test_a_lost_database_is_named_by_every_command_and_costs_no_asset(tmp_path, loss):
+    async with open_runtime(tmp_path, kinds=KINDS) as runtime:
+        await (await runtime.submit("ramp", {"size": 9000})).wait()
+    assets = list((tmp_path / "assets").iterdir())
+    LOSSES[loss](tmp_path / "slackwater.db")
+
+    named = pytest.raises(DataError, match=r"slackwater.db is (damaged|empty|missing).*restore it")
+    for read in (verify, stored_tasks):
+        with named:
+            read(tmp_path)
+    with named:
+        await collect_garbage(tmp_path)
+    with named:
+        async with open_runtime(tmp_path):
+            pass
+    assert assets and list((tmp_path / "assets").iterdir()) == assets
+
+
+@pytest.mark.anyio
+async def test_a_real_lock_is_named(tmp_path):
+    async with open_database(tmp_path) as ours:
+        await ours.transact([], [database.Query("PRAGMA busy_timeout = 1")])
+        with closing(sqlite3.connect(tmp_path / "slackwater.db")) as theirs:
+            theirs.execute("BEGIN IMMEDIATE")
+            with pytest.raises(MachineError, match="locked by another program"):
+                await ours.transact([database.Write("DELETE FROM tasks", [()])], [])
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_opening_that_asyncio_cancels_at_any_moment_leaves_no_thread_and_no_error(tmp_path):
+    async def hold():
+        async with open_database(tmp_path):
+            await asyncio.sleep(1)
+
+    async def main():
+        rng = random.Random(0)
+        for _ in range(150):
+            task = asyncio.create_task(hold())
+            for _ in range(rng.randint(1, 3)):
+                await asyncio.sleep(rng.choice([0, rng.uniform(0, 0.002)]))
+                task.cancel()
+            with suppress(asyncio.CancelledError):
+                await task
+
+    before = set(threading.enumerate())
+    asyncio.run(main())
+    for thread in set(threading.enumerate()) - before:
+        thread.join(30)
+        assert not thread.is_alive()
+
+
+def size_of(project):
+    return sum(path.stat().st_size for path in project.glob("slackwater.db*"))
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("began_in_format_1", [False, True])
+async def test_pruning_gives_the_space_back(tmp_path, began_in_format_1):
+    if began_in_format_1:
+        shutil.copytree(Path(__file__).with_name("format-1"), tmp_path, dirs_exist_ok=True)
+    async with open_runtime(tmp_path, kinds=KINDS):
+        pass
+    before = size_of(tmp_path)
+    async with open_runtime(tmp_path, kinds=KINDS) as runtime:
+        await (await runtime.submit("square", {"count": 5000})).wait()
+    assert size_of(tmp_path) > before + 2**20
+    async with open_runtime(tmp_path, kinds=KINDS) as runtime:
+        await runtime.prune()
+    assert size_of(tmp_path) < before + 2**17 and not verify(tmp_path).problems
+
+
+@pytest.mark.simulated
+async def test_pruning_fits_what_room_a_full_disk_has_left():
+    world = sim.World(cost=lambda *_: 0)
+    connection, changes_before = world.database.connection, 0
+
+    def refuse_large_commits(step):
+        nonlocal changes_before
+        if step == "BEGIN IMMEDIATE":
+            changes_before = connection.total_changes
+        elif step == "COMMIT" and connection.total_changes - changes_before > 50:
+            raise sqlite_error(sqlite3.SQLITE_FULL, "database or disk is full")
+
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        kept = await runtime.submit("square", {"count": 3})
+        for count in (1000, *[1] * 60):
+            await (await runtime.submit("square", {"count": count})).wait()
+        world.database.before_step = refuse_large_commits
+        with anyio.fail_after(60):
+            await runtime.prune()
+        assert await kept.result() == squares(3)
+    counts = [
+        connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+        for table in ("tasks", "submissions", "items", "results")
+    ]
+    assert counts == [1, 1, 3, 3]
