@@ -14,7 +14,6 @@ from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.tasks import Committed, DiskFailed, TasksSettled
 from slackwater.actors.post import Post
 from slackwater.actors.terms.limits import MAX_OPEN_CALLS
-from slackwater.storage.database import DiskFullError
 from slackwater.storage.errors import MachineError, UsageError
 
 
@@ -130,10 +129,6 @@ class Door:
             for watcher in watchers if tasks is None or task in tasks else ():
                 if not watcher.answered:
                     watcher.answer(error())
-
-
-def disk_error(problem: str) -> MachineError:
-    return DiskFullError(problem)
 
 
 def _closed() -> UsageError:

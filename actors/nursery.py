@@ -28,7 +28,7 @@ from slackwater.actors.reconciliation.actor import Reconciliation
 from slackwater.actors.reconciliation.orphans import (
     settle_on_opening,
 )
-from slackwater.actors.runtime import Runtime
+from slackwater.actors.runtime import Runtime, Spare
 from slackwater.actors.store.actor import Store
 from slackwater.actors.terms.capacity import capacity
 from slackwater.actors.terms.clocks import DeviceSettings
@@ -65,6 +65,7 @@ async def open_nursery(
     *,
     run_tasks: bool = True,
     companion: Callable[[Runtime], Coroutine[Any, Any, None]] | None = None,
+    spare: Spare | None = None,
 ) -> AsyncIterator[Runtime]:
     """`companion` runs beside the actors, for as long as they do."""
     room = capacity(config, ports.host.machine())
@@ -114,7 +115,7 @@ async def open_nursery(
                 for name, actor in actors.items():
                     start(actor, mailboxes[name], tasks, post, ports.host.now)
                 runtime = Runtime(
-                    door, senders, registry, config, ports.host, ports.assets, run_tasks
+                    door, senders, registry, config, ports.host, ports.assets, run_tasks, spare
                 )
                 if companion:
                     tasks.start_soon(companion, runtime)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +39,9 @@ from slackwater.storage.tables import TaskRow
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+Spare = Callable[["Runtime", str], Awaitable[list[Task]]]
+"""Given a key prefix, finds the tasks that a prune of it must keep."""
+
 
 class Statistics(msgspec.Struct, frozen=True):
     """Each actor's account of itself."""
@@ -68,6 +71,7 @@ class Runtime:
         host: Host,
         assets: Assets,
         runs_tasks: bool,
+        spare: Spare | None,
     ) -> None:
         # A running queue still holds the cancelled tasks, for a retry.
         self._finished_states: list[State] = ["done"] if runs_tasks else ["done", "cancelled"]
@@ -78,6 +82,7 @@ class Runtime:
         self._requests = RequestDoor(door, config, host.now)
         self._host = host
         self._assets = assets
+        self._spare = spare
 
     @property
     def project(self) -> Path:
@@ -176,11 +181,14 @@ class Runtime:
         """Deletes the tasks that are done, but for those that a handle or a task that stays needs.
 
         One with a key stays, and so keeps its promise, unless its key starts with `key_prefix`.
+        The tasks that hold the project's photos, options and current models always stay.
         """
         prefix = None if key_prefix is None else submission.key_text(key_prefix)
+        spared = await self._spare(self, prefix) if self._spare and prefix is not None else []
 
         def prune(ticket: int) -> Prune:
-            return Prune(ticket, self._finished_states, prefix, [t.id for t in self._door.handles])
+            held = [task.id for task in (*self._door.handles, *spared)]
+            return Prune(ticket, self._finished_states, prefix, held)
 
         await self._door.ask(prune)
 

@@ -6,13 +6,13 @@ import msgspec
 
 from slackwater.actors.door import Door
 from slackwater.actors.handle import Task
-from slackwater.actors.queue.task import parameters_digest
 from slackwater.actors.terms.limits import MAX_DEPENDENCIES, MAX_PARAMETER_BYTES
 from slackwater.actors.terms.tasks import CHECKPOINT_VERSION, Dependency
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.parameters import encode_parameters
 from slackwater.kinds.registry import Registry
 from slackwater.storage.errors import UsageError
+from slackwater.storage.submissions import parameters_digest
 from slackwater.storage.tables import TaskRow
 
 MAX_PRIORITY = 2**31

@@ -1,22 +1,12 @@
 """What can be read of this machine's GPUs. Nothing here changes a setting."""
 
 import importlib.util
-import subprocess
-import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import Any, NamedTuple
 
 from slackwater.actors.ports.nvml import DriverError, open_driver
 from slackwater.storage.errors import MachineError
-
-PROBE_TIMEOUT_S = 20.0
-
-_PROBE = """
-from slackwater.gpu.adapters import best_adapter, has_hardware_gpu
-if has_hardware_gpu():
-    print(best_adapter().info["device"])
-"""
 
 
 class Card(NamedTuple):
@@ -45,20 +35,6 @@ async def nvidia_cards() -> list[Card]:
         except DriverError as error:
             problem = f"NVIDIA's driver cannot read a card ({error})"
             raise MachineError(f"{problem}: see nvidia-smi") from error
-
-
-def matching_gpu() -> str | None:
-    """The GPU that tasks would match on. A driver can crash or hang, so another process asks."""
-    fix = "update the graphics driver, or match with --matcher cpu"
-    try:
-        probe = subprocess.run(
-            [sys.executable, "-P", "-c", _PROBE], capture_output=True, timeout=PROBE_TIMEOUT_S
-        )
-    except subprocess.TimeoutExpired as error:
-        raise MachineError(f"looking for a GPU hung: {fix}") from error
-    if probe.returncode:
-        raise MachineError(f"looking for a GPU ended with status {probe.returncode}: {fix}")
-    return probe.stdout.decode(errors="replace").strip() or None
 
 
 def _card(nvml: Any, index: int) -> Card:

@@ -9,7 +9,8 @@ from slackwater.actors.ports.device import open_device
 from slackwater.actors.terms.clocks import DeviceSettings
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.streams import Stream
-from slackwater.devices import Card, matching_gpu, nvidia_cards
+from slackwater.devices import Card, nvidia_cards
+from slackwater.gpu.adapters import hardware_gpu_name
 from slackwater.storage.errors import MachineError, SlackwaterError
 
 Quantile = Literal["p50_ms", "p99_ms"]
@@ -62,7 +63,8 @@ async def diagnose_cards() -> list[Finding]:
 def diagnose_gpus() -> Iterator[Finding]:
     """Having none is no fault: matching runs on the processor."""
     try:
-        yield Finding("ok", f"tasks match on {matching_gpu() or 'the processor: no GPU was found'}")
+        matcher = hardware_gpu_name() or "the processor: no GPU was found"
+        yield Finding("ok", f"tasks match on {matcher}")
     except MachineError as error:
         yield Finding("warning", str(error))
 

@@ -10,7 +10,7 @@ import anyio
 import anyio.to_thread
 import msgspec
 
-from slackwater.actors.door import disk_error
+from slackwater.actors.handle import Task
 from slackwater.actors.nursery import Ports, open_nursery
 from slackwater.actors.ports.backend import Backends
 from slackwater.actors.ports.device import open_device
@@ -19,12 +19,13 @@ from slackwater.actors.ports.host import LocalHost
 from slackwater.actors.ports.processes import Processes
 from slackwater.actors.runtime import Runtime
 from slackwater.actors.terms.config import Config
+from slackwater.keys import KEY_PREFIX
 from slackwater.kinds.builtin import KIND_OF_JOB
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.registry import Registry
 from slackwater.status import STATUS_NAME, has_foreign_status, require_project
 from slackwater.storage.assets import Assets
-from slackwater.storage.database import Database
+from slackwater.storage.database import Database, DiskFullError
 from slackwater.storage.driver import open_database
 from slackwater.storage.errors import UsageError
 from slackwater.storage.files import DISK_ERRORS, Disk
@@ -73,7 +74,7 @@ async def open_runtime(
                 open_cluster(config.scheduler, folder, hello)
             )
             ports = replace(ports, workers=cluster, host=host)
-        nursery = open_nursery(ports, registry, config, companion=_keep_status)
+        nursery = open_nursery(ports, registry, config, companion=_keep_status, spare=_spare)
         yield await stack.enter_async_context(nursery)
 
 
@@ -84,7 +85,8 @@ async def open_for_control(project: Path, *, wait: bool = False) -> AsyncIterato
     release_reserve(project)
     async with open_storage(project, wait=wait) as (database, assets):
         ports = _ports(database, assets, Hello(os.fsencode(project), []))
-        async with open_nursery(ports, Registry([]), Config(), run_tasks=False) as runtime:
+        nursery = open_nursery(ports, Registry([]), Config(), run_tasks=False, spare=_spare)
+        async with nursery as runtime:
             yield runtime
 
 
@@ -105,7 +107,7 @@ async def open_storage(project: Path, *, wait: bool) -> AsyncIterator[tuple[Data
                 await anyio.sleep(LOCK_RETRY_S)
             except OSError as error:
                 if error.errno in DISK_ERRORS:
-                    raise disk_error(f"{project}: {error.strerror}") from error
+                    raise DiskFullError(f"{project}: {error.strerror}") from error
                 problem = f"{project} cannot hold a project ({error.strerror})"
                 raise UsageError(f"{problem}: choose a folder that you can write to") from error
         yield await stack.enter_async_context(open_database(project)), assets
@@ -119,6 +121,15 @@ def _ports(database: Database, assets: Assets, hello: Hello) -> Ports:
         assets=assets,
         off_loop=anyio.to_thread.run_sync,
     )
+
+
+async def _spare(runtime: Runtime, key_prefix: str) -> list[Task]:
+    """A project's photos and options lie in finished tasks, and cannot be computed again."""
+    if not (KEY_PREFIX.startswith(key_prefix) or key_prefix.startswith(KEY_PREFIX)):
+        return []
+    from slackwater.retention import needed_tasks
+
+    return await needed_tasks(runtime)
 
 
 async def _keep_status(runtime: Runtime) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import PurePath
 
 from slackwater.kinds.encoding import LOST, seal, unseal
-from slackwater.storage.assets import Assets
+from slackwater.storage.assets import Assets, on_project_disk
 from slackwater.storage.errors import MachineError
 from slackwater.storage.files import is_temporary, temporary_path
 
@@ -24,7 +24,8 @@ class Spool:
     def write(self, data: bytes) -> str:
         path = temporary_path(self._folder / "spool")
         try:
-            self._files.write(path, seal(data))
+            with on_project_disk():
+                self._files.write(path, seal(data))
         except BaseException:
             self._files.remove(path)
             raise

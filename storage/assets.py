@@ -52,7 +52,7 @@ class Assets:
     def put_file(self, data: bytes) -> Asset:
         digest = hashlib.sha256(data).hexdigest()
         try:
-            with _on_project_disk():
+            with on_project_disk():
                 publish(self.files, self.folder / digest, data)
         except PermissionError:
             # Windows replaces no file that is mapped, and whoever maps this one has these bytes.
@@ -71,7 +71,7 @@ class Assets:
             # Opening a project always notices a missing file, but hashes only so many.
             self.remove(asset.digest)
             raise DataError(f"{path} is missing or damaged: run again to compute it anew")
-        with _on_project_disk():
+        with on_project_disk():
             return self.files.read(path)
 
     def is_disk_full(self) -> bool:
@@ -84,7 +84,7 @@ class Assets:
 
     def is_whole(self, digest: str) -> bool:
         if digest not in self._checked:
-            with suppress(FileNotFoundError), _on_project_disk():
+            with suppress(FileNotFoundError), on_project_disk():
                 if hashlib.sha256(self.files.read(self.folder / digest)).hexdigest() == digest:
                     self._checked.add(digest)
         return digest in self._checked
@@ -103,7 +103,7 @@ class Assets:
 
 
 @contextmanager
-def _on_project_disk() -> Iterator[None]:
+def on_project_disk() -> Iterator[None]:
     try:
         yield
     except OSError as error:

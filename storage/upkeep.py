@@ -39,8 +39,11 @@ _STRAY_ITEMS = (
 ANY_STRAY_ITEM = Query(f"SELECT task {_STRAY_ITEMS} LIMIT 1")
 DELETE_STRAY_ITEMS = Write(f"DELETE {_STRAY_ITEMS}", [()])
 
-REOPENED = Query("SELECT id FROM reopened JOIN tasks USING (id) WHERE state != 'done' ORDER BY id")
-"""Tasks that damage has set back, and that are not done again yet."""
+REOPENED = Query(
+    "SELECT id FROM reopened JOIN tasks USING (id)"
+    " WHERE state != 'done' AND item_count IS NULL ORDER BY id"
+)
+"""Tasks that have lost their plan to damage, and are not planned again yet."""
 
 LINKS = """links (task, dependency) AS (
     SELECT tasks.id, json_extract(link.value, '$[1]')

@@ -21,7 +21,7 @@ from slackwater.actors.terms.tasks import (
 from slackwater.kinds.contract import Estimate
 from slackwater.kinds.failure import Failure
 from slackwater.kinds.orders import PLANNING_ESTIMATE, Plan, Result, StoredJob
-from slackwater.storage.submissions import parameters_digest as parameters_digest
+from slackwater.storage.submissions import parameters_digest
 from slackwater.storage.tables import TaskRow
 
 _DEPENDENCIES = msgspec.json.Decoder(list[Dependency])

@@ -12,7 +12,6 @@ from slackwater.cli.terminal import say, say_json
 from slackwater.control import control_all
 from slackwater.keys import KEY_PREFIX
 from slackwater.opening import open_for_control
-from slackwater.retention import needed_tasks
 from slackwater.status import stored_tasks
 from slackwater.storage.errors import UsageError
 from slackwater.upkeep import collect_garbage, verify
@@ -40,6 +39,11 @@ def run_gc(project: Path, wait: bool, as_json: bool) -> None:
         say_json(freed)
     else:
         say(f"Freed {_amount(freed.files, freed.bytes)}")
+        if freed.reopened:
+            say(
+                f"Damage has set back {len(freed.reopened):,} tasks. Unused results are kept "
+                "until those have run again, or are cancelled and pruned."
+            )
 
 
 def run_control(project: Path, action: Action, ids: Sequence[int], every: bool, wait: bool) -> None:
@@ -60,9 +64,7 @@ def run_prune(project: Path, wait: bool) -> None:
     async def prune() -> int:
         async with open_for_control(project, wait=wait) as runtime:
             before = stored_tasks(project)
-            held = await needed_tasks(runtime)
             await runtime.prune(KEY_PREFIX)
-            del held
             return len(before) - len(stored_tasks(project))
 
     say(f"Pruned {anyio.run(prune):,} finished tasks; gc frees their files")

@@ -57,7 +57,8 @@ def _select(entries: Entries, text: str, base: str) -> list[str]:
     named = [
         p for p, e in items if name in (e.name, e.image_name) or e.frame_named(text) is not None
     ]
-    placed = [path for path in entries if lies_in(path, place)]
+    # An overwritten photo's key lies below the path of the file that has taken its place.
+    placed = [place] if place in entries else [path for path in entries if lies_in(path, place)]
     if named and placed and named != placed and PurePosixPath(text).as_posix() == text:
         raise UsageError(
             f"{text}: this is the name of {named[0]}, but in this folder it is {placed[0]} "

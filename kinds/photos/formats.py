@@ -69,7 +69,9 @@ def digest_of(file: BufferedReader) -> str:
 
 def check_unchanged(path: str | Path, digest: str, imported: str) -> None:
     if digest != imported:
-        raise DataError(f"{path}: the photo has changed since it was imported (run again)")
+        raise DataError(
+            f"{path}: the photo has changed since it was imported (put it back, or --forget it)"
+        )
 
 
 def check_size(path: str | Path, width: int, height: int) -> None:

@@ -6,8 +6,7 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
-from slackwater import DataError, TaskError
-from slackwater.opening import open_for_control
+from slackwater import DataError, TaskError, open_runtime
 from slackwater.upkeep import verify
 from tests.api import harbour
 from tests.api.damage import (
@@ -151,13 +150,21 @@ def test_a_model_that_cannot_come_back_is_an_error_until_it_is_mapped_afresh(pro
 
 
 def test_a_project_whose_memory_is_deleted_is_not_taken_for_a_new_one(project):
-    async def delete():
-        async with open_for_control(project) as runtime:
-            await runtime.prune("reconstruct/memory/")
-
-    anyio.run(delete)
+    for table in ("tasks", "submissions"):
+        sql(project, f"DELETE FROM {table} WHERE key LIKE 'reconstruct/memory/%'")
     with pytest.raises(DataError, match="record of the photos and options is damaged"):
         reconstruct(project)
+
+
+@pytest.mark.parametrize("prefix", ["", "recon", "reconstruct/", "reconstruct/memory/"])
+def test_an_applications_prune_spares_the_photos_and_the_model(original, project, prefix):
+    async def prune_all():
+        async with open_runtime(project) as runtime:
+            await runtime.prune(prefix)
+
+    anyio.run(prune_all)
+    gc(project)
+    assert outcome(reconstruct(project)) == outcome(original.summary)
 
 
 def test_stages_that_damage_has_set_back_for_good_are_pruned(project):

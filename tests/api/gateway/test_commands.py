@@ -37,7 +37,7 @@ variants = [{ model = "large" }]
 
 @pytest.fixture(autouse=True)
 def no_gpu(monkeypatch):
-    monkeypatch.setattr(diagnosis, "matching_gpu", lambda: None)
+    monkeypatch.setattr(diagnosis, "hardware_gpu_name", lambda: None)
 
 
 def write(folder, address, streams=STREAMS, top="", triton=""):

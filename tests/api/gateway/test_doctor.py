@@ -7,6 +7,8 @@ import pytest
 from slackwater import Config, devices, diagnosis
 from slackwater.actors.terms.clocks import DeviceSettings
 from slackwater.cli.doctor import run_doctor
+from slackwater.gpu import adapters
+from tests.gpu.drivers import HANG, install_driver
 
 MEASURED = '[streams.a]\nvariants = [{ model = "a", p50_ms = 10, p99_ms = 12 }]\n'
 WITHOUT_THE_EXTRA = """
@@ -63,12 +65,11 @@ def test_a_contract_that_cannot_be_met_is_named(tmp_path, contract, severity, te
 
 
 @pytest.mark.parametrize(
-    ("probe", "timeout_s", "problem"),
-    [("raise SystemExit(9)", 60, "status 9"), ("import time; time.sleep(60)", 0.05, "hung")],
+    ("driver", "timeout_s", "problem"), [("os._exit(9)", 60, "status 9"), (HANG, 0.05, "hung")]
 )
-def test_a_broken_graphics_driver_is_a_warning(monkeypatch, probe, timeout_s, problem):
-    monkeypatch.setattr(devices, "_PROBE", probe)
-    monkeypatch.setattr(devices, "PROBE_TIMEOUT_S", timeout_s)
+def test_a_broken_graphics_driver_is_a_warning(monkeypatch, tmp_path, driver, timeout_s, problem):
+    install_driver(monkeypatch, tmp_path, driver)
+    monkeypatch.setattr(adapters, "PROBE_TIMEOUT_S", timeout_s)
     *_, finding = diagnosis.diagnose_gpus()
     assert finding.severity == "warning"
     assert problem in finding.text
@@ -115,7 +116,7 @@ def test_the_configured_card_is_read_and_never_set(card, unsupported, lock_sm_mh
     ],
 )
 def test_doctor_ends_whichever_call_hangs(card, tmp_path, monkeypatch, capsys, hung, verdict):
-    monkeypatch.setattr(diagnosis, "matching_gpu", lambda: None)
+    monkeypatch.setattr(diagnosis, "hardware_gpu_name", lambda: None)
     (file := tmp_path / "plain.toml").write_text(f"{MEASURED}[device]")
     card.hang(hung)
     run_doctor(file)

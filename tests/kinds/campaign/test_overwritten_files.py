@@ -108,6 +108,14 @@ def test_a_second_card_at_the_same_path_adds_its_photos(shoot, card, suffix, clo
     assert {entry.scan_set for entry in added.values()} == {"card-2"}
 
 
+def test_forgetting_a_file_by_its_path_spares_the_photo_that_lay_there_before(shoot, card):
+    for seed in (1, 2):
+        insert(card, seed)
+        shoot.add(card)
+    entries = shoot.add(forget=[str(card / "0.jpg")])
+    assert [name for name, e in entries.items() if e.role == "forgotten"] == ["card-2/0.jpg"]
+
+
 @pytest.mark.parametrize("given", [True, False])
 def test_cards_that_take_turns_keep_their_photos_names_and_choices(shoot, card, given):
     for seed in (1, 2, 3):
