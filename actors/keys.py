@@ -25,6 +25,8 @@ async def check_key(
     door: Door, registry: Registry, stored: TaskRow, submitted: TaskRow, given: object
 ) -> None:
     """Refuses a submission whose key another job has. `given` is what the caller passed."""
+    if not stored.parameters_digest:
+        return  # its parameters are lost; it is unrunnable, and names its damage itself
     if (stored.kind, stored.kind_version) != (submitted.kind, submitted.kind_version):
         other = f"the kind {stored.kind}, version {stored.kind_version}"
     elif not _same_parameters(stored, submitted, registry, given):

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import psutil
 
+from slackwater.keys import RECORD_MARK
 from slackwater.sim.scene import render_photos
 
 VICTIMS = "parent", "worker", "group"
@@ -36,7 +37,12 @@ def committed_items(project):
     with closing(sqlite3.connect(project / "slackwater.db")) as connection:
         if not connection.execute("PRAGMA user_version").fetchone()[0]:
             return 0
-        return connection.execute("SELECT count(*) FROM results").fetchone()[0]
+        # Records repeat what other tasks have computed, and no run counts them.
+        query = (
+            "SELECT count(DISTINCT fingerprint) FROM items JOIN tasks ON id = task"
+            " WHERE instr(tasks.key, ?) = 0"
+        )
+        return connection.execute(query, [RECORD_MARK]).fetchone()[0]
 
 
 def processes_of(mark):

@@ -39,11 +39,13 @@ def checksum(columns: Row) -> int:
     return zlib.crc32(msgspec.msgpack.encode(checked))
 
 
-def is_whole(columns: Row, stored_checksum: object) -> bool:
+def has_parameters(columns: Row) -> bool:
     parameters, digest = columns[_PARAMETERS : _PARAMETERS + 2]
-    if not isinstance(parameters, bytes) or parameters_digest(parameters) != digest:
-        return False
-    return checksum(columns) == stored_checksum
+    return isinstance(parameters, bytes) and parameters_digest(parameters) == digest
+
+
+def is_whole(columns: Row, stored_checksum: object) -> bool:
+    return has_parameters(columns) and checksum(columns) == stored_checksum
 
 
 def originals(tasks: Iterable[int]) -> Query:

@@ -50,8 +50,7 @@ class TaskGraph:
                 earlier.dependants.pop(task.id, None)
         for dependant in task.dependants.values():
             dependant.awaited.discard(task.id)
-        if not task.blocked_by:
-            return list(task.dependants.values())
+        # A retry can finish a task at once, so its dependants may still be blocked.
         task.blocked_by.clear()
         return [*task.dependants.values(), *self.propagate(task)]
 

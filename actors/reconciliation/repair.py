@@ -170,7 +170,7 @@ async def _copy_uncopied(database: Database) -> None:
     for start in range(0, len(uncopied), _COPIED_AT_ONCE):
         tasks = [task for (task,) in uncopied[start : start + _COPIED_AT_ONCE]]
         (rows,) = await database.transact([], [submissions.originals(tasks)])
-        await database.transact([submissions.copy(rows)], [])
+        await database.transact([submissions.copy(filter(submissions.has_parameters, rows))], [])
 
 
 def _faults(integrity: list[Row]) -> list[str]:

@@ -100,13 +100,13 @@ def _reduce_jpeg(image: Image.Image, mode: str, max_side: int) -> int:
 
 
 def _mend_deep_planes(image: TiffImagePlugin.TiffImageFile) -> None:
-    """Pillow would read uncompressed 16-bit colour planes as 8-bit ones, which gives noise."""
+    """Older Pillows read uncompressed 16-bit colour planes as 8-bit ones, which gives noise."""
     tags = image.tag_v2
     planar = tags.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2
     if planar and image.mode.startswith("RGB") and 16 in tags[TiffImagePlugin.BITSPERSAMPLE]:
         depth = ";16B" if tags.prefix == TiffImagePlugin.MM else ";16L"
         image.tile = [
-            tile._replace(args=(tile.args[0] + depth, *tile.args[1:]))
+            tile._replace(args=(tile.args[0].partition(";")[0] + depth, *tile.args[1:]))
             if tile.codec_name == "raw" and isinstance(tile.args, tuple)
             else tile
             for tile in image.tile

@@ -201,6 +201,6 @@ async def test_a_newer_or_foreign_database_is_refused_untouched(tmp_path, statem
 
 async def test_a_file_that_is_no_database_is_named(tmp_path):
     (tmp_path / "slackwater.db").write_text("a shopping list, long enough to fill a header" * 9)
-    with pytest.raises(DataError, match=r"slackwater\.db: file is not a database"):
+    with pytest.raises(DataError, match=r"slackwater\.db is damaged \(file is not a database"):
         async with open_runtime(tmp_path):
             pass

@@ -1,6 +1,10 @@
 """Damage ends in the same model, or in an error with a way out, wherever the cards are."""
 
+import os
+import random
 import shutil
+import sqlite3
+from contextlib import closing
 from types import SimpleNamespace
 
 import anyio
@@ -20,7 +24,10 @@ from tests.api.damage import (
     spoil_plan,
     sql,
 )
+from tests.storage.cells import every_damage
 
+# Of 1, the sweep damages every row and asset, which takes a quarter of an hour.
+SWEEP_SHARE = float(os.environ.get("SLACKWATER_SWEEP_SHARE", "0.02"))
 FORGOTTEN = harbour.name(0)
 
 
@@ -181,3 +188,35 @@ def test_a_forgotten_photo_comes_back_after_pruning_without_its_file(project):
     reconstruct(project, forget=harbour.name(5))
     prune(project)
     assert reconstruct(project, keep=[FORGOTTEN, harbour.name(5)]).registered == 6
+
+
+def same_model_or_named_damage(original, project):
+    try:
+        assert outcome(reconstruct(project)) == outcome(original.summary)
+    except (DataError, TaskError) as error:
+        assert any(word in str(error) for word in ("damaged", "corrupt", "photo is gone"))
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_any_damaged_row_or_asset_gives_the_same_model_or_is_named(original, tmp_path, part):
+    rng = random.Random(0)
+    rows = {}
+    with closing(sqlite3.connect(original.project / "slackwater.db")) as connection:
+        for damage in every_damage(connection):
+            rows.setdefault((damage.table, damage.row), []).append(damage)
+    damages = [*map(rng.choice, rows.values()), *sorted(os.listdir(original.project / "assets"))]
+    for damage in rng.sample(damages, round(SWEEP_SHARE * len(damages)))[part::4]:
+        project = shutil.copytree(original.project, tmp_path / "project")
+        if isinstance(damage, str):
+            (project / "assets" / damage).write_bytes(b"rot")
+        else:
+            with closing(sqlite3.connect(project / "slackwater.db")) as connection, connection:
+                damage.strike(connection)
+        try:
+            same_model_or_named_damage(original, project)
+            gc(project)
+            same_model_or_named_damage(original, project)
+        except BaseException as error:
+            error.add_note(str(damage))
+            raise
+        shutil.rmtree(project)

@@ -158,7 +158,7 @@ def test_a_hung_driver_gives_no_profile_and_confirms_none(server, card, tmp_path
     with pytest.raises(MachineError, match="driver did not answer"):
         run_profile(new, [], 100, None, as_json=True)
     assert profiles_at_start(new)["small"]["small"] > 0
-    hung, unconfirmed = (record.fields["problem"] for record in caplog.records)
+    hung, unconfirmed = (r.fields["problem"] for r in caplog.records if r.levelname == "WARNING")
     assert "driver did not answer" in hung
     assert "unconfirmed: device, driver unknown" in unconfirmed
 

@@ -1,0 +1,47 @@
+"""Blocking is kept up step by step, and must equal what a fresh look at the graph gives."""
+
+import msgspec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from slackwater.actors.queue.graph import TaskGraph
+from slackwater.actors.queue.task import QueuedTask
+from slackwater.actors.terms.tasks import CHECKPOINT_VERSION, Dependency
+from slackwater.storage.submissions import parameters_digest
+from slackwater.storage.tables import TaskRow
+
+TASKS = 6
+ids = st.integers(1, TASKS)
+
+
+def queued(id, dependencies):
+    links = msgspec.json.encode([Dependency(str(d), d, True) for d in dependencies]).decode()
+    digest = parameters_digest(b"")
+    return QueuedTask(
+        TaskRow(id, None, "kind", 1, 0, links, "", CHECKPOINT_VERSION, b"", digest, "pending")
+    )
+
+
+def is_blocked(graph, task):
+    unfinished = filter(None, (graph.get(each.task) for each in task.dependencies))
+    return any(each.stopped or is_blocked(graph, each) for each in unfinished)
+
+
+@settings(derandomize=True, max_examples=300)
+@given(
+    st.sets(st.tuples(ids, ids), min_size=4),
+    st.lists(
+        st.tuples(ids, st.sampled_from(["pending", "failed", "cancelled", "done"])), min_size=6
+    ),
+)
+def test_a_task_is_blocked_exactly_while_one_that_it_depends_on_is_stopped(edges, changes):
+    graph = TaskGraph()
+    for id in range(1, TASKS + 1):
+        graph.add(queued(id, [earlier for earlier, later in edges if earlier < later == id]))
+    for id, state in changes:
+        if task := graph.get(id):
+            task.durable = task.durable._replace(state=state)
+            graph.remove(task) if state == "done" else graph.propagate(task)
+        for each in graph:
+            if not each.stopped:
+                assert (each.info().state == "blocked") == is_blocked(graph, each)
