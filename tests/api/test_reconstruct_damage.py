@@ -26,7 +26,7 @@ from tests.api.damage import (
 )
 from tests.storage.cells import every_damage
 
-# Of 1, the sweep damages every row and asset, which takes a quarter of an hour.
+# With 1, the sweep damages every row and asset, which takes some minutes.
 SWEEP_SHARE = float(os.environ.get("SLACKWATER_SWEEP_SHARE", "0.02"))
 FORGOTTEN = harbour.name(0)
 
@@ -204,7 +204,8 @@ def test_any_damaged_row_or_asset_gives_the_same_model_or_is_named(original, tmp
     with closing(sqlite3.connect(original.project / "slackwater.db")) as connection:
         for damage in every_damage(connection):
             rows.setdefault((damage.table, damage.row), []).append(damage)
-    damages = [*map(rng.choice, rows.values()), *sorted(os.listdir(original.project / "assets"))]
+    assets = sorted(path.name for path in (original.project / "assets").iterdir())
+    damages = [*map(rng.choice, rows.values()), *assets]
     for damage in rng.sample(damages, round(SWEEP_SHARE * len(damages)))[part::4]:
         project = shutil.copytree(original.project, tmp_path / "project")
         if isinstance(damage, str):
