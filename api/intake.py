@@ -2,14 +2,14 @@
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
 import anyio.to_thread
 import msgspec
 
-from slackwater import pipeline
+from slackwater import pipeline, working_copies
 from slackwater.actors.handle import Task
 from slackwater.actors.runtime import Runtime
 from slackwater.keys import digest_of
@@ -17,6 +17,7 @@ from slackwater.kinds.campaign.job import RunCampaign, ScanSet
 from slackwater.kinds.campaign.results import Entries
 from slackwater.kinds.photos.file_names import VIDEO_SUFFIXES, without_companions
 from slackwater.kinds.photos.job import ImportImages
+from slackwater.kinds.photos.results import Photo, Skipped
 from slackwater.kinds.photos.scan import PhotoFile, absolute, as_text, is_our_output, scan
 from slackwater.memory import Memory
 from slackwater.pipeline import Stage
@@ -24,6 +25,8 @@ from slackwater.storage.errors import UsageError
 
 Location = str | os.PathLike[str]
 Locations = Location | Iterable[Location]
+Follow = Callable[[Mapping[str, Task], str], Awaitable[None]]
+"""Shows the progress of these stages until the named one is done."""
 
 _log = logging.getLogger("slackwater.intake")
 
@@ -62,7 +65,9 @@ class Intake:
             paths=paths, scan_set=scan_set, forget=forget, keep=keep, base=base
         ), files
 
-    async def submit(self, runtime: Runtime, memory: Memory | None) -> tuple[str, dict[str, Task]]:
+    async def run(
+        self, runtime: Runtime, memory: Memory | None, follow: Follow
+    ) -> tuple[str, dict[str, Task]]:
         """A digest of the call, and its tasks up to the campaign. A repeated call needs none."""
         remembered = memory.entries if memory else {}
         job, files = await anyio.to_thread.run_sync(self.survey, remembered)
@@ -72,12 +77,21 @@ class Intake:
 
         known = tuple(file.path for file in files if file.path in remembered)
         earlier = {"previous": memory.record} if memory else {}
-        stages = [
-            Stage("files", ImportImages(paths=job.paths, known=known), context=files),
-            Stage("campaign", job, after=["files", *earlier], context=memory and memory.id),
-        ]
+        stages = [Stage("files", ImportImages(paths=job.paths, known=known), context=files)]
+        if memory:
+            read = (await pipeline.submit(runtime, stages, earlier))["files"]
+            await follow({"files": read}, "files")
+            found = await read.result(Photo | Skipped)
+            if copies := await working_copies.to_compare(runtime, remembered, found):
+                job = msgspec.structs.replace(job, working_copies=copies)
+                importing = ImportImages(paths=[], known=tuple(sorted(copies.values())))
+                stages.append(Stage("working_copies", importing))
+        after = [*(stage.name for stage in stages), *earlier]
+        stages.append(Stage("campaign", job, after=after, context=memory and memory.id))
         tasks = await pipeline.submit(runtime, stages, earlier)
-        return request, {stage.name: tasks[stage.name] for stage in stages}
+        tasks = {name: tasks[name] for name in ("files", "campaign")}
+        await follow(tasks, "campaign")
+        return request, tasks
 
 
 def _places(paths: Iterable[str]) -> set[str]:

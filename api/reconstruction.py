@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -135,9 +136,8 @@ async def _reconstruct(runtime: Runtime, call: _Call, before: QueueStatistics) -
         _log.info("Going on with the project's options: %s", options.as_flags())
 
     started = (await runtime.statistics()).queue
-    request, tasks = await call.intake.submit(runtime, known)
-    if tasks:
-        await _follow(tasks, "campaign", call.on_progress)
+    follow = partial(_follow, on_progress=call.on_progress)
+    request, tasks = await call.intake.run(runtime, known, follow)
     taken_in = (await runtime.statistics()).queue
     if known and not tasks:
         known = await memory.with_options(runtime, known, options)
@@ -151,10 +151,10 @@ async def _reconstruct(runtime: Runtime, call: _Call, before: QueueStatistics) -
     try:
         tasks = await lineage.submit(runtime, stages, entries, earlier, remap=call.remap)
         # A stored model is done before the tasks that precede it.
-        await _follow(tasks, "tracks", call.on_progress)
+        await follow(tasks, "tracks")
         is_mapping = (await tasks["model"].info()).state != "done"
         thumbnails = await prepare_report(runtime, tasks["photos"]) if is_mapping else {}
-        await _follow(tasks, "model", call.on_progress)
+        await follow(tasks, "model")
     except UsageError:
         # Options that do not fit the photos must not refuse every later call too.
         await memory.with_options(runtime, known, remembered)

@@ -5,6 +5,7 @@ from itertools import count, takewhile
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from slackwater.kinds.campaign import captures, choices, naming
 from slackwater.kinds.campaign.inputs import Given
@@ -35,6 +36,9 @@ class Record(msgspec.Struct, frozen=True):
 class RunCampaign(Job):
     """Wire it with `after=` files (`import.images`) and previous (the last campaign), if any.
 
+    A changed file is compared with its old photo's working copy. Those come as working_copies
+    (`import.images` of their files), so that no new photo has to be decoded for that.
+
     Everything is decided in the plan, which is stored once, so a crash cannot group a shot twice.
     """
 
@@ -47,6 +51,8 @@ class RunCampaign(Job):
     """Names or paths. Later campaigns remember both."""
     base: str = ""
     """The folder from which those paths are relative."""
+    working_copies: dict[str, str] = {}
+    """By photo digest, the key of its working copy in the dependency `working_copies`."""
     record: Record | msgspec.UnsetType = msgspec.UNSET
     """With one, the task only gives that back."""
 
@@ -57,7 +63,8 @@ class RunCampaign(Job):
             return self.record.items(inputs)
         previous = inputs.results("previous", Entry) if "previous" in inputs else {}
         found: dict[str, Photo | Skipped] = inputs.results("files", Photo | Skipped)
-        entries = self._update(previous, found)
+        entries = self._update(self._with_tiny_images(previous, inputs), found)
+        entries = {path: _without_tiny_image(entry) for path, entry in entries.items()}
         return [
             Item(path, entries[path]) for path in sorted(entries, key=lambda p: entries[p].name)
         ]
@@ -70,6 +77,18 @@ class RunCampaign(Job):
 
     def run(self, work: Work) -> object:
         return work.value(Any)
+
+    def _with_tiny_images(self, previous: Entries, inputs: Inputs) -> Entries:
+        if not self.working_copies:
+            return previous
+        copies: dict[str, Photo | Skipped] = inputs.results("working_copies", Photo | Skipped)
+        entries = dict(previous)
+        for path, entry in previous.items():
+            copy = entry.photo and copies.get(self.working_copies.get(entry.photo.digest, ""))
+            if entry.photo and isinstance(copy, Photo):
+                photo = replace(entry.photo, tiny_image=copy.tiny_image)
+                entries[path] = replace(entry, photo=photo)
+        return entries
 
     def _update(self, previous: Entries, found: dict[str, Photo | Skipped]) -> Entries:
         given = Given(self.paths, found)
@@ -88,18 +107,25 @@ class RunCampaign(Job):
         return captures.without_twins(captures.without_copies(entries, roles))
 
 
+def _without_tiny_image(entry: Entry) -> Entry:
+    """An entry keeps only a tiny image that no working copy can give again."""
+    if entry.photo is None or entry.photo.needs_developing:
+        return entry
+    return replace(entry, photo=replace(entry.photo, tiny_image=b""))
+
+
 def _entry(found: Photo | Skipped, label: naming.Label, before: Entry | None) -> Entry:
     """A file as it is now, with what the user decided of it."""
     entry = Entry(name=label.name, scan_set=label.scan_set, photo=None)
     if isinstance(found, Photo):
-        entry = msgspec.structs.replace(entry, photo=found)
+        entry = replace(entry, photo=found)
     else:
-        entry = msgspec.structs.replace(entry, role="skipped", reason=found.reason)
+        entry = replace(entry, role="skipped", reason=found.reason)
     if before is None:
         return entry
     same_image = before.name == entry.name and entry.photo and entry.photo.needs_developing
     same_content = entry.photo and before.photo and entry.photo.digest == before.photo.digest
-    return msgspec.structs.replace(
+    return replace(
         entry,
         role="forgotten" if before.role == "forgotten" else entry.role,
         kept=before.kept,

@@ -6,9 +6,9 @@ from typing import BinaryIO, NamedTuple
 
 from PIL import ExifTags
 
-from slackwater.kinds.photos import exif, formats, tiny_image
+from slackwater.kinds.photos import exif, formats
 from slackwater.kinds.photos.file_names import RAW_SUFFIXES, VIDEO_SUFFIXES
-from slackwater.kinds.photos.results import Form, Photo
+from slackwater.kinds.photos.results import Form, Photo, needs_developing
 
 
 class _Header(NamedTuple):
@@ -21,14 +21,17 @@ class _Header(NamedTuple):
     recorded_at_s: float | None = None
 
 
-def read_photo(path: str, name: str) -> Photo:
-    """Raises `UnusablePhotoError` where the file is no photo."""
+def read_photo(path: str, name: str, *, with_tiny_image: bool = False) -> Photo:
+    """Raises `UnusablePhotoError` where the file is no photo.
+
+    A photo that needs developing always gets its tiny image: its working copy will look different.
+    """
     with formats.reading(path) as file:
         digest = formats.digest_of(file)
         if not file.tell():
             raise formats.UnusablePhotoError(path, "file is empty (copy it again)")
         file.seek(0)
-        header = _read_header(path, file)
+        header = _read_header(path, file, with_tiny_image)
     (width, height), tags = header.size, header.tags
     return Photo(
         name=name,
@@ -48,7 +51,7 @@ def read_photo(path: str, name: str) -> Photo:
     )
 
 
-def _read_header(path: str, file: BinaryIO) -> _Header:
+def _read_header(path: str, file: BinaryIO, with_tiny_image: bool) -> _Header:
     # Most RAW files look like TIFF, and videos like HEIF, so here the suffix has to decide.
     suffix = PurePath(path).suffix.lower()
     if suffix in RAW_SUFFIXES:
@@ -63,11 +66,16 @@ def _read_header(path: str, file: BinaryIO) -> _Header:
         orientation = max(stated, formats.applied_orientation(image))
         form: Form = "heif" if image.format == "HEIF" else "plain"
         size = formats.stored_size(image)
-    return _Header(form, size, orientation, tags, tiny_image.of_file(path, file), truncated)
+    tiny = b""
+    if with_tiny_image or needs_developing(form, orientation):
+        from slackwater.kinds.photos import tiny_image
+
+        tiny = tiny_image.of_file(path, file)
+    return _Header(form, size, orientation, tags, tiny, truncated)
 
 
 def _read_raw(path: str, file: BinaryIO) -> _Header:
-    from slackwater.kinds.photos import raw
+    from slackwater.kinds.photos import raw, tiny_image
 
     data = file.read()
     with raw.opened(path, data) as sensor:
@@ -78,7 +86,7 @@ def _read_raw(path: str, file: BinaryIO) -> _Header:
 
 
 def _read_video(path: str, file: BinaryIO) -> _Header:
-    from slackwater.kinds.photos import video
+    from slackwater.kinds.photos import tiny_image, video
 
     with video.opened(path) as clip:
         tiny = tiny_image.of_first_frame(clip)

@@ -1,6 +1,7 @@
 """The `import.images` kind: hashes each file and reads its header. Nothing is copied."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import PurePath
 
 import msgspec
@@ -15,7 +16,7 @@ class ImportImages(Job):
     paths: list[str]
     """Folders, searched at any depth, and single files."""
     known: tuple[str, ...] = ()
-    """Further files, which may be gone."""
+    """Further files, which may be gone. One that is read has changed, so it gets a tiny image."""
 
     revision = 4
 
@@ -37,9 +38,14 @@ class ImportImages(Job):
         if file.problem is not None:
             return Skipped(file.problem, unreachable=True)
         try:
-            return read_photo(file.path, PurePath(file.path).name)
+            name = PurePath(file.path).name
+            return read_photo(file.path, name, with_tiny_image=file.path in self._known)
         except UnusablePhotoError as error:
             return Skipped(error.reason)
+
+    @cached_property
+    def _known(self) -> frozenset[str]:
+        return frozenset(self.known)
 
 
 def _bytes_held(file: PhotoFile) -> int:

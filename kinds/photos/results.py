@@ -19,6 +19,10 @@ MIRRORED = frozenset({2, 4, 5, 7})
 TINY_SIDE = 32
 
 
+def needs_developing(form: Form, orientation: int) -> bool:
+    return form != "plain" or orientation in MIRRORED
+
+
 class Gps(msgspec.Struct, frozen=True):
     latitude_deg: float
     longitude_deg: float
@@ -62,7 +66,7 @@ class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=T
     """EXIF's, which some cameras give to both files of a shot and some to all that they write."""
     gps: Gps | None = None
     tiny_image: bytes = b""
-    """Grey, `TINY_SIDE` pixels each way, where import could take it cheaply. Triage drops it."""
+    """Grey, `TINY_SIDE` pixels each way, to tell an edit from another shot. Triage drops it."""
     truncated: bool = False
     """Import saw that the file ends early, which not every format shows. Triage drops it."""
     scan_set: str = ""
@@ -74,7 +78,7 @@ class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=T
 
     @property
     def needs_developing(self) -> bool:
-        return self.form != "plain" or self.orientation in MIRRORED
+        return needs_developing(self.form, self.orientation)
 
 
 class Skipped(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):

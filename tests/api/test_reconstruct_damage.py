@@ -119,6 +119,11 @@ def test_what_is_lost_comes_back_with_the_cards(original, project, what):
 @pytest.mark.parametrize("key", ["memory", "campaign/record", "features", "model"])
 def test_a_task_that_can_never_run_again_is_replaced(original, project, key):
     stop_and_spoil(project, newest(project, key))
+    try:
+        reconstruct(project)
+    except TaskError as error:  # a dependant has read the plan before the task itself did
+        assert "run gc" in str(error)
+        gc(project)
     for _ in range(2):
         assert outcome(reconstruct(project)) == outcome(original.summary)
 

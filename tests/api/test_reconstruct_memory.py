@@ -5,6 +5,7 @@ import json
 import shutil
 
 import pytest
+from PIL import Image
 
 import slackwater
 from slackwater import records
@@ -109,3 +110,16 @@ async def test_a_record_holds_more_than_one_tasks_parameters_can(tmp_path):
         record = await records.write(runtime, "test/", "large", entries)
         assert list((await record.result(Entry)).items()) == list(entries.items())
         assert (await records.newest(runtime, "test/")).id == record.id
+
+
+def test_an_untagged_edit_replaces_its_photo_and_another_shot_does_not(tmp_path):
+    project, card = tmp_path / "project", tmp_path / "card"
+    harbour.put(card, range(6))
+    for path in card.iterdir():
+        Image.open(path).save(path, quality=95)  # drops the tags
+    (card / harbour.name(5)).rename(other_shot := tmp_path / "other.jpg")
+    reconstruct(project, card, quality="fast")
+    Image.open(card / harbour.name(1)).save(card / harbour.name(1), quality=60)
+    assert reconstruct(project, card).photos == 5
+    other_shot.replace(card / harbour.name(4))
+    assert reconstruct(project, card).photos == 6

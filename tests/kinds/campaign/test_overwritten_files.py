@@ -1,8 +1,6 @@
 """A changed file replaces its old self only where the evidence says that it is the same shot."""
 
-import io
 import shutil
-import struct
 
 import numpy as np
 import pytest
@@ -77,18 +75,6 @@ def having(role, entries):
 
 def used(entries):
     return having("used", entries)
-
-
-def with_thumbnail(pixels):
-    """EXIF as a camera writes it: the thumbnail is 4:3, with black bars if the photo is wider."""
-    thumbnail, jpeg = Image.new("RGB", (160, 120)), io.BytesIO()
-    rows = round(160 * pixels.shape[0] / pixels.shape[1])
-    thumbnail.paste(Image.fromarray(pixels).resize((160, rows)), (0, (120 - rows) // 2))
-    thumbnail.save(jpeg, "JPEG", quality=90)
-    # An empty first directory, and a second with the JPEG's offset and length.
-    directories = struct.pack("<IHIH", 8, 0, 14, 2)
-    directories += struct.pack("<HHIIHHIII", 513, 4, 1, 44, 514, 4, 1, jpeg.tell(), 0)
-    return b"Exif\0\0II*\0" + directories + jpeg.getvalue()
 
 
 @pytest.mark.parametrize("numbers", [range(3), range(2, 5)])
@@ -199,28 +185,17 @@ def test_a_raw_that_was_tagged_replaces_its_old_self(shoot, card):
     assert used(shoot.add(card)) == first | {"0.dng": digest(tagged)} != first
 
 
-def test_a_cameras_thumbnail_stands_for_its_picture_and_saves_the_decode(shoot, card, monkeypatch):
-    pixels = texture(320, 180)
-    path = save(card / "a.jpg", pixels, exif=with_thumbnail(pixels))
-    with monkeypatch.context() as patch:
-        patch.delattr("slackwater.kinds.photos.tiny_image.decode_bytes")
-        shoot.add(card)
-    assert used(shoot.add(save(path, pixels).parent)) == {"a.jpg": digest(path)}
-
-
-def test_a_thumbnail_that_was_copied_to_every_photo_is_no_evidence(shoot, card):
-    for seed in (1, 2):
-        for number in (0, 1):
-            pixels = texture(seed=10 * seed + number)
-            save(card / f"{number}.jpg", pixels, exif=with_thumbnail(texture()))
-        assert len(used(shoot.add(card))) == 2 * seed
+def test_a_new_photo_is_not_decoded_for_a_tiny_image(shoot, card, monkeypatch):
+    insert(card, 1)
+    monkeypatch.delattr("slackwater.kinds.photos.tiny_image.decode_bytes")
+    assert len(used(shoot.add(card))) == 3
 
 
 def test_a_large_photo_that_decodes_only_whole_is_not_decoded(tmp_path, monkeypatch):
     monkeypatch.delattr("slackwater.kinds.photos.tiny_image.decode_bytes")
     for name in ("a.png", "progressive.jpg"):
         path = save(tmp_path / name, Image.new("L", (2000, 1500)), progressive=True)
-        assert not read_photo(str(path), name).tiny_image
+        assert not read_photo(str(path), name, with_tiny_image=True).tiny_image
 
 
 def test_neighbouring_views_of_one_scene_are_other_shots(shoot, card, tmp_path):
