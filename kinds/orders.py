@@ -24,10 +24,10 @@ class StoredJob(Wire, frozen=True):
     estimate: Estimate | None = None
 
 
-class PlannedItem(Wire, frozen=True):
+class PlannedItem(Wire, frozen=True, gc=False):
     key: str
     value: bytes
-    needs: list[Need]
+    needs: tuple[Need, ...]
     identity: str
     """A digest of the job's `identity`, or empty where the job does not opt in to reuse."""
     memory_bytes: int = 0

@@ -110,7 +110,7 @@ def _check_key(item: Item) -> None:
         ) from error
 
 
-def _checked_needs(item: Item, inputs: PlanInputs) -> list[Need]:
+def _checked_needs(item: Item, inputs: PlanInputs) -> tuple[Need, ...]:
     needs = []
     for need in item.needs:
         if not (isinstance(need, tuple | list) and len(need) == 2):
@@ -121,7 +121,7 @@ def _checked_needs(item: Item, inputs: PlanInputs) -> list[Need]:
         if key not in inputs[dependency]:
             raise UsageError(f"item {item.key!r} needs {key!r} of {dependency!r}: there is none")
         needs.append((dependency, key))
-    return needs
+    return tuple(needs)
 
 
 def _checked_memory(item: Item) -> int:

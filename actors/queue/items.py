@@ -5,7 +5,8 @@ Only a window of the plan is in memory. It is filled a page at a time, in the or
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+import msgspec
 
 from slackwater.actors.messages.tasks import Finished, ItemsLoaded, PlanLoaded
 from slackwater.actors.terms.tasks import Dependency
@@ -16,18 +17,24 @@ from slackwater.storage.tables import PAGE_ITEMS
 WINDOW_ITEMS = 4096
 WINDOW_BYTES = 16 * 2**20
 
-Source = tuple[int, str]
-"""A task and the key of one of its items."""
 
+class _OpenItem(msgspec.Struct, gc=False):
+    """Holds nothing that Python's collector tracks, as dicts of strings and numbers are not.
 
-@dataclass(slots=True)
-class _OpenItem:
+    A window of tracked objects would set off a full collection, of 10 to 30 ms, every few pages.
+    """
+
     planned: PlannedItem
-    inputs: list[tuple[str, str]]
-    """The fingerprint and the digest of each result that it needs."""
+    fingerprints: dict[str, str]
+    digests: dict[str, str]
+    """Of the results that it needs and that are committed, by source."""
     missing: int
     fingerprint: str = ""
     """Empty until no input is missing."""
+
+
+def _source(task: int, key: str) -> str:
+    return f"{task} {key}"
 
 
 class Items:
@@ -48,8 +55,8 @@ class Items:
         self._task_named = {dependency.name: dependency.task for dependency in dependencies}
         self._window: dict[int, _OpenItem] = {}
         self._window_bytes = 0
-        self._waiting: dict[Source, list[tuple[int, int]]] = defaultdict(list)
-        """The position of each item that waits, and which of its needs this is."""
+        self._waiting: dict[str, dict[int, None]] = defaultdict(dict)
+        """By source, the positions of the items that wait for it, in order."""
         self._suspects = set(suspects)
         self._set_aside = set(set_aside)
         self.unsearched: deque[int] = deque()
@@ -75,15 +82,15 @@ class Items:
     def add(self, page: ItemsLoaded) -> None:
         self._is_loading, self._next_start = False, page.next_start
         for position, planned in page.items.items():
-            count = len(planned.needs)
-            self._window[position] = _OpenItem(planned, [("", "")] * count, count)
+            sources = set(self._sources(planned))
+            self._window[position] = _OpenItem(planned, {}, {}, len(sources))
             self._window_bytes += planned.size
-            for index, (name, key) in enumerate(planned.needs):
-                self._waiting[self._task_named[name], key].append((position, index))
-            if not count:
+            for source in sources:
+                self._waiting[source][position] = None
+            if not sources:
                 self._release(position)
         for task, key, fingerprint, digest in page.upstream:
-            self.supply((task, key), fingerprint, digest)
+            self.supply(task, key, fingerprint, digest)
 
     def cursor(self) -> int:
         """The first position that is not finished."""
@@ -99,11 +106,12 @@ class Items:
     def key(self, position: int) -> str:
         return self._window[position].planned.key
 
-    def supply(self, source: Source, fingerprint: str, digest: str) -> None:
+    def supply(self, task: int, key: str, fingerprint: str, digest: str) -> None:
         """Takes note of a dependency's committed result. Hearing of one twice does no harm."""
-        for position, index in self._waiting.pop(source, ()):
+        source = _source(task, key)
+        for position in self._waiting.pop(source, ()):
             item = self._window[position]
-            item.inputs[index] = fingerprint, digest
+            item.fingerprints[source], item.digests[source] = fingerprint, digest
             item.missing -= 1
             if not item.missing:
                 self._release(position)
@@ -123,7 +131,7 @@ class Items:
         if positions[0] not in self._suspects:
             while len(positions) < batch and self.ready and not self.next_is_suspect:
                 positions.append(self.ready.popleft())
-        return {position: _ready_item(self._window[position]) for position in positions}
+        return {position: self._ready_item(self._window[position]) for position in positions}
 
     def give_back(self, positions: list[int], *, suspect: bool = False) -> None:
         self.ready.extendleft(reversed(positions))
@@ -151,13 +159,16 @@ class Items:
 
     def _release(self, position: int) -> None:
         item = self._window[position]
-        digests = [digest for _, digest in item.inputs]
+        digests = [item.digests[source] for source in self._sources(item.planned)]
         item.fingerprint = item.planned.fingerprint(self._token, digests)
         if position not in self._set_aside:
             (self.unsearched if item.planned.identity else self.ready).append(position)
 
+    def _sources(self, planned: PlannedItem) -> list[str]:
+        return [_source(self._task_named[name], key) for name, key in planned.needs]
 
-def _ready_item(item: _OpenItem) -> ReadyItem:
-    planned = item.planned
-    inputs = [(need, found[0]) for need, found in zip(planned.needs, item.inputs, strict=True)]
-    return ReadyItem(planned.key, item.fingerprint, planned.value, inputs)
+    def _ready_item(self, item: _OpenItem) -> ReadyItem:
+        planned = item.planned
+        fingerprints = [item.fingerprints[source] for source in self._sources(planned)]
+        inputs = list(zip(planned.needs, fingerprints, strict=True))
+        return ReadyItem(planned.key, item.fingerprint, planned.value, inputs)

@@ -188,7 +188,7 @@ class TaskQueue:
             for dependant in task.dependants.values():
                 if dependant.items is not None:
                     for item in commit.finished:
-                        dependant.items.supply((task.id, item.key), item.fingerprint, item.digest)
+                        dependant.items.supply(task.id, item.key, item.fingerprint, item.digest)
                     self._book.lanes.update(dependant)
             if commit.state == "done":
                 self._book.update(self._graph.remove(task))
