@@ -8,13 +8,13 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
+from slackwater.actors.core.bus import Actor, MessageBus
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.device import ClocksRead
 from slackwater.actors.messages.tasks import WorkerStarted
 from slackwater.actors.ports import nvml
 from slackwater.actors.ports.device import Device
 from slackwater.actors.ports.host import Host
-from slackwater.actors.post import Actor, Post
 from slackwater.actors.terms.clocks import DeviceSettings
 
 Inbox = WorkerStarted | ClocksRead
@@ -45,7 +45,7 @@ class Actuation(Actor[Inbox]):
         self._lock: ClockLock = "off"
         self._commanded_at = math.inf
 
-    def start(self, tasks: TaskGroup, post: Post) -> None:
+    def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
         if self._device and self._settings.lock_sm_mhz:
             tasks.start_soon(self._hold_clocks, self._device, self._settings.lock_sm_mhz)
 

@@ -7,12 +7,12 @@ from typing import assert_never
 
 import msgspec
 
+from slackwater.actors.core.bus import Actor
 from slackwater.actors.messages import Answer, Message
-from slackwater.actors.messages.admission import Denied, Ended, Freed, Granted, Reserve
-from slackwater.actors.messages.streams import AskTokensLeft, CloseAccount, OpenAccount
-from slackwater.actors.post import Actor
+from slackwater.actors.messages.admission import BudgetFreed, Denied, Ended, Granted, Reserve
+from slackwater.actors.messages.streams import AskTokensLeft, CloseTokenAccount, OpenTokenAccount
 
-Inbox = Reserve | Ended | OpenAccount | AskTokensLeft | CloseAccount
+Inbox = Reserve | Ended | OpenTokenAccount | AskTokensLeft | CloseTokenAccount
 
 
 class BudgetStatistics(msgspec.Struct, frozen=True):
@@ -43,11 +43,11 @@ class Budget(Actor[Inbox]):
                 return [self._reserve(message)]
             case Ended():
                 return self._release(message)
-            case OpenAccount():
+            case OpenTokenAccount():
                 self._tokens_left[message.account] = message.tokens
             case AskTokensLeft():
                 return [Answer(message.ticket, self._tokens_left.get(message.account, 0))]
-            case CloseAccount():
+            case CloseTokenAccount():
                 del self._tokens_left[message.account]
             case _:
                 assert_never(message)
@@ -78,4 +78,4 @@ class Budget(Actor[Inbox]):
             unused = held.tokens - tokens_charged(held.tokens, ended.returned_bytes)
             self._tokens_left[held.account] += unused
         someone_waits, self._someone_waits = self._someone_waits, False
-        return [Freed()] if someone_waits else []
+        return [BudgetFreed()] if someone_waits else []

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
+from slackwater.actors.core.bus import Actor
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.streams import Lagging, RequestEnded
-from slackwater.actors.post import Actor
 from slackwater.actors.terms.requests import Reason
 from slackwater.actors.terms.streams import Stream
 from slackwater.actors.terms.supply import Coverage, Supply

@@ -9,7 +9,8 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
-from slackwater.actors.isolation import IsolatedCalls, Outcome
+from slackwater.actors.core.bus import Actor, MessageBus
+from slackwater.actors.core.isolation import IsolatedCalls, Outcome
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.admission import HostRead, ReadHost
 from slackwater.actors.messages.device import ClocksRead
@@ -17,7 +18,6 @@ from slackwater.actors.messages.streams import CounterRead, ReadCounter
 from slackwater.actors.ports.backend import CountingBackend
 from slackwater.actors.ports.device import Device
 from slackwater.actors.ports.host import Host
-from slackwater.actors.post import Actor, Post
 from slackwater.actors.terms.clocks import Clocks
 from slackwater.actors.terms.finished import COUNT_DEADLINE_S, Count
 from slackwater.actors.terms.readings import BadReadingError, checked_clocks, checked_count
@@ -49,8 +49,8 @@ class Monitor(Actor[Inbox]):
         self._reported: set[str] = set()
         """Sources of a reading that made no sense. Each is logged once."""
 
-    def start(self, tasks: TaskGroup, post: Post) -> None:
-        self._isolated, self._post = IsolatedCalls(tasks), post
+    def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
+        self._isolated, self._bus = IsolatedCalls(tasks), bus
         if self._device:
             tasks.start_soon(self._watch, self._device)
 
@@ -73,7 +73,7 @@ class Monitor(Actor[Inbox]):
         while True:
             asked_at = self._host.now()
             outcome = await self._isolated.run(read, CLOCKS_DEADLINE_S)
-            self._post.send(ClocksRead(asked_at, self._reading("device", outcome)))
+            self._bus.send(ClocksRead(asked_at, self._reading("device", outcome)))
             await anyio.sleep(CLOCKS_PERIOD_S)
 
     async def _count(self, model: str) -> Count:
@@ -83,7 +83,7 @@ class Monitor(Actor[Inbox]):
         count = self._reading(model, outcome)
         self._readings += 1
         self._failures += count is None
-        self._post.send(CounterRead(model, count))
+        self._bus.send(CounterRead(model, count))
 
     def _reading(self, source: str, outcome: Outcome[T]) -> T | None:
         if not isinstance(outcome, BaseException):

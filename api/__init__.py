@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from slackwater.actors.handle import Task as Task
+    from slackwater.actors.client.runtime import Runtime as Runtime
+    from slackwater.actors.client.task import Task as Task
     from slackwater.actors.ports.backend import Backend as Backend
     from slackwater.actors.ports.backend import Call as Call
     from slackwater.actors.ports.backend import EndUnknownError as EndUnknownError
     from slackwater.actors.ports.backend import UncountedError as UncountedError
-    from slackwater.actors.runtime import Runtime as Runtime
     from slackwater.actors.terms.config import Config as Config
     from slackwater.actors.terms.finished import Count as Count
     from slackwater.actors.terms.requests import Generation as Generation
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from slackwater.actors.terms.streams import Variant as Variant
     from slackwater.actors.terms.tasks import TaskError as TaskError
     from slackwater.actors.terms.tasks import TaskInfo as TaskInfo
+    from slackwater.errors import DataError as DataError
+    from slackwater.errors import MachineError as MachineError
+    from slackwater.errors import SlackwaterError as SlackwaterError
+    from slackwater.errors import UsageError as UsageError
     from slackwater.kinds.contract import Checkpoint as Checkpoint
     from slackwater.kinds.contract import Estimate as Estimate
     from slackwater.kinds.contract import Inputs as Inputs
@@ -31,30 +35,26 @@ if TYPE_CHECKING:
     from slackwater.kinds.contract import Pause as Pause
     from slackwater.kinds.contract import Work as Work
     from slackwater.opening import open_runtime as open_runtime
-    from slackwater.reconstruction import NoModelError as NoModelError
-    from slackwater.reconstruction import Summary as Summary
-    from slackwater.reconstruction import reconstruct as reconstruct
+    from slackwater.photos.reconstruction import NoModelError as NoModelError
+    from slackwater.photos.reconstruction import Summary as Summary
+    from slackwater.photos.reconstruction import reconstruct as reconstruct
     from slackwater.storage.assets import Asset as Asset
-    from slackwater.storage.errors import DataError as DataError
-    from slackwater.storage.errors import MachineError as MachineError
-    from slackwater.storage.errors import SlackwaterError as SlackwaterError
-    from slackwater.storage.errors import UsageError as UsageError
 
 # Every worker and every command imports this package, so a name loads only when it is used.
 _NAMES = {
-    "actors.handle": ["Task"],
+    "actors.client.task": ["Task"],
     "actors.ports.backend": ["Backend", "Call", "EndUnknownError", "UncountedError"],
     "actors.terms.finished": ["Count"],
     "actors.terms.requests": ["Generation", "Inference", "Piece", "RefusedError"],
     "actors.terms.streams": ["Generative", "MissBudget", "Stream", "Variant"],
-    "actors.runtime": ["Runtime"],
+    "actors.client.runtime": ["Runtime"],
     "actors.terms.config": ["Config"],
     "actors.terms.tasks": ["TaskError", "TaskInfo"],
     "kinds.contract": ["Checkpoint", "Estimate", "Inputs", "Item", "Job", "Kind", "Pause", "Work"],
     "opening": ["open_runtime"],
-    "reconstruction": ["NoModelError", "Summary", "reconstruct"],
+    "photos.reconstruction": ["NoModelError", "Summary", "reconstruct"],
     "storage.assets": ["Asset"],
-    "storage.errors": ["DataError", "MachineError", "SlackwaterError", "UsageError"],
+    "errors": ["DataError", "MachineError", "SlackwaterError", "UsageError"],
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}
 

@@ -10,24 +10,24 @@ import anyio
 import anyio.to_thread
 import msgspec
 
-from slackwater.actors.handle import Task
-from slackwater.actors.nursery import Ports, open_nursery
+from slackwater.actors.client.runtime import Runtime
+from slackwater.actors.client.task import Task
+from slackwater.actors.core.nursery import Ports, open_nursery
 from slackwater.actors.ports.backend import Backends
 from slackwater.actors.ports.device import open_device
-from slackwater.actors.ports.frames import Hello
 from slackwater.actors.ports.host import LocalHost
-from slackwater.actors.ports.processes import Processes
-from slackwater.actors.runtime import Runtime
+from slackwater.actors.ports.workers.pipes import Hello
+from slackwater.actors.ports.workers.processes import Processes
 from slackwater.actors.terms.config import Config
-from slackwater.keys import KEY_PREFIX
-from slackwater.kinds.builtin import KIND_OF_JOB
+from slackwater.errors import UsageError
+from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.registry import Registry
-from slackwater.status import STATUS_NAME, has_foreign_status, require_project
+from slackwater.photos.state.keys import KEY_PREFIX
+from slackwater.project.status import STATUS_NAME, has_foreign_status, require_project
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, DiskFullError
 from slackwater.storage.driver import open_database
-from slackwater.storage.errors import UsageError
 from slackwater.storage.files import DISK_ERRORS, Disk
 from slackwater.storage.location import keep_reserve, release_reserve, require_local
 from slackwater.storage.lock import ProjectBusyError, owned
@@ -68,7 +68,7 @@ async def open_runtime(
             device = await stack.enter_async_context(open_device(config.device))
             ports = replace(ports, device=device)
         if config.scheduler:
-            from slackwater.actors.ports.cluster import open_cluster
+            from slackwater.actors.ports.workers.cluster import open_cluster
 
             cluster, host = await stack.enter_async_context(
                 open_cluster(config.scheduler, folder, hello)
@@ -127,7 +127,7 @@ async def _spare(runtime: Runtime, key_prefix: str) -> list[Task]:
     """A project's photos and options lie in finished tasks, and cannot be computed again."""
     if not (KEY_PREFIX.startswith(key_prefix) or key_prefix.startswith(KEY_PREFIX)):
         return []
-    from slackwater.retention import needed_tasks
+    from slackwater.photos.state.retention import needed_tasks
 
     return await needed_tasks(runtime)
 

@@ -17,9 +17,9 @@ import slackwater
 from slackwater.gpu.adapters import best_adapter, is_hardware
 from slackwater.gpu.nearest import NearestSearch
 from slackwater.gpu.resident import Rows
-from slackwater.kinds.matching import cpu
-from slackwater.kinds.matching.descriptors import Descriptors
-from slackwater.kinds.matching.neighbours import Neighbours
+from slackwater.vision.matching import cpu
+from slackwater.vision.matching.descriptors import Descriptors
+from slackwater.vision.matching.neighbours import Neighbours
 
 
 def on_processor(sets):

@@ -17,7 +17,7 @@ from PIL import Image, ImageOps
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT))
 
-from tests.kinds.photos.pictures import save_dng, save_video  # noqa: E402
+from tests.vision.images.pictures import save_dng, save_video  # noqa: E402
 
 GROWTH = 10
 FRAMES_PER_PHOTO = 15

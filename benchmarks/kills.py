@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from slackwater.keys import RECORD_MARK
+from slackwater.photos.state.keys import RECORD_MARK
 from slackwater.sim.scene import render_photos
 
 VICTIMS = "parent", "worker", "group"

@@ -17,10 +17,10 @@ import numpy as np
 from markdown_report import print_report
 from numpy.typing import NDArray
 
-from slackwater.kinds.features.results import MAX_FEATURES, MAX_SIFT_SQUARED_NORM
-from slackwater.kinds.matching import cpu
-from slackwater.kinds.matching.descriptors import ORB_BYTES, SIFT_BYTES, Descriptors
-from slackwater.kinds.matching.neighbours import Neighbours
+from slackwater.kinds.builtin.features.results import MAX_FEATURES, MAX_SIFT_SQUARED_NORM
+from slackwater.vision.matching import cpu
+from slackwater.vision.matching.descriptors import ORB_BYTES, SIFT_BYTES, Descriptors
+from slackwater.vision.matching.neighbours import Neighbours
 
 Bytes = NDArray[np.uint8]
 

@@ -6,8 +6,8 @@ import itertools
 import numpy as np
 
 import slackwater
-from slackwater.kinds.features.results import Features
-from slackwater.kinds.pairs.results import Candidates, pair_key
+from slackwater.kinds.builtin.features.results import Features
+from slackwater.kinds.builtin.pairs.results import Candidates, pair_key
 
 
 def descriptors_of(photo, count):

@@ -19,7 +19,7 @@ import pycolmap
 from markdown_report import name_of, print_report
 from numpy.typing import NDArray
 
-from slackwater.sim.accuracy import auc, pose_errors_deg
+from slackwater.sim.scene.accuracy import auc, pose_errors_deg
 
 SAMPLE_PERIOD_S = 0.05  # shorter, and watching takes a noticeable share of a core
 LOG_TAIL_LINES = 5

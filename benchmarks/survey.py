@@ -10,8 +10,8 @@ from commands import on_finished
 from markdown_report import print_columns
 from reconstruction import run_into
 
-from slackwater.sim.accuracy import auc, pose_errors_deg
-from slackwater.sim.scene_survey import LENS, bow, render_survey
+from slackwater.sim.scene.accuracy import auc, pose_errors_deg
+from slackwater.sim.scene.survey import LENS, bow, render_survey
 
 WARM_UP_PHOTOS = 24  # enough that pairs are chosen, which has code of its own
 

@@ -14,8 +14,8 @@ from markdown_report import print_report
 from small_jobs import DOUBLE
 
 import slackwater
+from slackwater.actors.core.bus import Actor, Mailbox, MessageBus, start
 from slackwater.actors.messages import Message
-from slackwater.actors.post import Actor, Mailbox, Post, start
 
 CALLERS = 512  # an async application's requests, each of which submits a task and awaits it
 PEER_THREADS = 2
@@ -115,14 +115,14 @@ def our_round_trips(folder):
             return [Pong(message.left)]
 
     async def main():
-        post = Post()
+        bus = MessageBus()
         with Mailbox(1) as mailbox, Mailbox(1) as replies:
-            post.listen(Pong, replies.put)
+            bus.listen(Pong, replies.put)
             async with anyio.create_task_group() as tasks:
-                start(Echo(), mailbox, tasks, post, time.monotonic)
+                start(Echo(), mailbox, tasks, bus, time.monotonic)
                 started = time.perf_counter()
                 for left in range(ROUND_TRIPS):
-                    post.send(Ping(left))
+                    bus.send(Ping(left))
                     await replies.filled()
                     replies.take()
                 tasks.cancel_scope.cancel()

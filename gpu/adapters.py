@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from slackwater.storage.errors import MachineError
+from slackwater.errors import MachineError
 
 if TYPE_CHECKING:
     from wgpu import GPUAdapter  # type: ignore[import-untyped]

@@ -10,9 +10,9 @@ import numpy as np
 import wgpu  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
+from slackwater.errors import MachineError
 from slackwater.gpu.checksum import NO_KEY, is_proven
 from slackwater.gpu.resident import ResidentRows, Rows
-from slackwater.storage.errors import MachineError
 
 METRIC_BY_ROW_BYTES = {32: "hamming", 128: "euclidean"}
 

@@ -1,1 +1,1 @@
-"""The kind contract, the registry, and the built-in kinds: a folder per stage."""
+"""The kind contract, the registry, the worker and the built-in kinds."""

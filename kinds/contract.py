@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeV
 
 import msgspec
 
+from slackwater.errors import UsageError
 from slackwater.kinds.encoding import decode
 from slackwater.storage.assets import Asset, Assets
-from slackwater.storage.errors import UsageError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from slackwater.storage.errors import DataError, UsageError
+from slackwater.errors import DataError, UsageError
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm

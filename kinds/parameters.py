@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Iterable
 from typing import get_type_hints
 
+from slackwater.errors import UsageError
 from slackwater.kinds.contract import Job, Kind
 from slackwater.kinds.encoding import decode, encode
-from slackwater.storage.errors import UsageError
 
 
 def job_class(kind: Kind) -> type[Job] | None:

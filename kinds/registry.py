@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import msgspec
 
+from slackwater.errors import UsageError
 from slackwater.kinds.contract import Kind
-from slackwater.storage.errors import UsageError
 
 MAX_KINDS = 64  # four times the built-in ones; every worker is handed the whole table
 MAX_VERSION = 2**63 - 1  # SQLite's largest integer

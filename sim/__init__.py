@@ -1,8 +1,8 @@
 """The production actors in virtual time, with seeded stand-ins for all that is around them."""
 
-from slackwater.sim.backend import Cost, SimulatedBackend
-from slackwater.sim.scenario import Scenario
-from slackwater.sim.simulation import simulate
+from slackwater.sim.ports.backend import Cost, SimulatedBackend
+from slackwater.sim.scenarios.scenario import Scenario
+from slackwater.sim.scenarios.simulation import simulate
 from slackwater.sim.virtual_time import run, seeded_scheduling
 from slackwater.sim.world import World
 

@@ -7,18 +7,18 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
+from slackwater.actors.client.runtime import Runtime
+from slackwater.actors.core.nursery import Ports, open_nursery
 from slackwater.actors.messages import Message
-from slackwater.actors.nursery import Ports, open_nursery
 from slackwater.actors.ports.backend import Backends
-from slackwater.actors.runtime import Runtime
 from slackwater.actors.terms.config import Config
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.registry import Registry
-from slackwater.kinds.runner import Runner
-from slackwater.sim.device import SimulatedDevice
-from slackwater.sim.host import SimulatedHost
-from slackwater.sim.storage import MemoryDatabase, MemoryFiles
-from slackwater.sim.workers import Cost, SimulatedWorker, SimulatedWorkers, ten_ms_an_item
+from slackwater.kinds.worker.runner import Runner
+from slackwater.sim.ports.device import SimulatedDevice
+from slackwater.sim.ports.host import SimulatedHost
+from slackwater.sim.ports.storage import MemoryDatabase, MemoryFiles
+from slackwater.sim.ports.workers import Cost, SimulatedWorker, SimulatedWorkers, ten_ms_an_item
 from slackwater.storage import database
 from slackwater.storage.assets import Assets
 

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.storage.errors import DataError
+from slackwater.errors import DataError
 
 ALIGNMENT = 64  # a cache line, and the widest vector load
 SIZE_BYTES = 4

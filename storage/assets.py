@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from slackwater.storage.errors import DataError
+from slackwater.errors import DataError
 from slackwater.storage.files import DISK_ERRORS, Files, publish
 
 # A file costs two syncs, where a row shares one commit with its whole group.

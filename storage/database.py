@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from slackwater.storage.errors import DataError, MachineError
+from slackwater.errors import DataError, MachineError
 from slackwater.storage.schema import APPLICATION_ID, MIGRATIONS
 
 FILE_NAME = "slackwater.db"

@@ -12,9 +12,9 @@ import aiosqlite
 import anyio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
+from slackwater.errors import MachineError
 from slackwater.storage import database
 from slackwater.storage.database import Database, Query, Row, Write
-from slackwater.storage.errors import MachineError
 from slackwater.storage.files import Disk, publish
 from slackwater.storage.location import has_database
 

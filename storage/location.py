@@ -6,9 +6,9 @@ from pathlib import Path
 
 import psutil
 
+from slackwater.errors import DataError, UsageError
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import FILE_NAME
-from slackwater.storage.errors import DataError, UsageError
 from slackwater.storage.files import Disk
 
 RESERVE_NAME = "slackwater.reserve"

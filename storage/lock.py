@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from slackwater.storage.errors import UsageError
+from slackwater.errors import UsageError
 
 LOCK_NAME = "slackwater.lock"
 OWNER_NAME = "slackwater.owner"

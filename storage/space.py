@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
+from slackwater.errors import MachineError
+from slackwater.storage.damage import LINKS
 from slackwater.storage.database import SHRINK_ON_COMMIT, Database, DiskFullError, Query, Write
-from slackwater.storage.errors import MachineError
 from slackwater.storage.tables import IN_LIST, as_list
-from slackwater.storage.upkeep import LINKS
 
 MAX_DELETED_ROWS = 16_384  # in one transaction, so that other commits get their turn
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from slackwater import Config
-from tests.api import harbour
+from tests.api.photos import harbour
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -6,14 +6,14 @@ from typing import assert_never
 import msgspec
 from anyio.abc import TaskGroup
 
+from slackwater.actors.core.bus import Actor, Clock, MessageBus
 from slackwater.actors.executor.calls import Calls
 from slackwater.actors.executor.pool import Pool
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.streams import AbandonCall, DispatchCall
 from slackwater.actors.messages.tasks import DispatchOrders, TasksSettled
 from slackwater.actors.ports.backend import Backend
-from slackwater.actors.ports.workers import Workers
-from slackwater.actors.post import Actor, Clock, Post
+from slackwater.actors.ports.workers.protocols import Workers
 
 Inbox = DispatchCall | DispatchOrders | TasksSettled | AbandonCall
 
@@ -39,9 +39,9 @@ class Executor(Actor[Inbox]):
         self._pool = Pool(workers, cores, clock)
         self._calls = Calls(backends, counted_models, call_timeout_s)
 
-    def start(self, tasks: TaskGroup, post: Post) -> None:
-        self._pool.start(tasks, post)
-        self._calls.start(tasks, post)
+    def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
+        self._pool.start(tasks, bus)
+        self._calls.start(tasks, bus)
 
     def handle(self, message: Inbox, now: float) -> list[Message]:
         match message:

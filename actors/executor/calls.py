@@ -10,12 +10,12 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from slackwater.actors.isolation import IsolatedCalls, Outcome, Returned, raised
+from slackwater.actors.core.bus import MessageBus
+from slackwater.actors.core.isolation import IsolatedCalls, Outcome, Returned, raised
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.admission import ONE_CALL, Ended
 from slackwater.actors.messages.streams import CallReplied, DispatchCall, EndUnknown, LateReply
 from slackwater.actors.ports.backend import Backend, Call, EndUnknownError, UncountedError
-from slackwater.actors.post import Post
 from slackwater.actors.terms.requests import Piece, Reason, RefusedError
 from slackwater.actors.terms.settings import shown
 
@@ -37,8 +37,8 @@ class Calls:
         self._timeout_s = timeout_s
         self.open: dict[int, _OpenCall] = {}
 
-    def start(self, tasks: TaskGroup, post: Post) -> None:
-        self._isolated, self._post = IsolatedCalls(tasks), post
+    def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
+        self._isolated, self._bus = IsolatedCalls(tasks), bus
 
     def dispatch(self, dispatch: DispatchCall, now: float) -> None:
         scope = self._isolated.start(
@@ -68,7 +68,7 @@ class Calls:
 
     def _on_outcome(self, grant: int, outcome: Outcome[Any]) -> None:
         if call := self.open.pop(grant, None):
-            self._post.send_all(self._report(call, outcome))
+            self._bus.send_all(self._report(call, outcome))
 
     def _report(self, call: _OpenCall, outcome: Outcome[Any]) -> list[Message]:
         grant, request, model = call.dispatch.grant, call.dispatch.request, call.dispatch.model
@@ -88,9 +88,9 @@ class Calls:
         elif call.dispatch.tokens:
             piece = outcome.value
             # A piece that ends early says nothing of what a full one costs.
-            effort = None if piece.finished else ONE_CALL
+            stats = None if piece.finished else ONE_CALL
             returned_bytes = len(piece.text.encode(errors="replace"))
-            ended, answer = Ended(grant, effort, returned_bytes), (model, piece)
+            ended, answer = Ended(grant, stats, returned_bytes), (model, piece)
         else:
             ended, answer = Ended(grant, ONE_CALL), (model, outcome.value)
         replied = [CallReplied(grant, model, counted)] if model in self._counted_models else []

@@ -2,11 +2,11 @@
 
 from anyio.abc import TaskGroup
 
-from slackwater.actors.executor.seat import Seat
+from slackwater.actors.core.bus import Clock, MessageBus
+from slackwater.actors.executor.supervisor import WorkerSupervisor
 from slackwater.actors.messages.tasks import DispatchOrders, TasksSettled
-from slackwater.actors.ports.workers import Workers
-from slackwater.actors.post import Clock, Post
-from slackwater.kinds.orders import RunOrder
+from slackwater.actors.ports.workers.protocols import Workers
+from slackwater.kinds.worker.orders import RunOrder
 
 
 class Pool:
@@ -16,17 +16,17 @@ class Pool:
         self._clock = clock
         self._workers = workers
         self._size = size
-        self.seats: list[Seat] = []
-        self.idle: list[Seat] = []
-        self._gpu_seat: Seat | None = None
+        self.seats: list[WorkerSupervisor] = []
+        self.idle: list[WorkerSupervisor] = []
+        self._gpu_seat: WorkerSupervisor | None = None
 
-    def start(self, tasks: TaskGroup, post: Post) -> None:
-        self._tasks, self._post = tasks, post
+    def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
+        self._tasks, self._bus = tasks, bus
 
     def dispatch(self, dispatch: DispatchOrders) -> None:
         # One worker starts ahead of need, so that its start is not waited for.
         while len(self.idle) < 2 and len(self.seats) < self._size:
-            seat = Seat(self._workers, self._post, self._clock, self.idle.append)
+            seat = WorkerSupervisor(self._workers, self._bus, self._clock, self.idle.append)
             self.seats.append(seat)
             self.idle.insert(0, seat)
             self._tasks.start_soon(seat.run)
@@ -38,7 +38,7 @@ class Pool:
             order.contract.device == "gpu" or order.contract.seconds is not None
         )
 
-        def warmth(seat: Seat) -> tuple[bool, bool]:
+        def warmth(seat: WorkerSupervisor) -> tuple[bool, bool]:
             return (seat is self._gpu_seat) == on_gpu, order.job.task in seat.open_jobs
 
         seat = max(reversed(self.idle), key=warmth)

@@ -6,6 +6,7 @@ from typing import assert_never
 
 import msgspec
 
+from slackwater.actors.core.bus import Actor
 from slackwater.actors.governor.gaps import GapFiller
 from slackwater.actors.governor.streams import StreamAdmission
 from slackwater.actors.governor.tasks import TaskAdmission
@@ -14,7 +15,6 @@ from slackwater.actors.messages import admission as say
 from slackwater.actors.messages.device import ClocksRead
 from slackwater.actors.messages.streams import EndUnknown, HoldModel, Lagging
 from slackwater.actors.messages.tasks import Committed
-from slackwater.actors.post import Actor
 from slackwater.actors.terms.capacity import Capacity
 from slackwater.actors.terms.clocks import DeviceState, state_of
 from slackwater.actors.terms.config import Config
@@ -28,7 +28,7 @@ Inbox = (
     | say.TaskOffer
     | say.WithdrawTask
     | say.Denied
-    | say.Freed
+    | say.BudgetFreed
     | say.HostRead
     | say.GpuProbed
     | say.FellBack
@@ -87,7 +87,7 @@ class Governor(Actor[Inbox]):
                 tasks.offers.pop(message.lane, None)
             case say.Denied():
                 self._owner(message.grant).denied(message.grant)
-            case say.Freed():
+            case say.BudgetFreed():
                 streams.freed()
                 tasks.short_of_memory = False
             case say.HostRead():

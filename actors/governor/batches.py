@@ -2,8 +2,8 @@
 
 import math
 
-from slackwater.actors.governor.runtimes import Runtimes
-from slackwater.actors.messages.admission import Effort
+from slackwater.actors.governor.latency import LatencyEstimator
+from slackwater.actors.messages.admission import SequenceStats
 
 # Long enough to hide admission and commit; short enough to pause promptly and lose little.
 TARGET_SEQUENCE_S = 0.2
@@ -16,16 +16,16 @@ class Costs:
     def __init__(self) -> None:
         self.batch = 1
         """The items that fill a sequence of the target length."""
-        self._steps = Runtimes()
-        self._overhead = Runtimes()
+        self._steps = LatencyEstimator()
+        self._overhead = LatencyEstimator()
 
-    def observe(self, effort: Effort, seconds: float, now: float) -> None:
-        if effort.items:
-            ceiling = max(MAX_GROWTH * effort.items, self.batch)
-            fitting = effort.items * TARGET_SEQUENCE_S / seconds if seconds else ceiling
+    def observe(self, stats: SequenceStats, seconds: float, now: float) -> None:
+        if stats.items:
+            ceiling = max(MAX_GROWTH * stats.items, self.batch)
+            fitting = stats.items * TARGET_SEQUENCE_S / seconds if seconds else ceiling
             self.batch = max(1, int(min(fitting, ceiling)))
-        self._steps.observe(effort.busy_s / effort.steps, now)
-        self._overhead.observe(max(0, seconds - effort.busy_s), now)
+        self._steps.observe(stats.busy_s / stats.steps, now)
+        self._overhead.observe(max(0, seconds - stats.busy_s), now)
 
     def doubt(self, unused_since: float) -> None:
         self._steps.doubt(unused_since)

@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 from slackwater.actors.governor.batches import Costs
-from slackwater.actors.governor.outlook import STARVED_AFTER_S
+from slackwater.actors.governor.stream_state import STARVED_AFTER_S
 from slackwater.actors.governor.streams import StreamAdmission
 from slackwater.actors.messages.admission import TaskOffer
 from slackwater.actors.terms.config import Config

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from slackwater.actors.governor.forecast import Accelerator, Busy, Forecast
-from slackwater.actors.governor.outlook import Outlook
-from slackwater.actors.governor.runtimes import Runtimes
+from slackwater.actors.governor.latency import LatencyEstimator
+from slackwater.actors.governor.stream_state import StreamState
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.admission import AdmitRequest, Ended, RequestOffer, Reserve
 from slackwater.actors.messages.streams import Shed
@@ -25,10 +25,10 @@ _log = logging.getLogger("slackwater.streams")
 
 @dataclass(slots=True)
 class _Call:
-    outlook: Outlook
+    outlook: StreamState
     offer: RequestOffer
     choice: int
-    runtimes: Runtimes
+    runtimes: LatencyEstimator
     """Those of the device's state at its dispatch, which it is booked to."""
     tokens: int
     units: float
@@ -47,7 +47,7 @@ class StreamAdmission:
         self._grants = grants
         self._accelerator = Accelerator(config.slots, config.payload_bytes)
         self.outlooks = {
-            name: Outlook(name, stream, _conflicts(config, name), now)
+            name: StreamState(name, stream, _conflicts(config, name), now)
             for name, stream in config.streams.items()
         }
         self._guarded = [outlook for outlook in self.outlooks.values() if outlook.guarded]
@@ -93,7 +93,7 @@ class StreamAdmission:
             return []
         waiting = [outlook for outlook in self.outlooks.values() if outlook.offer]
         if len(waiting) > 1:
-            waiting.sort(key=Outlook.rank)
+            waiting.sort(key=StreamState.rank)
         bytes_are_awaited = False
         rivals: set[str] = set()
         for outlook in waiting:
@@ -134,7 +134,7 @@ class StreamAdmission:
         taken = (now - call.started_at) / call.units
         # A call that failed or was cut short still shows how long the slot can be kept. One that
         # had no reply shows only how long its proof took, such as a restart of the backend.
-        if ended.effort or (taken > call.runtimes.typical and not call.quarantined):
+        if ended.stats or (taken > call.runtimes.typical and not call.quarantined):
             call.runtimes.observe(taken, now)
 
     def _review(self, now: float) -> None:
@@ -144,7 +144,7 @@ class StreamAdmission:
             _log.warning("%s is starved: none of its requests has fitted in for 5 s", name)
         self.starved = starved
 
-    def _consider(self, outlook: Outlook, now: float) -> Message | None:
+    def _consider(self, outlook: StreamState, now: float) -> Message | None:
         offer = outlook.offer
         assert offer is not None
         usable = [n for n, c in enumerate(outlook.choices) if c.model not in self.held_models]
@@ -177,7 +177,9 @@ class StreamAdmission:
                 return Reserve(grant, 0, offer.size, offer.account, tokens)
         return None
 
-    def _variant(self, outlook: Outlook, usable: list[int], by: float, now: float) -> int | None:
+    def _variant(
+        self, outlook: StreamState, usable: list[int], by: float, now: float
+    ) -> int | None:
         """The best that ends in time and leaves the other guarded streams theirs."""
         if len(usable) == 1:
             return usable[0]
@@ -192,7 +194,7 @@ class StreamAdmission:
                 return choice
         return None
 
-    def _piece(self, outlook: Outlook, offer: RequestOffer, now: float) -> tuple[int, float]:
+    def _piece(self, outlook: StreamState, offer: RequestOffer, now: float) -> tuple[int, float]:
         """The tokens of the longest piece that fits the gap, and its nominal cost."""
         generative = outlook.stream.generative
         if generative is None:
@@ -213,7 +215,7 @@ class StreamAdmission:
         tokens = least + bisect.bisect(range(least + 1, offer.tokens + 1), False, key=too_long)
         return tokens, generative.cost_s(tokens, offer.size)
 
-    def _betters(self, outlook: Outlook, now: float) -> Forecast | None:
+    def _betters(self, outlook: StreamState, now: float) -> Forecast | None:
         """The forecast for the streams that this one may not make late.
 
         Room for only the median would make every second request late that is put off to its limit.
@@ -224,7 +226,7 @@ class StreamAdmission:
         return self._forecast(betters, now, _LIKELY if outlook.guarded else _SAFE)
 
     def _forecast(
-        self, outlooks: list[Outlook], now: float, estimate: Callable[[Runtimes], float]
+        self, outlooks: list[StreamState], now: float, estimate: Callable[[LatencyEstimator], float]
     ) -> Forecast | None:
         claims = []
         for outlook in outlooks:
@@ -242,7 +244,7 @@ class StreamAdmission:
         return Forecast(now, self._accelerator, busy, claims)
 
 
-def _planned(outlook: Outlook, choice: int) -> float:
+def _planned(outlook: StreamState, choice: int) -> float:
     """A guarded stream may put some risk of an overrun on its betters. Others may put none."""
     runtimes = outlook.choices[choice].runtimes
     return runtimes.typical if outlook.guarded else runtimes.safe

@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.governor.batches import Costs
 from slackwater.actors.governor.gaps import GapFiller
 from slackwater.actors.governor.pressure import READ_PERIOD_S, Pressure
 from slackwater.actors.governor.tuning import Tuner
-from slackwater.actors.logs import GuardedLogger
 from slackwater.actors.messages import Message
 from slackwater.actors.messages import admission as say
-from slackwater.actors.messages.admission import Effort, TaskOffer
+from slackwater.actors.messages.admission import SequenceStats, TaskOffer
 from slackwater.actors.terms.capacity import Capacity
 from slackwater.kinds.contract import MIB, Contract, Device, DevicePolicy
 
@@ -96,12 +96,12 @@ class TaskAdmission:
 
     def ended(self, ended: say.Ended, now: float) -> None:
         sequence = self._release(ended.grant)
-        if ended.effort is None:
+        if ended.stats is None:
             return
         seconds = now - sequence.started_at
-        self._costs[sequence.way].observe(ended.effort, seconds, now)
-        if sequence.had_full_company and _teaches_rate(sequence, ended.effort):
-            self._lessons[ended.grant] = sequence, ended.effort.items, seconds
+        self._costs[sequence.way].observe(ended.stats, seconds, now)
+        if sequence.had_full_company and _teaches_rate(sequence, ended.stats):
+            self._lessons[ended.grant] = sequence, ended.stats.items, seconds
             if len(self._lessons) > MAX_AWAITED_COMMITS:
                 del self._lessons[next(iter(self._lessons))]
 
@@ -187,6 +187,6 @@ class TaskAdmission:
         )
 
 
-def _teaches_rate(sequence: _Sequence, effort: Effort) -> bool:
+def _teaches_rate(sequence: _Sequence, stats: SequenceStats) -> bool:
     on_its_own = sequence.contract.seconds is None and sequence.contract.cores == 1
-    return on_its_own and not sequence.offer.planning and effort.items > 0
+    return on_its_own and not sequence.offer.planning and stats.items > 0

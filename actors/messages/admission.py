@@ -10,7 +10,7 @@ from slackwater.actors.terms.capacity import HostReading
 from slackwater.kinds.contract import Contract, DevicePolicy, Estimate
 
 
-class Effort(NamedTuple):
+class SequenceStats(NamedTuple):
     """What a sequence did, as its worker measured it."""
 
     items: int
@@ -18,10 +18,10 @@ class Effort(NamedTuple):
     busy_s: float
 
 
-ONE_CALL = Effort(items=1, steps=1, busy_s=0.0)
+ONE_CALL = SequenceStats(items=1, steps=1, busy_s=0.0)
 
 
-class Sighting(NamedTuple):
+class LastArrival(NamedTuple):
     captured_at: float
     arrived_at: float
     size: int
@@ -56,7 +56,7 @@ class RequestOffer(Message, frozen=True):
     size: int
     account: int | None
     tokens: int
-    sources: tuple[Sighting, ...]
+    sources: tuple[LastArrival, ...]
     """The newest request of each key, kept or not: what look-ahead predicts from."""
 
 
@@ -82,7 +82,7 @@ class Denied(Message, frozen=True):
     grant: int
 
 
-class Freed(Message, frozen=True):
+class BudgetFreed(Message, frozen=True):
     pass
 
 
@@ -113,7 +113,7 @@ class Ended(Message, frozen=True):
     """Nothing runs under this grant any more, so all that it held is free."""
 
     grant: int
-    effort: Effort | None = None
+    stats: SequenceStats | None = None
     """What the governor may learn from: nothing, after a failure or a suspend."""
     returned_bytes: int | None = None
     """Of a generative piece. Where it is not known, all the tokens ordered are charged."""

@@ -25,7 +25,7 @@ class Request(Message, frozen=True):
     """False if the door could not keep its payload. The queue then notes it, and refuses it."""
 
 
-class Leave(Message, frozen=True):
+class CallerLeft(Message, frozen=True):
     """The caller has stopped waiting."""
 
     ticket: int
@@ -39,7 +39,7 @@ class Shed(Message, frozen=True):
     stream: str
 
 
-class HandOver(Message, frozen=True):
+class RequestChosen(Message, frozen=True):
     """The queue's choice for a grant. The door adds the payload, and dispatches it."""
 
     grant: int
@@ -75,7 +75,7 @@ class Lagging(Message, frozen=True):
     lagging: bool
 
 
-class OpenAccount(Message, frozen=True):
+class OpenTokenAccount(Message, frozen=True):
     account: int
     tokens: int
 
@@ -85,11 +85,11 @@ class AskTokensLeft(Message, frozen=True):
     account: int
 
 
-class CloseAccount(Message, frozen=True):
+class CloseTokenAccount(Message, frozen=True):
     account: int
 
 
-class CallCounts(Message, frozen=True):
+class CountedCallStarted(Message, frozen=True):
     """A call is about to go to a backend that has a counter."""
 
     grant: int

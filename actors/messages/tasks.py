@@ -7,8 +7,8 @@ import msgspec
 from slackwater.actors.messages import Message
 from slackwater.actors.terms.tasks import Action, Dependency, Standing, State
 from slackwater.kinds.contract import DevicePolicy
-from slackwater.kinds.failure import Failure
-from slackwater.kinds.orders import Outcome, Plan, PlannedItem, PlanOrder, Result, RunOrder
+from slackwater.kinds.worker.failure import Failure
+from slackwater.kinds.worker.orders import Outcome, Plan, PlannedItem, PlanOrder, Result, RunOrder
 from slackwater.storage.database import Row
 from slackwater.storage.tables import TaskRow
 

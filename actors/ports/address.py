@@ -4,7 +4,7 @@ import ipaddress
 import re
 from typing import NamedTuple, Self
 
-from slackwater.storage.errors import UsageError
+from slackwater.errors import UsageError
 
 MAX_PORT = 65_535
 

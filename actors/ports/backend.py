@@ -10,7 +10,7 @@ import msgspec
 
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.finished import Count
-from slackwater.storage.errors import UsageError
+from slackwater.errors import UsageError
 
 
 class Call(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from slackwater.actors.ports.nvml import Driver, DriverError, open_driver
 from slackwater.actors.terms.clocks import Clock, Clocks, DeviceSettings
-from slackwater.storage.errors import MachineError
+from slackwater.errors import MachineError
 
 
 class Device(Protocol):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from slackwater.storage.errors import UsageError
+from slackwater.errors import UsageError
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import anyio
 import anyio.to_thread
 
 from slackwater.actors.ports.extras import needing
-from slackwater.storage.errors import MachineError
+from slackwater.errors import MachineError
 
 T = TypeVar("T")
 

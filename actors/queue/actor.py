@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
+from slackwater.actors.core.bus import Actor
 from slackwater.actors.messages import Message
-from slackwater.actors.post import Actor
 from slackwater.actors.queue import requests, tasks
 
 Inbox = requests.Inbox | tasks.Inbox

@@ -6,13 +6,13 @@ from typing import assert_never
 
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.admission import AdmitRequest, Ended, RequestOffer, WithdrawRequest
-from slackwater.actors.messages.streams import HandOver, Leave, Request, Shed
+from slackwater.actors.messages.streams import CallerLeft, Request, RequestChosen, Shed
 from slackwater.actors.queue.waiting import Waiting
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.fresh import ROUNDING_S
 from slackwater.actors.terms.requests import Reason, RefusedError
 
-Inbox = Request | AdmitRequest | Shed | Leave
+Inbox = Request | AdmitRequest | Shed | CallerLeft
 
 
 class RequestQueue:
@@ -41,7 +41,7 @@ class RequestQueue:
                 # A request later in this mailbox may have replaced the payload that is next now.
                 self._admitted.append(message)
                 return []
-            case Shed() | Leave():
+            case Shed() | CallerLeft():
                 shed = isinstance(message, Shed)
                 if shed:
                     self._offers.pop(message.stream, None)
@@ -80,7 +80,7 @@ class RequestQueue:
             return [*messages, Ended(admit.grant, returned_bytes=0)]
         waiting.remove(head.ticket)
         counted = admit.model in self._counted_models
-        return [*messages, HandOver(admit.grant, head, admit.model, admit.tokens, counted)]
+        return [*messages, RequestChosen(admit.grant, head, admit.model, admit.tokens, counted)]
 
 
 def _expire(waiting: Waiting, now: float) -> Iterator[Message]:

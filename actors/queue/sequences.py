@@ -18,14 +18,14 @@ from slackwater.actors.messages.admission import (
     TaskOffer,
     WithdrawTask,
 )
-from slackwater.actors.queue.book import TaskBook
 from slackwater.actors.queue.lanes import LANES
+from slackwater.actors.queue.retries import PLANNING
+from slackwater.actors.queue.table import TaskTable
 from slackwater.actors.queue.task import QueuedTask, corrupt
-from slackwater.actors.queue.troubles import PLANNING
 from slackwater.actors.terms.limits import DISK_RETRY_S, MAX_TASKS_PER_SEQUENCE
 from slackwater.kinds.contract import DevicePolicy
-from slackwater.kinds.failure import Failure
-from slackwater.kinds.orders import Outcome, Plan, PlanOrder, Ran, RunOrder
+from slackwater.kinds.worker.failure import Failure
+from slackwater.kinds.worker.orders import Outcome, Plan, PlanOrder, Ran, RunOrder
 from slackwater.storage.database import DiskFullError
 
 _Order = PlanOrder | RunOrder
@@ -39,7 +39,7 @@ class _Share(NamedTuple):
 
 
 class Sequences:
-    def __init__(self, book: TaskBook) -> None:
+    def __init__(self, book: TaskTable) -> None:
         self._book = book
         self._offers: dict[DevicePolicy, TaskOffer] = {}
         self.seconds: dict[str, float] = defaultdict(float)

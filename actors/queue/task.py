@@ -8,7 +8,7 @@ import msgspec
 from slackwater.actors.messages.admission import TaskOffer
 from slackwater.actors.messages.tasks import Commit, Finished, ItemsLoaded, PlanLoaded
 from slackwater.actors.queue.items import Items
-from slackwater.actors.queue.troubles import Troubles
+from slackwater.actors.queue.retries import RetryState
 from slackwater.actors.terms.tasks import (
     CHECKPOINT_VERSION,
     TRANSITIONS,
@@ -19,8 +19,8 @@ from slackwater.actors.terms.tasks import (
     TaskInfo,
 )
 from slackwater.kinds.contract import Estimate
-from slackwater.kinds.failure import Failure
-from slackwater.kinds.orders import PLANNING_ESTIMATE, Plan, Result, StoredJob
+from slackwater.kinds.worker.failure import Failure
+from slackwater.kinds.worker.orders import PLANNING_ESTIMATE, Plan, Result, StoredJob
 from slackwater.storage.submissions import parameters_digest
 from slackwater.storage.tables import TaskRow
 
@@ -74,7 +74,7 @@ class QueuedTask:
         """Its plan is on its way, from a worker or from the store."""
         self.resting = False
         self.disk_problem = ""
-        self.troubles = Troubles()
+        self.troubles = RetryState()
         self._is_suspect = False
         self._item_memory_bytes = 0
 

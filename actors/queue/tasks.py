@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages import tasks as say
 from slackwater.actors.messages.admission import AdmitTask, RefuseTask
-from slackwater.actors.queue.book import TaskBook
 from slackwater.actors.queue.sequences import Sequences
+from slackwater.actors.queue.table import TaskTable
 from slackwater.actors.queue.task import QueuedTask, corrupt
 from slackwater.actors.terms.limits import MAX_UNFINISHED_TASKS
-from slackwater.storage.errors import MachineError, UsageError
+from slackwater.errors import MachineError, UsageError
 from slackwater.storage.tables import TaskRow
 
 Inbox = (
@@ -41,7 +41,7 @@ class TaskQueue:
         """`versions` has those of the registered kinds. Without it, no task is ever offered."""
         self._last_id = last_id
         self._versions = versions
-        self._book = TaskBook()
+        self._book = TaskTable()
         self._graph = self._book.graph
         self._sequences = Sequences(self._book)
         self._controls: set[int] = set()

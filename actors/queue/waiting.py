@@ -4,7 +4,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Hashable
 
-from slackwater.actors.messages.admission import RequestOffer, Sighting
+from slackwater.actors.messages.admission import LastArrival, RequestOffer
 from slackwater.actors.messages.streams import Request
 from slackwater.actors.terms.fresh import fresh_until, seconds
 from slackwater.actors.terms.requests import Reason
@@ -23,7 +23,7 @@ class Waiting:
         # A plain dict finds its first entry only by stepping over all that were removed.
         self._line: OrderedDict[Hashable, tuple[Request, float]] = OrderedDict()
         self._places: dict[int, Hashable] = {}
-        self._sources: dict[Hashable, Sighting] = {}
+        self._sources: dict[Hashable, LastArrival] = {}
 
     def __len__(self) -> int:
         return len(self._line)
@@ -79,7 +79,7 @@ class Waiting:
     def _sight(self, request: Request, now: float) -> None:
         last = self._sources.pop(request.key, None)
         overtaken = last and last.captured_at > request.captured_at
-        newest = Sighting(request.captured_at, now, request.size)
+        newest = LastArrival(request.captured_at, now, request.size)
         self._sources[request.key] = last if last and overtaken else newest
         if len(self._sources) > MAX_SOURCES:
             del self._sources[next(iter(self._sources))]

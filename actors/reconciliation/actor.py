@@ -7,15 +7,15 @@ from typing import assert_never
 
 import msgspec
 
+from slackwater.actors.core.bus import Actor
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages import streams as say
 from slackwater.actors.messages.admission import ONE_CALL, Ended
-from slackwater.actors.post import Actor
 from slackwater.actors.reconciliation.ledger import Ledger
 from slackwater.actors.reconciliation.watch import Watch
 
 Inbox = (
-    say.CallCounts
+    say.CountedCallStarted
     | say.CallReplied
     | say.CounterRead
     | say.EndUnknown
@@ -50,7 +50,7 @@ class Reconciliation(Actor[Inbox]):
         ledger = self._ledgers[message.model]
         ended = []
         match message:
-            case say.CallCounts():
+            case say.CountedCallStarted():
                 ledger.dispatched(message.grant, now)
             case say.CallReplied():
                 ledger.replied(message.grant, counted=message.counted)

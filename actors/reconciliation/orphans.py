@@ -6,7 +6,7 @@ from functools import partial
 import msgspec
 
 from slackwater.actors.reconciliation.repair import forget_results, repair_on_opening
-from slackwater.storage import upkeep
+from slackwater.storage import damage
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, Row
 from slackwater.storage.files import OffLoop, is_temporary
@@ -54,7 +54,7 @@ def survey(
 
 async def settle_on_opening(database: Database, assets: Assets, off_loop: OffLoop) -> None:
     await repair_on_opening(database)
-    (rows,) = await database.transact([], [upkeep.NAMED_FILES])
+    (rows,) = await database.transact([], [damage.NAMED_FILES])
     found = await off_loop(partial(survey, assets, named_files(rows), HASHED_ON_OPENING_BYTES))
     await settle_orphans(database, assets, found)
 
@@ -65,7 +65,7 @@ async def settle_orphans(
     """Drops temporary files, and has what is lost computed again, with what depends on it."""
     lost, lost_files = set(lost_results), {*found.missing, *found.damaged}
     if lost_files:
-        (rows,) = await database.transact([], [upkeep.RESULTS_WITH_FILES])
+        (rows,) = await database.transact([], [damage.RESULTS_WITH_FILES])
         lost |= {result for result, named in rows if lost_files.intersection(named.split())}
     if lost:
         await forget_results(database, lost)

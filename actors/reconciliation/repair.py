@@ -14,9 +14,9 @@ import msgspec
 from slackwater.actors.terms.tasks import State
 from slackwater.kinds.contract import Estimate
 from slackwater.kinds.encoding import encode
-from slackwater.kinds.failure import Failure
-from slackwater.kinds.stored_items import key_in
-from slackwater.storage import submissions, tables, upkeep
+from slackwater.kinds.worker.failure import Failure
+from slackwater.kinds.worker.stored_items import key_in
+from slackwater.storage import damage, submissions, tables
 from slackwater.storage.database import (
     FILE_NAME,
     Database,
@@ -83,21 +83,21 @@ def progress_damage(task: TaskRow, items: Iterable[Row]) -> ProgressDamage:
 
 async def repair_on_opening(database: Database) -> None:
     """Checks what the tasks table alone can show. Items and results are checked when read."""
-    await require_whole_indexes(database, upkeep.INTEGRITY_OF_TASKS)
+    await require_whole_indexes(database, damage.INTEGRITY_OF_TASKS)
     (unequal,) = await database.transact([], [submissions.UNEQUAL])
     await repair_submissions(database, [task for (task,) in unequal])
     implausible, stray = await database.transact(
-        [], [upkeep.IMPLAUSIBLE_TASKS, upkeep.ANY_STRAY_ITEM]
+        [], [damage.IMPLAUSIBLE_TASKS, damage.ANY_STRAY_ITEM]
     )
     await repair_progress(database, [task for (task,) in implausible])
     if stray:
-        await database.transact([upkeep.DELETE_STRAY_ITEMS], [])
+        await database.transact([damage.DELETE_STRAY_ITEMS], [])
 
 
 async def require_whole_indexes(database: Database, check: Query) -> None:
     """A damaged index hides rows that are whole, and can be built again from them."""
     if _faults(*await database.transact([], [check])):
-        if faults := _faults(*await database.transact([upkeep.REBUILD_INDEXES], [check])):
+        if faults := _faults(*await database.transact([damage.REBUILD_INDEXES], [check])):
             raise damaged(Path(FILE_NAME), faults[0])
         _log.warning("An index of the database was damaged, and is built again")
 
@@ -116,7 +116,7 @@ async def repair_submissions(database: Database, tasks: list[int]) -> None:
         elif original is None or submissions.is_whole(original, checksum) or [*original] == copy:
             writes.append(submissions.discard(task))
         else:
-            writes += [*upkeep.reopen([task]), *submissions.condemn(task)]
+            writes += [*damage.reopen([task]), *submissions.condemn(task)]
     if writes:
         _log.warning("%d stored tasks were damaged, and are mended from their copies", len(copies))
         await database.transact(writes, [])
@@ -128,41 +128,41 @@ async def repair_submissions(database: Database, tasks: list[int]) -> None:
 async def repair_progress(database: Database, tasks: Iterable[int]) -> None:
     for task in tasks:
         (row,), items = await database.transact(
-            [], [tables.tasks_by_id([task]), upkeep.items_of(task)]
+            [], [tables.tasks_by_id([task]), damage.items_of(task)]
         )
         await _mend(database, task, progress_damage(TaskRow(*row), items))
 
 
-async def _mend(database: Database, task: int, damage: ProgressDamage) -> None:
-    if not damage:
+async def _mend(database: Database, task: int, found: ProgressDamage) -> None:
+    if not found:
         return
     _log.warning("Task %d was damaged, and is mended or computed again", task)
-    writes = [upkeep.set_item_keys((task, *entry) for entry in damage.keys.items())]
-    if damage.state:
-        writes.append(upkeep.set_state(task, damage.state))
-    if damage.plan:
-        writes += upkeep.forget_plans([task])
-    if damage.plan or damage.open_items:
+    writes = [damage.set_item_keys((task, *entry) for entry in found.keys.items())]
+    if found.state:
+        writes.append(damage.set_state(task, found.state))
+    if found.plan:
+        writes += damage.forget_plans([task])
+    if found.plan or found.open_items:
         writes += await _reopening(database, {task})
-    if damage.state == "failed":
-        writes.append(upkeep.set_state(task, "failed", _STATE_LOST))
-    await database.transact([*writes, upkeep.recount([task])], [])
+    if found.state == "failed":
+        writes.append(damage.set_state(task, "failed", _STATE_LOST))
+    await database.transact([*writes, damage.recount([task])], [])
 
 
 async def forget_results(database: Database, lost: Set[str]) -> None:
     """Has these results computed again, with all that depends on them."""
     _log.warning("%d stored results are missing or damaged, and are computed again", len(lost))
-    (rows,) = await database.transact([], [upkeep.owners_of_results(lost)])
+    (rows,) = await database.transact([], [damage.owners_of_results(lost)])
     reopening = await _reopening(database, {task for (task,) in rows})
-    await database.transact([*upkeep.forget_results(lost), *reopening], [])
+    await database.transact([*damage.forget_results(lost), *reopening], [])
 
 
 async def _reopening(database: Database, tasks: Set[int]) -> list[Write]:
     """A result may come out otherwise the second time, so the dependants are planned anew."""
-    (rows,) = await database.transact([], [upkeep.dependants_of(tasks)])
+    (rows,) = await database.transact([], [damage.dependants_of(tasks)])
     dependants = {task for (task,) in rows}
     affected = tasks | dependants
-    return [*upkeep.forget_plans(dependants), *upkeep.reopen(affected), upkeep.recount(affected)]
+    return [*damage.forget_plans(dependants), *damage.reopen(affected), damage.recount(affected)]
 
 
 async def _copy_uncopied(database: Database) -> None:

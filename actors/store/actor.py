@@ -9,16 +9,16 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
+from slackwater.actors.core.bus import Actor, Mailbox, MessageBus
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.tasks import DiskFailed
-from slackwater.actors.post import Actor, Mailbox, Post
 from slackwater.actors.store.steps import Inbox, work_for
 from slackwater.actors.store.work import Lookup, PagedRequest, Step
 from slackwater.actors.terms.limits import DISK_RETRY_S
+from slackwater.errors import MachineError
 from slackwater.storage import tables
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, Query, Row, Write
-from slackwater.storage.errors import MachineError
 from slackwater.storage.files import OffLoop
 from slackwater.storage.tables import TaskRow
 
@@ -55,8 +55,8 @@ class Store(Actor[Inbox]):
         )
         return [TaskRow(*row) for row in rows], last_id
 
-    def start(self, tasks: TaskGroup, post: Post) -> None:
-        self._post = post
+    def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
+        self._bus = bus
         tasks.start_soon(self._serve)
 
     def handle(self, message: Inbox, now: float) -> list[Message]:
@@ -95,13 +95,13 @@ class Store(Actor[Inbox]):
         try:
             await self._commit_group(steps)
         except MachineError as error:
-            self._post.send(DiskFailed(str(error)))
+            self._bus.send(DiskFailed(str(error)))
             self._steps = [step for step in steps if not step.ticket]
             refused = [step for step in steps if step.ticket]
             with suppress(MachineError):
                 await self._commit_group([step for step in refused if not step.writes])
                 refused = [step for step in refused if step.writes]
-            self._post.send_all(Answer(s.ticket or 0, MachineError(str(error))) for s in refused)
+            self._bus.send_all(Answer(s.ticket or 0, MachineError(str(error))) for s in refused)
             return error
         return None
 
@@ -110,15 +110,15 @@ class Store(Actor[Inbox]):
             answer = await request.advance(self._database)
         except MachineError as error:
             if request.ticket:
-                self._post.send(Answer(request.ticket, error))
+                self._bus.send(Answer(request.ticket, error))
                 return None
-            self._post.send(DiskFailed(str(error)))
+            self._bus.send(DiskFailed(str(error)))
             self._paged.append(request)
             return error
         if answer is None:
             self._paged.append(request)
         else:
-            self._post.send(answer)
+            self._bus.send(answer)
         return None
 
     async def _commit_group(self, steps: list[Step]) -> None:
@@ -139,7 +139,7 @@ class Store(Actor[Inbox]):
                 found[build, row[0]].append(row)
         for step in steps:
             rows = [found[step.lookup]] if step.lookup else [next(answers) for _ in step.queries]
-            self._post.send(step.answer(*rows))
+            self._bus.send(step.answer(*rows))
 
 
 def _merged(writes: Sequence[Write]) -> list[Write]:

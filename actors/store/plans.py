@@ -10,13 +10,13 @@ from slackwater.actors.messages import Message
 from slackwater.actors.messages import tasks as say
 from slackwater.actors.store.work import PagedRequest, Step
 from slackwater.actors.terms.tasks import Dependency
+from slackwater.errors import MachineError
 from slackwater.kinds.encoding import encode
-from slackwater.kinds.orders import Plan, PlannedItem
-from slackwater.kinds.spool import Spool
-from slackwater.kinds.stored_items import ROWS, item_in, row_of
-from slackwater.storage import tables, upkeep
+from slackwater.kinds.worker.orders import Plan, PlannedItem
+from slackwater.kinds.worker.spool import Spool
+from slackwater.kinds.worker.stored_items import ROWS, item_in, row_of
+from slackwater.storage import damage, tables
 from slackwater.storage.database import Database, Query, Row, Write
-from slackwater.storage.errors import MachineError
 from slackwater.storage.files import OffLoop
 
 DAMAGED_ITEMS = "its stored items are damaged"
@@ -129,7 +129,7 @@ class _SpooledPlan:
         try:
             write = await self._off_loop(self._next_write)
         except MachineError as error:
-            await database.transact([upkeep.delete_items([self._task])], [])
+            await database.transact([damage.delete_items([self._task])], [])
             await self._remove(names)
             return say.PlanDamaged(self._task, str(error))
         await database.transact([write], [])

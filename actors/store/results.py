@@ -11,13 +11,13 @@ from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages import tasks as say
 from slackwater.actors.store.work import Step
 from slackwater.actors.terms.tasks import Dependency
+from slackwater.errors import DataError, UsageError
 from slackwater.kinds.encoding import encode
-from slackwater.kinds.orders import PlanInputs, PlanOrder
-from slackwater.kinds.spool import SPOOL_BYTES, SPOOL_ITEMS, Spool
-from slackwater.kinds.stored_items import ResultsPage, results_page
+from slackwater.kinds.worker.orders import PlanInputs, PlanOrder
+from slackwater.kinds.worker.spool import SPOOL_BYTES, SPOOL_ITEMS, Spool
+from slackwater.kinds.worker.stored_items import ResultsPage, results_page
 from slackwater.storage import tables
 from slackwater.storage.database import Database, DiskFullError, Row
-from slackwater.storage.errors import DataError, UsageError
 from slackwater.storage.files import OffLoop
 
 

@@ -11,13 +11,13 @@ from slackwater.actors.messages import tasks as say
 from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.store import plans, results
 from slackwater.actors.store.work import PagedRequest, Step
+from slackwater.errors import UsageError
 from slackwater.kinds.encoding import checked_value, encode
-from slackwater.kinds.orders import PlanOrder, RunOrder
-from slackwater.kinds.spool import Spool
+from slackwater.kinds.worker.orders import PlanOrder, RunOrder
+from slackwater.kinds.worker.spool import Spool
 from slackwater.storage import space, submissions, tables
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, Row
-from slackwater.storage.errors import UsageError
 from slackwater.storage.files import OffLoop
 from slackwater.storage.tables import TaskRow
 

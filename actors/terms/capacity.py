@@ -4,8 +4,8 @@ import msgspec
 
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.settings import byte_count
+from slackwater.errors import UsageError
 from slackwater.kinds.contract import MIB
-from slackwater.storage.errors import UsageError
 
 HOST_BYTES = 96 * MIB  # the runtime's own process
 WORKER_BYTES = 192 * MIB  # an idle worker with NumPy, OpenCV and numba loaded

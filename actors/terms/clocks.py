@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from slackwater.actors.terms.settings import Settings
-from slackwater.storage.errors import UsageError
+from slackwater.errors import UsageError
 
 MAX_MHZ = 100_000
 MAX_INDEX = 2**32 - 1  # the driver would cut a larger one short, and open another card

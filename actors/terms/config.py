@@ -9,7 +9,7 @@ from msgspec import Meta
 from slackwater.actors.terms.clocks import DeviceSettings
 from slackwater.actors.terms.settings import Milliseconds, Settings, byte_count, read_settings
 from slackwater.actors.terms.streams import Name, Stream
-from slackwater.storage.errors import UsageError
+from slackwater.errors import UsageError
 
 MAX_CPUS = 4096
 MAX_SLOTS = 256

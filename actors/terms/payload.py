@@ -9,7 +9,7 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
-from slackwater.storage.errors import UsageError
+from slackwater.errors import UsageError
 
 _SCALARS = (int, float, complex, type, FunctionType)  # `deepcopy` does not look into them
 

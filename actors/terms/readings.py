@@ -9,7 +9,7 @@ from typing import Any
 from slackwater.actors.terms.clocks import Clock, Clocks
 from slackwater.actors.terms.finished import Count
 from slackwater.actors.terms.settings import shown
-from slackwater.storage.errors import UsageError
+from slackwater.errors import UsageError
 
 MAX_WHOLE = 2**64 - 1  # the widest that counters come
 

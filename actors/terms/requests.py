@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from slackwater.storage.errors import SlackwaterError
+from slackwater.errors import SlackwaterError
 
 Reason = Literal[
     "superseded",

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 import msgspec
 from msgspec.structs import FieldInfo, force_setattr
 
-from slackwater.storage.errors import UsageError
+from slackwater.errors import UsageError
 
 S = TypeVar("S", bound="Settings")
 

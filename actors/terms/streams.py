@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from slackwater.actors.terms.settings import Milliseconds, MillisecondsOrZero, Settings
-from slackwater.storage.errors import UsageError
+from slackwater.errors import UsageError
 
 MAX_WINDOW = 1024  # samples that a weakly-hard budget remembers
 MAX_CAPACITY = 65_536  # each waiting request holds its payload

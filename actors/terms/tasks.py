@@ -4,8 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from slackwater.kinds.failure import Failure
-from slackwater.storage.errors import SlackwaterError
+from slackwater.errors import SlackwaterError
+from slackwater.kinds.worker.failure import Failure
 
 CHECKPOINT_VERSION = 1
 

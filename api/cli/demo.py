@@ -6,11 +6,11 @@ import numpy as np
 
 from slackwater.cli.reconstruct import Request, run_reconstruct, show_summary
 from slackwater.cli.terminal import note, say
-from slackwater.intake import Intake
-from slackwater.outputs.layout import MODELS_FOLDER
-from slackwater.sim.accuracy import auc, pose_errors_deg
+from slackwater.errors import UsageError
+from slackwater.photos.intake import Intake
+from slackwater.photos.outputs.layout import MODELS_FOLDER
 from slackwater.sim.scene import render_photos
-from slackwater.storage.errors import UsageError
+from slackwater.sim.scene.accuracy import auc, pose_errors_deg
 
 PHOTOS = "demo-photos"
 

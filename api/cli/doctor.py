@@ -6,9 +6,15 @@ import anyio
 
 from slackwater.actors.ports.extras import needing
 from slackwater.cli.terminal import say
-from slackwater.diagnosis import Finding, diagnose, diagnose_cards, diagnose_device, diagnose_gpus
+from slackwater.errors import SlackwaterError
+from slackwater.gateway.diagnosis import (
+    Finding,
+    diagnose,
+    diagnose_cards,
+    diagnose_device,
+    diagnose_gpus,
+)
 from slackwater.gateway.settings import GatewayConfig
-from slackwater.storage.errors import SlackwaterError
 
 
 def run_doctor(path: Path) -> bool:
@@ -42,7 +48,7 @@ async def _of_gateway(config: GatewayConfig) -> list[Finding]:
     with needing("gateway"):
         from slackwater.actors.ports.triton import open_triton
         from slackwater.gateway.credentials import Credentials
-        from slackwater.gateway.survey import survey
+        from slackwater.gateway.model_checks import survey
 
     Credentials(config.gateway)
     async with open_triton(config.server.address) as triton:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from slackwater.cli.progress import Step, progress
 from slackwater.cli.terminal import note, say, say_json
-from slackwater.export.folder import IMAGES_FOLDER
-from slackwater.export.formats import Exported, OnImage
+from slackwater.photos.export.folder import IMAGES_FOLDER
+from slackwater.photos.export.writing import Exported, OnImage
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from typing import get_args
 
 import click
 
-from slackwater.choices import ExportFormat
 from slackwater.cli import options
+from slackwater.photos.choices import ExportFormat
 
 
 @click.command(
@@ -49,10 +49,10 @@ def export(
     No file says where on Earth the photos were taken, unless you give --positions.
     """
     from slackwater.cli.export import image_progress, show_export
-    from slackwater.export import formats
+    from slackwater.photos.export import writing
 
     with image_progress() as on_image:
-        exported = formats.export(
+        exported = writing.export(
             project,
             format,
             folder,

@@ -9,7 +9,7 @@ import click
 
 from slackwater.cli import options, photo_commands, project_commands, stream_commands
 from slackwater.cli.terminal import complain
-from slackwater.storage.errors import SlackwaterError, UsageError
+from slackwater.errors import SlackwaterError, UsageError
 
 DONE, NO_RESULT, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
 OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Python's 700 would spend a fifth of the start-up collecting

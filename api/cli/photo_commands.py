@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from slackwater.choices import Features, Matcher, Quality
 from slackwater.cli import options
 from slackwater.cli.export_command import export
+from slackwater.photos.choices import Features, Matcher, Quality
 
 
 @click.command(epilog=options.examples("demo", "demo -o harbour --json"))
@@ -72,8 +72,8 @@ def reconstruct(
     """
     from slackwater.actors.terms.config import Config
     from slackwater.cli.reconstruct import Request, run_reconstruct, show_summary
-    from slackwater.intake import Intake
-    from slackwater.model_options import OptionChanges
+    from slackwater.photos.intake import Intake
+    from slackwater.photos.options import OptionChanges
 
     intake = Intake(photos, forget, keep, scan_set)
     config = Config(cpus=cpus, memory=memory, scheduler=scheduler)

@@ -8,9 +8,9 @@ import anyio
 
 from slackwater.actors.ports.extras import needing
 from slackwater.cli.terminal import note, say, say_json, say_table
+from slackwater.errors import DataError, UsageError
 from slackwater.gateway.series import MIN_USABLE, Plan, Series
 from slackwater.gateway.settings import GatewayConfig
-from slackwater.storage.errors import DataError, UsageError
 
 with needing("gateway"):
     from slackwater.actors.ports.triton import open_triton

@@ -29,7 +29,7 @@ def verify(project: Path, as_json: bool) -> bool:
 
     It changes nothing, and exits with 1 if any is damaged.
     """
-    from slackwater.cli.upkeep import run_verify
+    from slackwater.cli.maintenance import run_verify
 
     return run_verify(project, as_json)
 
@@ -40,7 +40,7 @@ def verify(project: Path, as_json: bool) -> bool:
 @options.as_json
 def gc(project: Path, wait: bool, as_json: bool) -> None:
     """Remove the files that are damaged or no longer needed."""
-    from slackwater.cli.upkeep import run_gc
+    from slackwater.cli.maintenance import run_gc
 
     run_gc(project, wait, as_json)
 
@@ -57,7 +57,7 @@ def list_tasks(project: Path, as_json: bool) -> None:
     """Show every task."""
     from slackwater.cli.status import show_tasks
     from slackwater.cli.terminal import say_json
-    from slackwater.status import stored_tasks
+    from slackwater.project.status import stored_tasks
 
     if as_json:
         say_json({"tasks": stored_tasks(project)})
@@ -74,7 +74,7 @@ def _add_control(action: "Action", help: str) -> None:
     @click.option("--all", "every", is_flag=True, help="Every unfinished task.")
     @options.wait
     def control(project: Path, numbers: tuple[int, ...], every: bool, wait: bool) -> None:
-        from slackwater.cli.upkeep import run_control
+        from slackwater.cli.maintenance import run_control
 
         run_control(project, action, numbers, every, wait)
 
@@ -93,7 +93,7 @@ def prune(project: Path, wait: bool) -> None:
 
     They are the cancelled ones, those that have no key, and those of earlier reconstructions.
     """
-    from slackwater.cli.upkeep import run_prune
+    from slackwater.cli.maintenance import run_prune
 
     run_prune(project, wait)
 

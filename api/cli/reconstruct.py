@@ -10,17 +10,17 @@ import msgspec
 
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.tasks import TaskError, TaskInfo
-from slackwater.choices import Matcher
 from slackwater.cli.progress import Step, progress
 from slackwater.cli.terminal import note, say, say_json
-from slackwater.intake import Intake
-from slackwater.model_options import OptionChanges
+from slackwater.errors import SlackwaterError
 from slackwater.opening import open_runtime
-from slackwater.outputs.layout import POINTS_NAME, REPORT_NAME, has_model, model_folder
-from slackwater.pipeline import TITLES
-from slackwater.reconstruction import NoModelError, Summary, reconstruct
+from slackwater.photos.choices import Matcher
+from slackwater.photos.intake import Intake
+from slackwater.photos.options import OptionChanges
+from slackwater.photos.outputs.layout import POINTS_NAME, REPORT_NAME, has_model, model_folder
+from slackwater.photos.pipeline import TITLES
+from slackwater.photos.reconstruction import NoModelError, Summary, reconstruct
 from slackwater.storage import database
-from slackwater.storage.errors import SlackwaterError
 
 
 @dataclass(frozen=True)

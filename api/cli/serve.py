@@ -8,8 +8,8 @@ from pathlib import Path
 
 import anyio
 
+from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.ports.extras import needing
-from slackwater.actors.runtime import Runtime
 from slackwater.cli.signals import ending_signals
 from slackwater.gateway.heap import trim_heap, tune_heap
 from slackwater.gateway.settings import GatewayConfig

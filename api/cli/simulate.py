@@ -5,11 +5,11 @@ from pathlib import Path
 import msgspec
 
 from slackwater.cli.terminal import say, say_json, say_table
-from slackwater.outputs.simulation import render_simulation
-from slackwater.sim.report import Report
-from slackwater.sim.scenario import Policy, Scenario
-from slackwater.sim.simulation import simulate
-from slackwater.storage.errors import SlackwaterError, UsageError
+from slackwater.errors import SlackwaterError, UsageError
+from slackwater.pages.simulation import render_simulation
+from slackwater.sim.scenarios.report import Report
+from slackwater.sim.scenarios.scenario import Policy, Scenario
+from slackwater.sim.scenarios.simulation import simulate
 
 
 def run_simulate(
@@ -84,8 +84,8 @@ def _show_streams(scenario: Scenario, report: Report) -> None:
 
 
 def show_campaign(seeds: range) -> None:
-    from slackwater.sim.campaign import run_campaign
-    from slackwater.sim.invariants import InvariantError
+    from slackwater.sim.campaign.invariants import InvariantError
+    from slackwater.sim.campaign.seeds import run_campaign
 
     try:
         fired = run_campaign(seeds)

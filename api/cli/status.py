@@ -8,7 +8,7 @@ import msgspec
 
 from slackwater.actors.terms.tasks import TaskInfo
 from slackwater.cli.terminal import say, say_json, say_table
-from slackwater.status import live, stored_tasks
+from slackwater.project.status import live, stored_tasks
 from slackwater.storage.lock import owner
 
 MAX_ROWS = 40  # about a screen; --json has every task

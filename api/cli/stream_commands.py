@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from slackwater.choices import Policy
 from slackwater.cli import options
 from slackwater.cli.signals import exit_on_signals
+from slackwater.photos.choices import Policy
 
 _config = click.argument("config", metavar="CONFIG.toml", type=options.path)
 _runs = click.option(

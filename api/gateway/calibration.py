@@ -9,9 +9,9 @@ import msgspec
 import tomlkit
 from tomlkit.items import InlineTable
 
+from slackwater.errors import UsageError
 from slackwater.gateway.series import Series
 from slackwater.gateway.settings import CREDENTIAL_KEYS, GatewayConfig, Identity
-from slackwater.storage.errors import UsageError
 
 NO_CORUN_SLOWDOWN = 2.0  # from here on, two calls take no longer one after the other
 

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 import grpc
 
 from slackwater.actors.ports.address import Address
+from slackwater.errors import UsageError
 from slackwater.gateway.settings import CREDENTIAL_KEYS, Listeners
-from slackwater.storage.errors import UsageError
 
 MIN_TOKEN_LENGTH = 16  # nothing limits the rate of guesses
 

@@ -9,10 +9,10 @@ import anyio.to_thread
 from google.protobuf.json_format import MessageToDict
 
 from slackwater.actors.ports.linux import processor_name
-from slackwater.devices import nvidia_cards
+from slackwater.errors import UsageError
 from slackwater.gateway.models import Model
+from slackwater.gateway.nvidia_cards import nvidia_cards
 from slackwater.gateway.settings import Identity, TritonServer
-from slackwater.storage.errors import UsageError
 
 DIGEST_LENGTH = 16  # it tells versions apart, and is no defence against forgery
 

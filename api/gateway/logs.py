@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from slackwater.gateway.refusals import RefusalError
+from slackwater.gateway.errors import RefusalError
 
 REFUSAL_PERIOD_S = 10.0  # in overload, refusals come by the thousand
 

@@ -10,20 +10,20 @@ import anyio
 from google.protobuf.message import DecodeError
 from tritonclient.grpc import service_pb2
 
+from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.ports.triton import Triton
-from slackwater.actors.ports.triton_channel import SERVICE
-from slackwater.actors.ports.triton_errors import TritonError
-from slackwater.actors.ports.triton_wire import header_of
-from slackwater.actors.runtime import Runtime
+from slackwater.actors.ports.triton.channel import SERVICE
+from slackwater.actors.ports.triton.errors import TritonError
+from slackwater.actors.ports.triton.wire import header_of
 from slackwater.actors.terms.requests import RefusedError
 from slackwater.actors.terms.streams import Stream
+from slackwater.errors import UsageError
 from slackwater.gateway.credentials import is_local
+from slackwater.gateway.errors import RefusalError, from_runtime, from_triton
 from slackwater.gateway.metrics import Metrics
 from slackwater.gateway.models import ANSWER_DEADLINE_S
 from slackwater.gateway.parameters import STALE, terms_of, uses_shared_memory
-from slackwater.gateway.refusals import RefusalError, from_runtime, from_triton
 from slackwater.gateway.settings import GatewayConfig
-from slackwater.storage.errors import UsageError
 
 T = TypeVar("T")
 

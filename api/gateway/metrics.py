@@ -7,9 +7,9 @@ import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from slackwater.actors.runtime import Statistics
+from slackwater.actors.client.runtime import Statistics
 from slackwater.actors.terms.requests import Inference
-from slackwater.gateway.refusals import RefusalError
+from slackwater.gateway.errors import RefusalError
 
 AGE_BUCKETS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.033, 0.05, 0.066, 0.1, 0.2, 0.5, 1, 2, 5)
 

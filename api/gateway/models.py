@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import anyio
 
 from slackwater.actors.ports.triton import Triton
-from slackwater.actors.ports.triton_errors import TritonError
-from slackwater.storage.errors import MachineError, UsageError
+from slackwater.actors.ports.triton.errors import TritonError
+from slackwater.errors import MachineError, UsageError
 
 ANSWER_DEADLINE_S = 5.0  # for all that is not inference
 

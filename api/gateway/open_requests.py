@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import NamedTuple, TypeVar
 
-from slackwater.gateway.refusals import RefusalError
+from slackwater.gateway.errors import RefusalError
 
 T = TypeVar("T")
 

@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from slackwater.actors.ports.triton_wire import check_no_sequence, value_of
+from slackwater.actors.ports.triton.wire import check_no_sequence, value_of
 from slackwater.actors.terms.settings import MAX_MS
 from slackwater.actors.terms.streams import Stream
-from slackwater.gateway.refusals import RefusalError
-from slackwater.storage.errors import UsageError
+from slackwater.errors import UsageError
+from slackwater.gateway.errors import RefusalError
 
 PREFIX = "slackwater_"
 AGE, DEADLINE, KEY, CLASS, STALE = (

@@ -12,13 +12,13 @@ from tritonclient.utils import triton_to_np_dtype
 
 from slackwater.actors.ports.backend import Call
 from slackwater.actors.ports.triton import Triton
-from slackwater.actors.ports.triton_wire import encode_request
-from slackwater.devices import nvidia_cards
+from slackwater.actors.ports.triton.wire import encode_request
+from slackwater.errors import UsageError
 from slackwater.gateway.identity import hardware_of, identify
 from slackwater.gateway.models import Model, describe
+from slackwater.gateway.nvidia_cards import nvidia_cards
 from slackwater.gateway.series import Plan, Series, book, measure
 from slackwater.gateway.settings import Identity, TritonServer
-from slackwater.storage.errors import UsageError
 
 
 class Subject(NamedTuple):

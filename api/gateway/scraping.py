@@ -10,8 +10,8 @@ from http import HTTPStatus
 
 from slackwater.actors.ports.address import Address
 from slackwater.gateway.credentials import Credentials
+from slackwater.gateway.errors import RefusalError
 from slackwater.gateway.open_requests import OpenRequests
-from slackwater.gateway.refusals import RefusalError
 
 MAX_SCRAPES = 16
 MAX_HEAD_BYTES = 8192

@@ -8,19 +8,19 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import anyio
 import grpc
 
+from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.ports.address import Address
 from slackwater.actors.ports.triton import open_triton
-from slackwater.actors.runtime import Runtime
+from slackwater.errors import MachineError, UsageError
 from slackwater.gateway.credentials import Credentials
 from slackwater.gateway.logs import log_event
 from slackwater.gateway.methods import Methods
 from slackwater.gateway.metrics import Metrics
+from slackwater.gateway.model_checks import survey
 from slackwater.gateway.scraping import listen_for_scrapes
 from slackwater.gateway.service import Service
 from slackwater.gateway.settings import GatewayConfig, Listeners
-from slackwater.gateway.survey import survey
 from slackwater.opening import open_runtime
-from slackwater.storage.errors import MachineError, UsageError
 
 MAX_FRAME_BYTES = 2**24 - 1  # HTTP/2's limit; a tensor in one frame is the least work
 

@@ -8,11 +8,11 @@ from typing import Any
 import grpc
 
 from slackwater.gateway.credentials import Credentials
+from slackwater.gateway.errors import REASON_KEY, RefusalError
 from slackwater.gateway.logs import RefusalLog
 from slackwater.gateway.methods import LIVE, SERVER_LIVE, Arrival, Method
 from slackwater.gateway.metrics import Metrics
 from slackwater.gateway.open_requests import OpenRequests
-from slackwater.gateway.refusals import REASON_KEY, RefusalError
 
 READ_TIMEOUT_S = 30.0  # or a client that stalls would keep its bytes in memory for good
 UNGUARDED_SHARE = 0.75  # of the open requests, so that a flood cannot lock a guarded stream out

@@ -11,7 +11,7 @@ from slackwater.actors.ports.address import Address
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.settings import MillisecondsOrZero, Settings, byte_count
 from slackwater.actors.terms.streams import Name
-from slackwater.storage.errors import UsageError
+from slackwater.errors import UsageError
 
 MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's limit
 MAX_OPEN_REQUESTS = 65_536

@@ -7,7 +7,7 @@ import pytest
 
 from slackwater import MachineError, sim
 from slackwater.actors.queue.task import QueuedTask
-from slackwater.sim.storage import sqlite_error
+from slackwater.sim.ports.storage import sqlite_error
 from tests.jobs import KINDS
 
 pytestmark = pytest.mark.simulated

@@ -24,7 +24,7 @@ from slackwater import (
     open_runtime,
     sim,
 )
-from slackwater.actors.isolation import IsolatedCalls
+from slackwater.actors.core.isolation import IsolatedCalls
 from slackwater.actors.messages.device import ClocksRead
 from slackwater.actors.terms.clocks import Clock, Clocks
 from tests.actors.streaming import Model, outcome, outcomes, serving, timed

@@ -9,7 +9,7 @@ import pytest
 from slackwater import Asset, DataError, Estimate, Kind, MachineError, TaskError, UsageError, sim
 from slackwater.actors.messages.admission import AdmitTask
 from slackwater.kinds.encoding import encode
-from slackwater.sim.storage import sqlite_error
+from slackwater.sim.ports.storage import sqlite_error
 from slackwater.sim.world import PROJECT
 from tests.jobs import KINDS, Square, append, lines, squares
 

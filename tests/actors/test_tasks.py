@@ -8,7 +8,7 @@ import pytest
 from slackwater import Asset, Config, Item, Job, Kind, TaskError, UsageError, sim
 from slackwater.actors.messages.admission import AdmitTask, Ended
 from slackwater.actors.messages.tasks import DispatchOrders
-from slackwater.kinds.orders import RunOrder
+from slackwater.kinds.worker.orders import RunOrder
 from tests import jobs
 from tests.jobs import KINDS, lines, squares
 

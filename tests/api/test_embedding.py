@@ -11,7 +11,7 @@ from PIL import Image
 
 import slackwater
 from slackwater import opening
-from tests.api import harbour
+from tests.api.photos import harbour
 from tests.jobs import KINDS
 
 HOST_PROGRAM = """

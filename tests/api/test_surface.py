@@ -18,5 +18,5 @@ def test_the_public_names_are_these():
 def test_no_heavy_library_loads_with_the_package_or_its_public_names():
     code = "import sys; from slackwater import *; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "slackwater.actors.nursery" in loaded
+    assert "slackwater.actors.core.nursery" in loaded
     assert not {"cv2", "grpc", "numba", "numpy", "PIL", "scipy", "wgpu"}.intersection(loaded)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from slackwater.errors import MachineError
 from slackwater.gpu.adapters import best_adapter
-from slackwater.storage.errors import MachineError
 
 REPOSITORY = Path(__file__).parents[2]
 

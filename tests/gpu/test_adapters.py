@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 from slackwater.gpu import adapters
-from tests.api import harbour
-from tests.api.test_reconstruct_command import run
+from tests.api.photos import harbour
+from tests.api.photos.test_reconstruct_command import run
 from tests.gpu.availability import run_without_drivers
 from tests.gpu.drivers import CRASH, HANG, install_driver
 
@@ -115,7 +115,7 @@ def test_without_a_driver_the_probe_is_silent_and_asking_says_what_to_install(tm
     code = """
 import pathlib, sys
 from slackwater.gpu import adapters
-from slackwater.storage.errors import MachineError
+from slackwater.errors import MachineError
 
 adapters.DEVICES = pathlib.Path(sys.argv[1])
 assert not adapters.has_hardware_gpu()

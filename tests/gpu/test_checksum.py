@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from slackwater.errors import MachineError
 from slackwater.gpu.nearest import NearestSearch
-from slackwater.storage.errors import MachineError
 from tests.gpu.availability import adapter_or_skip
 from tests.gpu.faults import FAULTS, edit_read_backs
 from tests.gpu.test_nearest import assert_all_exact, named
-from tests.kinds.matching.reference import METHODS, random_descriptors
+from tests.vision.matching.reference import METHODS, random_descriptors
 
 each_method = pytest.mark.parametrize("method", METHODS)
 

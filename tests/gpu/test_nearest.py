@@ -6,14 +6,14 @@ import wgpu
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from slackwater.errors import MachineError
 from slackwater.gpu import nearest
 from slackwater.gpu.nearest import NearestSearch
 from slackwater.gpu.resident import Rows
-from slackwater.kinds.features.results import MAX_FEATURES
-from slackwater.kinds.matching.neighbours import Neighbours
-from slackwater.storage.errors import MachineError
+from slackwater.kinds.builtin.features.results import MAX_FEATURES
+from slackwater.vision.matching.neighbours import Neighbours
 from tests.gpu.availability import adapter_or_skip
-from tests.kinds.matching.reference import METHODS, assert_exact, extremes, tied_descriptors
+from tests.vision.matching.reference import METHODS, assert_exact, extremes, tied_descriptors
 
 NAMES = map(str, itertools.count())
 

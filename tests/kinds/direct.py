@@ -9,17 +9,17 @@ features.results(Features | Skipped)  # by key
 import itertools
 from dataclasses import dataclass
 
+from slackwater.errors import DataError, MachineError, UsageError
 from slackwater.kinds.contract import Contract, Kind
 from slackwater.kinds.encoding import decode, encode
-from slackwater.kinds.failure import Failure
-from slackwater.kinds.orders import PlanOrder, ReadyItem, RunOrder, StoredJob
 from slackwater.kinds.registry import Registry
-from slackwater.kinds.runner import Runner
-from slackwater.kinds.spool import Spool
-from slackwater.kinds.stored_items import ROWS, item_in
+from slackwater.kinds.worker.failure import Failure
+from slackwater.kinds.worker.orders import PlanOrder, ReadyItem, RunOrder, StoredJob
+from slackwater.kinds.worker.runner import Runner
+from slackwater.kinds.worker.spool import Spool
+from slackwater.kinds.worker.stored_items import ROWS, item_in
 from slackwater.storage.arrays import unpack
 from slackwater.storage.assets import Assets
-from slackwater.storage.errors import DataError, MachineError, UsageError
 from slackwater.storage.files import Disk
 
 ERRORS = {"usage": UsageError, "data": DataError, "machine": MachineError, "crash": RuntimeError}

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slackwater import Kind, UsageError
-from slackwater.kinds.builtin import KIND_OF_JOB
+from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.registry import Registry
 from tests.jobs import KINDS, Square
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from slackwater import DataError
-from slackwater.sim.storage import MemoryFiles
+from slackwater.sim.ports.storage import MemoryFiles
 from slackwater.storage.arrays import pack, unpack
 from slackwater.storage.assets import MAX_INLINE_BYTES, Assets
 from slackwater.storage.files import Disk, publish

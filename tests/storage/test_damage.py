@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slackwater import DataError, SlackwaterError, sim
-from slackwater.sim.storage import MemoryFiles
+from slackwater.project.maintenance import verify
+from slackwater.sim.ports.storage import MemoryFiles
 from slackwater.storage.arrays import pack, unpack
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import lenient_text
-from slackwater.upkeep import verify
 from tests.jobs import KINDS, squares
 
 PACKED = pack({"flags": np.ones(3, bool), "xy": np.arange(40.0).reshape(20, 2)})

@@ -12,11 +12,11 @@ import anyio
 import pytest
 
 from slackwater import DataError, MachineError, open_runtime, sim
-from slackwater.sim.storage import sqlite_error
-from slackwater.status import stored_tasks
+from slackwater.project.maintenance import collect_garbage, verify
+from slackwater.project.status import stored_tasks
+from slackwater.sim.ports.storage import sqlite_error
 from slackwater.storage import database
 from slackwater.storage.driver import open_database
-from slackwater.upkeep import collect_garbage, verify
 from tests.jobs import KINDS, squares
 
 

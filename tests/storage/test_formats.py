@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from slackwater import Asset, TaskError, open_runtime
-from slackwater.status import stored_tasks
-from slackwater.upkeep import verify
+from slackwater.project.maintenance import verify
+from slackwater.project.status import stored_tasks
 from tests.jobs import KINDS, squares
 
 pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("anyio_backend", ["asyncio"])]

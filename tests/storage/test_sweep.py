@@ -15,8 +15,8 @@ import anyio
 import pytest
 
 from slackwater import Asset, SlackwaterError, sim
+from slackwater.project.maintenance import collect_garbage, verify
 from slackwater.sim.world import PROJECT
-from slackwater.upkeep import collect_garbage, verify
 from tests.jobs import KINDS, squares
 from tests.storage.cells import every_damage
 

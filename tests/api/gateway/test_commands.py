@@ -15,10 +15,10 @@ from tests.triton import DECLINE, HOLD, do, held
 import tritonclient.grpc as triton
 
 from benchmarks.triton_server import free_address, is_ready, until
-from slackwater import DataError, MachineError, UsageError, diagnosis
+from slackwater import DataError, MachineError, UsageError
 from slackwater.cli.doctor import run_doctor
 from slackwater.cli.profile import run_calibrate, run_profile
-from slackwater.gateway import calibration, identity
+from slackwater.gateway import calibration, diagnosis, identity
 from slackwater.gateway.profiling import Subject
 from slackwater.gateway.series import Plan, Series
 from slackwater.gateway.server import open_gateway

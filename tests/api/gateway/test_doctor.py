@@ -4,9 +4,10 @@ import sys
 import anyio
 import pytest
 
-from slackwater import Config, devices, diagnosis
+from slackwater import Config
 from slackwater.actors.terms.clocks import DeviceSettings
 from slackwater.cli.doctor import run_doctor
+from slackwater.gateway import diagnosis, nvidia_cards
 from slackwater.gpu import adapters
 from tests.gpu.drivers import HANG, install_driver
 
@@ -78,8 +79,8 @@ def test_a_broken_graphics_driver_is_a_warning(monkeypatch, tmp_path, driver, ti
 def test_a_card_is_read_as_far_as_it_reports(card):
     card.unsupported.add("DeviceGetEnforcedPowerLimit")
     card.too_hot = True
-    assert anyio.run(devices.nvidia_cards) == [
-        devices.Card("Card", "555.1", 2, None, slowed_down=True)
+    assert anyio.run(nvidia_cards.nvidia_cards) == [
+        nvidia_cards.Card("Card", "555.1", 2, None, slowed_down=True)
     ]
     (finding,) = anyio.run(diagnosis.diagnose_cards)
     assert "slowed down" in finding.text

@@ -9,8 +9,8 @@ pytest.importorskip("tritonclient.grpc", reason="it comes with the extra `gatewa
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
 from slackwater import Stream
+from slackwater.gateway.errors import MAX_DETAILS, RefusalError
 from slackwater.gateway.parameters import AGE, CLASS, DEADLINE, KEY, Terms, terms_of
-from slackwater.gateway.refusals import MAX_DETAILS, RefusalError
 
 KINDS = {
     "bool_param": st.booleans(),

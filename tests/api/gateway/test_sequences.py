@@ -9,7 +9,7 @@ from tritonclient.grpc.service_pb2 import ModelInferRequest
 
 from slackwater import Call, UncountedError, UsageError
 from slackwater.actors.ports.triton import open_triton
-from slackwater.actors.ports.triton_wire import encode_request
+from slackwater.actors.ports.triton.wire import encode_request
 from slackwater.cli.profile import run_profile
 from tests.api.gateway.test_commands import doctor, write
 from tests.api.gateway.test_server import configured, inputs, refusal, serving

@@ -21,7 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.triton_server import free_address
 from slackwater import MachineError, UsageError
-from slackwater.actors.ports.triton_channel import SERVICE
+from slackwater.actors.ports.triton.channel import SERVICE
 from slackwater.gateway import methods, service
 from slackwater.gateway.credentials import is_local
 from slackwater.gateway.server import open_gateway

@@ -12,10 +12,10 @@ from tests.triton import eventually
 import grpc
 
 from slackwater.actors.ports.address import Address
-from slackwater.actors.ports.triton_channel import SERVICE
+from slackwater.actors.ports.triton.channel import SERVICE
 from slackwater.gateway import scraping, service
+from slackwater.gateway.errors import RefusalError
 from slackwater.gateway.open_requests import OpenRequests
-from slackwater.gateway.refusals import RefusalError
 from tests.api.gateway.test_server import busy, configured, fetch, health, inputs, serving
 
 pytestmark = pytest.mark.anyio

@@ -1,0 +1,1 @@
+"""The application's side of the runtime, where each `await` becomes a message."""

@@ -1,0 +1,134 @@
+"""Whether a submission that repeats a key is the job that first had it."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping, Set
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from slackwater.actors.client.client import Client
+from slackwater.actors.messages.tasks import ReadRows
+from slackwater.actors.terms.tasks import Dependency
+from slackwater.errors import UsageError
+from slackwater.kinds.encoding import decode, encode
+from slackwater.kinds.parameters import job_class
+from slackwater.kinds.registry import Registry
+from slackwater.storage.tables import TaskRow
+
+_DEPENDENCIES = msgspec.json.Decoder(list[Dependency])
+
+
+async def check_key(
+    client: Client, registry: Registry, stored: TaskRow, submitted: TaskRow, given: object
+) -> None:
+    """Refuses a submission whose key another job has. `given` is what the caller passed."""
+    if not stored.parameters_digest:
+        return  # its parameters are lost; it is unrunnable, and names its damage itself
+    if (stored.kind, stored.kind_version) != (submitted.kind, submitted.kind_version):
+        other = f"the kind {stored.kind}, version {stored.kind_version}"
+    elif not _same_parameters(stored, submitted, registry, given):
+        other = "other parameters"
+    elif not await _same_dependencies(client, registry, stored, submitted):
+        other = "other dependencies"
+    else:
+        return
+    problem = f"the key {submitted.key!r} belongs to task {stored.id}, which is another job"
+    raise UsageError(f"{problem}, with {other}: use a new key")
+
+
+async def _same_dependencies(
+    client: Client, registry: Registry, stored: TaskRow, submitted: TaskRow
+) -> bool:
+    """A restart submits a dependency without a key anew. It counts as the same if its job is."""
+    pending, seen = [(stored, submitted)], set[tuple[int, int]]()
+    while pending:
+        if (changed := _changed_dependencies(*pending.pop())) is None:
+            return False
+        for pair in set(changed) - seen:
+            seen.add(pair)
+            rows: list[TaskRow] = await client.ask(partial(ReadRows, tasks=list(pair)))
+            if len(rows) < len(pair) or any(row.key is not None for row in rows):
+                return False
+            one, other = rows
+            if (one.kind, one.kind_version) != (other.kind, other.kind_version):
+                return False
+            if not _same_parameters(one, other, registry, None):
+                return False
+            pending.append((one, other))
+    return True
+
+
+def _changed_dependencies(stored: TaskRow, submitted: TaskRow) -> list[tuple[int, int]] | None:
+    """The pairs of ids that differ under one name. None if the names or their use differ."""
+    if stored.dependencies == submitted.dependencies:
+        return []
+    try:
+        first, again = (
+            {(d.name, d.whole): d.task for d in _DEPENDENCIES.decode(row.dependencies)}
+            for row in (stored, submitted)
+        )
+    except (msgspec.DecodeError, TypeError, ValueError):
+        return []  # the stored task is unrunnable, and names its damage itself
+    if first.keys() != again.keys():
+        return None
+    return [(first[name], again[name]) for name in first if first[name] != again[name]]
+
+
+def _same_parameters(
+    stored: TaskRow, submitted: TaskRow, registry: Registry, given: object
+) -> bool:
+    if stored.parameters_digest == submitted.parameters_digest:
+        return True
+    # Decoding as a class fills in its defaults, and turns lists into the sets that it declares.
+    kind = registry.get(stored.kind or "")
+    types: list[Any] = [Any, kind and job_class(kind), type(given) if _is_record(given) else None]
+    for read_as in filter(None, types):
+        with suppress(Exception):  # the class may not fit, and its `__post_init__` may raise
+            first, again = (decode(row.parameters, read_as) for row in (stored, submitted))
+            if _canonical(first, given) == _canonical(again, given):
+                return True
+    return False
+
+
+def _canonical(value: object, given: object) -> object:
+    """Equal for values that differ only in the order of their sets and dicts.
+
+    A set is stored as a list. Where no type declares it, only `given`, which is the same part of
+    what the caller passed, shows that it was one.
+    """
+    if isinstance(value, Set | list | tuple) and (isinstance(value, Set) or isinstance(given, Set)):
+        example = next(iter(given), None) if isinstance(given, Set) else None
+        return frozenset(Counter(_canonical(member, example) for member in value).items())
+    if type(value) is int or (isinstance(value, float) and value.is_integer()):
+        return value
+    if (parts := _parts(value)) is None:
+        return encode(value)  # unlike ==, this tells True from 1, and takes NaN for NaN
+    given_parts = _parts(given) or {}
+    container = list if isinstance(value, tuple) else type(value)
+    return container, frozenset(
+        (name, _canonical(part, given_parts.get(name))) for name, part in parts.items()
+    )
+
+
+def _parts(value: Any) -> dict[bytes, object] | None:
+    """A container's values, by their encoded key, field name or index."""
+    named: Mapping[Any, object]
+    if isinstance(value, Mapping):
+        named = value
+    elif isinstance(value, list | tuple):
+        named = dict(enumerate(value))
+    elif isinstance(value, msgspec.Struct):
+        fields = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
+        named = {name: part for name, part in fields if part is not msgspec.UNSET}
+    elif dataclasses.is_dataclass(value):
+        named = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    else:
+        return None
+    return {encode(name): part for name, part in named.items()}
+
+
+def _is_record(value: object) -> bool:
+    return isinstance(value, msgspec.Struct) or dataclasses.is_dataclass(value)

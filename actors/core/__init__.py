@@ -1,0 +1,1 @@
+"""What all actors run on: the message bus, mailboxes and the nursery."""

@@ -1,0 +1,49 @@
+"""What the end of a sequence means to the queue, the governor and the budget."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from slackwater.actors.messages import Message
+from slackwater.actors.messages.admission import Ended, FellBack, GpuProbed, SequenceStats
+from slackwater.actors.messages.tasks import DispatchOrders, OrdersEnded
+from slackwater.kinds.worker.failure import Failure
+from slackwater.kinds.worker.orders import Outcome, Plan, Ran, RunOrder
+
+
+def facts_of(
+    dispatch: DispatchOrders, outcomes: list[Outcome] | Failure, *, teaches: bool
+) -> Iterator[Message]:
+    fallbacks: Counter[str] = Counter()
+    if isinstance(outcomes, Failure):
+        # A driver can take the whole worker with it. That is the device's fault, not the item's.
+        if dispatch.policy == "auto" and (on_gpu := _items_on_gpu(dispatch)):
+            fallbacks["backend failure"], outcomes = on_gpu, []
+    else:
+        for ran in (outcome for outcome in outcomes if isinstance(outcome, Ran)):
+            fallbacks.update(ran.fallbacks)
+            if ran.has_gpu is not None:
+                yield GpuProbed(ran.has_gpu)
+    if fallbacks and dispatch.policy == "auto":
+        yield FellBack(dict(fallbacks))
+    yield OrdersEnded(dispatch.grant, outcomes)
+    yield Ended(dispatch.grant, _effort(outcomes) if teaches and not fallbacks else None)
+
+
+def _items_on_gpu(dispatch: DispatchOrders) -> int:
+    runs = [order for order in dispatch.orders if isinstance(order, RunOrder)]
+    return sum(len(order.items) for order in runs if order.contract.device == "gpu")
+
+
+def _effort(outcomes: list[Outcome] | Failure) -> SequenceStats | None:
+    """None if anything failed, since that says nothing of what work costs."""
+    items = steps = 0
+    busy_s = 0.0
+    for outcome in [outcomes] if isinstance(outcomes, Failure) else outcomes:
+        if isinstance(outcome, Plan):
+            items, steps = items + 1, steps + 1
+        elif isinstance(outcome, Ran) and not outcome.failure:
+            items += len(outcome.results)
+            steps, busy_s = steps + outcome.steps, busy_s + outcome.busy_s
+        else:
+            return None
+    return SequenceStats(items, steps, busy_s) if steps else None

@@ -1,0 +1,103 @@
+"""The backend for models on a Triton Inference Server, whose statistics are its counter."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio
+
+from slackwater.actors.ports.address import Address
+from slackwater.actors.ports.backend import Call
+from slackwater.actors.ports.extras import needing
+from slackwater.actors.ports.host import LocalHost
+from slackwater.actors.terms.finished import Count
+
+with needing("gateway"):
+    import grpc
+    from tritonclient.grpc import service_pb2
+
+    from slackwater.actors.ports.triton.channel import Send, open_channel
+    from slackwater.actors.ports.triton.errors import TritonError, TurnedAwayError, failure
+    from slackwater.actors.ports.triton.wire import addressed_to, decode_response, encode_request
+
+
+class Triton:
+    """One serves any number of models, which have the names that they have on the server."""
+
+    def __init__(self, address: Address, send: Send) -> None:
+        self.address = address
+        self._send = send
+        self._now = LocalHost().now
+        self._refused_at: float | None = None
+
+    async def infer(self, call: Call) -> Any:
+        """Arrays by input name give arrays by output name.
+
+        A serialised `ModelInferRequest` gives a serialised `ModelInferResponse`. The call has no
+        deadline, since Triton would run it to its end all the same.
+        """
+        try:
+            request = _request(call)
+        except Exception as error:
+            raise TurnedAwayError(grpc.StatusCode.INVALID_ARGUMENT, str(error)) from error
+        response = await self.send("ModelInfer", request)
+        return response if isinstance(call.payload, bytes) else decode_response(response)
+
+    async def count(self, model: str) -> Count:
+        try:
+            statistics = await self.ask("ModelStatistics", name=model)
+        except TritonError as error:
+            if error.code is grpc.StatusCode.UNAVAILABLE:
+                await self._knock()
+            raise
+        # Not `inference_count`, which counts the items of a batch and leaves out failures.
+        versions = [version.inference_stats for version in statistics.model_stats]
+        return Count(
+            sum(version.success.count + version.fail.count for version in versions),
+            None if self._refused_at is None else self._now() - self._refused_at,
+        )
+
+    async def ask(self, method: str, **fields: object) -> Any:
+        """Calls a method of the protocol, such as `ask("ModelMetadata", name="detector")`."""
+        request = getattr(service_pb2, f"{method}Request")(**fields)
+        response = await self.send(method, request.SerializeToString())
+        return getattr(service_pb2, f"{method}Response").FromString(response)
+
+    async def send(self, method: str, request: bytes) -> bytes:
+        try:
+            return await self._send(method, request)
+        except grpc.RpcError as error:
+            code, details = error.code(), error.details() or ""
+        # Outside the handler, or gRPC's frames would keep the request alive with the exception.
+        raise failure(code, details)
+
+    async def _knock(self) -> None:
+        """A server that refuses a connection now will have started later than now.
+
+        gRPC's own error cannot say when, since it repeats that of its last attempt. A timeout
+        says nothing: the server may be running behind a broken network.
+        """
+        knocked_at = self._now()
+        try:
+            await (await anyio.connect_tcp(self.address.host, self.address.port)).aclose()
+        except OSError as error:
+            cause = error.__cause__
+            attempts = cause.exceptions if isinstance(cause, ExceptionGroup) else [cause]
+            if all(isinstance(attempt, ConnectionRefusedError) for attempt in attempts):
+                self._refused_at = knocked_at
+
+
+@asynccontextmanager
+async def open_triton(address: str) -> AsyncIterator[Triton]:
+    """`address` is Triton's gRPC port, such as "127.0.0.1:8001". It need not be up yet."""
+    parsed = Address.parse(address, "address")
+    async with open_channel(str(parsed)) as send:
+        yield Triton(parsed, send)
+
+
+def _request(call: Call) -> bytes:
+    if isinstance(call.payload, bytes):
+        return addressed_to(call.model, call.payload)
+    if isinstance(call.payload, Mapping):
+        return encode_request(call.model, call.payload)
+    raise TypeError(f"the payload is a {type(call.payload).__name__}: give arrays by input name")

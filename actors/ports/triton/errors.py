@@ -1,0 +1,69 @@
+"""What a failed call to Triton says about its end, and about Triton's counter.
+
+A wrong guess about the counter costs a new baseline. A wrong guess that a call is over would
+overdraw a slot, so an end that is in doubt is unknown.
+"""
+
+from grpc import StatusCode
+
+from slackwater.actors.ports.backend import EndUnknownError, UncountedError
+from slackwater.errors import SlackwaterError
+
+# Triton gives these before a request reaches a model's queue.
+_NEVER_QUEUED = (
+    StatusCode.INVALID_ARGUMENT,
+    StatusCode.NOT_FOUND,
+    StatusCode.UNIMPLEMENTED,
+    StatusCode.RESOURCE_EXHAUSTED,
+    StatusCode.UNAUTHENTICATED,
+    StatusCode.PERMISSION_DENIED,
+)
+# gRPC and Triton share the other codes, and only the text tells them apart. Once Triton has read
+# a request, its text starts with the caller's request id, and so is known by its end.
+_NEVER_ARRIVED = (
+    "failed to connect to all addresses",
+    "errors resolving",
+    "DNS resolution failed",
+    "Request for unknown model",
+)
+_CONNECTION_BROKE = ("Received RST_STREAM", "Stream removed")
+_TURNED_AWAY = (
+    "Exceeds maximum queue size",
+    "Unable to parse request",
+    "Server not ready",
+    "has stopped accepting new inference requests",
+)
+_EXPIRED_IN_QUEUE = "Request timeout expired"
+
+
+class TritonError(SlackwaterError):
+    """A call has failed. Unless a subclass says otherwise, it is over and Triton counts it."""
+
+    def __init__(self, code: StatusCode, details: str) -> None:
+        super().__init__(code, details)
+        self.code = code
+        self.details = details
+
+    def __str__(self) -> str:
+        return f"{self.code.name}: {self.details}"
+
+
+class TurnedAwayError(TritonError, UncountedError):
+    """It never arrived, or never reached a model's queue."""
+
+
+class BrokenOffError(TritonError, EndUnknownError):
+    """Triton may still be running it."""
+
+
+def failure(code: StatusCode, details: str) -> TritonError:
+    if (
+        code in _NEVER_QUEUED
+        or details.startswith(_NEVER_ARRIVED)
+        or details.endswith(_TURNED_AWAY)
+    ):
+        return TurnedAwayError(code, details)
+    model_failed = code is StatusCode.INTERNAL and not details.startswith(_CONNECTION_BROKE)
+    if model_failed or details.endswith(_EXPIRED_IN_QUEUE):
+        return TritonError(code, details)
+    return BrokenOffError(code, details)

@@ -1,0 +1,155 @@
+"""Inference messages as protobuf bytes, read and changed without decoding their tensors."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import ArrayLike, NDArray
+from tritonclient.grpc import InferResult
+from tritonclient.grpc.service_pb2 import InferParameter, ModelInferRequest, ModelInferResponse
+from tritonclient.utils import np_to_triton_dtype, serialize_byte_tensor
+
+from slackwater.errors import UsageError
+
+# Reading is done in Python on the event loop. A real request has some ten fields for each tensor.
+MAX_FIELDS = 8192
+MAX_HEADER_BYTES = 2**18
+MAX_VARINT_BYTES = 10
+MAX_TAG = 2**32 - 1
+SEQUENCE_ID = "sequence_id"
+
+_DAMAGED = "the request is no ModelInferRequest: use a Triton client"
+_VARINT, _FIXED_64, _DELIMITED, _FIXED_32 = 0, 1, 2, 5
+_MODEL_NAME = ModelInferRequest.MODEL_NAME_FIELD_NUMBER << 3 | _DELIMITED
+_INPUT = ModelInferRequest.INPUTS_FIELD_NUMBER << 3 | _DELIMITED
+_PARAMETER = ModelInferRequest.PARAMETERS_FIELD_NUMBER << 3 | _DELIMITED
+_RAW_CONTENTS = ModelInferRequest.RAW_INPUT_CONTENTS_FIELD_NUMBER << 3 | _DELIMITED
+_TYPED_CONTENTS = ModelInferRequest.InferInputTensor.CONTENTS_FIELD_NUMBER << 3 | _DELIMITED
+
+
+def header_of(request: bytes) -> ModelInferRequest:
+    """All of a serialised request but its tensors' contents, as Triton will understand it."""
+    own: list[bytes] = []
+    inputs: list[list[bytes]] = []
+    fields_left, bytes_left = MAX_FIELDS, MAX_HEADER_BYTES
+
+    def keep(into: list[bytes], start: int, end: int) -> None:
+        nonlocal fields_left, bytes_left
+        fields_left, bytes_left = fields_left - 1, bytes_left - (end - start)
+        if fields_left < 0 or bytes_left < 0:
+            raise UsageError("the request has too much besides its tensors: send fewer parameters")
+        into.append(request[start:end])
+
+    try:
+        for tag, start, value, end in _fields(request, 0, len(request)):
+            keep(own, start, start if tag in (_INPUT, _RAW_CONTENTS) else end)
+            if tag == _INPUT:
+                inputs.append([])
+                for inner, first, _, last in _fields(request, value, end):
+                    keep(inputs[-1], first, first if inner == _TYPED_CONTENTS else last)
+        # Protobuf's own parser settles what repeated and overlapping fields mean.
+        header = ModelInferRequest.FromString(b"".join(own))
+        for parts in inputs:
+            header.inputs.add().MergeFromString(b"".join(parts))
+    except (DecodeError, IndexError) as error:
+        raise UsageError(_DAMAGED) from error
+    return header
+
+
+def value_of(parameter: InferParameter) -> Any:
+    chosen = parameter.WhichOneof("parameter_choice")
+    return chosen and getattr(parameter, chosen)
+
+
+def check_no_sequence(parameters: Mapping[str, InferParameter]) -> None:
+    """Triton lets no request without an id reach a model with state, whenever that was loaded."""
+    if SEQUENCE_ID in parameters and value_of(parameters[SEQUENCE_ID]):
+        raise UsageError(
+            f"{SEQUENCE_ID} is not taken, since a stream may drop any request of a sequence: "
+            "pass the state as a tensor"
+        )
+
+
+def addressed_to(model: str, request: bytes) -> bytes:
+    """The request for this model, unless it is damaged or part of a sequence.
+
+    A later field overrides an earlier one. The bytes are copied only if the name differs.
+    """
+    named, parameters = slice(0), []
+    try:
+        for tag, start, value, end in _fields(request, 0, len(request)):
+            if tag == _MODEL_NAME:
+                named = slice(value, end)
+            elif tag == _PARAMETER:
+                parameters.append(request[start:end])
+        check_no_sequence(ModelInferRequest.FromString(b"".join(parameters)).parameters)
+    except (DecodeError, IndexError) as error:
+        raise UsageError(_DAMAGED) from error
+    if request[named] == model.encode():
+        return request
+    override: bytes = ModelInferRequest(model_name=model).SerializeToString()
+    return request + override
+
+
+def encode_request(model: str, inputs: Mapping[str, ArrayLike]) -> bytes:
+    header = ModelInferRequest(model_name=model)
+    contents: list[bytes | memoryview] = []
+    for name, value in inputs.items():
+        array = np.asarray(value)
+        array = array.astype(
+            object if array.dtype.kind == "U" else array.dtype.newbyteorder("<"),
+            order="C",
+            copy=False,
+        )
+        datatype = np_to_triton_dtype(array.dtype)
+        if datatype is None:
+            raise UsageError(f"the input {name!r} is {array.dtype}, which Triton lacks: convert it")
+        header.inputs.add(name=name, datatype=datatype, shape=array.shape)
+        if datatype == "BYTES":
+            array = np.frombuffer(b"".join(serialize_byte_tensor(array).flat), np.uint8)
+        contents += _varint(_RAW_CONTENTS), _varint(array.nbytes), array.ravel().view(np.uint8).data
+    return b"".join([header.SerializeToString(), *contents])
+
+
+def decode_response(response: bytes) -> dict[str, NDArray[Any]]:
+    message = ModelInferResponse.FromString(response)
+    return {output.name: InferResult(message).as_numpy(output.name) for output in message.outputs}
+
+
+def _fields(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int, int]]:
+    """Each field's tag, and the offsets of its start, its value and its end."""
+    while at < end:
+        tag, value = _read_varint(data, at)
+        if tag > MAX_TAG:
+            raise DecodeError("a parser that cuts it to 32 bits would see another field")
+        kind = tag & 7
+        if kind == _DELIMITED:
+            length, value = _read_varint(data, value)
+        elif kind == _VARINT:
+            length = _read_varint(data, value)[1] - value
+        elif kind in (_FIXED_32, _FIXED_64):
+            length = 4 if kind == _FIXED_32 else 8
+        else:
+            raise DecodeError("no field of the protocol is a group")
+        if value + length > end:
+            raise DecodeError("a field runs past its message")
+        yield tag, at, value, value + length
+        at = value + length
+
+
+def _read_varint(data: bytes, at: int) -> tuple[int, int]:
+    """Its value, and the offset behind it."""
+    if data[at] < 0x80:
+        return data[at], at + 1
+    value = 0
+    for count in range(MAX_VARINT_BYTES):
+        byte = data[at + count]
+        value |= (byte & 0x7F) << 7 * count
+        if byte < 0x80:
+            return value, at + count + 1
+    raise DecodeError("a number has no end")
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)

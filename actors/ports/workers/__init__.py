@@ -1,0 +1,1 @@
+"""Where kinds run: processes on this machine, or a Dask cluster."""

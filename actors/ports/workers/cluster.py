@@ -1,0 +1,163 @@
+"""Workers on a Dask cluster. Dask places each sequence, and one of our own processes runs it."""
+
+import itertools
+import secrets
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+import anyio.to_thread
+import msgspec
+
+from slackwater.actors.core.logs import GuardedLogger
+from slackwater.actors.ports.extras import needing
+from slackwater.actors.ports.host import LocalHost
+from slackwater.actors.ports.workers import cluster_side, pipes
+from slackwater.actors.ports.workers.protocols import WorkerLostError
+from slackwater.actors.terms.capacity import HostReading, Machine
+from slackwater.errors import MachineError
+from slackwater.kinds.worker.orders import DropJob, Order, Outcome
+from slackwater.storage.lock import OWNER_NAME
+
+CONNECT_TIMEOUT_S = 10
+PARTING_TIMEOUT_S = 1.0  # after this, what is left on the cluster ends by its own idle limit
+# Dask keeps a task waiting for ever where no worker is left. A nanny restarts one within seconds.
+WORKERS_CHECK_PERIOD_S = 5.0
+MAX_CHECKS_WITHOUT_WORKERS = 12
+
+_log = GuardedLogger("slackwater.cluster")
+
+
+class ClusterHost(LocalHost):
+    """The governor shares out the cluster's threads and memory, and no longer this machine's."""
+
+    def __init__(self, nodes: Sequence[dict[str, Any]]) -> None:
+        threads = sum(node["nthreads"] for node in nodes)
+        memory = sum(node["memory_limit"] or LocalHost().machine().memory_bytes for node in nodes)
+        self._machine = Machine((tuple(range(threads)),), threads, memory)
+
+    def machine(self) -> Machine:
+        return self._machine
+
+    def reading(self) -> HostReading:
+        return HostReading(self._machine.memory_bytes)
+
+
+class Cluster:
+    """It is also each of its workers, since which process runs a sequence is Dask's choice."""
+
+    pid = None
+    alive = True
+
+    def __init__(self, client: Any, hello: pipes.Hello) -> None:
+        self._client = client
+        self._hello = msgspec.msgpack.encode(hello)
+        self._runtime = secrets.token_hex(16)
+        self._calls = itertools.count()
+        self._deserted = False
+        self._threads = anyio.CapacityLimiter(float("inf"))
+
+    @asynccontextmanager
+    async def start(self) -> AsyncIterator["Cluster"]:
+        yield self
+
+    async def ready(self) -> None:
+        """Its processes start where Dask places a sequence."""
+
+    async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
+        call, request = (
+            next(self._calls),
+            msgspec.msgpack.encode(pipes.Execute(list(orders))),
+        )
+        future = None
+        try:
+            future = self._client.submit(
+                cluster_side.execute, self._runtime, call, self._hello, request, pure=False
+            )
+            answer = await self._answer(future)
+        except Exception as error:
+            cause = error if self._client.status == "running" else "its scheduler is gone"
+            raise WorkerLostError(f"the cluster lost it: {cause}") from error
+        finally:
+            if future is not None and not future.done():
+                await self._part(future.cancel, self._broadcast(cluster_side.interrupt, call))
+        return pipes.outcomes_in(answer)
+
+    async def drop(self, job: DropJob) -> None:
+        """A job is closed when others push it out of its process, or when that ends."""
+
+    async def close(self) -> None:
+        await self._part(self._broadcast(cluster_side.close), self._client.close)
+
+    async def _answer(self, future: Any) -> bytes:
+        checks_without_workers = 0
+        while True:
+            try:
+                answer: bytes = await self._wait(partial(future.result, WORKERS_CHECK_PERIOD_S))
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+            else:
+                self._deserted = False
+                return answer
+            has_workers = bool(await self._wait(self._client.nthreads))
+            checks_without_workers = 0 if has_workers else checks_without_workers + 1
+            # Once one order has waited in vain, the attempts after it do not wait as long again.
+            if checks_without_workers > (0 if self._deserted else MAX_CHECKS_WITHOUT_WORKERS):
+                self._deserted = True
+                raise MachineError("no worker is left (start some, and run again)")
+            if checks_without_workers == 1:
+                _log.warning("the Dask cluster has no workers left; waiting for one")
+
+    def _broadcast(self, function: Callable[..., object], *arguments: object) -> Callable[[], Any]:
+        return partial(self._client.run, function, self._runtime, *arguments, on_error="ignore")
+
+    async def _wait(self, blocking: Callable[[], Any]) -> Any:
+        return await anyio.to_thread.run_sync(
+            blocking, abandon_on_cancel=True, limiter=self._threads
+        )
+
+    async def _part(self, *steps: Callable[[], Any]) -> None:
+        for step in steps:
+            # The cluster may be gone, and then there is nobody left to tell.
+            with anyio.move_on_after(PARTING_TIMEOUT_S, shield=True), suppress(Exception):
+                await self._wait(step)
+
+
+@asynccontextmanager
+async def open_cluster(
+    address: str, project: Path, hello: pipes.Hello
+) -> AsyncIterator[tuple[Cluster, ClusterHost]]:
+    client, nodes = await anyio.to_thread.run_sync(_connect, address, project)
+    cluster = Cluster(client, hello)
+    try:
+        yield cluster, ClusterHost(nodes)
+    finally:
+        await cluster.close()
+
+
+def _connect(address: str, project: Path) -> tuple[Any, list[dict[str, Any]]]:
+    with needing("cluster"):
+        from distributed import Client
+    connect: Any = Client
+    try:
+        client = connect(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise MachineError(f"no Dask scheduler answers at {address}: {error}") from error
+    try:
+        owner = project / OWNER_NAME
+        sights = client.run(cluster_side.sees, str(owner), owner.read_text(), on_error="return")
+        if not sights:
+            raise MachineError(f"the Dask cluster at {address} has no workers: start some")
+        for node, sight in sights.items():
+            if sight is not True:
+                raise MachineError(f"{node} cannot see {project}: mount it there at the same path")
+        return client, list(client.scheduler_info(n_workers=-1)["workers"].values())
+    except BaseException as error:
+        client.close()
+        if isinstance(error, ImportError):
+            raise MachineError(f"install slackwater on the cluster too: {error}") from error
+        raise

@@ -1,0 +1,141 @@
+"""The entry of a worker process. It lives until its parent says goodbye or dies."""
+
+import gc
+import signal
+
+# Python's 700 would spend a fifth of each import of NumPy and numba on collecting.
+gc.set_threshold(100_000)
+# What Ctrl-C means is the parent's decision.
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+import logging
+import os
+import queue
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from slackwater.actors.ports import linux
+from slackwater.actors.ports.workers import pipes
+from slackwater.actors.ports.workers.output import Output
+from slackwater.errors import UsageError
+from slackwater.kinds.registry import Registry
+from slackwater.kinds.worker.failure import Failure
+from slackwater.kinds.worker.orders import DropJob
+from slackwater.kinds.worker.runner import Runner
+from slackwater.kinds.worker.wire import Wire
+from slackwater.storage.assets import Assets
+from slackwater.storage.files import Disk
+
+UNWIND_GRACE_S = 0.5  # for a job in the middle of an item to close what it opened
+PARENT_CHECK_PERIOD_S = 0.5
+
+
+def listen(pipe: BinaryIO, orders: queue.SimpleQueue[Wire | None], idle: threading.Event) -> None:
+    """Runs in a thread, so that the parent's end is noticed in the middle of an item."""
+    try:
+        while length := int.from_bytes(pipe.read(pipes.LENGTH_BYTES)):
+            orders.put(pipes.TO_WORKER.decode(pipe.read(length)))
+    except msgspec.DecodeError:
+        pass  # the parent was interrupted in the middle of an order
+    finally:
+        leave(orders, idle)
+
+
+def watch_parent(
+    parent: int, orders: queue.SimpleQueue[Wire | None], idle: threading.Event
+) -> None:
+    """The pipes of a dead parent stay open for as long as a child that it forked has them."""
+    while os.getppid() == parent:
+        time.sleep(PARENT_CHECK_PERIOD_S)
+    leave(orders, idle)
+
+
+def leave(orders: queue.SimpleQueue[Wire | None], idle: threading.Event) -> None:
+    orders.put(None)
+    if not idle.is_set():
+        os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(UNWIND_GRACE_S)
+    os._exit(1)
+
+
+def work(orders: queue.SimpleQueue[Wire | None], answers: Output, idle: threading.Event) -> None:
+    hello = orders.get()
+    if not isinstance(hello, pipes.Hello):
+        return
+    try:
+        registry = Registry.from_paths(hello.kinds)
+    except UsageError as error:
+        failure = Failure.of(error)
+        while order := orders.get():
+            if isinstance(order, pipes.CheckKinds):
+                answers.send(pipes.KindsChecked(failure))
+            elif isinstance(order, pipes.Execute):
+                answers.send(pipes.Executed([failure]))
+        return
+    runner = Runner(registry, Assets(Path(os.fsdecode(hello.project)), Disk()))
+    try:
+        while order := orders.get():
+            match order:
+                case pipes.Execute():
+                    idle.clear()
+                    outcomes = runner.execute_all(order.orders)
+                    idle.set()
+                    answers.send(pipes.Executed(outcomes))
+                case DropJob():
+                    runner.drop(order.task)
+                case pipes.CheckKinds():
+                    answers.send(pipes.KindsChecked(None))
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        runner.close()
+
+
+def main() -> None:
+    # The pipes move aside, so that a job that prints or reads cannot disturb them.
+    from_parent, to_parent = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    orders: queue.SimpleQueue[Wire | None] = queue.SimpleQueue()
+    idle = threading.Event()
+    idle.set()
+    if sys.platform != "win32":
+        # In a group of its own, so that the processes that its jobs start end with it.
+        os.setpgid(0, 0)
+        lifeline, parent = map(int, sys.argv[1:])
+        os.set_inheritable(lifeline, False)
+        linux.die_with(lifeline)
+        threading.Thread(target=watch_parent, args=(parent, orders, idle), daemon=True).start()
+        # A job's forked child must not keep our death from showing as the end of the pipes.
+        for pipe in (from_parent, to_parent):
+            os.register_at_fork(after_in_child=partial(os.dup2, 0, pipe.fileno(), False))
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+    answers = Output(to_parent)
+    logging.basicConfig(handlers=[answers], level=logging.INFO, format="%(message)s")
+    threading.Thread(target=listen, args=(from_parent, orders, idle), daemon=True).start()
+    status = 1
+    try:
+        work(orders, answers, idle)
+        status = 0
+    except SystemExit as exiting:
+        status = exiting.code if isinstance(exiting.code, int) else 1
+    except BrokenPipeError:
+        pass
+    except BaseException:
+        traceback.print_exc()
+    with suppress(Exception):  # a job may have closed or replaced it
+        sys.stdout.flush()
+    # Tearing down numba and OpenCV takes longer than most items, and nothing is left to save.
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main()

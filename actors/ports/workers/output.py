@@ -1,0 +1,66 @@
+"""A worker's pipe to its parent, which carries its answers and the log of its jobs."""
+
+import logging
+import os
+import select
+import socket
+import sys
+import threading
+from contextlib import suppress
+from typing import BinaryIO
+
+from slackwater.actors.ports.workers import pipes
+from slackwater.kinds.worker.failure import printable
+from slackwater.kinds.worker.wire import Wire
+
+MAX_DATAGRAM_BYTES = 2**17  # a forked child's longer record goes to standard error
+
+
+class Output(logging.Handler):
+    """Jobs may log from threads, and from children that they fork.
+
+    Writes of several processes would mix in the pipe. So a child sends each record to the worker
+    as one datagram, and the worker passes it on.
+    """
+
+    def __init__(self, pipe: BinaryIO) -> None:
+        super().__init__()
+        self._pipe = pipe
+        self._writing = threading.Lock()
+        self._pid = os.getpid()
+        self._from_children: socket.socket | None = None
+        if sys.platform != "win32":
+            self._from_children, self._to_worker = socket.socketpair(type=socket.SOCK_DGRAM)
+            self._from_children.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, MAX_DATAGRAM_BYTES)
+            self._to_worker.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MAX_DATAGRAM_BYTES)
+            self._from_children.setblocking(False)
+            self._buffer = bytearray(2 * MAX_DATAGRAM_BYTES)  # Linux doubles what is asked for
+            threading.Thread(target=self._relay, args=[self._from_children], daemon=True).start()
+
+    def send(self, value: Wire) -> None:
+        self._write(pipes.framed(value))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            text = printable(self.format(record))
+            line = pipes.LogLine(printable(record.name), int(record.levelno), text)
+            if os.getpid() == self._pid:
+                self.send(line)
+            else:
+                self._to_worker.send(pipes.framed(line))
+        except Exception:
+            self.handleError(record)
+
+    def _write(self, frame: bytes) -> None:
+        with self._writing:
+            # What a child has logged during an item comes before the item's answer.
+            with suppress(BlockingIOError):
+                while self._from_children:
+                    self._pipe.write(self._buffer[: self._from_children.recv_into(self._buffer)])
+            self._pipe.write(frame)
+            self._pipe.flush()
+
+    def _relay(self, from_children: socket.socket) -> None:
+        with suppress(OSError):  # the parent is gone
+            while select.select([from_children], [], []):
+                self._write(b"")

@@ -1,0 +1,165 @@
+"""Workers as processes on this machine."""
+
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import Process
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from slackwater.actors.core.logs import GuardedLogger
+from slackwater.actors.ports import linux
+from slackwater.actors.ports.workers import pipes
+from slackwater.actors.ports.workers.lifeline import Lifeline
+from slackwater.actors.ports.workers.protocols import WorkerLostError
+from slackwater.actors.ports.workers.threaded_process import ThreadedProcess
+from slackwater.errors import MachineError, UsageError
+from slackwater.kinds.worker.orders import DropJob, Order, Outcome
+from slackwater.kinds.worker.wire import Wire
+
+EXIT_GRACE_S = 1.0  # for closing what jobs opened; then the worker is killed
+
+# The governor grants cores. Libraries that helped themselves would also sum in a varying order.
+_ONE_THREAD = dict.fromkeys(
+    (
+        "MKL_NUM_THREADS",
+        "NUMBA_NUM_THREADS",
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "OPENCV_FOR_THREADS_NUM",
+        "VECLIB_MAXIMUM_THREADS",
+    ),
+    "1",
+)
+_BROKEN_PIPE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, OSError)
+
+
+class WorkerProcess:
+    def __init__(self, process: Process, lifeline: Lifeline) -> None:
+        assert process.stdin and process.stdout
+        self._process = process
+        self._lifeline = lifeline
+        self._orders = process.stdin
+        self._answers = BufferedByteReceiveStream(process.stdout)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._process.returncode is None
+
+    async def ready(self) -> None:
+        await self.ask(pipes.CheckKinds(), pipes.KindsChecked)
+
+    async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
+        return (await self.ask(pipes.Execute(list(orders)), pipes.Executed)).outcomes
+
+    async def drop(self, job: DropJob) -> None:
+        await self.tell(job)
+
+    async def tell(self, value: Wire) -> None:
+        # A dead worker shows when it is next asked something.
+        with suppress(*_BROKEN_PIPE):
+            await self._orders.send(pipes.framed(value))
+
+    async def ask(self, value: Wire, expected: type[pipes.W]) -> pipes.W:
+        await self.tell(value)
+        try:
+            while isinstance(answer := await self._receive(expected), pipes.LogLine):
+                GuardedLogger(answer.logger).log(answer.level, "%s", answer.text)
+        except _BROKEN_PIPE:
+            await self.stop()
+            status = self._process.returncode or 0
+            how = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+            raise WorkerLostError(f"its worker process {how}") from None
+        return answer
+
+    async def stop(self) -> None:
+        if not self._lifeline.is_held:  # it is stopped, or we are a forked child of its parent
+            return
+        try:
+            with anyio.move_on_after(EXIT_GRACE_S, shield=True):
+                with suppress(*_BROKEN_PIPE):
+                    await self._orders.send(pipes.GOODBYE)
+                    await self._orders.aclose()
+                await self._process.wait()
+        finally:  # no shield stops asyncio's own cancellation
+            self._kill()
+            with anyio.CancelScope(shield=True):
+                await self._process.aclose()
+
+    def _kill(self) -> None:
+        if sys.platform != "win32" and self._lifeline.is_held:
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
+        self._lifeline.close()
+        if self.alive:
+            with suppress(ProcessLookupError):
+                self._process.kill()
+
+    async def _receive(self, expected: type[pipes.W]) -> pipes.W | pipes.LogLine:
+        length = int.from_bytes(await self._answers.receive_exactly(pipes.LENGTH_BYTES))
+        if length > pipes.MAX_LENGTH:
+            raise pipes.unreadable("stray bytes are in its pipe")
+        return pipes.from_worker(await self._answers.receive_exactly(length), expected)
+
+
+class Processes:
+    def __init__(self, hello: pipes.Hello) -> None:
+        self._hello = hello
+        search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+        self._environment = (
+            os.environ | _ONE_THREAD | linux.heap_environment() | {"PYTHONPATH": search_path}
+        )
+
+    @asynccontextmanager
+    async def start(self) -> AsyncIterator[WorkerProcess]:
+        worker = await self.spawn()
+        try:
+            yield worker
+        finally:
+            await worker.stop()
+
+    async def spawn(self) -> WorkerProcess:
+        """The caller must stop it."""
+        with anyio.CancelScope(shield=True):
+            try:
+                worker = await self._open()
+            except OSError as error:
+                raise WorkerLostError(f"no worker process could be started: {error}") from error
+            await worker.tell(self._hello)
+        return worker
+
+    async def check_kinds(self) -> None:
+        """Only another process can tell whether a module is importable, and not merely imported."""
+        try:
+            async with self.start() as worker:
+                checked = await worker.ask(pipes.CheckKinds(), pipes.KindsChecked)
+        except WorkerLostError as error:
+            raise MachineError(f"the kinds could not be imported: {error}") from error
+        if checked.failure:
+            raise UsageError(checked.failure.message)
+
+    async def _open(self) -> WorkerProcess:
+        lifeline = Lifeline()
+        theirs = lifeline.worker_end
+        command = [sys.executable, "-P", "-m", "slackwater.actors.ports.workers.main"]
+        command += [str(theirs), str(os.getpid())]
+        env, passed = self._environment, [] if sys.platform == "win32" else [theirs]
+        try:
+            try:
+                process = await anyio.open_process(command, stderr=None, env=env, pass_fds=passed)
+            except NotImplementedError:
+                process = ThreadedProcess(command, env=env, pass_fds=passed)
+        except BaseException:
+            lifeline.close()
+            raise
+        finally:
+            os.close(theirs)
+        return WorkerProcess(process, lifeline)

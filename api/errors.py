@@ -1,0 +1,17 @@
+"""The error family, by whose fault it is. Every layer may import it."""
+
+
+class SlackwaterError(Exception):
+    """Names the thing, the cause and the way out."""
+
+
+class UsageError(SlackwaterError):
+    """The caller's fault: a wrong call, option or configuration."""
+
+
+class DataError(SlackwaterError):
+    """The data's fault: a damaged file, or input that gives no result."""
+
+
+class MachineError(SlackwaterError):
+    """The machine's fault: a missing device, a full disk, a dead worker."""

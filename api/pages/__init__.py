@@ -1,0 +1,1 @@
+"""What all HTML pages share, and the page of a simulation."""

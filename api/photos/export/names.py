@@ -1,0 +1,46 @@
+"""Names for images that other tools do not trip over. They differ in any letter case."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from slackwater.kinds.builtin.campaign.results import DEVELOPED_FOLDER
+
+MAX_STEM = 100  # well within any file system's limit
+
+
+def flat_names(names: Sequence[str]) -> list[str]:
+    """For JPEGs in one folder. Trainers assume ASCII, and that the first dot ends the stem."""
+    flat = []
+    for name in names:
+        letters = unicodedata.normalize("NFKD", _split(name)[0]).encode("ascii", "ignore").decode()
+        stem = re.sub(r"[^\w-]+", "_", letters.removeprefix(f"{DEVELOPED_FOLDER}/"))
+        flat.append(f"{stem[-MAX_STEM:].lstrip('-') or 'image'}.jpg")
+    return _distinct(names, flat, set())
+
+
+def unspaced_names(names: Sequence[str]) -> list[str]:
+    """COLMAP's text reader ends a name at its first space. Names without one stay as they are."""
+    spaced = [name for name in names if re.search(r"\s", name)]
+    joined = [re.sub(r"\s", "_", name) for name in spaced]
+    taken = {name.lower() for name in names}
+    renamed = dict(zip(spaced, _distinct(spaced, joined, taken), strict=True))
+    return [renamed.get(name, name) for name in names]
+
+
+def _distinct(names: Sequence[str], wishes: Sequence[str], taken: set[str]) -> list[str]:
+    """Numbers the wishes that collide, in the order of the names."""
+    given = {}
+    for name, wish in sorted(zip(names, wishes, strict=True)):
+        (stem, suffix), count, given[name] = _split(wish), 1, wish
+        while given[name].lower() in taken:
+            count += 1
+            given[name] = f"{stem}-{count}{suffix}"
+        taken.add(given[name].lower())
+    return [given[name] for name in names]
+
+
+def _split(name: str) -> tuple[str, str]:
+    suffix = PurePosixPath(name).suffix
+    return name.removesuffix(suffix), suffix

@@ -1,0 +1,1 @@
+"""Encoders for the file formats of other tools. They touch no file."""

@@ -1,0 +1,55 @@
+"""The options that decide a model, which a project remembers."""
+
+from typing import Self, get_args
+
+import msgspec
+
+from slackwater.errors import UsageError
+from slackwater.photos.choices import Features, Quality
+from slackwater.vision.cameras.intrinsics import Intrinsics
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    quality: Quality = "normal"
+    features: Features = "rootsift"
+    intrinsics: str | None = None
+
+    @property
+    def lens(self) -> Intrinsics | None:
+        return None if self.intrinsics is None else Intrinsics.parse(self.intrinsics)
+
+    def as_flags(self) -> str:
+        """Those that differ from the defaults, as the command line takes them."""
+        defaults = msgspec.structs.asdict(Options())
+        chosen = msgspec.structs.asdict(self).items()
+        return " ".join(f"--{name} {value}" for name, value in chosen if value != defaults[name])
+
+
+class OptionChanges(msgspec.Struct, frozen=True):
+    """What one call says of the options. None leaves an option as it is."""
+
+    quality: Quality | None = None
+    features: Features | None = None
+    intrinsics: str | None = None
+    reset: bool = False
+
+    def checked(self) -> Self:
+        for choice, allowed in ((self.quality, Quality), (self.features, Features)):
+            if choice is not None:
+                check_choice(choice, allowed)
+        if self.intrinsics is None:
+            return self
+        return msgspec.structs.replace(self, intrinsics=str(Intrinsics.parse(self.intrinsics)))
+
+    def applied_to(self, remembered: Options) -> Options:
+        before = Options() if self.reset else remembered
+        return Options(
+            quality=self.quality or before.quality,
+            features=self.features or before.features,
+            intrinsics=self.intrinsics or before.intrinsics,
+        )
+
+
+def check_choice(choice: object, allowed: object) -> None:
+    if choice not in get_args(allowed):
+        raise UsageError(f"{choice!r} is not one of {', '.join(get_args(allowed))}")

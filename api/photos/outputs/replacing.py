@@ -1,0 +1,33 @@
+"""Replacing an output without losing what a user or another tool has put in its place."""
+
+import itertools
+import logging
+from pathlib import Path
+
+from slackwater.photos.outputs.layout import KEPT_FOLDER
+from slackwater.storage.files import Files, publish
+
+_log = logging.getLogger("slackwater.outputs")
+
+
+def update(files: Files, path: Path, data: bytes) -> None:
+    """Publishes `data`, unless the file has these bytes already."""
+    if not (path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data):
+        publish(files, path, data)
+
+
+def update_signed(files: Files, path: Path, data: bytes, signature: bytes) -> None:
+    """For a file at the top of the project, which is ours if it starts with `signature`."""
+    if path.is_file() and (head := bytes(files.read(path)[: len(signature)])) and head != signature:
+        set_aside(files, path.parent, path)
+    update(files, path, data)
+
+
+def set_aside(files: Files, project: Path, path: Path) -> None:
+    kept = project / KEPT_FOLDER
+    targets = (kept / f"{path.stem}-{copy}{path.suffix}" for copy in itertools.count(1))
+    target = next(each for each in targets if not each.exists())
+    files.make_folder(kept)
+    files.rename(path, target)
+    files.sync_folder(kept)
+    _log.warning("%s was not as Slackwater wrote it; it is now %s", path, target)

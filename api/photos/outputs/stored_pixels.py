@@ -1,0 +1,48 @@
+"""From the frames in which cameras were solved back to the stored pixels of the named images."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slackwater.kinds.builtin.mapping.results import Camera
+from slackwater.kinds.builtin.photos.results import WorkingCopy
+from slackwater.photos.outputs.model import LoadedModel
+
+_CLOCKWISE = np.array([[0.0, -1.0], [1.0, 0.0]])
+
+
+def in_stored_frames(model: LoadedModel, copies: Sequence[WorkingCopy | None]) -> LoadedModel:
+    """Undoes the turns of each photo's working copy. One camera may become several."""
+    turned = {index: copy for index, copy in enumerate(copies) if copy and copy.turns}
+    if not turned:
+        return model
+    cameras = [model.cameras[index] for index in model.camera_of_photo]
+    poses, xy = model.camera_from_world.copy(), model.xy.copy()
+    for index, copy in turned.items():
+        rotation, shift = _stored_from_turned(copy)
+        poses[index, :2] = rotation @ poses[index, :2]
+        seen = model.photo_index == index
+        xy[seen] = xy[seen] @ rotation.T + shift
+        camera = cameras[index]
+        focal, cx, cy, *distortion = camera.parameters
+        size = (camera.height, camera.width) if copy.turns % 2 else (camera.width, camera.height)
+        centre = (rotation @ (cx, cy) + shift).tolist()
+        cameras[index] = Camera(camera.model, *size, (focal, *centre, *distortion))
+    numbers = {camera: number for number, camera in enumerate(dict.fromkeys(cameras))}
+    return replace(
+        model,
+        cameras=list(numbers),
+        camera_of_photo=np.array([numbers[camera] for camera in cameras], np.int32),
+        camera_from_world=poses,
+        xy=xy,
+    )
+
+
+def _stored_from_turned(copy: WorkingCopy) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """A (2, 2) rotation and a (2,) shift of pixel positions."""
+    rotation = np.linalg.matrix_power(_CLOCKWISE, copy.turns)
+    # The copy was turned with its partial last row and column, so its own extent counts.
+    far_corner = rotation @ (copy.columns * copy.scale, copy.rows * copy.scale)
+    return rotation, -np.minimum(far_corner, 0)

@@ -1,0 +1,1 @@
+"""Inspecting and maintaining a project from outside its runtime: status, verify, gc."""

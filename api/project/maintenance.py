@@ -1,0 +1,151 @@
+"""Checking a whole project, mending it, and freeing what nothing needs."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import anyio.to_thread
+import msgspec
+
+from slackwater.actors.reconciliation import repair
+from slackwater.actors.reconciliation.orphans import Survey, named_files, settle_orphans, survey
+from slackwater.actors.reconciliation.repair import progress_damage
+from slackwater.kinds.encoding import LOST, checked_value
+from slackwater.opening import open_storage
+from slackwater.project.status import Rows, reading, require_project, stored_tasks
+from slackwater.storage import damage, space, submissions, tables
+from slackwater.storage.assets import Assets, files_mentioned
+from slackwater.storage.database import FORMAT, Database, format_version
+from slackwater.storage.files import Disk, is_temporary
+from slackwater.storage.location import release_reserve
+
+T = TypeVar("T")
+
+# Besides the assets, these hold files that are published through a temporary one.
+_OUTPUTS = ".*", "sparse/*/.*", "images/**/.*"
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    tasks: int
+    assets: int
+    problems: list[str]
+    unneeded_files: int
+    unneeded_bytes: int
+
+
+class Freed(msgspec.Struct, frozen=True, omit_defaults=True):
+    files: int
+    bytes: int
+    reopened: list[int] = []
+    """Tasks that damage has set back. Until they are done or pruned, they may need any file."""
+
+
+def verify(project: Path) -> Verdict:
+    """It changes nothing, and works while another process runs the project."""
+    with reading(project) as rows:
+        faults = [line for (line,) in rows(damage.INTEGRITY) if line != "ok"]
+        damaged_tasks = {*_damaged_submissions(rows), *_damaged_progress(rows)}
+        lost = _lost_results(rows)
+        named, mentioned = _needed_files(rows)
+        is_set_back = _has_copies(rows) and any(rows(damage.REOPENED))
+    tasks = stored_tasks(project)
+    found = survey(Assets(project, Disk()), named, math.inf, mentioned)
+
+    mend, again = "run gc to have it mended", "run gc, and the next run computes it again"
+    problems = [f"the database: {line}: {mend}" for line in faults]
+    problems += [f"task {id} is damaged: {mend}" for id in sorted(damaged_tasks)]
+    problems += [
+        f"task {task.id}: {task.reason}"
+        for task in tasks
+        if task.state == "unrunnable" and task.id not in damaged_tasks
+    ]
+    problems += [f"result {each} is missing or damaged: {again}" for each in sorted(lost)]
+    problems += [f"assets/{digest} is missing: {again}" for digest in found.missing]
+    problems += [f"assets/{digest} is damaged: {again}" for digest in found.damaged]
+    unneeded = found.temporary if problems or is_set_back else found.unnamed | found.temporary
+    return Verdict(len(tasks), len(named), problems, len(unneeded), sum(unneeded.values()))
+
+
+async def collect_garbage(project: Path, *, wait: bool = False) -> Freed:
+    """Mends what is damaged. Removes results that no task has, and files that no result names."""
+    require_project(project)
+    release_reserve(project)
+    async with open_storage(project, wait=wait) as (database, assets):
+        await _repair_rows(project, database)
+        found = await anyio.to_thread.run_sync(_survey, project, assets, math.inf)
+        lost = await anyio.to_thread.run_sync(_read, project, _lost_results)
+        await settle_orphans(database, assets, found, lost)
+        sizes = [*found.temporary.values(), *_sweep_outputs(project)]
+
+        # A task that is planned anew has no items yet, so what it will reuse looks unused.
+        (reopened,) = await database.transact([], [damage.REOPENED])
+        if not reopened:
+            deletions = space.collecting()
+            while await deletions.advance(database):
+                pass
+            unnamed = (await anyio.to_thread.run_sync(_survey, project, assets, 0)).unnamed
+            for name in unnamed:
+                assets.remove(name)
+            sizes += unnamed.values()
+    return Freed(len(sizes), sum(sizes), [task for (task,) in reopened])
+
+
+async def _repair_rows(project: Path, database: Database) -> None:
+    await repair.require_whole_indexes(database, damage.INTEGRITY)
+    tasks = await anyio.to_thread.run_sync(_read, project, _damaged_submissions)
+    await repair.repair_submissions(database, tasks)
+    progress = await anyio.to_thread.run_sync(_read, project, _damaged_progress)
+    await repair.repair_progress(database, progress)
+
+
+def _read(project: Path, find: Callable[[Rows], T]) -> T:
+    """A cursor of its own reads a large project row by row."""
+    with reading(project) as rows:
+        return find(rows)
+
+
+def _survey(project: Path, assets: Assets, hashed_bytes: float) -> Survey:
+    named, mentioned = _read(project, _needed_files)
+    return survey(assets, named, hashed_bytes, mentioned)
+
+
+def _has_copies(rows: Rows) -> bool:
+    """A project is migrated only when it is opened for writing."""
+    (row,) = rows(FORMAT)
+    return format_version(row) >= submissions.SINCE_FORMAT
+
+
+def _damaged_submissions(rows: Rows) -> list[int]:
+    if not _has_copies(rows):
+        return []
+    copies = rows(submissions.ALL_COPIES)
+    damaged = {copy[0] for *copy, checksum in copies if not submissions.is_whole(copy, checksum)}
+    return sorted(damaged | {task for (task,) in rows(submissions.UNEQUAL)})
+
+
+def _damaged_progress(rows: Rows) -> list[int]:
+    tasks = (tables.TaskRow(*row) for row in rows(tables.ALL_TASKS))
+    return [task.id for task in tasks if progress_damage(task, rows(damage.items_of(task.id)))]
+
+
+def _lost_results(rows: Rows) -> set[str]:
+    values = rows(damage.RESULT_VALUES)
+    damaged = {result for result, digest, value in values if checked_value(value, digest) == LOST}
+    return damaged | {result for (result,) in rows(damage.LOST_RESULTS)}
+
+
+def _needed_files(rows: Rows) -> tuple[set[str], set[str]]:
+    """Those that results name, and those that any stored value mentions."""
+    blobs = (blob for (blob,) in rows(damage.VALUES_IN_USE) if isinstance(blob, bytes))
+    mentioned = {digest for blob in blobs for digest in files_mentioned(blob)}
+    return named_files(rows(damage.NAMED_FILES)), mentioned
+
+
+def _sweep_outputs(project: Path) -> list[int]:
+    sizes = []
+    for path in (path for pattern in _OUTPUTS for path in project.glob(pattern)):
+        if is_temporary(path.name):
+            sizes.append(path.stat().st_size)
+            path.unlink()
+    return sizes

@@ -1,0 +1,28 @@
+"""Which capture times can identify a shot. A camera's clock may be unset, or stand still."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from slackwater.kinds.builtin.photos.results import Photo
+
+# A clock without power starts again at some New Year, so each outing has these hours over again.
+RESET_CLOCK_HOURS = 6
+# The calendar repeats after 400 years. Not every system converts times before 1970.
+_CALENDAR_CYCLE_S = 146_097 * 86_400
+
+
+def reliably_timed(photos: Iterable[Photo]) -> set[str]:
+    """The digests of those whose clock was set, and whose camera gave that time to no other."""
+    stamps = {
+        photo.digest: (photo.camera, photo.form, photo.captured_at_s)
+        for photo in photos
+        if photo.captured_at_s is not None and not _follows_a_reset(photo.captured_at_s)
+    }
+    counts = Counter(stamps.values())
+    return {digest for digest, stamp in stamps.items() if counts[stamp] == 1}
+
+
+def _follows_a_reset(time_s: float) -> bool:
+    date = time.gmtime(time_s % _CALENDAR_CYCLE_S)
+    return date.tm_yday == 1 and date.tm_hour < RESET_CLOCK_HOURS

@@ -1,0 +1,119 @@
+"""The `features.extract` kinds: one item for each distinct photo of the dependency `photos`."""
+
+from collections.abc import Iterable
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from slackwater.kinds.builtin.features.results import MAX_FEATURES, Features, Method
+from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+
+# Below this nothing matches. Above it, SIFT's pyramid alone needs over 3 GiB.
+MaxSide = Annotated[int, msgspec.Meta(ge=64, le=8192)]
+MaxFeatures = Annotated[int, msgspec.Meta(ge=1, le=MAX_FEATURES)]
+
+# Formats that decode only at full size: the file, four bytes a pixel, and the grey copies.
+DECODING_BYTES_PER_PIXEL = 8
+# Two candidates for each feature kept, as OpenCV's objects and as arrays.
+BYTES_PER_FEATURE = 1024
+
+
+class _Source(msgspec.Struct, frozen=True):
+    path: str
+    photo: Photo
+
+
+class _Extract(Job):
+    max_side: MaxSide
+    """Photos are reduced until their longest side is at most this."""
+    max_features: MaxFeatures
+
+    revision = 2
+    method: ClassVar[Method]
+    pyramid_bytes_per_pixel: ClassVar[int]
+    max_batch: ClassVar[int] = 1
+
+    def plan(self, inputs: Inputs) -> Iterable[Item]:
+        items: dict[str, Item] = {}
+        photos: dict[str, Photo | Skipped] = inputs.results("photos", Photo | Skipped)
+        for path, photo in photos.items():
+            if isinstance(photo, Photo) and photo.digest not in items:
+                items[photo.digest] = Item(
+                    photo.digest, _Source(path, photo), memory_bytes=self._peak_bytes(photo)
+                )
+        return items.values()
+
+    def estimate(self) -> Estimate:
+        return Estimate(memory_bytes=32 * MIB, max_batch=self.max_batch)
+
+    def identity(self, item: Item) -> object:
+        return (
+            self.method,
+            self.max_side,
+            self.max_features,
+            item.key,
+            item.value.photo.working_copy,
+        )
+
+    def run(self, work: Work) -> Features | Skipped:
+        from slackwater.kinds.builtin.photos.pixels import load_pixels
+        from slackwater.vision.features.extract import extract
+        from slackwater.vision.images.formats import UnusablePhotoError
+
+        source = work.value(_Source)
+        try:
+            photo = load_pixels(work, source.path, source.photo, self.max_side)
+        except UnusablePhotoError as error:
+            return Skipped(error.reason)
+        arrays = extract(photo, self.method, self.max_features)
+        return Features(
+            method=self.method,
+            count=len(arrays["xy"]),
+            width=photo.width,
+            height=photo.height,
+            pixel_size=photo.scale,
+            arrays=work.save(**arrays),
+        )
+
+    def _peak_bytes(self, photo: Photo) -> int:
+        copy = photo.working_copy
+        size = (copy.columns, copy.rows) if copy else (photo.width, photo.height)
+        pixels, shrink = size[0] * size[1], min(self.max_side / max(size), 1)
+        pyramid = int(pixels * shrink**2) * self.pyramid_bytes_per_pixel
+        searching = pyramid + self.max_features * BYTES_PER_FEATURE
+        return max(pixels * DECODING_BYTES_PER_PIXEL, searching)
+
+
+class ExtractOrb(_Extract):
+    """`features.extract`: ORB, one photo in each sequence."""
+
+    max_side: MaxSide = 1600
+    max_features: MaxFeatures = 8192
+
+    method = "orb"
+    pyramid_bytes_per_pixel = 16
+
+
+class ExtractOrbBatch(ExtractOrb):
+    """`features.extract.batch`: the same results, several photos in each sequence."""
+
+    max_batch = 12
+
+
+class ExtractSift(_Extract):
+    """`features.extract.sift`"""
+
+    max_side: MaxSide = 768
+    max_features: MaxFeatures = 4096
+
+    revision = 3
+    method: ClassVar[Method] = "sift"
+    # Nine float images, six for each smaller octave, the blur's own rows, and the extrema.
+    pyramid_bytes_per_pixel = 64
+
+
+class ExtractRootSift(ExtractSift):
+    """`features.extract.rootsift`: SIFT whose distances compare histograms better."""
+
+    method = "rootsift"

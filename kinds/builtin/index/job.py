@@ -1,0 +1,29 @@
+"""The `visual_index.update` kind: one item for each photo, which no other photo can change."""
+
+from collections.abc import Iterator
+
+from slackwater.kinds.builtin.features.results import Features
+from slackwater.kinds.builtin.index.results import Indexed
+from slackwater.kinds.builtin.photos.results import Skipped
+from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+
+
+class UpdateIndex(Job):
+    """Makes photos searchable, by ORB or by SIFT. Wire it with `each=` features."""
+
+    revision = 1
+
+    def plan(self, inputs: Inputs) -> Iterator[Item]:
+        for photo in inputs.keys("features"):
+            yield Item(photo, needs=[("features", photo)])
+
+    def estimate(self) -> Estimate:
+        return Estimate(memory_bytes=16 * MIB, max_batch=64)
+
+    def run(self, work: Work) -> Indexed | Skipped:
+        from slackwater.vision.retrieval.codes import codes_of
+
+        features: Features | Skipped = work.input("features", work.key, Features | Skipped)
+        if isinstance(features, Skipped):
+            return features
+        return Indexed(work.save(codes=codes_of(work.load(features.arrays)["descriptors"])))

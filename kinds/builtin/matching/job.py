@@ -1,0 +1,75 @@
+"""The `matcher.run` kind: one item for each candidate pair."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta
+
+from slackwater.errors import UsageError
+from slackwater.kinds.builtin.matching.results import DEFAULT_RATIO, Matches
+from slackwater.kinds.builtin.pairs.results import Candidates, photos_of
+from slackwater.kinds.contract import MIB, DevicePolicy, Estimate, Inputs, Item, Job, Pause, Work
+
+if TYPE_CHECKING:
+    from slackwater.kinds.builtin.matching.matcher import Matcher
+
+# The matcher's kept photos (65 MiB), and numba or a GPU driver.
+MEMORY_BYTES = 192 * MIB
+MAX_BATCH = 64  # keeps a large card busy
+
+
+class MatchPairs(Job):
+    """Matches the features of each pair. Wire it with `after=` pairs and `each=` features."""
+
+    revision = 1
+
+    device: DevicePolicy = "auto"
+    """Every device gives the same bytes. Under `auto`, the CPU takes over from a GPU that fails."""
+    ratio: Annotated[float, Meta(gt=0, le=1)] = DEFAULT_RATIO
+    """The nearest neighbour must be closer than this share of the second nearest."""
+
+    def plan(self, inputs: Inputs) -> Iterator[Item]:
+        chosen = inputs.results("pairs", Candidates).values()
+        pairs = {pair for candidates in chosen for pair in candidates.pairs}
+        position = {photo: index for index, photo in enumerate(inputs.keys("features"))}
+        if unknown := {photo for pair in pairs for photo in photos_of(pair)} - position.keys():
+            raise UsageError(
+                f"a pair names photo {min(unknown)}, which has no features: "
+                "pass the features that the pairs were chosen from"
+            )
+
+        def later_photo_first(pair: str) -> list[int]:
+            return sorted((position[photo] for photo in photos_of(pair)), reverse=True)
+
+        # In this order pairs become ready early, and neighbouring items share their photos.
+        for pair in sorted(pairs, key=later_photo_first):
+            yield Item(pair, needs=[("features", photo) for photo in photos_of(pair)])
+
+    def estimate(self) -> Estimate:
+        return Estimate(
+            memory_bytes=MEMORY_BYTES, max_batch=MAX_BATCH, device=self.device, uses_batch=True
+        )
+
+    def identity(self, item: Item) -> object:
+        return self.ratio, item.key
+
+    def warm_up(self, work: Work) -> None:
+        self._matcher.warm_up(work)
+
+    def run_batch(self, batch: Sequence[Work]) -> Iterator[Matches | type[Pause]]:
+        works = iter(batch)
+        for step in self._matcher.match(batch):
+            yield (
+                step
+                if isinstance(step, type)
+                else Matches(len(step), next(works).save(indices=step))
+            )
+
+    @functools.cached_property
+    def _matcher(self) -> Matcher:
+        from slackwater.kinds.builtin.matching.matcher import Matcher
+
+        return Matcher(self.ratio, may_leave_gpu=self.device == "auto")

@@ -1,0 +1,59 @@
+"""The evidence that a file only goes with a photo. Names never suffice, since users choose them."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from slackwater.vision.images import boxes
+
+# A clip lasts about three seconds. A longer video may have been cut together from clips.
+MAX_CLIP_S = 6.0
+# A JPEG of some hundred pixels a side.
+MAX_THUMBNAIL_BYTES = 256 * 2**10
+MAX_THUMBNAIL_SHARE = 1 / 3
+
+# Apple's clip has the first among its metadata keys, and a track of the second.
+_LIVE_PHOTO_KEYS = (
+    b"com.apple.quicktime.content.identifier",
+    b"com.apple.quicktime.still-image-time",
+)
+# Android's has no mark, but its photo's XMP has. The two are one file until an export parts them.
+_MOTION_PHOTO_FLAG = re.compile(rb"Camera:(MotionPhoto|MicroVideo)(=[\"']|>)1")
+_METADATA_BYTES = 256 * 2**10
+
+
+def is_clip(video: Path, photos: Iterable[Path]) -> bool:
+    """Whether the video is the moving part of a Live Photo or motion photo of its name."""
+    if not video.is_file():  # opening a pipe would wait
+        return False
+    with video.open("rb") as file:
+        if not 0 < _duration_s(boxes.find(file, b"moov", b"mvhd", max_bytes=32)) <= MAX_CLIP_S:
+            return False
+        movie = boxes.find(file, b"moov", max_bytes=_METADATA_BYTES)
+    return any(key in movie for key in _LIVE_PHOTO_KEYS) or any(map(_is_motion_photo, photos))
+
+
+def is_thumbnail(file: Path, photos: Iterable[Path]) -> bool:
+    largest = max(photo.stat().st_size for photo in photos)
+    return file.stat().st_size <= min(MAX_THUMBNAIL_BYTES, MAX_THUMBNAIL_SHARE * largest)
+
+
+def are_thumbnails(files: Iterable[Path]) -> bool:
+    """For files that lie in a folder of their own, with no photo to compare them with."""
+    return all(file.stat().st_size <= MAX_THUMBNAIL_BYTES for file in files)
+
+
+def _duration_s(header: bytes) -> float:
+    """From a movie's header, whose times are twice as wide in version 1. Zero if unknown."""
+    if header.startswith(b"\1"):
+        rate, ticks = header[20:24], header[24:32]
+    else:
+        rate, ticks = header[12:16], header[16:20]
+    return int.from_bytes(ticks) / int.from_bytes(rate) if any(rate) else 0.0
+
+
+def _is_motion_photo(photo: Path) -> bool:
+    if not photo.is_file():
+        return False
+    with photo.open("rb") as file:
+        return _MOTION_PHOTO_FLAG.search(file.read(_METADATA_BYTES)) is not None

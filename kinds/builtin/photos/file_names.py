@@ -1,0 +1,87 @@
+"""What a file's or folder's name says: that it may be or hold a photo, or only goes with one."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from slackwater.kinds.builtin.photos.companions import are_thumbnails, is_clip, is_thumbnail
+
+PHOTO_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".webp"}
+    | {".heic", ".heif", ".hif"}
+)
+RAW_SUFFIXES = frozenset(
+    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".gpr", ".iiq", ".kdc", ".mef", ".mos"}
+    | {".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".srw", ".x3f"}
+    | {".dcr", ".fff", ".sr2", ".srf"}
+)
+VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".webm", ".wmv"}
+    | {".mpeg", ".mxf"}
+)
+# These cannot be read, but were meant as photos, and so are named.
+_FOREIGN_SUFFIXES = frozenset({".avif", ".bmp", ".insp", ".insv", ".jp2", ".jxl", ".pgm", ".ppm"})
+_SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES | VIDEO_SUFFIXES | _FOREIGN_SUFFIXES
+_SIDECAR_SUFFIXES = frozenset(
+    {".aae", ".db", ".dop", ".ini", ".json", ".lrf", ".lrv", ".mrk", ".pp3", ".srt", ".thm"}
+    | {".txt", ".wav", ".xml", ".xmp"}
+)
+_THUMBNAIL_MARK = re.compile(r"^thumb(nail)?[-_.]|[-_.]thumb(nail)?$")
+
+# Where cameras and file managers keep previews, and systems their own files. In lower case.
+_SYSTEM_FOLDERS = frozenset(
+    {"thmbnl", "@eadir", "__macosx"}
+    | {"#recycle", "$recycle.bin", "lost+found", "system volume information"}
+)
+# A user may choose one of these names too.
+_THUMBNAIL_FOLDERS = frozenset({"thm", "thumbnail", "thumbnails", "thumbs"})
+# A project may have been made in a folder of photos, or beside its `images` as COLMAP has them.
+_PHOTO_FOLDERS_OF_PROJECT = frozenset({"images", "dcim"})
+
+
+def may_be_photo(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
+def may_hold_photos(folder: Path, *, in_project: bool = False) -> bool:
+    name = folder.name.lower()
+    if in_project:
+        return name in _PHOTO_FOLDERS_OF_PROJECT
+    if name in _THUMBNAIL_FOLDERS:
+        with suppress(OSError):  # the scan names what cannot be read
+            return not are_thumbnails(filter(may_be_photo, folder.rglob("*")))
+    return name not in _SYSTEM_FOLDERS
+
+
+def without_companions(paths: Collection[str]) -> list[str]:
+    """A shell's `*` gives sidecars, thumbnails and clips along with their photos."""
+    files = [Path(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113 (never raises)
+    sidecars = {path for path in files if path.suffix.lower() in _SIDECAR_SUFFIXES}
+    companions = sidecars | companions_among(set(files) - sidecars)
+    companions |= {path for path in map(Path, paths) if not may_hold_photos(path)}
+    return [path for path in paths if Path(path) not in companions] or list(paths)
+
+
+def companions_among(files: Collection[Path]) -> set[Path]:
+    """The thumbnails and clips that lie beside a photo of their name, and add nothing."""
+    videos = {path for path in files if path.suffix.lower() in VIDEO_SUFFIXES}
+    candidates = videos | {path for path in files if _THUMBNAIL_MARK.search(path.stem.lower())}
+    if not candidates:
+        return set()
+    photos_of = defaultdict(list)
+    for path in set(files) - candidates:
+        photos_of[_shot(path)].append(path)
+    companions = set()
+    for path in candidates:
+        is_companion = is_clip if path in videos else is_thumbnail
+        with suppress(OSError):  # the scan names what cannot be read
+            if (photos := photos_of[_shot(path)]) and is_companion(path, photos):
+                companions.add(path)
+    return companions
+
+
+def _shot(path: Path) -> tuple[Path, str]:
+    return path.parent, _THUMBNAIL_MARK.sub("", path.stem.lower())

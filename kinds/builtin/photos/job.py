@@ -1,0 +1,55 @@
+"""The `import.images` kind: hashes each file and reads its header. Nothing is copied."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import PurePath
+
+import msgspec
+
+from slackwater.kinds.builtin.photos.file_names import RAW_SUFFIXES, VIDEO_SUFFIXES
+from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.photos.scan import PhotoFile, scan
+from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+
+
+class ImportImages(Job):
+    paths: list[str]
+    """Folders, searched at any depth, and single files."""
+    known: tuple[str, ...] = ()
+    """Further files, which may be gone. One that is read has changed, so it gets a tiny image."""
+
+    revision = 4
+
+    def plan(self, inputs: Inputs) -> Iterable[Item]:
+        for file in scan(self.paths, self.known):
+            yield Item(file.path, file, memory_bytes=_bytes_held(file))
+
+    def estimate(self) -> Estimate:
+        return Estimate(memory_bytes=48 * MIB, max_batch=32)
+
+    def identity(self, item: Item) -> object:
+        return msgspec.structs.replace(item.value, path=PurePath(item.key).name)
+
+    def run(self, work: Work) -> Photo | Skipped:
+        from slackwater.kinds.builtin.photos.header import read_photo
+        from slackwater.vision.images.formats import UnusablePhotoError
+
+        file = work.value(PhotoFile)
+        if file.problem is not None:
+            return Skipped(file.problem, unreachable=True)
+        try:
+            name = PurePath(file.path).name
+            return read_photo(file.path, name, with_tiny_image=file.path in self._known)
+        except UnusablePhotoError as error:
+            return Skipped(error.reason)
+
+    @cached_property
+    def _known(self) -> frozenset[str]:
+        return frozenset(self.known)
+
+
+def _bytes_held(file: PhotoFile) -> int:
+    suffix = PurePath(file.path).suffix.lower()
+    if suffix in RAW_SUFFIXES:
+        return 2 * file.size  # LibRaw is given the whole file, and Pillow a copy of it
+    return 0 if suffix in VIDEO_SUFFIXES else file.size

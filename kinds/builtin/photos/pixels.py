@@ -1,0 +1,19 @@
+"""From a photo's description to its pixels, wherever they lie."""
+
+from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.contract import Work
+from slackwater.vision.images.decode import Decoded, decode, decode_bytes
+from slackwater.vision.images.formats import UnusablePhotoError
+
+
+def load_pixels(
+    work: Work, path: str, photo: Photo, max_side: int, *, colour: bool = False
+) -> Decoded:
+    """Decodes the working copy; or for a photo that has only been imported, the file at `path`."""
+    copy = photo.working_copy
+    if copy is None:
+        if photo.form in ("raw", "video"):
+            raise UnusablePhotoError(path, "not developed (pass it through raw.develop and triage)")
+        return decode(path, photo.digest, max_side, colour=colour)
+    reduced = decode_bytes(photo.name, work.path(copy.asset).read_bytes(), max_side, colour=colour)
+    return Decoded(reduced.pixels, reduced.scale * copy.scale, photo.width, photo.height)

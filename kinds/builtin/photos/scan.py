@@ -1,0 +1,148 @@
+"""Finding the photos among a user's files. It needs only the standard library and msgspec."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from slackwater.errors import UsageError
+from slackwater.kinds.builtin.photos.file_names import (
+    companions_among,
+    may_be_photo,
+    may_hold_photos,
+)
+
+MANIFEST = ".slackwater"
+"""Marks a folder of files that we wrote, and lists them."""
+EXPORT_MANIFEST = ".slackwater-export"
+"""Lists the files of an export, which may lie among the user's own."""
+
+_PROJECT_MARKER = "slackwater.db"
+
+
+class PhotoFile(msgspec.Struct, frozen=True):
+    """A file that is, or may have been meant as, a photo."""
+
+    path: str
+    """Absolute. Bytes that are not UTF-8 are escaped, and such a file has a `problem`."""
+    size: int = 0
+    stamp: str = ""
+    """Tells the file from any other, and from its earlier self. Moving its folder keeps it."""
+    problem: str | None = None
+    """Why it cannot be opened."""
+
+
+def scan(paths: Sequence[str | Path], known: Iterable[str] = ()) -> list[PhotoFile]:
+    """The photos in the given folders, at any depth, and the given files; sorted by path.
+
+    Those of the `known` files that still exist are listed too.
+    """
+    inputs = sorted({_checked_input(path) for path in paths})
+    visited: set[Path] = set()
+    found: dict[Path, str | None] = {}
+    for path in inputs:
+        found.update(_walk(path, visited) if path.is_dir() else [(path, None)])
+    companions = companions_among(found).difference(inputs)
+    files = {path: _describe(path, found[path]) for path in found.keys() - companions}
+    for path in map(Path, known):
+        if path not in files and os.path.isfile(path):  # noqa: PTH113 (as for isdir below)
+            files[path] = _describe(path, None)
+    return sorted(files.values(), key=lambda file: file.path)
+
+
+def absolute(given: str | os.PathLike[str]) -> str:
+    """Links stay unresolved, so that photos keep the names by which the user knows them."""
+    path = os.path.abspath(given)  # noqa: PTH100
+    if (text := as_text(path)) != path:
+        raise UsageError(f"{text}: the path is not valid UTF-8 (rename it)")
+    return path
+
+
+def is_our_output(folder: str) -> bool:
+    markers = (_PROJECT_MARKER, EXPORT_MANIFEST)
+    return any(os.path.isfile(Path(folder, name)) for name in markers)  # noqa: PTH113 (never raises)
+
+
+def read_export_manifest(folder: Path) -> dict[str, list[str]]:
+    """The digests that each file may have. A damaged one lists nothing."""
+    try:
+        data = (folder / EXPORT_MANIFEST).read_bytes()
+        listed = msgspec.json.decode(data, type=dict[str, list[str]])
+    except (OSError, msgspec.DecodeError):
+        return {}
+    inside = (name for name in listed if not Path(name).anchor and ".." not in Path(name).parts)
+    return {name: listed[name] for name in inside}
+
+
+def _checked_input(given: str | Path) -> Path:
+    path = Path(absolute(given))
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise UsageError(f"{path}: no such file or folder (check the path)") from error
+    except OSError as error:
+        raise UsageError(f"{path}: {_cannot_open(error)}") from error
+    return path
+
+
+def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
+    """Yields each candidate file, and each folder that cannot be listed with the reason."""
+    pending = [top]
+    exported: set[Path] = set()
+    while pending:
+        folder = pending.pop()
+        if (real := folder.resolve()) in visited:
+            continue
+        visited.add(real)
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            yield folder, _cannot_open(error)
+            continue
+        # The input itself may be the project: `reconstruct . -o .` must work a second time.
+        names = {entry.name for entry in entries}
+        if folder != top and MANIFEST in names:
+            continue
+        is_project = folder != top and _PROJECT_MARKER in names
+        if EXPORT_MANIFEST in names:
+            exported.update(folder / name for name in read_export_manifest(folder))
+        for entry in entries:
+            if entry.name.startswith("."):
+                continue
+            path = Path(entry.path)
+            if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a denied link)
+                if may_be_photo(path) and path not in exported:
+                    yield path, None
+            elif may_hold_photos(path, in_project=is_project):
+                # Links go last, so that a folder is known by its own name where it has one.
+                pending.insert(0 if entry.is_symlink() else len(pending), path)
+
+
+def _describe(path: Path, problem: str | None) -> PhotoFile:
+    text = as_text(path)
+    if problem is None and text != str(path):
+        problem = "the name is not valid UTF-8 (rename it)"
+    if problem is not None:
+        return PhotoFile(text, problem=problem)
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            return PhotoFile(text, problem="not a regular file (copy it into one)")
+        # A refusal found here is part of the file's identity, so reuse forgets it once it ends.
+        path.open("rb").close()
+    except OSError as error:
+        return PhotoFile(text, problem=_cannot_open(error))
+    stamp = f"{status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return PhotoFile(text, status.st_size, stamp)
+
+
+def _cannot_open(error: OSError) -> str:
+    return f"cannot be opened: {error.strerror} (check its permissions and its drive)"
+
+
+def as_text(path: str | Path) -> str:
+    """With any bytes that are not UTF-8 escaped, as the project names such a file."""
+    return os.fsencode(path).decode(errors="backslashreplace")

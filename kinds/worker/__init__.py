@@ -1,0 +1,1 @@
+"""What runs in a worker, and the orders and results that pass to and from it."""

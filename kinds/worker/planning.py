@@ -1,0 +1,150 @@
+"""Asks a job for its items and estimate, and checks them before they are stored."""
+
+import hashlib
+import itertools
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from slackwater.errors import DataError, UsageError
+from slackwater.kinds.contract import Estimate, Inputs, Item, Job, Need
+from slackwater.kinds.encoding import encode, encode_readable
+from slackwater.kinds.worker.failure import Failure
+from slackwater.kinds.worker.orders import (
+    PLANNING_ESTIMATE,
+    Plan,
+    PlanInputs,
+    PlannedItem,
+    PlanOrder,
+)
+from slackwater.kinds.worker.spool import SPOOL_BYTES, SPOOL_ITEMS, Spool
+from slackwater.kinds.worker.stored_items import ItemRow, row_of
+from slackwater.storage.assets import Assets
+from slackwater.storage.tables import PAGE_BYTES, PAGE_ITEMS
+
+MAX_ITEMS = 2_000_000  # the worker holds every key, to see that none is repeated
+MAX_ITEM_MEMORY_BYTES = 2**62  # with the estimate's added, it must still fit 64 bits
+
+_INPUTS = msgspec.msgpack.Decoder(PlanInputs)
+
+
+def plan(job: Job, kind_version: int, order: PlanOrder, assets: Assets) -> Plan:
+    """A plan of one page travels in the answer, and a larger one through the spool."""
+    spool = Spool(assets)
+    items = _planned_items(job, kind_version, order.job.kind, _inputs(order, spool))
+    first: list[PlannedItem] = []
+    size = 0
+    for item in items:
+        first.append(item)
+        size += item.size
+        if len(first) > PAGE_ITEMS or size > PAGE_BYTES:
+            break
+    else:
+        return Plan(first, _checked_estimate(job))
+
+    names: list[str] = []
+    try:
+        for rows in _batches(itertools.chain(first, items)):
+            names.append(spool.write(encode(rows)))
+        return Plan([], _checked_estimate(job), spooled=names)
+    except BaseException:
+        spool.remove(names)
+        raise
+
+
+def review(job: Job, stored: Estimate) -> Plan | Failure:
+    """The estimate that a resumed task runs under. Nothing stored changes."""
+    current = _checked_estimate(job)
+    if stored == current or stored in job.earlier_estimates():
+        return Plan([], current)
+    return Failure("corrupt", f"its {stored} is neither the job's nor in its earlier_estimates")
+
+
+def _inputs(order: PlanOrder, spool: Spool) -> PlanInputs:
+    inputs: PlanInputs = {}
+    try:
+        if order.damage:
+            raise DataError(order.damage)
+        spooled = (_INPUTS.decode(spool.read(name)) for name in order.spooled)
+        for part in itertools.chain(spooled, [order.inputs]):
+            for dependency, results in part.items():
+                inputs.setdefault(dependency, {}).update(results)
+    finally:
+        spool.remove(order.spooled)
+    return inputs
+
+
+def _planned_items(job: Job, version: int, kind: str, inputs: PlanInputs) -> Iterator[PlannedItem]:
+    keys: set[str] = set()
+    for item in job.plan(Inputs(inputs)):
+        _check_key(item)
+        if item.key in keys:
+            raise UsageError(f"it plans two items with the key {item.key!r}: make keys unique")
+        keys.add(item.key)
+        if len(keys) > MAX_ITEMS:
+            raise UsageError(f"it plans over {MAX_ITEMS:,} items: split it into several tasks")
+        needs = _checked_needs(item, inputs)
+        identity = ""
+        if job.revision is not None:
+            parts = kind, version, job.revision, job.identity(item), item.needs
+            identity = hashlib.sha256(encode(parts)).hexdigest()
+        value = encode_readable(item.value, f"value of item {item.key!r}")
+        yield PlannedItem(item.key, value, needs, identity, _checked_memory(item))
+
+
+def _batches(items: Iterable[PlannedItem]) -> Iterator[list[ItemRow]]:
+    rows: list[ItemRow] = []
+    size = 0
+    for item in items:
+        rows.append(row_of(item))
+        size += len(rows[-1][1])
+        if len(rows) == SPOOL_ITEMS or size >= SPOOL_BYTES:
+            yield rows
+            rows, size = [], 0
+    if rows:
+        yield rows
+
+
+def _check_key(item: Item) -> None:
+    if not (isinstance(item, Item) and isinstance(item.key, str)):
+        raise UsageError(f"it plans {item!r}: plan Item(key, value), with text as the key")
+    try:
+        item.key.encode()
+    except UnicodeError as error:
+        raise UsageError(
+            f"item {item.key!a} is not valid Unicode: use os.fsencode and a value"
+        ) from error
+
+
+def _checked_needs(item: Item, inputs: PlanInputs) -> tuple[Need, ...]:
+    needs = []
+    for need in item.needs:
+        if not (isinstance(need, tuple | list) and len(need) == 2):
+            raise UsageError(f"item {item.key!r} needs {need!r}: give (dependency, key) pairs")
+        dependency, key = need
+        if dependency not in inputs:
+            raise UsageError(f"its items need {dependency!r}: pass that task in after= or each=")
+        if key not in inputs[dependency]:
+            raise UsageError(f"item {item.key!r} needs {key!r} of {dependency!r}: there is none")
+        needs.append((dependency, key))
+    return tuple(needs)
+
+
+def _checked_memory(item: Item) -> int:
+    try:
+        if abs(memory_bytes := int(item.memory_bytes)) < MAX_ITEM_MEMORY_BYTES:
+            return memory_bytes
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise UsageError(f"item {item.key!r} has a wrong memory_bytes: give a number of bytes")
+
+
+def _checked_estimate(job: Job) -> Estimate:
+    """Structs are checked when they are decoded, not when they are built."""
+    estimate = job.estimate()
+    if estimate == PLANNING_ESTIMATE:
+        return PLANNING_ESTIMATE
+    try:
+        return msgspec.msgpack.decode(encode(estimate), type=Estimate)
+    except (msgspec.ValidationError, TypeError, OverflowError) as error:
+        raise UsageError(f"wrong estimate: {error}") from error

@@ -1,0 +1,212 @@
+"""Carries out orders on rebuilt jobs: the whole of a worker, but for its process."""
+
+import hashlib
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import assert_never, get_args
+
+from slackwater.errors import UsageError
+from slackwater.kinds.contract import Checkpoint, Contract, Fallback, Job, Pause, Work
+from slackwater.kinds.encoding import LOST, encode_readable
+from slackwater.kinds.registry import Registry
+from slackwater.kinds.worker.failure import Failure
+from slackwater.kinds.worker.orders import (
+    PLANNING_ESTIMATE,
+    Order,
+    Outcome,
+    Plan,
+    PlanOrder,
+    Ran,
+    ReadyItem,
+    Result,
+    RunOrder,
+    StoredJob,
+    WarmUp,
+)
+from slackwater.kinds.worker.planning import plan, review
+from slackwater.storage.assets import Assets, files_mentioned
+
+MAX_OPEN_JOBS = 4  # enough for the stages that overlap; an older one is closed, and rebuilt at need
+MAX_RESULT_BYTES = 64 * 2**20  # results pass through the event loop; large data belongs in assets
+SEQUENCE_LIMIT_S = 2.0  # after this no item starts, in case a batch was sized on cheaper ones
+
+_log = logging.getLogger("slackwater.worker")
+
+
+_EXHAUSTED = object()
+_FALLBACKS = get_args(Fallback)
+_Step = tuple[Work, object]
+
+
+@dataclass
+class _OpenJob:
+    job: Job
+    resources: ExitStack
+    paused: tuple[bytes, Iterator[_Step]] | None = None
+    """The item that the last gap ended in. If another comes first, it starts over later."""
+
+    def slices(self, batch: Sequence[Work]) -> Iterator[_Step]:
+        """The steps of one item after another, which may be left at any of them."""
+        for work in batch:
+            paused, self.paused = self.paused, None
+            resumes = paused and paused[0] == work.fingerprint
+            steps = paused[1] if paused and resumes else _steps([work], self.job)
+            for step in steps:
+                self.paused = (work.fingerprint, steps) if step[1] is Pause else None
+                yield step
+                self.paused = None
+
+
+class Runner:
+    def __init__(
+        self, registry: Registry, assets: Assets, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._registry = registry
+        self._assets = assets
+        self._clock = clock
+        self._open: dict[int, _OpenJob] = {}
+
+    def execute_all(self, orders: Sequence[Order]) -> list[Outcome]:
+        """Leaves the rest undone once the sequence is out of time."""
+        outcomes = []
+        started_at = self._clock()
+        for order in orders:
+            outcomes.append(self.execute(order, started_at))
+            seconds = order.contract.seconds if isinstance(order, RunOrder) else None
+            if self._clock() - started_at >= (SEQUENCE_LIMIT_S if seconds is None else seconds):
+                break
+        return outcomes
+
+    def execute(self, order: Order, started_at: float = math.inf) -> Outcome:
+        try:
+            opened = self._job(order.job)
+            match order:
+                case PlanOrder() if order.job.estimate:
+                    return review(opened.job, order.job.estimate)
+                case PlanOrder():
+                    return self._plan(opened, order)
+                case RunOrder():
+                    return self._run(opened, order, started_at)
+                case WarmUp():
+                    opened.job.warm_up(self._work(order.order.items[0], order.order))
+                    return Ran([])
+                case _:
+                    assert_never(order)
+        except Exception as error:
+            return Failure.of(error, self._assets)
+
+    def drop(self, task: int) -> None:
+        if task in self._open:
+            try:
+                self._open.pop(task).resources.close()
+            except Exception:
+                _log.exception("Task %d failed to close what it had opened", task)
+
+    def close(self) -> None:
+        for task in list(self._open):
+            self.drop(task)
+
+    def _job(self, stored: StoredJob) -> _OpenJob:
+        opened = self._open.pop(stored.task) if stored.task in self._open else self._rebuild(stored)
+        self._open[stored.task] = opened
+        if len(self._open) > MAX_OPEN_JOBS:
+            self.drop(next(iter(self._open)))
+        return opened
+
+    def _rebuild(self, stored: StoredJob) -> _OpenJob:
+        with ExitStack() as resources:
+            checkpoint = Checkpoint(stored.parameters, stored.cursor, stored.estimate, resources)
+            job = self._registry[stored.kind].rebuild(checkpoint)
+            if not isinstance(job, Job):
+                raise UsageError(f"its rebuilding function returned {job!r}, which is no Job")
+            return _OpenJob(job, resources.pop_all())
+
+    def _plan(self, opened: _OpenJob, order: PlanOrder) -> Plan | Failure:
+        """A plan that is the same every time need not be stored before its item runs."""
+        job = opened.job
+        planned = plan(job, self._registry[order.job.kind].version, order, self._assets)
+        is_plain = type(job).plan is Job.plan and job.revision is None
+        if order.token is None or not is_plain or planned.estimate != PLANNING_ESTIMATE:
+            return planned
+        (item,) = planned.items
+        ready = ReadyItem(item.key, item.fingerprint(order.token, ()), item.value, [])
+        contract = Contract(memory_bytes=PLANNING_ESTIMATE.memory_bytes)
+        ran = self._run(opened, RunOrder(order.job, contract, [ready]), math.inf)
+        return ran.failure or Plan(planned.items, planned.estimate, ran)
+
+    def _run(self, opened: _OpenJob, order: RunOrder, started_at: float) -> Ran:
+        batch = [self._work(item, order) for item in order.items]
+        seconds = order.contract.seconds
+        results: list[Result] = []
+        fallbacks: list[Fallback] = []
+        steps, began_at = 0, self._clock()
+        try:
+            for work, value in (
+                _steps(batch, opened.job) if seconds is None else opened.slices(batch)
+            ):
+                steps, now = steps + 1, self._clock()
+                if value is not Pause:
+                    fallback = _fallback(work)
+                    results.append(_result(work, value, self._assets))
+                    fallbacks += [fallback] if fallback else []
+                if seconds is not None:
+                    if now + (now - began_at) / steps > started_at + seconds:
+                        break
+                elif now - started_at >= SEQUENCE_LIMIT_S and not _shares_work(opened.job):
+                    break
+        except Exception as error:
+            failure = Failure.of(error, self._assets)
+            if seconds is None and len(batch) > 1 and _shares_work(opened.job):
+                return Ran([], failure, fallbacks=fallbacks, culprit_known=False)
+            return Ran(results, failure, fallbacks=fallbacks)
+        busy_s = self._clock() - began_at
+        return Ran(results, None, _has_gpu() if order.probe_gpu else None, steps, busy_s, fallbacks)
+
+    def _work(self, item: ReadyItem, order: RunOrder) -> Work:
+        inputs = {need: order.results.get(fingerprint, LOST) for need, fingerprint in item.inputs}
+        fingerprint = bytes.fromhex(item.fingerprint)
+        return Work(item.key, fingerprint, order.contract, item.value, inputs, self._assets)
+
+
+def _shares_work(job: Job) -> bool:
+    """Such a job may have computed its whole batch by the time that it yields the first result."""
+    return type(job).run_batch is not Job.run_batch
+
+
+def _steps(batch: Sequence[Work], job: Job) -> Iterator[_Step]:
+    """Each item's pauses, then its result."""
+    values = iter(job.run_batch(list(batch)))  # a copy, which the job may use up
+    for work in batch:
+        while (value := next(values, _EXHAUSTED)) is Pause:
+            yield work, Pause
+        if value is _EXHAUSTED:
+            raise UsageError("its run_batch yields too few results: yield one for each item")
+        # What follows its last yield, such as a commit, must run before the results count.
+        if work is batch[-1] and next(values, _EXHAUSTED) is not _EXHAUSTED:
+            raise UsageError("its run_batch yields too many results: yield one for each item")
+        yield work, value
+
+
+def _fallback(work: Work) -> Fallback | None:
+    if not work.fallback or work.fallback in _FALLBACKS:
+        return work.fallback
+    raise UsageError(f"its work.fallback is {work.fallback!r}: set one of {_FALLBACKS}")
+
+
+def _result(work: Work, value: object, assets: Assets) -> Result:
+    encoded = encode_readable(value, "result")
+    if len(encoded) > MAX_RESULT_BYTES:
+        raise UsageError(f"its result is over {MAX_RESULT_BYTES >> 20} MiB: use Work.save")
+    saved = {asset.digest for asset in work.saved if asset.inline is None}
+    passed_on = filter(assets.is_whole, files_mentioned(encoded) - saved)
+    return Result(encoded, hashlib.sha256(encoded).hexdigest(), sorted({*saved, *passed_on}))
+
+
+def _has_gpu() -> bool:
+    from slackwater.gpu.adapters import has_hardware_gpu
+
+    return has_hardware_gpu()

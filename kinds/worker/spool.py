@@ -1,0 +1,47 @@
+"""Temporary files through which a large plan, or its inputs, pass between worker and store.
+
+One message would hold the event loop for as long as it takes to copy and decode all of it. The
+files need no sync, and the next opening removes any that a crash has left.
+"""
+
+from contextlib import suppress
+from pathlib import PurePath
+
+from slackwater.errors import MachineError
+from slackwater.kinds.encoding import LOST, seal, unseal
+from slackwater.storage.assets import Assets, on_project_disk
+from slackwater.storage.files import is_temporary, temporary_path
+
+SPOOL_ITEMS = 8192  # in one file, which the store writes in one transaction
+SPOOL_BYTES = 2**20
+
+
+class Spool:
+    def __init__(self, assets: Assets) -> None:
+        self._folder = assets.folder
+        self._files = assets.files
+
+    def write(self, data: bytes) -> str:
+        path = temporary_path(self._folder / "spool")
+        try:
+            with on_project_disk():
+                self._files.write(path, seal(data))
+        except BaseException:
+            self._files.remove(path)
+            raise
+        return path.name
+
+    def read(self, name: str) -> bytes:
+        try:
+            data = unseal(bytes(self._files.read(self._folder / name)))
+        except OSError as error:
+            raise MachineError(f"{self._folder / name}: {error.strerror}") from error
+        if data == LOST:
+            raise MachineError(f"{self._folder / name} was not read back as it was written")
+        return data
+
+    def remove(self, names: list[str]) -> None:
+        for name in names:
+            if is_temporary(name) and PurePath(name).name == name:
+                with suppress(OSError):
+                    self._files.remove(self._folder / name)

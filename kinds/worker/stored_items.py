@@ -1,0 +1,68 @@
+"""The items of a plan as their rows hold them, and the checks that they are read with."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from slackwater.errors import DataError
+from slackwater.kinds.encoding import checked_value, encode, seal, unseal
+from slackwater.kinds.worker.orders import PlannedItem
+from slackwater.storage.database import Row
+
+ItemRow = tuple[str, bytes]
+"""The key, and the sealed item."""
+
+
+class ResultsPage(NamedTuple):
+    values: dict[str, bytes]
+    """By key. One that is missing or damaged is `LOST`."""
+    next_start: int | None
+
+
+class _Key(msgspec.Struct, array_like=True, tag=PlannedItem.__name__, gc=False):
+    """The start of a `PlannedItem`, so that the rest need not be decoded."""
+
+    key: str
+
+
+_ITEM = msgspec.msgpack.Decoder(PlannedItem)
+_KEY = msgspec.msgpack.Decoder(_Key)
+ROWS = msgspec.msgpack.Decoder(list[ItemRow])
+
+
+def row_of(item: PlannedItem) -> ItemRow:
+    return item.key, seal(encode(item))
+
+
+def item_in(stored: object) -> PlannedItem | None:
+    """None if it is damaged."""
+    try:
+        return _ITEM.decode(unseal(stored))
+    except msgspec.DecodeError:
+        return None
+
+
+def key_in(stored: object) -> str | None:
+    """None if the item is damaged."""
+    try:
+        return _KEY.decode(unseal(stored)).key
+    except msgspec.DecodeError:
+        return None
+
+
+def results_page(rows: Sequence[Row], start: int) -> ResultsPage:
+    """Reads one task's rows of `tables.item_page`. No item can be missing or under another key."""
+    task, count = rows[0][:2]
+    values: dict[str, bytes] = {}
+    for _, _, position, key, stored, value, digest in rows:
+        if position != start + len(values) or key is None or key_in(stored) != key:
+            break
+        values[key] = checked_value(value, digest)
+    else:
+        end = start + len(values)
+        if isinstance(count, int) and end <= count:
+            return ResultsPage(values, end if end < count else None)
+    if count == 0 and rows[0][2] is None:
+        return ResultsPage({}, None)
+    raise DataError(f"the stored items of task {task} are damaged: run gc to have them mended")

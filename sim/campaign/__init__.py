@@ -1,0 +1,1 @@
+"""The fault campaign: seeded faults for streams and tasks, and the checks that must hold."""

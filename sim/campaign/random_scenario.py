@@ -1,0 +1,129 @@
+"""Draws a scenario from a seed: a few streams, and faults that are over early."""
+
+import random
+from typing import Any, get_args
+
+from slackwater.actors.terms.streams import Importance, QueuePolicy
+from slackwater.sim.scenarios.faults import MOMENTS, Fault, FaultKind
+from slackwater.sim.scenarios.scenario import Scenario
+
+FAULTS_END_MS = 1500
+DURATION_MS = 7000  # healing may take a few readings of the counter, some quiet and a call timeout
+CALL_TIMEOUT_MS = 400
+PAYLOAD_BYTES = 64
+
+# After these no count may be able to speak for an older call, and the operator has to.
+SPOILERS: tuple[FaultKind, ...] = ("restart", "foreign_calls", "lost_request", "bad_count")
+
+
+def draw_scenario(seed: int) -> Scenario:
+    rng = random.Random(f"scenario {seed}")
+    (draw,) = rng.choices([_draw_mixed, _draw_steady, _draw_crowded], [6, 2, 1])
+    return Scenario(
+        **draw(rng),
+        duration_ms=DURATION_MS,
+        call_timeout_ms=CALL_TIMEOUT_MS,
+        faults=_draw_faults(rng),
+        backend_tells_uptime=rng.random() < 0.5,
+    )
+
+
+def _draw_mixed(rng: random.Random) -> dict[str, Any]:
+    """Any classes, queues and variants, under a light load."""
+    settings: dict[str, Any] = {"streams": {}, "cameras": {}, "models": {}}
+    names = ["a", "b", "c"][: rng.randint(1, 3)]
+    for name in names:
+        _draw_stream(rng, name, settings)
+    return settings | {
+        "slots": rng.choice([1, 1, 2, 3]),
+        "payload_budget": PAYLOAD_BYTES * rng.choice([1, 2, 100]),
+        "no_corun": [(names[0], names[-1])] if rng.random() < 0.3 else [],
+    }
+
+
+def _draw_steady(rng: random.Random) -> dict[str, Any]:
+    """Calls to one model overlap, so that it is never quiet by itself."""
+    period = rng.uniform(40, 60)
+    return {
+        "slots": 4,
+        "payload_budget": PAYLOAD_BYTES * rng.choice([2, 100]),
+        "cameras": {"a": {"payload_bytes": PAYLOAD_BYTES}},
+        "streams": {"a": {"class": "protected", "period_ms": period, "max_age_ms": 5 * period}},
+        "models": {"a": {"p50_ms": 1.5 * period, "p99_ms": 1.8 * period}},
+    }
+
+
+def _draw_crowded(rng: random.Random) -> dict[str, Any]:
+    """A normal stream wants all the time that a protected one leaves, and a third is owed some."""
+    period = rng.uniform(100, 120)
+    timing = {"period_ms": period, "max_age_ms": 2 * period}
+    owed = {"minimum_background_progress_pct": 20, "observation_window": 10}
+    return {
+        "streams": {
+            "a": {"class": "protected", **timing},
+            "b": {"class": "normal", "queue": "fifo", "capacity": 4, "period_ms": 30},
+            "c": {"class": "best_effort", **timing, **owed},
+        },
+        "models": {name: {"p50_ms": 30, "p99_ms": 33} for name in "abc"},
+    }
+
+
+def _draw_stream(rng: random.Random, name: str, settings: dict[str, Any]) -> None:
+    period = rng.uniform(80, 160)
+    queue = rng.choice(get_args(QueuePolicy))
+    stream: dict[str, Any] = {
+        "class": rng.choice(get_args(Importance)),
+        "queue": queue,
+        "capacity": 1 if queue == "latest" else rng.randint(2, 5),
+        "period_ms": period,
+        "max_age_ms": period * rng.uniform(1, 3),
+        "phase_ms": rng.choice([0, rng.uniform(0, period)]),
+    }
+    costs = {name: rng.uniform(3, 12)}
+    if queue in ("fifo", "never_drop") and rng.random() < 0.3:
+        costs[name] = 1
+        stream["generative"] = {"max_total_tokens": 12, "min_tokens": 2, "per_token_ms": 1}
+    elif rng.random() < 0.5:
+        costs[f"{name}-small"] = costs[name] / 2
+        stream["variants"] = [{"model": name}, {"model": f"{name}-small", "quality": 0.8}]
+    settings["streams"][name] = stream
+    settings["models"] |= {m: {"p50_ms": p50, "p99_ms": 1.5 * p50} for m, p50 in costs.items()}
+    settings["cameras"][name] = {
+        "jitter_ms": rng.uniform(0, 5),
+        "transport_ms": rng.uniform(0, 10),
+        "phase_ms": rng.uniform(0, period),
+        "payload_bytes": PAYLOAD_BYTES,
+        "keys": 2 if queue == "latest_per_key" else 1,
+    }
+
+
+def _draw_faults(rng: random.Random) -> list[Fault]:
+    spoiler = rng.choice([None, None, *SPOILERS])
+    others = [kind for kind in get_args(FaultKind) if kind not in SPOILERS]
+    kinds = rng.sample(others, rng.randint(1, 4)) + ([spoiler] if spoiler else [])
+    faults = []
+    if rng.random() < 0.25:
+        # The first calls hang far beyond their timeout, while the baseline is slow to come.
+        kinds = [kind for kind in kinds if kind not in ("hang", "slow_counter")]
+        faults.append(Fault(kind="hang", at_ms=0, for_ms=FAULTS_END_MS))
+        faults.append(Fault(kind="slow_counter", at_ms=0, for_ms=rng.uniform(50, FAULTS_END_MS)))
+    for kind in kinds:
+        at_ms = rng.uniform(50, FAULTS_END_MS - 100)
+        for_ms = min(rng.uniform(50, FAULTS_END_MS), FAULTS_END_MS - at_ms)
+        factor = {
+            "slow": rng.uniform(2, 10),
+            "burst": rng.randint(2, 6),
+            "flood": rng.randint(6, 12),
+            # So many at once that they cannot pass for the few of ours that run.
+            "foreign_calls": 10,
+        }
+        faults.append(
+            Fault(
+                kind=kind,
+                at_ms=at_ms,
+                for_ms=0 if kind == "foreign_calls" else for_ms,
+                share=1 if kind in MOMENTS else rng.choice([0.3, 1]),
+                factor=factor.get(kind),
+            )
+        )
+    return faults

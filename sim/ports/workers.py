@@ -1,0 +1,101 @@
+"""Stand-ins for worker processes: the real runner, in this process, taking virtual time."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from slackwater.actors.ports.workers import pipes
+from slackwater.actors.ports.workers.protocols import WorkerLostError
+from slackwater.kinds.contract import Contract
+from slackwater.kinds.worker.orders import DropJob, Order, Outcome, Plan, Ran, RunOrder
+from slackwater.kinds.worker.runner import Runner
+
+START_S = 0.05
+PLAN_S = 0.0001
+# What a job may raise past the runner. Ctrl-C and a simulated power cut are the simulation's own.
+_FATAL = SystemExit, GeneratorExit, asyncio.CancelledError, BaseExceptionGroup
+
+Cost = Callable[[str, int, Contract], float]
+"""The seconds that a worker computes, from its kind, its number of items and its contract."""
+
+
+def ten_ms_an_item(kind: str, items: int, contract: Contract) -> float:
+    return 0.01 * items
+
+
+class SimulatedWorker:
+    def __init__(self, pid: int, runner: Runner, cost: Cost, overhead_s: float) -> None:
+        self._overhead_s = overhead_s
+        self.pid = pid
+        self.alive = True
+        self._runner = runner
+        self._cost = cost
+        self._working = anyio.CancelScope()
+
+    def kill(self) -> None:
+        self.alive = False
+        self._working.cancel()
+
+    async def ready(self) -> None:
+        """It has nothing to import."""
+
+    async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
+        if self.alive:
+            with anyio.CancelScope() as self._working:
+                answer, seconds = self._answer(orders)
+                await anyio.sleep(self._overhead_s + seconds)
+                return pipes.outcomes_in(answer)
+        raise WorkerLostError("its worker process was killed by signal 9")
+
+    def _answer(self, orders: Sequence[Order]) -> tuple[bytes, float]:
+        """Encoded as for the pipe. What would end a worker's process ends only this worker."""
+        try:
+            outcomes, seconds = zip(*map(self._timed, orders), strict=True)
+        except _FATAL as error:
+            raise WorkerLostError(f"its worker process ended with {error!r}") from error
+        try:
+            return msgspec.msgpack.encode(pipes.Executed(list(outcomes))), sum(seconds)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise pipes.unreadable(error) from error
+
+    def _timed(self, order: Order) -> tuple[Outcome, float]:
+        outcome = self._runner.execute(order)
+        if isinstance(order, RunOrder) and isinstance(outcome, Ran):
+            busy_s = self._cost(order.job.kind, len(order.items), order.contract)
+            return replace(outcome, busy_s=busy_s), busy_s
+        if isinstance(outcome, Plan) and outcome.ran:
+            return outcome, PLAN_S + self._cost(order.job.kind, 1, Contract())
+        return outcome, 0.0 if isinstance(outcome, Ran) else PLAN_S
+
+    async def drop(self, job: DropJob) -> None:
+        try:
+            self._runner.drop(job.task)
+        except _FATAL:
+            self.kill()
+
+
+class SimulatedWorkers:
+    def __init__(self, new_runner: Callable[[], Runner], cost: Cost, overhead_s: float) -> None:
+        self._overhead_s = overhead_s
+        self._new_runner = new_runner
+        self._cost = cost
+        self._pids = itertools.count(1)
+        self.running: list[SimulatedWorker] = []
+
+    @asynccontextmanager
+    async def start(self) -> AsyncIterator[SimulatedWorker]:
+        await anyio.sleep(START_S)
+        runner = self._new_runner()
+        worker = SimulatedWorker(next(self._pids), runner, self._cost, self._overhead_s)
+        self.running.append(worker)
+        try:
+            yield worker
+        finally:
+            self.running.remove(worker)
+            with suppress(*_FATAL):
+                runner.close()

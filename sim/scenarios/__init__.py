@@ -1,0 +1,1 @@
+"""Scenarios of streams and faults, and playing them in virtual time."""

@@ -1,0 +1,83 @@
+"""Seeded textures that never repeat. Each is (rows, columns, 3) float32 RGB from 0 to 255."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Colour = tuple[int, int, int]
+Texture = NDArray[np.float32]
+
+TEXELS_PER_METRE = 56
+
+SKY: Colour = (206, 226, 238)
+_SEA: Colour = (46, 118, 142)
+_GLASS: Colour = (44, 66, 90)
+_FRAME: Colour = (246, 243, 234)
+_PAINTS: list[Colour] = [(32, 86, 110), (52, 104, 78), (140, 48, 44), (70, 62, 96), (188, 130, 48)]
+
+
+def noise(rng: np.random.Generator, shape: tuple[int, int], grain: tuple[int, int]) -> Texture:
+    """(rows, columns) values about zero, smooth over `grain` texels down and across."""
+    coarse = rng.standard_normal((shape[0] // grain[0] + 2, shape[1] // grain[1] + 2), np.float32)
+    return np.asarray(cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC), np.float32)
+
+
+def stones(
+    rng: np.random.Generator, size_m: tuple[float, float], colour: Colour, stone_m: float
+) -> Texture:
+    """Irregular stones with dark joints, each in a shade of its own; `size_m` is across, down."""
+    columns, rows = (round(side * TEXELS_PER_METRE) for side in size_m)
+    count = round(size_m[0] * size_m[1] / stone_m**2) + 1
+    seeds = np.ones((rows, columns), np.uint8)
+    seeds[rng.integers(rows, size=count), rng.integers(columns, size=count)] = 0
+    _, labels = cv2.distanceTransformWithLabels(
+        seeds, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    shades = 1 + rng.normal(0, 0.075, (count + 1, 1)) + rng.normal(0, 0.014, (count + 1, 3))
+    texture = (shades * colour).astype(np.float32).take(labels.astype(np.intp), axis=0)
+
+    light = 1 + 0.04 * noise(rng, (rows, columns), (4, 4))
+    light += 0.03 * noise(rng, (rows, columns), (50, 50))
+    light[1:, 1:][(labels[1:, 1:] != labels[:-1, 1:]) | (labels[1:, 1:] != labels[1:, :-1])] = 0.66
+    texture *= light[..., None]
+    return texture
+
+
+def water(rng: np.random.Generator, side: int) -> Texture:
+    """A calm sea, `side` texels square, whose rim is lost in haze."""
+    ripples = noise(rng, (side, side), (3, 9)) + noise(rng, (side, side), (24, 48))
+    sea = ripples[..., None] * np.array([4, 4.5, 4], np.float32) + np.array(_SEA, np.float32)
+    across = np.linspace(-1, 1, side, dtype=np.float32)
+    clear = (1 - np.minimum(across**2 + across[:, None] ** 2, 1)) ** 2
+    sky = np.array(SKY, np.float32)
+    return np.asarray(sky + (sea - sky) * clear[..., None])
+
+
+def add_openings(rng: np.random.Generator, wall: Texture) -> None:
+    """Paints windows on each floor of a wall, and a door. No two are alike."""
+    rows, columns = (side / TEXELS_PER_METRE for side in wall.shape[:2])
+    paint = _PAINTS[rng.integers(len(_PAINTS))]
+    bays = max(int(columns / 1.1), 1)
+    client = int(rng.integers(bays))
+    for floor in range(int(rows / 1.25)):
+        for bay in range(bays):
+            x = (bay + 0.5) * columns / bays + rng.uniform(-0.06, 0.06)
+            half = rng.uniform(0.17, 0.25)
+            top = rows - 1.25 * floor - rng.uniform(0.95, 1.08)
+            if (floor, bay) == (0, client):
+                _paint(wall, (x - half - 0.1, top - 0.05, x + half + 0.1, rows), _FRAME)
+                _paint(wall, (x - half - 0.05, top, x + half + 0.05, rows), paint)
+                continue
+            bottom = top + rng.uniform(0.5, 0.68)
+            if rng.random() < 0.6:
+                _paint(wall, (x - half - 0.19, top, x + half + 0.19, bottom), paint)
+            _paint(wall, (x - half - 0.04, top - 0.04, x + half + 0.04, bottom + 0.06), _FRAME)
+            bar = top + rng.uniform(0.3, 0.6) * (bottom - top)
+            for left, right in ((x - half, x - 0.02), (x + 0.02, x + half)):
+                for upper, lower in ((top, bar - 0.02), (bar + 0.02, bottom)):
+                    _paint(wall, (left, upper, right, lower), _GLASS, rng.uniform(0.6, 2.0))
+
+
+def _paint(wall: Texture, box_m: tuple[float, ...], colour: Colour, shade: float = 1.0) -> None:
+    left, top, right, bottom = (max(round(side * TEXELS_PER_METRE), 0) for side in box_m)
+    wall[top:bottom, left:right] = np.multiply(colour, shade)

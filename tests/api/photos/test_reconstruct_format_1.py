@@ -1,0 +1,74 @@
+"""The photo project in `tests/storage/format-1`, whose photos are gone."""
+
+import shutil
+from pathlib import Path
+
+import anyio
+import pytest
+
+from slackwater import DataError, open_runtime
+from slackwater.kinds.builtin.mapping.results import Reconstruction
+from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.photos.outputs.project import write_outputs
+from tests.api.photos.damage import cancel_all, flip_result, gc, lose_asset, prune, reconstruct
+
+FIRST_FILES, FIRST_CAMPAIGN, FIRST_TRIAGE = 1, 2, 3
+LAST_CAMPAIGN, LAST_TRIAGE, LAST_MODEL = 22, 23, 30
+
+
+@pytest.fixture
+def project(tmp_path):
+    """With the outputs that the sample leaves out."""
+    project = shutil.copytree(Path(__file__).parents[2] / "storage/format-1", tmp_path / "project")
+
+    async def write():
+        async with open_runtime(project) as runtime:
+            result = await (await runtime.task(LAST_MODEL)).result(Reconstruction)
+            triaged = await (await runtime.task(LAST_TRIAGE)).result(Photo | Skipped)
+            photos = {photo.digest: photo for photo in triaged.values()}
+            write_outputs(project, result[""].models, photos, runtime.read)
+
+    anyio.run(write)
+    return project
+
+
+def check_whole(summary):
+    assert (summary.scan_sets, summary.forgotten) == ({"card": 2, "day2": 2}, ["view_000.jpg"])
+    assert (summary.registered, summary.points, summary.options.quality) == (4, 1004, "fast")
+    assert summary.computed["features.extract.rootsift"] == summary.computed["sparse_sfm.run"] == 0
+
+
+@pytest.mark.parametrize("outputs", [True, False])
+def test_its_photos_choices_options_and_model_are_there(project, outputs):
+    if not outputs:
+        shutil.rmtree(project / "sparse")
+    prune(project)
+    summary = reconstruct(project)
+    check_whole(summary)
+    assert not summary.computed["incremental_reconstruction.run"]
+    prune(project)
+    assert reconstruct(project, keep="view_000.jpg").registered == 5
+
+
+@pytest.mark.parametrize("task", [FIRST_CAMPAIGN, LAST_CAMPAIGN])
+def test_a_campaign_that_damage_has_reopened_still_counts(project, task):
+    flip_result(project, task)
+    gc(project)
+    cancel_all(project)
+    check_whole(reconstruct(project))
+
+
+def test_a_campaign_that_cannot_be_computed_again_is_an_error(project):
+    flip_result(project, FIRST_FILES)
+    gc(project)
+    with pytest.raises(DataError, match="record of the photos and options is damaged"):
+        reconstruct(project)
+
+
+def test_a_forgotten_photos_lost_working_copy_brings_back_no_earlier_model(project):
+    lose_asset(project, FIRST_TRIAGE, "view_000.jpg")
+    with pytest.raises(DataError, match=r"view_000.jpg: the photo is gone.*--remap"):
+        reconstruct(project)
+    summary = reconstruct(project, remap=True)
+    assert (summary.registered, summary.forgotten) == (4, ["view_000.jpg"])
+    assert summary.options.quality == "fast"

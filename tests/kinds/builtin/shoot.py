@@ -1,0 +1,51 @@
+"""Runs the stages from files to photos, as one project that remembers."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from slackwater.kinds.builtin.campaign.job import RunCampaign
+from slackwater.kinds.builtin.campaign.results import Entry
+from slackwater.kinds.builtin.develop.job import DevelopBatch
+from slackwater.kinds.builtin.photos.job import ImportImages
+from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.triage.job import Triage
+from slackwater.vision.images.formats import UnusablePhotoError
+from slackwater.vision.images.reduction import reduce
+from tests.kinds.direct import Direct
+
+
+class Shoot(Direct):
+    def __init__(self, project):
+        super().__init__(project)
+        self.campaign, self.working_copies = None, {}
+
+    def add(self, *paths, **options):
+        """Runs a campaign. Returns its entries by name."""
+        paths = [str(path) for path in paths]
+        after = {"previous": self.campaign} if self.campaign else {}
+        known = tuple(self.campaign.stored) if self.campaign else ()
+        after["files"] = self.run(ImportImages(paths=paths, known=known))
+        copies = dict(self.working_copies)
+        after["working_copies"] = self.run(ImportImages(paths=[], known=tuple(copies.values())))
+        job = RunCampaign(paths=paths, working_copies=copies, **options)
+        self.campaign = self.run(job, after=after)
+        self._make_working_copies(after["files"].results(Photo | Skipped))
+        entries = self.campaign.results(Entry).values()
+        assert len({entry.name for entry in entries}) == len(entries)
+        return {entry.name: entry for entry in entries}
+
+    def _make_working_copies(self, files):
+        for path, photo in files.items():
+            is_plain = isinstance(photo, Photo) and not photo.needs_developing
+            if is_plain and photo.digest not in self.working_copies:
+                with suppress(UnusablePhotoError):
+                    jpeg = reduce(path, Path(path).read_bytes(), Triage().max_side, 0).jpeg
+                    copy = self.assets.folder / self.assets.put_file(jpeg).digest
+                    self.working_copies[photo.digest] = str(copy)
+
+    def develop(self, job=None):
+        return self.run(job or DevelopBatch(), after={"campaign": self.campaign})
+
+    def triage(self, **options):
+        after = {"campaign": self.campaign, "developed": self.develop()}
+        return self.run(Triage(**options), after=after)

@@ -1,0 +1,273 @@
+"""The campaign passes, and fails on each mistake that it is there to catch."""
+
+import math
+
+import pytest
+
+from slackwater.actors import budget, coverage, monitor
+from slackwater.actors.client import inference, payloads
+from slackwater.actors.executor import calls
+from slackwater.actors.messages import Answer
+from slackwater.actors.messages.admission import Ended
+from slackwater.actors.messages.streams import CallerLeft
+from slackwater.actors.reconciliation import watch
+from slackwater.actors.reconciliation.actor import Reconciliation
+from slackwater.actors.reconciliation.ledger import Ledger
+from slackwater.actors.terms import supply
+from slackwater.actors.terms.finished import Proof
+from slackwater.sim.campaign.invariants import InvariantError
+from slackwater.sim.campaign.seeds import run_campaign
+from slackwater.sim.ports.storage import MemoryFiles
+from slackwater.sim.scenarios.faults import Faults
+from slackwater.storage import tables
+from slackwater.storage.database import Write
+
+QUICK = range(50)
+
+
+@pytest.mark.parametrize("part", ["streams", "tasks"])
+def test_a_quick_campaign_passes_with_every_fault_fired(part):
+    assert len(run_campaign(QUICK, [part])) >= 13
+
+
+def test_a_campaign_whose_faults_never_fire_fails(monkeypatch):
+    monkeypatch.setattr("slackwater.sim.campaign.seeds.SEEDS_FOR_EVERY_FAULT", 1)
+    monkeypatch.setattr(Faults, "strikes", lambda *_: None)
+    with pytest.raises(InvariantError, match="never fired: slow, hang"):
+        run_campaign([0])
+
+
+def wrap(patch, owner, name, wrapper):
+    original = getattr(owner, name)
+    patch.setattr(owner, name, lambda *arguments, **named: wrapper(original, *arguments, **named))
+
+
+def age_counts_from_arrival(patch):
+    def arrival(original, self, captured_at):
+        original(self, captured_at)
+        return self._clock()
+
+    wrap(patch, inference.RequestClient, "_capture_time", arrival)
+
+
+def a_capture_in_the_future_is_accepted(patch):
+    patch.setattr(inference.RequestClient, "_capture_time", lambda self, captured_at: captured_at)
+
+
+def a_suspend_does_not_age_a_result(patch):
+    def on_loop_time(original, self, name, model, captured_at):
+        age_ms, _ = original(self, name, model, captured_at)
+        slept_ms = 1000 * self._clock.__self__._suspended_s
+        return age_ms, age_ms - slept_ms <= (self._streams[name].max_age_ms or math.inf)
+
+    wrap(patch, inference.RequestClient, "_deliver", on_loop_time)
+
+
+def supply_lasts_from_delivery(patch):
+    wrap(patch, supply.Supply, "deliver", lambda original, self, _, now: original(self, now, now))
+
+
+def a_stale_delivery_closes_a_gap(patch):
+    patch.setattr(supply, "is_fresh", lambda *_: True)
+
+
+def phase_is_ignored(patch):
+    def without_phase(original, self, *arguments):
+        original(self, *arguments)
+        self._first_sample = self._period
+
+    wrap(patch, supply.Supply, "__init__", without_phase)
+
+
+def a_timeout_frees_the_slot(patch):
+    def free_at_once(original, self, grant, now):
+        return original(self, grant, now) or self._end([grant])
+
+    wrap(patch, Ledger, "quarantine", free_at_once)
+
+
+def b_finishing_frees_a(patch):
+    def any_progress(original, self, count, now):
+        moved = self._last and count.finished > self._last.finished
+        return original(self, count, now) or (self._end(list(self.held)) if moved else [])
+
+    wrap(patch, Ledger, "read", any_progress)
+
+
+def the_target_is_taken_when_the_reading_is_asked_for(patch):
+    def remember(original, self, now):
+        if self.proof:
+            self.proof.asked_target = self.proof.target
+        original(self, now)
+
+    def against_old_target(original, self, finished):
+        return original(Proof(getattr(self, "asked_target", self.target), 0), finished)
+
+    wrap(patch, Ledger, "ask", remember)
+    wrap(patch, Proof, "judge", against_old_target)
+
+
+def uncounted_calls_stay_in_the_target(patch):
+    patch.setattr(Proof, "uncounted", lambda self: None)
+
+
+def a_counter_above_its_target_frees(patch):
+    def at_least(original, self, finished):
+        return original(self, min(finished, self.target))
+
+    wrap(patch, Proof, "judge", at_least)
+
+
+def readings_overtake_each_other(patch):
+    def impatient(original, self, now):
+        yield from original(self, now)
+        if self._asked_at is not None and self.ledger.held:
+            self._asked_at, self._read_at = None, now + 0.05
+
+    wrap(patch, watch.Watch, "settle", impatient)
+
+
+def no_quiet_is_brought_about(patch):
+    def never_hold(original, self, now):
+        if now > 0.04:
+            self._quiet_at = math.inf
+        return original(self, now)
+
+    wrap(patch, watch.Watch, "settle", never_hold)
+
+
+def a_counter_reset_goes_unnoticed(patch):
+    patch.setattr(Ledger, "_reset", lambda *_: None)
+    patch.setattr(Ledger, "_notice_reset", lambda *_: None)
+
+
+def the_first_call_does_not_wait_for_a_slow_counter(patch):
+    patch.setattr(watch, "COUNT_DEADLINE_S", watch.QUICK_READING_S)
+
+
+def a_call_without_proof_is_assumed_to_have_ended(patch):
+    def assume(original, self, count, now):
+        ended = original(self, count, now)
+        old = [g for g, call in self.held.items() if call.predates_baseline]
+        return ended + self._end(old if self.proof and now > self.proof.taken_at + 0.4 else [])
+
+    wrap(patch, Ledger, "read", assume)
+
+
+def the_operator_is_not_told(patch):
+    patch.setattr(Reconciliation, "_reminds_at", lambda *_: math.inf)
+
+
+def a_count_is_trusted(patch):
+    patch.setattr(monitor, "checked_count", lambda count: count)
+
+
+def waiting_payloads_are_not_charged(patch):
+    patch.setattr(payloads.Payloads, "_has_room", lambda *_: True)
+
+
+def a_replaced_payload_is_kept(patch):
+    def keep(original, self, copy):
+        kept.append(copy.value)
+        original(self, copy)
+
+    kept = []
+    wrap(patch, payloads.Payloads, "drop", keep)
+
+
+def a_caller_that_leaves_frees_its_payload(patch):
+    def release_all(original, self, message, now):
+        if not isinstance(message, CallerLeft):
+            return original(self, message, now)
+        for grant, held in self._held.items():
+            self._payload_bytes -= held.payload_bytes
+            self._held[grant] = type(held)(grant, 0, 0, held.account, held.tokens)
+        return []
+
+    patch.setattr(budget.Budget, "inbox", budget.Inbox | CallerLeft)
+    wrap(patch, budget.Budget, "handle", release_all)
+
+
+def the_payload_is_not_copied(patch):
+    patch.setattr(payloads, "snapshot", lambda payload: payload)
+
+
+def four_bytes_are_charged_as_one_token(patch):
+    patch.setattr(
+        budget, "tokens_charged", lambda ordered, size: ordered if size is None else -(-size // 4)
+    )
+
+
+def minimum_progress_is_only_stored(patch):
+    patch.setattr(coverage, "_lags", lambda *_: False)
+
+
+def a_late_reply_answers_again(patch):
+    def again(original, self, call, outcome):
+        late = [Answer(call.dispatch.request.ticket, None)] if call.given_up else []
+        return original(self, call, outcome) + late
+
+    wrap(patch, calls.Calls, "_report", again)
+
+
+def a_failed_call_keeps_its_grant(patch):
+    def leak(original, self, call, outcome):
+        messages, failed = original(self, call, outcome), isinstance(outcome, BaseException)
+        return [message for message in messages if not (failed and isinstance(message, Ended))]
+
+    wrap(patch, calls.Calls, "_report", leak)
+
+
+# The search starts at a seed that is known to show the mistake, which only saves time.
+@pytest.mark.parametrize(
+    ("mistake", "first_seed", "caught_as"),
+    [
+        (age_counts_from_arrival, 5, "is wrong"),
+        (a_capture_in_the_future_is_accepted, 0, "in the future was accepted"),
+        (a_suspend_does_not_age_a_result, 20, "freshness is wrong"),
+        (supply_lasts_from_delivery, 0, "coverage is wrong|gap is wrong"),
+        (a_stale_delivery_closes_a_gap, 6, "coverage is wrong|gap is wrong"),
+        (phase_is_ignored, 10, "consumer coverage is wrong"),
+        (a_timeout_frees_the_slot, 4, "freed while its call was running"),
+        (b_finishing_frees_a, 4, "freed while its call was running"),
+        (the_target_is_taken_when_the_reading_is_asked_for, 263, "freed while|another caller's"),
+        (uncounted_calls_stay_in_the_target, 28, "a slot is lost|a reset was seen"),
+        (a_counter_above_its_target_frees, 27, "freed while its call was running"),
+        (readings_overtake_each_other, 11, "two readings are in flight"),
+        (no_quiet_is_brought_about, 170, "a slot is lost|not recovered"),
+        (a_counter_reset_goes_unnoticed, 3, "though a restart has freed it"),
+        (the_first_call_does_not_wait_for_a_slow_counter, 6, "before its counter was read"),
+        (a_call_without_proof_is_assumed_to_have_ended, 27, "freed while its call was running"),
+        (the_operator_is_not_told, 0, "who was not told"),
+        (a_count_is_trusted, 7, "TypeError|freed while"),
+        (waiting_payloads_are_not_charged, 17, "take more memory than the budget"),
+        (a_replaced_payload_is_kept, 1, "take more memory than the budget"),
+        (a_caller_that_leaves_frees_its_payload, 94, "payload budget is overdrawn"),
+        (the_payload_is_not_copied, 0, "another frame's result"),
+        (four_bytes_are_charged_as_one_token, 5, "over its token ceiling"),
+        (minimum_progress_is_only_stored, 0, "short of its minimum progress"),
+        (a_late_reply_answers_again, 16, "a request ended twice"),
+        (a_failed_call_keeps_its_grant, 1, "a slot is lost|never"),
+    ],
+)
+def test_the_campaign_catches(mistake, first_seed, caught_as, monkeypatch):
+    mistake(monkeypatch)
+    with pytest.raises(InvariantError, match=f"({caught_as}).*replay: slackwater campaign"):
+        run_campaign(range(first_seed, first_seed + 300), ["streams"])
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "replacement", "caught_as"),
+    [
+        (MemoryFiles, "sync", lambda *_: None, "not durable"),
+        (MemoryFiles, "sync_folder", lambda *_: None, "not durable"),
+        (tables, "finish_items", lambda *_: Write("", []), "come apart"),
+        (tables, "insert_results", lambda _: Write("", []), "without its result"),
+    ],
+)
+def test_the_campaign_catches_a_write_that_is_left_out(
+    owner, name, replacement, caught_as, monkeypatch
+):
+    monkeypatch.setattr(owner, name, replacement)
+    with pytest.raises(InvariantError, match=caught_as):
+        run_campaign(QUICK, ["tasks"])

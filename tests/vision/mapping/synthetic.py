@@ -1,0 +1,187 @@
+"""Maps projected points, with no pictures: quick, and for any camera path and lens."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+
+from slackwater.kinds.builtin.mapping.conversion import Frames
+from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.sim.scene import survey as survey
+from slackwater.sim.scene.accuracy import pose_errors_deg
+from slackwater.sim.scene.camera import centre_of, looking_at
+from slackwater.vision.cameras.lenses import FOCAL
+from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.images.decode import Decoded
+from slackwater.vision.mapping.mapper import Mapper
+from slackwater.vision.mapping.pictures import Pictures
+from slackwater.vision.mapping.triangulation import triangulate
+from slackwater.vision.mapping.view_graph import Pair
+
+SIZE = np.array([768, 576])
+NOISE_PX = 0.25
+
+
+@dataclass
+class View:
+    pose: np.ndarray
+    focal: float = 800.0
+    k1: float = 0.0
+    fisheye: bool = False
+    exif_focal: float | None = None
+    camera: str = ""
+    fix: np.ndarray | None = None
+    orientation: int = 1
+    principal_point: tuple[float, float] = (0, 0)
+    k2: float = 0.0
+    k3: float = 0.0
+
+    def project(self, points):
+        """Pixels from the image's middle, and which of them are in the image."""
+        seen = points @ self.pose[:, :3].T + self.pose[:, 3]
+        rays = seen[:, :2] / seen[:, 2:]
+        radius = np.linalg.norm(rays, axis=1, keepdims=True)
+        bent = np.arctan(radius) if self.fisheye else radius
+        bulge = 1 + self.k1 * bent**2 + self.k2 * bent**4 + self.k3 * bent**6
+        xy = self.focal * rays / radius * bent * bulge + self.principal_point
+        unfolded = (3 * self.k1 * bent**2 + 7 * self.k3 * bent**6)[:, 0] > -0.7
+        return xy, (seen[:, 2] > 0.5) & unfolded & (np.abs(xy) < SIZE / 2).all(axis=1)
+
+    def photo(self, index):
+        gps = None
+        if self.fix is not None:
+            east, north, up = self.fix.tolist()
+            gps = GpsFix(
+                survey.LATITUDE_DEG + north / survey.METRES_PER_DEGREE_NORTH,
+                survey.LONGITUDE_DEG + east / survey.METRES_PER_DEGREE_EAST,
+                None if np.isnan(up) else survey.ALTITUDE_M + up,
+            )
+        width, height = SIZE.tolist()
+        return Photo(
+            name=str(index),
+            digest=str(index),
+            width=width,
+            height=height,
+            camera=self.camera,
+            focal_px=self.exif_focal,
+            gps=gps,
+            orientation=self.orientation,
+        )
+
+
+def cloud(count=500, extent=(3, 3, 2), middle=(0, 0, 0), seed=0):
+    return np.random.default_rng(seed).uniform(-1, 1, (count, 3)) * extent + middle
+
+
+def arc(count, step_deg=9, distance=10, wobble=0.6, middle=(0, 0, 0), **lens):
+    rng, views = np.random.default_rng(count), []
+    for angle in np.radians(step_deg) * np.arange(count):
+        centre = distance * np.array([np.sin(angle), -np.cos(angle), 0.4]) + middle
+        centre, target = (each + rng.normal(0, wobble, 3) for each in (centre, middle))
+        views.append(View(looking_at(centre, target, rng.normal(0, wobble / 50)), **lens))
+    return views
+
+
+def observe(views, points, reach=4):
+    """Tracks and pairs. A photo is paired with those `reach` others that share the most."""
+    rng, seen, positions = np.random.default_rng(1), [], []
+    for view in views:
+        xy, inside = view.project(points)
+        seen.append(np.flatnonzero(inside))
+        positions.append(xy[inside] + rng.normal(0, NOISE_PX, (inside.sum(), 2)))
+    track = np.concatenate(seen)
+    photo = np.repeat(np.arange(len(views)), [len(each) for each in seen])
+    order = np.argsort(track, kind="stable")
+    starts = np.flatnonzero(np.diff(track[order], prepend=-1, append=len(points)))
+    tracks = {"starts": starts, "photo_index": photo[order]}
+    tracks["xy"] = np.concatenate(positions)[order] + SIZE / 2
+
+    chosen = set()
+    for one in range(len(views)):
+        shared = np.bincount(photo[np.isin(track, seen[one], kind="table")], minlength=len(views))
+        shared[one] = 0
+        best = np.argsort(-shared, kind="stable")[:reach].tolist()
+        chosen |= {(min(one, other), max(one, other)) for other in best if shared[other] >= 15}
+    pairs = []
+    for one, other in sorted(chosen):
+        both, here, there = np.intersect1d(seen[one], seen[other], return_indices=True)
+        sample = np.stack([positions[one][here], positions[other][there]], axis=1)[:128]
+        homography, fits = cv2.findHomography(sample[:, 0], sample[:, 1], cv2.RANSAC, 2.25)
+        flat = bool(fits.mean() > 0.85)
+        matrix = (
+            homography if flat else cv2.findFundamentalMat(*sample.swapaxes(0, 1), cv2.FM_8POINT)[0]
+        )
+        pairs.append(Pair(one, other, len(both), flat, sample, matrix))
+    return tracks, pairs
+
+
+def blank(views, tracks, intrinsics=None):
+    photos = [view.photo(index) for index, view in enumerate(views)]
+    frames = Frames(photos, [SimpleNamespace(pixel_size=1.0)] * len(views))
+    return frames, frames.bundle(tracks, intrinsics)
+
+
+def true_model(views, points):
+    """With the true poses, and the first view's focal length."""
+    _, bundle = blank(views, observe(views, points, reach=0)[0])
+    bundle.lenses.values[:, FOCAL] = views[0].focal
+    bundle.refresh_rays()
+    for index, centre in enumerate(centres(views)):
+        bundle.place(index, views[index].pose[:, :3], centre)
+    triangulate(bundle)
+    return bundle
+
+
+def map_observed(views, tracks, pairs, intrinsics=None):
+    frames, bundle = blank(views, tracks, intrinsics)
+    grey = Decoded(np.zeros((3, 4, 3), np.uint8), SIZE[0] / 4, *SIZE)
+    with Pictures(bundle, frames.pixel_sizes, lambda _: grey, 1) as pictures:
+        return list(Mapper(bundle, frames.photos, pictures, [], seed=0).models(pairs))
+
+
+def models(views, points, intrinsics=None):
+    return map_observed(views, *observe(views, points), intrinsics)
+
+
+def whole(views, points, intrinsics=None, max_error_deg=0.3):
+    """The one model, which must hold every photo in its true pose."""
+    (found,) = models(views, points, intrinsics)
+    assert found.bundle.registered.all()
+    assert np.median(errors_deg(found.bundle, views)) < max_error_deg
+    return found
+
+
+def errors_deg(bundle, views):
+    poses = np.concatenate([bundle.rotations, -bundle.rotations @ bundle.centres[..., None]], 2)
+    own = np.flatnonzero(bundle.registered)
+    return pose_errors_deg({n: poses[n] for n in own}, {n: views[n].pose for n in own})
+
+
+def centres(views):
+    return np.array([centre_of(view.pose) for view in views])
+
+
+def tilt_deg(bundle, views):
+    """Between the model's z and the world's."""
+    return np.degrees(np.arccos(min(1, bundle.rotations[0, :, 2] @ views[0].pose[:, 2])))
+
+
+def nadir_survey(strips, per_strip, points_per_photo=150, **lens):
+    """Views from 60 m that overlap by about two thirds, and the flat ground under them."""
+    rng, views = np.random.default_rng(2), []
+    for strip, place in np.ndindex(strips, per_strip):
+        centre = np.array([20.0 * strip, 13.0 * place, 60]) + rng.normal(0, 0.3, 3)
+        rotation = cv2.Rodrigues(rng.normal(0, 0.003, 3))[0] @ np.diag([1.0, -1, -1])
+        views.append(View(np.column_stack([rotation, -rotation @ centre]), **lens))
+    flown = np.array([20 * (strips - 1), 13 * (per_strip - 1), 0])
+    extent = flown / 2 + (30, 23, 0)
+    count = int(points_per_photo * extent[0] * extent[1] / (29 * 22))
+    return views, cloud(count, extent, flown / 2)
+
+
+def with_gps(views, deviation_m):
+    rng = np.random.default_rng(3)
+    for view in views:
+        view.fix = centre_of(view.pose) + rng.normal(0, deviation_m, 3)
+    return views

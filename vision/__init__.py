@@ -1,0 +1,1 @@
+"""Algorithms alone: arrays in, arrays out. They know no task, asset or database."""

@@ -1,0 +1,1 @@
+"""Camera models: projection, calibration and undistortion."""

@@ -1,0 +1,1 @@
+"""Placing a model: upright, and on the Earth by GPS."""

@@ -1,0 +1,12 @@
+"""A position as a GPS receiver reports it."""
+
+import msgspec
+
+
+class GpsFix(msgspec.Struct, frozen=True):
+    latitude_deg: float
+    longitude_deg: float
+    altitude_m: float | None = None
+    """Above sea level."""
+    accuracy_m: float | None = None
+    """Horizontal, where the receiver states it."""

@@ -1,0 +1,1 @@
+"""Rotations and similarity transforms."""

@@ -1,0 +1,1 @@
+"""Reading, decoding, judging and resampling photos and videos."""

@@ -1,0 +1,141 @@
+"""Decoding a photo at reduced size, with the exact way back to its full-size pixels."""
+
+import io
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, JpegImagePlugin, TiffImagePlugin
+
+from slackwater.vision.images import formats
+
+# A JPEG decodes at 1/2, 1/4 or 1/8 size for much less work. Falling this far short of `max_side`
+# is better than decoding four times the pixels, and then resampling them.
+MIN_SHARE_OF_MAX_SIDE = 7 / 8
+
+TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""By EXIF orientation."""
+
+_MISSING_JPEG_GREY = 128
+# Every other orientation undoes itself.
+_OPPOSITE_ORIENTATION = {6: 8, 8: 6}
+
+
+@dataclass(frozen=True)
+class Decoded:
+    pixels: NDArray[np.uint8]
+    """(rows, columns) grey or (rows, columns, 3) RGB, never turned by EXIF. May be read-only."""
+    scale: float
+    """`full_xy = xy * scale` exactly, on both axes, where each first centre is (0.5, 0.5).
+
+    It is not the ratio of the widths, since the last row and column may be partial.
+    """
+    width: int
+    height: int
+    """The full size."""
+
+
+def decode(path: str | Path, digest: str, max_side: int, *, colour: bool = False) -> Decoded:
+    """Reads the photo with this digest, with no side longer than `max_side`. It never enlarges.
+
+    Raises `DataError` if the file has changed or gone, and its subclass `UnusablePhotoError` if
+    it cannot be decoded whole. Hashing, decoding and resampling release the GIL.
+    """
+    return decode_bytes(path, formats.read_unchanged(path, digest), max_side, colour=colour)
+
+
+def decode_bytes(path: str | Path, data: bytes, max_side: int, *, colour: bool = False) -> Decoded:
+    """As `decode`, for bytes at hand. `path` only names them in errors."""
+    mode = "RGB" if colour else "L"
+    photo, jpeg_end = _decode_reduced(path, data, mode, max_side)
+    if jpeg_end is not None and (photo.pixels[-1, -1] == _MISSING_JPEG_GREY).all():
+        # A JPEG that is closed too early decodes without complaint, and its rest is grey. Bytes
+        # added at its end change the picture only if the decoder was still waiting for more.
+        longer = data[:jpeg_end] + b"\x55" * 64 + formats.END_OF_JPEG
+        again, _ = _decode_reduced(path, longer, mode, max_side)
+        if not np.array_equal(again.pixels, photo.pixels):
+            raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
+
+    shrink = max_side / max(photo.pixels.shape[:2])
+    if shrink >= 1:
+        return photo
+    return replace(photo, pixels=_resample(photo.pixels, shrink), scale=photo.scale / shrink)
+
+
+def _decode_reduced(
+    path: str | Path, data: bytes, mode: str, max_side: int
+) -> tuple[Decoded, int | None]:
+    """The photo as small as its decoder can give it, and for a JPEG its last end marker."""
+    stream = io.BytesIO(data)
+    with formats.opened(path, stream) as image:
+        size, reduction, jpeg_end = formats.stored_size(image), 1, None
+        if isinstance(image, JpegImagePlugin.JpegImageFile):
+            # An interrupted copy can end in zeros, which the decoder would take for pixels.
+            if (jpeg_end := data.rfind(formats.END_OF_JPEG, stream.tell())) < 0:
+                raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
+            reduction = _reduce_jpeg(image, mode, max_side)
+            image.decodermaxblock = len(data)  # one call, which holds no GIL
+        elif isinstance(image, TiffImagePlugin.TiffImageFile):
+            _mend_deep_planes(image)
+        return Decoded(_stored_pixels(image, mode), float(reduction), *size), jpeg_end
+
+
+def _reduce_jpeg(image: Image.Image, mode: str, max_side: int) -> int:
+    """Sets the decoder to the smallest size that serves. Returns the factor."""
+    width, height = image.size
+    wanted = max(int(max(width, height) / (max_side * MIN_SHARE_OF_MAX_SIDE)), 1)
+    drafted = image.draft(mode, (max(width // wanted, 1), max(height // wanted, 1)))
+    return 1 if drafted is None else round(width / drafted[1][2])
+
+
+def _mend_deep_planes(image: TiffImagePlugin.TiffImageFile) -> None:
+    """Older Pillows read uncompressed 16-bit colour planes as 8-bit ones, which gives noise."""
+    tags = image.tag_v2
+    planar = tags.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2
+    if planar and image.mode.startswith("RGB") and 16 in tags[TiffImagePlugin.BITSPERSAMPLE]:
+        depth = ";16B" if tags.prefix == TiffImagePlugin.MM else ";16L"
+        image.tile = [
+            tile._replace(args=(tile.args[0].partition(";")[0] + depth, *tile.args[1:]))
+            if tile.codec_name == "raw" and isinstance(tile.args, tuple)
+            else tile
+            for tile in image.tile
+        ]
+
+
+def _stored_pixels(image: Image.Image, mode: str) -> NDArray[np.uint8]:
+    applied = formats.applied_orientation(image)
+    undo = TO_UPRIGHT.get(_OPPOSITE_ORIENTATION.get(applied, applied))
+    if undo is not None:
+        image = image.transpose(undo)
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_to_8_bits(np.asarray(image)))
+    elif image.mode == "LAB":
+        image = image.convert("RGB")  # Pillow has no direct way to grey
+    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _to_8_bits(deep: NDArray[np.generic]) -> NDArray[np.uint8]:
+    """Pillow would clip. Sensors fill 10 to 16 bits, so white is the next power of two."""
+    values = np.nan_to_num(deep.astype(np.float32), copy=False, posinf=0).clip(min=0)
+    white = 2 ** np.ceil(np.log2(max(float(values.max()), 1.0)))
+    values *= 256 / white
+    return np.asarray(np.minimum(values, 255, out=values), np.uint8)
+
+
+def _resample(pixels: NDArray[np.uint8], shrink: float) -> NDArray[np.uint8]:
+    if min(pixels.shape[:2]) * shrink <= 0.5:
+        return np.zeros((0, 0, *pixels.shape[2:]), np.uint8)
+    # Given factors and no size, OpenCV keeps the factors exact and rounds the size.
+    resized = cv2.resize(pixels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+    return cast(NDArray[np.uint8], resized)

@@ -1,0 +1,150 @@
+"""What EXIF says of a camera, a time and a place. Real files leave out, zero or outdate any tag."""
+
+import math
+import re
+import struct
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from numbers import Real
+
+from PIL import ExifTags, Image
+from PIL.ExifTags import GPS
+from PIL.ExifTags import Base as Tag
+
+from slackwater.vision.geo.fix import GpsFix
+
+Tags = Mapping[int, object]
+
+FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
+# In longest sides of the image: from a fisheye to a 3,000 mm superzoom. Beyond, EXIF is wrong.
+MIN_FOCAL, MAX_FOCAL = 0.15, 100.0
+# Resizing rounds each side, which changes the shape a little. More than this is a crop.
+MAX_ASPECT_CHANGE = 0.01
+# From below the Dead Sea to above any aircraft.
+MIN_ALTITUDE_M, MAX_ALTITUDE_M = -1_000, 40_000
+
+_INCH = 2
+_MM_PER_UNIT: Mapping[object, float] = {_INCH: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
+_DAMAGE = (SyntaxError, ValueError, TypeError, struct.error)
+_TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)")
+
+
+def read_tags(image: Image.Image) -> Tags:
+    """The main and the camera's tags, with those of GPS under `GPSInfo`; none if damaged."""
+    try:
+        # PNG's own method would decode all pixels, to look for tags behind them.
+        return _flattened(Image.Image.getexif(image))
+    except _DAMAGE:
+        return {}
+
+
+def parse_tags(tiff: bytes) -> Tags:
+    """As `read_tags`, for a file that is built like TIFF but whose image Pillow cannot open."""
+    exif = Image.Exif()
+    try:
+        exif.load(tiff)
+        return _flattened(exif)
+    except _DAMAGE:
+        return {}
+
+
+def focal_px(tags: Tags, width: int, height: int) -> float | None:
+    """The focal length in pixels of an image stored at this size, if the tags give a sane one."""
+    for focal in (_from_equivalent(tags, width, height), _from_focal_plane(tags, width, height)):
+        if MIN_FOCAL <= focal / max(width, height) <= MAX_FOCAL:
+            return focal
+    return None
+
+
+def camera_identity(tags: Tags) -> str:
+    """Equal for one body, lens and zoom, however the camera was held. Empty if nothing is known."""
+    names = [text(tags, tag) for tag in (Tag.Make, Tag.Model, Tag.BodySerialNumber, Tag.LensModel)]
+    lengths = [_number(tags, tag) for tag in (Tag.FocalLength, Tag.FocalLengthIn35mmFilm)]
+    zoom = _number(tags, Tag.DigitalZoomRatio)
+    fields = [
+        *names,
+        *(f"{length:.4g} mm" if length else "" for length in lengths),
+        f"{zoom:.3g}x" if zoom > 1 else "",
+    ]
+    return "|".join(fields) if any(fields) else ""
+
+
+def captured_at_s(tags: Tags) -> float | None:
+    """Seconds since 1970 on the camera's clock, if it was set."""
+    if not (found := _TIME.match(text(tags, Tag.DateTimeOriginal))):
+        return None
+    year, month, day, hour, minute, second = map(int, found.groups())
+    try:
+        whole = datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp()
+    except ValueError:
+        return None
+    fraction = text(tags, Tag.SubsecTimeOriginal)
+    return whole + (float(f"0.{fraction}") if fraction.isdecimal() else 0.0)
+
+
+def gps(tags: Tags) -> GpsFix | None:
+    """The position, unless it is void, zero or impossible, as a receiver without a fix writes."""
+    fix = tags.get(Tag.GPSInfo)
+    if not isinstance(fix, Mapping) or text(fix, GPS.GPSStatus) == "V":
+        return None
+    latitude = _degrees(fix.get(GPS.GPSLatitude), text(fix, GPS.GPSLatitudeRef), "N", "S")
+    longitude = _degrees(fix.get(GPS.GPSLongitude), text(fix, GPS.GPSLongitudeRef), "E", "W")
+    if not (abs(latitude) <= 90 and abs(longitude) <= 180) or latitude == longitude == 0:
+        return None
+    below_sea = fix.get(GPS.GPSAltitudeRef) in (1, b"\1")
+    altitude = _number(fix, GPS.GPSAltitude) * (-1 if below_sea else 1)
+    return GpsFix(
+        latitude,
+        longitude,
+        altitude if altitude and MIN_ALTITUDE_M <= altitude <= MAX_ALTITUDE_M else None,
+        _number(fix, GPS.GPSHPositioningError) or None,
+    )
+
+
+def text(tags: Tags, tag: int) -> str:
+    value = tags.get(tag)
+    return value.partition("\0")[0].strip() if isinstance(value, str) else ""
+
+
+def _flattened(exif: Image.Exif) -> Tags:
+    fix = exif.get_ifd(ExifTags.IFD.GPSInfo)
+    return {**exif, **exif.get_ifd(ExifTags.IFD.Exif), Tag.GPSInfo: fix}
+
+
+def _degrees(parts: object, side: str, positive: str, negative: str) -> float:
+    """From degrees, minutes and seconds. NaN where they are missing, or the side is."""
+    if not isinstance(parts, tuple) or len(parts) != 3 or side not in (positive, negative):
+        return math.nan
+    degrees, minutes, seconds = map(_positive, parts)
+    return (degrees + minutes / 60 + seconds / 3600) * (1 if side == positive else -1)
+
+
+def _from_equivalent(tags: Tags, width: int, height: int) -> float:
+    equivalent_mm = _number(tags, Tag.FocalLengthIn35mmFilm)
+    return equivalent_mm / FULL_FRAME_DIAGONAL_MM * math.hypot(width, height)
+
+
+def _from_focal_plane(tags: Tags, width: int, height: int) -> float:
+    mm_per_unit = _MM_PER_UNIT.get(_number(tags, Tag.FocalPlaneResolutionUnit) or _INCH, math.inf)
+    focal = _number(tags, Tag.FocalLength) * _number(tags, Tag.FocalPlaneXResolution) / mm_per_unit
+    # The resolution counts the pixels that the camera wrote. The file may since have been resized
+    # or turned, so compare long side with long side.
+    stated = sorted(_number(tags, tag) for tag in (Tag.ExifImageWidth, Tag.ExifImageHeight))
+    if not all(stated):
+        return focal
+    short_scale, long_scale = min(width, height) / stated[0], max(width, height) / stated[1]
+    cropped = abs(short_scale / long_scale - 1) > MAX_ASPECT_CHANGE
+    return 0.0 if cropped else focal * long_scale
+
+
+def _number(tags: Tags, tag: int) -> float:
+    return _positive(tags.get(tag))
+
+
+def _positive(value: object) -> float:
+    """A positive number, or zero, which is also how EXIF says "unknown"."""
+    try:
+        number = float(value) if isinstance(value, Real) else 0.0
+    except ZeroDivisionError:
+        return 0.0
+    return number if 0 < number < math.inf else 0.0

@@ -1,0 +1,137 @@
+"""Opening a photo's bytes with Pillow, and saying what is wrong with those that fail."""
+
+import errno
+import hashlib
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
+from pathlib import Path
+from typing import BinaryIO
+
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from slackwater.errors import DataError, MachineError
+
+# The largest sensors in phones and medium-format cameras have 200 million.
+MAX_PIXELS = 250_000_000
+
+END_OF_JPEG = b"\xff\xd9"
+ENDS_EARLY = "file ends early or is damaged (copy it again)"
+_TOO_LARGE = f"more than {MAX_PIXELS // 10**6} million pixels (scale it down)"
+_UNKNOWN = "not a JPEG, PNG, TIFF, WebP or HEIC image, or damaged (copy or export it again)"
+# What Pillow and libheif raise on damaged bytes.
+DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError)
+_END_MARKERS = {"JPEG": END_OF_JPEG, "MPO": END_OF_JPEG, "PNG": b"IEND"}
+_TAIL_BYTES = 4096
+
+# Pillow's own limit would refuse real cameras, and it warns of odd metadata that does no harm.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+class UnusablePhotoError(DataError):
+    """The bytes themselves are at fault, so no retry can help."""
+
+    def __init__(self, path: str | Path, reason: str) -> None:
+        super().__init__(f"{path}: {reason}")
+        self.reason = reason
+
+
+@contextmanager
+def reading(path: str | Path) -> Iterator[BufferedReader]:
+    """Opens a file. A fault of the drive is raised, never made a result, since it may pass."""
+    try:
+        with Path(path).open("rb") as file:
+            yield file
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise DataError(
+            f"{path}: the photo is gone, and must be read (put it back, or --forget it)"
+        ) from error
+    except OSError as error:
+        raise MachineError(
+            f"{path}: cannot be read: {error.strerror} (check its drive, or take it out of the set)"
+        ) from error
+
+
+def read_unchanged(path: str | Path, digest: str) -> bytes:
+    """The file's bytes. Raises `DataError` if it has changed or gone."""
+    with reading(path) as file:
+        data = file.read()
+    check_unchanged(path, hashlib.sha256(data).hexdigest(), digest)
+    return data
+
+
+def digest_of(file: BufferedReader) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_unchanged(path: str | Path, digest: str, imported: str) -> None:
+    if digest != imported:
+        raise DataError(
+            f"{path}: the photo has changed since it was imported (put it back, or --forget it)"
+        )
+
+
+def check_size(path: str | Path, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise UnusablePhotoError(path, _TOO_LARGE)
+
+
+@contextmanager
+def opened(path: str | Path, file: BinaryIO) -> Iterator[Image.Image]:
+    """Reads the header. What goes wrong with the image inside is an `UnusablePhotoError`."""
+    file.seek(0)
+    start = file.read(8)
+    # Only these parsers ever see a file, whatever it claims to be. JPEG's also opens MPO.
+    formats = ["JPEG", "PNG", "TIFF", "WEBP"]
+    if start[4:] == b"ftyp":
+        import pillow_heif
+
+        pillow_heif.register_heif_opener(decode_threads=1, thumbnails=False, depth_images=False)
+        formats = ["HEIF"]
+    try:
+        image = Image.open(file, formats=formats)
+        check_size(path, *image.size)
+        yield image
+    except Image.DecompressionBombError as error:
+        raise UnusablePhotoError(path, _TOO_LARGE) from error
+    except UnidentifiedImageError as error:
+        raise UnusablePhotoError(path, _UNKNOWN) from error
+    except DAMAGE as error:
+        # The system's errors have a number, and Pillow's have none.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
+        raise UnusablePhotoError(path, ENDS_EARLY) from error
+
+
+def ends_early(image: Image.Image, file: BinaryIO) -> bool:
+    """Only JPEG and PNG tell. `file` must stand where opening `image` left it, behind the tags."""
+    if (marker := _END_MARKERS.get(image.format or "")) is None:
+        return False
+    start, end = file.tell(), file.seek(0, os.SEEK_END)
+    # Nearly always the marker is last, but a phone may append a video.
+    for at in (max(end - _TAIL_BYTES, start), start):
+        file.seek(at)
+        if marker in file.read():
+            return False
+    return True
+
+
+def applied_orientation(image: Image.Image) -> int:
+    """The EXIF orientation by which this format's loader turns the stored pixels."""
+    if image.format == "TIFF":
+        return valid_orientation(image.getexif().get(ExifTags.Base.Orientation))
+    if image.format == "HEIF":
+        return valid_orientation(image.info.get("original_orientation"))
+    return 1
+
+
+def valid_orientation(value: object) -> int:
+    return value if isinstance(value, int) and 1 <= value <= 8 else 1
+
+
+def stored_size(image: Image.Image) -> tuple[int, int]:
+    """Width and height before any turning."""
+    return (image.height, image.width) if applied_orientation(image) >= 5 else image.size

@@ -1,0 +1,103 @@
+"""Reading a video with the FFmpeg that OpenCV carries."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from slackwater.vision.images import boxes, formats
+
+Pixels = NDArray[np.uint8]
+"""(rows, columns, 3) BGR."""
+
+# OpenCV answers a damaged frame as it does the end of the file, where asking again costs nothing.
+MAX_LOST_FRAMES = 10_000
+
+_UNKNOWN = "not a video that FFmpeg can read, or damaged (copy it again, or convert it to H.264)"
+_INTRA_FRAME = ord("I")
+_SECONDS_FROM_1904_TO_1970 = 2_082_844_800
+
+# Both would print their own words about a file that the summary names anyway.
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+class Video:
+    def __init__(self, path: str, capture: cv2.VideoCapture) -> None:
+        self._path, self._capture = path, capture
+        self.size = (
+            int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)),
+            int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)),
+        )
+        self.lost_frames = False
+        """Whether `frames` has met damage so far."""
+
+    def frames(self) -> Iterator[tuple[int, Callable[[], Pixels]]]:
+        """Each sound frame's number, and a function that gives it upright until the next is taken.
+
+        Converting a frame's colours can cost ten times as much as decoding it, as with a phone's
+        HDR, so only those that are asked for are converted.
+        """
+        number, last_decoded, sound = 0, -1, True
+        while number - last_decoded <= MAX_LOST_FRAMES:
+            if self._capture.grab():
+                if 0 <= last_decoded < number - 1:
+                    self.lost_frames, sound = True, False
+                # Up to the next intra frame, the decoder invents what the lost ones showed.
+                sound = sound or self._capture.get(cv2.CAP_PROP_FRAME_TYPE) == _INTRA_FRAME
+                last_decoded = number
+                if sound:
+                    yield number, self._convert
+            number += 1
+        if last_decoded < 0:
+            raise formats.UnusablePhotoError(self._path, _UNKNOWN)
+
+    def with_square_pixels(self, frame: Pixels) -> Pixels:
+        """Camcorders store a wide view in fewer columns, which no camera model can explain."""
+        get = self._capture.get
+        wide, tall = get(cv2.CAP_PROP_SAR_NUM), get(cv2.CAP_PROP_SAR_DEN)
+        if wide == tall or not 0 < tall / 4 <= wide <= tall * 4:
+            return frame
+        if get(cv2.CAP_PROP_ORIENTATION_META) % 180 == 90:
+            wide, tall = tall, wide
+        fx, fy = max(wide / tall, 1), max(tall / wide, 1)
+        stretched = cv2.resize(frame, None, fx=fx, fy=fy, interpolation=cv2.INTER_CUBIC)
+        return np.asarray(stretched, np.uint8)
+
+    def _convert(self) -> Pixels:
+        converted, frame = self._capture.retrieve()
+        if not converted:
+            raise formats.UnusablePhotoError(self._path, _UNKNOWN)
+        return np.asarray(frame, np.uint8)
+
+
+@contextmanager
+def opened(path: str) -> Iterator[Video]:
+    """Raises `UnusablePhotoError` where the file is no video."""
+    capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    try:
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        video = Video(path, capture)
+        if not capture.isOpened() or min(video.size) <= 0:
+            raise formats.UnusablePhotoError(path, _UNKNOWN)
+        formats.check_size(path, *video.size)
+        yield video
+    finally:
+        capture.release()
+
+
+def recorded_at_s(file: BinaryIO) -> float | None:
+    """Seconds since 1970, where an MP4 or MOV file says when it was made."""
+    header = boxes.find(file, b"moov", b"mvhd", max_bytes=12)
+    since_1904 = int.from_bytes(header[4:12] if header.startswith(b"\1") else header[4:8])
+    return float(since_1904 - _SECONDS_FROM_1904_TO_1970) if since_1904 else None
+
+
+def ends_early(file: BinaryIO) -> bool:
+    """Only MP4 and MOV files tell."""
+    size = file.seek(0, os.SEEK_END)
+    return any(box.kind == b"mdat" and box.end > size for box in boxes.top_level(file))

@@ -1,0 +1,1 @@
+"""Incremental structure from motion: cameras and points from tracks."""

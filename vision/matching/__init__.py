@@ -1,0 +1,1 @@
+"""Exact nearest-neighbour matching, and chaining matches into tracks."""

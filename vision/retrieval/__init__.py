@@ -1,0 +1,1 @@
+"""Finding the pairs of photos that are worth matching."""

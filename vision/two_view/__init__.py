@@ -1,0 +1,1 @@
+"""The geometry of two views: verifying matches, focal length and relative pose."""
