@@ -29,7 +29,7 @@ from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, DiskFullError
 from slackwater.storage.driver import open_database
 from slackwater.storage.files import DISK_ERRORS, Disk
-from slackwater.storage.location import keep_reserve, release_reserve, require_local
+from slackwater.storage.location import keep_reserve, require_local, reserve_released
 from slackwater.storage.lock import ProjectBusyError, owned
 
 LOCK_RETRY_S = 0.2
@@ -82,8 +82,7 @@ async def open_runtime(
 async def open_for_control(project: Path, *, wait: bool = False) -> AsyncIterator[Runtime]:
     """A runtime that runs nothing, and so can pause or cancel tasks of kinds that it lacks."""
     require_project(project)
-    release_reserve(project)
-    async with open_storage(project, wait=wait) as (database, assets):
+    async with open_storage(project, wait=wait, use_reserve=True) as (database, assets):
         ports = _ports(database, assets, Hello(os.fsencode(project), []))
         nursery = open_nursery(ports, Registry([]), Config(), run_tasks=False, spare=_spare)
         async with nursery as runtime:
@@ -91,11 +90,16 @@ async def open_for_control(project: Path, *, wait: bool = False) -> AsyncIterato
 
 
 @asynccontextmanager
-async def open_storage(project: Path, *, wait: bool) -> AsyncIterator[tuple[Database, Assets]]:
+async def open_storage(
+    project: Path, *, wait: bool, use_reserve: bool = False
+) -> AsyncIterator[tuple[Database, Assets]]:
+    """With `use_reserve`, the room that the project has set aside is free until the block ends."""
     require_local(project)
     disk = Disk()
     assets = Assets(project, disk)
     async with AsyncExitStack() as stack:
+        if use_reserve:
+            stack.enter_context(reserve_released(project))
         while True:
             try:
                 disk.make_folder(assets.folder)

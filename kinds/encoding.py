@@ -49,17 +49,22 @@ def encode(value: object) -> bytes:
     return _ENCODER.encode(value)
 
 
-def encode_readable(value: object, what: str) -> bytes:
-    """Refuses a value that cannot be stored, or read back without its type. `what` names it."""
+def encode_checked(value: object, what: str) -> bytes:
+    """Refuses a value that cannot be stored. `what` names the value in the error."""
     try:
-        encoded = encode(value)
+        return encode(value)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise UsageError(f"wrong {what}: {error}") from error
+
+
+def encode_result(value: object) -> bytes:
+    """Also refuses a value that `Task.result` could not read back without its type."""
+    encoded = encode_checked(value, "result")
     try:
         msgspec.msgpack.decode(encoded)
     except (msgspec.DecodeError, TypeError, ValueError, RecursionError) as error:
         raise UsageError(
-            f"wrong {what}: it could not be read back ({error}): use plain data, "
+            f"wrong result: it could not be read back ({error}): use plain data, "
             "with text, numbers or tuples of them as the keys of dicts"
         ) from error
     return encoded

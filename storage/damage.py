@@ -32,12 +32,11 @@ _UNPLANNED = (
     "SELECT id FROM tasks WHERE state != 'done' AND item_count IS NULL AND estimate IS NULL"
 )
 # Those of a plan that was half stored, or with a damaged id, would be in the way of a later plan.
-_STRAY_ITEMS = (
-    f"FROM items WHERE task IN ({_UNPLANNED} UNION ALL"
+IS_STRAY_ITEM = (
+    f"task IN ({_UNPLANNED} UNION ALL"
     " SELECT task FROM items WHERE task > (SELECT coalesce(max(id), 0) FROM tasks))"
 )
-ANY_STRAY_ITEM = Query(f"SELECT task {_STRAY_ITEMS} LIMIT 1")
-DELETE_STRAY_ITEMS = Write(f"DELETE {_STRAY_ITEMS}", [()])
+ANY_STRAY_ITEM = Query(f"SELECT task FROM items WHERE {IS_STRAY_ITEM} LIMIT 1")
 
 REOPENED = Query(
     "SELECT id FROM reopened JOIN tasks USING (id)"

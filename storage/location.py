@@ -1,7 +1,8 @@
 """What a project needs of its disk: to be local, to have kept its database, and room."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -70,11 +71,16 @@ def _size(path: Path) -> int | None:
 
 def keep_reserve(project: Path) -> None:
     """Sets room aside, since it takes some to free more of a full disk."""
-    if not (project / RESERVE_NAME).exists():
+    if _size(project / RESERVE_NAME) != RESERVE_BYTES:
         with suppress(OSError):
             (project / RESERVE_NAME).write_bytes(bytes(RESERVE_BYTES))
 
 
-def release_reserve(project: Path) -> None:
+@contextmanager
+def reserve_released(project: Path) -> Iterator[None]:
     with suppress(OSError):
         (project / RESERVE_NAME).unlink()
+    try:
+        yield
+    finally:
+        keep_reserve(project)

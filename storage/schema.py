@@ -48,7 +48,7 @@ MIGRATIONS = (
         "CREATE INDEX results_with_files ON results (assets) WHERE assets != ''",
     ),
     (
-        # Opening a project copies each task that has no copy yet.
+        # This must fit on a full disk, so the copies and the index of items by key come later.
         """
         CREATE TABLE submissions (
             id INTEGER PRIMARY KEY,
@@ -65,6 +65,5 @@ MIGRATIONS = (
         )
         """,
         "CREATE TABLE reopened (id INTEGER PRIMARY KEY, was_done INTEGER)",
-        "CREATE INDEX items_by_key ON items (task, key)",
     ),
 )

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from slackwater.errors import MachineError
-from slackwater.storage.damage import LINKS
+from slackwater.storage.damage import IS_STRAY_ITEM, LINKS
 from slackwater.storage.database import SHRINK_ON_COMMIT, Database, DiskFullError, Query, Write
 from slackwater.storage.tables import IN_LIST, as_list
 
@@ -14,6 +14,7 @@ MAX_DELETED_ROWS = 16_384  # in one transaction, so that other commits get their
 Deletion = Callable[[int], list[Write]]
 """Deletes up to so many rows. Its last statement's count tells whether any are left."""
 
+_OF_NO_TASK = "task NOT IN (SELECT id FROM tasks)"
 _DELETED = Query("SELECT changes()")
 _CHECKPOINT = Query("PRAGMA wal_checkpoint(PASSIVE)")
 _FREE_PAGES = Query("PRAGMA freelist_count")
@@ -28,37 +29,50 @@ class Deletions:
 
     async def advance(self, database: Database) -> bool:
         """Commits one batch. Returns whether more is to do."""
-        if not self._left:
-            await _shrink(database)
-            return False
-        try:
-            (((deleted,),),) = await database.transact(self._left[0](self._batch), [_DELETED])
-        except DiskFullError:
-            if self._batch == 1:
-                raise
-            self._batch = max(1, self._batch // 4)
-        else:
-            if deleted < self._batch:
-                del self._left[0]
-        # A checkpoint shrinks the file, and lets the next batch write over this one's log.
-        with suppress(MachineError):
-            await database.transact([], [_CHECKPOINT])
-        return True
+        while True:
+            try:
+                (((deleted,),),) = await database.transact(self._left[0](self._batch), [_DELETED])
+                break
+            except DiskFullError:
+                if self._batch == 1:
+                    raise
+                self._batch = max(1, self._batch // 4)
+            finally:
+                # A checkpoint shrinks the file, and lets the next batch write over this one's log.
+                with suppress(MachineError):
+                    await database.transact([], [_CHECKPOINT])
+        if deleted < self._batch:
+            del self._left[0]
+        return bool(self._left)
+
+    async def finish(self, database: Database) -> None:
+        while await self.advance(database):
+            pass
 
 
-def pruning(states: Iterable[str], key_prefix: str | None, keep: Iterable[int]) -> Deletions:
-    """Deletes tasks in these states, unless one that stays depends on them.
+def prunable_tasks(
+    states: Iterable[str], key_prefix: str | None, keep: Iterable[int], last_id: int
+) -> Deletions:
+    """Tasks up to `last_id` that are in these states, unless a task that stays depends on them.
 
-    One that is done and has a key stays too, unless that has the prefix.
-    Results that can be reused stay, since a running task may just have found them.
+    A done task with a key stays too, unless the key has the prefix.
     """
-    tasks = partial(_tasks, (*as_list(states), *as_list(keep), key_prefix))
-    return Deletions([tasks, _items_of_no_task, _results_of_no_task])
+    return Deletions([partial(_tasks, (last_id, *as_list(states), *as_list(keep), key_prefix))])
 
 
-def collecting() -> Deletions:
-    """Deletes the results that no task has."""
-    return Deletions([_items_of_no_task, _results_of_no_item])
+def leftovers_of_tasks() -> Deletions:
+    """Items and results of deleted tasks. Reusable results stay: a task may just have found one."""
+    return Deletions([partial(_items, _OF_NO_TASK), _results_of_no_task])
+
+
+def unused_rows() -> Deletions:
+    """Items of deleted tasks, and every result that no item has."""
+    return Deletions([partial(_items, _OF_NO_TASK), _results_of_no_item])
+
+
+def stray_items() -> Deletions:
+    """Items that would be in the way of a later plan."""
+    return Deletions([partial(_items, IS_STRAY_ITEM)])
 
 
 def _tasks(parameters: tuple[object, ...], limit: int) -> list[Write]:
@@ -67,7 +81,7 @@ def _tasks(parameters: tuple[object, ...], limit: int) -> list[Write]:
         WITH RECURSIVE {LINKS},
         kept (id) AS (
             SELECT id FROM tasks
-            WHERE state NOT {IN_LIST} OR id {IN_LIST}
+            WHERE id > ? OR state NOT {IN_LIST} OR id {IN_LIST}
                 OR (state = 'done' AND key NOT NULL AND instr(key, ?) IS NOT 1)
             UNION SELECT dependency FROM links JOIN kept ON task = kept.id
         )
@@ -80,8 +94,8 @@ def _tasks(parameters: tuple[object, ...], limit: int) -> list[Write]:
     ]
 
 
-def _items_of_no_task(limit: int) -> list[Write]:
-    chosen = "SELECT task, position FROM items WHERE task NOT IN (SELECT id FROM tasks) LIMIT ?"
+def _items(condition: str, limit: int) -> list[Write]:
+    chosen = f"SELECT task, position FROM items WHERE {condition} LIMIT ?"
     return [Write(f"DELETE FROM items WHERE (task, position) IN ({chosen})", [(limit,)])]
 
 
@@ -99,7 +113,7 @@ def _results(condition: str, limit: int) -> list[Write]:
     return [Write(f"DELETE FROM results WHERE rowid IN ({chosen})", [(limit,)])]
 
 
-async def _shrink(database: Database) -> None:
+async def shrink(database: Database) -> None:
     """Only a database that began in format 1 keeps free pages. Rewriting it once ends that."""
     (((free_pages,),),) = await database.transact([], [_FREE_PAGES])
     if free_pages:

@@ -52,6 +52,8 @@ LAST_TASK_ID = Query(
     " UNION ALL SELECT seq FROM sqlite_sequence WHERE typeof(seq) = 'integer')"
 )
 
+INDEX_ITEMS_BY_KEY = Query("CREATE INDEX IF NOT EXISTS items_by_key ON items (task, key)")
+
 _INSERT_TASK = (
     f"INSERT INTO tasks ({_COLUMNS}) VALUES ({', '.join('?' * len(TaskRow.__struct_fields__))})"
     " ON CONFLICT (key) DO NOTHING"

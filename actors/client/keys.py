@@ -84,13 +84,32 @@ def _same_parameters(
         return True
     # Decoding as a class fills in its defaults, and turns lists into the sets that it declares.
     kind = registry.get(stored.kind or "")
-    types: list[Any] = [Any, kind and job_class(kind), type(given) if _is_record(given) else None]
+    declared = job_class(kind) if kind else None
+    guessed = type(given) if _is_record(given) and type(given) is not declared else None
+    types: list[Any] = [Any, declared, guessed]
     for read_as in filter(None, types):
         with suppress(Exception):  # the class may not fit, and its `__post_init__` may raise
             first, again = (decode(row.parameters, read_as) for row in (stored, submitted))
+            if read_as is guessed and not _keeps_every_field(first, decode(stored.parameters, Any)):
+                continue
             if _canonical(first, given) == _canonical(again, given):
                 return True
     return False
+
+
+def _keeps_every_field(typed: object, untyped: object) -> bool:
+    """False if decoding has dropped a field that the class lacks, which the kind may still read."""
+    typed_parts, untyped_parts = _parts(typed), _parts(untyped)
+    if typed_parts is None or untyped_parts is None or isinstance(typed, Mapping):
+        return True
+    if isinstance(typed, msgspec.Struct):
+        if typed.__struct_config__.array_like:
+            return True
+        untyped_parts.pop(encode(typed.__struct_config__.tag_field), None)
+    return all(
+        name in typed_parts and _keeps_every_field(typed_parts[name], part)
+        for name, part in untyped_parts.items()
+    )
 
 
 def _canonical(value: object, given: object) -> object:

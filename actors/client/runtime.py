@@ -21,7 +21,7 @@ from slackwater.actors.executor.actor import ExecutorStatistics
 from slackwater.actors.governor.actor import GovernorStatistics
 from slackwater.actors.messages import AskStatistics, Message
 from slackwater.actors.messages.streams import DeclareIdle
-from slackwater.actors.messages.tasks import FindLatest, ListUnfinished, Prune, Submit
+from slackwater.actors.messages.tasks import FindLastId, FindLatest, ListUnfinished, Prune, Submit
 from slackwater.actors.monitor import MonitorStatistics
 from slackwater.actors.ports.host import Host
 from slackwater.actors.queue.actor import QueueStatistics
@@ -157,8 +157,9 @@ class Runtime:
             token=self._host.random_token(),
         )
         stored: TaskRow = await self._client.ask(lambda ticket: Submit(ticket, row))
+        task = Task(self._client, stored.id)  # from here on, a prune spares it
         await check_key(self._client, self._registry, stored, row, parameters)
-        return Task(self._client, stored.id)
+        return task
 
     async def task(self, id: int) -> Task:
         """A task of this project, also one from an earlier run."""
@@ -184,13 +185,16 @@ class Runtime:
         The tasks that hold the project's photos, options and current models always stay.
         """
         prefix = None if key_prefix is None else submission.key_text(key_prefix)
+        last_id: int = await self._client.ask(FindLastId)
         spared = await self._spare(self, prefix) if self._spare and prefix is not None else []
 
         def prune(ticket: int) -> Prune:
             held = [task.id for task in (*self._client.handles, *spared)]
-            return Prune(ticket, self._finished_states, prefix, held)
+            return Prune(ticket, last_id, self._finished_states, prefix, held)
 
-        await self._client.ask(prune)
+        # One batch at a time, so that each spares the handles that were given out meanwhile.
+        while await self._client.ask(prune):
+            pass
 
     def load(self, asset: Asset) -> dict[str, NDArray[Any]]:
         """The arrays that an item saved. This reads a file, so give large ones to a thread."""

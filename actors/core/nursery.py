@@ -29,6 +29,7 @@ from slackwater.actors.reconciliation.actor import Reconciliation
 from slackwater.actors.reconciliation.orphans import (
     settle_on_opening,
 )
+from slackwater.actors.reconciliation.repair import complete_redundancy
 from slackwater.actors.store.actor import Store
 from slackwater.actors.terms.capacity import capacity
 from slackwater.actors.terms.clocks import DeviceSettings
@@ -82,6 +83,8 @@ async def open_nursery(
         bus.tap(ports.observe)
 
     await settle_on_opening(ports.database, ports.assets, ports.off_loop)
+    if run_tasks:
+        await complete_redundancy(ports.database)
 
     with ExitStack() as stack:
         store = Store(

@@ -102,8 +102,16 @@ class FindLatest(Message, frozen=True):
     key_prefix: str
 
 
-class Prune(Message, frozen=True):
+class FindLastId(Message, frozen=True):
     ticket: int
+
+
+class Prune(Message, frozen=True):
+    """Deletes one batch of tasks, and answers whether more are left."""
+
+    ticket: int
+    last_id: int
+    """Later tasks were submitted during the prune, and stay."""
     states: list[State]
     key_prefix: str | None
     keep: list[int]

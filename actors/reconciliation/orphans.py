@@ -27,7 +27,7 @@ class Survey(msgspec.Struct, frozen=True):
 
 def named_files(rows: Iterable[Row]) -> set[str]:
     """Reads the answer to `upkeep.NAMED_FILES`."""
-    return {digest for (assets,) in rows for digest in assets.split()}
+    return {digest for (assets,) in rows for digest in (assets or "").split()}
 
 
 def survey(
@@ -52,7 +52,14 @@ def survey(
     )
 
 
+def _remove_temporary_files(assets: Assets) -> None:
+    for name in filter(is_temporary, assets.listing()):
+        assets.remove(name)
+
+
 async def settle_on_opening(database: Database, assets: Assets, off_loop: OffLoop) -> None:
+    # First, since on a full disk these may hold the room that repairs need.
+    await off_loop(partial(_remove_temporary_files, assets))
     await repair_on_opening(database)
     (rows,) = await database.transact([], [damage.NAMED_FILES])
     found = await off_loop(partial(survey, assets, named_files(rows), HASHED_ON_OPENING_BYTES))
@@ -66,7 +73,7 @@ async def settle_orphans(
     lost, lost_files = set(lost_results), {*found.missing, *found.damaged}
     if lost_files:
         (rows,) = await database.transact([], [damage.RESULTS_WITH_FILES])
-        lost |= {result for result, named in rows if lost_files.intersection(named.split())}
+        lost |= {result for result, named in rows if lost_files & named_files([[named]])}
     if lost:
         await forget_results(database, lost)
     for name in (*found.temporary, *found.damaged):

@@ -4,8 +4,8 @@ What was submitted is restored from its second copy. All else can be computed ag
 """
 
 import logging
+import re
 from collections.abc import Iterable, Set
-from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
@@ -16,11 +16,10 @@ from slackwater.kinds.contract import Estimate
 from slackwater.kinds.encoding import encode
 from slackwater.kinds.worker.failure import Failure
 from slackwater.kinds.worker.stored_items import key_in
-from slackwater.storage import damage, submissions, tables
+from slackwater.storage import damage, space, submissions, tables
 from slackwater.storage.database import (
     FILE_NAME,
     Database,
-    DiskFullError,
     Query,
     Row,
     Write,
@@ -31,6 +30,7 @@ from slackwater.storage.tables import TaskRow
 # It may have been paused or cancelled, so it must not run unasked.
 _STATE_LOST = encode(Failure("data", "its stored state was damaged: retry it to go on"))
 _COPIED_AT_ONCE = 4096
+_WRONG_TYPE = re.compile(r"[\w-]+ value in ")
 
 _log = logging.getLogger("slackwater.tasks")
 
@@ -91,19 +91,21 @@ async def repair_on_opening(database: Database) -> None:
     )
     await repair_progress(database, [task for (task,) in implausible])
     if stray:
-        await database.transact([damage.DELETE_STRAY_ITEMS], [])
+        await space.stray_items().finish(database)
 
 
 async def require_whole_indexes(database: Database, check: Query) -> None:
     """A damaged index hides rows that are whole, and can be built again from them."""
-    if _faults(*await database.transact([], [check])):
-        if faults := _faults(*await database.transact([damage.REBUILD_INDEXES], [check])):
+    if _structural_faults(*await database.transact([], [check])):
+        if faults := _structural_faults(
+            *await database.transact([damage.REBUILD_INDEXES], [check])
+        ):
             raise damaged(Path(FILE_NAME), faults[0])
         _log.warning("An index of the database was damaged, and is built again")
 
 
 async def repair_submissions(database: Database, tasks: list[int]) -> None:
-    """Makes these tasks agree with their copies, and copies each task that has none."""
+    """Makes these tasks agree with their copies. A damaged copy is dropped, to be made again."""
     writes: list[Write] = []
     originals, copies = await database.transact(
         [], [submissions.originals(tasks), submissions.copies(tasks)]
@@ -120,9 +122,6 @@ async def repair_submissions(database: Database, tasks: list[int]) -> None:
     if writes:
         _log.warning("%d stored tasks were damaged, and are mended from their copies", len(copies))
         await database.transact(writes, [])
-    # The copies can wait for room, which a prune may be about to make.
-    with suppress(DiskFullError):
-        await _copy_uncopied(database)
 
 
 async def repair_progress(database: Database, tasks: Iterable[int]) -> None:
@@ -165,7 +164,12 @@ async def _reopening(database: Database, tasks: Set[int]) -> list[Write]:
     return [*damage.forget_plans(dependants), *damage.reopen(affected), damage.recount(affected)]
 
 
-async def _copy_uncopied(database: Database) -> None:
+async def complete_redundancy(database: Database) -> None:
+    """Builds the index and the copies that a migrated or mended project lacks.
+
+    These take room, so only a runtime that runs tasks builds them, and a prune needs neither.
+    """
+    await database.transact([], [tables.INDEX_ITEMS_BY_KEY])
     (uncopied,) = await database.transact([], [submissions.UNCOPIED])
     for start in range(0, len(uncopied), _COPIED_AT_ONCE):
         tasks = [task for (task,) in uncopied[start : start + _COPIED_AT_ONCE]]
@@ -173,8 +177,9 @@ async def _copy_uncopied(database: Database) -> None:
         await database.transact([submissions.copy(filter(submissions.has_parameters, rows))], [])
 
 
-def _faults(integrity: list[Row]) -> list[str]:
-    return [line for (line,) in integrity if line != "ok"]
+def _structural_faults(integrity: list[Row]) -> list[str]:
+    """Leaves out cells of a wrong type, which are mended like any other wrong value."""
+    return [line for (line,) in integrity if line != "ok" and not _WRONG_TYPE.match(line)]
 
 
 def _decodes(stored: object, type: type[msgspec.Struct]) -> bool:

@@ -34,6 +34,7 @@ Inbox = (
     | say.ReadTask
     | say.ReadRows
     | say.FindLatest
+    | say.FindLastId
     | say.Prune
 )
 
@@ -71,6 +72,9 @@ def work_for(message: Inbox, assets: Assets, off_loop: OffLoop) -> Step | PagedR
         case say.FindLatest(ticket, prefix):
             latest = [tables.latest_done(prefix)]
             return Step(lambda rows: Answer(ticket, rows[0][0]), queries=latest, ticket=ticket)
+        case say.FindLastId(ticket):
+            last = [tables.LAST_TASK_ID]
+            return Step(lambda rows: Answer(ticket, rows[0][0]), queries=last, ticket=ticket)
         case say.Prune():
             return _Pruning(message)
         case _:
@@ -78,13 +82,24 @@ def work_for(message: Inbox, assets: Assets, off_loop: OffLoop) -> Step | PagedR
 
 
 class _Pruning:
+    """Deletes one batch of tasks. After the last batch it also deletes their items and results."""
+
     def __init__(self, prune: say.Prune) -> None:
         self.ticket: int | None = prune.ticket
-        self._answer = Answer(prune.ticket, None)
-        self._deletions = space.pruning(prune.states, prune.key_prefix, prune.keep)
+        self._prune = prune
+        self._leftovers: space.Deletions | None = None
 
     async def advance(self, database: Database) -> Message | None:
-        return None if await self._deletions.advance(database) else self._answer
+        prune = self._prune
+        if self._leftovers is None:
+            tasks = space.prunable_tasks(prune.states, prune.key_prefix, prune.keep, prune.last_id)
+            if await tasks.advance(database):
+                return Answer(prune.ticket, True)
+            self._leftovers = space.leftovers_of_tasks()
+        if await self._leftovers.advance(database):
+            return None
+        await space.shrink(database)
+        return Answer(prune.ticket, False)
 
 
 def _insert_task(insert: say.InsertTask) -> Step:

@@ -18,7 +18,6 @@ from slackwater.storage import damage, space, submissions, tables
 from slackwater.storage.assets import Assets, files_mentioned
 from slackwater.storage.database import FORMAT, Database, format_version
 from slackwater.storage.files import Disk, is_temporary
-from slackwater.storage.location import release_reserve
 
 T = TypeVar("T")
 
@@ -53,7 +52,8 @@ def verify(project: Path) -> Verdict:
     found = survey(Assets(project, Disk()), named, math.inf, mentioned)
 
     mend, again = "run gc to have it mended", "run gc, and the next run computes it again"
-    problems = [f"the database: {line}: {mend}" for line in faults]
+    restore = "run gc, and if that cannot mend it, restore the project from a backup"
+    problems = [f"the database: {line}: {restore}" for line in faults]
     problems += [f"task {id} is damaged: {mend}" for id in sorted(damaged_tasks)]
     problems += [
         f"task {task.id}: {task.reason}"
@@ -70,8 +70,7 @@ def verify(project: Path) -> Verdict:
 async def collect_garbage(project: Path, *, wait: bool = False) -> Freed:
     """Mends what is damaged. Removes results that no task has, and files that no result names."""
     require_project(project)
-    release_reserve(project)
-    async with open_storage(project, wait=wait) as (database, assets):
+    async with open_storage(project, wait=wait, use_reserve=True) as (database, assets):
         await _repair_rows(project, database)
         found = await anyio.to_thread.run_sync(_survey, project, assets, math.inf)
         lost = await anyio.to_thread.run_sync(_read, project, _lost_results)
@@ -81,9 +80,8 @@ async def collect_garbage(project: Path, *, wait: bool = False) -> Freed:
         # A task that is planned anew has no items yet, so what it will reuse looks unused.
         (reopened,) = await database.transact([], [damage.REOPENED])
         if not reopened:
-            deletions = space.collecting()
-            while await deletions.advance(database):
-                pass
+            await space.unused_rows().finish(database)
+            await space.shrink(database)
             unnamed = (await anyio.to_thread.run_sync(_survey, project, assets, 0)).unnamed
             for name in unnamed:
                 assets.remove(name)
@@ -97,6 +95,7 @@ async def _repair_rows(project: Path, database: Database) -> None:
     await repair.repair_submissions(database, tasks)
     progress = await anyio.to_thread.run_sync(_read, project, _damaged_progress)
     await repair.repair_progress(database, progress)
+    await space.stray_items().finish(database)
 
 
 def _read(project: Path, find: Callable[[Rows], T]) -> T:

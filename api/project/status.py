@@ -1,6 +1,7 @@
 """A project's state as another process sees it: its last commit, and the status file of its run."""
 
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -18,6 +19,7 @@ from slackwater.storage.database import Query, Row
 from slackwater.storage.location import has_database
 
 STATUS_NAME = "status.json"
+LOG_FILES_BYTES = 64 * 1024  # twice what SQLite's index of the log starts with
 
 Rows = Callable[[Query], Iterable[Row]]
 
@@ -47,8 +49,9 @@ def reading(project: Path) -> Iterator[Rows]:
     """Answers queries from one snapshot."""
     path = require_project(project)
     uri = f"{path.as_uri()}?mode=ro"
-    # A reader has to make the log's files. Where it may not, their absence shows that none writes.
-    if not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
+    # A reader has to make the log's files. Where it cannot, their absence shows that none writes.
+    can_write = os.access(path.parent, os.W_OK) and shutil.disk_usage(path).free >= LOG_FILES_BYTES
+    if not can_write and not Path(f"{path}-wal").exists():
         uri += "&immutable=1"
     with database.explained(path), closing(sqlite3.connect(uri, uri=True)) as connection:
         connection.text_factory = database.lenient_text

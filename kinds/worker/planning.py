@@ -8,7 +8,7 @@ import msgspec
 
 from slackwater.errors import DataError, UsageError
 from slackwater.kinds.contract import Estimate, Inputs, Item, Job, Need
-from slackwater.kinds.encoding import encode, encode_readable
+from slackwater.kinds.encoding import encode, encode_checked
 from slackwater.kinds.worker.failure import Failure
 from slackwater.kinds.worker.orders import (
     PLANNING_ESTIMATE,
@@ -88,7 +88,7 @@ def _planned_items(job: Job, version: int, kind: str, inputs: PlanInputs) -> Ite
         if job.revision is not None:
             parts = kind, version, job.revision, job.identity(item), item.needs
             identity = hashlib.sha256(encode(parts)).hexdigest()
-        value = encode_readable(item.value, f"value of item {item.key!r}")
+        value = encode_checked(item.value, f"value of item {item.key!r}")
         yield PlannedItem(item.key, value, needs, identity, _checked_memory(item))
 
 

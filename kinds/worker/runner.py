@@ -11,7 +11,7 @@ from typing import assert_never, get_args
 
 from slackwater.errors import UsageError
 from slackwater.kinds.contract import Checkpoint, Contract, Fallback, Job, Pause, Work
-from slackwater.kinds.encoding import LOST, encode_readable
+from slackwater.kinds.encoding import LOST, encode_result
 from slackwater.kinds.registry import Registry
 from slackwater.kinds.worker.failure import Failure
 from slackwater.kinds.worker.orders import (
@@ -198,7 +198,7 @@ def _fallback(work: Work) -> Fallback | None:
 
 
 def _result(work: Work, value: object, assets: Assets) -> Result:
-    encoded = encode_readable(value, "result")
+    encoded = encode_result(value)
     if len(encoded) > MAX_RESULT_BYTES:
         raise UsageError(f"its result is over {MAX_RESULT_BYTES >> 20} MiB: use Work.save")
     saved = {asset.digest for asset in work.saved if asset.inline is None}

@@ -12,10 +12,11 @@ import anyio
 import pytest
 
 from slackwater import DataError, MachineError, open_runtime, sim
+from slackwater.cli.maintenance import run_prune
 from slackwater.project.maintenance import collect_garbage, verify
 from slackwater.project.status import stored_tasks
 from slackwater.sim.ports.storage import sqlite_error
-from slackwater.storage import database
+from slackwater.storage import database, location, space
 from slackwater.storage.driver import open_database
 from tests.jobs import KINDS, squares
 
@@ -110,23 +111,28 @@ async def test_pruning_gives_the_space_back(tmp_path, began_in_format_1):
     assert size_of(tmp_path) < before + 2**17 and not verify(tmp_path).problems
 
 
-@pytest.mark.simulated
-async def test_pruning_fits_what_room_a_full_disk_has_left():
-    world = sim.World(cost=lambda *_: 0)
+def refuse_large_commits(world):
     connection, changes_before = world.database.connection, 0
 
-    def refuse_large_commits(step):
+    def before_step(step):
         nonlocal changes_before
         if step == "BEGIN IMMEDIATE":
             changes_before = connection.total_changes
         elif step == "COMMIT" and connection.total_changes - changes_before > 50:
             raise sqlite_error(sqlite3.SQLITE_FULL, "database or disk is full")
 
+    world.database.before_step = before_step
+
+
+@pytest.mark.simulated
+async def test_pruning_fits_what_room_a_full_disk_has_left():
+    world = sim.World(cost=lambda *_: 0)
+    connection = world.database.connection
     async with world.open_runtime(kinds=KINDS) as runtime:
         kept = await runtime.submit("square", {"count": 3})
         for count in (1000, *[1] * 60):
             await (await runtime.submit("square", {"count": count})).wait()
-        world.database.before_step = refuse_large_commits
+        refuse_large_commits(world)
         with anyio.fail_after(60):
             await runtime.prune()
         assert await kept.result() == squares(3)
@@ -135,3 +141,69 @@ async def test_pruning_fits_what_room_a_full_disk_has_left():
         for table in ("tasks", "submissions", "items", "results")
     ]
     assert counts == [1, 1, 3, 3]
+
+
+@pytest.mark.simulated
+async def test_a_half_stored_plan_is_dropped_in_what_room_a_full_disk_has_left():
+    world = sim.World(cost=lambda *_: 0)
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        await (await runtime.submit("square", {"count": 3})).pause()
+    connection = world.database.connection
+    connection.executescript("DELETE FROM items; UPDATE tasks SET item_count=NULL, estimate=NULL")
+    rows = [(position, str(position)) for position in range(1000)]
+    connection.executemany("INSERT INTO items VALUES (1, ?, ?, x'', NULL, NULL)", rows)
+    refuse_large_commits(world)
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        await (task := await runtime.task(1)).resume()
+        assert await task.result() == squares(3)
+
+
+def test_pruning_a_project_of_format_1_builds_nothing_first_and_restores_the_reserve(tmp_path):
+    shutil.copytree(Path(__file__).with_name("format-1"), tmp_path, dirs_exist_ok=True)
+    run_prune(tmp_path, wait=False)
+    with closing(sqlite3.connect(tmp_path / "slackwater.db")) as connection:
+        assert not connection.execute("SELECT * FROM submissions").fetchall()
+        assert "items_by_key" not in str(connection.execute("PRAGMA index_list(items)").fetchall())
+    assert (tmp_path / location.RESERVE_NAME).stat().st_size == location.RESERVE_BYTES
+
+
+@pytest.mark.simulated
+async def test_a_prune_of_many_batches_spares_every_handle_given_out_meanwhile(monkeypatch):
+    async def client():
+        while True:
+            held.append(await runtime.submit("square", {"count": 1}))
+            held.append(await runtime.submit("square", {"count": 1}, key=f"old/{len(held)}"))
+            await held[-1].wait()
+
+    monkeypatch.setattr(space, "MAX_DELETED_ROWS", 1)
+    held = []
+    async with sim.World(cost=lambda *_: 0).open_runtime(kinds=KINDS) as runtime:
+        for number in range(100):
+            await (await runtime.submit("square", {"count": 1}, key=f"old/{number}")).wait()
+        async with anyio.create_task_group() as clients:
+            clients.start_soon(client)
+            await runtime.prune("old/")
+            clients.cancel_scope.cancel()
+        assert len(held) > 10
+        for task in held:
+            assert await task.result() == squares(1)
+
+
+@pytest.mark.anyio
+async def test_a_cell_of_a_wrong_type_is_mended_like_any_other(tmp_path):
+    async with open_runtime(tmp_path, kinds=KINDS) as runtime:
+        await (await runtime.submit("square", {"count": 3})).wait()
+    # SQL stores no number in a column of text, so the column has another type for a moment.
+    retype = "PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = replace(sql, '{}', '{}')"
+    for script in (
+        retype.format(" digest TEXT", " digest BLOB"),
+        "UPDATE results SET digest = 7 WHERE rowid = 1",
+        retype.format(" digest BLOB", " digest TEXT"),
+    ):
+        with closing(sqlite3.connect(tmp_path / "slackwater.db")) as connection:
+            connection.executescript(script)
+    assert verify(tmp_path).problems
+    await collect_garbage(tmp_path)
+    assert not verify(tmp_path).problems
+    async with open_runtime(tmp_path, kinds=KINDS) as runtime:
+        assert await (await runtime.task(1)).result() == squares(3)

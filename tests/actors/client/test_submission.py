@@ -122,6 +122,11 @@ async def test_another_spelling_of_a_job_may_repeat_its_key(kind, one, other):
     assert await repeats(kind, other, one)
 
 
+async def test_a_field_that_the_given_class_lacks_makes_it_another_job():
+    assert not await repeats("plain", {"x": 1, "scale": 5}, Corner(1))
+    assert await repeats("plain", {"x": 1}, Corner(1))
+
+
 async def test_defaults_are_known_from_what_is_given_or_from_an_overriding_class():
     assert await repeats("plain", {"scale": 2}, Resize(scale=2))
     assert await repeats("percent", {"percent": 5}, Percent(5))
