@@ -9,15 +9,19 @@ import trio
 
 T = TypeVar("T")
 
-# The only use of trio's private names, and a test fails if they stop working. Its clock is public
-# in trio.testing too, but importing that loads pytest.
-_CORE: Any = trio._core
+# The simulator needs trio's private names, and a test fails if they stop working. MockClock is also
+# public in trio.testing, but importing that loads pytest.
+_TRIO_CORE: Any = trio._core
 
 
 @contextmanager
 def seeded_scheduling(seed: int) -> Iterator[None]:
-    """Fixes the order in which trio runs tasks that are ready together. It is process-wide."""
-    scheduler = _CORE._run
+    """Within the block, makes trio run simultaneously ready tasks in an order fixed by `seed`.
+
+    The setting is process-wide. `run` applies it already; use it directly where something else
+    starts trio, as pytest-trio does.
+    """
+    scheduler = _TRIO_CORE._run
     before = scheduler._ALLOW_DETERMINISTIC_SCHEDULING, scheduler._r
     scheduler._ALLOW_DETERMINISTIC_SCHEDULING, scheduler._r = True, random.Random(seed)
     try:
@@ -27,6 +31,11 @@ def seeded_scheduling(seed: int) -> Iterator[None]:
 
 
 def run(main: Callable[[], Awaitable[T]], *, seed: int = 0) -> T:
-    """Time starts at 0, and jumps ahead whenever every task waits. A thread would break that."""
+    """Runs `main()` under trio in virtual time, and returns its result.
+
+    The clock starts at 0, and jumps to the next deadline whenever every task is waiting. The same
+    `seed` gives the same order of tasks. `main` must not wait for a thread or for real I/O, because
+    the clock would jump ahead in the meantime.
+    """
     with seeded_scheduling(seed):
-        return trio.run(main, clock=_CORE.MockClock(autojump_threshold=0))
+        return trio.run(main, clock=_TRIO_CORE.MockClock(autojump_threshold=0))

@@ -18,7 +18,12 @@ from slackwater.kinds.worker.runner import Runner
 from slackwater.sim.ports.device import SimulatedDevice
 from slackwater.sim.ports.host import SimulatedHost
 from slackwater.sim.ports.storage import MemoryDatabase, MemoryFiles
-from slackwater.sim.ports.workers import Cost, SimulatedWorker, SimulatedWorkers, ten_ms_an_item
+from slackwater.sim.ports.workers import (
+    SimulatedWorker,
+    SimulatedWorkers,
+    WorkerCostModel,
+    ten_ms_per_item,
+)
 from slackwater.storage import database
 from slackwater.storage.assets import Assets
 
@@ -26,7 +31,18 @@ PROJECT = Path("simulated-project")
 
 
 class World:
-    """What is stored outlives each runtime, so opening another is a restart."""
+    """A simulated machine with a project in memory, for tests in virtual time.
+
+    Stored data outlives each runtime, so opening a second runtime simulates a restart. Kinds run in
+    the calling process. Tests inject faults through `host`, `device`, `files`, `database` and
+    `workers`.
+
+    - `seed` fixes the random tokens that the runtime draws.
+    - `cpus` and `memory_bytes` give the size of the machine.
+    - `cost(kind, items, contract)` gives the virtual seconds that a worker takes for a number of
+      items of the named kind. The default is 10 ms per item.
+    - `overhead_s` is added to each round trip to a worker.
+    """
 
     def __init__(
         self,
@@ -34,7 +50,7 @@ class World:
         *,
         cpus: int = 2,
         memory_bytes: int = 8 * 2**30,
-        cost: Cost = ten_ms_an_item,
+        cost: WorkerCostModel = ten_ms_per_item,
         overhead_s: float = 0.0005,
     ) -> None:
         self.host = SimulatedHost(random.Random(f"host {seed}"), cpus, memory_bytes)
@@ -44,7 +60,7 @@ class World:
         weakref.finalize(self, self.database.connection.close)
         self._cost, self._overhead_s = cost, overhead_s
         self.workers: list[SimulatedWorker] = []
-        """Those of the open runtime."""
+        """The running workers of the open runtime. `workers[0].kill()` simulates a crash."""
 
     @asynccontextmanager
     async def open_runtime(
@@ -55,7 +71,12 @@ class World:
         backends: Backends | None = None,
         observe: Callable[[Message], None] | None = None,
     ) -> AsyncIterator[Runtime]:
-        """Like `slackwater.open_runtime`, with only these kinds. `observe` sees every message."""
+        """Opens a runtime on this world, as `slackwater.open_runtime` does on a real machine.
+
+        Only `kinds` are registered, not the built-in kinds. `config` is a `Config` or the path of a
+        TOML file. `backends` maps model names to backends, which must be async. `observe` is called
+        with every message that the actors exchange.
+        """
         registry, config = Registry(kinds), Config.of(config)
         workers = SimulatedWorkers(
             lambda: Runner(registry, Assets(PROJECT, self.files), self.host.now),
@@ -63,7 +84,7 @@ class World:
             self._overhead_s,
         )
         self.workers = workers.running
-        # As after a crash in the middle of a migration.
+        # A simulated crash during a migration may have left a transaction open.
         self.database.connection.rollback()
         await database.prepare(self.database)
         ports = Ports(
@@ -73,13 +94,13 @@ class World:
             assets=Assets(PROJECT, self.files),
             backends=backends or {},
             device=self.device if config.device else None,
-            off_loop=_at_once,
+            off_loop=_call_inline,
             observe=observe,
         )
         async with open_nursery(ports, registry, config) as runtime:
             yield runtime
 
 
-async def _at_once(function: Callable[[], Any]) -> Any:
-    """A thread would break virtual time."""
+async def _call_inline(function: Callable[[], Any]) -> Any:
+    """Replaces the runtime's thread pool, because a thread would break virtual time."""
     return function()

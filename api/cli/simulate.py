@@ -7,8 +7,9 @@ import msgspec
 from slackwater.cli.terminal import say, say_json, say_table
 from slackwater.errors import SlackwaterError, UsageError
 from slackwater.pages.simulation import render_simulation
-from slackwater.sim.scenarios.report import Report
-from slackwater.sim.scenarios.scenario import Policy, Scenario
+from slackwater.sim.policy import Policy
+from slackwater.sim.scenarios.report import SimulationReport
+from slackwater.sim.scenarios.scenario import Scenario
 from slackwater.sim.scenarios.simulation import simulate
 
 
@@ -63,7 +64,7 @@ def _write(what: str, path: Path, data: bytes) -> None:
         raise UsageError(f"{path}: {error.strerror}: write the {what} elsewhere") from error
 
 
-def _show_streams(scenario: Scenario, report: Report) -> None:
+def _show_streams(scenario: Scenario, report: SimulationReport) -> None:
     heads = "stream", "class", "served", "window miss", "consumer miss", "longest gap"
     rows: list[tuple[object, ...]] = [(*heads, "mean age", "best variant", "refused")]
     for name, stream in report.streams.items():
@@ -85,7 +86,7 @@ def _show_streams(scenario: Scenario, report: Report) -> None:
 
 def show_campaign(seeds: range) -> None:
     from slackwater.sim.campaign.invariants import InvariantError
-    from slackwater.sim.campaign.seeds import run_campaign
+    from slackwater.sim.campaign.runner import run_campaign
 
     try:
         fired = run_campaign(seeds)

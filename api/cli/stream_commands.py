@@ -6,7 +6,7 @@ import click
 
 from slackwater.cli import options
 from slackwater.cli.signals import exit_on_signals
-from slackwater.photos.choices import Policy
+from slackwater.sim.policy import Policy
 
 _config = click.argument("config", metavar="CONFIG.toml", type=options.path)
 _runs = click.option(

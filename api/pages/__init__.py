@@ -1,1 +1,1 @@
-"""What all HTML pages share, and the page of a simulation."""
+"""The code that all HTML pages share, and the report page of a simulation."""

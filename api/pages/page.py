@@ -1,4 +1,4 @@
-"""What our pages share: each is one file that needs no network, and in which names stay text."""
+"""Building blocks for self-contained HTML pages, which need no network and escape all names."""
 
 import html
 from collections.abc import Iterable, Sequence
@@ -12,26 +12,27 @@ _HEAD = """<meta charset="utf-8">
 
 
 def fill(template: str, **parts: str) -> bytes:
-    """The template with these parts of HTML, and the shared `$head`."""
+    """Substitutes HTML fragments, and the shared `$head`, into a template."""
     head = f"{_HEAD}\n<style>\n{source(__name__, 'page.css')}</style>"
     page = Template(template).substitute(parts, head=head)
     return page.encode(errors="backslashreplace")
 
 
 def source(module: str, name: str) -> str:
-    """The text of a file that lies beside a module."""
+    """Reads a text file from the package that holds `module`."""
     return (files(module.rpartition(".")[0]) / name).read_text("utf-8")
 
 
 def text(words: str) -> str:
-    """HTML for words that a user chose, in whichever direction they are written."""
+    """Escapes text from a user, and isolates its writing direction from the rest of the page."""
     return f"<bdi>{html.escape(words)}</bdi>"
 
 
 def figures(values: Iterable[tuple[str, str]]) -> str:
+    """Formats pairs of label and value as the entries of a `<dl>`."""
     return "".join(f"<div><dt>{label}</dt><dd>{value}</dd></div>" for label, value in values)
 
 
 def row(cells: Sequence[str], attributes: str = "") -> str:
-    """From cells of HTML."""
+    """Formats a table row. The cells are HTML already."""
     return f"<tr{attributes}>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>\n"

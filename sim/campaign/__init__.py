@@ -1,1 +1,1 @@
-"""The fault campaign: seeded faults for streams and tasks, and the checks that must hold."""
+"""The fault campaign: seeded fault injection for streams and tasks, with invariant checks."""

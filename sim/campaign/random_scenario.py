@@ -1,24 +1,31 @@
-"""Draws a scenario from a seed: a few streams, and faults that are over early."""
+"""Draws a scenario from a seed: a few streams, and faults that stop early in the run."""
 
 import random
 from typing import Any, get_args
 
 from slackwater.actors.terms.streams import Importance, QueuePolicy
-from slackwater.sim.scenarios.faults import MOMENTS, Fault, FaultKind
+from slackwater.sim.scenarios.faults import ONE_SHOT_FAULTS, Fault, FaultKind
 from slackwater.sim.scenarios.scenario import Scenario
 
 FAULTS_END_MS = 1500
-DURATION_MS = 7000  # healing may take a few readings of the counter, some quiet and a call timeout
+# Long enough to recover: a few counter readings, a pause in dispatching, and a call timeout.
+DURATION_MS = 7000
 CALL_TIMEOUT_MS = 400
 PAYLOAD_BYTES = 64
 
-# After these no count may be able to speak for an older call, and the operator has to.
-SPOILERS: tuple[FaultKind, ...] = ("restart", "foreign_calls", "lost_request", "bad_count")
+# After one of these faults the counter may be unable to prove that an earlier call has ended. The
+# operator must then declare the model idle.
+COUNTER_BREAKING_FAULTS: tuple[FaultKind, ...] = (
+    "restart",
+    "foreign_calls",
+    "lost_request",
+    "bad_count",
+)
 
 
 def draw_scenario(seed: int) -> Scenario:
     rng = random.Random(f"scenario {seed}")
-    (draw,) = rng.choices([_draw_mixed, _draw_steady, _draw_crowded], [6, 2, 1])
+    (draw,) = rng.choices([_draw_mixed, _draw_overlapping, _draw_overloaded], [6, 2, 1])
     return Scenario(
         **draw(rng),
         duration_ms=DURATION_MS,
@@ -29,7 +36,7 @@ def draw_scenario(seed: int) -> Scenario:
 
 
 def _draw_mixed(rng: random.Random) -> dict[str, Any]:
-    """Any classes, queues and variants, under a light load."""
+    """Draws streams of any class, queue policy and variants, under a light load."""
     settings: dict[str, Any] = {"streams": {}, "cameras": {}, "models": {}}
     names = ["a", "b", "c"][: rng.randint(1, 3)]
     for name in names:
@@ -41,8 +48,8 @@ def _draw_mixed(rng: random.Random) -> dict[str, Any]:
     }
 
 
-def _draw_steady(rng: random.Random) -> dict[str, Any]:
-    """Calls to one model overlap, so that it is never quiet by itself."""
+def _draw_overlapping(rng: random.Random) -> dict[str, Any]:
+    """Draws one stream whose calls overlap, so its model is never idle unless dispatch pauses."""
     period = rng.uniform(40, 60)
     return {
         "slots": 4,
@@ -53,16 +60,19 @@ def _draw_steady(rng: random.Random) -> dict[str, Any]:
     }
 
 
-def _draw_crowded(rng: random.Random) -> dict[str, Any]:
-    """A normal stream wants all the time that a protected one leaves, and a third is owed some."""
+def _draw_overloaded(rng: random.Random) -> dict[str, Any]:
+    """Draws an overload in which a best-effort stream is owed a minimum of progress.
+
+    A normal stream could use all the time that the protected stream leaves.
+    """
     period = rng.uniform(100, 120)
     timing = {"period_ms": period, "max_age_ms": 2 * period}
-    owed = {"minimum_background_progress_pct": 20, "observation_window": 10}
+    minimum_progress = {"minimum_background_progress_pct": 20, "observation_window": 10}
     return {
         "streams": {
             "a": {"class": "protected", **timing},
             "b": {"class": "normal", "queue": "fifo", "capacity": 4, "period_ms": 30},
-            "c": {"class": "best_effort", **timing, **owed},
+            "c": {"class": "best_effort", **timing, **minimum_progress},
         },
         "models": {name: {"p50_ms": 30, "p99_ms": 33} for name in "abc"},
     }
@@ -98,12 +108,12 @@ def _draw_stream(rng: random.Random, name: str, settings: dict[str, Any]) -> Non
 
 
 def _draw_faults(rng: random.Random) -> list[Fault]:
-    spoiler = rng.choice([None, None, *SPOILERS])
-    others = [kind for kind in get_args(FaultKind) if kind not in SPOILERS]
-    kinds = rng.sample(others, rng.randint(1, 4)) + ([spoiler] if spoiler else [])
+    counter_fault = rng.choice([None, None, *COUNTER_BREAKING_FAULTS])
+    others = [kind for kind in get_args(FaultKind) if kind not in COUNTER_BREAKING_FAULTS]
+    kinds = rng.sample(others, rng.randint(1, 4)) + ([counter_fault] if counter_fault else [])
     faults = []
     if rng.random() < 0.25:
-        # The first calls hang far beyond their timeout, while the baseline is slow to come.
+        # The first calls hang far past their timeout, while the first counter reading is slow.
         kinds = [kind for kind in kinds if kind not in ("hang", "slow_counter")]
         faults.append(Fault(kind="hang", at_ms=0, for_ms=FAULTS_END_MS))
         faults.append(Fault(kind="slow_counter", at_ms=0, for_ms=rng.uniform(50, FAULTS_END_MS)))
@@ -114,7 +124,7 @@ def _draw_faults(rng: random.Random) -> list[Fault]:
             "slow": rng.uniform(2, 10),
             "burst": rng.randint(2, 6),
             "flood": rng.randint(6, 12),
-            # So many at once that they cannot pass for the few of ours that run.
+            # Too many to be mistaken for the runtime's own few running calls.
             "foreign_calls": 10,
         }
         faults.append(
@@ -122,7 +132,7 @@ def _draw_faults(rng: random.Random) -> list[Fault]:
                 kind=kind,
                 at_ms=at_ms,
                 for_ms=0 if kind == "foreign_calls" else for_ms,
-                share=1 if kind in MOMENTS else rng.choice([0.3, 1]),
+                share=1 if kind in ONE_SHOT_FAULTS else rng.choice([0.3, 1]),
                 factor=factor.get(kind),
             )
         )

@@ -1,4 +1,4 @@
-"""One seed of the fault campaign for streams: check every step, heal, and demand progress."""
+"""One seed of the stream campaign: inject faults, stop them, and require full service again."""
 
 import logging
 from collections import Counter
@@ -9,57 +9,59 @@ import anyio
 
 from slackwater.actors.client.runtime import Runtime
 from slackwater.errors import UsageError
-from slackwater.sim.campaign import audit
+from slackwater.sim.campaign import final_checks
 from slackwater.sim.campaign.invariants import StepInvariants, require
 from slackwater.sim.campaign.random_scenario import (
     CALL_TIMEOUT_MS,
+    COUNTER_BREAKING_FAULTS,
     FAULTS_END_MS,
-    SPOILERS,
     draw_scenario,
 )
 from slackwater.sim.scenarios.simulation import Simulation
 
-OPERATOR_ROUND_S = 0.25
-HEALTHY_MS = 600  # at the end, in which every request must be served
-DRAIN_S = 1.0  # for the guarded streams to count as stopped, and the queues behind them to empty
+OPERATOR_PERIOD_S = 0.25
+HEALTHY_MS = 600  # the final part of the run, in which every request must be served
+# Time for the guarded streams to count as stopped, and for the other queues to empty.
+DRAIN_S = 1.0
 
 
-async def check_streams(seed: int) -> Counter[str]:
-    with _alarms() as alarms:
-        return await _check(seed, alarms)
+async def run_stream_seed(seed: int) -> Counter[str]:
+    """Simulates the seed's scenario with all checks. Returns how often each fault fired."""
+    with _capturing_log() as log_messages:
+        return await _run(seed, log_messages)
 
 
-async def _check(seed: int, alarms: list[str]) -> Counter[str]:
+async def _run(seed: int, log_messages: list[str]) -> Counter[str]:
     simulation = Simulation(scenario := draw_scenario(seed), seed)
-    steps = StepInvariants(simulation)
-    async with simulation.playing(observe=steps) as (runtime, callers):
-        await _require_refusal_of_the_future(runtime)
+    invariants = StepInvariants(simulation)
+    async with simulation.running(observe=invariants) as (runtime, cameras):
+        await _check_future_capture_is_refused(runtime)
         await anyio.sleep_until((FAULTS_END_MS + 2 * CALL_TIMEOUT_MS) / 1000)
         healthy_at = (scenario.duration_ms - HEALTHY_MS) / 1000
-        # Without a spoiler the counter proves every end, and nobody helps.
-        if any(simulation.faults.fired[kind] for kind in SPOILERS):
+        # After any other fault, the runtime must recover by the counter alone.
+        if any(simulation.faults.fired[kind] for kind in COUNTER_BREAKING_FAULTS):
             while anyio.current_time() < healthy_at - DRAIN_S:
-                await _act_as_operator(simulation, runtime, steps, alarms)
-                await anyio.sleep(OPERATOR_ROUND_S)
+                await _act_as_operator(simulation, runtime, invariants, log_messages)
+                await anyio.sleep(OPERATOR_PERIOD_S)
         await anyio.sleep_until(healthy_at)
-        healthy_from, healed = len(callers.frames), await runtime.statistics()
+        healthy_from, recovered = len(cameras.frames), await runtime.statistics()
         await anyio.sleep_until(scenario.duration_ms / 1000)
-        audit.audit_progress(healed, await runtime.statistics())
+        final_checks.check_minimum_progress(recovered, await runtime.statistics())
         await anyio.sleep(DRAIN_S)
         statistics, end = await runtime.statistics(), runtime.now()
 
-    require(not steps.unanswered, "a request was never answered")
-    audit.audit_nothing_is_left(statistics, callers.frames)
-    audit.audit_recovery(scenario, callers.frames[healthy_from:])
-    audit.audit_accusations(statistics, simulation.faults.fired)
+    require(not invariants.unanswered, "a request was never answered")
+    final_checks.check_no_leaks(statistics, cameras.frames)
+    final_checks.check_recovery(scenario, cameras.frames[healthy_from:])
+    final_checks.check_no_false_alarms(statistics, simulation.faults.fired)
     for name, stream in scenario.streams.items():
-        frames = [frame for frame in callers.frames if frame.stream == name]
-        audit.audit_outcomes(stream, frames, simulation.backend.executions)
-        audit.audit_coverage(stream, frames, statistics.coverage[name].coverage, end)
+        frames = [frame for frame in cameras.frames if frame.stream == name]
+        final_checks.check_outcomes(stream, frames, simulation.backend.executions)
+        final_checks.check_coverage(stream, frames, statistics.coverage[name].coverage, end)
     return Counter[str]({str(kind): count for kind, count in simulation.faults.fired.items()})
 
 
-async def _require_refusal_of_the_future(runtime: Runtime) -> None:
+async def _check_future_capture_is_refused(runtime: Runtime) -> None:
     name, stream = next(iter(runtime.config.streams.items()))
     future = runtime.now() + 1
     with suppress(UsageError):
@@ -72,30 +74,34 @@ async def _require_refusal_of_the_future(runtime: Runtime) -> None:
 
 
 async def _act_as_operator(
-    simulation: Simulation, runtime: Runtime, steps: StepInvariants, alarms: list[str]
+    simulation: Simulation, runtime: Runtime, invariants: StepInvariants, log_messages: list[str]
 ) -> None:
-    """Frees only what the runtime has asked for, and only while none of its calls runs."""
-    for model, told in (await runtime.statistics()).reconciliation.items():
-        if told.awaiting_operator and not steps.runs_unanswered_call(model):
-            asked = any(f"declare_idle({model!r})" in alarm for alarm in alarms)
-            require(asked, "a slot waits for the operator, who was not told")
-            needless = steps.holds_call_from_before(model, simulation.backend.known_restart_at)
-            require(not needless, "a slot waits for the operator, though a restart has freed it")
+    """Declares a model idle if the runtime asks for that and no abandoned call still runs."""
+    for model, reported in (await runtime.statistics()).reconciliation.items():
+        if reported.awaiting_operator and not invariants.runs_abandoned_call(model):
+            was_logged = any(f"declare_idle({model!r})" in message for message in log_messages)
+            require(was_logged, "a slot waits for the operator, who was not told")
+            freed_by_restart = invariants.has_call_dispatched_before(
+                model, simulation.backend.detectable_restart_at
+            )
+            require(
+                not freed_by_restart, "a slot waits for the operator, though a restart has freed it"
+            )
             await runtime.declare_idle(model)
 
 
 @contextmanager
-def _alarms() -> Iterator[list[str]]:
-    """Takes the errors that the streams log, in place of the log's handlers."""
-    alarms: list[str] = []
+def _capturing_log() -> Iterator[list[str]]:
+    """Collects the messages of the streams' logger, and keeps them from its handlers."""
+    log_messages: list[str] = []
 
     def intercept(record: logging.LogRecord) -> bool:
-        alarms.append(record.getMessage())
+        log_messages.append(record.getMessage())
         return False
 
     logger = logging.getLogger("slackwater.streams")
     logger.addFilter(intercept)
     try:
-        yield alarms
+        yield log_messages
     finally:
         logger.removeFilter(intercept)

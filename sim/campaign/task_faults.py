@@ -1,4 +1,4 @@
-"""What goes wrong for tasks: power cuts at any step of a write, full disks, deaths, crowding."""
+"""Fault injection for tasks: power cuts, disk outages, worker deaths and memory pressure."""
 
 import errno
 import random
@@ -14,7 +14,7 @@ from slackwater.sim.world import PROJECT, World
 FILE_STEPS = "write", "sync", "rename", "sync folder"
 DATABASE_STEPS = "BEGIN IMMEDIATE", "statement", "COMMIT", "acknowledge"
 SUBMITTED_COLUMNS = "key", "kind", "kind_version", "dependencies", "token", "parameters"
-MISHAPS = (
+TASK_FAULTS = (
     *(f"power cut before {step}" for step in FILE_STEPS + DATABASE_STEPS),
     "power cut at random",
     "full disk for files",
@@ -27,14 +27,16 @@ MISHAPS = (
     "damaged submission",
 )
 OUTAGES = "full disk", "locked database"
-MAX_WORKER_DEATHS = 2  # a third could fall on the same item, and then rightly fail its task
+MAX_WORKER_DEATHS = 2  # Three deaths could hit the same item, which would rightly fail its task.
 
 
 class PowerCut(BaseException):
-    """No handler of the runtime may catch it."""
+    """A simulated loss of power. As a `BaseException` it passes the runtime's error handlers."""
 
 
-class TaskFaults:
+class TaskFaultInjector:
+    """Injects seeded faults into a world, and counts in `fired` how often each one fired."""
+
     def __init__(self, world: World, rng: random.Random) -> None:
         self._world = world
         self._rng = rng
@@ -44,49 +46,51 @@ class TaskFaults:
         self.fired: Counter[str] = Counter()
         world.files.before_step = world.database.before_step = self._before_step
 
-    def arm(self) -> None:
-        # Opening writes too, and is rightly refused during an outage.
+    def arm_power_cut(self) -> None:
+        """Schedules a power cut before a random occurrence of a random step of a write."""
+        # End any outage, because the runtime writes as it opens and would refuse to open.
         self._outage_until = 0.0
         self._cut_before = self._rng.choice(FILE_STEPS + DATABASE_STEPS)
         self._steps_left = self._rng.randint(1, 12)
 
-    def heal(self) -> None:
+    def clear(self) -> None:
+        """Ends all faults: the armed power cut, any outage, and memory pressure."""
         self._cut_before, self._outage_until = "", 0.0
         self._world.host.pressure = HostReading(self._world.host.machine().memory_bytes)
 
-    async def strike(self) -> None:
-        """Ends in a power cut, unless an armed one comes first."""
+    async def inject_until_power_cut(self) -> None:
+        """Injects up to three faults, then cuts the power, unless the armed cut comes first."""
         rng, world = self._rng, self._world
         for _ in range(rng.randint(0, 3)):
             await anyio.sleep(rng.uniform(0, 0.3))
-            mishap = rng.choice([*OUTAGES, "worker death", "memory pressure", "suspend"])
-            if mishap in OUTAGES:
+            fault = rng.choice([*OUTAGES, "worker death", "memory pressure", "suspend"])
+            if fault in OUTAGES:
                 self._outage, self._outage_until = (
-                    mishap,
+                    fault,
                     anyio.current_time() + rng.uniform(0, 1.5),
                 )
                 await anyio.sleep(rng.uniform(0, 3))
                 continue
-            if mishap == "memory pressure":
+            if fault == "memory pressure":
                 world.host.pressure = HostReading(0, 50)
-            elif mishap == "suspend":
+            elif fault == "suspend":
                 world.host.suspend(rng.uniform(1, 10**5))
-            elif world.workers and self.fired[mishap] < MAX_WORKER_DEATHS:
+            elif world.workers and self.fired[fault] < MAX_WORKER_DEATHS:
                 rng.choice(world.workers).kill()
             else:
                 continue
-            self.fired[mishap] += 1
+            self.fired[fault] += 1
         await anyio.sleep(rng.uniform(0, 0.3))
         self.fired["power cut at random"] += 1
         raise PowerCut
 
-    def damage_an_asset(self, digests: set[str]) -> None:
+    def corrupt_asset(self, digests: set[str]) -> None:
         self._cut_before, self._outage_until = "", 0.0
         path = PROJECT / "assets" / self._rng.choice(sorted(digests))
         self._world.files.write(path, b"rot")
         self.fired["damaged asset"] += 1
 
-    def damage_a_submission(self) -> None:
+    def corrupt_submission(self) -> None:
         """Flips one bit of what was submitted, in a task's row or in its copy."""
         sql, rng = self._world.database.connection.execute, self._rng
         table, column = rng.choice(["tasks", "submissions"]), rng.choice(SUBMITTED_COLUMNS)

@@ -1,4 +1,4 @@
-"""One seed of the fault campaign for tasks: a small pipeline must end right, whatever happens."""
+"""One seed of the task campaign: a small pipeline must give the right result despite faults."""
 
 import random
 from collections import Counter
@@ -14,21 +14,21 @@ from slackwater.errors import MachineError
 from slackwater.kinds.contract import Estimate, Inputs, Item, Job, Kind, Work
 from slackwater.kinds.worker.orders import RunOrder
 from slackwater.sim.campaign.invariants import require
-from slackwater.sim.campaign.task_faults import PowerCut, TaskFaults
+from slackwater.sim.campaign.task_faults import PowerCut, TaskFaultInjector
 from slackwater.sim.world import PROJECT, World
 from slackwater.storage import damage
 from slackwater.storage.assets import Asset, Assets
 
 POWER_CUTS = 5
-HEALING_S = 60.0
-AUDIT_PERIOD_S = 0.1
+RECOVERY_TIMEOUT_S = 60.0
+CHECK_PERIOD_S = 0.1
 
 
-class Store(Job):
+class WriteFiles(Job):
     revision = 1
     count: int
     value_bytes: int
-    """Large values make a plan of many pages, which goes through the spool."""
+    """The size of each item's value. Large values make a paged plan, which uses the spool."""
 
     def plan(self, inputs: Inputs) -> list[Item]:
         return [Item(str(number), bytes(self.value_bytes)) for number in range(self.count)]
@@ -40,7 +40,7 @@ class Store(Job):
         return work.save_file(b"x" * int(work.key) + b"!")
 
 
-class Measure(Job):
+class MeasureFiles(Job):
     def plan(self, inputs: Inputs) -> list[Item]:
         return [Item(key, needs=[("files", key)]) for key in inputs.keys("files")]
 
@@ -48,7 +48,7 @@ class Measure(Job):
         return len(work.read(work.input("files", work.key, Asset)))
 
 
-class Add(Job):
+class SumSizes(Job):
     def plan(self, inputs: Inputs) -> list[Item]:
         return [Item("sum", sum(inputs.results("sizes", int).values()))]
 
@@ -56,10 +56,16 @@ class Add(Job):
         return work.value(int)
 
 
-KINDS = [Kind(job.__name__.lower(), 1, job.rebuild) for job in (Store, Measure, Add)]
+KINDS = [
+    Kind("store", 1, WriteFiles.rebuild),
+    Kind("measure", 1, MeasureFiles.rebuild),
+    Kind("add", 1, SumSizes.rebuild),
+]
 
 
-class _NoRecomputing:
+class _RecomputationCheck:
+    """An observer of messages that fails if a committed item is dispatched again."""
+
     def __init__(self) -> None:
         self.committed: set[tuple[int, str]] = set()
 
@@ -69,55 +75,62 @@ class _NoRecomputing:
         elif isinstance(message, DispatchOrders):
             for order in message.orders:
                 for item in order.items if isinstance(order, RunOrder) else ():
-                    again = (order.job.task, item.key) in self.committed
-                    require(not again, "a committed item is computed again")
+                    was_committed = (order.job.task, item.key) in self.committed
+                    require(not was_committed, "a committed item is computed again")
 
 
-async def check_tasks(seed: int) -> Counter[str]:
+async def run_task_seed(seed: int) -> Counter[str]:
+    """Runs the pipeline through power cuts and to its end. Returns how often each fault fired."""
     rng = random.Random(f"tasks {seed}")
     world = World(seed, cpus=rng.randint(1, 4), cost=lambda kind, items, contract: 0.04 * items)
-    mishaps, watcher, count = TaskFaults(world, rng), _NoRecomputing(), rng.randint(10, 40)
-    job, ids = Store(count=count, value_bytes=rng.choice([0, 40_000])), dict[str, int]()
+    faults, recomputation_check, count = (
+        TaskFaultInjector(world, rng),
+        _RecomputationCheck(),
+        rng.randint(10, 40),
+    )
+    job, id_by_kind = WriteFiles(count=count, value_bytes=rng.choice([0, 40_000])), dict[str, int]()
     for _ in range(POWER_CUTS):
-        mishaps.arm()
+        faults.arm_power_cut()
         try:
             async with (
-                world.open_runtime(kinds=KINDS, observe=watcher) as runtime,
+                world.open_runtime(kinds=KINDS, observe=recomputation_check) as runtime,
                 anyio.create_task_group() as tasks,
             ):
-                tasks.start_soon(mishaps.strike)
-                tasks.start_soon(_audit_what_is_shown, runtime, world)
-                await _submit(runtime, job, ids)
+                tasks.start_soon(faults.inject_until_power_cut)
+                tasks.start_soon(_check_progress_is_durable, runtime, world)
+                await _submit_pipeline(runtime, job, id_by_kind)
         except* PowerCut:
             world.files.lose_power()
-        named = _audit_storage(world)
+        named = _check_storage(world)
         if named and rng.random() < 0.1:
-            mishaps.damage_an_asset(named)
-            watcher.committed.clear()
+            faults.corrupt_asset(named)
+            recomputation_check.committed.clear()
             async with world.open_runtime(kinds=KINDS):
                 pass
         elif rng.random() < 0.1:
-            mishaps.heal()
-            mishaps.damage_a_submission()
-            async with world.open_runtime(kinds=KINDS, observe=watcher):
+            faults.clear()
+            faults.corrupt_submission()
+            async with world.open_runtime(kinds=KINDS, observe=recomputation_check):
                 pass
 
-    mishaps.heal()
-    async with world.open_runtime(kinds=KINDS, observe=watcher) as runtime:
-        with anyio.move_on_after(HEALING_S) as healing:
-            result = await (await _submit(runtime, job, ids)).result(int)
-        require(not healing.cancelled_caught, "the tasks do not finish")
+    faults.clear()
+    async with world.open_runtime(kinds=KINDS, observe=recomputation_check) as runtime:
+        with anyio.move_on_after(RECOVERY_TIMEOUT_S) as recovery:
+            result = await (await _submit_pipeline(runtime, job, id_by_kind)).result(int)
+        require(not recovery.cancelled_caught, "the tasks do not finish")
         require(result == {"sum": count * (count + 1) // 2}, "the result is wrong")
         statistics = await runtime.statistics()
     require(
         not (statistics.budget.reservations or statistics.governor.running), "a grant is leaked"
     )
-    left = survey(Assets(PROJECT, world.files), _audit_storage(world), 0)
-    require(not left.temporary, "a temporary file is left")
-    return mishaps.fired
+    leftovers = survey(Assets(PROJECT, world.files), _check_storage(world), 0)
+    require(not leftovers.temporary, "a temporary file is left")
+    return faults.fired
 
 
-async def _submit(runtime: Runtime, job: Store, ids: dict[str, int]) -> Task:
+async def _submit_pipeline(runtime: Runtime, job: WriteFiles, id_by_kind: dict[str, int]) -> Task:
+    """Submits the three tasks, retrying through outages, and returns the last one."""
+
     async def submit(kind: str, parameters: object = None, **needs: dict[str, Task]) -> Task:
         while True:
             try:
@@ -131,7 +144,7 @@ async def _submit(runtime: Runtime, job: Store, ids: dict[str, int]) -> Task:
             except MachineError:
                 await anyio.sleep(0.1)
             else:
-                require(ids.setdefault(kind, task.id) == task.id, "a task has lost its id")
+                require(id_by_kind.setdefault(kind, task.id) == task.id, "a task has lost its id")
                 return task
 
     files = await submit("store", job)
@@ -139,7 +152,7 @@ async def _submit(runtime: Runtime, job: Store, ids: dict[str, int]) -> Task:
     return await submit("add", after={"sizes": sizes})
 
 
-async def _audit_what_is_shown(runtime: Runtime, world: World) -> None:
+async def _check_progress_is_durable(runtime: Runtime, world: World) -> None:
     sql = world.database.connection.execute
     while True:
         for info in await runtime.unfinished():
@@ -148,11 +161,11 @@ async def _audit_what_is_shown(runtime: Runtime, world: World) -> None:
             ).fetchone()
             is_ahead = info.items_done > done or (info.state == "done" and state != "done")
             require(not is_ahead, "a caller sees what is not durable")
-        await anyio.sleep(AUDIT_PERIOD_S)
+        await anyio.sleep(CHECK_PERIOD_S)
 
 
-def _audit_storage(world: World) -> set[str]:
-    """Returns the files that results name."""
+def _check_storage(world: World) -> set[str]:
+    """Checks that the database and the files agree. Returns the digests that results refer to."""
     sql = world.database.connection.execute
     named = named_files(sql(*damage.NAMED_FILES))
     found = survey(Assets(PROJECT, world.files), named, float("inf"))
@@ -163,5 +176,5 @@ def _audit_storage(world: World) -> set[str]:
         " min(iif(fingerprint IS NULL, position, item_count))"
         " FROM tasks JOIN items ON task = id WHERE item_count NOT NULL GROUP BY id"
     ):
-        require((done, cursor) == (committed, first_open), "results and cursor have come apart")
+        require((done, cursor) == (committed, first_open), "results and cursor disagree")
     return named

@@ -1,1 +1,1 @@
-"""Seeded stand-ins for the ports: host, workers, storage, backend and device."""
+"""Simulated implementations of the ports: host, workers, storage, backend and device."""

@@ -1,4 +1,4 @@
-"""A stand-in for an inference server on one accelerator, with a counter for each model."""
+"""A simulated inference server on one accelerator, which counts each model's finished calls."""
 
 import heapq
 import itertools
@@ -16,11 +16,12 @@ from slackwater.actors.terms.finished import Count
 from slackwater.actors.terms.requests import Piece
 from slackwater.actors.terms.settings import Milliseconds, Settings
 from slackwater.errors import UsageError
-from slackwater.sim.scenarios.faults import Faults
+from slackwater.sim.scenarios.faults import FaultInjector
 
 Z_99 = 2.326347874  # the 99th percentile of the standard normal distribution
-SLOW_READING_S = 0.15
-_BAD_COUNTS: tuple[tuple[Any, Any], ...] = (
+SLOW_READING_S = 0.15  # round trip of a counter reading under the `slow_counter` fault
+# Pairs of finished calls and uptime, which the `bad_count` fault returns in turn.
+_MALFORMED_COUNTS: tuple[tuple[Any, Any], ...] = (
     ("3", None),
     (None, None),
     (-1, None),
@@ -32,9 +33,10 @@ _BAD_COUNTS: tuple[tuple[Any, Any], ...] = (
 
 
 class Cost(Settings, frozen=True, kw_only=True):
-    """A log-normal runtime, cut off at half its median and at three times its 99th percentile.
+    """The latency of a simulated model: a log-normal distribution, given by two percentiles.
 
-    For a generative model it is that of one token.
+    `p50_ms` is the median, and `p99_ms` the 99th percentile. Samples are clamped between half the
+    median and three times the 99th percentile. A generative model takes this long for each token.
     """
 
     p50_ms: Milliseconds
@@ -45,9 +47,11 @@ class Cost(Settings, frozen=True, kw_only=True):
             raise UsageError("p99_ms: it is below p50_ms: swap them")
 
     def scaled(self, factor: float) -> Self:
+        """Returns this cost with both percentiles multiplied by `factor`."""
         return type(self)(p50_ms=self.p50_ms * factor, p99_ms=self.p99_ms * factor)
 
     def draw_s(self, rng: random.Random) -> float:
+        """Samples one latency, in seconds."""
         sigma = math.log(self.p99_ms / self.p50_ms) / Z_99
         drawn_ms = self.p50_ms * math.exp(sigma * rng.normalvariate())
         return min(max(drawn_ms, self.p50_ms / 2), 3 * self.p99_ms) / 1000
@@ -55,16 +59,27 @@ class Cost(Settings, frozen=True, kw_only=True):
 
 @dataclass(eq=False)
 class Execution:
+    """The record of one call on the server, with its start and end on the runtime's clock."""
+
     call: Call
     start: float
     end: float
     connection: trio.CancelScope = field(default_factory=trio.CancelScope)
+    """Cancelled when a restart of the server breaks the caller's connection."""
 
 
 class SimulatedBackend:
-    """It answers with the call's `Execution`, or with one-byte tokens if asked for text.
+    """A backend with seeded latencies and a counter of finished calls, for use in virtual time.
 
-    A call runs to its end whatever becomes of its caller. Calls beyond its slots wait their turn.
+    As on a real server, a call runs to its end even if its caller has left, and calls queue while
+    all slots are busy. `executions` records every call.
+
+    - `costs` gives the latency of each model, by name.
+    - `clock` is the runtime's clock, such as `world.host.now`.
+    - `seed` fixes the latencies that are drawn.
+    - `slots` is the number of calls that run at once.
+    - `faults` injects a scenario's faults; by default there are none.
+    - `tells_uptime` says whether a counter reading includes the server's uptime.
     """
 
     def __init__(
@@ -74,96 +89,108 @@ class SimulatedBackend:
         *,
         seed: int = 0,
         slots: int = 1,
-        faults: Faults | None = None,
+        faults: FaultInjector | None = None,
         tells_uptime: bool = True,
     ) -> None:
         self._costs = costs
         self._clock = clock
         self._rngs = {model: random.Random(f"{model} {seed}") for model in costs}
-        self._faults = faults or Faults([], seed, clock)
+        self._faults = faults or FaultInjector([], seed, clock)
         self._tells_uptime = tells_uptime
-        self._bad_counts = itertools.cycle(_BAD_COUNTS)
-        self._free_at = [0.0] * slots
+        self._malformed_counts = itertools.cycle(_MALFORMED_COUNTS)
+        self._slot_free_at = [0.0] * slots
         self._up_at = -1.0
-        self.known_restart_at = -math.inf
-        """That of the last restart, if the counter tells its uptime."""
-        self._running: list[Execution] = []
+        self.detectable_restart_at = -math.inf
+        """When the server last restarted, provided that its uptime reveals restarts."""
+        self._uncounted: list[Execution] = []
         self._finished: Counter[str] = Counter()
         self.executions: list[Execution] = []
 
     def running(self) -> list[Execution]:
-        """The calls that have arrived and not ended."""
+        """Returns the calls that have arrived and not yet ended, including queued ones."""
         now = self._clock()
-        self._finished.update(e.call.model for e in self._running if e.end <= now)
-        self._running = [execution for execution in self._running if execution.end > now]
-        return self._running
+        return [execution for execution in self._uncounted if execution.end > now]
 
     def restart(self, down_s: float) -> None:
+        """Kills all calls and resets the counters. The server is then unavailable for `down_s`."""
         for execution in self.running():
             execution.end = self._clock()
             execution.start = min(execution.start, execution.end)
             execution.connection.cancel()
-        self._running, self._finished = [], Counter()
+        self._uncounted, self._finished = [], Counter()
         self._up_at = self._clock() + down_s
         if self._tells_uptime:
-            self.known_restart_at = self._clock()
-        self._free_at = [0.0] * len(self._free_at)
+            self.detectable_restart_at = self._clock()
+        self._slot_free_at = [0.0] * len(self._slot_free_at)
 
     def count_foreign_calls(self, model: str, calls: int) -> None:
+        """Raises a model's counter, as if another client had finished that many calls."""
         self._finished[model] += calls
 
     async def infer(self, call: Call) -> Any:
-        strikes = self._faults.strikes
-        if self._clock() < self._up_at or strikes("rejection", call.model):
+        """Returns the call's `Execution`, or for a generative call a `Piece` of one-byte tokens."""
+        maybe_fire = self._faults.maybe_fire
+        if self._clock() < self._up_at or maybe_fire("rejection", call.model):
             raise UncountedError("the server is not available")
-        if strikes("lost_request", call.model):
+        if maybe_fire("lost_request", call.model):
             await trio.sleep_forever()
-        execution = self._begin(call)
-        broken = strikes("broken_call", call.model)
+        execution = self._schedule(call)
+        broken = maybe_fire("broken_call", call.model)
         with execution.connection:
-            await self._until((execution.start + execution.end) / 2 if broken else execution.end)
+            await self._sleep_until(
+                (execution.start + execution.end) / 2 if broken else execution.end
+            )
         if broken or execution.connection.cancel_called:
             raise EndUnknownError("the connection broke")
-        if strikes("lost_reply", call.model):
+        if maybe_fire("lost_reply", call.model):
             await trio.sleep_forever()
-        if strikes("failure", call.model):
+        if maybe_fire("failure", call.model):
             raise RuntimeError("the model raised")
         return execution if call.max_tokens is None else Piece("x" * call.max_tokens)
 
     async def count(self, model: str) -> Count:
-        delay_s = SLOW_READING_S / 2 if self._faults.strikes("slow_counter", model) else 0
+        """Reads how many calls to the model have finished since the server started."""
+        delay_s = SLOW_READING_S / 2 if self._faults.maybe_fire("slow_counter", model) else 0
         if delay_s:
             await trio.sleep(delay_s)
         if self._clock() < self._up_at:
             raise ConnectionRefusedError
-        if self._faults.strikes("bad_count", model):
-            return Count(*next(self._bad_counts))
-        self.running()
+        if self._faults.maybe_fire("bad_count", model):
+            return Count(*next(self._malformed_counts))
+        self._count_ended_calls()
         uptime_s = self._clock() - self._up_at if self._tells_uptime else None
         count = Count(self._finished[model], uptime_s)
         if delay_s:
             await trio.sleep(delay_s)
         return count
 
-    def _begin(self, call: Call) -> Execution:
+    def _count_ended_calls(self) -> None:
+        now = self._clock()
+        self._finished.update(each.call.model for each in self._uncounted if each.end <= now)
+        self._uncounted = self.running()
+
+    def _schedule(self, call: Call) -> Execution:
+        self._count_ended_calls()  # keeps the list short even if nobody reads the counter
         seconds = self._costs[call.model].draw_s(self._rngs[call.model]) * (call.max_tokens or 1)
-        if slow := self._faults.strikes("slow", call.model):
+        if slow := self._faults.maybe_fire("slow", call.model):
             seconds *= slow.factor or 1
-        if hang := self._faults.strikes("hang", call.model):
+        if hang := self._faults.maybe_fire("hang", call.model):
             seconds += hang.ends_at - trio.current_time()
-        start = max(self._clock(), self._free_at[0])
+        start = max(self._clock(), self._slot_free_at[0])
         execution = Execution(call, start, start + seconds)
-        heapq.heapreplace(self._free_at, execution.end)
-        self._running.append(execution)
+        heapq.heapreplace(self._slot_free_at, execution.end)
+        self._uncounted.append(execution)
         self.executions.append(execution)
         return execution
 
-    async def _until(self, at: float) -> None:
+    async def _sleep_until(self, at: float) -> None:
         # Rounding can end a sleep just short of its time.
-        while (left := at - self._clock()) > 0:
-            await trio.sleep(left)
+        while (remaining_s := at - self._clock()) > 0:
+            await trio.sleep(remaining_s)
 
 
-class WithoutCounter:
+class BackendWithoutCounter:
+    """A view of a backend that has no `count` method, so that the runtime reads no counter."""
+
     def __init__(self, backend: SimulatedBackend) -> None:
         self.infer = backend.infer

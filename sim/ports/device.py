@@ -1,21 +1,22 @@
-"""A stand-in for an accelerator's clocks."""
+"""A simulated accelerator whose clocks can be read and locked."""
 
 import anyio
 from msgspec.structs import replace
 
 from slackwater.actors.terms.clocks import Clock, Clocks
 
-COMMAND_S = 0.05
+COMMAND_S = 0.05  # time to lock or to restore the clocks
 
 
 class SimulatedDevice:
     def __init__(self) -> None:
         self.clocks = Clocks(Clock(2000, 2000), Clock(7000, 7000))
-        """What it runs at while it is not locked."""
+        """The device's clocks while they are not locked."""
         self.locked_mhz: int | None = None
         self.sag_mhz = 0
-        """How far it stays below a lock."""
+        """How far the SM clock stays below the locked frequency."""
         self.reading_s = 0.0
+        """How long a reading of the clocks takes."""
         self.may_lock = True
 
     async def read(self) -> Clocks:

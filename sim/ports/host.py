@@ -1,4 +1,4 @@
-"""A stand-in for the machine."""
+"""A simulated host: clock, randomness, cores and memory pressure."""
 
 import random
 
@@ -12,13 +12,13 @@ class SimulatedHost:
         self._rng = rng
         self._machine = Machine(tuple((cpu,) for cpu in range(cpus)), cpus, memory_bytes)
         self.pressure = HostReading(memory_bytes)
-        """Replace it to crowd the machine."""
+        """The reading that the monitor gets. Replace it to simulate memory pressure."""
         self._suspended_s = 0.0
         self.confined: dict[int, tuple[int, ...]] = {}
         """The CPUs of each worker, by process id."""
 
     def suspend(self, seconds: float) -> None:
-        """As when a lid is closed: the runtime's clock moves on, and the loop's timers do not."""
+        """Simulates a suspend: the runtime's clock advances, but the loop's timers do not."""
         self._suspended_s += seconds
 
     def now(self) -> float:

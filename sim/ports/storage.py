@@ -1,4 +1,4 @@
-"""Stand-ins for the database driver and the file system. The SQL and publication code are real."""
+"""An in-memory database driver and file system, under the production storage code."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
@@ -12,16 +12,16 @@ from slackwater.storage.database import Query, Row, Write
 
 COMMIT_S = 0.002  # about one sync of a solid-state disk
 
-OnStep = Callable[[str], None]
-"""Is told of each step of a write just before it, and may raise to make it fail."""
+StepHook = Callable[[str], None]
+"""Called with the name of each step of a write, just before it. Raising makes the step fail."""
 
 
-def _nothing(step: str) -> None:
+def _no_fault(step: str) -> None:
     pass
 
 
 def sqlite_error(code: int, message: str) -> sqlite3.OperationalError:
-    """As SQLite raises it."""
+    """Builds an error that carries a result code, like those that SQLite raises."""
     error = sqlite3.OperationalError(message)
     error.sqlite_errorcode = code
     return error
@@ -31,7 +31,7 @@ class MemoryDatabase:
     """Synchronous sqlite3 in memory, since a thread would break virtual time."""
 
     def __init__(self) -> None:
-        self.before_step: OnStep = _nothing
+        self.before_step: StepHook = _no_fault
         self.connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         self.connection.text_factory = database.lenient_text
         for statement in database.migration_from(0):
@@ -47,7 +47,7 @@ class MemoryDatabase:
         return self.connection.executemany(sql, parameters)
 
     async def transact(self, writes: Sequence[Write], queries: Sequence[Query]) -> list[list[Row]]:
-        # A crash may come before a commit, or after it and before anyone has heard of it.
+        # The two sleeps let a crash fall before the commit, or between commit and acknowledgement.
         await anyio.sleep(COMMIT_S / 2 if writes else 0)
         try:
             with database.explained(Path(database.FILE_NAME)):
@@ -67,10 +67,10 @@ class _File:
 
 
 class MemoryFiles:
-    """Keeps through a loss of power only the bytes and the names that were synced."""
+    """A file system in memory. After `lose_power`, only synced contents and names remain."""
 
     def __init__(self) -> None:
-        self.before_step: OnStep = _nothing
+        self.before_step: StepHook = _no_fault
         self._files: dict[Path, _File] = {}
         self._synced_names: dict[Path, _File] = {}
 
@@ -80,7 +80,7 @@ class MemoryFiles:
             file.data = file.synced
 
     def make_folder(self, path: Path) -> None:
-        """Folders exist through their files."""
+        """Does nothing: a folder exists as soon as a file is in it."""
 
     def write(self, path: Path, data: bytes) -> None:
         self.before_step("write")

@@ -1,4 +1,4 @@
-"""Stand-ins for worker processes: the real runner, in this process, taking virtual time."""
+"""Simulated workers, which run the production runner in this process and take virtual time."""
 
 import asyncio
 import itertools
@@ -15,21 +15,22 @@ from slackwater.kinds.contract import Contract
 from slackwater.kinds.worker.orders import DropJob, Order, Outcome, Plan, Ran, RunOrder
 from slackwater.kinds.worker.runner import Runner
 
-START_S = 0.05
-PLAN_S = 0.0001
-# What a job may raise past the runner. Ctrl-C and a simulated power cut are the simulation's own.
-_FATAL = SystemExit, GeneratorExit, asyncio.CancelledError, BaseExceptionGroup
+START_S = 0.05  # time to start a worker
+PLAN_S = 0.0001  # time to plan a job
+# Exceptions that escape the runner and would end a real worker process. KeyboardInterrupt and a
+# simulated power cut are not listed, because they must reach the simulation itself.
+_FATAL_TO_WORKER = SystemExit, GeneratorExit, asyncio.CancelledError, BaseExceptionGroup
 
-Cost = Callable[[str, int, Contract], float]
-"""The seconds that a worker computes, from its kind, its number of items and its contract."""
+WorkerCostModel = Callable[[str, int, Contract], float]
+"""Gives the seconds that a worker computes, from the kind's name, item count and contract."""
 
 
-def ten_ms_an_item(kind: str, items: int, contract: Contract) -> float:
+def ten_ms_per_item(kind: str, items: int, contract: Contract) -> float:
     return 0.01 * items
 
 
 class SimulatedWorker:
-    def __init__(self, pid: int, runner: Runner, cost: Cost, overhead_s: float) -> None:
+    def __init__(self, pid: int, runner: Runner, cost: WorkerCostModel, overhead_s: float) -> None:
         self._overhead_s = overhead_s
         self.pid = pid
         self.alive = True
@@ -42,28 +43,28 @@ class SimulatedWorker:
         self._working.cancel()
 
     async def ready(self) -> None:
-        """It has nothing to import."""
+        """Returns at once, because a simulated worker imports nothing."""
 
     async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
         if self.alive:
             with anyio.CancelScope() as self._working:
-                answer, seconds = self._answer(orders)
+                answer, seconds = self._encoded_outcomes(orders)
                 await anyio.sleep(self._overhead_s + seconds)
                 return pipes.outcomes_in(answer)
         raise WorkerLostError("its worker process was killed by signal 9")
 
-    def _answer(self, orders: Sequence[Order]) -> tuple[bytes, float]:
-        """Encoded as for the pipe. What would end a worker's process ends only this worker."""
+    def _encoded_outcomes(self, orders: Sequence[Order]) -> tuple[bytes, float]:
+        """Runs the orders. Returns the reply that a real worker would send, and the time taken."""
         try:
-            outcomes, seconds = zip(*map(self._timed, orders), strict=True)
-        except _FATAL as error:
+            outcomes, seconds = zip(*map(self._outcome_and_seconds, orders), strict=True)
+        except _FATAL_TO_WORKER as error:
             raise WorkerLostError(f"its worker process ended with {error!r}") from error
         try:
             return msgspec.msgpack.encode(pipes.Executed(list(outcomes))), sum(seconds)
         except (TypeError, ValueError, OverflowError) as error:
             raise pipes.unreadable(error) from error
 
-    def _timed(self, order: Order) -> tuple[Outcome, float]:
+    def _outcome_and_seconds(self, order: Order) -> tuple[Outcome, float]:
         outcome = self._runner.execute(order)
         if isinstance(order, RunOrder) and isinstance(outcome, Ran):
             busy_s = self._cost(order.job.kind, len(order.items), order.contract)
@@ -75,12 +76,14 @@ class SimulatedWorker:
     async def drop(self, job: DropJob) -> None:
         try:
             self._runner.drop(job.task)
-        except _FATAL:
+        except _FATAL_TO_WORKER:
             self.kill()
 
 
 class SimulatedWorkers:
-    def __init__(self, new_runner: Callable[[], Runner], cost: Cost, overhead_s: float) -> None:
+    def __init__(
+        self, new_runner: Callable[[], Runner], cost: WorkerCostModel, overhead_s: float
+    ) -> None:
         self._overhead_s = overhead_s
         self._new_runner = new_runner
         self._cost = cost
@@ -97,5 +100,5 @@ class SimulatedWorkers:
             yield worker
         finally:
             self.running.remove(worker)
-            with suppress(*_FATAL):
+            with suppress(*_FATAL_TO_WORKER):
                 runner.close()

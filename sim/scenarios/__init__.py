@@ -1,1 +1,1 @@
-"""Scenarios of streams and faults, and playing them in virtual time."""
+"""Scenarios of streams and faults, and their simulation in virtual time."""

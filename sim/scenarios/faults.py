@@ -1,4 +1,4 @@
-"""What can go wrong in a simulation, when, and a record of what really did."""
+"""The faults that a scenario can inject into streams, and the injector that fires them."""
 
 import random
 from collections import Counter
@@ -15,56 +15,62 @@ FaultKind = Literal[
     "slow",  # calls take `factor` times as long
     "hang",  # calls do not end before the fault does
     "failure",  # calls end in an error, and are counted
-    "rejection",  # calls are turned away, and are not counted
+    "rejection",  # calls are rejected, and are not counted
     "lost_reply",  # calls run, and nothing comes back
     "broken_call",  # calls run, and their connection breaks midway
     "lost_request",  # calls never arrive, and nothing comes back
-    "slow_counter",  # readings of the counter take long, and are old when they come
-    "bad_count",  # readings of the counter make no sense
+    "slow_counter",  # readings of the counter are slow, and stale on arrival
+    "bad_count",  # readings of the counter are malformed
     "leaving_callers",  # callers give up early
     "burst",  # cameras send `factor` frames for each one
-    "flood",  # likewise, and each of them takes half of the payload budget
-    "restart",  # the backend dies with its calls and counters, and is away for the duration
-    "foreign_calls",  # someone else has `factor` calls counted
+    "flood",  # a burst whose frames each take half of the payload budget
+    "restart",  # the backend dies with its calls and counters, and is down for the duration
+    "foreign_calls",  # another client adds `factor` calls to the counter
     "suspend",  # the runtime's clock jumps by the duration
 ]
 
-OF_CALLERS = ("leaving_callers", "burst", "flood")
-MOMENTS = ("restart", "foreign_calls", "suspend")
-_WITH_FACTOR = ("slow", "burst", "flood", "foreign_calls")
+CALLER_FAULTS = ("leaving_callers", "burst", "flood")
+ONE_SHOT_FAULTS = ("restart", "foreign_calls", "suspend")
+_FAULTS_WITH_FACTOR = ("slow", "burst", "flood", "foreign_calls")
 
 
 class Fault(Settings, frozen=True, kw_only=True):
+    """One fault, which is active from `at_ms` for `for_ms`."""
+
     kind: FaultKind
     at_ms: MillisecondsOrZero
     for_ms: MillisecondsOrZero = 0.0
     share: Share = 1.0
-    """Of the calls or frames in that time."""
+    """The probability that the fault hits a call or frame while it is active."""
     factor: Annotated[float, Meta(ge=1, le=1000)] | None = None
     target: Name | None = None
-    """A model, or for faults of callers a stream. Without it, all."""
+    """The model that is hit, or the stream for one of `CALLER_FAULTS`. None means all."""
 
     @property
-    def is_moment(self) -> bool:
-        """Whether it happens once, and not to whatever passes while it lasts."""
-        return self.kind in MOMENTS
+    def is_one_shot(self) -> bool:
+        """Whether the fault fires once at `at_ms`, rather than on each call or frame."""
+        return self.kind in ONE_SHOT_FAULTS
 
     @property
     def ends_at(self) -> float:
         return (self.at_ms + self.for_ms) / 1000
 
     def check(self) -> None:
-        if (self.factor is None) == (self.kind in _WITH_FACTOR):
-            raise UsageError(f"factor: give it for {', '.join(_WITH_FACTOR)}, and for no other")
+        if (self.factor is None) == (self.kind in _FAULTS_WITH_FACTOR):
+            raise UsageError(
+                f"factor: give it for {', '.join(_FAULTS_WITH_FACTOR)}, and for no other"
+            )
         if (self.for_ms == 0) != (self.kind == "foreign_calls"):
             raise UsageError("for_ms: give it for every kind but foreign_calls")
-        if self.is_moment and self.share != 1:
+        if self.is_one_shot and self.share != 1:
             raise UsageError(f"share: a {self.kind} fault happens once: remove it")
         if self.kind in ("restart", "suspend") and self.target:
-            raise UsageError(f"target: a {self.kind} strikes everything: remove it")
+            raise UsageError(f"target: a {self.kind} affects every model and stream: remove it")
 
 
-class Faults:
+class FaultInjector:
+    """Decides with seeded draws which calls and frames a fault hits, and counts the hits."""
+
     def __init__(self, faults: Sequence[Fault], seed: int, clock: Callable[[], float]) -> None:
         self._by_kind: dict[FaultKind, list[Fault]] = {}
         for fault in faults:
@@ -73,10 +79,11 @@ class Faults:
         self._clock = clock
         self.fired: Counter[FaultKind] = Counter()
 
-    def strikes(self, kind: FaultKind, target: str) -> Fault | None:
+    def maybe_fire(self, kind: FaultKind, target: str) -> Fault | None:
+        """Returns the active fault of this kind that hits `target` now, if any, and counts it."""
         for fault in self._by_kind.get(kind, ()):
-            lasts = fault.at_ms / 1000 <= self._clock() < fault.ends_at
-            if lasts and fault.target in (None, target) and self._rng.random() < fault.share:
+            is_active = fault.at_ms / 1000 <= self._clock() < fault.ends_at
+            if is_active and fault.target in (None, target) and self._rng.random() < fault.share:
                 self.fired[kind] += 1
                 return fault
         return None

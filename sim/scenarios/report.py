@@ -1,4 +1,4 @@
-"""What a simulation came to: each stream's metrics, and a trace of what ran."""
+"""The result of a simulation: each stream's metrics, and a trace of every execution."""
 
 import hashlib
 from collections import Counter
@@ -7,40 +7,46 @@ from operator import itemgetter
 
 import msgspec
 
-from slackwater.actors.terms.requests import Generation, Inference, Reason
+from slackwater.actors.terms.requests import Reason
 from slackwater.actors.terms.supply import Coverage, Supply
 from slackwater.sim.ports.backend import Execution
-from slackwater.sim.scenarios.background import KIND, TaskRun
-from slackwater.sim.scenarios.callers import Frame, frame_number
+from slackwater.sim.scenarios.background_task import BACKGROUND_KIND, SequenceRecord
+from slackwater.sim.scenarios.cameras import Frame, frame_number
 from slackwater.sim.scenarios.scenario import Scenario
 
 
 class StreamReport(Coverage, frozen=True, kw_only=True):
+    """A stream's coverage, with the counts of its requests, results and refusals."""
+
     requests: int
     results: int
     best_variant_share: float
     refusals: dict[Reason, int]
 
 
-class Report(msgspec.Struct, frozen=True, kw_only=True):
+class SimulationReport(msgspec.Struct, frozen=True, kw_only=True):
+    """What `simulate` returns."""
+
     digest: str
-    """Of the trace."""
+    """The SHA-256 of the trace."""
     load: float
+    """The scenario's offered load."""
     busy_share: float
-    """Of the slots' time, taken by the streams."""
+    """The share of the slots' time that the streams used."""
     task_items: int
+    """How many items the background task finished."""
     streams: dict[str, StreamReport]
     trace: bytes
     """JSON Lines: a header, then one line for each execution, with times in milliseconds."""
 
 
-def report(
+def build_report(
     scenario: Scenario,
     frames: Sequence[Frame],
     executions: Sequence[Execution],
-    sequences: Sequence[TaskRun],
+    sequences: Sequence[SequenceRecord],
     end: float,
-) -> Report:
+) -> SimulationReport:
     header = {
         "duration": _ms(end),
         "streams": {
@@ -51,58 +57,69 @@ def report(
     }
     ended = [execution for execution in executions if execution.end <= end]
     last_of_frame = {frame_number(execution.call.payload): execution for execution in executions}
-    lines = [_line(scenario, frames, execution, last_of_frame) for execution in ended]
+    lines = [_trace_line(scenario, frames, execution, last_of_frame) for execution in ended]
     sequences = [run for run in sequences if run.end <= end]
     lines += [
-        {"task": KIND.name, "items": run.items, "start": _ms(run.start), "end": _ms(run.end)}
+        {
+            "task": BACKGROUND_KIND.name,
+            "items": run.items,
+            "start": _ms(run.start),
+            "end": _ms(run.end),
+        }
         for run in sequences
     ]
     lines.sort(key=itemgetter("start"))
     trace = msgspec.json.Encoder().encode_lines([header, *lines])
     busy_s = sum(max(0, min(end, each.end) - each.start) for each in executions)
-    return Report(
+    return SimulationReport(
         digest=hashlib.sha256(trace).hexdigest(),
         load=round(scenario.offered_load(), 3),
         busy_share=round(busy_s / end / scenario.slots, 3),
         task_items=sum(run.items for run in sequences),
         streams={
-            name: _stream(scenario, name, [frame for frame in frames if frame.stream == name], end)
+            name: _stream_report(
+                scenario, name, [frame for frame in frames if frame.stream == name], end
+            )
             for name in scenario.streams
         },
         trace=trace,
     )
 
 
-def _line(
-    scenario: Scenario, frames: Sequence[Frame], ran: Execution, last_of_frame: dict[int, Execution]
+def _trace_line(
+    scenario: Scenario,
+    frames: Sequence[Frame],
+    execution: Execution,
+    last_of_frame: dict[int, Execution],
 ) -> dict[str, object]:
-    frame = frames[frame_number(ran.call.payload)]
+    frame = frames[frame_number(execution.call.payload)]
     models = [variant.model for variant in scenario.streams[frame.stream].choices(frame.stream)]
-    delivered = isinstance(frame.outcome, Inference | Generation)
+    is_delivery = frame.was_served and last_of_frame[frame.number] is execution
     return {
-        # Only a line with "stream" is a delivery. Pieces and lost results merely took the slot.
-        "stream" if delivered and last_of_frame[frame.number] is ran else "for": frame.stream,
+        # The key "stream" marks a delivery. "for" marks an execution that took the slot but
+        # delivered nothing: an earlier piece of a generation, or a call whose result was lost.
+        "stream" if is_delivery else "for": frame.stream,
         "capture": _ms(frame.captured_at),
-        "start": _ms(ran.start),
-        "end": _ms(ran.end),
-        "variant": models.index(ran.call.model),
+        "start": _ms(execution.start),
+        "end": _ms(execution.end),
+        "variant": models.index(execution.call.model),
     }
 
 
-def _stream(scenario: Scenario, name: str, frames: list[Frame], end: float) -> StreamReport:
+def _stream_report(scenario: Scenario, name: str, frames: list[Frame], end: float) -> StreamReport:
     stream = scenario.streams[name]
     supply = Supply(msgspec.structs.replace(stream, period_ms=scenario.period_ms(name)), 0.0)
-    served = [frame for frame in frames if isinstance(frame.outcome, Inference | Generation)]
+    served = [frame for frame in frames if frame.was_served]
     for frame in sorted(served, key=lambda frame: frame.ended_at):
         supply.deliver(frame.captured_at, frame.ended_at)
     best = stream.choices(name)[0].model
-    by_best = sum(getattr(frame.outcome, "model", best) == best for frame in served)
+    served_by_best = sum(getattr(frame.outcome, "model", best) == best for frame in served)
     refusals = Counter(frame.outcome for frame in frames if isinstance(frame.outcome, str))
     return StreamReport(
         **msgspec.structs.asdict(supply.coverage(end)),
         requests=len(frames),
         results=len(served),
-        best_variant_share=round(by_best / max(len(served), 1), 3),
+        best_variant_share=round(served_by_best / max(len(served), 1), 3),
         refusals=dict(sorted(refusals.items())),
     )
 

@@ -11,57 +11,68 @@ from slackwater.actors.terms.settings import Milliseconds, MillisecondsOrZero, S
 from slackwater.actors.terms.streams import Name, Stream, Variant
 from slackwater.errors import UsageError
 from slackwater.kinds.worker.planning import MAX_ITEMS
+from slackwater.sim.policy import Policy
 from slackwater.sim.ports.backend import Cost
-from slackwater.sim.scenarios.faults import OF_CALLERS, Fault
+from slackwater.sim.scenarios.faults import CALLER_FAULTS, Fault
 
-S = TypeVar("S", bound=Settings)
+SettingsT = TypeVar("SettingsT", bound=Settings)
 
-MAX_FRAMES = 2_000_000  # about a quarter of an hour's work; the trace is held in memory
+MAX_FRAMES = 2_000_000  # about 15 minutes of computing; the trace is held in memory
 MAX_FRAME_BYTES = 2**26
 MAX_LOAD = 100
 
-Policy = Literal["governor", "fifo", "latest"]
 
-
-class Camera(Settings, frozen=True, kw_only=True):
-    """Captures at phase + n * period, give or take the jitter, and calls after the transport."""
+class CameraSettings(Settings, frozen=True, kw_only=True):
+    """A camera that captures at `phase + n * period ± jitter`, and calls `transport` later."""
 
     period_ms: Milliseconds | None = None
-    """The stream's, unless it is given."""
+    """Defaults to the stream's period."""
     jitter_ms: MillisecondsOrZero = 0.0
     transport_ms: MillisecondsOrZero = 0.0
     phase_ms: MillisecondsOrZero = 0.0
     payload_bytes: Annotated[int, Meta(ge=8, le=MAX_FRAME_BYTES)] = 8
     keys: Annotated[int, Meta(ge=1, le=1024)] = 1
-    """Sources that take turns, for a `latest_per_key` queue."""
+    """The number of keys that the frames cycle through, for a `latest_per_key` queue."""
     open_calls: Annotated[int, Meta(ge=1)] | None = None
-    """A frame is lost if so many calls are open at its capture."""
+    """The camera drops a frame if this many of its calls are open at the capture."""
 
 
-class Background(Settings, frozen=True, kw_only=True):
-    """A task on the GPU that never ends."""
+class BackgroundTaskSettings(Settings, frozen=True, kw_only=True):
+    """A GPU task that never finishes. `item` is the time that one of its items takes."""
 
     item: Cost
     sequence_overhead_ms: MillisecondsOrZero = 0.0
 
 
 class Scenario(Config, frozen=True, kw_only=True):
-    duration_ms: Milliseconds = 30_000.0
-    cameras: dict[Name, Camera] = {}
-    """By stream. A stream with a period and no entry here gets a punctual camera."""
-    models: dict[Name, Cost] = {}
-    """What calls really take. A variant with a profile and no entry here takes just that."""
-    task: Background | None = None
-    faults: list[Fault] = []
-    backend_tells_uptime: bool = True
+    """A `Config` together with the workload and the faults to simulate.
 
-    def camera(self, stream: str) -> Camera:
-        return self.cameras.get(stream) or Camera()
+    Build one in code, or read a TOML file with `Scenario.load`. Then pass it to `simulate`.
+    """
+
+    duration_ms: Milliseconds = 30_000.0
+    """How long the cameras capture, in virtual time."""
+    cameras: dict[Name, CameraSettings] = {}
+    """The cameras, by stream. A stream with a period and no entry gets one without jitter."""
+    models: dict[Name, Cost] = {}
+    """The true latencies, by model. A variant with a profile and no entry follows its profile."""
+    task: BackgroundTaskSettings | None = None
+    """A background task that competes with the streams for the slots."""
+    faults: list[Fault] = []
+    """The faults to inject."""
+    backend_tells_uptime: bool = True
+    """Whether counter readings include the server's uptime, which reveals a restart."""
+
+    def camera(self, stream: str) -> CameraSettings:
+        """Returns the settings of a stream's camera."""
+        return self.cameras.get(stream) or CameraSettings()
 
     def period_ms(self, stream: str) -> float:
+        """Returns the time between two captures of a stream's camera."""
         return self.camera(stream).period_ms or self.streams[stream].period_ms or math.inf
 
     def costs(self) -> dict[str, Cost]:
+        """Returns the true latency of every model, by name."""
         profiled = {
             variant.model: Cost(p50_ms=variant.p50_ms, p99_ms=variant.p99_ms)
             for stream in self.streams.values()
@@ -71,7 +82,7 @@ class Scenario(Config, frozen=True, kw_only=True):
         return profiled | self.models
 
     def offered_load(self) -> float:
-        """The share of the slots that the best variants would take at their median runtimes."""
+        """Returns the share of slot time that the best variants need at their median latencies."""
         costs = self.costs()
         permille = 0
         for name, stream in self.streams.items():
@@ -81,7 +92,7 @@ class Scenario(Config, frozen=True, kw_only=True):
         return max(permille, 1) / 1000 / self.slots
 
     def at_load(self, load: float) -> Self:
-        """Scales every runtime, the real ones and those in the profiles."""
+        """Returns a copy whose true and profiled latencies are scaled to this offered load."""
         if not 0 < load <= MAX_LOAD:
             raise UsageError(f"the load is {load}: give a share up to {MAX_LOAD}, such as 1.25")
         factor = load / self.offered_load()
@@ -89,35 +100,33 @@ class Scenario(Config, frozen=True, kw_only=True):
         def scaled(variant: Variant) -> Variant:
             if not (variant.p50_ms and variant.p99_ms):
                 return variant
-            return _with(variant, p50_ms=variant.p50_ms * factor, p99_ms=variant.p99_ms * factor)
+            return _replace_and_check(
+                variant, p50_ms=variant.p50_ms * factor, p99_ms=variant.p99_ms * factor
+            )
 
-        return _with(
+        return _replace_and_check(
             self,
             models={model: cost.scaled(factor) for model, cost in self.models.items()},
             streams={
-                name: _with(stream, variants=[scaled(variant) for variant in stream.variants])
+                name: _replace_and_check(
+                    stream, variants=[scaled(variant) for variant in stream.variants]
+                )
                 for name, stream in self.streams.items()
             },
         )
 
     def config(self, policy: Policy) -> Config:
-        """A baseline is the same governor, told nothing but each stream's class and best model.
+        """Returns the runtime's configuration under a policy.
 
-        It cannot look ahead, drop or degrade then, and serves by class and then by arrival.
+        A baseline runs the same governor, but tells it only each stream's class and best model. The
+        governor then cannot look ahead, drop or degrade, and serves by class and then by arrival.
         """
         fields = {name: getattr(self, name) for name in Config.__struct_fields__}
         if policy != "governor":
             if self.task:
                 raise UsageError(f"task: the {policy} baseline runs no tasks: remove the table")
             fields["streams"] = {
-                name: Stream(
-                    importance=stream.importance,
-                    queue="fifo" if stream.generative else policy,
-                    capacity=1,
-                    variants=stream.choices(name)[:1],
-                    generative=stream.generative
-                    and _with(stream.generative, min_tokens=stream.generative.max_total_tokens),
-                )
+                name: _baseline_stream(name, stream, policy)
                 for name, stream in self.streams.items()
             }
         return Config(**fields)
@@ -139,15 +148,29 @@ class Scenario(Config, frozen=True, kw_only=True):
             if self.camera(name).keys > 1 and stream.queue != "latest_per_key":
                 raise UsageError(f'cameras.{name}.keys: its queue is not "latest_per_key"')
         for number, fault in enumerate(self.faults):
-            targets = self.streams if fault.kind in OF_CALLERS else models
+            targets = self.streams if fault.kind in CALLER_FAULTS else models
             if fault.target and fault.target not in targets:
                 raise UsageError(f"faults[{number}].target: write one of {', '.join(targets)}")
         if self.task and self.duration_ms / self.task.item.p50_ms > MAX_ITEMS / 2:
-            raise UsageError("task.item: it is too short for so long a run: lengthen it")
-        burst = max((f.factor or 1 for f in self.faults if f.kind in OF_CALLERS), default=1)
+            raise UsageError("task.item: the run would need too many items: make an item longer")
+        burst = max((f.factor or 1 for f in self.faults if f.kind in CALLER_FAULTS), default=1)
         if burst * sum(self.duration_ms / self.period_ms(n) for n in self.streams) > MAX_FRAMES:
             raise UsageError(f"duration_ms: it makes over {MAX_FRAMES:,} frames: shorten it")
 
 
-def _with(settings: S, **changes: Any) -> S:
+def _baseline_stream(name: str, stream: Stream, queue: Literal["fifo", "latest"]) -> Stream:
+    generative = stream.generative
+    if generative:
+        # A baseline cannot split a generation into pieces.
+        generative = _replace_and_check(generative, min_tokens=generative.max_total_tokens)
+    return Stream(
+        importance=stream.importance,
+        queue="fifo" if generative else queue,
+        capacity=1,
+        variants=stream.choices(name)[:1],
+        generative=generative,
+    )
+
+
+def _replace_and_check(settings: SettingsT, **changes: Any) -> SettingsT:
     return type(settings)(**(msgspec.structs.asdict(settings) | changes))

@@ -1,4 +1,4 @@
-"""Plays a scenario against the production actors, in virtual time."""
+"""Runs a scenario against the production actors, in virtual time."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -10,24 +10,27 @@ from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.messages import Message
 from slackwater.actors.ports.backend import Backends
 from slackwater.sim import virtual_time
-from slackwater.sim.ports.backend import SimulatedBackend, WithoutCounter
-from slackwater.sim.scenarios.background import KIND, BackgroundTask
-from slackwater.sim.scenarios.callers import Buffer, Callers
-from slackwater.sim.scenarios.faults import Fault, Faults
-from slackwater.sim.scenarios.report import Report, report
-from slackwater.sim.scenarios.scenario import Policy, Scenario
+from slackwater.sim.policy import Policy
+from slackwater.sim.ports.backend import BackendWithoutCounter, SimulatedBackend
+from slackwater.sim.scenarios.background_task import BACKGROUND_KIND, BackgroundTask
+from slackwater.sim.scenarios.cameras import FrameBuffer, SimulatedCameras
+from slackwater.sim.scenarios.faults import Fault, FaultInjector
+from slackwater.sim.scenarios.report import SimulationReport, build_report
+from slackwater.sim.scenarios.scenario import Scenario
 from slackwater.sim.world import World
 
 
 class Simulation:
+    """The world, backend and fault injector for one run of a scenario."""
+
     def __init__(self, scenario: Scenario, seed: int) -> None:
         self.scenario = scenario
         self._seed = seed
         self.background = BackgroundTask(scenario, seed)
         self.world = World(seed, cost=self.background.cost, overhead_s=self.background.overhead_s)
-        self.faults = Faults(scenario.faults, seed, trio.current_time)
-        self.copies: WeakValueDictionary[int, Buffer] = WeakValueDictionary()
-        """Of the cameras' frames, by id, for as long as they are in memory."""
+        self.faults = FaultInjector(scenario.faults, seed, trio.current_time)
+        self.copies: WeakValueDictionary[int, FrameBuffer] = WeakValueDictionary()
+        """The runtime's copies of frame payloads that are still in memory, by `id`."""
         self.backend = SimulatedBackend(
             scenario.costs(),
             self.world.host.now,
@@ -38,32 +41,32 @@ class Simulation:
         )
 
     @asynccontextmanager
-    async def playing(
+    async def running(
         self, policy: Policy = "governor", observe: Callable[[Message], None] | None = None
-    ) -> AsyncIterator[tuple[Runtime, Callers]]:
-        """The cameras film and the faults strike for as long as the block lasts."""
+    ) -> AsyncIterator[tuple[Runtime, SimulatedCameras]]:
+        """Opens the runtime, and runs the cameras and the faults until the block is left."""
         config = self.scenario.config(policy)
         # Without faults every reply comes, so reading counters would only cost time.
-        backend = self.backend if self.scenario.faults else WithoutCounter(self.backend)
+        backend = self.backend if self.scenario.faults else BackendWithoutCounter(self.backend)
         backends: Backends = dict.fromkeys(config.models_in_use(), backend)
         async with (
             self.world.open_runtime(
-                kinds=[KIND], config=config, backends=backends, observe=observe
+                kinds=[BACKGROUND_KIND], config=config, backends=backends, observe=observe
             ) as runtime,
             trio.open_nursery() as tasks,
         ):
-            callers = Callers(self.scenario, runtime, self.faults, self._seed, self.copies)
+            cameras = SimulatedCameras(self.scenario, runtime, self.faults, self._seed, self.copies)
             if self.scenario.task:
                 tasks.start_soon(self.background.submit, runtime)
             for stream in self.scenario.streams:
-                tasks.start_soon(callers.film, stream, tasks)
+                tasks.start_soon(cameras.capture_frames, stream, tasks)
             for fault in self.scenario.faults:
-                if fault.is_moment:
-                    tasks.start_soon(self._strike, fault)
-            yield runtime, callers
+                if fault.is_one_shot:
+                    tasks.start_soon(self._fire_one_shot, fault)
+            yield runtime, cameras
             tasks.cancel_scope.cancel()
 
-    async def _strike(self, fault: Fault) -> None:
+    async def _fire_one_shot(self, fault: Fault) -> None:
         await trio.sleep_until(fault.at_ms / 1000)
         self.faults.fired[fault.kind] += 1
         if fault.kind == "restart":
@@ -75,16 +78,23 @@ class Simulation:
                 self.backend.count_foreign_calls(model, round(fault.factor or 1))
 
 
-def simulate(scenario: Scenario, *, seed: int = 1, policy: Policy = "governor") -> Report:
-    """The same arguments give the same report, in any process."""
+def simulate(scenario: Scenario, *, seed: int = 1, policy: Policy = "governor") -> SimulationReport:
+    """Runs a scenario in virtual time, and reports how fresh each stream stayed.
 
-    async def main() -> Report:
+    `seed` fixes every random draw, so the same arguments give the same report in any process.
+    `policy` is `"governor"`, or one of the baselines `"fifo"` and `"latest"`.
+
+    The report has each stream's coverage under `streams`, the `trace` of all executions as JSON
+    Lines, and the trace's `digest`. Call this function outside any event loop.
+    """
+
+    async def main() -> SimulationReport:
         simulation = Simulation(scenario, seed)
-        async with simulation.playing(policy) as (runtime, callers):
+        async with simulation.running(policy) as (runtime, cameras):
             await trio.sleep_until(scenario.duration_ms / 1000)
-            return report(
+            return build_report(
                 scenario,
-                callers.frames,
+                cameras.frames,
                 simulation.backend.executions,
                 simulation.background.sequences,
                 runtime.now(),

@@ -1,45 +1,45 @@
-"""How far found cameras are from the true ones, whatever the model's frame and scale."""
+"""Pose errors against ground truth, invariant to the model's coordinate frame and scale."""
 
 from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from slackwater.sim.scene.camera import Array
 
 MISS_DEG = 180.0
 
 
-def pose_errors_deg(found: Mapping[str, Array], true: Mapping[str, Array]) -> Array:
-    """One error for each pair of true photos, in the order of their names.
+def pose_errors_deg(estimated: Mapping[str, Array], true: Mapping[str, Array]) -> Array:
+    """Returns the relative pose error of each pair of photos in `true`, in the order of names.
 
-    Both map a name to a (3, 4) `camera_from_world`. A pair's error is the larger of the angles by
-    which its relative rotation and the direction of its baseline are off. A pair with a photo that
-    was not found has `MISS_DEG`.
+    Both arguments map a name to a (3, 4) `camera_from_world`. A pair's error is the larger of two
+    angles: the error of its relative rotation, and of its baseline's direction. A pair with a photo
+    that is missing from `estimated` gets `MISS_DEG`.
     """
     names = sorted(true)
     first, second = np.triu_indices(len(names), 1)
     (rotation, baseline), (true_rotation, true_baseline) = (
-        _relative(np.reshape(poses, (-1, 3, 4)), first, second)
-        for poses in ([found.get(n, true[n]) for n in names], [true[n] for n in names])
+        _relative_poses(np.reshape(poses, (-1, 3, 4)), first, second)
+        for poses in ([estimated.get(n, true[n]) for n in names], [true[n] for n in names])
     )
     rotation_cosine = ((rotation * true_rotation).sum(axis=(1, 2)) - 1) / 2
     cosine = np.minimum(rotation_cosine, (baseline * true_baseline).sum(axis=1))
-    present = np.array([name in found for name in names], bool)
+    is_registered = np.array([name in estimated for name in names], bool)
     errors = np.degrees(np.arccos(cosine.clip(-1, 1)))
-    return np.where(present[first] & present[second], errors, MISS_DEG)
+    return np.where(is_registered[first] & is_registered[second], errors, MISS_DEG)
 
 
 def auc(errors: Array, limit_deg: float) -> float:
-    """The area under the share of pairs within each error up to the limit, from 0 to 100."""
+    """Returns the area under the cumulative error curve up to `limit_deg`, from 0 to 100."""
     return 100 * float(np.mean(1 - np.minimum(errors, limit_deg) / limit_deg))
 
 
-def _relative(
+def _relative_poses(
     poses: Array, first: NDArray[np.intp], second: NDArray[np.intp]
 ) -> tuple[Array, Array]:
     """The rotation and the unit translation of `second_from_first`, for each pair."""
-    # A rotation that was rounded for a text file would alone read as a tenth of a degree.
+    # Orthonormalise first: rounding in a text file would alone add a tenth of a degree.
     left, _, right = np.linalg.svd(poses[:, :, :3])
     rotations, translations = left @ right, poses[:, :, 3:]
     rotation = rotations[second] @ rotations[first].mT

@@ -1,4 +1,4 @@
-"""The rendered scene's camera. It shares no code with the mapper, whose results it judges."""
+"""The renderer's camera model. It shares no code with the mapper, whose results it checks."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
-# Newton's method doubles its digits each step, from a start that is off by a few per cent.
+# Newton's method doubles the correct digits each step, and starts a few per cent off.
 _UNDISTORTION_STEPS = 6
 
 
 @dataclass(frozen=True)
-class Intrinsics:
+class SceneCamera:
     """COLMAP's RADIAL model. The first pixel's centre is (0.5, 0.5)."""
 
     width: int
@@ -26,20 +26,20 @@ class Intrinsics:
         return np.array([self.width / 2, self.height / 2])
 
     def pixels(self, rays: Array) -> Array:
-        """(..., 2) points on the plane z = 1, to pixels."""
+        """Maps (..., 2) points on the plane z = 1 to pixel positions."""
         squared = np.square(rays).sum(axis=-1, keepdims=True)
-        stretch = 1 + squared * (self.k1 + self.k2 * squared)
-        return np.asarray(self.focal_px * stretch * rays + self.principal_point)
+        distortion = 1 + squared * (self.k1 + self.k2 * squared)
+        return np.asarray(self.focal_px * distortion * rays + self.principal_point)
 
     def rays(self, xy: Array) -> Array:
-        """The inverse of `pixels`."""
+        """Maps (..., 2) pixel positions to points on the plane z = 1: the inverse of `pixels`."""
         distorted = (xy - self.principal_point) / self.focal_px
         distorted_squared = np.square(distorted).sum(axis=-1, keepdims=True)
         ratio = np.ones_like(distorted_squared)
         for _ in range(_UNDISTORTION_STEPS):
             squared = distorted_squared * ratio**2
-            excess = ratio * (1 + squared * (self.k1 + self.k2 * squared)) - 1
-            ratio -= excess / (1 + squared * (3 * self.k1 + 5 * self.k2 * squared))
+            residual = ratio * (1 + squared * (self.k1 + self.k2 * squared)) - 1
+            ratio -= residual / (1 + squared * (3 * self.k1 + 5 * self.k2 * squared))
         return np.asarray(distorted * ratio)
 
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from slackwater.sim.scene import textures as textures
+from slackwater.sim.scene import textures
 from slackwater.sim.scene.textures import TEXELS_PER_METRE, Colour, Texture
 
 Vector = NDArray[np.float64]
@@ -15,7 +15,7 @@ _EAST, _NORTH, _UP = np.eye(3)
 _TO_SUN = np.array([-0.48, -0.56, 0.675])
 _QUAY_M = (15.0, 11.0)
 _SEA_LEVEL = -0.8
-_PAVING: Colour = (204, 192, 170)
+_PAVING_COLOUR: Colour = (204, 192, 170)
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,11 @@ class Face:
     across: Vector
     down: Vector
     texture: NDArray[np.uint8]
-    """RGBA, spanning the rectangle. Where alpha is zero there is no surface."""
+    """RGBA, spanning the rectangle. There is no surface where alpha is zero."""
 
     @property
     def normal(self) -> Vector:
-        """Towards the side from which the face can be seen; not of unit length."""
+        """The normal that points to the visible side. It is not of unit length."""
         return np.cross(self.down, self.across)
 
 
@@ -38,8 +38,8 @@ class Face:
 class _House:
     centre: tuple[float, float]
     size: tuple[float, float, float]
-    """Across the gable, along the ridge, and up to the eaves."""
-    turn_deg: float
+    """The width across the gable, the depth along the ridge, and the height of the eaves."""
+    yaw_deg: float
     colour: Colour
 
 
@@ -54,32 +54,38 @@ _HOUSES = [
 
 
 def harbour(rng: np.random.Generator) -> list[Face]:
+    """Builds the faces of the houses, the quay and the sea."""
     width, depth = _QUAY_M
     houses = [face for house in _HOUSES for face in _house(rng, house)]
     corner = np.array([-width / 2, depth / 2, 0])
-    paving = textures.stones(rng, _QUAY_M, _PAVING, 0.33)
+    paving = textures.stones(rng, _QUAY_M, _PAVING_COLOUR, 0.33)
     _cast_shadows(paving, corner, houses)
-    quay = _lit(corner, (width, 0, 0), (0, -depth, 0), paving)
+    quay = _lit_face(corner, (width, 0, 0), (0, -depth, 0), paving)
     walls = []
     for start, along in _sides(corner, quay.across, quay.down):
         blocks = textures.stones(rng, (_length(along), -_SEA_LEVEL), (150, 144, 134), 0.4)
-        walls.append(_lit(start, along, _SEA_LEVEL * _UP, blocks))
-    water = _opaque(textures.water(rng, 800), light=1)
+        walls.append(_lit_face(start, along, _SEA_LEVEL * _UP, blocks))
+    water = _to_rgba(textures.water(rng, 800), light=1)
     sea = Face(np.array([-45, 45, _SEA_LEVEL]), 90 * _EAST, -90 * _NORTH, water)
     return [*houses, quay, *walls, sea]
 
 
 def pavement(rng: np.random.Generator) -> list[Face]:
-    """A scene that is one plane."""
+    """Builds a scene that is a single plane, a degenerate case for two-view geometry."""
     return [
-        _lit((-11, 11, 0), (22, 0, 0), (0, -22, 0), textures.stones(rng, (22, 22), _PAVING, 0.4))
+        _lit_face(
+            (-11, 11, 0),
+            (22, 0, 0),
+            (0, -22, 0),
+            textures.stones(rng, (22, 22), _PAVING_COLOUR, 0.4),
+        )
     ]
 
 
 def _house(rng: np.random.Generator, house: _House) -> list[Face]:
     width, depth, height = house.size
-    turn = np.radians(house.turn_deg)
-    right = np.array([np.cos(turn), np.sin(turn), 0])
+    yaw = np.radians(house.yaw_deg)
+    right = np.array([np.cos(yaw), np.sin(yaw), 0])
     front = np.cross(right, _UP)
     rise = 0.42 * width
     centre = np.array([*house.centre, height])
@@ -91,7 +97,7 @@ def _house(rng: np.random.Generator, house: _House) -> list[Face]:
         wall = textures.stones(rng, (_length(along), height + gable), house.colour, 0.22)
         eaves_row = round(gable * TEXELS_PER_METRE)
         textures.add_openings(rng, wall[eaves_row:])
-        faces.append(_lit(start + gable * _UP, along, -(height + gable) * _UP, wall))
+        faces.append(_lit_face(start + gable * _UP, along, -(height + gable) * _UP, wall))
         rows, columns = np.ogrid[:eaves_row, : wall.shape[1]]
         beside_gable = abs(2 * (columns + 0.5) / wall.shape[1] - 1) * eaves_row > rows
         faces[-1].texture[:eaves_row][beside_gable] = 0
@@ -102,7 +108,7 @@ def _house(rng: np.random.Generator, house: _House) -> list[Face]:
         ridge = -sign * front * depth * overhang
         slope = (sign * right * width / 2 - rise * _UP) * overhang
         roof = textures.stones(rng, (_length(ridge), _length(slope)), tiles, 0.17)
-        faces.append(_lit(centre + rise * _UP - ridge / 2, ridge, slope, roof))
+        faces.append(_lit_face(centre + rise * _UP - ridge / 2, ridge, slope, roof))
     return faces
 
 
@@ -119,27 +125,27 @@ def _sides(back_left: Vector, right: Vector, front: Vector) -> list[tuple[Vector
 def _cast_shadows(ground: Texture, corner: Vector, faces: list[Face]) -> None:
     shadow = np.zeros(ground.shape[:2], np.uint8)
     for face in faces:
-        # A gable's shadow is that of its roof and its neighbours.
+        # Skip the gable walls, whose shadows lie within those of the roof and the side walls.
         if face.texture[0, 0, 3]:
             outline = face.corner + np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) @ np.array(
                 [face.across, face.down]
             )
-            fallen = outline - outline[:, 2:] * _TO_SUN / _TO_SUN[2]
-            texels = (fallen - corner)[:, :2] * (TEXELS_PER_METRE, -TEXELS_PER_METRE)
+            on_ground = outline - outline[:, 2:] * _TO_SUN / _TO_SUN[2]
+            texels = (on_ground - corner)[:, :2] * (TEXELS_PER_METRE, -TEXELS_PER_METRE)
             cv2.fillConvexPoly(shadow, texels.astype(np.int32), 1)
     soft = cv2.blur(shadow.astype(np.float32), (9, 9))
     ground *= 1 - soft[..., None] * np.array([0.42, 0.38, 0.28], np.float32)
 
 
-def _lit(corner: ArrayLike, across: ArrayLike, down: ArrayLike, texture: Texture) -> Face:
+def _lit_face(corner: ArrayLike, across: ArrayLike, down: ArrayLike, texture: Texture) -> Face:
     corner, across, down = (np.asarray(vector, np.float64) for vector in (corner, across, down))
     normal = np.cross(down, across)
     light = 0.68 + 0.46 * max(float(normal @ _TO_SUN) / _length(normal), 0)
-    return Face(corner, across, down, _opaque(texture, light))
+    return Face(corner, across, down, _to_rgba(texture, light))
 
 
-def _opaque(texture: Texture, light: float) -> NDArray[np.uint8]:
-    # Detail finer than a photo's pixels would look different from each viewpoint.
+def _to_rgba(texture: Texture, light: float) -> NDArray[np.uint8]:
+    # Blur, because detail finer than a pixel would look different from each viewpoint.
     rgb = cv2.GaussianBlur(cv2.convertScaleAbs(texture, alpha=light), (3, 3), 0.6)
     return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA), np.uint8)
 

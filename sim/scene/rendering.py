@@ -1,4 +1,4 @@
-"""Drawing flat faces through a camera, each by one homography, and casting rays at them."""
+"""Renders flat faces through a camera, each by one homography, and casts rays at them."""
 
 import functools
 from collections.abc import Sequence
@@ -7,21 +7,23 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.sim.scene.camera import Array, Intrinsics, centre_of
+from slackwater.sim.scene.camera import Array, SceneCamera, centre_of
 from slackwater.sim.scene.harbour import Face
 from slackwater.sim.scene.textures import SKY
 
-SAMPLES_PER_SIDE = 2
+SUPERSAMPLING = 2  # samples along each side of a pixel
 
-_OPAQUE = 128
+_MIN_OPAQUE_ALPHA = 128
 _CORNERS = np.array([[0, 1, 0, 1], [0, 0, 1, 1], [1, 1, 1, 1]])
 
 
-def render(faces: Sequence[Face], lens: Intrinsics, camera_from_world: Array) -> NDArray[np.uint8]:
+def render(
+    faces: Sequence[Face], camera: SceneCamera, camera_from_world: Array
+) -> NDArray[np.uint8]:
     """An anti-aliased (height, width, 3) RGB image."""
-    if lens.k1 == lens.k2 == 0:
-        return _render_pinhole(faces, lens, camera_from_world)
-    pinhole, sources = _undistorted(lens)
+    if camera.k1 == camera.k2 == 0:
+        return _render_pinhole(faces, camera, camera_from_world)
+    pinhole, sources = _pinhole_and_remap(camera)
     image = _render_pinhole(faces, pinhole, camera_from_world)
     return np.asarray(cv2.remap(image, sources[0], sources[1], cv2.INTER_LINEAR), np.uint8)
 
@@ -30,34 +32,34 @@ def cast_rays(faces: Sequence[Face], origin: Array, directions: Array) -> Array:
     """The first surface along each of (n, 3) directions, as (n, 3) points; NaN for the sky."""
     nearest = np.full(len(directions), np.nan)
     for face in faces:
-        if not _faces_towards(face, origin):
+        if not _is_front_facing(face, origin):
             continue
         basis = np.column_stack([face.across, face.down, face.corner - origin])
-        s, t, nearness = np.linalg.solve(basis, directions.T)
-        hit = np.flatnonzero((s >= 0) & (s < nearness) & (t >= 0) & (t < nearness))
-        distance = 1 / nearness[hit]
+        s, t, inverse_depth = np.linalg.solve(basis, directions.T)
+        hit = np.flatnonzero((s >= 0) & (s < inverse_depth) & (t >= 0) & (t < inverse_depth))
+        distance = 1 / inverse_depth[hit]
         rows, columns = face.texture.shape[:2]
         row, column = t[hit] * distance * rows, s[hit] * distance * columns
-        solid = face.texture[row.astype(int), column.astype(int), 3] >= _OPAQUE
+        solid = face.texture[row.astype(int), column.astype(int), 3] >= _MIN_OPAQUE_ALPHA
         nearest[hit[solid]] = np.fmin(nearest[hit], distance)[solid]
     return np.asarray(origin + nearest[:, None] * directions)
 
 
 def _render_pinhole(
-    faces: Sequence[Face], lens: Intrinsics, camera_from_world: Array
+    faces: Sequence[Face], camera: SceneCamera, camera_from_world: Array
 ) -> NDArray[np.uint8]:
-    shape = (lens.height * SAMPLES_PER_SIDE, lens.width * SAMPLES_PER_SIDE)
+    shape = (camera.height * SUPERSAMPLING, camera.width * SUPERSAMPLING)
     canvas = np.tile(np.array([*SKY, 255], np.uint8), shape).reshape(*shape, 4)
-    nearness = np.zeros(shape, np.float32)
-    # OpenCV has the first centre at (0, 0), in the canvas as in the textures.
-    focal = lens.focal_px * SAMPLES_PER_SIDE
-    cx, cy = lens.principal_point * SAMPLES_PER_SIDE - 0.5
+    inverse_depth = np.zeros(shape, np.float32)
+    # OpenCV puts the first pixel's centre at (0, 0), in the canvas and in the textures.
+    focal = camera.focal_px * SUPERSAMPLING
+    cx, cy = camera.principal_point * SUPERSAMPLING - 0.5
     canvas_from_world = np.array([[focal, 0, cx], [0, focal, cy], [0, 0, 1]]) @ camera_from_world
     for face in faces:
-        if _faces_towards(face, centre_of(camera_from_world)):
+        if _is_front_facing(face, centre_of(camera_from_world)):
             world_from_face = np.array([[*face.across, 0], [*face.down, 0], [*face.corner, 1]]).T
-            _draw(face.texture, canvas_from_world @ world_from_face, canvas, nearness)
-    image = cv2.resize(canvas, (lens.width, lens.height), interpolation=cv2.INTER_AREA)
+            _draw(face.texture, canvas_from_world @ world_from_face, canvas, inverse_depth)
+    image = cv2.resize(canvas, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
     return np.asarray(cv2.cvtColor(image, cv2.COLOR_RGBA2RGB), np.uint8)
 
 
@@ -65,11 +67,11 @@ def _draw(
     texture: NDArray[np.uint8],
     canvas_from_face: Array,
     canvas: NDArray[np.uint8],
-    nearness: NDArray[np.float32],
+    inverse_depth: NDArray[np.float32],
 ) -> None:
-    """Paints a face where it is nearer than what `nearness`, the inverse depth, has so far."""
+    """Paints a face into `canvas` where it passes the depth test against `inverse_depth`."""
     corners = canvas_from_face @ _CORNERS
-    start, end = np.zeros(2, int), np.array(nearness.shape[::-1])
+    start, end = np.zeros(2, int), np.array(inverse_depth.shape[::-1])
     if (corners[2] > 0).all():
         xy = corners[:2] / corners[2]
         start, end = np.clip([xy.min(axis=1), xy.max(axis=1) + 1], start, end).astype(int)
@@ -86,25 +88,30 @@ def _draw(
     drawn = cv2.warpPerspective(texture, warp, (width, height), flags=flags, borderValue=outside)
     # The warp's last row is the inverse depth, which is negative behind the camera.
     per_x, per_y, at_start = warp[2].astype(np.float32)
-    near = per_x * np.arange(width, dtype=np.float32) + at_start
-    near = near + per_y * np.arange(height, dtype=np.float32)[:, None]
+    face_inverse_depth = per_x * np.arange(width, dtype=np.float32) + at_start
+    face_inverse_depth = face_inverse_depth + per_y * np.arange(height, dtype=np.float32)[:, None]
     box = np.s_[top : top + height, left : left + width]
-    shown = (near > nearness[box]) & (cv2.extractChannel(drawn, 3) >= _OPAQUE)
-    np.copyto(nearness[box], near, where=shown)
-    cv2.copyTo(drawn, shown.view(np.uint8), canvas[box])
+    visible = (face_inverse_depth > inverse_depth[box]) & (
+        cv2.extractChannel(drawn, 3) >= _MIN_OPAQUE_ALPHA
+    )
+    np.copyto(inverse_depth[box], face_inverse_depth, where=visible)
+    cv2.copyTo(drawn, visible.view(np.uint8), canvas[box])
 
 
 @functools.lru_cache(maxsize=1)
-def _undistorted(lens: Intrinsics) -> tuple[Intrinsics, NDArray[np.float32]]:
-    """A pinhole that sees all that `lens` does, and the (2, height, width) x and y in its image."""
-    rows, columns = np.indices((lens.height, lens.width), np.float64) + 0.5
-    rays = lens.rays(np.dstack([columns, rows]))
+def _pinhole_and_remap(camera: SceneCamera) -> tuple[SceneCamera, NDArray[np.float32]]:
+    """Returns a pinhole camera that covers the view of `camera`, and the map between the two.
+
+    The map is (2, height, width): the x and y in the pinhole's image of each distorted pixel.
+    """
+    rows, columns = np.indices((camera.height, camera.width), np.float64) + 0.5
+    rays = camera.rays(np.dstack([columns, rows]))
     # Finer than the photo, so that resampling adds little blur.
-    focal = 1.5 * lens.focal_px
+    focal = 1.5 * camera.focal_px
     width, height = (2 * (int(side * focal) + 2) for side in np.abs(rays).max(axis=(0, 1)))
-    pinhole = Intrinsics(width, height, focal)
+    pinhole = SceneCamera(width, height, focal)
     return pinhole, np.ascontiguousarray(np.moveaxis(pinhole.pixels(rays) - 0.5, -1, 0), np.float32)
 
 
-def _faces_towards(face: Face, viewpoint: Array) -> bool:
+def _is_front_facing(face: Face, viewpoint: Array) -> bool:
     return bool(face.normal @ (viewpoint - face.corner) > 0)

@@ -1,4 +1,4 @@
-"""A drone's survey: flat ground seen straight down through a distorting lens, with GPS."""
+"""Renders a drone survey: nadir photos of flat ground through a distorting lens, with GPS."""
 
 import math
 from pathlib import Path
@@ -8,56 +8,64 @@ import numpy as np
 from PIL import ExifTags, Image
 from PIL.ExifTags import GPS
 
-from slackwater.sim.scene import JPEG_QUALITY, Truth, exif_of
-from slackwater.sim.scene import textures as textures
-from slackwater.sim.scene.camera import Array, Intrinsics
+from slackwater.sim.scene import JPEG_QUALITY, textures
+from slackwater.sim.scene.camera import Array, SceneCamera
+from slackwater.sim.scene.exif import exif_of
+from slackwater.sim.scene.ground_truth import GroundTruth
 from slackwater.sim.scene.harbour import Face
 from slackwater.sim.scene.rendering import render
 
-LENS = Intrinsics(480, 360, 400.0, k1=-0.12, k2=0.03)
+LENS = SceneCamera(480, 360, 400.0, k1=-0.12, k2=0.03)
 HEIGHT_M = 60.0
-# The share of a photo that the next one has too: in its strip, and in the strip beside it.
-OVERLAP_AHEAD, OVERLAP_ASIDE = 0.72, 0.65
-WOBBLE_DEG = 0.5  # what a gimbal leaves
-DRIFT_M = 0.5
+# The share of a photo that overlaps the next one in its strip, and the one in the next strip.
+FORWARD_OVERLAP, SIDE_OVERLAP = 0.72, 0.65
+ATTITUDE_NOISE_DEG = 0.5  # what remains after a gimbal's stabilisation
+POSITION_NOISE_M = 0.5
 GPS_DEVIATIONS_M = (1.0, 1.0, 1.5)
 STONE_TEXELS = 14
 
-# Where the world's zero lies, with x east and y north; and the WGS 84 ellipsoid's size there.
+# The world's origin, with x east and y north, and the WGS 84 ellipsoid's scale there.
 LATITUDE_DEG, LONGITUDE_DEG, ALTITUDE_M = 45.0, 7.0, 200.0
 METRES_PER_DEGREE_NORTH, METRES_PER_DEGREE_EAST = 111_131.8, 78_846.8
 
 
-def render_survey(folder: Path, *, count: int, seed: int = 0) -> Truth:
-    """Writes `count` JPEGs, flown in strips up and down over about a square of the plane z = 0."""
+def render_survey(folder: Path, *, count: int, seed: int = 0) -> GroundTruth:
+    """Writes `count` JPEGs from a lawnmower flight over a roughly square area of z = 0."""
     ground_rng, rng = np.random.default_rng(seed).spawn(2)
     pixel_m = HEIGHT_M / LENS.focal_px
-    step = pixel_m * np.array([LENS.width * (1 - OVERLAP_ASIDE), LENS.height * (1 - OVERLAP_AHEAD)])
-    per_strip = math.ceil(math.sqrt(count * step[0] / step[1]))
-    strip, place = np.divmod(np.arange(count), per_strip)
-    southwards = strip % 2 == 1
-    level = step * np.column_stack([strip, np.where(southwards, per_strip - 1 - place, place)])
-    centres = np.column_stack([level, np.full(count, HEIGHT_M)]) + rng.normal(
-        0, DRIFT_M, (count, 3)
+    step = pixel_m * np.array(
+        [LENS.width * (1 - SIDE_OVERLAP), LENS.height * (1 - FORWARD_OVERLAP)]
     )
-    ground = [_ground(ground_rng, level.max(axis=0), LENS.width * pixel_m, pixel_m)]
+    per_strip = math.ceil(math.sqrt(count * step[0] / step[1]))
+    strip, index_in_strip = np.divmod(np.arange(count), per_strip)
+    southwards = strip % 2 == 1
+    waypoints = step * np.column_stack(
+        [strip, np.where(southwards, per_strip - 1 - index_in_strip, index_in_strip)]
+    )
+    centres = np.column_stack([waypoints, np.full(count, HEIGHT_M)]) + rng.normal(
+        0, POSITION_NOISE_M, (count, 3)
+    )
+    ground = [_ground(ground_rng, waypoints.max(axis=0), LENS.width * pixel_m, pixel_m)]
 
     folder.mkdir(parents=True, exist_ok=True)
     poses = {}
     for index, centre in enumerate(centres):
         nadir = np.diag([-1.0, 1, -1] if southwards[index] else [1.0, -1, -1])
-        rotation = cv2.Rodrigues(np.radians(rng.normal(0, WOBBLE_DEG, 3)))[0] @ nadir
+        rotation = cv2.Rodrigues(np.radians(rng.normal(0, ATTITUDE_NOISE_DEG, 3)))[0] @ nadir
         name = f"survey_{index:04}.jpg"
         poses[name] = np.column_stack([rotation, -rotation @ centre])
         exif = exif_of(LENS)
         exif[ExifTags.IFD.GPSInfo] = _fix(centre + rng.normal(0, GPS_DEVIATIONS_M))
         image = Image.fromarray(render(ground, LENS, poses[name]))
         image.save(folder / name, quality=JPEG_QUALITY, exif=exif)
-    return Truth(dict.fromkeys(poses, LENS), poses, ground)
+    return GroundTruth(dict.fromkeys(poses, LENS), poses, ground)
 
 
 def bow(points: Array) -> float:
-    """The depth of the dome or saddle that fits (n, 3) points, as a share of their lesser width."""
+    """Measures the doming of (n, 3) points that should lie in a plane.
+
+    Returns the depth of the best-fitting dome or saddle, as a share of the points' shorter extent.
+    """
     centred = points - points.mean(axis=0)
     height, x, y = (centred @ np.linalg.eigh(np.cov(centred.T)).eigenvectors).T
     terms = np.column_stack([np.ones_like(x), x, y, x * x, x * y, y * y])
@@ -65,8 +73,8 @@ def bow(points: Array) -> float:
     return float(np.ptp(surface) / min(np.ptp(x), np.ptp(y)))
 
 
-def _ground(rng: np.random.Generator, flown_m: Array, margin_m: float, texel_m: float) -> Face:
-    east, north = flown_m + 2 * margin_m
+def _ground(rng: np.random.Generator, extent_m: Array, margin_m: float, texel_m: float) -> Face:
+    east, north = extent_m + 2 * margin_m
     shrink = 1 / (texel_m * textures.TEXELS_PER_METRE)
     stone = STONE_TEXELS / textures.TEXELS_PER_METRE
     stones = textures.stones(rng, (east * shrink, north * shrink), (168, 160, 128), stone)
@@ -76,6 +84,7 @@ def _ground(rng: np.random.Generator, flown_m: Array, margin_m: float, texel_m: 
 
 
 def _fix(position: Array) -> dict[int, object]:
+    """Returns the EXIF GPS tags of a position in the world."""
     east, north, up = position.tolist()
     return {
         GPS.GPSLatitudeRef: "N",

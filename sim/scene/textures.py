@@ -12,12 +12,12 @@ TEXELS_PER_METRE = 56
 SKY: Colour = (206, 226, 238)
 _SEA: Colour = (46, 118, 142)
 _GLASS: Colour = (44, 66, 90)
-_FRAME: Colour = (246, 243, 234)
+_TRIM: Colour = (246, 243, 234)
 _PAINTS: list[Colour] = [(32, 86, 110), (52, 104, 78), (140, 48, 44), (70, 62, 96), (188, 130, 48)]
 
 
 def noise(rng: np.random.Generator, shape: tuple[int, int], grain: tuple[int, int]) -> Texture:
-    """(rows, columns) values about zero, smooth over `grain` texels down and across."""
+    """Returns (rows, columns) zero-mean noise, smooth over `grain` texels down and across."""
     coarse = rng.standard_normal((shape[0] // grain[0] + 2, shape[1] // grain[1] + 2), np.float32)
     return np.asarray(cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC), np.float32)
 
@@ -44,13 +44,13 @@ def stones(
 
 
 def water(rng: np.random.Generator, side: int) -> Texture:
-    """A calm sea, `side` texels square, whose rim is lost in haze."""
+    """Returns a calm sea, `side` texels square, that fades into the sky's colour at its edge."""
     ripples = noise(rng, (side, side), (3, 9)) + noise(rng, (side, side), (24, 48))
     sea = ripples[..., None] * np.array([4, 4.5, 4], np.float32) + np.array(_SEA, np.float32)
     across = np.linspace(-1, 1, side, dtype=np.float32)
-    clear = (1 - np.minimum(across**2 + across[:, None] ** 2, 1)) ** 2
+    visibility = (1 - np.minimum(across**2 + across[:, None] ** 2, 1)) ** 2
     sky = np.array(SKY, np.float32)
-    return np.asarray(sky + (sea - sky) * clear[..., None])
+    return np.asarray(sky + (sea - sky) * visibility[..., None])
 
 
 def add_openings(rng: np.random.Generator, wall: Texture) -> None:
@@ -58,20 +58,20 @@ def add_openings(rng: np.random.Generator, wall: Texture) -> None:
     rows, columns = (side / TEXELS_PER_METRE for side in wall.shape[:2])
     paint = _PAINTS[rng.integers(len(_PAINTS))]
     bays = max(int(columns / 1.1), 1)
-    client = int(rng.integers(bays))
+    door_bay = int(rng.integers(bays))
     for floor in range(int(rows / 1.25)):
         for bay in range(bays):
             x = (bay + 0.5) * columns / bays + rng.uniform(-0.06, 0.06)
             half = rng.uniform(0.17, 0.25)
             top = rows - 1.25 * floor - rng.uniform(0.95, 1.08)
-            if (floor, bay) == (0, client):
-                _paint(wall, (x - half - 0.1, top - 0.05, x + half + 0.1, rows), _FRAME)
+            if (floor, bay) == (0, door_bay):
+                _paint(wall, (x - half - 0.1, top - 0.05, x + half + 0.1, rows), _TRIM)
                 _paint(wall, (x - half - 0.05, top, x + half + 0.05, rows), paint)
                 continue
             bottom = top + rng.uniform(0.5, 0.68)
             if rng.random() < 0.6:
                 _paint(wall, (x - half - 0.19, top, x + half + 0.19, bottom), paint)
-            _paint(wall, (x - half - 0.04, top - 0.04, x + half + 0.04, bottom + 0.06), _FRAME)
+            _paint(wall, (x - half - 0.04, top - 0.04, x + half + 0.04, bottom + 0.06), _TRIM)
             bar = top + rng.uniform(0.3, 0.6) * (bottom - top)
             for left, right in ((x - half, x - 0.02), (x + 0.02, x + half)):
                 for upper, lower in ((top, bar - 0.02), (bar + 0.02, bottom)):

@@ -7,7 +7,7 @@ from PIL import Image
 from slackwater.errors import UsageError
 from slackwater.kinds.builtin.photos.header import read_photo
 from slackwater.sim.scene import render_photos
-from slackwater.sim.scene.camera import Intrinsics, centre_of, looking_at
+from slackwater.sim.scene.camera import SceneCamera, centre_of, looking_at
 from slackwater.sim.scene.harbour import Face
 from slackwater.sim.scene.rendering import render
 
@@ -33,7 +33,7 @@ def test_the_seed_fixes_the_bytes(tmp_path):
 
 
 def test_the_lens_is_colmaps_radial_model():
-    lens = Intrinsics(*SIZE, 300, -0.2, 0.05)
+    lens = SceneCamera(*SIZE, 300, -0.2, 0.05)
     camera = pycolmap.Camera(
         model="RADIAL", width=320, height=240, params=[300, 160, 120, -0.2, 0.05]
     )
@@ -50,7 +50,7 @@ def test_a_spot_is_drawn_where_the_camera_projects_it(distortion):
     texture = np.full((800, 800, 4), 255, np.uint8)
     texture[..., 0] = np.rint(255 * np.exp(-squared / 0.001))
     face = Face(np.array([-4.0, 4, 0]), np.array([8.0, 0, 0]), np.array([0, -8.0, 0]), texture)
-    lens = Intrinsics(321, 241, 300, *distortion)
+    lens = SceneCamera(321, 241, 300, *distortion)
     pose = looking_at(np.array([0.2, -1, 4.5]), np.zeros(3), roll=0.3)
 
     red = render([face], lens, pose)[..., 0].astype(float)

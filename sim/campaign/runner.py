@@ -1,4 +1,4 @@
-"""The fault campaign: seeded faults for streams and for tasks, each seed replayable by itself."""
+"""Runs the fault campaign over many seeds. A failure names the command that replays its seed."""
 
 import logging
 from collections import Counter
@@ -9,39 +9,43 @@ from typing import Literal, get_args
 
 from slackwater.sim import virtual_time
 from slackwater.sim.campaign.invariants import InvariantError, require
-from slackwater.sim.campaign.streams import check_streams
-from slackwater.sim.campaign.task_faults import MISHAPS
-from slackwater.sim.campaign.tasks import check_tasks
+from slackwater.sim.campaign.streams import run_stream_seed
+from slackwater.sim.campaign.task_faults import TASK_FAULTS
+from slackwater.sim.campaign.tasks import run_task_seed
 from slackwater.sim.scenarios.faults import FaultKind
 
-SEEDS_FOR_EVERY_FAULT = 50  # in so many, a kind of fault that never fires is a broken campaign
+# A campaign of at least this many seeds fails if some kind of fault never fired.
+SEEDS_FOR_EVERY_FAULT = 50
 
 Part = Literal["streams", "tasks"]
 PARTS: tuple[Part, ...] = get_args(Part)
-_CHECKS = {"streams": (check_streams, get_args(FaultKind)), "tasks": (check_tasks, MISHAPS)}
+_RUNNER_AND_FAULTS = {
+    "streams": (run_stream_seed, get_args(FaultKind)),
+    "tasks": (run_task_seed, TASK_FAULTS),
+}
 
 
 def run_campaign(seeds: Sequence[int], parts: Iterable[Part] = PARTS) -> Counter[str]:
-    """How often each fault fired. Raises `InvariantError` for the first seed that fails."""
+    """Returns how often each fault fired. Raises `InvariantError` at the first failing seed."""
     fired: Counter[str] = Counter()
     for part in parts:
-        check, faults = _CHECKS[part]
+        run_seed, faults = _RUNNER_AND_FAULTS[part]
         for seed in seeds:
             try:
-                with _expecting_warnings():
-                    fired.update(virtual_time.run(partial(check, seed), seed=seed))
+                with _silencing_warnings():
+                    fired.update(virtual_time.run(partial(run_seed, seed), seed=seed))
             except Exception as error:
                 replay = f"slackwater campaign --first {seed} --count 1"
-                problem = f"{part}, seed {seed}: {_innermost(error)}"
+                problem = f"{part}, seed {seed}: {_describe(error)}"
                 raise InvariantError(f"{problem}; replay: {replay}") from error
         if len(seeds) >= SEEDS_FOR_EVERY_FAULT:
-            idle = [fault for fault in faults if not fired[fault]]
-            require(not idle, f"these faults never fired: {', '.join(idle)}")
+            unfired = [fault for fault in faults if not fired[fault]]
+            require(not unfired, f"these faults never fired: {', '.join(unfired)}")
     return fired
 
 
 @contextmanager
-def _expecting_warnings() -> Iterator[None]:
+def _silencing_warnings() -> Iterator[None]:
     logger = logging.getLogger("slackwater")
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -51,7 +55,7 @@ def _expecting_warnings() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _innermost(error: BaseException) -> str:
+def _describe(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return str(error) if isinstance(error, InvariantError) else repr(error)

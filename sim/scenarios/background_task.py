@@ -1,4 +1,4 @@
-"""A scenario's endless task, and a record of its sequences."""
+"""The GPU task that runs in the gaps between a scenario's requests, and never finishes."""
 
 import math
 import random
@@ -11,7 +11,7 @@ from slackwater.kinds.contract import Contract, Estimate, Inputs, Item, Job, Kin
 from slackwater.sim.scenarios.scenario import Scenario
 
 
-class Chores(Job):
+class BackgroundJob(Job):
     count: int
 
     def plan(self, inputs: Inputs) -> list[Item]:
@@ -21,34 +21,39 @@ class Chores(Job):
         return Estimate(device="gpu")
 
     def run(self, work: Work) -> None:
-        """Its time is virtual, so there is nothing to do."""
+        """Does nothing: `BackgroundTask.cost` supplies the virtual time that an item takes."""
 
 
-KIND = Kind("background", 1, Chores.rebuild)
+BACKGROUND_KIND = Kind("background", 1, BackgroundJob.rebuild)
 
 
-class TaskRun(NamedTuple):
+class SequenceRecord(NamedTuple):
+    """One sequence that the task ran: its number of items, and its start and end in seconds."""
+
     items: int
     start: float
     end: float
 
 
 class BackgroundTask:
+    """Submits the task, draws the duration of each of its sequences, and records them."""
+
     def __init__(self, scenario: Scenario, seed: int) -> None:
         self._scenario = scenario
         self._rng = random.Random(f"task {seed}")
         self.overhead_s = scenario.task.sequence_overhead_ms / 1000 if scenario.task else 0.0
-        self.sequences: list[TaskRun] = []
+        self.sequences: list[SequenceRecord] = []
 
     async def submit(self, runtime: Runtime) -> None:
         assert self._scenario.task
-        # No item takes less than half the median, so these outlast the scenario.
+        # No item takes less than half the median, so this many items outlast the scenario.
         count = math.ceil(2 * self._scenario.duration_ms / self._scenario.task.item.p50_ms)
-        await runtime.submit(KIND, Chores(count=count))
+        await runtime.submit(BACKGROUND_KIND, BackgroundJob(count=count))
 
     def cost(self, kind: str, items: int, contract: Contract) -> float:
+        """The workers' cost model: draws the seconds that a sequence takes, and records it."""
         assert self._scenario.task
         seconds = sum(self._scenario.task.item.draw_s(self._rng) for _ in range(items))
         now = anyio.current_time()
-        self.sequences.append(TaskRun(items, now, now + self.overhead_s + seconds))
+        self.sequences.append(SequenceRecord(items, now, now + self.overhead_s + seconds))
         return seconds

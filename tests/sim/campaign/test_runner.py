@@ -1,4 +1,4 @@
-"""The campaign passes, and fails on each mistake that it is there to catch."""
+"""The campaign passes on the real runtime, and catches each bug that a test injects into it."""
 
 import math
 
@@ -16,23 +16,23 @@ from slackwater.actors.reconciliation.ledger import Ledger
 from slackwater.actors.terms import supply
 from slackwater.actors.terms.finished import Proof
 from slackwater.sim.campaign.invariants import InvariantError
-from slackwater.sim.campaign.seeds import run_campaign
+from slackwater.sim.campaign.runner import run_campaign
 from slackwater.sim.ports.storage import MemoryFiles
-from slackwater.sim.scenarios.faults import Faults
+from slackwater.sim.scenarios.faults import FaultInjector
 from slackwater.storage import tables
 from slackwater.storage.database import Write
 
-QUICK = range(50)
+QUICK_SEEDS = range(50)
 
 
 @pytest.mark.parametrize("part", ["streams", "tasks"])
 def test_a_quick_campaign_passes_with_every_fault_fired(part):
-    assert len(run_campaign(QUICK, [part])) >= 13
+    assert len(run_campaign(QUICK_SEEDS, [part])) >= 13
 
 
 def test_a_campaign_whose_faults_never_fire_fails(monkeypatch):
-    monkeypatch.setattr("slackwater.sim.campaign.seeds.SEEDS_FOR_EVERY_FAULT", 1)
-    monkeypatch.setattr(Faults, "strikes", lambda *_: None)
+    monkeypatch.setattr("slackwater.sim.campaign.runner.SEEDS_FOR_EVERY_FAULT", 1)
+    monkeypatch.setattr(FaultInjector, "maybe_fire", lambda *_: None)
     with pytest.raises(InvariantError, match="never fired: slow, hang"):
         run_campaign([0])
 
@@ -86,7 +86,7 @@ def a_timeout_frees_the_slot(patch):
     wrap(patch, Ledger, "quarantine", free_at_once)
 
 
-def b_finishing_frees_a(patch):
+def one_call_finishing_frees_another(patch):
     def any_progress(original, self, count, now):
         moved = self._last and count.finished > self._last.finished
         return original(self, count, now) or (self._end(list(self.held)) if moved else [])
@@ -127,7 +127,7 @@ def readings_overtake_each_other(patch):
     wrap(patch, watch.Watch, "settle", impatient)
 
 
-def no_quiet_is_brought_about(patch):
+def dispatch_never_pauses_for_the_counter(patch):
     def never_hold(original, self, now):
         if now > 0.04:
             self._quiet_at = math.inf
@@ -218,9 +218,9 @@ def a_failed_call_keeps_its_grant(patch):
     wrap(patch, calls.Calls, "_report", leak)
 
 
-# The search starts at a seed that is known to show the mistake, which only saves time.
+# The search starts at a seed that is known to expose the bug, which only saves time.
 @pytest.mark.parametrize(
-    ("mistake", "first_seed", "caught_as"),
+    ("inject_bug", "first_seed", "caught_as"),
     [
         (age_counts_from_arrival, 5, "is wrong"),
         (a_capture_in_the_future_is_accepted, 0, "in the future was accepted"),
@@ -229,12 +229,12 @@ def a_failed_call_keeps_its_grant(patch):
         (a_stale_delivery_closes_a_gap, 6, "coverage is wrong|gap is wrong"),
         (phase_is_ignored, 10, "consumer coverage is wrong"),
         (a_timeout_frees_the_slot, 4, "freed while its call was running"),
-        (b_finishing_frees_a, 4, "freed while its call was running"),
+        (one_call_finishing_frees_another, 4, "freed while its call was running"),
         (the_target_is_taken_when_the_reading_is_asked_for, 263, "freed while|another caller's"),
         (uncounted_calls_stay_in_the_target, 28, "a slot is lost|a reset was seen"),
         (a_counter_above_its_target_frees, 27, "freed while its call was running"),
         (readings_overtake_each_other, 11, "two readings are in flight"),
-        (no_quiet_is_brought_about, 170, "a slot is lost|not recovered"),
+        (dispatch_never_pauses_for_the_counter, 170, "a slot is lost|not recovered"),
         (a_counter_reset_goes_unnoticed, 3, "though a restart has freed it"),
         (the_first_call_does_not_wait_for_a_slow_counter, 6, "before its counter was read"),
         (a_call_without_proof_is_assumed_to_have_ended, 27, "freed while its call was running"),
@@ -250,8 +250,8 @@ def a_failed_call_keeps_its_grant(patch):
         (a_failed_call_keeps_its_grant, 1, "a slot is lost|never"),
     ],
 )
-def test_the_campaign_catches(mistake, first_seed, caught_as, monkeypatch):
-    mistake(monkeypatch)
+def test_the_campaign_catches_an_injected_bug(inject_bug, first_seed, caught_as, monkeypatch):
+    inject_bug(monkeypatch)
     with pytest.raises(InvariantError, match=f"({caught_as}).*replay: slackwater campaign"):
         run_campaign(range(first_seed, first_seed + 300), ["streams"])
 
@@ -261,7 +261,7 @@ def test_the_campaign_catches(mistake, first_seed, caught_as, monkeypatch):
     [
         (MemoryFiles, "sync", lambda *_: None, "not durable"),
         (MemoryFiles, "sync_folder", lambda *_: None, "not durable"),
-        (tables, "finish_items", lambda *_: Write("", []), "come apart"),
+        (tables, "finish_items", lambda *_: Write("", []), "cursor disagree"),
         (tables, "insert_results", lambda _: Write("", []), "without its result"),
     ],
 )
@@ -270,4 +270,4 @@ def test_the_campaign_catches_a_write_that_is_left_out(
 ):
     monkeypatch.setattr(owner, name, replacement)
     with pytest.raises(InvariantError, match=caught_as):
-        run_campaign(QUICK, ["tasks"])
+        run_campaign(QUICK_SEEDS, ["tasks"])

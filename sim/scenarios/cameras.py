@@ -1,4 +1,4 @@
-"""The cameras of a scenario, which call the runtime as an application would."""
+"""A scenario's cameras, which send frames to the runtime as an application would."""
 
 import itertools
 import math
@@ -12,27 +12,34 @@ import trio
 
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.terms.requests import Generation, Inference, Reason, RefusedError
-from slackwater.sim.scenarios.faults import Faults
+from slackwater.sim.scenarios.faults import FaultInjector
 from slackwater.sim.scenarios.scenario import MAX_FRAME_BYTES, Scenario
 
-NUMBER_BYTES = 8
+FRAME_NUMBER_BYTES = 8
 
 
 @dataclass(eq=False)
 class Frame:
+    """The record of one captured frame, and of how its request ended."""
+
     number: int
     stream: str
     captured_at: float
     size: int
     ended_at: float = math.inf
     outcome: Inference | Generation | Reason | None = None
+    """The result or the reason for the refusal; None while the request is open."""
+
+    @property
+    def was_served(self) -> bool:
+        return isinstance(self.outcome, Inference | Generation)
 
 
-class Buffer(bytearray):
-    """A camera's frame, which knows the copies of itself that are still in memory."""
+class FrameBuffer(bytearray):
+    """A frame's payload. Its deep copies are tracked, to measure the memory the runtime holds."""
 
     def __init__(
-        self, content: int | bytearray, copies: "WeakValueDictionary[int, Buffer]"
+        self, content: int | bytearray, copies: "WeakValueDictionary[int, FrameBuffer]"
     ) -> None:
         super().__init__(content)
         self._copies = copies
@@ -44,33 +51,35 @@ class Buffer(bytearray):
 
 
 def frame_number(payload: bytes | bytearray | str) -> int:
+    """Reads the number that a camera wrote at the start of a payload or prompt."""
     if isinstance(payload, str):
         return int(payload.partition(" ")[0])
-    return int.from_bytes(payload[:NUMBER_BYTES])
+    return int.from_bytes(payload[:FRAME_NUMBER_BYTES])
 
 
-class Callers:
+class SimulatedCameras:
     def __init__(
         self,
         scenario: Scenario,
         runtime: Runtime,
-        faults: Faults,
+        faults: FaultInjector,
         seed: int,
-        copies: WeakValueDictionary[int, Buffer],
+        copies: WeakValueDictionary[int, FrameBuffer],
     ) -> None:
         self._scenario = scenario
         self._runtime = runtime
         self._faults = faults
         self._seed = seed
-        self._turns: Counter[str] = Counter()
+        self._calls_sent: Counter[str] = Counter()
         self._copies = copies
-        self._buffers: dict[tuple[str, int], Buffer] = {}
+        self._buffers: dict[tuple[str, int], FrameBuffer] = {}
         self.frames: list[Frame] = []
 
-    async def film(self, stream: str, calls: trio.Nursery) -> None:
+    async def capture_frames(self, stream: str, calls: trio.Nursery) -> None:
+        """Captures a stream's frames until the scenario ends, and starts a call for each."""
         camera, period_ms = self._scenario.camera(stream), self._scenario.period_ms(stream)
         rng = random.Random(f"{stream} camera {self._seed}")
-        sent: list[Frame] = []
+        open_frames: list[Frame] = []
         for tick in itertools.count():
             jitter_ms = rng.uniform(-camera.jitter_ms, camera.jitter_ms)
             capture_ms = max(0, camera.phase_ms + tick * period_ms + jitter_ms)
@@ -78,27 +87,29 @@ class Callers:
                 return
             await trio.sleep_until((capture_ms + camera.transport_ms) / 1000)
             captured_at = self._runtime.now() - max(0, trio.current_time() - capture_ms / 1000)
-            sent = [frame for frame in sent if frame.ended_at > captured_at]
-            if camera.open_calls and len(sent) >= camera.open_calls:
+            open_frames = [frame for frame in open_frames if frame.ended_at > captured_at]
+            if camera.open_calls and len(open_frames) >= camera.open_calls:
                 continue
-            flood = self._faults.strikes("flood", stream)
-            burst = flood or self._faults.strikes("burst", stream)
+            flood = self._faults.maybe_fire("flood", stream)
+            burst = flood or self._faults.maybe_fire("burst", stream)
             size = camera.payload_bytes
             if flood:
                 size = min(max(size, self._scenario.payload_bytes // 2), MAX_FRAME_BYTES)
             for _ in range(round(burst.factor or 1) if burst else 1):
                 self.frames.append(Frame(len(self.frames), stream, captured_at, size))
-                sent.append(self.frames[-1])
-                if self._faults.strikes("leaving_callers", stream):
-                    calls.start_soon(self._leave, self.frames[-1], rng.random() * period_ms / 1000)
+                open_frames.append(self.frames[-1])
+                if self._faults.maybe_fire("leaving_callers", stream):
+                    calls.start_soon(
+                        self._call_and_give_up, self.frames[-1], rng.random() * period_ms / 1000
+                    )
                 else:
                     calls.start_soon(self._call, self.frames[-1])
 
-    async def _leave(self, frame: Frame, patience_s: float) -> None:
-        with trio.move_on_after(patience_s):
-            return await self._call(frame)
+    async def _call_and_give_up(self, frame: Frame, timeout_s: float) -> None:
+        with trio.move_on_after(timeout_s):
+            await self._call(frame)
+            return
         frame.outcome, frame.ended_at = "cancelled", self._runtime.now()
-        return None
 
     async def _call(self, frame: Frame) -> None:
         name, runtime = frame.stream, self._runtime
@@ -108,22 +119,26 @@ class Callers:
                 prompt = f"{frame.number} "
                 frame.outcome = await runtime.generate(name, prompt, captured_at=frame.captured_at)
             else:
-                self._turns[name] += 1
-                source = self._turns[name] % self._scenario.camera(name).keys
+                self._calls_sent[name] += 1
+                key = self._calls_sent[name] % self._scenario.camera(name).keys
                 frame.outcome = await runtime.infer(
                     name,
-                    self._written(frame),
+                    self._fill_buffer(frame),
                     captured_at=frame.captured_at,
-                    key=source if stream.queue == "latest_per_key" else None,
+                    key=key if stream.queue == "latest_per_key" else None,
                 )
         except RefusedError as refusal:
             frame.outcome = refusal.reason
         frame.ended_at = runtime.now()
 
-    def _written(self, frame: Frame) -> Buffer:
-        """A camera writes every frame into one buffer, unless its callers may have to wait."""
+    def _fill_buffer(self, frame: Frame) -> FrameBuffer:
+        """Writes the frame's number into the camera's buffer, and returns the buffer.
+
+        A camera reuses its buffer, which exposes a runtime that fails to copy a payload. Only a
+        `never_drop` stream gets new buffers, because its callers may wait before the copy is made.
+        """
         buffer = self._buffers.get((frame.stream, frame.size))
         if buffer is None or self._runtime.config.streams[frame.stream].queue == "never_drop":
-            buffer = self._buffers[frame.stream, frame.size] = Buffer(frame.size, self._copies)
-        buffer[:NUMBER_BYTES] = frame.number.to_bytes(NUMBER_BYTES)
+            buffer = self._buffers[frame.stream, frame.size] = FrameBuffer(frame.size, self._copies)
+        buffer[:FRAME_NUMBER_BYTES] = frame.number.to_bytes(FRAME_NUMBER_BYTES)
         return buffer

@@ -1,0 +1,116 @@
+"""The checks at the end of a stream simulation, once faults have stopped and queues drained.
+
+Expected values are recomputed from the cameras' frames, independently of the actors' code.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from slackwater.actors.client.runtime import Statistics
+from slackwater.actors.terms.requests import Generation, Inference
+from slackwater.actors.terms.streams import Stream
+from slackwater.actors.terms.supply import Coverage
+from slackwater.sim.campaign.invariants import require
+from slackwater.sim.campaign.random_scenario import COUNTER_BREAKING_FAULTS
+from slackwater.sim.ports.backend import Execution
+from slackwater.sim.scenarios.cameras import Frame, frame_number
+from slackwater.sim.scenarios.faults import FaultKind
+from slackwater.sim.scenarios.scenario import Scenario
+
+TOLERANCE_S = 1e-6
+TIE_S = 1e-9  # without jitter, a result can expire exactly at a sample time
+
+
+def check_no_leaks(statistics: Statistics, frames: Sequence[Frame]) -> None:
+    require(all(frame.outcome for frame in frames), "a request never ended")
+    budget = statistics.budget
+    require(not statistics.governor.slots_in_use, "a slot is lost")
+    require(not (budget.reservations or budget.payload_bytes), "a reservation is leaked")
+    require(not budget.token_accounts, "a token account is leaked")
+    require(not statistics.executor.open_calls, "a call is still awaited")
+    require(not any(statistics.queue.waiting.values()), "a request still waits")
+
+
+def check_recovery(scenario: Scenario, frames: Sequence[Frame]) -> None:
+    """Checks that every frame was served, or under overload every frame of a guarded stream."""
+    for frame in frames:
+        if scenario.offered_load() < 1 or scenario.streams[frame.stream].guarded:
+            problem = f"{frame.stream} has not recovered: a request ended as {frame.outcome}"
+            require(frame.was_served, problem)
+
+
+def check_minimum_progress(recovered: Statistics, later: Statistics) -> None:
+    for name, stream in later.coverage.items():
+        before = recovered.coverage[name].coverage.background_progress_breaches
+        no_new_breach = stream.coverage.background_progress_breaches == before
+        require(no_new_breach, f"{name} is short of its minimum progress, though there is room")
+
+
+def check_no_false_alarms(statistics: Statistics, fired: Counter[FaultKind]) -> None:
+    """Checks that reconciliation saw foreign calls or resets only if a fault could cause them."""
+    if not any(fired[kind] for kind in COUNTER_BREAKING_FAULTS):
+        for model in statistics.reconciliation.values():
+            require(not model.foreign_calls, "our own calls were taken for another caller's")
+            require(not model.resets, "a reset was seen where there was none")
+
+
+def check_outcomes(
+    stream: Stream, frames: Sequence[Frame], executions: Sequence[Execution]
+) -> None:
+    """Checks each request's outcome against the stream's queue policy and limits."""
+    tokens: Counter[int] = Counter()
+    for execution in executions:
+        tokens[frame_number(execution.call.payload)] += execution.call.max_tokens or 0
+    for frame in frames:
+        outcome = frame.outcome
+        if stream.queue == "never_drop":
+            require(outcome not in ("stale", "superseded", "queue_full"), "never_drop dropped")
+        if stream.queue == "latest":
+            require(outcome != "queue_full", "a latest stream could not replace its frame")
+        if stream.generative:
+            ceiling = stream.generative.max_total_tokens
+            require(tokens[frame.number] <= ceiling, "a job went over its token ceiling")
+        if isinstance(outcome, Inference):
+            served = frame_number(outcome.value.call.payload)
+            require(served == frame.number, "a caller got another frame's result")
+        if isinstance(outcome, Inference | Generation):
+            overdue_s = frame.ended_at - frame.captured_at - _max_age_s(stream)
+            if abs(overdue_s) > TOLERANCE_S:
+                require(outcome.fresh == (overdue_s < 0), "a result's freshness is wrong")
+
+
+def check_coverage(stream: Stream, frames: Sequence[Frame], reported: Coverage, end: float) -> None:
+    """Checks the coverage that the runtime reports against a brute-force recount."""
+    if not (stream.period_ms and stream.max_age_ms):
+        return
+    period, max_age = stream.period_ms / 1000, _max_age_s(stream)
+    served = sorted((frame.ended_at, frame.captured_at) for frame in frames if frame.was_served)
+    # The intervals in which a fresh result was available: from its delivery to its expiry.
+    fresh_intervals = [(at, capture + max_age) for at, capture in served if at <= capture + max_age]
+
+    first = stream.phase_ms / 1000 or period
+    samples = [first + k * period for k in range(1 + math.floor((end - first) / period))]
+    hits = sum(
+        any(start - TIE_S <= at <= stop + TIE_S for start, stop in fresh_intervals)
+        for at in samples
+    )
+    missed = 1000 - 1000 * hits // len(samples)
+    require(reported.consumer_miss_permille == missed, "consumer coverage is wrong")
+
+    windows = math.floor(end / period)
+    supplied = {math.floor(start / period) for start, _ in fresh_intervals} - {windows}
+    missed = 1000 - 1000 * len(supplied) // windows
+    require(reported.window_miss_permille == missed, "window coverage is wrong")
+
+    gap = max(
+        start - max((stop for before, stop in fresh_intervals if before < start), default=0)
+        for start in [*(start for start, _ in fresh_intervals), end]
+    )
+    require(
+        abs(reported.longest_gap_ms / 1000 - max(gap, 0)) < TOLERANCE_S, "the longest gap is wrong"
+    )
+
+
+def _max_age_s(stream: Stream) -> float:
+    return (stream.max_age_ms or math.inf) / 1000

@@ -1,0 +1,21 @@
+"""The EXIF tags that describe a rendered photo's camera."""
+
+from PIL import ExifTags, Image
+
+from slackwater.sim.scene.camera import SceneCamera
+
+_SENSOR_MM = 36  # the longer side of a full-frame sensor
+
+
+def exif_of(camera: SceneCamera) -> Image.Exif:
+    pixels_per_mm = max(camera.width, camera.height) / _SENSOR_MM
+    exif = Image.Exif()
+    exif[ExifTags.Base.Make] = "Slackwater"
+    exif[ExifTags.Base.Model] = "Rendered"
+    exif[ExifTags.IFD.Exif] = {
+        ExifTags.Base.FocalLength: round(camera.focal_px / pixels_per_mm, 1),
+        ExifTags.Base.FocalPlaneXResolution: pixels_per_mm * 25.4,
+        ExifTags.Base.ExifImageWidth: camera.width,
+        ExifTags.Base.ExifImageHeight: camera.height,
+    }
+    return exif
