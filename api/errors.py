@@ -1,8 +1,8 @@
-"""The error family, by whose fault it is. Every layer may import it."""
+"""The public errors, divided by whose fault they are. Every layer may import this module."""
 
 
 class SlackwaterError(Exception):
-    """Names the thing, the cause and the way out."""
+    """The base of all errors. A message names the thing, the cause and the way out."""
 
 
 class UsageError(SlackwaterError):

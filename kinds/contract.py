@@ -1,4 +1,4 @@
-"""All that a task kind is and can use. The built-in kinds have nothing more than a user's own."""
+"""The contract between the runtime and a kind of task. Built-in kinds use nothing beyond it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 MIB = 2**20
 
 Need = tuple[str, str]
-"""The name of a dependency, and the key of one of its items."""
+"""A result that an item reads: the name of a dependency, and the key of one of its items."""
 
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Device = Literal["cpu", "gpu"]
@@ -31,75 +31,87 @@ Fallback = Literal["ineligible", "backend failure", "other"]
 
 
 class Estimate(msgspec.Struct, frozen=True, kw_only=True):
-    """What one sequence of a job needs and can use. It never depends on the host."""
+    """The resources that one sequence of a job needs and can use.
+
+    A sequence is a group of items that a worker runs together. An estimate is stored with the plan,
+    so it must not depend on the machine.
+    """
 
     memory_bytes: Positive = 64 * MIB
-    """Working memory at its peak, beyond that of an idle worker."""
+    """Peak working memory, beyond that of an idle worker."""
     max_cores: Positive = 1
-    """Threads that one sequence can keep busy."""
+    """The number of threads that one sequence can keep busy."""
     max_batch: Positive = 256
-    """Items in one sequence."""
+    """The most items in one sequence."""
     device: DevicePolicy = "cpu"
-    """`auto` takes a hardware GPU where there is one."""
+    """Where the job runs. `auto` takes a hardware GPU if there is one, and the CPU otherwise."""
     item_limit_s: Annotated[float, msgspec.Meta(gt=0)] = 3600.0
-    """An item that runs for longer is taken to hang. A suspend does not count."""
+    """An item that runs for longer is killed as hung. Time in suspend does not count."""
     uses_batch: bool = False
-    """Its `run_batch` shares work between items, so the governor tries larger batches."""
+    """Whether the job's `run_batch` shares work between items, so that larger batches may pay."""
 
 
 class Contract(msgspec.Struct, frozen=True):
-    """What the governor granted one sequence. No result may depend on it."""
+    """The resources that the governor granted one sequence. No result may depend on them."""
 
     cores: int = 1
     memory_bytes: int = 0
     batch: int = 1
     device: Device = "cpu"
     seconds: float | None = None
-    """Set in a gap between streams: the sequence ends at the last item or `Pause` that fits."""
+    """The time limit in a gap between stream calls: the sequence stops at an item or a `Pause`."""
 
 
 class Pause:
-    """`run_batch` may yield this class within an item, wherever it can stop and go on later."""
+    """A marker that `run_batch` yields within an item, where it can stop and continue later.
+
+    Yield the class itself. Short steps let a long item run in the gaps between stream calls.
+    """
 
 
 class Item(msgspec.Struct, frozen=True):
-    """One unit of a job: it runs at least once, and its result commits as a whole."""
+    """One unit of a job's plan. An item runs at least once, and its result commits as a whole."""
 
     key: str
-    """Unique within the task. Dependants find the item's result under it."""
+    """A name that is unique within the task, by which callers and dependants find the result."""
     value: Any = None
-    """Anything msgspec can encode; `Work.value` gives it back."""
+    """The item's own input: anything that msgspec can encode. `Work.value` returns it."""
     needs: Sequence[Need] = ()
-    """The results that it reads through `Work.input`. It waits until they are committed."""
+    """The results that the item reads through `Work.input`. It starts once they are committed."""
     memory_bytes: int = 0
-    """What it takes beyond the estimate, where that depends on the item."""
+    """The memory that this item needs in addition to the job's estimate."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """What is stored of a task, as its kind's rebuilding function gets it."""
+    """The stored state of a task, from which its kind's `rebuild` function makes the job."""
 
     encoded_parameters: bytes
+    """The parameters as MessagePack. `parameters` decodes them."""
     cursor: int
     """Every item before this position is committed."""
     estimate: Estimate | None
-    """The one that was stored with the plan, if the task has been planned."""
+    """The estimate that was stored with the plan, or None before planning."""
     _opened: ExitStack
 
     def parameters(self, type: TypeForm[T]) -> T:
+        """Decodes the task's parameters as `type`, or raises `UsageError` if they do not fit."""
         try:
             return decode(self.encoded_parameters, type)
         except msgspec.ValidationError as error:
             raise UsageError(f"wrong parameters: {error}") from error
 
     def keep(self, resource: AbstractContextManager[T]) -> T:
-        """Enters `resource`, and leaves it once: when the job is dropped, or rebuilding fails."""
+        """Enters a context manager, and exits it when the job is dropped or rebuilding fails."""
         return self._opened.enter_context(resource)
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a job may know of its dependencies while it plans."""
+    """What a job can see of its task's dependencies while it plans.
+
+    `name in inputs` tells whether the task has a dependency of that name.
+    """
 
     _encoded: Mapping[str, Mapping[str, bytes | None]]
 
@@ -111,7 +123,7 @@ class Inputs:
         return list(self._of(dependency))
 
     def results(self, dependency: str, type: TypeForm[T]) -> dict[str, T]:
-        """The results of a whole-task dependency (`after=`), by key."""
+        """The results of a dependency that was passed in `after=`, by item key."""
         results = {}
         for key, encoded in self._of(dependency).items():
             if encoded is None:
@@ -129,42 +141,46 @@ class Inputs:
 
 @dataclass
 class Work:
-    """One item as it runs, with its inputs and the project's assets."""
+    """One running item, with access to its inputs and to the project's assets."""
 
     key: str
+    """The key of the item."""
     fingerprint: bytes
-    """The same on every attempt at this item, so it serves as an idempotency key."""
+    """An idempotency key: the same bytes on every attempt at this item."""
     contract: Contract
+    """The cores, memory, batch size and device that were granted."""
     _value: bytes
     _inputs: Mapping[Need, bytes]
     _assets: Assets
     saved: list[Asset] = field(default_factory=list)
+    """The assets that this item has saved so far."""
     fallback: Fallback | None = None
-    """Set it for an item that was granted the GPU and ran without it."""
+    """Set this to the reason if the item was granted the GPU but ran without it."""
 
     @property
     def seed(self) -> int:
-        """31 bits for random generators, fixed by the item's identity."""
+        """A 31-bit seed for random generators, which is the same on every attempt."""
         return int.from_bytes(self.fingerprint[:4]) >> 1
 
     def value(self, type: TypeForm[T]) -> T:
+        """The item's `value` from the plan, decoded as `type`."""
         return decode(self._value, type)
 
     def input(self, dependency: str, key: str, type: TypeForm[T]) -> T:
-        """A result that the item listed in its `needs`."""
+        """A dependency's result that the item lists in its `needs`, decoded as `type`."""
         if (dependency, key) not in self._inputs:
             raise UsageError(f"item {self.key!r} reads {(dependency, key)}: list it in its needs")
         return decode(self._inputs[dependency, key], type)
 
     def save(self, **arrays: NDArray[Any]) -> Asset:
-        """Stores arrays durably. Put the asset into the item's result."""
+        """Stores named NumPy arrays durably. Put the returned asset into the item's result."""
         from slackwater.storage.arrays import pack
 
         self.saved.append(self._assets.put(pack(arrays)))
         return self.saved[-1]
 
     def save_file(self, data: bytes) -> Asset:
-        """Stores bytes durably, as a file that `path` finds. Put the asset into the result."""
+        """Stores bytes durably as a file. Put the returned asset into the item's result."""
         self.saved.append(self._assets.put_file(data))
         return self.saved[-1]
 
@@ -173,54 +189,60 @@ class Work:
         return self._assets.get(asset)
 
     def path(self, asset: Asset) -> Path:
-        """Where a saved file lies, for a library that opens files itself. Only read it."""
+        """The path of a saved file, for a library that opens files itself. Do not write to it."""
         self._assets.get(asset)
         return self._assets.folder / asset.digest
 
     def load(self, asset: Asset) -> dict[str, NDArray[Any]]:
-        """Saved arrays, memory-mapped. Writing to them changes nothing stored."""
+        """The arrays of an asset, memory-mapped. Writing to them does not change the asset."""
         from slackwater.storage.arrays import unpack
 
         return unpack(self._assets.get(asset))
 
 
 class Job(msgspec.Struct, dict=True, kw_only=True, forbid_unknown_fields=True):
-    """The code of a task. A subclass's fields are the task's parameters.
+    """The code of a task. Subclass it: the fields are the task's parameters.
 
-    Every method runs in a worker process. Only `run` must be written.
+    The methods run in a worker process. Only `run` is required.
     """
 
     revision: ClassVar[int | None] = None
-    """A number opts in to reuse across tasks. Raise it whenever the output changes."""
+    """Set a number to let later tasks reuse equal results. Raise it when the output changes."""
 
     @classmethod
     def rebuild(cls, checkpoint: Checkpoint) -> Self:
+        """Makes the job from its stored parameters. Pass this method to `Kind`."""
         return checkpoint.parameters(cls)
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
-        """The task's items. It is asked once, and the answer is stored."""
+        """Lists the task's items; by default a single one. This runs once, and the plan is stored."""
         return [Item("")]
 
     def estimate(self) -> Estimate:
-        """It is stored with the plan. A task whose stored one differs is refused as corrupt."""
+        """States the resources that one sequence needs.
+
+        The estimate is stored with the plan. A resumed task whose stored estimate is neither this
+        one nor in `earlier_estimates` is refused as corrupt.
+        """
         return Estimate()
 
     def earlier_estimates(self) -> Iterable[Estimate]:
-        """Exactly those that earlier releases stored for these parameters, if they differed."""
+        """The other estimates that earlier releases of the job stored for these parameters."""
         return ()
 
     def identity(self, item: Item) -> object:
-        """All that decides an item's result, besides its needs. Reuse compares this.
+        """Everything that determines an item's result, apart from its needs.
 
-        Override it to leave out what cannot change the result, such as where a file lies.
+        A stored result is reused when this is equal. Override it to leave out what cannot change
+        the result, such as the path of a file.
         """
         return self, item.key, item.value
 
     def warm_up(self, work: Work) -> None:
-        """Loads what `work` would need. Before a job's first gap, this is called off the slot."""
+        """Loads what `work` will need, so that loading does not use up a gap between stream calls."""
 
     def run(self, work: Work) -> object:
-        """Computes one item. The result is anything msgspec can encode."""
+        """Computes one item, and returns its result: anything that msgspec can encode."""
         raise UsageError(f"{type(self).__name__} has no run method: write one")
 
     def run_batch(self, batch: Sequence[Work]) -> Iterator[object]:
@@ -229,8 +251,11 @@ class Job(msgspec.Struct, dict=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Kind(msgspec.Struct, frozen=True):
-    """Describes a kind of task. Stored tasks select code through these alone."""
+    """Registers a job under a name. A stored task finds its code only through its kind."""
 
     name: str
+    """1 to 64 of a-z, 0-9, `.`, `_` and `-`, starting with a letter or digit."""
     version: int
+    """A positive integer. A task that was stored under another version does not run."""
     rebuild: Callable[[Checkpoint], Job]
+    """Makes the job in a worker; usually `MyJob.rebuild`. It must be importable by name."""

@@ -1,4 +1,4 @@
-"""Parameters, items and results as MessagePack. Stored bytes are data, and never select code."""
+"""Encoding parameters, items and results as MessagePack. Stored bytes never select code."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def encode_checked(value: object, what: str) -> bytes:
 
 
 def encode_result(value: object) -> bytes:
-    """Also refuses a value that `Task.result` could not read back without its type."""
+    """Like `encode_checked`, but also refuses a value that cannot be read without its type."""
     encoded = encode_checked(value, "result")
     try:
         msgspec.msgpack.decode(encoded)
@@ -71,18 +71,19 @@ def encode_result(value: object) -> bytes:
 
 
 def checked_value(value: object, digest: object) -> bytes:
+    """A stored value if it matches its SHA-256 digest, and otherwise `LOST`."""
     if isinstance(value, bytes) and hashlib.sha256(value).hexdigest() == digest:
         return value
     return LOST
 
 
 def seal(encoded: bytes) -> bytes:
-    """Puts a checksum in front, for a stored value that has no digest beside it."""
+    """Prefixes a CRC-32, for a stored value that has no digest beside it."""
     return _SEALED + zlib.crc32(encoded).to_bytes(4) + encoded
 
 
 def unseal(stored: object) -> bytes:
-    """`LOST` if it is damaged."""
+    """Checks and strips the CRC-32. Returns `LOST` if the value is damaged."""
     if not isinstance(stored, bytes):
         return LOST
     encoded = stored[_SEAL_BYTES:]

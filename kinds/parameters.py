@@ -1,4 +1,4 @@
-"""What can be known of a kind's parameters without running its rebuilding function."""
+"""Checking a task's parameters at submission, without running its kind's `rebuild` function."""
 
 import inspect
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from slackwater.kinds.encoding import decode, encode
 
 
 def job_class(kind: Kind) -> type[Job] | None:
-    """The class whose method `rebuild` is, or the one that it is annotated to return."""
+    """The kind's job class: the owner of its `rebuild` method, or its annotated return type."""
     built = getattr(kind.rebuild, "__self__", None)
     if built is None:
         try:
@@ -21,21 +21,21 @@ def job_class(kind: Kind) -> type[Job] | None:
 
 
 def encode_parameters(kind: Kind, parameters: object, kinds: Iterable[Kind]) -> bytes:
-    """Refuses parameters that the kind cannot read, and the job of another of the `kinds`.
+    """Encodes parameters. Refuses those that the kind cannot read, and another kind's job.
 
-    A rebuilding function of the kind's own may read anything, so a dict for it is not checked.
+    A custom `rebuild` function may read anything, so a dict for it is not checked.
     """
     read_as: type[Job] | None
-    if _reads_its_fields(kind):
+    if _has_default_rebuild(kind):
         read_as = job_class(kind)
-        is_foreign = isinstance(parameters, Job) and type(parameters) is not read_as
+        is_other_kinds_job = isinstance(parameters, Job) and type(parameters) is not read_as
     elif isinstance(parameters, Job):
         read_as, own = type(parameters), job_class(kind)
         is_other = own is not None and not isinstance(parameters, own)
-        is_foreign = is_other and read_as in map(job_class, kinds)
+        is_other_kinds_job = is_other and read_as in map(job_class, kinds)
     else:
-        read_as, is_foreign = None, False
-    if is_foreign:
+        read_as, is_other_kinds_job = None, False
+    if is_other_kinds_job:
         raise UsageError(
             f"kind {kind.name} does not run {type(parameters).__name__}: submit that job's own "
             "kind, or give this kind's job or a dict of its fields"
@@ -50,5 +50,5 @@ def encode_parameters(kind: Kind, parameters: object, kinds: Iterable[Kind]) -> 
     return encoded
 
 
-def _reads_its_fields(kind: Kind) -> bool:
+def _has_default_rebuild(kind: Kind) -> bool:
     return getattr(kind.rebuild, "__func__", None) is vars(Job)["rebuild"].__func__

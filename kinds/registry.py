@@ -1,4 +1,4 @@
-"""The immutable table through which a stored name and version select code."""
+"""The registry of kinds, through which the name and version of a stored task select its code."""
 
 import pkgutil
 import re
@@ -16,7 +16,7 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
 
 
 class KindPath(msgspec.Struct, frozen=True):
-    """A descriptor as a worker is handed it: its function by import path."""
+    """A kind as it is sent to a worker, with its `rebuild` function as an import path."""
 
     name: str
     version: int
@@ -45,7 +45,7 @@ class Registry(Mapping[str, Kind]):
         return len(self._table)
 
     def paths(self) -> list[KindPath]:
-        """Refuses a kind that another process could not find by name."""
+        """The kinds for a worker. Raises `UsageError` for one that a worker could not import."""
         return [KindPath(kind.name, kind.version, _import_path(kind)) for kind in self.values()]
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Named arrays as the bytes of one asset, laid out to be read in place.
+"""Packing named arrays into the bytes of one asset, so that they can be memory-mapped.
 
 The layout is a 4-byte little-endian header size, a MessagePack header, then each array's bytes.
 """
@@ -16,17 +16,17 @@ from slackwater.errors import DataError
 ALIGNMENT = 64  # a cache line, and the widest vector load
 SIZE_BYTES = 4
 
-_NUMBERS = "biufc"  # NumPy's kinds of them
+_NUMBERS = "biufc"  # NumPy's dtype kinds for numbers
 _NO_ARRAYS = "the asset holds no arrays: `load` what `save` stored, and `read` any other file"
 
 
-class Entry(msgspec.Struct, frozen=True, array_like=True):
+class _ArrayHeader(msgspec.Struct, frozen=True, array_like=True):
     name: str
     dtype: Annotated[str, msgspec.Meta(pattern=rf"^[<>|][{_NUMBERS}][0-9]+\Z")]
     shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...]
 
 
-_HEADER = msgspec.msgpack.Decoder(list[Entry])
+_HEADER = msgspec.msgpack.Decoder(list[_ArrayHeader])
 
 
 def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
@@ -35,7 +35,7 @@ def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
         if arrays[name].dtype.kind not in _NUMBERS:
             raise TypeError(f"array {name!r} holds {arrays[name].dtype}; only numbers are stored")
     header = msgspec.msgpack.encode(
-        [Entry(name, arrays[name].dtype.str, arrays[name].shape) for name in names]
+        [_ArrayHeader(name, arrays[name].dtype.str, arrays[name].shape) for name in names]
     )
     # Views, so that a large model is copied once.
     parts = [memoryview(len(header).to_bytes(SIZE_BYTES, "little") + header)]
@@ -44,7 +44,7 @@ def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
 
 
 def unpack(data: memoryview) -> dict[str, NDArray[Any]]:
-    """An asset's digest vouches for the numbers. This checks that the bytes are arrays at all."""
+    """Returns views into `data`. Only the layout is checked: the asset's digest covers the rest."""
     end = SIZE_BYTES + int.from_bytes(data[:SIZE_BYTES], "little")
     arrays = {}
     try:

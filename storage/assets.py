@@ -1,4 +1,4 @@
-"""Immutable bytes, named by their SHA-256."""
+"""Content-addressed storage: immutable bytes, named by their SHA-256."""
 
 import hashlib
 import os
@@ -14,7 +14,7 @@ from slackwater.storage.files import DISK_ERRORS, Files, publish
 
 # A file costs two syncs, where a row shares one commit with its whole group.
 MAX_INLINE_BYTES = 32 * 1024
-PROBE_BYTES = 2**20  # more than the scraps of room that a full disk keeps
+PROBE_BYTES = 2**20  # a full disk may still take a few small writes
 _DIGEST = re.compile("[0-9a-f]{64}")
 _ENCODED_ASSET = re.compile(rb"\x81\xa6digest\xd9\x40([0-9a-f]{64})")
 
@@ -24,14 +24,16 @@ class ProjectDiskError(OSError):
 
 
 class Asset(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Names stored bytes. Small ones travel inside it; the rest are files of the project."""
+    """A reference to stored bytes, as `Work.save` and `Work.save_file` return it."""
 
     digest: str
+    """The SHA-256 of the bytes, which is also the name of their file in `assets/`."""
     inline: bytes | None = None
+    """The bytes themselves, for small arrays that need no file."""
 
 
 def files_mentioned(encoded: bytes) -> set[str]:
-    """The digests of what look like assets with files, in any value's MessagePack."""
+    """Scans any MessagePack value for references to asset files, and returns their digests."""
     return {digest.decode() for digest in _ENCODED_ASSET.findall(encoded)}
 
 
@@ -44,7 +46,7 @@ class Assets:
         self._checked: set[str] = set()
 
     def put(self, data: bytes) -> Asset:
-        """Stores `data`. Once this returns, a row may name the asset."""
+        """Stores `data` durably, inline if it is small. A row may then refer to the asset."""
         if len(data) <= MAX_INLINE_BYTES:
             return Asset(hashlib.sha256(data).hexdigest(), data)
         return self.put_file(data)
@@ -55,7 +57,7 @@ class Assets:
             with on_project_disk():
                 publish(self.files, self.folder / digest, data)
         except PermissionError:
-            # Windows replaces no file that is mapped, and whoever maps this one has these bytes.
+            # Windows cannot replace a memory-mapped file. If it is intact, it has the same bytes.
             if not self.is_whole(digest):
                 raise
         return Asset(digest)
@@ -68,14 +70,14 @@ class Assets:
         if not self.is_digest(asset.digest):
             raise DataError(f"{asset.digest!r} names no asset")
         if not self.is_whole(asset.digest):
-            # Opening a project always notices a missing file, but hashes only so many.
+            # Removed, because opening a project finds every missing file but hashes only some.
             self.remove(asset.digest)
             raise DataError(f"{path} is missing or damaged: run again to compute it anew")
         with on_project_disk():
             return self.files.read(path)
 
     def is_disk_full(self) -> bool:
-        """Finds out by writing, since free space says nothing of quotas."""
+        """Tests by writing a file, since free space says nothing of quotas."""
         try:
             self.remove(self.put_file(os.urandom(PROBE_BYTES)).digest)
         except OSError as error:
@@ -83,6 +85,7 @@ class Assets:
         return False
 
     def is_whole(self, digest: str) -> bool:
+        """Whether the file exists and matches its digest. A file is hashed only once."""
         if digest not in self._checked:
             with suppress(FileNotFoundError), on_project_disk():
                 if hashlib.sha256(self.files.read(self.folder / digest)).hexdigest() == digest:
@@ -104,6 +107,7 @@ class Assets:
 
 @contextmanager
 def on_project_disk() -> Iterator[None]:
+    """Turns the errors of a full or failing disk into `ProjectDiskError`."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The statements that find what is damaged, and have it computed again."""
+"""The SQL statements that find damaged rows, and reset tasks so that lost work runs again."""
 
 from collections.abc import Iterable
 
@@ -26,12 +26,12 @@ IMPLAUSIBLE_TASKS = Query(
     "SELECT id FROM tasks WHERE state NOT IN ('pending', 'paused', 'done', 'failed', 'cancelled')"
     " OR (state = 'done' AND (items_done IS NOT item_count OR cursor IS NOT item_count))"
 )
-"""Those whose row alone shows that its state or its counts are damaged."""
+"""Tasks whose own row shows that their state or their counts are damaged."""
 
 _UNPLANNED = (
     "SELECT id FROM tasks WHERE state != 'done' AND item_count IS NULL AND estimate IS NULL"
 )
-# Those of a plan that was half stored, or with a damaged id, would be in the way of a later plan.
+# Items of a half-stored plan, or with a damaged task id, would collide with a later plan.
 IS_STRAY_ITEM = (
     f"task IN ({_UNPLANNED} UNION ALL"
     " SELECT task FROM items WHERE task > (SELECT coalesce(max(id), 0) FROM tasks))"
@@ -49,6 +49,7 @@ LINKS = """links (task, dependency) AS (
     FROM tasks,
         json_each(CASE WHEN json_valid(dependencies) THEN dependencies ELSE '[]' END) AS link
 )"""
+"""A common table expression with one row for each dependency of each task."""
 
 
 def items_of(task: int) -> Query:
@@ -101,7 +102,7 @@ def forget_plans(tasks: Iterable[int]) -> list[Write]:
 
 
 def reopen(tasks: Iterable[int]) -> list[Write]:
-    """Lets tasks go on that have lost results or their plan. A pause or a cancellation stays."""
+    """Sets done and failed tasks back to pending. Paused and cancelled ones keep their state."""
     ids = [as_list(tasks)]
     return [
         Write(
@@ -120,7 +121,7 @@ def reopen(tasks: Iterable[int]) -> list[Write]:
 
 
 def recount(tasks: Iterable[int]) -> Write:
-    """Takes their progress from their items."""
+    """Recomputes the tasks' counts and cursors from their items."""
     theirs = "FROM items WHERE task = tasks.id"
     return Write(
         f"UPDATE tasks SET items_done = (SELECT count(fingerprint) {theirs}), cursor = coalesce("
@@ -135,5 +136,5 @@ def set_state(task: int, state: str, failure: bytes | None = None) -> Write:
 
 
 def set_item_keys(keys: Iterable[tuple[int, int, str]]) -> Write:
-    """From (task, position, key)."""
+    """Overwrites item keys, given as (task, position, key)."""
     return Write("UPDATE items SET key = ?3 WHERE task = ?1 AND position = ?2", list(keys))

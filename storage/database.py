@@ -1,4 +1,4 @@
-"""Transactions as data, and how any SQLite connection carries them out."""
+"""Transactions as plain data, executed on any SQLite connection, and the errors that result."""
 
 import sqlite3
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ from slackwater.storage.schema import APPLICATION_ID, MIGRATIONS
 
 FILE_NAME = "slackwater.db"
 SHRINK_ON_COMMIT = "PRAGMA auto_vacuum = FULL"
-"""It takes effect before the first table is made, or with a VACUUM."""
+"""This setting takes effect only before the first table is made, or with a VACUUM."""
 
 _SETTINGS = (
     "journal_mode = WAL",
@@ -40,7 +40,7 @@ class Query(NamedTuple):
 
 class Database(Protocol):
     async def transact(self, writes: Sequence[Write], queries: Sequence[Query]) -> list[list[Row]]:
-        """Commits the writes durably and as one. The queries see them."""
+        """Commits the writes in one durable transaction, and returns the rows of each query."""
 
 
 class Connection(Protocol):
@@ -76,7 +76,7 @@ async def _answer(connection: Connection, queries: Sequence[Query]) -> list[list
 
 
 class DiskFullError(MachineError):
-    """The project's disk takes no more writes. Systems report that as an I/O error too."""
+    """The project's disk accepts no more writes. Some systems report that as an I/O error."""
 
     def __str__(self) -> str:
         return (
@@ -91,7 +91,7 @@ def damaged(path: Path, cause: str) -> DataError:
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
-    """Says whose fault a SQLite error is. Those that are bugs pass unchanged."""
+    """Turns SQLite's errors into ours. Those that indicate a bug pass unchanged."""
     try:
         yield
     except UnicodeDecodeError as error:  # SQLite's own message has quoted a damaged schema
@@ -124,7 +124,7 @@ FORMAT = Query(
 
 
 def format_version(row: Row) -> int:
-    """Reads the answer to `FORMAT`, and refuses a database that this release must not touch."""
+    """Returns the format from the row of `FORMAT`. Refuses a foreign, damaged or newer database."""
     application, version, tables = row
     if application != APPLICATION_ID and tables:
         raise DataError(f"{FILE_NAME} belongs to another program: choose another folder")

@@ -24,7 +24,7 @@ _ROWS_PER_FETCH = 64  # aiosqlite's default
 
 
 class _Sqlite:
-    """aiosqlite needs asyncio, so it gets a loop of its own, and whole transactions are sent."""
+    """Sends whole transactions to aiosqlite, which runs on an asyncio loop in its own thread."""
 
     def __init__(self, project: Path, portal: BlockingPortal) -> None:
         self._path = project / database.FILE_NAME
@@ -52,7 +52,7 @@ class _Sqlite:
         return result
 
     async def _uninterrupted(self, function: Callable[[], Awaitable[T]]) -> T:
-        """If a call were left halfway, aiosqlite's thread would answer to a loop that is gone."""
+        """Finishes a call despite cancellation, or aiosqlite would later use a closed loop."""
         with anyio.CancelScope(shield=True):
             async with self._turn:
                 result = await function()
@@ -74,7 +74,7 @@ class _Sqlite:
 
 
 def _create(path: Path) -> None:
-    """The file appears with its tables in it, so an empty one is always a damaged one."""
+    """Creates the database with its tables atomically, so that an empty file always means damage."""
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
         for statement in database.migration_from(0):
             connection.execute(statement)

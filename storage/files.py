@@ -1,4 +1,4 @@
-"""The file system, as far as publishing a file durably needs it."""
+"""Writing a file atomically and durably, over a file system that the simulator can replace."""
 
 import errno
 import mmap
@@ -20,7 +20,7 @@ OffLoop = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 
 class Files(Protocol):
-    """The steps of publication, so that a stand-in can lose power between any two."""
+    """File operations as single steps, so that the simulator can cut the power between any two."""
 
     def make_folder(self, path: Path) -> None: ...
 
@@ -35,7 +35,7 @@ class Files(Protocol):
     def remove(self, path: Path) -> None: ...
 
     def sizes(self, folder: Path) -> dict[str, int]:
-        """Of the folder's files, by name."""
+        """The size of each file in the folder, by name."""
 
     def read(self, path: Path) -> memoryview:
         """A private view of the file: writing to it changes nothing stored."""
@@ -63,7 +63,7 @@ class Disk:
         try:
             _fsync(path, os.O_RDONLY)
         except OSError as error:
-            # So answer the file systems that sync no folder, such as a virtual machine's share.
+            # EINVAL comes from file systems that cannot sync a folder, such as a VM's shared one.
             if error.errno != errno.EINVAL:
                 raise
 
@@ -74,7 +74,7 @@ class Disk:
         sizes = {}
         with suppress(FileNotFoundError), os.scandir(folder) as entries:
             for entry in entries:
-                # A running worker may rename a file between the listing and the look at it.
+                # A running worker may rename a file between the listing and the stat.
                 with suppress(FileNotFoundError):
                     sizes[entry.name] = entry.stat().st_size
         return sizes
@@ -115,7 +115,7 @@ def _fsync(path: Path, flags: int) -> None:
         if sys.platform == "darwin":
             import fcntl
 
-            # There, fsync stops at the drive's cache. Network shares have nothing more.
+            # On macOS, fsync stops at the drive's cache. Network shares support only fsync.
             with suppress(OSError):
                 fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
                 return

@@ -1,4 +1,4 @@
-"""What a project needs of its disk: to be local, to have kept its database, and room."""
+"""Checks on a project's folder, and the reserve of disk space that lets a full disk be cleaned."""
 
 import os
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ NETWORK_FILE_SYSTEMS = frozenset(
 
 
 def require_local(project: Path) -> None:
-    """SQLite's write-ahead log needs memory that all its users share."""
+    """Refuses a network drive, where SQLite's write-ahead log has no shared memory."""
     real = Path(os.path.realpath(project))  # `resolve` raises at a loop of links
     # Of several mounts on one folder, the last one hides the others.
     mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
@@ -45,7 +45,7 @@ def require_local(project: Path) -> None:
 
 
 def has_database(project: Path) -> bool:
-    """Refuses a project that has lost its database, which would pass for one with no tasks."""
+    """Whether the folder has a database. Raises `DataError` if it had one and has lost it."""
     path = project / FILE_NAME
     size = _size(path)
     if size is not None and size >= MIN_DATABASE_BYTES:
@@ -70,7 +70,7 @@ def _size(path: Path) -> int | None:
 
 
 def keep_reserve(project: Path) -> None:
-    """Sets room aside, since it takes some to free more of a full disk."""
+    """Sets disk space aside, since deleting rows on a full disk first needs some."""
     if _size(project / RESERVE_NAME) != RESERVE_BYTES:
         with suppress(OSError):
             (project / RESERVE_NAME).write_bytes(bytes(RESERVE_BYTES))

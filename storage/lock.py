@@ -1,4 +1,4 @@
-"""One writing process per project, held by a lock that the system frees when its owner dies."""
+"""The lock that admits one writing process to a project. The OS frees it when its owner dies."""
 
 import os
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ def owned(project: Path) -> Iterator[None]:
 
 
 def owner(project: Path) -> int | None:
-    """The process that writes the project. Asking takes no lock, so it can turn no writer away."""
+    """The id of the process that writes the project. Takes no lock, so it cannot block a writer."""
     try:
         written_pid, *written_times = (project / OWNER_NAME).read_text().split()
         process = psutil.Process(int(written_pid))
@@ -54,9 +54,10 @@ def owner(project: Path) -> int | None:
 
 
 def _start_times(process: psutil.Process) -> list[str]:
-    """Since the boot, and since the epoch. Each system records one, and estimates the other.
+    """A process's start time, both since boot and since the epoch.
 
-    Linux records the first. Windows records the second, and its boot time wavers by a second.
+    Linux records the first exactly, and Windows the second. Each derives the other from a boot time
+    that can drift by a second.
     """
     created = process.create_time()
     return [f"{created - psutil.boot_time():.2f}", f"{created:.2f}"]

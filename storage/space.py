@@ -12,7 +12,7 @@ from slackwater.storage.tables import IN_LIST, as_list
 MAX_DELETED_ROWS = 16_384  # in one transaction, so that other commits get their turn
 
 Deletion = Callable[[int], list[Write]]
-"""Deletes up to so many rows. Its last statement's count tells whether any are left."""
+"""Given a limit, the statements that delete that many rows. The last one is counted."""
 
 _OF_NO_TASK = "task NOT IN (SELECT id FROM tasks)"
 _DELETED = Query("SELECT changes()")
@@ -21,7 +21,7 @@ _FREE_PAGES = Query("PRAGMA freelist_count")
 
 
 class Deletions:
-    """A deletion first grows the log, so batches shrink until they fit the room that is left."""
+    """Runs deletions in batches. Each first grows the log, so batches shrink until they fit."""
 
     def __init__(self, deletions: Iterable[Deletion]) -> None:
         self._left = list(deletions)
@@ -114,9 +114,9 @@ def _results(condition: str, limit: int) -> list[Write]:
 
 
 async def shrink(database: Database) -> None:
-    """Only a database that began in format 1 keeps free pages. Rewriting it once ends that."""
+    """Returns free pages to the disk. Only a database that began in format 1 has any."""
     (((free_pages,),),) = await database.transact([], [_FREE_PAGES])
     if free_pages:
-        # It takes room for a second copy. Without that, the free pages are at least used again.
+        # VACUUM needs space for a second copy. If it fails, the free pages are at least reused.
         with suppress(MachineError):
             await database.transact([], [Query(SHRINK_ON_COMMIT), Query("VACUUM"), _CHECKPOINT])

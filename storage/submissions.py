@@ -1,7 +1,7 @@
-"""The second copy of what was submitted, which unlike a result cannot be computed again.
+"""A second copy of each submitted task, since a submission cannot be computed again.
 
-Each row of `submissions` repeats the columns of a task that never change, under a checksum. Where
-the two disagree, the checksum says which is right.
+Each row of `submissions` repeats the columns of a task that never change, with a checksum. Where
+the two rows disagree, the checksum shows which is right.
 """
 
 import hashlib
@@ -34,12 +34,13 @@ def parameters_digest(parameters: bytes) -> str:
 
 
 def checksum(columns: Row) -> int:
-    """Of a task's or a copy's row. The parameters count through their digest."""
+    """The CRC-32 of a row of `tasks` or `submissions`. Parameters count through their digest."""
     checked = *columns[:_PARAMETERS], *columns[_PARAMETERS + 1 : len(_CHECKED)]
     return zlib.crc32(msgspec.msgpack.encode(checked))
 
 
 def has_parameters(columns: Row) -> bool:
+    """Whether a row's parameters match their digest."""
     parameters, digest = columns[_PARAMETERS : _PARAMETERS + 2]
     return isinstance(parameters, bytes) and parameters_digest(parameters) == digest
 
@@ -58,7 +59,7 @@ def copies(tasks: Iterable[int]) -> Query:
 
 
 def copy(rows: Iterable[Row]) -> Write:
-    """Copies these tasks. One that was not inserted, since its key was taken, is left out."""
+    """Copies these tasks. A task that was not inserted, because its key was taken, is skipped."""
     return Write(
         f"INSERT OR REPLACE INTO submissions SELECT {_COLUMNS}, ? FROM tasks WHERE id = ?",
         [(checksum(row), row[0]) for row in rows],
@@ -66,7 +67,7 @@ def copy(rows: Iterable[Row]) -> Write:
 
 
 def restore(task: int) -> list[Write]:
-    """Mends a task from its copy. A row that was lost comes back with no state."""
+    """Restores a task from its copy. A lost row comes back with an empty state."""
     return [
         # A row whose id is damaged is known by its token.
         Write(
@@ -88,7 +89,7 @@ def discard(task: int) -> Write:
 
 
 def condemn(task: int) -> list[Write]:
-    """With both damaged, it loses its digest. So it counts as corrupt, and can be given up."""
+    """Marks a task as corrupt when both of its copies are damaged, so that it can be cancelled."""
     return [
         Write("UPDATE tasks SET parameters_digest = '' WHERE id = ?", [(task,)]),
         discard(task),

@@ -1,4 +1,4 @@
-"""Every statement on the tasks, items and results tables."""
+"""The SQL statements by which the store reads and writes tasks, items and results."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ PAGE_BYTES = 128 * 1024
 
 
 class TaskRow(msgspec.Struct, frozen=True):
-    """A row as it is stored, before anything in it is trusted."""
+    """A row of `tasks` as it is stored. Nothing in it has been validated."""
 
     id: int
     key: str | None
@@ -21,9 +21,9 @@ class TaskRow(msgspec.Struct, frozen=True):
     kind_version: int | None
     priority: int
     dependencies: str
-    """JSON, so that SQL can follow them."""
+    """A JSON list, so that SQL can follow the links."""
     token: str
-    """Random, so that idempotency keys differ between projects."""
+    """A random value that makes idempotency keys differ between projects."""
     checkpoint_version: int
     parameters: bytes
     parameters_digest: str
@@ -85,7 +85,7 @@ def latest_done(key_prefix: str) -> Query:
 def insert_items(
     task: int, start: int, items: Iterable[tuple[str, bytes]], fingerprint: str | None = None
 ) -> Write:
-    """From (key, plan). A `fingerprint` is that of a lone item that is committed with its plan."""
+    """Inserts (key, plan) pairs. `fingerprint` is for a single item that commits with its plan."""
     return Write(
         "INSERT INTO items (task, position, key, plan, fingerprint) VALUES (?, ?, ?, ?, ?)",
         [(task, position, *item, fingerprint) for position, item in enumerate(items, start)],
@@ -93,16 +93,14 @@ def insert_items(
 
 
 def complete_plan(task: int, estimate: bytes, item_count: int) -> Write:
-    """Until this is committed, the task's items count for nothing."""
+    """Marks a plan as complete. The task's items are ignored until this is committed."""
     return Write(
         "UPDATE tasks SET estimate = ?, item_count = ? WHERE id = ?", [(estimate, item_count, task)]
     )
 
 
 def plan_summary(task: int) -> Query:
-    """One row: how many items it has, how many are committed, the first that is not, and whether
-    their positions count up from 0.
-    """
+    """One row: (items, committed items, first open position, whether no position is missing)."""
     return Query(
         "SELECT count(*), count(fingerprint), min(CASE WHEN fingerprint IS NULL THEN position END),"
         " coalesce(min(position), 0) = 0 AND coalesce(max(position), -1) = count(*) - 1"
@@ -112,6 +110,7 @@ def plan_summary(task: int) -> Query:
 
 
 def troubles_of(task: int) -> Query:
+    """Rows of (position, record of failed attempts)."""
     return Query("SELECT position, trouble FROM items WHERE task = ? AND trouble NOT NULL", (task,))
 
 
@@ -127,7 +126,10 @@ def open_items(task: int, start: int) -> Query:
 
 
 def needed_items(task: int, keys: Sequence[str]) -> Iterator[Query]:
-    """Rows of (task, key, fingerprint, digest), but for open items of a task that is done."""
+    """Queries for rows of (task, key, fingerprint, digest) of these items.
+
+    An uncommitted item of a done task is damage, and is left out.
+    """
     for start in range(0, len(keys), PAGE_ITEMS):
         some = keys[start : start + PAGE_ITEMS]
         yield Query(
@@ -140,7 +142,7 @@ def needed_items(task: int, keys: Sequence[str]) -> Iterator[Query]:
 
 
 def insert_results(results: Iterable[tuple[str, str, int | None, list[str], bytes]]) -> Write:
-    """From (fingerprint, digest, owner, asset digests, value). Two tasks may race to one result."""
+    """Inserts (fingerprint, digest, owner, asset digests, value). Two tasks may store the same."""
     return Write(
         "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)",
         [(*first, " ".join(assets), value) for *first, assets, value in results],
@@ -155,7 +157,10 @@ def finish_items(task: int, fingerprints: Iterable[tuple[int, str]]) -> Write:
 
 
 def note_troubles(task: int, troubles: Iterable[tuple[int, bytes]] | None) -> Write:
-    """By position. None forgives them all. It is one statement, so that these keep their order."""
+    """Stores failed attempts by position, or clears them all if given None.
+
+    Both use one statement, because a group commit keeps the order only within a statement.
+    """
     return Write(
         "UPDATE items SET trouble = ? WHERE task = ? AND position BETWEEN ? AND ?",
         [(None, task, 0, sys.maxsize)]
@@ -226,5 +231,5 @@ def _results(column: str, fingerprints: Iterable[str]) -> Query:
 
 
 def as_list(values: Iterable[int | str]) -> Row:
-    """One JSON parameter, since SQLite limits how many a statement may have."""
+    """Packs values into one JSON parameter for `IN_LIST`, since SQLite limits their number."""
     return (msgspec.json.encode(list(values)).decode(),)

@@ -1,4 +1,4 @@
-"""An exception in a worker as data, with whose fault it is."""
+"""A worker's exception as plain data, classified by whose fault it is."""
 
 import errno
 import traceback
@@ -9,9 +9,11 @@ from slackwater.kinds.worker.wire import Wire
 from slackwater.storage.assets import Assets, ProjectDiskError
 
 Fault = Literal["usage", "data", "machine", "disk", "corrupt", "crash"]
-"""Whose fault a failure is. A crash is any other exception, or the death of the worker.
+"""The cause of a failure. The first three are the public errors.
 
-The disk is the project's own: only that makes a task wait, with no attempt charged.
+`disk` means that the project's own disk is full: the task waits, and no attempt is counted.
+`corrupt` is a stored task that its job rejects. `crash` is any other exception, or the death of the
+worker.
 """
 
 MAX_TEXT = 2**16  # characters of a message or traceback, which is stored and read at every opening
@@ -30,7 +32,7 @@ class Failure(Wire, frozen=True):
 
     @classmethod
     def of(cls, error: BaseException, assets: Assets | None = None) -> Self:
-        """`assets` tells whether a job's own file found no room on the project's disk."""
+        """Classifies an exception. `assets` is used to test whether the project's disk is full."""
         message = _message(error)
         if isinstance(error, ProjectDiskError):
             return cls("disk", message)
@@ -46,7 +48,7 @@ class Failure(Wire, frozen=True):
 
 
 def printable(text: str) -> str:
-    """A message may quote a file name that is not valid Unicode."""
+    """Escapes what is not valid Unicode, such as an undecodable file name in a message."""
     return text.encode(errors="backslashreplace").decode()
 
 

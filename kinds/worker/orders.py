@@ -1,4 +1,4 @@
-"""What a worker is asked to do, and what it answers."""
+"""The orders that the runtime sends to a worker, and the outcomes that the worker returns."""
 
 import hashlib
 from collections.abc import Iterable
@@ -11,11 +11,11 @@ PLANNING_ESTIMATE = Estimate()
 NEED_BYTES = 64  # a need's key is often a digest
 
 PlanInputs = dict[str, dict[str, bytes | None]]
-"""By dependency and key: the result, or None where the dependency is per item."""
+"""Encoded results by dependency name and item key. Those of an `each=` dependency are None."""
 
 
 class StoredJob(Wire, frozen=True):
-    """All that rebuilding a task's job takes."""
+    """The stored data from which a worker rebuilds a task's job."""
 
     task: int
     kind: str
@@ -25,6 +25,8 @@ class StoredJob(Wire, frozen=True):
 
 
 class PlannedItem(Wire, frozen=True, gc=False):
+    """An item of a plan, encoded as it is stored."""
+
     key: str
     value: bytes
     needs: tuple[Need, ...]
@@ -34,16 +36,18 @@ class PlannedItem(Wire, frozen=True, gc=False):
 
     @property
     def size(self) -> int:
-        """About the bytes that it takes."""
+        """Approximate bytes in memory."""
         return len(self.key) + len(self.value) + NEED_BYTES * len(self.needs)
 
     def fingerprint(self, task_token: str, need_digests: Iterable[str]) -> str:
-        """Equal for two items exactly when one's result may stand for the other's."""
+        """The key of the item's result. Items with equal fingerprints share one result."""
         parts = [self.identity, *need_digests] if self.identity else [task_token, self.key]
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
 class ReadyItem(Wire, frozen=True):
+    """An item whose needs are all committed."""
+
     key: str
     fingerprint: str
     value: bytes
@@ -52,19 +56,21 @@ class ReadyItem(Wire, frozen=True):
 
 
 class PlanOrder(Wire, frozen=True):
-    """A job that has a stored estimate has its plan too, and is only asked about the estimate."""
+    """Asks a job for its plan, or only to confirm the estimate if a plan is already stored."""
 
     job: StoredJob
     inputs: PlanInputs = {}
     token: str | None = None
-    """The task's, if a job that is only one plain item may run it under the same contract."""
+    """The task's token. If it is set, a job with the default plan may run its item at once."""
     spooled: list[str] = []
-    """Files of more inputs, which come before `inputs`."""
+    """Names of spool files with further inputs, which precede those in `inputs`."""
     damage: str = ""
-    """Why the inputs could not be read, if they could not."""
+    """The error message if the inputs could not be read."""
 
 
 class RunOrder(Wire, frozen=True):
+    """Asks a job to run a sequence of items."""
+
     job: StoredJob
     contract: Contract
     items: list[ReadyItem]
@@ -74,7 +80,7 @@ class RunOrder(Wire, frozen=True):
 
 
 class WarmUp(Wire, frozen=True):
-    """Prepares for an order, and computes none of its items."""
+    """Asks a job to load what an order will need, without computing any item."""
 
     order: RunOrder
 
@@ -84,38 +90,45 @@ class WarmUp(Wire, frozen=True):
 
 
 class DropJob(Wire, frozen=True):
-    """The task has ended, so its job can close what it opened. It gets no answer."""
+    """Tells a worker that a task has ended, so that its job can be closed. Needs no answer."""
 
     task: int
 
 
 class Result(Wire, frozen=True):
+    """One item's encoded result."""
+
     value: bytes
     digest: str
     assets: list[str]
-    """Digests of the files that it names."""
+    """Digests of the asset files that the result refers to."""
 
 
 class Ran(Wire, frozen=True):
+    """The outcome of a `RunOrder`."""
+
     results: list[Result]
-    """Of the order's first items. `failure` is that of the next; without one, time ran out."""
+    """Results of the order's first items. If some are missing and none failed, time ran out."""
     failure: Failure | None = None
+    """The failure of the item after the last result."""
     has_gpu: bool | None = None
     steps: int = 0
-    """Items and pauses within items."""
+    """The number of items and pauses that were reached."""
     busy_s: float = 0.0
     fallbacks: list[Fallback] = []
     culprit_known: bool = True
-    """Not where a batch shares its work: any of its items may have made all of them fail."""
+    """False if the items shared work in `run_batch`, so that any of them may be the cause."""
 
 
 class Plan(Wire, frozen=True):
+    """The outcome of a `PlanOrder`."""
+
     items: list[PlannedItem]
     estimate: Estimate
     ran: Ran | None = None
-    """Of its one item, if that was run at once."""
+    """The outcome of the plan's only item, if that was run at once."""
     spooled: list[str] = []
-    """The files that hold the rows of a large plan, in place of `items`."""
+    """Names of the spool files that hold a large plan, in place of `items`."""
 
 
 Order = PlanOrder | RunOrder | WarmUp

@@ -29,7 +29,7 @@ _INPUTS = msgspec.msgpack.Decoder(PlanInputs)
 
 
 def plan(job: Job, kind_version: int, order: PlanOrder, assets: Assets) -> Plan:
-    """A plan of one page travels in the answer, and a larger one through the spool."""
+    """Plans a job. One page of items is returned directly, and more go through the spool."""
     spool = Spool(assets)
     items = _planned_items(job, kind_version, order.job.kind, _inputs(order, spool))
     first: list[PlannedItem] = []
@@ -52,8 +52,8 @@ def plan(job: Job, kind_version: int, order: PlanOrder, assets: Assets) -> Plan:
         raise
 
 
-def review(job: Job, stored: Estimate) -> Plan | Failure:
-    """The estimate that a resumed task runs under. Nothing stored changes."""
+def confirm_estimate(job: Job, stored: Estimate) -> Plan | Failure:
+    """Checks a resumed task's stored estimate, and returns the estimate that it now runs under."""
     current = _checked_estimate(job)
     if stored == current or stored in job.earlier_estimates():
         return Plan([], current)

@@ -1,4 +1,4 @@
-"""Carries out orders on rebuilt jobs: the whole of a worker, but for its process."""
+"""Executes orders on rebuilt jobs. This is all of a worker except its process and pipes."""
 
 import hashlib
 import logging
@@ -27,12 +27,12 @@ from slackwater.kinds.worker.orders import (
     StoredJob,
     WarmUp,
 )
-from slackwater.kinds.worker.planning import plan, review
+from slackwater.kinds.worker.planning import confirm_estimate, plan
 from slackwater.storage.assets import Assets, files_mentioned
 
-MAX_OPEN_JOBS = 4  # enough for the stages that overlap; an older one is closed, and rebuilt at need
+MAX_OPEN_JOBS = 4  # enough for the stages that overlap; an older job is closed, and rebuilt later
 MAX_RESULT_BYTES = 64 * 2**20  # results pass through the event loop; large data belongs in assets
-SEQUENCE_LIMIT_S = 2.0  # after this no item starts, in case a batch was sized on cheaper ones
+SEQUENCE_LIMIT_S = 2.0  # after this no item starts, in case the batch was sized too large
 
 _log = logging.getLogger("slackwater.worker")
 
@@ -47,14 +47,19 @@ class _OpenJob:
     job: Job
     resources: ExitStack
     paused: tuple[bytes, Iterator[_Step]] | None = None
-    """The item that the last gap ended in. If another comes first, it starts over later."""
+    """The fingerprint and remaining steps of an item that stopped at a `Pause`.
 
-    def slices(self, batch: Sequence[Work]) -> Iterator[_Step]:
-        """The steps of one item after another, which may be left at any of them."""
+    If another item runs first, the paused one starts again from its beginning.
+    """
+
+    def resumable_steps(self, batch: Sequence[Work]) -> Iterator[_Step]:
+        """Runs the items one by one, and yields each step. The caller may stop after any step."""
         for work in batch:
             paused, self.paused = self.paused, None
-            resumes = paused and paused[0] == work.fingerprint
-            steps = paused[1] if paused and resumes else _steps([work], self.job)
+            if paused and paused[0] == work.fingerprint:
+                steps = paused[1]
+            else:
+                steps = _steps([work], self.job)
             for step in steps:
                 self.paused = (work.fingerprint, steps) if step[1] is Pause else None
                 yield step
@@ -71,7 +76,7 @@ class Runner:
         self._open: dict[int, _OpenJob] = {}
 
     def execute_all(self, orders: Sequence[Order]) -> list[Outcome]:
-        """Leaves the rest undone once the sequence is out of time."""
+        """Executes orders in turn, and skips the rest once the sequence has used up its time."""
         outcomes = []
         started_at = self._clock()
         for order in orders:
@@ -86,7 +91,7 @@ class Runner:
             opened = self._job(order.job)
             match order:
                 case PlanOrder() if order.job.estimate:
-                    return review(opened.job, order.job.estimate)
+                    return confirm_estimate(opened.job, order.job.estimate)
                 case PlanOrder():
                     return self._plan(opened, order)
                 case RunOrder():
@@ -126,7 +131,7 @@ class Runner:
             return _OpenJob(job, resources.pop_all())
 
     def _plan(self, opened: _OpenJob, order: PlanOrder) -> Plan | Failure:
-        """A plan that is the same every time need not be stored before its item runs."""
+        """Plans a job, and runs it at once if it has the default plan, which is always the same."""
         job = opened.job
         planned = plan(job, self._registry[order.job.kind].version, order, self._assets)
         is_plain = type(job).plan is Job.plan and job.revision is None
@@ -146,15 +151,17 @@ class Runner:
         steps, began_at = 0, self._clock()
         try:
             for work, value in (
-                _steps(batch, opened.job) if seconds is None else opened.slices(batch)
+                _steps(batch, opened.job) if seconds is None else opened.resumable_steps(batch)
             ):
                 steps, now = steps + 1, self._clock()
                 if value is not Pause:
                     fallback = _fallback(work)
                     results.append(_result(work, value, self._assets))
-                    fallbacks += [fallback] if fallback else []
+                    if fallback:
+                        fallbacks.append(fallback)
                 if seconds is not None:
-                    if now + (now - began_at) / steps > started_at + seconds:
+                    mean_step_s = (now - began_at) / steps
+                    if now + mean_step_s > started_at + seconds:
                         break
                 elif now - started_at >= SEQUENCE_LIMIT_S and not _shares_work(opened.job):
                     break
@@ -173,19 +180,19 @@ class Runner:
 
 
 def _shares_work(job: Job) -> bool:
-    """Such a job may have computed its whole batch by the time that it yields the first result."""
+    """Whether the job overrides `run_batch`, and so may compute all items before it yields."""
     return type(job).run_batch is not Job.run_batch
 
 
 def _steps(batch: Sequence[Work], job: Job) -> Iterator[_Step]:
-    """Each item's pauses, then its result."""
+    """Yields the pauses of each item, and then its result."""
     values = iter(job.run_batch(list(batch)))  # a copy, which the job may use up
     for work in batch:
         while (value := next(values, _EXHAUSTED)) is Pause:
             yield work, Pause
         if value is _EXHAUSTED:
             raise UsageError("its run_batch yields too few results: yield one for each item")
-        # What follows its last yield, such as a commit, must run before the results count.
+        # The code after the last yield, such as a commit, must run before the results count.
         if work is batch[-1] and next(values, _EXHAUSTED) is not _EXHAUSTED:
             raise UsageError("its run_batch yields too many results: yield one for each item")
         yield work, value

@@ -1,7 +1,7 @@
 """Temporary files through which a large plan, or its inputs, pass between worker and store.
 
-One message would hold the event loop for as long as it takes to copy and decode all of it. The
-files need no sync, and the next opening removes any that a crash has left.
+As one message, the data would block the event loop while it is copied and decoded. The files need
+no sync, and opening the project removes any that a crash has left.
 """
 
 from contextlib import suppress

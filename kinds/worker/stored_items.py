@@ -1,4 +1,4 @@
-"""The items of a plan as their rows hold them, and the checks that they are read with."""
+"""Converting planned items to and from database rows, with checks for damage."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,13 +11,14 @@ from slackwater.kinds.worker.orders import PlannedItem
 from slackwater.storage.database import Row
 
 ItemRow = tuple[str, bytes]
-"""The key, and the sealed item."""
+"""An item's key, and the encoded item with its checksum."""
 
 
 class ResultsPage(NamedTuple):
     values: dict[str, bytes]
-    """By key. One that is missing or damaged is `LOST`."""
+    """Encoded results by item key. A missing or damaged result is `LOST`."""
     next_start: int | None
+    """The position at which the next page starts, or None after the last page."""
 
 
 class _Key(msgspec.Struct, array_like=True, tag=PlannedItem.__name__, gc=False):
@@ -36,7 +37,7 @@ def row_of(item: PlannedItem) -> ItemRow:
 
 
 def item_in(stored: object) -> PlannedItem | None:
-    """None if it is damaged."""
+    """Decodes a stored item, or returns None if it is damaged."""
     try:
         return _ITEM.decode(unseal(stored))
     except msgspec.DecodeError:
@@ -44,7 +45,7 @@ def item_in(stored: object) -> PlannedItem | None:
 
 
 def key_in(stored: object) -> str | None:
-    """None if the item is damaged."""
+    """Decodes only the key of a stored item, or returns None if the item is damaged."""
     try:
         return _KEY.decode(unseal(stored)).key
     except msgspec.DecodeError:
@@ -52,7 +53,7 @@ def key_in(stored: object) -> str | None:
 
 
 def results_page(rows: Sequence[Row], start: int) -> ResultsPage:
-    """Reads one task's rows of `tables.item_page`. No item can be missing or under another key."""
+    """Reads one task's rows of `tables.item_page`. Raises `DataError` if an item is damaged."""
     task, count = rows[0][:2]
     values: dict[str, bytes] = {}
     for _, _, position, key, stored, value, digest in rows:
