@@ -30,6 +30,7 @@ async def open_gateway(config: GatewayConfig) -> AsyncIterator[Runtime]:
     """It needs asyncio. Leaving the block waits for open requests; cancelling it does not."""
     settings, credentials = config.gateway, Credentials(config.gateway)
     async with AsyncExitStack() as stack:
+        stack.push_async_callback(_flush_grpc_completions, settings.listen)
         triton = await stack.enter_async_context(open_triton(config.server.address))
         found = await survey(config, triton)
         for finding in found.findings:
@@ -59,6 +60,18 @@ async def open_gateway(config: GatewayConfig) -> AsyncIterator[Runtime]:
         yield runtime
         log_event("draining", drain_ms=settings.drain_ms)
         await server.stop(settings.drain_ms / 1000)
+
+
+async def _flush_grpc_completions(address: str) -> None:
+    """Waits until the calls that the shutdown has cancelled have left gRPC's completion queue.
+
+    Closing a channel does not wait for them. All event loops of a process share that queue, so a
+    later loop would get their completions, and fail with "Event loop is closed".
+    """
+    with anyio.CancelScope(shield=True):
+        async with grpc.aio.insecure_channel(address) as channel:
+            # The channel is idle and never connects, so this completes at once, behind those calls.
+            await channel.wait_for_state_change(grpc.ChannelConnectivity.READY)
 
 
 @asynccontextmanager
