@@ -1,17 +1,21 @@
-"""The governor's mailbox."""
+"""The governor actor: routes each message to the part that owns the state concerned."""
 
-import itertools
-import math
 from typing import assert_never
 
 import msgspec
 
 from slackwater.actors.core.bus import Actor
-from slackwater.actors.governor.gaps import GapFiller
-from slackwater.actors.governor.streams import StreamAdmission
-from slackwater.actors.governor.tasks import TaskAdmission
-from slackwater.actors.messages import Message
-from slackwater.actors.messages import admission as say
+from slackwater.actors.governor.cores import CoreTable
+from slackwater.actors.governor.gaps import GapFinder
+from slackwater.actors.governor.gpu import GpuStatus
+from slackwater.actors.governor.grants import GrantTable, Holder
+from slackwater.actors.governor.lookahead import Lookahead
+from slackwater.actors.governor.pressure import MemoryThrottle
+from slackwater.actors.governor.slots import SlotTable
+from slackwater.actors.governor.stream_admission import StreamAdmission
+from slackwater.actors.governor.stream_state import StreamState
+from slackwater.actors.governor.task_admission import TaskAdmission
+from slackwater.actors.messages import Message, admission
 from slackwater.actors.messages.device import ClocksRead
 from slackwater.actors.messages.streams import EndUnknown, HoldModel, Lagging
 from slackwater.actors.messages.tasks import Committed
@@ -20,19 +24,19 @@ from slackwater.actors.terms.clocks import DeviceState, state_of
 from slackwater.actors.terms.config import Config
 
 Inbox = (
-    say.RequestOffer
-    | say.Granted
-    | say.Ended
+    admission.RequestOffer
+    | admission.Granted
+    | admission.Ended
     | Committed
-    | say.WithdrawRequest
-    | say.TaskOffer
-    | say.WithdrawTask
-    | say.Denied
-    | say.BudgetFreed
-    | say.HostRead
-    | say.GpuProbed
-    | say.FellBack
-    | say.SlotReturned
+    | admission.WithdrawRequest
+    | admission.TaskOffer
+    | admission.WithdrawTask
+    | admission.Denied
+    | admission.BudgetFreed
+    | admission.HostRead
+    | admission.GpuProbed
+    | admission.FellBack
+    | admission.SlotReturned
     | EndUnknown
     | HoldModel
     | Lagging
@@ -41,101 +45,128 @@ Inbox = (
 
 
 class GovernorStatistics(msgspec.Struct, frozen=True):
+    """A snapshot of the governor's resources and estimates."""
+
     free_cores: int
     running: list[int]
-    """The task that leads each sequence."""
+    """The id of the first task in each running sequence."""
     last_decision: str
-    """On a task, with its reason."""
+    """The last decision about a task, with its reason."""
     has_gpu: bool | None
-    """Whether `auto` takes a GPU. None until a task has asked."""
+    """Whether tasks with the device policy `auto` get a GPU. None until such a task has run."""
     fallbacks: dict[str, int]
     """Items that were granted the GPU and ran without it, by reason."""
     starved: list[str]
-    """Kinds and streams that have been kept from the slots for 5 s."""
+    """Kinds and streams that have been waiting for a slot for 5 s or more."""
     slots_in_use: int
     device_state: DeviceState
     typical_ms: dict[str, dict[str, float]]
-    """The learned median runtime, in that state, by stream and model; not of generative streams."""
+    """The median latency in `device_state`, by stream and model. Generative streams have none."""
 
 
 class Governor(Actor[Inbox]):
+    """Decides which request or task sequence starts next, and with which resources."""
+
     inbox = Inbox
 
     def __init__(self, config: Config, capacity: Capacity, now: float) -> None:
-        grants = itertools.count(1)
-        self._streams = StreamAdmission(config, grants, now)
+        self._grants = GrantTable()
+        self._slots = SlotTable(config.slots)
+        self._cores = CoreTable(capacity.cores)
+        self._gpu = GpuStatus()
+        self._throttle = MemoryThrottle(capacity.cores)
         self._device_state: DeviceState = "unknown"
-        self._gaps = GapFiller(config, self._streams)
-        self._tasks = TaskAdmission(capacity, grants, self._gaps)
+        self._streams = {name: StreamState(name, config, now) for name in config.streams}
+
+        streams = list(self._streams.values())
+        lookahead = Lookahead(config, streams, self._slots)
+        self._gaps = GapFinder(config, streams, lookahead, self._grants, self._slots)
+        self._stream_admission = StreamAdmission(
+            self._streams, lookahead, self._grants, self._slots, now
+        )
+        self._task_admission = TaskAdmission(
+            capacity,
+            grants=self._grants,
+            slots=self._slots,
+            cores=self._cores,
+            gaps=self._gaps,
+            gpu=self._gpu,
+            throttle=self._throttle,
+        )
+        self._admission_of: dict[Holder, StreamAdmission | TaskAdmission] = {
+            "call": self._stream_admission,
+            "sequence": self._task_admission,
+        }
 
     def handle(self, message: Inbox, now: float) -> list[Message]:
-        streams, tasks = self._streams, self._tasks
+        # The most frequent messages come first, since the cases are tried in order.
         match message:
-            case say.RequestOffer():
-                streams.outlooks[message.stream].offered(message, now)
-            case say.Granted():
-                return [self._owner(message.grant).granted(message.grant, now)]
-            case say.Ended():
-                self._owner(message.grant).ended(message, now)
+            case admission.RequestOffer():
+                self._streams[message.stream].on_offer(message, now)
+            case admission.Granted():
+                holder = self._grants.confirm(message.grant)
+                return [self._admission_of[holder].on_granted(message.grant, now)]
+            case admission.Ended():
+                holder = self._grants.close(message.grant)
+                self._admission_of[holder].on_ended(message, now)
             case Committed():
-                tasks.committed(message.commit.grant or 0)
-            case say.WithdrawRequest():
-                streams.outlooks[message.stream].offer = None
-            case say.TaskOffer():
-                tasks.offers[message.estimate.device] = message
-            case say.WithdrawTask():
-                tasks.offers.pop(message.lane, None)
-            case say.Denied():
-                self._owner(message.grant).denied(message.grant)
-            case say.BudgetFreed():
-                streams.freed()
-                tasks.short_of_memory = False
-            case say.HostRead():
-                tasks.pressure.read(message.reading)
-            case say.GpuProbed():
-                tasks.has_gpu = message.present and tasks.has_gpu is not False
-            case say.FellBack():
-                tasks.fell_back(message)
-            case say.SlotReturned():
-                self._gaps.release(message.grant)
+                if message.commit.grant is not None:
+                    self._task_admission.on_committed(message.commit.grant)
+            case admission.WithdrawRequest():
+                self._streams[message.stream].on_withdrawn()
+            case admission.TaskOffer():
+                self._task_admission.on_offer(message)
+            case admission.WithdrawTask():
+                self._task_admission.on_withdrawn(message.lane)
+            case admission.Denied():
+                holder = self._grants.cancel(message.grant)
+                self._admission_of[holder].on_denied(message.grant)
+            case admission.BudgetFreed():
+                self._stream_admission.on_budget_freed()
+                self._task_admission.on_budget_freed()
+            case admission.HostRead():
+                self._throttle.on_reading(message.reading)
+            case admission.GpuProbed():
+                self._gpu.record_probe(message.present)
+            case admission.FellBack():
+                self._gpu.record_fallbacks(message.items)
+            case admission.SlotReturned():
+                self._slots.discard_sequence(message.grant)
             case EndUnknown():
-                streams.calls[message.grant].quarantined = True
-            case HoldModel(model, held):
-                (streams.held_models.add if held else streams.held_models.discard)(model)
+                self._slots.quarantine_call(message.grant)
+            case HoldModel():
+                self._stream_admission.on_hold(message)
             case Lagging():
-                streams.outlooks[message.stream].lagging = message.lagging
+                self._streams[message.stream].set_lagging(message.lagging)
             case ClocksRead():
                 self._device_state = state_of(message.clocks)
-                for outlook in streams.outlooks.values():
-                    outlook.device_changed(self._device_state)
+                for stream in self._streams.values():
+                    stream.variants.set_device_state(self._device_state)
             case _:
                 assert_never(message)
         return []
 
     def settle(self, now: float) -> list[Message]:
-        self._gaps.wake_at = math.inf
-        return self._streams.decide(now) + self._tasks.decide(now)
+        # Streams decide first, so that a task gets only a slot that no request can use.
+        return self._stream_admission.decide(now) + self._task_admission.decide(now)
 
     def wake_at(self) -> float:
-        return min(self._streams.wake_at, self._tasks.wake_at(), self._gaps.wake_at)
+        return min(self._stream_admission.wake_at(), self._task_admission.wake_at())
 
     def statistics(self, now: float) -> GovernorStatistics:
-        tasks = self._tasks
+        starved_streams = {name for name, stream in self._streams.items() if stream.starved}
         return GovernorStatistics(
-            tasks.free_cores,
-            [sequence.offer.task for sequence in tasks.sequences.values()],
-            tasks.last_decision,
-            tasks.has_gpu,
-            dict(tasks.fallbacks),
-            sorted(self._gaps.starved | self._streams.starved),
-            self._streams.slots_in_use,
-            self._device_state,
-            {
-                name: {c.model: round(c.runtimes.typical * 1000, 3) for c in outlook.choices}
-                for name, outlook in self._streams.outlooks.items()
-                if not outlook.stream.generative
+            free_cores=self._cores.free,
+            running=self._cores.leading_tasks(),
+            last_decision=self._task_admission.last_decision,
+            has_gpu=self._gpu.usable,
+            fallbacks=dict(self._gpu.fallbacks),
+            starved=sorted(self._gaps.starved_kinds | starved_streams),
+            slots_in_use=self._slots.in_use,
+            device_state=self._device_state,
+            typical_ms={
+                name: stream.variants.typical_ms()
+                for name, stream in self._streams.items()
+                if not stream.settings.generative
             },
         )
-
-    def _owner(self, grant: int) -> StreamAdmission | TaskAdmission:
-        return self._streams if grant in self._streams.calls else self._tasks

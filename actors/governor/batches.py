@@ -1,49 +1,55 @@
-"""How many items go into a sequence, from what the sequences before it cost."""
+"""Sizes a workload's sequences from the measured cost of its earlier ones."""
 
 import math
 
 from slackwater.actors.governor.latency import LatencyEstimator
 from slackwater.actors.messages.admission import SequenceStats
 
-# Long enough to hide admission and commit; short enough to pause promptly and lose little.
+# Long enough to amortise admission and commit; short enough to pause promptly and lose little.
 TARGET_SEQUENCE_S = 0.2
-MAX_GROWTH = 8  # the first few items may be unusually cheap
+MAX_BATCH_GROWTH = 8  # per sequence, since the first few items may be unusually cheap
 
 
 class Costs:
-    """Those of one kind on one device."""
+    """Models a sequence's duration as a fixed overhead plus a time for each step.
+
+    A step is an item, or the part of an item between two points at which its job can pause.
+    """
 
     def __init__(self) -> None:
         self.batch = 1
-        """The items that fill a sequence of the target length."""
-        self._steps = LatencyEstimator()
+        """The number of items that fill a sequence of the target length."""
+        self._step = LatencyEstimator()
         self._overhead = LatencyEstimator()
-
-    def observe(self, stats: SequenceStats, seconds: float, now: float) -> None:
-        if stats.items:
-            ceiling = max(MAX_GROWTH * stats.items, self.batch)
-            fitting = stats.items * TARGET_SEQUENCE_S / seconds if seconds else ceiling
-            self.batch = max(1, int(min(fitting, ceiling)))
-        self._steps.observe(stats.busy_s / stats.steps, now)
-        self._overhead.observe(max(0, seconds - stats.busy_s), now)
-
-    def doubt(self, unused_since: float) -> None:
-        self._steps.doubt(unused_since)
-        self._overhead.doubt(unused_since)
 
     @property
     def overhead_s(self) -> float:
         return self._overhead.typical
 
+    def observe(self, stats: SequenceStats, seconds: float, now: float) -> None:
+        if stats.items:
+            ceiling = max(MAX_BATCH_GROWTH * stats.items, self.batch)
+            fitting = stats.items * TARGET_SEQUENCE_S / seconds if seconds else ceiling
+            self.batch = max(1, int(min(fitting, ceiling)))
+        self._step.observe(stats.busy_s / stats.steps, now)
+        self._overhead.observe(max(0, seconds - stats.busy_s), now)
+
+    def reset_for_probe(self, unused_since: float) -> None:
+        """Makes the estimates optimistic, so that the workload may run and be measured again."""
+        self._step.reset_for_probe(unused_since)
+        self._overhead.reset_for_probe(unused_since)
+
     def duration_s(self, steps: int) -> float:
-        """Of so many items, or slices of items. Their variations partly cancel."""
-        spread = max(0, self._steps.safe - self._steps.typical)
-        return self.overhead_s + steps * self._steps.typical + math.sqrt(steps) * spread
+        """A duration that a sequence of so many steps rarely exceeds."""
+        # The steps' deviations partly cancel, so the margin grows with the square root.
+        margin = max(0, self._step.safe - self._step.typical)
+        return self.overhead_s + steps * self._step.typical + math.sqrt(steps) * margin
 
     def steps_within(self, seconds: float) -> int:
-        if not self._steps.typical:
-            return int(seconds > self.overhead_s)
-        steps = max(0, int((seconds - self.overhead_s) / self._steps.typical))
+        """The most steps that fit into `seconds`. At most one, until a step has been measured."""
+        if not self._step.typical:
+            return 1 if seconds > self.overhead_s else 0
+        steps = max(0, int((seconds - self.overhead_s) / self._step.typical))
         while steps and self.duration_s(steps) > seconds:
             steps -= 1
         return steps

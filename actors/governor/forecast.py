@@ -1,4 +1,8 @@
-"""Look-ahead: what starting one more call now would do to the requests that are expected."""
+"""The schedulability test: would starting more work now make an expected call miss its deadline?
+
+Calls are not preemptible. The test schedules the expected calls first come, first served, with and
+without the new work, and compares their finish times.
+"""
 
 import heapq
 from collections.abc import Sequence, Set
@@ -9,77 +13,93 @@ from slackwater.actors.terms.fresh import ROUNDING_S
 BISECTIONS = 8  # to within half a percent of a period
 
 
-class Claim(NamedTuple):
-    """A guarded request that waits, or is expected."""
+class ExpectedCall(NamedTuple):
+    """The call for a guarded stream's request that is waiting, or is predicted to arrive."""
 
-    arrives_at: float
-    due_at: float
+    release_at: float
+    deadline_at: float
     duration: float
     stream: str
     conflicts: Set[str]
-    size: int
+    """The streams whose calls must not overlap this one."""
+    payload_bytes: int
 
 
-class Busy(NamedTuple):
+class Occupancy(NamedTuple):
+    """The use of one slot until a given time. A task sequence has no stream and no payload."""
+
     until: float
     stream: str = ""
-    size: int = 0
+    payload_bytes: int = 0
 
 
-class Accelerator(NamedTuple):
+class AcceleratorLimits(NamedTuple):
+    """The most calls, and the most payload, that may be running at once."""
+
     slots: int
     payload_bytes: int
 
 
 class Forecast:
+    """The schedule of the expected calls, against which new work is tested."""
+
     def __init__(
-        self, now: float, accelerator: Accelerator, busy: Sequence[Busy], claims: list[Claim]
+        self,
+        now: float,
+        limits: AcceleratorLimits,
+        running: Sequence[Occupancy],
+        expected: Sequence[ExpectedCall],
     ) -> None:
         self._now = now
-        self._accelerator = accelerator
-        self._busy = busy
-        self._claims = sorted(claims, key=lambda claim: claim[:2])
-        self._undisturbed = self._ends(busy)
-        # A claim that is late anyway may not be made later.
-        self._limits = list(map(max, (claim.due_at for claim in self._claims), self._undisturbed))
+        self._limits = limits
+        self._running = running
+        self._expected = sorted(expected, key=lambda call: (call.release_at, call.deadline_at))
+        self._baseline = self._finish_times(running)
+        # A call that misses its deadline anyway must not be made any later.
+        self._latest = list(map(max, (call.deadline_at for call in self._expected), self._baseline))
 
-    def forgo_slack(self) -> None:
-        """From now on it allows only what delays no claim at all."""
-        self._limits = self._undisturbed
+    def forbid_any_delay(self) -> None:
+        """Tightens the test, so that new work may not even use the expected calls' slack."""
+        self._latest = self._baseline
 
-    def allows(self, duration: float, stream: str = "", size: int = 0) -> bool:
-        ends = self._ends([*self._busy, Busy(self._now + duration, stream, size)])
-        return all(end <= limit + ROUNDING_S for end, limit in zip(ends, self._limits, strict=True))
+    def allows(self, duration: float, stream: str = "", payload_bytes: int = 0) -> bool:
+        """Whether work of this duration can start now without making an expected call late."""
+        new = Occupancy(self._now + duration, stream, payload_bytes)
+        finishes = zip(self._finish_times([*self._running, new]), self._latest, strict=True)
+        return all(finish <= latest + ROUNDING_S for finish, latest in finishes)
 
-    def longest(self, limit_s: float) -> float:
-        """The longest duration that it allows for work that takes only a slot."""
+    def longest_allowed(self, limit_s: float) -> float:
+        """The longest duration, up to `limit_s`, that is allowed for a task sequence."""
         if self.allows(limit_s):
             return limit_s
         low, high = 0.0, limit_s
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
-            low, high = (middle, high) if self.allows(middle) else (low, middle)
+            if self.allows(middle):
+                low = middle
+            else:
+                high = middle
         return low
 
-    def _ends(self, busy: Sequence[Busy]) -> list[float]:
-        """When each claim ends, if they take the earliest free slot in order of arrival."""
-        slots = self._accelerator.slots
-        placed = list(busy)
-        free_at = [call.until for call in busy] + [self._now] * (slots - len(busy))
+    def _finish_times(self, running: Sequence[Occupancy]) -> list[float]:
+        """When each expected call finishes, if each in turn takes the earliest free slot."""
+        slots = self._limits.slots
+        scheduled = list(running)
+        free_at = [each.until for each in running] + [self._now] * (slots - len(running))
         heapq.heapify(free_at)
-        for claim in self._claims:
-            start = max(free_at[0], claim.arrives_at)
+        for call in self._expected:
+            start = max(free_at[0], call.release_at)
             if slots > 1:
-                start = max(start, self._clear_at(claim, placed))
-            heapq.heapreplace(free_at, start + claim.duration)
-            placed.append(Busy(start + claim.duration, claim.stream, claim.size))
-        return [call.until for call in placed[len(busy) :]]
+                start = max(start, self._unblocked_at(call, scheduled))
+            heapq.heapreplace(free_at, start + call.duration)
+            scheduled.append(Occupancy(start + call.duration, call.stream, call.payload_bytes))
+        return [each.until for each in scheduled[len(running) :]]
 
-    def _clear_at(self, claim: Claim, placed: list[Busy]) -> float:
-        """When its rivals have ended, and enough others for its payload to fit."""
-        room = self._accelerator.payload_bytes - claim.size
-        for call in sorted(placed, reverse=True):
-            room -= call.size
-            if room < 0 or call.stream in claim.conflicts:
-                return call.until
+    def _unblocked_at(self, call: ExpectedCall, scheduled: list[Occupancy]) -> float:
+        """When all conflicting calls have finished, and enough others for the payload to fit."""
+        free_bytes = self._limits.payload_bytes - call.payload_bytes
+        for other in sorted(scheduled, reverse=True):
+            free_bytes -= other.payload_bytes
+            if free_bytes < 0 or other.stream in call.conflicts:
+                return other.until
         return self._now

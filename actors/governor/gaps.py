@@ -1,72 +1,103 @@
-"""Fitting task sequences into the gaps that the streams leave on their slots."""
+"""Finds gaps between the streams' calls in which a task sequence can use a slot."""
 
-import logging
-import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.governor.batches import Costs
-from slackwater.actors.governor.stream_state import STARVED_AFTER_S
-from slackwater.actors.governor.streams import StreamAdmission
+from slackwater.actors.governor.grants import GrantTable
+from slackwater.actors.governor.lookahead import Lookahead
+from slackwater.actors.governor.slots import SlotTable
+from slackwater.actors.governor.stream_state import STARVED_AFTER_S, StreamState
 from slackwater.actors.messages.admission import TaskOffer
 from slackwater.actors.terms.config import Config
 from slackwater.kinds.contract import Device
 
-# With less, most of the slot's time would go to starting sequences. A longer gap soon comes.
-MIN_USEFUL_SHARE = 0.6
-PATIENCE_S = 0.25  # after this, any gap that fits will do
+MAX_TIME_SLICE_S = 0.1  # of a sequence while no guarded request is expected
+# The share of a sequence that must be work rather than overhead. A longer gap usually comes soon.
+MIN_EFFICIENCY = 0.6
+MAX_WAIT_FOR_EFFICIENCY_S = 0.25  # after this, any gap that fits a step is taken
 STEP_MARGIN = 1.01  # for rounding
 
-_log = logging.getLogger("slackwater.tasks")
+_DEVICES_ON_SLOTS = {"none": (), "gpu": ("gpu",), "all": ("gpu", "cpu")}
+
+_log = GuardedLogger("slackwater.tasks")
 
 
 class Gap(NamedTuple):
+    """The size of a sequence that may take a slot now."""
+
     steps: int
-    seconds: float
+    work_s: float
+    """The time that is left for the steps after the sequence's overhead."""
 
 
-class GapFiller:
-    def __init__(self, config: Config, streams: StreamAdmission) -> None:
-        sharing = config.tasks_on_slots if config.streams else "none"
-        self._shared = {"none": (), "gpu": ("gpu",), "all": ("gpu", "cpu")}[sharing]
-        self._streams = streams
+class GapFinder:
+    """Sizes sequences to the streams' slack, and tracks the kinds that are waiting for a gap."""
+
+    def __init__(
+        self,
+        config: Config,
+        streams: Sequence[StreamState],
+        lookahead: Lookahead,
+        grants: GrantTable,
+        slots: SlotTable,
+    ) -> None:
+        self._devices_on_slots = _DEVICES_ON_SLOTS[config.tasks_on_slots if streams else "none"]
+        self._unguarded = [stream for stream in streams if not stream.guarded]
+        self._lookahead = lookahead
+        self._grants = grants
+        self._slots = slots
+        # A stream that resumes must not be blocked for long by the sequence that is running.
+        self._time_slice_s = min([MAX_TIME_SLICE_S, *(s.max_blocking / 2 for s in streams)])
         self._waiting_since: dict[str, float] = {}
-        self.starved: set[str] = set()
-        """Kinds that have found no gap for a long time."""
-        self.wake_at = math.inf
+        self.starved_kinds: set[str] = set()
 
-    def is_shared(self, device: Device) -> bool:
-        return device in self._shared
+    def needs_slot(self, device: Device) -> bool:
+        """Whether sequences on this device share the streams' slots."""
+        return device in self._devices_on_slots
 
-    def fill(self, grant: int, offer: TaskOffer, costs: Costs, now: float) -> Gap | None:
-        """Takes a slot for as long as can be spared, if that is long enough."""
+    def request_gap(self, offer: TaskOffer, costs: Costs, now: float) -> Gap | None:
+        """Returns the gap that the offered task gets now, or notes that its kind is waiting."""
         waited_s = now - self._waiting_since.setdefault(offer.kind, now)
-        seconds, nobody_is_expected = self._streams.gap(now, costs.duration_s(1) * STEP_MARGIN)
-        steps = costs.steps_within(seconds) if seconds else 0
-        if seconds and nobody_is_expected:
-            steps = max(steps, 1)
-        elif waited_s < PATIENCE_S and steps < offer.ready:
-            duration_s = costs.duration_s(steps)
-            steps *= costs.overhead_s <= (1 - MIN_USEFUL_SHARE) * duration_s
-        if not steps:
-            self.wake_at = self._streams.next_lapse(now)
-            if waited_s >= STARVED_AFTER_S:
-                self._starve(offer.kind, costs, now)
+        if gap := self._find_gap(offer, costs, waited_s, now):
+            del self._waiting_since[offer.kind]
+            self.starved_kinds.discard(offer.kind)
+        elif waited_s >= STARVED_AFTER_S and offer.kind not in self.starved_kinds:
+            self._on_starved(offer.kind, costs, now)
+        return gap
+
+    def retry_at(self, now: float) -> float:
+        """When a gap may open even if no message arrives."""
+        return self._lookahead.next_expiry(now)
+
+    def _find_gap(self, offer: TaskOffer, costs: Costs, waited_s: float, now: float) -> Gap | None:
+        if self._grants.awaits_budget("call") or self._slots.is_full:
             return None
-        del self._waiting_since[offer.kind]
-        self.starved.discard(offer.kind)
-        self._streams.lent[grant] = now + costs.duration_s(steps)
+        forecast = self._lookahead.all_guarded(now)
+        if forecast is None:
+            steps = max(1, costs.steps_within(self._time_slice_s))
+            return Gap(steps, max(0, self._time_slice_s - costs.overhead_s))
+
+        # The guarded streams' slack goes to a waiting request first, unless that fits nowhere.
+        if any(stream.offer and not stream.starved for stream in self._unguarded):
+            forecast.forbid_any_delay()
+        wanted_s = max(2 * self._time_slice_s, costs.duration_s(1) * STEP_MARGIN)
+        seconds = forecast.longest_allowed(wanted_s)
+        steps = costs.steps_within(seconds)
+        if not steps:
+            return None
+        is_inefficient = costs.overhead_s > (1 - MIN_EFFICIENCY) * costs.duration_s(steps)
+        if is_inefficient and steps < offer.ready and waited_s < MAX_WAIT_FOR_EFFICIENCY_S:
+            return None
         return Gap(steps, max(0, seconds - costs.overhead_s))
 
-    def release(self, grant: int) -> None:
-        self._streams.lent.pop(grant, None)
-
-    def _starve(self, kind: str, costs: Costs, now: float) -> None:
-        if kind not in self.starved:
-            self.starved.add(kind)
-            _log.warning(
-                "%s is starved: its smallest step takes %.1f ms and fits no gap between the "
-                "streams; it runs when they stop, or if it yields within an item",
-                kind,
-                1000 * costs.duration_s(1),
-            )
-            costs.doubt(unused_since=now)
+    def _on_starved(self, kind: str, costs: Costs, now: float) -> None:
+        self.starved_kinds.add(kind)
+        _log.warning(
+            "%s is starved: its smallest step takes %.1f ms and fits no gap between the "
+            "streams; it runs when they stop, or if it yields within an item",
+            kind,
+            1000 * costs.duration_s(1),
+        )
+        costs.reset_for_probe(unused_since=now)

@@ -1,78 +1,108 @@
-"""How long one variant's calls take, learned from the last ones."""
+"""Estimates how long a call or a step takes, from a sliding window of measurements."""
 
 import bisect
 import math
 from collections import deque
+from collections.abc import Callable
+from operator import attrgetter
 
-WINDOW = 64
-ENOUGH = 16  # with fewer samples, a 95th percentile is only their maximum
-FEW = 5
-TAIL_MARGIN = 1.15  # from the 95th percentile to about the 99th
-UNKNOWN_TAIL = 1.5  # from the median to the 99th percentile, until that can be seen
-PRIOR_WEIGHT = 3  # samples that it takes to outvote a profile: first calls are often slow
+WINDOW = 64  # samples
+MIN_SAMPLES_FOR_TAIL = 16  # with fewer, the 95th percentile is only their maximum
+MIN_SAMPLES_FOR_BEST_MEDIAN = 5  # with fewer, a probe assumes the fastest sample instead
+P99_PER_P95 = 1.15
+DEFAULT_P99_PER_MEDIAN = 1.5  # assumed until the tail can be measured
+WARM_UP_SAMPLES = 3  # first calls are often slow, so a configured profile counts as this many
 
 
 class LatencyEstimator:
-    """`typical` is the median; `safe` is rarely exceeded. Both are 0 while nothing is known."""
+    """Quantiles of a duration, in seconds. All of them are 0 while nothing is known.
+
+    `typical` and `safe` may start from a profile that was measured beforehand.
+    """
 
     def __init__(self, typical: float = 0.0, safe: float = 0.0) -> None:
-        self.typical, self.safe = typical, safe
-        self._tail = safe / typical if typical else UNKNOWN_TAIL
-        self._prior = [typical] * PRIOR_WEIGHT if typical else []
-        self._recent: deque[float] = deque()
-        self._sorted: list[float] = []
-        self._fastest = self._best_typical = typical or math.inf
-        self._observed = 0
-        self._observed_at = -math.inf
+        self.typical = typical
+        """The median."""
+        self.safe = safe
+        """About the 99th percentile."""
+        self._p99_per_median = safe / typical if typical else DEFAULT_P99_PER_MEDIAN
+        self._prior = [typical] * WARM_UP_SAMPLES if typical else []
+        """Pseudo-samples, which count until the window has enough real ones."""
+        self._window: deque[float] = deque()
+        self._sorted_window: list[float] = []
+        self._fastest = self._best_median = typical or math.inf
+        self._total_samples = 0
+        self._last_sample_at = -math.inf
 
     @property
     def likely(self) -> float:
-        """About nine calls in ten end within it."""
+        """About the 90th percentile."""
         return (self.typical + self.safe) / 2
 
     @property
-    def established(self) -> bool:
-        return len(self._recent) >= ENOUGH
+    def has_measured_tail(self) -> bool:
+        return len(self._window) >= MIN_SAMPLES_FOR_TAIL
 
     @property
-    def confirmed(self) -> bool:
-        """Certain enough to drop work for: seen lately, and not only on first calls."""
-        return bool(self._recent) and self._past_warm_up
+    def is_reliable(self) -> bool:
+        """Whether requests may be dropped on this estimate: it is measured, and past warm-up."""
+        return bool(self._window) and self._is_past_warm_up
 
     @property
-    def _past_warm_up(self) -> bool:
-        return bool(self._prior) or self._observed >= PRIOR_WEIGHT
+    def _is_past_warm_up(self) -> bool:
+        return bool(self._prior) or self._total_samples >= WARM_UP_SAMPLES
 
     def observe(self, duration: float, now: float) -> None:
-        self._observed_at = now
-        self._observed += 1
+        self._last_sample_at = now
+        self._total_samples += 1
         self._fastest = min(self._fastest, duration)
-        self._recent.append(duration)
-        bisect.insort(self._sorted, duration)
-        if len(self._recent) > WINDOW:
-            del self._sorted[bisect.bisect_left(self._sorted, self._recent.popleft())]
-        if self.established:
-            self.typical = self._sorted[len(self._sorted) // 2]
-            self.safe = self._sorted[len(self._sorted) * 95 // 100] * TAIL_MARGIN
+        ordered = self._sorted_window
+        self._window.append(duration)
+        bisect.insort(ordered, duration)
+        if len(self._window) > WINDOW:
+            del ordered[bisect.bisect_left(ordered, self._window.popleft())]
+        if self.has_measured_tail:
+            self.typical = ordered[len(ordered) // 2]
+            self.safe = ordered[len(ordered) * 95 // 100] * P99_PER_P95
         else:
-            few = sorted(self._sorted + self._prior)
-            self._assume(few[(len(few) - 1) // 2])
-        if self._observed >= PRIOR_WEIGHT and self.typical not in self._prior:
-            self._best_typical = min(self._best_typical, self.typical)
+            with_prior = sorted(ordered + self._prior)
+            self._set_median(with_prior[(len(with_prior) - 1) // 2])
+        if self._total_samples >= WARM_UP_SAMPLES and self.typical not in self._prior:
+            self._best_median = min(self._best_median, self.typical)
 
-    def doubt(self, unused_since: float, *, boldly: bool = False) -> bool:
-        """Hopes for its best median so far, since what never runs is never measured again."""
-        if not self._recent or self._observed_at > unused_since:
+    def reset_for_probe(self, unused_since: float, *, assume_fastest: bool = False) -> bool:
+        """Replaces the window by an optimistic estimate, so that the work may be tried again.
+
+        Work that is estimated to be too slow never runs, and so would never be measured again.
+        Returns False, and changes nothing, if there are no samples or one is newer than
+        `unused_since`.
+        """
+        if not self._window or self._last_sample_at > unused_since:
             return False
-        self._recent.clear()
-        self._sorted.clear()
-        # One quick call may have been a fluke, and is believed only early on or after a long wait.
-        hope = self._fastest if boldly or self._observed < FEW else self._best_typical
-        hope = hope if self._past_warm_up and hope < math.inf else 0.0
-        # A first call after a pause is often slow, so it takes two to end a founded hope.
-        self._prior = [hope] if hope and hope >= self._best_typical else []
-        self._assume(hope)
+        self._window.clear()
+        self._sorted_window.clear()
+        estimate = self._optimistic_estimate(assume_fastest)
+        # The first call after a pause is often slow. An estimate that the median once reached
+        # therefore counts as one sample, so that only a second slow call overrules it.
+        self._prior = [estimate] if estimate and estimate >= self._best_median else []
+        self._set_median(estimate)
         return True
 
-    def _assume(self, typical: float) -> None:
-        self.typical, self.safe = typical, typical * self._tail
+    def _optimistic_estimate(self, assume_fastest: bool) -> float:
+        if not self._is_past_warm_up:
+            return 0.0
+        # The fastest sample may be an outlier, so the best median is preferred once there is one.
+        if assume_fastest or self._total_samples < MIN_SAMPLES_FOR_BEST_MEDIAN:
+            return self._fastest
+        return self._best_median if self._best_median < math.inf else 0.0
+
+    def _set_median(self, median: float) -> None:
+        self.typical, self.safe = median, median * self._p99_per_median
+
+
+Quantile = Callable[[LatencyEstimator], float]
+"""Picks one of an estimator's figures."""
+
+TYPICAL: Quantile = attrgetter("typical")
+LIKELY: Quantile = attrgetter("likely")
+SAFE: Quantile = attrgetter("safe")

@@ -1,33 +1,35 @@
-"""How many sequences the machine's memory can bear: back off at once, and recover by doubling."""
+"""Limits the number of concurrent sequences while the machine is short of memory."""
 
 import math
 
 from slackwater.actors.terms.capacity import HostReading
 from slackwater.kinds.contract import MIB
 
-READ_PERIOD_S = 0.5
-LOW_WATER_BYTES = 256 * MIB  # below this, systems start to swap or to kill
+LOW_WATER_BYTES = 256 * MIB  # with less free memory, systems start to swap or to kill processes
 MAX_STALL_PCT = 10.0
-HEALTHY_READINGS = 3  # in a row, for each doubling
+HEALTHY_READINGS_PER_DOUBLING = 3  # in a row
 
 
-class Pressure:
-    """One sequence is always allowed, since the pressure may be of its own making."""
+class MemoryThrottle:
+    """Backs off to one sequence at the first sign of memory pressure, and recovers by doubling."""
 
     def __init__(self, cores: int) -> None:
-        self._cores = self.limit = cores
-        self._healthy = 0
+        self._cores = self._max_sequences = cores
+        self._healthy_readings = 0
         self._spare_bytes = math.inf
-        self.read_at = -math.inf
 
-    def read(self, reading: HostReading) -> None:
+    def on_reading(self, reading: HostReading) -> None:
         self._spare_bytes = reading.free_bytes - LOW_WATER_BYTES
         if self._spare_bytes < 0 or reading.memory_stall_pct >= MAX_STALL_PCT:
-            self.limit, self._healthy = 1, 0
+            self._max_sequences, self._healthy_readings = 1, 0
             return
-        self._healthy += 1
-        if self._healthy % HEALTHY_READINGS == 0:
-            self.limit = min(2 * self.limit, self._cores)
+        self._healthy_readings += 1
+        if self._healthy_readings % HEALTHY_READINGS_PER_DOUBLING == 0:
+            self._max_sequences = min(2 * self._max_sequences, self._cores)
 
     def allows(self, running: int, memory_bytes: int) -> bool:
-        return not running or (running < self.limit and memory_bytes <= self._spare_bytes)
+        """Whether a sequence that needs `memory_bytes` may start beside `running` others."""
+        # One sequence is always allowed, since the pressure may come from the runtime itself.
+        if not running:
+            return True
+        return running < self._max_sequences and memory_bytes <= self._spare_bytes

@@ -1,6 +1,7 @@
-"""How many sequences of a kind run at once, and how large their batches are, found by trial.
+"""Tunes a workload's concurrency and batch size by hill climbing on its measured throughput.
 
-Nothing here is stored.
+As in TCP's slow start, the concurrency starts at 1 and doubles while the throughput improves. The
+batch size then doubles in the same way. Nothing that is learned here is stored.
 """
 
 import math
@@ -8,80 +9,93 @@ from typing import Literal, NamedTuple
 
 from slackwater.actors.governor.batches import TARGET_SEQUENCE_S
 
-OBSERVATIONS = 2  # of a step, on each side of a comparison; one is a sequence on each of its cores
-MIN_GAIN = 1.05
-# A slow start leaves cores idle, so only work that is this many times as long is put through one.
-REPAYMENT = 30
+# A round is as many sequences as the setting runs at once.
+ROUNDS_PER_TRIAL = 2
+ROUNDS_UNTIL_RETUNING = 100  # noise may have ended the last search early
+MIN_SPEEDUP = 1.05  # for a setting to be kept
+# A slow start leaves cores idle, so only work that lasts this many times as long gets one.
+MIN_WORK_PER_SLOW_START = 30
 MAX_BATCH_FACTOR = 8
-RETRY_AFTER = 100  # observations: noise may have ended the last trial early
+
+Phase = Literal["untuned", "concurrency", "batch", "tuned"]
+
+_DESCRIPTIONS: dict[Phase, str] = {
+    "untuned": "at the cap (too little work to tune)",
+    "concurrency": "tuning the concurrency",
+    "batch": "tuning the batch size",
+    "tuned": "tuned",
+}
 
 
-class Step(NamedTuple):
-    cores: int
+class TunerSetting(NamedTuple):
+    concurrency: int
+    """The most sequences that run at once."""
     batch_factor: int = 1
+    """Multiplies the batch size that fills a sequence of the target length."""
 
 
 class Tuner:
-    def __init__(self, cap: int) -> None:
-        self._cap = cap
-        self.step = self._kept = Step(cap)
+    """Runs trials for one workload. A trial measures the throughput of one setting."""
+
+    def __init__(self, max_concurrency: int) -> None:
+        self._max_concurrency = max_concurrency
+        self.setting = self._best_setting = TunerSetting(max_concurrency)
         self.trial = 0
-        """Changes with the step, so that a sequence from before is not taken for one of its own."""
-        self._stage: Literal["too short", "cores", "batch", "settled"] = "too short"
-        self._baseline = 0.0
-        self._items = self._sequences = self._unsettled = 0
+        """Counts the trials, so that a sequence that started in an earlier one can be ignored."""
+        self._phase: Phase = "untuned"
+        self._best_throughput = 0.0
+        self._warm_up_sequences = 0
+        self._items = self._sequences = 0
         self._seconds = 0.0
 
-    def observe(self, items: int, seconds: float, *, left: int, uses_batch: bool) -> None:
-        """Takes a sequence that ran beside a full step of others, and is now durable."""
-        if self._stage == "too short":
-            slow_start_s = (
-                OBSERVATIONS * max(seconds, TARGET_SEQUENCE_S) * max(1, math.log2(self._cap))
-            )
-            if left * seconds / items / self._cap >= REPAYMENT * slow_start_s:
-                self._stage = "cores"
-                self._try(Step(1))
+    def observe(self, items: int, seconds: float, *, items_left: int, uses_batch: bool) -> None:
+        """Records a sequence that ran at the setting's full concurrency, and is now durable."""
+        if self._phase == "untuned":
+            if self._is_worth_tuning(items, seconds, items_left):
+                self._start_trial("concurrency", TunerSetting(1))
             return
-        if self._unsettled:
-            self._unsettled -= 1
+        if self._warm_up_sequences:
+            self._warm_up_sequences -= 1
             return
-        self._items, self._seconds = self._items + items, self._seconds + seconds
+        self._items += items
+        self._seconds += seconds
         self._sequences += 1
-        needed = RETRY_AFTER if self._stage == "settled" else OBSERVATIONS
-        if self._sequences >= needed * self.step.cores and self._seconds:
-            self._judge(self.step.cores * self._items / self._seconds, uses_batch)
+        rounds = ROUNDS_UNTIL_RETUNING if self._phase == "tuned" else ROUNDS_PER_TRIAL
+        if self._sequences >= rounds * self.setting.concurrency and self._seconds:
+            self._end_trial(self.setting.concurrency * self._items / self._seconds, uses_batch)
 
     def describe(self) -> str:
-        return {
-            "too short": "at the cap, as it is too short to repay a slow start",
-            "cores": "cores on trial",
-            "batch": "batch on trial",
-            "settled": "settled by trial",
-        }[self._stage]
+        return _DESCRIPTIONS[self._phase]
 
-    def _judge(self, rate: float, uses_batch: bool) -> None:
-        if self._stage == "settled":
-            self._stage, self._baseline = "cores", 0.0
-            self._try(self._kept)
+    def _is_worth_tuning(self, items: int, seconds: float, items_left: int) -> bool:
+        doublings = max(1, math.log2(self._max_concurrency))
+        slow_start_s = ROUNDS_PER_TRIAL * max(seconds, TARGET_SEQUENCE_S) * doublings
+        remaining_s = items_left * seconds / items / self._max_concurrency
+        return remaining_s >= MIN_WORK_PER_SLOW_START * slow_start_s
+
+    def _end_trial(self, throughput: float, uses_batch: bool) -> None:
+        if self._phase == "tuned":
+            self._best_throughput = 0.0
+            self._start_trial("concurrency", self._best_setting)
             return
-        gained = rate >= MIN_GAIN * self._baseline
-        if gained:
-            self._kept, self._baseline = self.step, rate
-        cores, factor = self._kept
-        if self._stage == "cores":
-            if gained and cores < self._cap:
-                self._try(Step(min(2 * cores, self._cap), factor))
-                return
-            self._stage, gained = "batch", True
-        if uses_batch and gained and factor < MAX_BATCH_FACTOR:
-            self._try(Step(cores, 2 * factor))
+        improved = throughput >= MIN_SPEEDUP * self._best_throughput
+        if improved:
+            self._best_setting, self._best_throughput = self.setting, throughput
+        concurrency, batch_factor = self._best_setting
+        can_double_batch = uses_batch and batch_factor < MAX_BATCH_FACTOR
+        if self._phase == "concurrency" and improved and concurrency < self._max_concurrency:
+            doubled = min(2 * concurrency, self._max_concurrency)
+            self._start_trial("concurrency", TunerSetting(doubled, batch_factor))
+        elif can_double_batch and (self._phase == "concurrency" or improved):
+            self._start_trial("batch", TunerSetting(concurrency, 2 * batch_factor))
         else:
-            self._stage = "settled"
-            self._try(self._kept)
+            self._start_trial("tuned", self._best_setting)
 
-    def _try(self, step: Step) -> None:
-        # The first round after a widening starts among fewer, which would flatter it.
-        self._unsettled = step.cores if step.cores > self.step.cores else 0
-        self.step, self.trial = step, self.trial + 1
+    def _start_trial(self, phase: Phase, setting: TunerSetting) -> None:
+        # The first round at a higher concurrency starts with less contention, and looks too fast.
+        is_higher = setting.concurrency > self.setting.concurrency
+        self._warm_up_sequences = setting.concurrency if is_higher else 0
+        self._phase, self.setting = phase, setting
+        self.trial += 1
         self._items = self._sequences = 0
         self._seconds = 0.0

@@ -1,4 +1,4 @@
-"""Look-ahead beside cameras that leave frames out, in overload, and after a restart."""
+"""Look-ahead with cameras that skip frames, in overload, and after a restart of the backend."""
 
 import pytest
 
@@ -9,7 +9,8 @@ from slackwater.sim import Scenario, simulate
 MODELS = {"detector": (14.916, 17.47), "pose": (3.987, 5.506), "depth": (7.908, 9.534)}
 
 
-def ramp(period_ms, models=MODELS, **camera):
+def miss_permille(period_ms, models=MODELS, **camera):
+    """Simulates the models at this frame period, and returns each one's misses in permille."""
     streams = {}
     for name in models:
         periods = 2 if name == "depth" else 1
@@ -25,33 +26,33 @@ def ramp(period_ms, models=MODELS, **camera):
     return {name: stream.window_miss_permille for name, stream in report.streams.items()}
 
 
-def test_the_time_of_a_frame_that_is_left_out_goes_to_other_streams():
+def test_the_time_of_a_skipped_frame_goes_to_other_streams():
     # The detector's round trip is over its period, so its camera loses every second frame.
     camera = {"transport_ms": 5, "jitter_ms": 0.5, "open_calls": 1}
-    misses = ramp(18, **camera)
-    assert misses["detector"] == ramp(18, ["detector"], **camera)["detector"] > 450
+    misses = miss_permille(18, **camera)
+    assert misses["detector"] == miss_permille(18, ["detector"], **camera)["detector"] > 450
     assert misses["pose"] < 600
     assert misses["depth"] < 450
 
 
 def test_high_streams_in_overload_leave_a_protected_one_room_to_overrun():
-    misses = ramp(23, transport_ms=2, jitter_ms=0.5)
+    misses = miss_permille(23, transport_ms=2, jitter_ms=0.5)
     assert misses["detector"] < 30
     assert max(misses["pose"], misses["depth"]) < 400
 
 
-def after(intervals):
-    """A rhythm of period 10, whose last request came at 0."""
-    rhythm, at = ArrivalPredictor(10, 0, -sum(intervals)), -sum(intervals)
-    rhythm.sighted([LastArrival(at, at, 0)])
+def predictor_after(intervals):
+    """A predictor with period 10 that has seen these intervals, the last of which ends at 0."""
+    predictor, at = ArrivalPredictor(10, 0, -sum(intervals)), -sum(intervals)
+    predictor.observe([LastArrival(at, at, 0)])
     for interval in intervals:
         at += interval
-        rhythm.sighted([LastArrival(at, at, 0)])
-    return rhythm
+        predictor.observe([LastArrival(at, at, 0)])
+    return predictor
 
 
 @pytest.mark.parametrize(
-    ("intervals", "expected_at", "lapse"),
+    ("intervals", "expected_at", "expiry"),
     [
         ([10, 9, 11] * 5, [10, 12, 16], 25),
         ([10] * 12 + [20, 20], [10, 12, 16], 25),
@@ -60,31 +61,33 @@ def after(intervals):
         ([14] * 8, [10, 14, 16], 11),
         ([20] * 8 + [10] * 16, [10, 12, 16], 25),
     ],
-    ids=["punctual", "two accidents", "skips", "late or skips", "slower", "has recovered"],
+    ids=["punctual", "two outliers", "skips", "late or skips", "slower", "has recovered"],
 )
-def test_an_overdue_request_is_given_up_only_if_that_is_a_habit(intervals, expected_at, lapse):
-    rhythm = after(intervals)
-    assert [at for now in (5, 12, 16) for _, at in rhythm.expected(now)] == expected_at
-    assert rhythm.next_lapse(5) == lapse
-    assert not list(rhythm.expected(25))
+def test_an_overdue_request_is_taken_as_skipped_only_if_skips_are_frequent(
+    intervals, expected_at, expiry
+):
+    predictor = predictor_after(intervals)
+    assert [at for now in (5, 12, 16) for _, at in predictor.expected(now)] == expected_at
+    assert predictor.next_expiry(5) == expiry
+    assert not list(predictor.expected(25))
 
 
 def test_each_key_has_its_own_intervals():
-    rhythm, newest = ArrivalPredictor(10, 0, 0), {}
+    predictor, newest = ArrivalPredictor(10, 0, 0), {}
     for at in range(0, 200, 10):
         newest.pop(at % 20, None)
         newest[at % 20] = LastArrival(at, at, 0)
-        rhythm.sighted(list(newest.values()))
-    assert [at for _, at in rhythm.expected(192)] == [200, 200]
+        predictor.observe(list(newest.values()))
+    assert [at for _, at in predictor.expected(192)] == [200, 200]
 
 
-def test_the_time_that_a_backend_is_down_is_not_learned_as_a_runtime():
+def test_the_time_that_a_backend_is_down_is_not_learned_as_a_latency():
     def stream(importance, model):
         variants = [{"model": model, "p50_ms": 20, "p99_ms": 21}]
         return {"class": importance, "period_ms": 50, "max_age_ms": 100, "variants": variants}
 
     streams = {"camera": stream("protected", "a"), "low": stream("normal", "b")}
-    # It breaks the camera's 17th call, when one long runtime would be the 95th percentile.
+    # The restart breaks the camera's 17th call, when one long sample would be the 95th percentile.
     faults = [{"kind": "restart", "at_ms": 810, "for_ms": 500}]
     report = simulate(Scenario(duration_ms=2500, streams=streams, faults=faults))
     camera, low = report.streams.values()

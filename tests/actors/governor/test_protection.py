@@ -1,4 +1,4 @@
-"""Less important work harms no better stream, however it behaves."""
+"""Lower-priority work does not make a higher-priority stream late, however it behaves."""
 
 import anyio
 import pytest
@@ -17,14 +17,14 @@ def profiled(milliseconds, **settings):
     return Stream(**{"importance": "best_effort", "queue": "fifo"} | settings, variants=variants)
 
 
-async def pester(runtime, stream="low", payload=b""):
+async def request_continuously(runtime, stream="low", payload=b""):
     while True:
         await outcome(runtime, stream, payload)
 
 
 async def misses_beside_low_work(runtime, payload=b"", seconds=30):
     async with anyio.create_task_group() as group:
-        group.start_soon(pester, runtime, "low", payload)
+        group.start_soon(request_continuously, runtime, "low", payload)
         await film(runtime, "camera", 33, 30 * seconds, [])
         group.cancel_scope.cancel()
     return (await runtime.statistics()).coverage["camera"].coverage.consumer_miss_permille
@@ -69,23 +69,23 @@ async def test_each_key_of_a_protected_stream_is_expected():
     async with serving(
         {"camera": cameras, "low": profiled(80)}, camera=Model(5), low=Model(80)
     ) as runtime:
-        async with anyio.create_task_group() as pests:
+        async with anyio.create_task_group() as background:
             async with anyio.create_task_group() as group:
                 for key in range(4):
                     group.start_soon(camera, key)
                 await anyio.sleep(0.2)
-                pests.start_soon(pester, runtime)
-            pests.cancel_scope.cancel()
+                background.start_soon(request_continuously, runtime)
+            background.cancel_scope.cancel()
     assert [result.fresh for result in ended] == [True] * 200
 
 
-async def test_a_rival_that_overlaps_itself_cannot_keep_a_better_stream_out():
+async def test_overlapping_calls_of_a_conflicting_stream_do_not_starve_a_higher_class():
     streams = {"camera": Stream(), "low": profiled(60)}
     settings = {"slots": 2, "no_corun": [("camera", "low")]}
     async with serving(streams, settings, camera=Model(10), low=Model(60)) as runtime:
         async with anyio.create_task_group() as group:
             for _ in range(3):
-                group.start_soon(pester, runtime)
+                group.start_soon(request_continuously, runtime)
                 await anyio.sleep(0.025)
             assert (await runtime.infer("camera", b"")).age_ms <= 70
             group.cancel_scope.cancel()

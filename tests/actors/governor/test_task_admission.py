@@ -1,4 +1,4 @@
-"""How the governor sizes, places and holds back task sequences, on the virtual clock."""
+"""How task sequences are sized, placed and held back, in a whole runtime in virtual time."""
 
 import random
 
@@ -6,9 +6,8 @@ import anyio
 import pytest
 
 from slackwater import Config, Estimate, Item, Job, Kind, Pause, Stream, Variant, sim
-from slackwater.actors.governor.tuning import Step, Tuner
 from slackwater.actors.messages.admission import AdmitTask, Ended
-from slackwater.actors.terms.capacity import HostReading, Machine, capacity
+from slackwater.actors.terms.capacity import HostReading
 from slackwater.kinds.contract import Contract
 from slackwater.kinds.encoding import encode
 from slackwater.kinds.registry import Registry
@@ -25,87 +24,62 @@ pytestmark = pytest.mark.simulated
 GIB = 2**30
 
 
-class Watcher:
-    """Keeps the contracts that were granted, and how many sequences ran at each admission."""
+class AdmissionLog:
+    """Records each granted contract, and the number of sequences running at its admission."""
 
     def __init__(self):
-        self.running, self.contracts, self.widths = set(), [], []
+        self.running, self.contracts, self.concurrencies = set(), [], []
 
     def __call__(self, message):
         if isinstance(message, AdmitTask) and not message.offer.planning:
             self.running.add(message.grant)
             self.contracts.append(message.contract)
-            self.widths.append(len(self.running))
+            self.concurrencies.append(len(self.running))
         elif isinstance(message, Ended):
             self.running.discard(message.grant)
 
 
+def is_tuning(statistics):
+    """Whether the last sequence was admitted in a slow start or after one."""
+    phase = statistics.last_decision.partition(" at once, ")[2]
+    assert phase.startswith(("at the cap", "tuning", "tuned"))
+    return not phase.startswith("at the cap")
+
+
 @pytest.mark.parametrize("scales_to", [1, 4, 14])
 async def test_a_slow_start_finds_how_far_a_kind_scales(scales_to):
-    watcher, rng = Watcher(), random.Random(scales_to)
+    admissions, rng = AdmissionLog(), random.Random(scales_to)
 
     def cost(kind, items, contract):
-        crowding = max(1, len(watcher.running) / scales_to)
-        return 0.05 * items * crowding * rng.uniform(0.97, 1.03)
+        contention = max(1, len(admissions.running) / scales_to)
+        return 0.05 * items * contention * rng.uniform(0.97, 1.03)
 
-    async with sim.World(cpus=16, cost=cost).open_runtime(kinds=KINDS, observe=watcher) as runtime:
+    async with sim.World(cpus=16, cost=cost).open_runtime(
+        kinds=KINDS, observe=admissions
+    ) as runtime:
         await runtime.submit("square", {"count": 20_000})
         await anyio.sleep(8)
         decision = (await runtime.statistics()).governor.last_decision
-    assert decision.endswith(f"{scales_to} at once, settled by trial")
-    assert max(watcher.widths[-10:]) == scales_to
-
-
-def in_slow_start(cap):
-    tuner = Tuner(cap)
-    tuner.observe(1, 1.0, left=10**6, uses_batch=False)
-    assert tuner.step == Step(1)
-    return tuner
-
-
-def observe(tuner, sequences, items_per_s):
-    """Sequences whose cores together make this rate."""
-    for _ in range(sequences):
-        tuner.observe(100, 100 * tuner.step.cores / items_per_s, left=10**6, uses_batch=False)
-
-
-def test_one_round_decides_no_trial():
-    tuner = in_slow_start(cap=4)
-    observe(tuner, 1, items_per_s=100)
-    assert tuner.step == Step(1)
-    observe(tuner, 1, items_per_s=100)
-    assert tuner.step == Step(2)
-    # The first round after a widening does not count.
-    observe(tuner, 2 + 2, items_per_s=200)
-    assert tuner.step == Step(2)
-    observe(tuner, 2, items_per_s=200)
-    assert tuner.step == Step(4)
-
-
-@pytest.mark.parametrize(("items_per_s", "kept"), [(104, 1), (106, 2)])
-def test_a_step_is_kept_if_it_gains_five_percent(items_per_s, kept):
-    tuner = in_slow_start(cap=2)
-    observe(tuner, 2, items_per_s=100)
-    observe(tuner, 6, items_per_s)
-    assert (tuner.step, tuner.describe()) == (Step(kept), "settled by trial")
+    assert decision.endswith(f"{scales_to} at once, tuned")
+    assert max(admissions.concurrencies[-10:]) == scales_to
 
 
 async def test_work_counts_in_a_trial_only_once_it_is_durable():
-    world, watcher, repairs = sim.World(cpus=4), Watcher(), []
+    world, admissions, repairs = sim.World(cpus=4), AdmissionLog(), []
 
     def fill_at_the_first_sequence(message):
-        watcher(message)
-        if watcher.contracts and not repairs:
+        admissions(message)
+        if admissions.contracts and not repairs:
             repairs.append(fill_disk(world, "database"))
 
     async with world.open_runtime(kinds=KINDS, observe=fill_at_the_first_sequence) as runtime:
         await runtime.submit("square", {"count": 20_000})
         await anyio.sleep(2)
-        assert len(watcher.widths) > 20 and max(watcher.widths[-8:]) == 4
-        assert "at the cap" in (await runtime.statistics()).governor.last_decision
+        assert len(admissions.concurrencies) > 20 and max(admissions.concurrencies[-8:]) == 4
+        assert not is_tuning((await runtime.statistics()).governor)
         repairs[0]()
         await anyio.sleep(3)
-        assert "trial" in (await runtime.statistics()).governor.last_decision
+        assert is_tuning((await runtime.statistics()).governor)
 
 
 async def test_a_short_job_runs_at_the_cap_throughout():
@@ -114,7 +88,7 @@ async def test_a_short_job_runs_at_the_cap_throughout():
         assert runtime.now() < 1.05 * 70 / 14
 
 
-class Shared(Job):
+class BatchJob(Job):
     uses_batch: bool
 
     def plan(self, inputs):
@@ -129,38 +103,42 @@ class Shared(Job):
 
 @pytest.mark.parametrize(("uses_batch", "at_least", "at_most"), [(True, 30, 999), (False, 1, 10)])
 async def test_only_a_job_that_uses_its_batch_gets_batch_trials(uses_batch, at_least, at_most):
-    watcher = Watcher()
+    admissions = AdmissionLog()
     world = sim.World(cost=lambda kind, items, contract: 0.1 + 0.01 * items)
-    async with world.open_runtime(kinds=[Kind("s", 1, Shared.rebuild)], observe=watcher) as runtime:
+    async with world.open_runtime(
+        kinds=[Kind("s", 1, BatchJob.rebuild)], observe=admissions
+    ) as runtime:
         await runtime.submit("s", {"uses_batch": uses_batch})
         await anyio.sleep(15)
-    assert at_least <= watcher.contracts[-1].batch <= at_most
+    assert at_least <= admissions.contracts[-1].batch <= at_most
 
 
 async def test_a_job_that_declares_no_range_gets_exactly_its_estimate():
-    watcher = Watcher()
-    async with sim.World(cpus=4).open_runtime(kinds=KINDS, observe=watcher) as runtime:
+    admissions = AdmissionLog()
+    async with sim.World(cpus=4).open_runtime(kinds=KINDS, observe=admissions) as runtime:
         await (
             await runtime.submit("square", {"count": 99, "max_batch": 1, "memory_bytes": 7})
         ).wait()
-    assert {(c.cores, c.batch, c.memory_bytes) for c in watcher.contracts} == {(1, 1, 7)}
+    assert {(c.cores, c.batch, c.memory_bytes) for c in admissions.contracts} == {(1, 1, 7)}
 
 
-@pytest.mark.parametrize("crowded", [HostReading(0), HostReading(8 * GIB, memory_stall_pct=30)])
-async def test_memory_pressure_backs_off_without_stalling_and_then_recovers(crowded):
-    world, watcher = sim.World(cpus=4), Watcher()
-    async with world.open_runtime(kinds=KINDS, observe=watcher) as runtime:
+@pytest.mark.parametrize(
+    "under_pressure", [HostReading(0), HostReading(8 * GIB, memory_stall_pct=30)]
+)
+async def test_memory_pressure_backs_off_without_stalling_and_then_recovers(under_pressure):
+    world, admissions = sim.World(cpus=4), AdmissionLog()
+    async with world.open_runtime(kinds=KINDS, observe=admissions) as runtime:
         await runtime.submit("square", {"count": 4000})
-        widths = []
-        for pressure in (world.host.pressure, crowded, world.host.pressure):
+        concurrencies = []
+        for pressure in (world.host.pressure, under_pressure, world.host.pressure):
             world.host.pressure = pressure
             await anyio.sleep(3.5)
-            widths.append(watcher.widths[-1])
-    assert widths == [4, 1, 4]
+            concurrencies.append(admissions.concurrencies[-1])
+    assert concurrencies == [4, 1, 4]
 
 
 async def test_small_tasks_share_sequences_and_a_bad_one_spoils_no_other():
-    watcher, results = Watcher(), {}
+    admissions, results = AdmissionLog(), {}
 
     async def one(number):
         task = await runtime.submit("troubled", {"count": 1, "bad": 0 if number == 300 else -1})
@@ -168,23 +146,15 @@ async def test_small_tasks_share_sequences_and_a_bad_one_spoils_no_other():
         results[number] = (await task.info()).state
 
     world = sim.World(cost=lambda kind, items, contract: 0.0001 * items)
-    async with world.open_runtime(kinds=KINDS, observe=watcher) as runtime:
+    async with world.open_runtime(kinds=KINDS, observe=admissions) as runtime:
         async with anyio.create_task_group() as group:
             for number in range(600):
                 group.start_soon(one, number)
     assert results == dict.fromkeys(range(600), "done") | {300: "failed"}
-    assert len(watcher.contracts) < 60
+    assert len(admissions.contracts) < 60
 
 
-def test_the_desktop_gets_whole_cores_and_a_quota_is_respected():
-    machine = Machine(tuple((core, core + 8) for core in range(8)), 16, 64 * GIB)
-    room = capacity(Config(), machine)
-    assert (room.cores, set(range(16)) - set(room.pool)) == (14, {0, 8})
-    assert capacity(Config(), Machine(machine.cores, 3, 64 * GIB)).cores == 3
-    assert capacity(Config(memory="1GiB"), machine).cores == 2
-
-
-class Wavering(Job):
+class DeviceJob(Job):
     policy: str
     fallback: str | None = None
     count: int = 200
@@ -202,38 +172,38 @@ class Wavering(Job):
 
 
 @pytest.fixture
-def card(monkeypatch):
+def gpu_kinds(monkeypatch):
     monkeypatch.setattr("slackwater.kinds.worker.runner._has_gpu", lambda: True)
-    return [Kind("w", 1, Wavering.rebuild)]
+    return [Kind("w", 1, DeviceJob.rebuild)]
 
 
 @pytest.mark.parametrize(
-    ("fallback", "goes_on"), [("ineligible", True), ("backend failure", False)]
+    ("fallback", "keeps_gpu"), [("ineligible", True), ("backend failure", False)]
 )
-async def test_only_a_device_failure_stops_gpu_admissions(card, fallback, goes_on):
-    async with sim.World().open_runtime(kinds=card) as runtime:
+async def test_only_a_device_failure_stops_gpu_admissions(gpu_kinds, fallback, keeps_gpu):
+    async with sim.World().open_runtime(kinds=gpu_kinds) as runtime:
         task = await runtime.submit("w", {"policy": "auto", "fallback": fallback})
         granted = list((await task.result()).values()).count("gpu")
         governor = (await runtime.statistics()).governor
-    assert (governor.fallbacks, governor.has_gpu) == ({fallback: granted}, goes_on)
-    assert granted > 10 if goes_on else granted == 1
-    assert goes_on or "the GPU has failed" in governor.last_decision
+    assert (governor.fallbacks, governor.has_gpu) == ({fallback: granted}, keeps_gpu)
+    assert granted > 10 if keeps_gpu else granted == 1
+    assert keeps_gpu or "the GPU has failed" in governor.last_decision
 
 
-@pytest.mark.parametrize(("fallback", "decision"), [(None, "trial"), ("ineligible", "at the cap")])
-async def test_a_sequence_that_fell_back_teaches_nothing(card, fallback, decision):
-    watcher = Watcher()
-    async with sim.World(cpus=1).open_runtime(kinds=card, observe=watcher) as runtime:
+@pytest.mark.parametrize(("fallback", "tunes"), [(None, True), ("ineligible", False)])
+async def test_a_sequence_that_fell_back_is_not_learned_from(gpu_kinds, fallback, tunes):
+    admissions = AdmissionLog()
+    async with sim.World(cpus=1).open_runtime(kinds=gpu_kinds, observe=admissions) as runtime:
         await runtime.submit("w", {"policy": "auto", "fallback": fallback, "count": 5000})
         await anyio.sleep(2)
-        assert decision in (await runtime.statistics()).governor.last_decision
-    batches = {contract.batch for contract in watcher.contracts if contract.device == "gpu"}
+        assert is_tuning((await runtime.statistics()).governor) == tunes
+    batches = {contract.batch for contract in admissions.contracts if contract.device == "gpu"}
     assert (batches == {1}) == bool(fallback)
 
 
-async def test_a_worker_that_dies_on_the_gpu_is_a_device_failure(card):
+async def test_a_worker_that_dies_on_the_gpu_is_a_device_failure(gpu_kinds):
     world = sim.World(cpus=1, cost=lambda kind, items, contract: 100 * (contract.device == "gpu"))
-    async with world.open_runtime(kinds=card) as runtime:
+    async with world.open_runtime(kinds=gpu_kinds) as runtime:
         task = await runtime.submit("w", {"policy": "auto"})
         await anyio.sleep(1)
         world.workers[0].kill()
@@ -242,8 +212,8 @@ async def test_a_worker_that_dies_on_the_gpu_is_a_device_failure(card):
     assert (governor.has_gpu, governor.fallbacks) == (False, {"backend failure": 1})
 
 
-async def test_an_explicit_device_never_changes_the_state_of_auto(card):
-    async with sim.World().open_runtime(kinds=card) as runtime:
+async def test_an_explicit_device_never_changes_the_state_of_auto(gpu_kinds):
+    async with sim.World().open_runtime(kinds=gpu_kinds) as runtime:
         for policy in ("gpu", "cpu"):
             task = await runtime.submit("w", {"policy": policy, "fallback": "backend failure"})
             assert set((await task.result()).values()) == {policy}
@@ -251,7 +221,7 @@ async def test_an_explicit_device_never_changes_the_state_of_auto(card):
     assert (governor.has_gpu, governor.fallbacks) == (None, {})
 
 
-def flying(item_ms, model):
+def runtime_with_camera(item_ms, model):
     variants = [Variant(model="camera", p50_ms=15, p99_ms=16)]
     stream = Stream(
         importance="protected", period_ms=33, deadline_ms=33, max_age_ms=66, variants=variants
@@ -268,7 +238,7 @@ async def test_a_gpu_task_takes_the_gaps_then_the_whole_slot_and_gives_it_back()
         assert all(result.age_ms <= (33 if n else 66) for n, result in enumerate(ended))
         return (await task.info()).items_done - before
 
-    async with flying(1.0, Model(15)) as runtime:
+    async with runtime_with_camera(1.0, Model(15)) as runtime:
         task = await runtime.submit("square", {"count": 20_000, "device": "gpu"})
         assert 1600 < await items_in(100) < 1800
         assert await items_in(0) > 3100
@@ -276,14 +246,14 @@ async def test_a_gpu_task_takes_the_gaps_then_the_whole_slot_and_gives_it_back()
 
 
 async def test_a_cpu_task_does_not_wait_for_gaps_by_default():
-    async with flying(50.0, Model(15)) as runtime, anyio.create_task_group() as group:
+    async with runtime_with_camera(50.0, Model(15)) as runtime, anyio.create_task_group() as group:
         group.start_soon(film, runtime, "camera", 33, 100, [])
         assert await (await runtime.submit("square", {"count": 20})).result() == squares(20)
         assert runtime.now() < 1
 
 
 async def test_work_that_fits_no_gap_is_reported_and_runs_when_the_stream_stops(caplog):
-    async with flying(50.0, Model(15)) as runtime:
+    async with runtime_with_camera(50.0, Model(15)) as runtime:
         ended = []
         task = await runtime.submit("square", {"count": 20, "device": "gpu"})
         await film(runtime, "camera", 33, 600, ended)

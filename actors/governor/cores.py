@@ -1,0 +1,73 @@
+"""The cores for tasks, and the sequences that hold them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from slackwater.actors.messages.admission import TaskOffer
+from slackwater.kinds.contract import Contract, Device, DevicePolicy
+
+
+class Workload(NamedTuple):
+    """Sequences that cost alike. What is learned about one workload says nothing about another."""
+
+    kind: str
+    planning: bool
+    policy: DevicePolicy
+    device: Device
+
+
+@dataclass(slots=True)
+class ActiveSequence:
+    """A sequence that holds cores, from its reservation until its end."""
+
+    offer: TaskOffer
+    workload: Workload
+    contract: Contract
+    started_at: float
+    trial: int
+    """The tuner's trial during which the sequence started."""
+    reached_full_concurrency: bool = False
+    """Whether its workload ever had as many sequences as the tuner allows while this one ran."""
+
+
+class CoreTable:
+    """The active sequences by grant, and the cores that they leave free."""
+
+    def __init__(self, cores: int) -> None:
+        self.free = cores
+        self._sequences: dict[int, ActiveSequence] = {}
+        self._counts: Counter[Workload] = Counter()
+
+    @property
+    def sequence_count(self) -> int:
+        return len(self._sequences)
+
+    @property
+    def is_gpu_in_use(self) -> bool:
+        return any(sequence.contract.device == "gpu" for sequence in self._sequences.values())
+
+    def sequence(self, grant: int) -> ActiveSequence:
+        return self._sequences[grant]
+
+    def concurrency(self, workload: Workload) -> int:
+        return self._counts[workload]
+
+    def leading_tasks(self) -> list[int]:
+        """The first task of each sequence. Small tasks of one kind may share a sequence."""
+        return [sequence.offer.task for sequence in self._sequences.values()]
+
+    def add(self, grant: int, sequence: ActiveSequence, max_concurrency: int) -> None:
+        self._sequences[grant] = sequence
+        self.free -= sequence.contract.cores
+        self._counts[sequence.workload] += 1
+        if self._counts[sequence.workload] == max_concurrency:
+            for active in self._sequences.values():
+                if active.workload == sequence.workload:
+                    active.reached_full_concurrency = True
+
+    def remove(self, grant: int) -> ActiveSequence:
+        sequence = self._sequences.pop(grant)
+        self.free += sequence.contract.cores
+        self._counts[sequence.workload] -= 1
+        return sequence

@@ -1,0 +1,38 @@
+"""Whether tasks with the device policy `auto` can use a GPU."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from slackwater.actors.core.logs import GuardedLogger
+
+_DEVICE_FAILURE = "backend failure"  # the one reason for a fallback that is the GPU's fault
+
+_log = GuardedLogger("slackwater.tasks")
+
+
+class GpuStatus:
+    """What the workers have reported about the GPU. Once it is absent or failed, it stays so."""
+
+    def __init__(self) -> None:
+        self.usable: bool | None = None
+        """None until a worker has probed for a GPU."""
+        self.fallbacks: Counter[str] = Counter()
+        """Items that were granted the GPU and ran without it, by reason."""
+
+    def record_probe(self, present: bool) -> None:
+        if self.usable is not False:
+            self.usable = present
+
+    def record_fallbacks(self, items_by_reason: Mapping[str, int]) -> None:
+        self.fallbacks.update(items_by_reason)
+        if self.usable and items_by_reason.get(_DEVICE_FAILURE):
+            _log.warning("The GPU has failed; tasks that can run on the CPU continue there")
+            self.usable = False
+
+    def why_unavailable(self) -> str:
+        """Explains why an `auto` task was given the CPU."""
+        if self.fallbacks[_DEVICE_FAILURE]:
+            return "the GPU has failed"
+        if self.usable is None:
+            return "a hardware GPU is not looked for yet"
+        return "a hardware GPU is busy" if self.usable else "a hardware GPU is not there"

@@ -1,0 +1,58 @@
+"""Builds forecasts from the current state of the streams and the slots."""
+
+import math
+from collections.abc import Iterable
+
+from slackwater.actors.governor.forecast import AcceleratorLimits, ExpectedCall, Forecast
+from slackwater.actors.governor.latency import LIKELY, SAFE, TYPICAL, Quantile
+from slackwater.actors.governor.slots import SlotTable
+from slackwater.actors.governor.stream_state import StreamState
+from slackwater.actors.terms.config import Config
+
+
+class Lookahead:
+    """Chooses the guarded streams that a decision must respect, and forecasts their calls.
+
+    It only reads the streams and the slots. A forecast is None if no call is expected.
+    """
+
+    def __init__(self, config: Config, streams: Iterable[StreamState], slots: SlotTable) -> None:
+        self._limits = AcceleratorLimits(config.slots, config.payload_bytes)
+        self._slots = slots
+        self.guarded = [stream for stream in streams if stream.guarded]
+        self._protected = [stream for stream in self.guarded if stream.protected]
+
+    def all_guarded(self, now: float) -> Forecast | None:
+        """Forecasts every guarded stream pessimistically, as unguarded work must."""
+        return self._forecast(self.guarded, SAFE, now)
+
+    def other_guarded(self, stream: StreamState, now: float) -> Forecast | None:
+        """Forecasts every guarded stream but this one, at its median latency."""
+        others = [other for other in self.guarded if other is not stream]
+        return self._forecast(others, TYPICAL, now)
+
+    def higher_priority(self, stream: StreamState, now: float) -> Forecast | None:
+        """Forecasts the streams that a call of this stream must not make late."""
+        if stream.protected:
+            return None
+        if not stream.guarded:
+            return self.all_guarded(now)
+        # With room for the median only, half of the calls that lose all their slack would be late.
+        return self._forecast(self._protected, LIKELY, now)
+
+    def is_protected_request_waiting(self) -> bool:
+        return any(stream.offer for stream in self._protected)
+
+    def next_expiry(self, now: float) -> float:
+        """The next time at which an overdue request stops being expected, which may open a gap."""
+        return min((stream.next_expiry(now) for stream in self.guarded), default=math.inf)
+
+    def _forecast(
+        self, streams: Iterable[StreamState], quantile: Quantile, now: float
+    ) -> Forecast | None:
+        expected: list[ExpectedCall] = []
+        for stream in streams:
+            expected += stream.expected_calls(quantile, now)
+        if not expected:
+            return None
+        return Forecast(now, self._limits, self._slots.occupancies(now), expected)

@@ -1,0 +1,228 @@
+"""Admission control for task sequences: which is next, and its device, cores and batch size."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+from slackwater.actors.governor.batches import Costs
+from slackwater.actors.governor.cores import ActiveSequence, CoreTable, Workload
+from slackwater.actors.governor.gaps import GapFinder
+from slackwater.actors.governor.gpu import GpuStatus
+from slackwater.actors.governor.grants import GrantTable
+from slackwater.actors.governor.pressure import MemoryThrottle
+from slackwater.actors.governor.slots import SlotTable
+from slackwater.actors.governor.tuning import Tuner
+from slackwater.actors.messages import Message
+from slackwater.actors.messages.admission import (
+    AdmitTask,
+    Ended,
+    ReadHost,
+    RefuseTask,
+    Reserve,
+    SequenceStats,
+    TaskOffer,
+)
+from slackwater.actors.terms.capacity import Capacity
+from slackwater.kinds.contract import MIB, Contract, Device, DevicePolicy
+
+HOST_READ_PERIOD_S = 0.5  # while a task is waiting
+MAX_UNCOMMITTED_SAMPLES = 1024  # a commit may never come, so beyond this the oldest is dropped
+
+
+class _ThroughputSample(NamedTuple):
+    """A finished sequence, which the tuner is given once its results are committed."""
+
+    sequence: ActiveSequence
+    items: int
+    seconds: float
+
+
+class TaskAdmission:
+    """Turns the queue's offers into contracts, and learns from the sequences that end."""
+
+    def __init__(
+        self,
+        capacity: Capacity,
+        *,
+        grants: GrantTable,
+        slots: SlotTable,
+        cores: CoreTable,
+        gaps: GapFinder,
+        gpu: GpuStatus,
+        throttle: MemoryThrottle,
+    ) -> None:
+        self._working_bytes = capacity.working_bytes
+        self._grants = grants
+        self._slots = slots
+        self._cores = cores
+        self._gaps = gaps
+        self._gpu = gpu
+        self._throttle = throttle
+        self._offers: dict[DevicePolicy, TaskOffer] = {}
+        """The next task in each of the queue's lanes. There is one lane for each device policy."""
+        self._costs: dict[Workload, Costs] = defaultdict(Costs)
+        self._tuners: dict[Workload, Tuner] = defaultdict(lambda: Tuner(capacity.cores))
+        self._uncommitted: dict[int, _ThroughputSample] = {}
+        self._awaits_working_memory = False
+        self._read_host_at = -math.inf
+        self._retry_gap_at = math.inf
+        self.last_decision = ""
+
+    def decide(self, now: float) -> list[Message]:
+        """Reserves resources for one offered task, or refuses one, or does nothing."""
+        self._retry_gap_at = math.inf
+        if not self._offers:
+            return []
+        messages: list[Message] = []
+        if now >= self._read_host_at:
+            self._read_host_at = now + HOST_READ_PERIOD_S
+            messages.append(ReadHost())
+        if decision := self._first_decision(now):
+            messages.append(decision)
+        return messages
+
+    def wake_at(self) -> float:
+        return min(self._read_host_at, self._retry_gap_at) if self._offers else math.inf
+
+    def on_offer(self, offer: TaskOffer) -> None:
+        self._offers[offer.estimate.device] = offer
+
+    def on_withdrawn(self, lane: DevicePolicy) -> None:
+        self._offers.pop(lane, None)
+
+    def on_granted(self, grant: int, now: float) -> Message:
+        sequence = self._cores.sequence(grant)
+        lane = sequence.offer.estimate.device
+        # The queue answers every admission with the lane's next offer.
+        self._offers.pop(lane, None)
+        return AdmitTask(
+            grant,
+            sequence.offer,
+            sequence.contract,
+            probe_gpu=lane == "auto" and self._gpu.usable is None,
+            may_run_at_once=not self._gaps.needs_slot("cpu"),
+        )
+
+    def on_denied(self, grant: int) -> None:
+        sequence = self._release(grant)
+        self._awaits_working_memory = True
+        self.last_decision = f"{sequence.offer.kind} waits for working memory"
+
+    def on_budget_freed(self) -> None:
+        self._awaits_working_memory = False
+
+    def on_ended(self, ended: Ended, now: float) -> None:
+        sequence = self._release(ended.grant)
+        if ended.stats is None:
+            return
+        seconds = now - sequence.started_at
+        self._costs[sequence.workload].observe(ended.stats, seconds, now)
+        if _measures_throughput(sequence, ended.stats):
+            self._uncommitted[ended.grant] = _ThroughputSample(sequence, ended.stats.items, seconds)
+            if len(self._uncommitted) > MAX_UNCOMMITTED_SAMPLES:
+                del self._uncommitted[next(iter(self._uncommitted))]
+
+    def on_committed(self, grant: int) -> None:
+        """Gives the sequence's throughput to its tuner, which counts only durable work."""
+        if sample := self._uncommitted.pop(grant, None):
+            sequence, items, seconds = sample
+            tuner, offer = self._tuners[sequence.workload], sequence.offer
+            if sequence.trial == tuner.trial:
+                tuner.observe(
+                    items, seconds, items_left=offer.ready, uses_batch=offer.estimate.uses_batch
+                )
+
+    def _first_decision(self, now: float) -> Reserve | RefuseTask | None:
+        """Considers the offers by priority, and then oldest first."""
+        if not self._cores.free or self._grants.awaits_budget("sequence"):
+            return None
+        # Nothing overtakes a task that waits for memory, or small tasks could starve it.
+        if self._awaits_working_memory:
+            return None
+        for offer in sorted(self._offers.values(), key=lambda offer: (-offer.priority, offer.task)):
+            memory_bytes = offer.estimate.memory_bytes
+            if memory_bytes > self._working_bytes:
+                del self._offers[offer.estimate.device]
+                return RefuseTask(offer, self._describe_shortfall(memory_bytes))
+            if not self._throttle.allows(self._cores.sequence_count, memory_bytes):
+                self.last_decision = f"{offer.kind} waits: the machine is short of memory"
+                return None
+            for device in self._available_devices(offer.estimate.device):
+                if reserve := self._try_to_reserve(offer, device, now):
+                    return reserve
+        return None
+
+    def _available_devices(self, policy: DevicePolicy) -> list[Device]:
+        """The devices on which a task with this policy may start now, best first."""
+        if policy == "gpu":
+            return [] if self._cores.is_gpu_in_use else ["gpu"]
+        if policy == "auto" and self._gpu.usable and not self._cores.is_gpu_in_use:
+            return ["gpu", "cpu"]
+        return ["cpu"]
+
+    def _try_to_reserve(self, offer: TaskOffer, device: Device, now: float) -> Reserve | None:
+        estimate = offer.estimate
+        workload = Workload(offer.kind, offer.planning, estimate.device, device)
+        tuner, costs = self._tuners[workload], self._costs[workload]
+        concurrency = tuner.setting.concurrency
+        if self._cores.concurrency(workload) >= concurrency:
+            return None
+
+        if self._gaps.needs_slot(device) and not offer.planning:
+            gap = self._gaps.request_gap(offer, costs, now)
+            if gap is None:
+                self._retry_gap_at = self._gaps.retry_at(now)
+                self.last_decision = f"{offer.kind} waits for a gap between the streams"
+                return None
+            grant = self._grants.issue("sequence")
+            self._slots.add_sequence(grant, now + costs.duration_s(gap.steps))
+            batch, seconds = gap.steps, gap.work_s
+        else:
+            grant = self._grants.issue("sequence")
+            # Guided self-scheduling: batches shrink near the end, so that cores finish together.
+            shares = 1 if device == "gpu" else 2 * concurrency - 1
+            share = math.ceil((offer.ready + offer.others) / shares)
+            batch, seconds = min(costs.batch * tuner.setting.batch_factor, share), None
+
+        batch = min(batch, estimate.max_batch)
+        # Items in parallel use cores better than threads within one item do.
+        cores = min(estimate.max_cores, max(1, self._cores.free // offer.ready))
+        contract = Contract(cores, estimate.memory_bytes, batch, device, seconds)
+        sequence = ActiveSequence(offer, workload, contract, now, tuner.trial)
+        self._cores.add(grant, sequence, concurrency)
+        if not offer.planning:
+            self.last_decision = self._describe_contract(sequence, tuner)
+        return Reserve(grant, estimate.memory_bytes)
+
+    def _release(self, grant: int) -> ActiveSequence:
+        self._slots.discard_sequence(grant)
+        return self._cores.remove(grant)
+
+    def _describe_contract(self, sequence: ActiveSequence, tuner: Tuner) -> str:
+        kind, _, policy, device = sequence.workload
+        reason = ""
+        if policy == "auto" and device == "cpu":
+            reason = f" ({self._gpu.why_unavailable()})"
+        return (
+            f"{kind}: up to {sequence.contract.batch} items on the {device}{reason}; "
+            f"{tuner.setting.concurrency} at once, {tuner.describe()}"
+        )
+
+    def _describe_shortfall(self, needed_bytes: int) -> str:
+        missing_mib = (needed_bytes - self._working_bytes + MIB - 1) // MIB
+        return (
+            f"it needs {needed_bytes // MIB} MiB of working memory, {missing_mib} MiB more than "
+            "there is: allow more memory or fewer cpus"
+        )
+
+
+def _measures_throughput(sequence: ActiveSequence, stats: SequenceStats) -> bool:
+    """Whether the sequence ran under the tuner's setting alone, and not in a gap or on threads."""
+    contract = sequence.contract
+    return (
+        sequence.reached_full_concurrency
+        and contract.seconds is None
+        and contract.cores == 1
+        and not sequence.offer.planning
+        and stats.items > 0
+    )
