@@ -69,6 +69,12 @@ def camera_identity(tags: Tags) -> str:
     return "|".join(fields) if any(fields) else ""
 
 
+def has_serial_number(camera: str) -> bool:
+    """Whether a `camera_identity` names one body. Some firmware writes only zeros, or a word."""
+    fields = camera.split("|")
+    return len(fields) > 2 and re.search("[1-9]", fields[2]) is not None
+
+
 def captured_at_s(tags: Tags) -> float | None:
     """Seconds since 1970 on the camera's clock, if it was set."""
     if not (found := _TIME.match(text(tags, Tag.DateTimeOriginal))):

@@ -119,6 +119,20 @@ def ends_early(image: Image.Image, file: BinaryIO) -> bool:
     return True
 
 
+def decodes_at_reduced_size(image: Image.Image) -> bool:
+    """Only a baseline JPEG decodes at an eighth of its size with no more memory than that takes."""
+    return image.format in ("JPEG", "MPO") and not image.info.get("progressive")
+
+
+def fully_decoded_pixels(path: str | Path) -> int:
+    """How many pixels even the smallest decode of a file holds. Zero if it cannot be opened."""
+    try:
+        with reading(path) as file, opened(path, file) as image:
+            return 0 if decodes_at_reduced_size(image) else image.width * image.height
+    except (DataError, MachineError):
+        return 0
+
+
 def applied_orientation(image: Image.Image) -> int:
     """The EXIF orientation by which this format's loader turns the stored pixels."""
     if image.format == "TIFF":

@@ -1,34 +1,33 @@
-"""A photo's tiny image: a few grey pixels, by which an edit of it is told from another shot.
-
-A large photo that decodes only at full size has none, and then only its tags can tell.
-"""
+"""Making a photo's tiny image: a few grey pixels, which tell an edit from another shot."""
 
 from typing import TYPE_CHECKING, BinaryIO
 
 from PIL import Image
 
-from slackwater.kinds.builtin.photos.results import TINY_SIDE
 from slackwater.vision.images import formats
 from slackwater.vision.images.decode import decode_bytes
+from slackwater.vision.images.tiny_comparison import TINY_SIDE
 
 if TYPE_CHECKING:
     from slackwater.vision.images.video import Video
 
-# Only a baseline JPEG decodes at an eighth of its size with no more memory than that takes.
-MAX_FULLY_DECODED_PIXELS = 2**21
+# A full-size decode of up to this many pixels is cheap in time and memory.
+MAX_CHEAP_PIXELS = 2**21
 
-# Reducing in one step from this size leaves no aliasing that would depend on the photo's.
+# Reducing in one step from this size leaves no aliasing that would depend on the photo's size.
 _DECODED_SIDE = 8 * TINY_SIDE
 
 
-def of_file(path: str, file: BinaryIO) -> bytes:
-    """In the stored pixels' frame. Empty where it would take a large decode, or that fails."""
+def of_file(path: str, file: BinaryIO, *, at_any_cost: bool = False) -> bytes:
+    """The tiny image of the stored pixels, or no bytes if they cannot be decoded.
+
+    A large photo that decodes only at full size gets a tiny image only `at_any_cost`.
+    """
     try:
         with formats.opened(path, file) as image:
-            size = image.size
-            is_baseline = image.format in ("JPEG", "MPO") and not image.info.get("progressive")
-        if not is_baseline and size[0] * size[1] > MAX_FULLY_DECODED_PIXELS:
-            return b""
+            is_small = image.width * image.height <= MAX_CHEAP_PIXELS
+            if not (at_any_cost or is_small or formats.decodes_at_reduced_size(image)):
+                return b""
         file.seek(0)
         pixels = decode_bytes(path, file.read(), _DECODED_SIDE).pixels
     except formats.UnusablePhotoError:
@@ -37,9 +36,10 @@ def of_file(path: str, file: BinaryIO) -> bytes:
 
 
 def of_first_frame(clip: "Video") -> bytes:
+    """The tiny image of a video's first frame, or no bytes if no frame can be decoded."""
     try:
         _, bgr = next(clip.frames())
-        return _reduced(Image.fromarray(bgr()[..., 1]))  # green stands for grey
+        return _reduced(Image.fromarray(bgr()[..., 1]))  # the green channel stands in for grey
     except formats.UnusablePhotoError:
         return b""
 

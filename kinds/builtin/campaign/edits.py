@@ -1,9 +1,11 @@
-"""Whether a changed file is an edit of the photo that it has overwritten, or another shot.
+"""Deciding whether a changed file is an edit of the photo that it overwrote, or another shot.
 
-A wrong yes loses a photo, and a wrong no only keeps one twice. So a yes needs evidence.
+A wrong yes loses a photo, and a wrong no only keeps one twice. So a yes needs evidence. The same
+camera model and capture time are not enough, because the cameras of a rig share both.
 """
 
 import math
+from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,52 +14,87 @@ from slackwater.kinds.builtin.campaign.clocks import reliably_timed
 from slackwater.kinds.builtin.photos.results import Photo
 
 if TYPE_CHECKING:
-    from slackwater.vision.images.likeness import TinyImages
+    from slackwater.vision.images.tiny_comparison import TinyImages
 
 
-class Edits:
-    """What several photos have in common identifies none, so this is given them all."""
+class EditDetector:
+    """Compares old and new photos. It is given all of them: what several share identifies none."""
 
     def __init__(self, remembered: Collection[Photo], found: Collection[Photo]) -> None:
         self._remembered, self._found = remembered, found
 
     def is_edit(self, old: Photo, new: Photo) -> bool:
-        from slackwater.vision.images.likeness import is_same_picture, is_same_view  # NumPy
-
         if new.truncated and not old.truncated:
             return False
-        tags_agree = (
+        same_moment = (
             self._reliably_timed.issuperset((old.digest, new.digest))
             and old.camera == new.camera
             and not _times_differ(old, new)
         )
         if not (old.tiny_image and new.tiny_image):
-            return tags_agree
-        if tags_agree:
-            # The cameras of a rig fire at once, and at one size. Another size is a crop.
-            cropped = sorted((old.width, old.height)) != sorted((new.width, new.height))
-            return cropped or is_same_view(old.tiny_image, new.tiny_image)
+            return same_moment and self._shares_serial_or_id(old, new)
+        if same_moment:
+            return self._is_retouched_or_cropped(old, new)
+        return self._is_same_picture(old, new)
+
+    def _is_retouched_or_cropped(self, old: Photo, new: Photo) -> bool:
+        """The test for photos whose camera and capture time agree, which allows a larger edit."""
+        from slackwater.vision.images.tiny_comparison import is_crop, is_same_view
+
+        if is_same_view(old.tiny_image, new.tiny_image):
+            return True
+        old_size, new_size = (old.width, old.height), (new.width, new.height)
+        if sorted(old_size) == sorted(new_size):
+            return False
+        # The tiny images cannot show a crop that is tight, rotated or resized.
+        if self._shares_serial_or_id(old, new):
+            return True
+        return is_crop(old.tiny_image, old_size, new.tiny_image, new_size)
+
+    def _is_same_picture(self, old: Photo, new: Photo) -> bool:
+        """The test for photos whose tags do not vouch for them."""
+        from slackwater.vision.images.tiny_comparison import is_same_picture
+
         if old.form == "video":
-            return False  # two takes can start alike
-        # Where not one pixel has changed, it is the tags that were corrected.
+            return False  # two takes can start with the same view
+        # Where not one pixel has changed, differing tags have merely been corrected.
         if _tags_differ(old, new) and old.tiny_image != new.tiny_image:
             return False
         alike = is_same_picture(old.tiny_image, new.tiny_image)
         return alike and self._tiny_images.is_distinctive(old.digest)
+
+    def _shares_serial_or_id(self, old: Photo, new: Photo) -> bool:
+        """Whether two photos with equal `camera` name one camera body, or one exposure."""
+        from slackwater.vision.images.exif import has_serial_number
+
+        if has_serial_number(old.camera):
+            return True
+        same_id = bool(old.unique_id) and old.unique_id == new.unique_id
+        return same_id and old.unique_id not in self._repeated_ids
 
     @cached_property
     def _reliably_timed(self) -> set[str]:
         return reliably_timed(self._remembered) | reliably_timed(self._found)
 
     @cached_property
+    def _repeated_ids(self) -> set[str]:
+        """The ids that several shots have. Some phones write one id into every photo."""
+        repeated = set()
+        for photos in self._remembered, self._found:
+            distinct = {photo.digest: (photo.unique_id, photo.form) for photo in photos}
+            counts = Counter(distinct.values())
+            repeated |= {unique_id for (unique_id, _), count in counts.items() if count > 1}
+        return repeated
+
+    @cached_property
     def _tiny_images(self) -> "TinyImages":
-        from slackwater.vision.images.likeness import TinyImages
+        from slackwater.vision.images.tiny_comparison import TinyImages
 
         return TinyImages({p.digest: p.tiny_image for p in self._remembered if p.tiny_image})
 
 
 def _tags_differ(old: Photo, new: Photo) -> bool:
-    """A tag that only one has says nothing, since editors drop them."""
+    """Whether camera model or time differ. A tag that one photo lacks may have been stripped."""
     models = {old.camera_model, new.camera_model} - {""}
     return len(models) == 2 or _times_differ(old, new)
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from slackwater.kinds.builtin.campaign.edits import Edits
+from slackwater.kinds.builtin.campaign.edits import EditDetector
 from slackwater.kinds.builtin.campaign.inputs import Given
 from slackwater.kinds.builtin.campaign.results import Entries, Entry
 from slackwater.kinds.builtin.photos.results import Photo, Skipped
@@ -92,7 +92,7 @@ def _by_place(
     remembered: Entries, lost: Entries, found: Found, origins: Mapping[str, str | None]
 ) -> dict[str, str]:
     """The origins of the files that are edits of what lay at their paths."""
-    edits = Edits(
+    edits = EditDetector(
         [entry.photo for entry in remembered.values() if entry.photo],
         [photo for photo in found.values() if isinstance(photo, Photo)],
     )
@@ -120,7 +120,7 @@ def _scan_sets(remembered: Entries, origins: Mapping[str, str | None]) -> set[st
     return {remembered[key].scan_set for key in origins.values() if key is not None}
 
 
-def _carries_on(entry: Entry, now: Photo | Skipped, edits: Edits) -> bool:
+def _carries_on(entry: Entry, now: Photo | Skipped, edits: EditDetector) -> bool:
     if entry.photo and isinstance(now, Photo):
         return edits.is_edit(entry.photo, now)
     return _is_unchanged(entry, now) and not _is_unreachable(now)

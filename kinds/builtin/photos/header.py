@@ -70,7 +70,7 @@ def _read_header(path: str, file: BinaryIO, with_tiny_image: bool) -> _Header:
     if with_tiny_image or needs_developing(form, orientation):
         from slackwater.vision.images import tiny_image
 
-        tiny = tiny_image.of_file(path, file)
+        tiny = tiny_image.of_file(path, file, at_any_cost=with_tiny_image)
     return _Header(form, size, orientation, tags, tiny, truncated)
 
 

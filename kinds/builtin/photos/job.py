@@ -11,6 +11,9 @@ from slackwater.kinds.builtin.photos.results import Photo, Skipped
 from slackwater.kinds.builtin.photos.scan import PhotoFile, scan
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
+# A full-size decode for a tiny image: the decoder's buffers, four bytes a pixel, and grey copies.
+DECODING_BYTES_PER_PIXEL = 12
+
 
 class ImportImages(Job):
     paths: list[str]
@@ -22,7 +25,7 @@ class ImportImages(Job):
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
         for file in scan(self.paths, self.known):
-            yield Item(file.path, file, memory_bytes=_bytes_held(file))
+            yield Item(file.path, file, memory_bytes=self._peak_bytes(file))
 
     def estimate(self) -> Estimate:
         return Estimate(memory_bytes=48 * MIB, max_batch=32)
@@ -47,9 +50,15 @@ class ImportImages(Job):
     def _known(self) -> frozenset[str]:
         return frozenset(self.known)
 
+    def _peak_bytes(self, file: PhotoFile) -> int:
+        suffix = PurePath(file.path).suffix.lower()
+        if suffix in RAW_SUFFIXES:
+            return 2 * file.size  # LibRaw is given the whole file, and Pillow a copy of it
+        if suffix in VIDEO_SUFFIXES or file.problem is not None:
+            return 0
+        if file.path not in self._known:
+            return file.size
+        from slackwater.vision.images.formats import fully_decoded_pixels
 
-def _bytes_held(file: PhotoFile) -> int:
-    suffix = PurePath(file.path).suffix.lower()
-    if suffix in RAW_SUFFIXES:
-        return 2 * file.size  # LibRaw is given the whole file, and Pillow a copy of it
-    return 0 if suffix in VIDEO_SUFFIXES else file.size
+        # The plan cannot tell which known files have changed, so it allows for each.
+        return file.size + fully_decoded_pixels(file.path) * DECODING_BYTES_PER_PIXEL

@@ -17,8 +17,6 @@ Form = Literal["plain", "heif", "raw", "video"]
 MIRRORED = frozenset({2, 4, 5, 7})
 """The EXIF orientations whose stored pixels no camera pose can explain."""
 
-TINY_SIDE = 32
-
 
 def needs_developing(form: Form, orientation: int) -> bool:
     return form != "plain" or orientation in MIRRORED

@@ -76,7 +76,7 @@ def stored_for(upright, orientation):
     return np.ascontiguousarray(stored[orientation])
 
 
-def save_dng(path, pixels, *, orientation=1, model="Rendered", taken_at=None):
+def save_dng(path, pixels, *, orientation=1, model="Rendered", taken_at=None, serial=""):
     """A 14-bit RGGB mosaic of sRGB pixels, from a sensor whose primaries are sRGB's."""
     linear = (pixels / 255) ** 2.2
     rows, columns = np.indices(pixels.shape[:2])
@@ -93,6 +93,8 @@ def save_dng(path, pixels, *, orientation=1, model="Rendered", taken_at=None):
         (50721, "2i", 9, [n for value in srgb_from_xyz for n in (value, 10_000)]),  # ColorMatrix1
         (50728, "2I", 3, (1, 1) * 3),  # AsShotNeutral
     ]
+    if serial:
+        tags.append((42033, "s", 0, serial))
     path.parent.mkdir(parents=True, exist_ok=True)
     tifffile.imwrite(
         path, mosaic, photometric="cfa", datetime=taken_at, metadata=None, extratags=tags

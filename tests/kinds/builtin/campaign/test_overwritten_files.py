@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from PIL import Image, ImageEnhance
 
 from slackwater.errors import DataError
-from slackwater.kinds.builtin.campaign.edits import Edits
+from slackwater.kinds.builtin.campaign.edits import EditDetector
 from slackwater.kinds.builtin.photos.header import read_photo
+from slackwater.kinds.builtin.photos.job import ImportImages
 from slackwater.sim.scene import render_photos
 from tests.kinds.builtin.shoot import Shoot
 from tests.vision.images.pictures import (
@@ -53,8 +54,10 @@ def time_of(clock, number):
     return CLOCKS[clock] and CLOCKS[clock].format(number)
 
 
-def tags(clock, number=0):
-    return exif(model="R5", DateTimeOriginal=time_of(clock, number)) if CLOCKS[clock] else b""
+def tags(clock, number=0, **more):
+    if not CLOCKS[clock]:
+        return b""
+    return exif(model="R5", DateTimeOriginal=time_of(clock, number), **more)
 
 
 def insert(card, seed, numbers=range(3), clock="none", suffix="jpg"):
@@ -165,8 +168,11 @@ def test_a_larger_edit_needs_tags_that_vouch_for_it(shoot, card, edit, clock, ph
     insert(card, 1, clock=clock)
     shoot.add(card)
     pixels = texture(seed=10)
-    pixels[90:150, 130:190] = 0
-    edited = save(card / "0.jpg", pixels[:, 80:] if edit == "cropped" else pixels, exif=tags(clock))
+    if edit == "cropped":
+        pixels = pixels[:, 80:]
+    else:
+        pixels[90:150, 130:190] = 0
+    edited = save(card / "0.jpg", pixels, exif=tags(clock))
     digests = used(shoot.add(card)).values()
     assert digest(edited) in digests and len(digests) == photos
 
@@ -178,11 +184,13 @@ def test_a_photo_whose_time_was_corrected_replaces_its_old_self(shoot, card):
     assert set(used(shoot.add(card)).values()) == corrected
 
 
-def test_a_raw_that_was_tagged_replaces_its_old_self(shoot, card):
-    insert(card, 1, clock="set", suffix="dng")
-    first = used(shoot.add(card))
-    tagged = save_dng(card / "0.dng", texture(seed=10), orientation=6, taken_at=time_of("set", 0))
-    assert used(shoot.add(card)) == first | {"0.dng": digest(tagged)} != first
+@pytest.mark.parametrize(("serial", "photos"), [("417", 1), ("", 2)])
+def test_a_tagged_raw_without_a_preview_needs_a_serial_number(shoot, card, serial, photos):
+    for orientation in (1, 6):
+        options = {"orientation": orientation, "taken_at": time_of("set", 0), "serial": serial}
+        tagged = save_dng(card / "0.dng", texture(), **options)
+        digests = used(shoot.add(card)).values()
+    assert digest(tagged) in digests and len(digests) == photos
 
 
 def test_a_new_photo_is_not_decoded_for_a_tiny_image(shoot, card, monkeypatch):
@@ -191,11 +199,79 @@ def test_a_new_photo_is_not_decoded_for_a_tiny_image(shoot, card, monkeypatch):
     assert len(used(shoot.add(card))) == 3
 
 
-def test_a_large_photo_that_decodes_only_whole_is_not_decoded(tmp_path, monkeypatch):
+def test_a_new_large_photo_that_decodes_only_whole_is_not_decoded(tmp_path, monkeypatch):
     monkeypatch.delattr("slackwater.vision.images.tiny_image.decode_bytes")
-    for name in ("a.png", "progressive.jpg"):
-        path = save(tmp_path / name, Image.new("L", (2000, 1500)), progressive=True)
-        assert not read_photo(str(path), name, with_tiny_image=True).tiny_image
+    for name in ("a.png", "progressive.jpg", "a.heic"):
+        image, mirrored = Image.new("L", (2000, 1500)), exif(orientation=2)
+        path = save(tmp_path / name, image, progressive=True, exif=mirrored)
+        assert not read_photo(str(path), name).tiny_image
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize(("seed", "photos"), [(1, 1), (2, 2)], ids=["edit", "rig"])
+def test_a_changed_large_photo_is_compared_whatever_its_format(shoot, card, suffix, seed, photos):
+    for each, quality in ((1, 90), (seed, 60)):
+        image = Image.fromarray(texture(seed=each)).resize((1800 + quality // 90, 1350))
+        options = {"progressive": True, "quality": quality, "compress_level": 0, "method": 0}
+        path = save(card / f"a.{suffix}", image, exif=tags("set"), **options)
+        digests = used(shoot.add(card)).values()
+    assert digest(path) in digests and len(digests) == photos
+
+
+@pytest.mark.parametrize(("progressive", "is_reserved"), [(True, True), (False, False)])
+def test_memory_is_reserved_for_a_full_decode_of_a_known_file(card, progressive, is_reserved):
+    path = str(save(card / "a.jpg", Image.new("L", (2000, 1500)), progressive=progressive))
+    (new,), (known,) = (ImportImages(paths=[path], known=k).plan(None) for k in ((), (path,)))
+    assert (known.memory_bytes - new.memory_bytes >= 4 * 2000 * 1500) is is_reserved
+
+
+@pytest.mark.parametrize("size", [(340, 255), (300, 225), (240, 240), (100, 80)])
+def test_another_card_of_a_rig_is_not_taken_for_crops(shoot, card, size):
+    insert(card, 1, clock="set")
+    first = used(shoot.add(card))
+    for number in range(3):
+        save(card / f"{number}.jpg", texture(*size, seed=20 + number), exif=tags("set", number))
+    entries = used(shoot.add(card))
+    assert first.items() <= entries.items() and len(entries) == 6
+
+
+def test_a_rigs_video_of_another_size_is_not_taken_for_a_crop(shoot, card):
+    for seed, size in ((1, (320, 240)), (2, (256, 192))):
+        stamp_video(save_video(card / "a.mp4", [texture(*size, seed)] * 2), SOME_DAY_S)
+        assert len(used(shoot.add(card))) == seed
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+def test_a_crop_that_the_pictures_show_replaces_its_old_self(shoot, card, turns):
+    insert(card, 1, clock="set")
+    first = used(shoot.add(card))
+    crop = save(card / "0.jpg", np.rot90(texture(seed=10)[13:200, 47:301], turns), exif=tags("set"))
+    assert used(shoot.add(card)) == first | {"0.jpg": digest(crop)}
+
+
+@pytest.mark.parametrize(
+    ("tag", "values", "photos"),
+    [
+        ("BodySerialNumber", ["417"] * 3, 2),
+        ("BodySerialNumber", ["417", "417", "418"], 3),
+        ("BodySerialNumber", ["0000"] * 3, 3),
+        ("ImageUniqueID", ["a1", "b2", "b2"], 2),
+        ("ImageUniqueID", ["a1", "b2", "c3"], 3),
+        ("ImageUniqueID", ["firmware"] * 3, 3),
+    ],
+)
+def test_a_tight_crop_needs_a_serial_number_or_unique_id(shoot, card, tag, values, photos):
+    shots = [(0, texture()), (1, texture(seed=1)), (1, texture(seed=1)[:80, :100])]
+    for (number, pixels), value in zip(shots, values, strict=True):
+        save(card / f"{number}.jpg", pixels, exif=tags("set", number, **{tag: value}))
+        digests = used(shoot.add(card)).values()
+    assert len(digests) == photos
+
+
+def test_a_serial_number_does_not_outvote_pictures_of_one_size(shoot, card):
+    for seed in (1, 2):
+        save(card / "a.jpg", texture(seed=seed), exif=tags("set", BodySerialNumber="417"))
+        assert len(used(shoot.add(card))) == seed
 
 
 def test_neighbouring_views_of_one_scene_are_other_shots(shoot, card, tmp_path):
@@ -306,14 +382,24 @@ def test_a_photo_overwritten_before_it_was_read_is_named_as_gone(shoot, card):
         shoot.triage()
 
 
-@pytest.mark.parametrize(("clock", "is_edit"), [("set", True), ("none", False), ("reset", False)])
-def test_a_photo_stored_without_a_tiny_image_is_known_by_its_tags(card, clock, is_edit):
+@pytest.mark.parametrize(
+    ("clock", "more", "is_edit"),
+    [
+        ("set", {"BodySerialNumber": "417"}, True),
+        ("set", {"ImageUniqueID": "a1"}, True),
+        ("set", {}, False),
+        ("none", {}, False),
+        ("reset", {"BodySerialNumber": "417"}, False),
+    ],
+)
+def test_a_photo_without_a_tiny_image_is_known_by_time_and_serial_or_id(card, clock, more, is_edit):
+    same_tags = tags(clock, **more)
     old, new = (
-        read_photo(str(save(card / "a.jpg", texture(), quality=q, exif=tags(clock))), "a.jpg")
+        read_photo(str(save(card / "a.jpg", texture(), quality=q, exif=same_tags)), "a.jpg")
         for q in (90, 50)
     )
     old = replace(old, tiny_image=b"")
-    assert Edits([old], [new]).is_edit(old, new) is is_edit
+    assert EditDetector([old], [new]).is_edit(old, new) is is_edit
 
 
 def test_a_tiny_image_is_no_part_of_what_triage_computes(card, tmp_path, monkeypatch):
@@ -324,5 +410,5 @@ def test_a_tiny_image_is_no_part_of_what_triage_computes(card, tmp_path, monkeyp
         shoot = Shoot(tmp_path / name)
         shoot.add(card)
         fingerprints.append(shoot.triage().fingerprints)
-        monkeypatch.setattr("slackwater.vision.images.tiny_image.of_file", lambda *_: b"")
+        monkeypatch.setattr("slackwater.vision.images.tiny_image.of_file", lambda *_, **__: b"")
     assert fingerprints[0] == fingerprints[1]
