@@ -1,4 +1,4 @@
-"""`slackwater doctor`"""
+"""`slackwater doctor`: prints the findings on a configuration, its backend and the GPU."""
 
 from pathlib import Path
 
@@ -10,24 +10,28 @@ from slackwater.errors import SlackwaterError
 from slackwater.gateway.diagnosis import (
     Finding,
     diagnose,
-    diagnose_cards,
     diagnose_device,
-    diagnose_gpus,
+    diagnose_matching_gpu,
+    diagnose_nvidia_cards,
 )
 from slackwater.gateway.settings import GatewayConfig
 
 
 def run_doctor(path: Path) -> bool:
+    """Returns whether the configuration is ready, with or without warnings."""
     try:
         config = GatewayConfig.load(path)
-        findings = anyio.run(_of_gateway, config) if config.triton else _of_runtime(config)
+        if config.triton:
+            findings = anyio.run(_check_gateway, config)
+        else:
+            findings = _check_without_backend(config)
     except SlackwaterError:
         say("not ready")
         raise
     if config.device:
         findings.append(anyio.run(diagnose_device, config.device))
-    findings += anyio.run(diagnose_cards)
-    findings += diagnose_gpus()
+    findings += anyio.run(diagnose_nvidia_cards)
+    findings += diagnose_matching_gpu()
     for finding in findings:
         say(f"{finding.severity}: {finding.text}")
     severities = {finding.severity for finding in findings}
@@ -38,20 +42,20 @@ def run_doctor(path: Path) -> bool:
     return True
 
 
-def _of_runtime(config: GatewayConfig) -> list[Finding]:
+def _check_without_backend(config: GatewayConfig) -> list[Finding]:
     skipped = Finding("ok", "no backend is checked: there is no [triton] table, which serve needs")
     return [skipped, *diagnose(config)]
 
 
-async def _of_gateway(config: GatewayConfig) -> list[Finding]:
-    """What `serve` would find as it starts, and whether the profiles that it would use fit."""
+async def _check_gateway(config: GatewayConfig) -> list[Finding]:
+    """Runs the start-up checks of `serve`, then checks feasibility with the valid profiles."""
     with needing("gateway"):
         from slackwater.actors.ports.triton import open_triton
         from slackwater.gateway.credentials import Credentials
-        from slackwater.gateway.model_checks import survey
+        from slackwater.gateway.model_checks import check_models
 
-    Credentials(config.gateway)
-    async with open_triton(config.server.address) as triton:
-        found = await survey(config, triton)
-    fatal = [Finding("error", problem) for problem in found.fatal]
-    return found.findings + fatal + diagnose(found.trusted)
+    Credentials(config.gateway)  # raises if they are unusable
+    async with open_triton(config.required_triton.address) as triton:
+        checked = await check_models(config, triton)
+    fatal = [Finding("error", problem) for problem in checked.fatal]
+    return checked.findings + fatal + diagnose(checked.config)

@@ -1,4 +1,4 @@
-"""The entry of the command line, and its exit statuses. A command imports its code when it runs."""
+"""The command line's entry point: assembles the commands, and maps errors to exit statuses."""
 
 import gc
 import os
@@ -7,30 +7,42 @@ from typing import NoReturn
 
 import click
 
-from slackwater.cli import options, photo_commands, project_commands, stream_commands
+from slackwater.cli import (
+    gateway_commands,
+    options,
+    photo_commands,
+    project_commands,
+    simulation_commands,
+)
 from slackwater.cli.terminal import complain
 from slackwater.errors import SlackwaterError, UsageError
 
-DONE, NO_RESULT, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
-OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Python's 700 would spend a fifth of the start-up collecting
+SUCCESS, NO_RESULT, USAGE_ERROR, INTERRUPTED = 0, 1, 2, 130
+# With Python's default of 700, garbage collection takes a fifth of the start-up time.
+GC_THRESHOLD = 100_000
 
 
-class _Commands(click.Group):
+class _CommandGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        """In the order of use, and not of the alphabet."""
+        """Lists the commands in the order of their declaration, not alphabetically."""
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            # Click would print an empty line, which a reader of the gateway's JSON log trips over.
+            # Click would print an empty line, which is not valid in the gateway's JSON log.
             raise click.Abort from None
 
 
 @click.group(
-    cls=_Commands,
-    commands=[*photo_commands.COMMANDS, *project_commands.COMMANDS, *stream_commands.COMMANDS],
+    cls=_CommandGroup,
+    commands=[
+        *photo_commands.COMMANDS,
+        *project_commands.COMMANDS,
+        *simulation_commands.COMMANDS,
+        *gateway_commands.COMMANDS,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=options.examples(
         "demo",
@@ -47,30 +59,31 @@ def app() -> None:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    # No command multiplies large matrices, and idle threads would spin on the workers' cores.
+    gc.set_threshold(GC_THRESHOLD)
+    # No command multiplies large matrices, and idle BLAS threads would spin on the workers' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = _run()
-    # The process is about to end, and need not look for garbage on its way out.
+    # Skip the garbage collection at exit, which would only cost time.
     gc.freeze()
     sys.exit(status)
 
 
 def _run() -> int:
+    """Runs the command, reports any error, and returns the exit status."""
     try:
         # A command that checks something returns whether it passed.
         passed = app(prog_name="slackwater", standalone_mode=False)
     except click.ClickException as error:
         error.show()
-        return WRONG_CALL
+        return USAGE_ERROR
     except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
     except SlackwaterError as error:
         complain(str(error))
-        return WRONG_CALL if isinstance(error, UsageError) else NO_RESULT
+        return USAGE_ERROR if isinstance(error, UsageError) else NO_RESULT
     except OSError as error:
         if error.errno is None:
             raise
         complain(f"{error.filename}: {error.strerror}" if error.filename else f"{error.strerror}")
         return NO_RESULT
-    return NO_RESULT if passed is False else DONE
+    return NO_RESULT if passed is False else SUCCESS

@@ -10,20 +10,21 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def path(text: str) -> Path:
-    """An unset shell variable gives an empty one, which `Path` would take for this folder."""
+    """Parses a path. An unset shell variable gives an empty one, which `Path` would read as `.`."""
     if not text:
         raise ValueError("the path is empty")
     return Path(text)
 
 
 def examples(*calls: str) -> str:
-    """For the end of a help page. Click leaves a paragraph that starts with \\b as it is."""
+    """Formats example calls as a help page's epilog. The \\b keeps Click from rewrapping them."""
     return "\n".join(["\b", "Examples:", *(f"  slackwater {call}" for call in calls)])
 
 
 def choice(
     name: str, literal: object, default: str | None, help: str
 ) -> Callable[[Command], Command]:
+    """Declares an option whose choices are the values of a `Literal` type."""
     values = click.Choice(get_args(literal))
     return click.option(name, type=values, default=default, show_default=True, help=help)
 
@@ -34,4 +35,4 @@ def output(name: str, metavar: str, help: str, **settings: Any) -> Callable[[Com
 
 project = click.argument("project", type=path)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-wait = click.option("--wait", is_flag=True, help="Wait while another process has the project.")
+wait = click.option("--wait", is_flag=True, help="Wait if another process is using the project.")

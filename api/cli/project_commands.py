@@ -1,4 +1,4 @@
-"""The commands that inspect, check and clean a project, and steer its tasks."""
+"""Declares `status`, `verify`, `gc` and `tasks`, which inspect and maintain a project."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @options.project
 @options.as_json
 def status(project: Path, as_json: bool) -> None:
-    """Show a project's tasks, also while it runs."""
+    """Show a project's tasks, even while it is running."""
     from slackwater.cli.status import show_status
 
     show_status(project, as_json)
@@ -27,7 +27,7 @@ def status(project: Path, as_json: bool) -> None:
 def verify(project: Path, as_json: bool) -> bool:
     """Check every stored task, result and file.
 
-    It changes nothing, and exits with 1 if any is damaged.
+    Changes nothing. The exit status is 1 if anything is damaged.
     """
     from slackwater.cli.maintenance import run_verify
 
@@ -65,7 +65,7 @@ def list_tasks(project: Path, as_json: bool) -> None:
         show_tasks(stored_tasks(project))
 
 
-def _add_control(action: "Action", help: str) -> None:
+def _add_task_command(action: "Action", help: str) -> None:
     calls = f"tasks {action} statue 4 5", f"tasks {action} statue --all"
 
     @tasks.command(action, help=help, epilog=options.examples(*calls))
@@ -79,10 +79,10 @@ def _add_control(action: "Action", help: str) -> None:
         run_control(project, action, numbers, every, wait)
 
 
-_add_control("pause", "Keep tasks from running when the project is next opened.")
-_add_control("resume", "Let paused tasks run when the project is next opened.")
-_add_control("cancel", "Give tasks up. What they have committed stays.")
-_add_control("retry", "Let failed or cancelled tasks go on at the next opening.")
+_add_task_command("pause", "Keep tasks from running when the project is next opened.")
+_add_task_command("resume", "Let paused tasks run when the project is next opened.")
+_add_task_command("cancel", "Cancel tasks. Their committed results are kept.")
+_add_task_command("retry", "Retry failed or cancelled tasks when the project is next opened.")
 
 
 @tasks.command(epilog=options.examples("tasks prune statue"))
@@ -91,7 +91,7 @@ _add_control("retry", "Let failed or cancelled tasks go on at the next opening."
 def prune(project: Path, wait: bool) -> None:
     """Delete finished tasks.
 
-    They are the cancelled ones, those that have no key, and those of earlier reconstructions.
+    Deletes cancelled tasks, finished tasks without a key, and the tasks of earlier reconstructions.
     """
     from slackwater.cli.maintenance import run_prune
 

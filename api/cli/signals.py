@@ -1,21 +1,23 @@
-"""The signals that `serve` answers. It loads at once, so that none comes too early."""
+"""Signal handling for `serve` during start-up. It imports little, so it takes effect early."""
 
 import signal
 import sys
 
 
-def ending_signals() -> list[signal.Signals]:
-    # A terminal that closes must not leave the clocks locked. Under nohup it ends nothing.
+def shutdown_signals() -> list[signal.Signals]:
+    # SIGHUP shuts down cleanly, so that a closed terminal does not leave the GPU's clocks locked.
+    # Under nohup it stays ignored.
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
     return [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
 
 
 def exit_on_signals() -> None:
-    """For the time before the event loop runs, in which there is nothing to drain or to free.
+    """Exits on a shutdown signal until the event loop runs, as nothing needs draining yet.
 
-    By default SIGUSR1 would kill the process, and a container's first would ignore SIGTERM.
+    The defaults would be wrong: SIGUSR1 would kill the process, and a container's PID 1 would
+    ignore SIGTERM.
     """
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
-    for ending in ending_signals():
-        if ending != signal.SIGINT:
-            signal.signal(ending, lambda *_: sys.exit())
+    for shutdown_signal in shutdown_signals():
+        if shutdown_signal != signal.SIGINT:
+            signal.signal(shutdown_signal, lambda *_: sys.exit())

@@ -1,11 +1,11 @@
-"""`slackwater simulate` and `slackwater campaign`"""
+"""`slackwater simulate`: runs a scenario, and prints or writes its report."""
 
 from pathlib import Path
 
 import msgspec
 
 from slackwater.cli.terminal import say, say_json, say_table
-from slackwater.errors import SlackwaterError, UsageError
+from slackwater.errors import UsageError
 from slackwater.pages.simulation import render_simulation
 from slackwater.sim.policy import Policy
 from slackwater.sim.scenarios.report import SimulationReport
@@ -35,7 +35,7 @@ def run_simulate(
     if page:
         reports = {
             each: report if each == policy else simulate(scenario, seed=seed, policy=each)
-            for each in _compared(scenario, policy)
+            for each in _policies_to_compare(scenario, policy)
         }
         _write("report", page, render_simulation(scenario, seed, reports))
     if as_json:
@@ -52,9 +52,11 @@ def run_simulate(
             say(f"Report: {page}")
 
 
-def _compared(scenario: Scenario, policy: Policy) -> list[Policy]:
-    """The baselines run no tasks."""
-    return ["governor"] if scenario.task else ["governor", "fifo" if policy == "fifo" else "latest"]
+def _policies_to_compare(scenario: Scenario, policy: Policy) -> list[Policy]:
+    if scenario.task:
+        return ["governor"]  # the baselines cannot run a task
+    baseline: Policy = "latest" if policy == "governor" else policy
+    return ["governor", baseline]
 
 
 def _write(what: str, path: Path, data: bytes) -> None:
@@ -65,8 +67,8 @@ def _write(what: str, path: Path, data: bytes) -> None:
 
 
 def _show_streams(scenario: Scenario, report: SimulationReport) -> None:
-    heads = "stream", "class", "served", "window miss", "consumer miss", "longest gap"
-    rows: list[tuple[object, ...]] = [(*heads, "mean age", "best variant", "refused")]
+    headings = "stream", "class", "served", "window miss", "consumer miss", "longest gap"
+    rows: list[tuple[object, ...]] = [(*headings, "mean age", "best variant", "refused")]
     for name, stream in report.streams.items():
         rows.append(
             (
@@ -82,15 +84,3 @@ def _show_streams(scenario: Scenario, report: SimulationReport) -> None:
             )
         )
     say_table(rows)
-
-
-def show_campaign(seeds: range) -> None:
-    from slackwater.sim.campaign.invariants import InvariantError
-    from slackwater.sim.campaign.runner import run_campaign
-
-    try:
-        fired = run_campaign(seeds)
-    except InvariantError as error:
-        raise SlackwaterError(str(error)) from error
-    say_table([("fault", "fired"), *sorted(fired.items())])
-    say(f"{len(seeds)} seeds passed")

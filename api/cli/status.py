@@ -1,4 +1,4 @@
-"""`slackwater status`"""
+"""`slackwater status`: prints a project's tasks and the governor's last decision."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,15 +19,15 @@ def show_status(project: Path, as_json: bool) -> None:
     tasks = stored_tasks(project, governor.running if writer else ())
     states = Counter(task.state for task in tasks)
     if as_json:
-        told = msgspec.structs.asdict(governor)
-        del told["running"]
-        say_json({"owner": writer, "states": states, **told, "tasks": tasks})
+        fields = msgspec.structs.asdict(governor)
+        del fields["running"]
+        say_json({"owner": writer, "states": states, **fields, "tasks": tasks})
         return
     counts = ", ".join(f"{count:,} {state}" for state, count in states.items()) or "no tasks"
     say(f"{project}: {counts}; {f'in use by process {writer}' if writer else 'not running'}")
-    # What needs attention comes before what is over, and the recent before the old.
-    chosen = sorted(tasks, key=lambda task: (task.state in ("done", "cancelled"), -task.id))
-    show_tasks(sorted(chosen[:MAX_ROWS], key=lambda task: task.id))
+    # If not all tasks fit, prefer unfinished to finished ones, and then newer to older ones.
+    by_interest = sorted(tasks, key=lambda task: (task.state in ("done", "cancelled"), -task.id))
+    show_tasks(sorted(by_interest[:MAX_ROWS], key=lambda task: task.id))
     if len(tasks) > MAX_ROWS:
         say(f"and {len(tasks) - MAX_ROWS:,} more, which `slackwater tasks list` shows")
     if governor.last_decision:

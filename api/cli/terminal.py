@@ -1,4 +1,4 @@
-"""Writing to the terminal. Results go to standard output, and all else to standard error."""
+"""Terminal output. Results go to standard output, and everything else to standard error."""
 
 import sys
 from collections.abc import Sequence
@@ -8,24 +8,27 @@ import click
 
 
 def plain(text: str) -> str:
-    """A file's name may hold control characters, which a terminal would obey."""
+    """Escapes control characters, which a file name may contain and a terminal would obey."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def say(line: str = "") -> None:
+    """Prints a line of the command's result."""
     _write(line, sys.stdout)
 
 
 def note(line: str) -> None:
+    """Prints a line of progress or advice to standard error."""
     _write(line, sys.stderr)
 
 
 def complain(message: str) -> None:
+    """Prints an error message to standard error."""
     note(f"slackwater: {message}")
 
 
 def say_json(value: object) -> None:
-    import msgspec  # which `--help` need not wait for
+    import msgspec  # imported late, so that `--help` does not wait for it
 
     click.echo(msgspec.json.encode(value))
 

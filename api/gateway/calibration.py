@@ -1,4 +1,4 @@
-"""Writes measured profiles into a copy of a configuration, whose contracts and comments stay."""
+"""Writes measured profiles into a copy of a configuration, keeping all else and its comments."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,41 +10,47 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from slackwater.errors import UsageError
-from slackwater.gateway.series import Series
-from slackwater.gateway.settings import CREDENTIAL_KEYS, GatewayConfig, Identity
+from slackwater.gateway.measurement import LatencySeries
+from slackwater.gateway.settings import CREDENTIAL_KEYS, GatewayConfig, ProfileIdentity
 
-NO_CORUN_SLOWDOWN = 2.0  # from here on, two calls take no longer one after the other
+NO_CORUN_SLOWDOWN = 2.0  # At this slowdown, two calls take no longer in sequence than side by side.
 
 
 class Profile(NamedTuple):
-    series: Series
-    identity: Identity
+    """A model's measured latencies, and what they were measured on."""
+
+    series: LatencySeries
+    identity: ProfileIdentity
 
 
-class Rivals(NamedTuple):
+class ConcurrentStreams(NamedTuple):
     """Two streams that may run at once, and the best model of each."""
 
     streams: tuple[str, str]
     models: tuple[str, str]
 
 
-def rivals(config: GatewayConfig) -> Iterator[Rivals]:
-    apart = [set(pair) for pair in config.no_corun]
+def concurrent_streams(config: GatewayConfig) -> Iterator[ConcurrentStreams]:
+    """Yields every pair of streams that the configuration lets run at once."""
+    no_corun = [set(pair) for pair in config.no_corun]
     best = {name: stream.choices(name)[0].model for name, stream in config.streams.items()}
     for one, other in itertools.combinations(config.streams, 2):
-        if config.slots > 1 and {one, other} not in apart:
-            yield Rivals((one, other), (best[one], best[other]))
+        if config.slots > 1 and {one, other} not in no_corun:
+            yield ConcurrentStreams((one, other), (best[one], best[other]))
 
 
-def to_keep_apart(
-    pairs: Sequence[Rivals],
+def no_corun_pairs(
+    pairs: Sequence[ConcurrentStreams],
     profiles: Mapping[str, Profile],
-    beside: Mapping[tuple[str, str], Series],
+    contended: Mapping[tuple[str, str], LatencySeries],
 ) -> list[tuple[str, str]]:
-    """The streams of which either is slowed down badly by the other."""
+    """Returns the pairs in which one stream slows the other by `NO_CORUN_SLOWDOWN` or more.
+
+    `contended[model, other]` has the latencies of `model` while `other` was running.
+    """
 
     def slowdown(model: str, other: str) -> float:
-        return beside[model, other].quantile_ms(50) / profiles[model].series.quantile_ms(50)
+        return contended[model, other].quantile_ms(50) / profiles[model].series.quantile_ms(50)
 
     return [
         streams
@@ -54,15 +60,17 @@ def to_keep_apart(
 
 
 def check_target(target: Path) -> None:
-    """It is asked before the measuring, which takes a while."""
+    """Refuses an unusable output path before the measurement, which takes a while."""
     if target.exists():
         raise UsageError(f"{target} exists already: remove it, or name another file with -o")
     if not target.absolute().parent.is_dir():
-        raise UsageError(f"{target.parent} is no folder: make it, or name another file with -o")
+        raise UsageError(
+            f"{target.parent} is not a folder: create it, or name another file with -o"
+        )
 
 
 def write_calibrated(
-    source: Path, target: Path, profiles: Mapping[str, Profile], apart: Sequence[tuple[str, str]]
+    source: Path, target: Path, profiles: Mapping[str, Profile], no_corun: Sequence[tuple[str, str]]
 ) -> None:
     config = GatewayConfig.load(source)
     document: Any = tomlkit.parse(source.read_text("utf-8-sig"))
@@ -77,15 +85,15 @@ def write_calibrated(
                     # tomlkit spaces added keys unevenly, unless the table is new.
                     (tidy := tomlkit.inline_table()).update(variant.unwrap())
                     variants[number] = tidy
-    if apart:
-        document["no_corun"] = [list(pair) for pair in (*config.no_corun, *apart)]
+    if no_corun:
+        document["no_corun"] = [list(pair) for pair in (*config.no_corun, *no_corun)]
     identities = config.profiles | {model: each.identity for model, each in profiles.items()}
     document["profiles"] = {
         model: {part: value for part, value in msgspec.to_builtins(identity).items() if value}
         for model, identity in identities.items()
     }
     if not source.absolute().parent.samefile(target.absolute().parent):
-        _anchor_paths(document, config)
+        _make_paths_absolute(document, config)
     try:
         with target.open("x", encoding="utf-8") as file:
             tomlkit.dump(document, file)
@@ -93,12 +101,12 @@ def write_calibrated(
         raise UsageError(f"{target}: {error.strerror} (name another file with -o)") from error
 
 
-def _anchor_paths(document: Any, config: GatewayConfig) -> None:
-    """They are relative to the file's folder, and the new file has another."""
+def _make_paths_absolute(document: Any, config: GatewayConfig) -> None:
+    """Keeps the paths valid when the copy is written to another folder than the original."""
     for key in CREDENTIAL_KEYS:
         if path := getattr(config.gateway, key):
             document["gateway"][key] = path
-    if config.server.repository:
-        document["triton"]["repository"] = config.server.repository
-    for model, path in config.server.samples.items():
+    if config.required_triton.repository:
+        document["triton"]["repository"] = config.required_triton.repository
+    for model, path in config.required_triton.samples.items():
         document["triton"]["samples"][model] = path

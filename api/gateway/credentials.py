@@ -1,4 +1,4 @@
-"""Who may connect: the listeners' certificates and token, read and checked before they are used."""
+"""Authentication for both listeners: loads and checks the certificates and the bearer token."""
 
 import hmac
 import re
@@ -10,13 +10,15 @@ import grpc
 
 from slackwater.actors.ports.address import Address
 from slackwater.errors import UsageError
-from slackwater.gateway.settings import CREDENTIAL_KEYS, Listeners
+from slackwater.gateway.settings import CREDENTIAL_KEYS, ListenerSettings
 
 MIN_TOKEN_LENGTH = 16  # nothing limits the rate of guesses
 
 
 class Credentials:
-    def __init__(self, settings: Listeners) -> None:
+    """The listeners' TLS settings and token. Unusable files raise `UsageError`."""
+
+    def __init__(self, settings: ListenerSettings) -> None:
         files = {key: _read(key, getattr(settings, key)) for key in CREDENTIAL_KEYS}
         self._token = _checked_token(files["token_file"]) if settings.token_file else None
         self.for_https = _tls_context(settings)
@@ -29,11 +31,11 @@ class Credentials:
             )
 
     @property
-    def wants_token(self) -> bool:
+    def requires_token(self) -> bool:
         return self._token is not None
 
     def accepts(self, authorization: str) -> bool:
-        """`authorization` is the header's value. TLS has checked any client certificate."""
+        """Checks the value of an `authorization` header. TLS checks any client certificate."""
         if self._token is None:
             return True
         scheme, _, token = authorization.partition(" ")
@@ -41,7 +43,7 @@ class Credentials:
 
 
 def is_local(peer: str) -> bool:
-    """`peer` is gRPC's name for the client, such as ipv4:127.0.0.1:50123."""
+    """Whether a client is on loopback. `peer` is in gRPC's form: ipv4:127.0.0.1:50123."""
     try:
         return Address.parse(unquote(peer.partition(":")[2]), "peer").is_loopback
     except UsageError:
@@ -65,7 +67,7 @@ def _checked_token(text: bytes) -> bytes:
     return token
 
 
-def _tls_context(settings: Listeners) -> ssl.SSLContext | None:
+def _tls_context(settings: ListenerSettings) -> ssl.SSLContext | None:
     if not settings.certificate:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -74,7 +76,7 @@ def _tls_context(settings: Listeners) -> ssl.SSLContext | None:
         context.load_cert_chain(settings.certificate, settings.private_key, password="")
     except ssl.SSLError as error:
         raise UsageError(
-            "gateway.certificate: it and private_key are no matching pair: give PEM files, "
+            "gateway.certificate: it does not match private_key: give PEM files, "
             "the key without a password"
         ) from error
     if settings.client_ca:

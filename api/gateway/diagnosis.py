@@ -1,4 +1,4 @@
-"""What can be said of a configuration, and of this machine's GPUs, before anything runs."""
+"""Checks whether a configuration is feasible, and whether this machine's GPUs are healthy."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -10,21 +10,24 @@ from slackwater.actors.terms.clocks import DeviceSettings
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.streams import Stream
 from slackwater.errors import MachineError, SlackwaterError
-from slackwater.gateway.nvidia_cards import Card, nvidia_cards
+from slackwater.gateway.nvidia_cards import NvidiaCard, nvidia_cards
 from slackwater.gpu.adapters import hardware_gpu_name
 
 Quantile = Literal["p50_ms", "p99_ms"]
 
 
 class Finding(msgspec.Struct, frozen=True):
+    """One line of the report of `slackwater doctor`."""
+
     severity: Literal["ok", "warning", "error"]
     text: str
 
 
 def diagnose(config: Config) -> list[Finding]:
+    """Finds stream contracts that cannot be met, judging by the configured profiles."""
     findings = [Finding("warning", note) for note in config.unenforced()]
     for name, stream in config.streams.items():
-        findings += _of_stream(config, name, stream)
+        findings += _diagnose_stream(config, name, stream)
     fix = "lengthen periods, or add slots"
     if (load := _guarded_load(config, "p50_ms")) > 1:
         problem = f"protected and high streams need {load:.0%} of the slots at best"
@@ -36,7 +39,7 @@ def diagnose(config: Config) -> list[Finding]:
 
 
 async def diagnose_device(settings: DeviceSettings) -> Finding:
-    """It reads the card as a runtime would, and locks nothing."""
+    """Reads the clocks of the `[device]` card as a runtime would, without locking them."""
     card = f"card {settings.index}"
     try:
         async with open_device(DeviceSettings(index=settings.index)) as device:
@@ -52,16 +55,16 @@ async def diagnose_device(settings: DeviceSettings) -> Finding:
     return Finding("ok", f"{card} runs at {sm.mhz} of {sm.max_mhz} MHz")
 
 
-async def diagnose_cards() -> list[Finding]:
-    """Having none is no fault: models may run elsewhere."""
+async def diagnose_nvidia_cards() -> list[Finding]:
+    """Reports each NVIDIA card. Having none is fine, because the models may run elsewhere."""
     try:
-        return [_of_card(card) for card in await nvidia_cards()]
+        return [_diagnose_card(card) for card in await nvidia_cards()]
     except MachineError as error:
         return [Finding("warning", str(error))]
 
 
-def diagnose_gpus() -> Iterator[Finding]:
-    """Having none is no fault: matching runs on the processor."""
+def diagnose_matching_gpu() -> Iterator[Finding]:
+    """Reports the GPU for feature matching. Having none is fine, because the CPU can match."""
     try:
         matcher = hardware_gpu_name() or "the processor: no GPU was found"
         yield Finding("ok", f"tasks match on {matcher}")
@@ -69,48 +72,53 @@ def diagnose_gpus() -> Iterator[Finding]:
         yield Finding("warning", str(error))
 
 
-def _of_card(card: Card) -> Finding:
-    if card.slowed_down:
+def _diagnose_card(card: NvidiaCard) -> Finding:
+    if card.throttled:
         problem = f"{card.name} is slowed down by heat or power, so profiles do not hold"
-        return Finding("warning", f"{problem}: check its cooling and its supply")
+        return Finding("warning", f"{problem}: check its cooling and its power supply")
     return Finding("ok", f"{card.name} has driver {card.driver}")
 
 
-def _of_stream(config: Config, name: str, stream: Stream) -> Iterator[Finding]:
+def _diagnose_stream(config: Config, name: str, stream: Stream) -> Iterator[Finding]:
     fastest_ms = _fastest_ms(name, stream)
     if fastest_ms is None:
         problem = f"streams.{name} has no measured runtime, so it is not checked"
         yield Finding("warning", f"{problem}: run slackwater calibrate, or give p50_ms and p99_ms")
         return
-    least_age_ms = (stream.period_ms or 0) + fastest_ms
+    peak_age_ms = (stream.period_ms or 0) + fastest_ms
     if stream.max_age_ms and fastest_ms > stream.max_age_ms:
         problem = f"streams.{name} takes {fastest_ms:g} ms, so no result can be fresh"
         yield Finding("error", f"{problem}: raise max_age_ms, or add a faster variant")
-    elif stream.max_age_ms and stream.max_age_ms < least_age_ms:
+    elif stream.max_age_ms and stream.max_age_ms < peak_age_ms:
         problem = f"streams.{name}: each result goes stale before the next is there"
-        yield Finding("warning", f"{problem}: raise max_age_ms to {least_age_ms:g} or more")
+        yield Finding("warning", f"{problem}: raise max_age_ms to {peak_age_ms:g} or more")
     if stream.deadline_ms and fastest_ms > stream.deadline_ms:
         problem = f"streams.{name} takes {fastest_ms:g} ms, so it meets no deadline"
         yield Finding("warning", f"{problem}: raise deadline_ms, or add a faster variant")
     if stream.guarded and not stream.period_ms:
         yield Finding("warning", f"streams.{name} has no period_ms, so no room is kept for it")
+    if not stream.guarded and (blocker := _stream_leaving_no_gap(config, name, fastest_ms)):
+        problem = f"streams.{name} fits no gap of {blocker}, and waits while that runs"
+        yield Finding("warning", f"{problem}: split it, or give it a slot of its own")
+
+
+def _stream_leaving_no_gap(config: Config, name: str, call_ms: float) -> str | None:
+    """Names a guarded stream that excludes stream `name`, and whose gaps are under `call_ms`."""
     for other_name, other in config.streams.items():
-        apart = {name, other_name} in map(set, config.no_corun)
-        if (
-            not stream.guarded
-            and other.guarded
-            and other.period_ms
-            and (config.slots == 1 or apart)
-        ):
-            limit_ms = min(filter(None, (other.deadline_ms, other.max_age_ms)), default=None)
-            gap_ms = other.period_ms + (limit_ms or other.period_ms)
-            if fastest_ms > gap_ms - 2 * (_fastest_ms(other_name, other) or 0):
-                problem = f"streams.{name} fits no gap of {other_name}, and waits while that runs"
-                yield Finding("warning", f"{problem}: split it, or give it a slot of its own")
-                return
+        excludes = config.slots == 1 or {name, other_name} in map(set, config.no_corun)
+        if not (excludes and other.guarded and other.period_ms):
+            continue
+        limits_ms = filter(None, (other.deadline_ms, other.max_age_ms))
+        limit_ms = min(limits_ms, default=other.period_ms)
+        # The longest gap lies between a call that runs at once and one that just meets its limit.
+        gap_ms = other.period_ms + limit_ms - 2 * (_fastest_ms(other_name, other) or 0)
+        if call_ms > gap_ms:
+            return other_name
+    return None
 
 
 def _guarded_load(config: Config, quantile: Quantile) -> float:
+    """Returns the share of slot time that the guarded streams' fastest variants need."""
     shares = (
         (_fastest_ms(name, stream, quantile) or 0) / stream.period_ms
         for name, stream in config.streams.items()

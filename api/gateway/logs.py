@@ -1,4 +1,4 @@
-"""Structured logs: one JSON object a line, on standard error."""
+"""Structured logging: one JSON object per line, on standard error."""
 
 import json
 import logging
@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from slackwater.gateway.errors import RefusalError
+from slackwater.gateway.refusals import RpcRefusedError
 
-REFUSAL_PERIOD_S = 10.0  # in overload, refusals come by the thousand
+REFUSAL_LOG_PERIOD_S = 10.0  # in overload, refusals come by the thousand
 
 _log = logging.getLogger("slackwater.gateway")
 
@@ -19,7 +19,7 @@ def log_event(event: str, level: int = logging.INFO, /, **fields: object) -> Non
 
 
 def log_as_json() -> None:
-    """For a whole process, so that the libraries' lines have the same form."""
+    """Configures the root logger, so that libraries log in the same format."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler])
@@ -42,23 +42,23 @@ class _JsonLines(logging.Formatter):
 
 
 class RefusalLog:
-    """Logs each stream and reason once in a period, with the count since its last line."""
+    """Rate-limits the log to a line per stream, reason and period, which carries a count."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._counts: Counter[tuple[str, str]] = Counter()
         self._logged_at: dict[tuple[str, str], float] = {}
 
-    def record(self, refusal: RefusalError, peer: Callable[[], str]) -> None:
-        sort, now = (refusal.stream, refusal.reason), self._clock()
-        self._counts[sort] += 1
-        if now >= self._logged_at.get(sort, -math.inf) + REFUSAL_PERIOD_S:
-            self._logged_at[sort] = now
+    def record(self, refusal: RpcRefusedError, peer: Callable[[], str]) -> None:
+        key, now = (refusal.stream, refusal.reason), self._clock()
+        self._counts[key] += 1
+        if now >= self._logged_at.get(key, -math.inf) + REFUSAL_LOG_PERIOD_S:
+            self._logged_at[key] = now
             log_event(
                 "refused",
                 stream=refusal.stream,
                 reason=refusal.reason,
-                count=self._counts.pop(sort),
+                count=self._counts.pop(key),
                 details=str(refusal),
                 peer=peer(),
             )

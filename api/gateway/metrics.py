@@ -1,4 +1,4 @@
-"""Prometheus metrics: what the gateway counts itself, and the actors' statistics."""
+"""Prometheus metrics: the gateway's own counters, and the actors' statistics."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,11 +9,12 @@ from prometheus_client.registry import Collector
 
 from slackwater.actors.client.runtime import Statistics
 from slackwater.actors.terms.requests import Inference
-from slackwater.gateway.errors import RefusalError
+from slackwater.gateway.refusals import RpcRefusedError
 
 AGE_BUCKETS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.033, 0.05, 0.066, 0.1, 0.2, 0.5, 1, 2, 5)
 
-# A metric's name, its text, the field that it shows, and that field's unit in the metric's.
+# Each entry is a metric's name, its help text, the statistics field that it shows, and the factor
+# from that field's unit to the metric's.
 _COVERAGE = (
     ("window_miss_ratio", "Periods without a fresh result.", "window_miss_permille", 0.001),
     ("consumer_miss_ratio", "Samples without a fresh result.", "consumer_miss_permille", 0.001),
@@ -29,12 +30,17 @@ _COVERAGE = (
 )
 _SAMPLES = (
     ("samples_total", "Samples of the newest result, one a period.", "samples", 1),
-    ("fresh_samples_total", "Samples at which it was fresh.", "samples_supplied", 1),
+    ("fresh_samples_total", "Samples at which the newest result was fresh.", "samples_supplied", 1),
 )
 _RECONCILIATION = (
     ("quarantined_slots", "Slots held by calls whose end is unknown.", "quarantined", 1),
-    ("counter_resets_total", "Restarts and reloads that were noticed.", "resets", 1),
-    ("foreign_calls_total", "Times that the model had another caller.", "foreign_calls", 1),
+    ("counter_resets_total", "Server restarts and model reloads that were detected.", "resets", 1),
+    (
+        "foreign_calls_total",
+        "Times that another client was seen calling the model.",
+        "foreign_calls",
+        1,
+    ),
 )
 
 
@@ -46,70 +52,97 @@ class Metrics:
             "slackwater_open_requests", "Requests that are not yet answered.", registry=registry
         )
         self._results = prometheus.Counter(
-            "slackwater_results", "Results.", ["stream", "model", "fresh"], registry=registry
+            "slackwater_results",
+            "Results that were delivered.",
+            ["stream", "model", "fresh"],
+            registry=registry,
         )
         self._refusals = prometheus.Counter(
-            "slackwater_refusals", "Refusals.", ["stream", "reason"], registry=registry
+            "slackwater_refusals",
+            "Calls that were refused.",
+            ["stream", "reason"],
+            registry=registry,
         )
         self._ages = prometheus.Histogram(
             "slackwater_result_age_seconds",
-            "From capture to delivery.",
+            "Time from capture to delivery.",
             ["stream"],
             buckets=AGE_BUCKETS_S,
             registry=registry,
         )
 
-    def delivered(self, stream: str, inference: Inference) -> None:
+    def record_result(self, stream: str, inference: Inference) -> None:
         self._results.labels(stream, inference.model, "true" if inference.fresh else "false").inc()
         self._ages.labels(stream).observe(inference.age_ms / 1000)
 
-    def refused(self, refusal: RefusalError) -> None:
+    def record_refusal(self, refusal: RpcRefusedError) -> None:
         self._refusals.labels(refusal.stream, refusal.reason).inc()
 
-    def page(self, statistics: Statistics) -> bytes:
-        return b"".join(map(prometheus.generate_latest, (self._registry, _Actors(statistics))))
+    def exposition(self, statistics: Statistics) -> bytes:
+        """Renders all metrics in Prometheus' text format."""
+        return b"".join(
+            map(prometheus.generate_latest, (self._registry, _StatisticsCollector(statistics)))
+        )
 
 
-class _Actors(Collector):
+class _StatisticsCollector(Collector):
     def __init__(self, statistics: Statistics) -> None:
         self._statistics = statistics
 
     def collect(self) -> Iterator[Metric]:
-        now = self._statistics
-        for name, text, value in (
-            ("slots_in_use", "Slots, quarantined ones included.", now.governor.slots_in_use),
-            ("reservations", "Grants that the budget holds.", now.budget.reservations),
-            ("payload_bytes", "Bytes of calls that have not ended.", now.budget.payload_bytes),
+        statistics = self._statistics
+        for name, help_text, value in (
+            ("slots_in_use", "Slots, quarantined ones included.", statistics.governor.slots_in_use),
+            ("reservations", "Grants that the budget holds.", statistics.budget.reservations),
+            (
+                "payload_bytes",
+                "Bytes of calls that have not ended.",
+                statistics.budget.payload_bytes,
+            ),
         ):
-            yield _family(name, text, [], {(): value})
-        waiting = {(stream,): count for stream, count in now.queue.waiting.items()}
+            yield _family(name, help_text, [], {(): value})
+        waiting = {(stream,): count for stream, count in statistics.queue.waiting.items()}
         yield _family("waiting_requests", "Requests in the queue.", ["stream"], waiting)
         runtimes = {
             (stream, model): ms / 1000
-            for stream, models in now.governor.typical_ms.items()
+            for stream, models in statistics.governor.typical_ms.items()
             for model, ms in models.items()
         }
-        yield _family("runtime_seconds", "The learned median.", ["stream", "model"], runtimes)
-        starved = {(stream,): stream in now.governor.starved for stream in now.coverage}
-        yield _family("starved", "Whether it has been passed over for 5 s.", ["stream"], starved)
-        device = {(now.governor.device_state, now.actuation.clock_lock): 1}
-        yield _family("device_info", "The card's clocks.", ["state", "clock_lock"], device)
+        yield _family(
+            "runtime_seconds",
+            "Median latency that the governor has learned.",
+            ["stream", "model"],
+            runtimes,
+        )
+        starved = {
+            (stream,): stream in statistics.governor.starved for stream in statistics.coverage
+        }
+        yield _family(
+            "starved", "1 if the stream has been passed over for 5 s.", ["stream"], starved
+        )
+        device = {(statistics.governor.device_state, statistics.actuation.clock_lock): 1}
+        yield _family(
+            "device_info",
+            "State of the card's clocks, and of their lock.",
+            ["state", "clock_lock"],
+            device,
+        )
 
-        coverage = {stream: each.coverage for stream, each in now.coverage.items()}
+        coverage = {stream: each.coverage for stream, each in statistics.coverage.items()}
         for label, records, table in (
             ("stream", coverage, _COVERAGE),
-            ("stream", now.coverage, _SAMPLES),
-            ("model", now.reconciliation, _RECONCILIATION),
+            ("stream", statistics.coverage, _SAMPLES),
+            ("model", statistics.reconciliation, _RECONCILIATION),
         ):
-            for name, text, field, unit in table:
-                found = {(key,): getattr(record, field) for key, record in records.items()}
-                values = {key: value * unit for key, value in found.items() if value is not None}
-                yield _family(name, text, [label], values)
+            for name, help_text, field, scale in table:
+                raw = {(key,): getattr(record, field) for key, record in records.items()}
+                values = {key: value * scale for key, value in raw.items() if value is not None}
+                yield _family(name, help_text, [label], values)
 
 
-def _family(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
-    sort = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = sort(f"slackwater_{name}", text, labels=labels)
+def _family(name: str, help_text: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    family_type = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = family_type(f"slackwater_{name}", help_text, labels=labels)
     for label_values, value in values.items():
         family.add_metric(label_values, value)
     return family

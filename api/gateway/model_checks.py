@@ -1,4 +1,4 @@
-"""What Triton's models say about a configuration. Start-up and `doctor` ask the same."""
+"""Checks a configuration against the models on Triton, at start-up and for `doctor`."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -11,38 +11,50 @@ from slackwater.actors.ports.triton.errors import TritonError
 from slackwater.actors.terms.streams import Stream
 from slackwater.errors import MachineError, UsageError
 from slackwater.gateway.diagnosis import Finding
-from slackwater.gateway.identity import Hardware, compare, hardware_of, identify
-from slackwater.gateway.models import ANSWER_DEADLINE_S, Model, describe
-from slackwater.gateway.settings import GatewayConfig, Identity
+from slackwater.gateway.model_description import (
+    CONTROL_CALL_TIMEOUT_S,
+    ModelDescription,
+    describe_model,
+)
+from slackwater.gateway.profile_identity import Hardware, compare, detect_hardware, identify
+from slackwater.gateway.settings import GatewayConfig, ProfileIdentity
 
 
-class Survey(NamedTuple):
+class ModelCheckResult(NamedTuple):
     findings: list[Finding]
     fatal: list[str]
-    """Faults of the configuration, which keep the gateway from starting."""
-    trusted: GatewayConfig
-    """Without the profiles that were measured on something else."""
+    """Errors in the configuration that keep the gateway from starting."""
+    config: GatewayConfig
+    """The configuration without the profiles that were measured on a different setup."""
 
 
-async def survey(config: GatewayConfig, triton: Triton) -> Survey:
-    models, findings, fatal = await _models(config, triton)
+async def check_models(config: GatewayConfig, triton: Triton) -> ModelCheckResult:
+    models, findings, fatal = await _describe_models(config, triton)
     hardware = Hardware()
-    if models.keys() & _profiled(config):
+    if models.keys() & _profiled_models(config):
         try:
-            hardware = await hardware_of(config.server)
+            hardware = await detect_hardware(config.required_triton)
         except MachineError as error:
             findings.append(Finding("warning", str(error)))
     confirmed, outdated = set(), set()
-    for name in _profiled(config):
-        now = await identify(config.server, models[name], hardware) if name in models else None
-        finding, is_outdated = _of_profile(name, config.profiles.get(name), now)
+    for name in _profiled_models(config):
+        current = (
+            await identify(config.required_triton, models[name], hardware)
+            if name in models
+            else None
+        )
+        finding, is_outdated = _check_profile(name, config.profiles.get(name), current)
         findings.append(finding)
         if is_outdated:
             outdated.add(name)
         elif finding.severity == "ok":
             confirmed.add(name)
 
-    fatal += [problem for each in config.streams.items() for problem in _unlike(*each, models)]
+    fatal += [
+        problem
+        for each in config.streams.items()
+        for problem in _signature_mismatches(*each, models)
+    ]
     fatal += [
         f'streams.{name}.evidence_required: "qualified_slo" needs a confirmed profile of '
         f'{variant.model}: run slackwater calibrate, or write "observed"'
@@ -50,16 +62,18 @@ async def survey(config: GatewayConfig, triton: Triton) -> Survey:
         for variant in stream.choices(name)
         if stream.evidence_required == "qualified_slo" and variant.model not in confirmed
     ]
-    streams = {name: _without(stream, outdated) for name, stream in config.streams.items()}
-    return Survey(findings, fatal, replace(config, streams=streams))
+    streams = {
+        name: _drop_outdated_profiles(stream, outdated) for name, stream in config.streams.items()
+    }
+    return ModelCheckResult(findings, fatal, replace(config, streams=streams))
 
 
-async def _models(
+async def _describe_models(
     config: GatewayConfig, triton: Triton
-) -> tuple[dict[str, Model], list[Finding], list[str]]:
-    """Those that Triton has, what was found, and what of it is fatal."""
+) -> tuple[dict[str, ModelDescription], list[Finding], list[str]]:
+    """Returns the models that Triton serves, the findings, and the fatal errors."""
     try:
-        with anyio.fail_after(ANSWER_DEADLINE_S):
+        with anyio.fail_after(CONTROL_CALL_TIMEOUT_S):
             await triton.ask("ServerLive")
     except (TritonError, TimeoutError):
         problem = f"Triton does not answer at {triton.address}"
@@ -67,7 +81,7 @@ async def _models(
     models, findings, fatal = {}, [], []
     for name in config.models_in_use():
         try:
-            models[name] = await describe(triton, name)
+            models[name] = await describe_model(triton, name)
         except MachineError as error:
             findings.append(Finding("error", str(error)))
             continue
@@ -82,19 +96,21 @@ async def _models(
     return models, findings, fatal
 
 
-def _profiled(config: GatewayConfig) -> list[str]:
+def _profiled_models(config: GatewayConfig) -> list[str]:
     variants = (v for name, stream in config.streams.items() for v in stream.choices(name))
     return sorted({variant.model for variant in variants if variant.p50_ms})
 
 
-def _of_profile(name: str, then: Identity | None, now: Identity | None) -> tuple[Finding, bool]:
-    """Also whether it is known to be out of date."""
+def _check_profile(
+    name: str, recorded: ProfileIdentity | None, current: ProfileIdentity | None
+) -> tuple[Finding, bool]:
+    """Returns the finding on a model's profile, and whether it is known to be out of date."""
     profile, fix = f"the profile of {name}", "run slackwater calibrate"
-    if then is None:
+    if recorded is None:
         return Finding("warning", f"{profile} does not say what it was measured on: {fix}"), False
-    if now is None:
+    if current is None:
         return Finding("warning", f"{profile} cannot be confirmed without the model"), False
-    changed, unknown = compare(then, now)
+    changed, unknown = compare(recorded, current)
     if changed:
         return Finding("warning", f"{profile} is not used, as {'; '.join(changed)}: {fix}"), True
     if unknown:
@@ -102,7 +118,9 @@ def _of_profile(name: str, then: Identity | None, now: Identity | None) -> tuple
     return Finding("ok", f"{profile} matches its model, server, device and driver"), False
 
 
-def _unlike(name: str, stream: Stream, models: Mapping[str, Model]) -> Iterator[str]:
+def _signature_mismatches(
+    name: str, stream: Stream, models: Mapping[str, ModelDescription]
+) -> Iterator[str]:
     served = [variant.model for variant in stream.choices(name) if variant.model in models]
     for other in served[1:]:
         if _signature(models[other]) != _signature(models[served[0]]):
@@ -110,13 +128,13 @@ def _unlike(name: str, stream: Stream, models: Mapping[str, Model]) -> Iterator[
             yield f"{problem}, yet either may get a request: remove one"
 
 
-def _signature(model: Model) -> list[dict[str, Any]]:
+def _signature(model: ModelDescription) -> list[dict[str, Any]]:
     sides = model.metadata.inputs, model.metadata.outputs
     return [{t.name: (t.datatype, list(t.shape)) for t in tensors} for tensors in sides]
 
 
-def _without(stream: Stream, outdated: set[str]) -> Stream:
-    """The runtime then learns those models' runtimes from their first calls."""
+def _drop_outdated_profiles(stream: Stream, outdated: set[str]) -> Stream:
+    """Removes outdated profiles, so that the runtime learns those latencies from live calls."""
     if not any(variant.model in outdated for variant in stream.variants):
         return stream
     variants = [

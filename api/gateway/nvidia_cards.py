@@ -1,4 +1,4 @@
-"""What can be read of this machine's GPUs. Nothing here changes a setting."""
+"""Reads the state of this machine's NVIDIA cards through NVML, and changes no setting."""
 
 import importlib.util
 from collections.abc import Callable
@@ -9,19 +9,19 @@ from slackwater.actors.ports.nvml import DriverError, open_driver
 from slackwater.errors import MachineError
 
 
-class Card(NamedTuple):
-    """What a card does not report is None."""
+class NvidiaCard(NamedTuple):
+    """One card's state. A value that the card does not report is None."""
 
     name: str
     driver: str
     performance_state: int | None
     power_limit_mw: int | None
-    slowed_down: bool
-    """By heat or by its power supply."""
+    throttled: bool
+    """Whether heat or the power supply is slowing the card down."""
 
 
-async def nvidia_cards() -> list[Card]:
-    """There are none without NVIDIA's driver, or without nvidia-ml-py to ask it."""
+async def nvidia_cards() -> list[NvidiaCard]:
+    """Lists the cards. The list is empty without NVIDIA's driver or nvidia-ml-py."""
     if importlib.util.find_spec("pynvml") is None:
         return []
     async with AsyncExitStack() as stack:
@@ -31,26 +31,28 @@ async def nvidia_cards() -> list[Card]:
             return []
         try:
             count = await driver.read(driver.nvml.nvmlDeviceGetCount)
-            return [await driver.read(_card, driver.nvml, index) for index in range(count)]
+            return [await driver.read(_read_card, driver.nvml, index) for index in range(count)]
         except DriverError as error:
             problem = f"NVIDIA's driver cannot read a card ({error})"
             raise MachineError(f"{problem}: see nvidia-smi") from error
 
 
-def _card(nvml: Any, index: int) -> Card:
+def _read_card(nvml: Any, index: int) -> NvidiaCard:
     handle = nvml.nvmlDeviceGetHandleByIndex(index)
 
-    def reported(read: Callable[[Any], int]) -> int | None:
+    def if_supported(read: Callable[[Any], int]) -> int | None:
         try:
             return read(handle)
         except nvml.NVMLError:
             return None
 
-    slowdowns = nvml.nvmlClocksEventReasonHwSlowdown | nvml.nvmlClocksEventReasonSwThermalSlowdown
-    return Card(
+    throttle_reasons = (
+        nvml.nvmlClocksEventReasonHwSlowdown | nvml.nvmlClocksEventReasonSwThermalSlowdown
+    )
+    return NvidiaCard(
         nvml.nvmlDeviceGetName(handle),
         nvml.nvmlSystemGetDriverVersion(),
-        reported(nvml.nvmlDeviceGetPerformanceState),
-        reported(nvml.nvmlDeviceGetEnforcedPowerLimit),
-        bool((reported(nvml.nvmlDeviceGetCurrentClocksEventReasons) or 0) & slowdowns),
+        if_supported(nvml.nvmlDeviceGetPerformanceState),
+        if_supported(nvml.nvmlDeviceGetEnforcedPowerLimit),
+        bool((if_supported(nvml.nvmlDeviceGetCurrentClocksEventReasons) or 0) & throttle_reasons),
     )

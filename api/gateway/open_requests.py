@@ -1,4 +1,4 @@
-"""Bounds a listener's open requests, in a way that clients that stall cannot lock others out."""
+"""Limits a listener's open requests, without letting stalled clients lock others out."""
 
 import asyncio
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import NamedTuple, TypeVar
 
-from slackwater.gateway.errors import RefusalError
+from slackwater.gateway.refusals import RpcRefusedError
 
 T = TypeVar("T")
 
@@ -17,14 +17,18 @@ class _Upload(NamedTuple):
 
 
 class OpenRequests:
-    """A request's stream is not known until it is read, so an upload has no right to its place."""
+    """Admits up to `limit` requests, of which those still uploading can be evicted.
+
+    A request's stream is unknown until the request has been read, so an upload cannot claim
+    priority. Only a request that has been read in full is sure to keep its place.
+    """
 
     def __init__(self, limit: int, clock: Callable[[], float]) -> None:
         self._limit = limit
         self._clock = clock
         self._uploads: dict[asyncio.Timeout, _Upload] = {}
         self.received = 0
-        """The requests that are read, and not yet answered."""
+        """How many requests have been read in full and not yet answered."""
 
     def __len__(self) -> int:
         return len(self._uploads) + self.received
@@ -33,9 +37,11 @@ class OpenRequests:
     async def admit(
         self, read: Callable[[], Awaitable[T]], peer: Callable[[], str], timeout_s: float
     ) -> AsyncIterator[T]:
-        """Gives what was read, which keeps its place inside the block, or raises `RefusalError`."""
+        """Reads a request and counts it as open within the block, or raises `RpcRefusedError`."""
         if self.received >= self._limit:
-            raise RefusalError("too_many_requests", "max_open_requests are open: try again later")
+            raise RpcRefusedError(
+                "too_many_requests", "max_open_requests are open: try again later"
+            )
         if len(self) >= self._limit:
             self._evict_an_upload()
         request = await self._receive(read, _Upload(peer, self._clock()), timeout_s)
@@ -53,30 +59,30 @@ class OpenRequests:
         try:
             async with timeout:
                 request = await read()
-            # It may have been evicted as its last bytes came.
+            # The upload may have been evicted just as its last bytes arrived.
             if timeout in self._uploads:
                 return request
         except TimeoutError:
             if timeout in self._uploads:
-                raise RefusalError(
+                raise RpcRefusedError(
                     "slow_request", f"it took over {timeout_s:g} s to send"
                 ) from None
         finally:
             self._uploads.pop(timeout, None)
         problem = "max_open_requests are open, and this one was still being sent: try again later"
-        raise RefusalError("too_many_requests", problem)
+        raise RpcRefusedError("too_many_requests", problem)
 
     def _evict_an_upload(self) -> None:
-        """Ends the oldest upload of the connection whose uploads have taken the longest in sum.
+        """Evicts the oldest upload of the connection with the largest total upload time.
 
-        The sum singles out a connection that stalls, and also one that floods.
+        The total singles out a connection that stalls, and also one that floods.
         """
         now = self._clock()
         peers = {timeout: upload.peer() for timeout, upload in self._uploads.items()}
-        taken_s = defaultdict[str, float](float)
+        upload_s_by_peer = defaultdict[str, float](float)
         for timeout, upload in self._uploads.items():
-            taken_s[peers[timeout]] += now - upload.started_at
-        evicted = max(self._uploads, key=lambda timeout: taken_s[peers[timeout]])
+            upload_s_by_peer[peers[timeout]] += now - upload.started_at
+        evicted = max(self._uploads, key=lambda timeout: upload_s_by_peer[peers[timeout]])
         del self._uploads[evicted]
         if not evicted.expired():
             evicted.reschedule(asyncio.get_running_loop().time())

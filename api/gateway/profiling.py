@@ -1,4 +1,4 @@
-"""Measures Triton's models, alone and beside each other, on the path that the gateway calls."""
+"""Measures the latency of Triton's models, alone and in pairs, through the gateway's backend."""
 
 import zipfile
 from collections.abc import Awaitable, Callable
@@ -14,54 +14,60 @@ from slackwater.actors.ports.backend import Call
 from slackwater.actors.ports.triton import Triton
 from slackwater.actors.ports.triton.wire import encode_request
 from slackwater.errors import UsageError
-from slackwater.gateway.identity import hardware_of, identify
-from slackwater.gateway.models import Model, describe
+from slackwater.gateway.measurement import LatencySeries, MeasurementPlan, measure, time_call
+from slackwater.gateway.model_description import ModelDescription, describe_model
 from slackwater.gateway.nvidia_cards import nvidia_cards
-from slackwater.gateway.series import Plan, Series, book, measure
-from slackwater.gateway.settings import Identity, TritonServer
+from slackwater.gateway.profile_identity import detect_hardware, identify
+from slackwater.gateway.settings import ProfileIdentity, TritonSettings
 
 
-class Subject(NamedTuple):
-    """A model that is ready to be measured."""
+class ModelProfiler(NamedTuple):
+    """Measures one model with a prepared request."""
 
-    identity: Identity
+    identity: ProfileIdentity
     call: Callable[[], Awaitable[object]]
     device_state: Callable[[], Awaitable[object]]
 
-    async def alone(self, plan: Plan) -> Series:
+    async def measure_alone(self, plan: MeasurementPlan) -> LatencySeries:
         return await measure(self.call, plan, self.device_state)
 
-    async def beside(self, other: "Subject", plan: Plan) -> Series:
-        """While `other` runs back to back. Its last call is waited for, as Triton would run it."""
-        done, rival = anyio.Event(), Series()
+    async def measure_beside(self, other: "ModelProfiler", plan: MeasurementPlan) -> LatencySeries:
+        """Measures this model while `other` is called back to back.
+
+        The last call to `other` is awaited, because Triton would keep running it if it were
+        cancelled.
+        """
+        done, other_series = anyio.Event(), LatencySeries()
 
         async def keep_busy() -> None:
-            while not (done.is_set() or rival.broke_off):
-                await book(other.call, plan.timeout_s, rival)
+            while not (done.is_set() or other_series.aborted):
+                await time_call(other.call, plan.timeout_s, other_series)
 
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(keep_busy)
-                series = await self.alone(plan)
+                series = await self.measure_alone(plan)
                 done.set()
         except ExceptionGroup as group:
-            # Only `alone` raises, and the command line shows no error from inside a group.
+            # Unwrap the one possible error, because the command line does not report groups.
             raise group.exceptions[0] from None
-        if rival.broke_off or not rival.durations_s:
-            series.broke_off, series.last_error = True, rival.last_error
+        if other_series.aborted or not other_series.durations_s:
+            series.aborted, series.last_error = True, other_series.last_error
         return series
 
 
-async def prepare(triton: Triton, settings: TritonServer, name: str) -> Subject:
-    model = await describe(triton, name)
-    identity = await identify(settings, model, await hardware_of(settings))
+async def prepare_profiler(triton: Triton, settings: TritonSettings, name: str) -> ModelProfiler:
+    model = await describe_model(triton, name)
+    identity = await identify(settings, model, await detect_hardware(settings))
     sample = settings.samples.get(name)
-    request = encode_request(name, _read_sample(name, sample) if sample else _zeros(name, model))
+    request = encode_request(
+        name, _read_sample(name, sample) if sample else _zero_inputs(name, model)
+    )
 
     async def device_state() -> object:
         return await nvidia_cards() if settings.is_local else None
 
-    return Subject(identity, partial(triton.infer, Call(name, request)), device_state)
+    return ModelProfiler(identity, partial(triton.infer, Call(name, request)), device_state)
 
 
 def _read_sample(name: str, file: str) -> dict[str, NDArray[Any]]:
@@ -69,12 +75,12 @@ def _read_sample(name: str, file: str) -> dict[str, NDArray[Any]]:
         with np.load(file) as arrays:
             return dict(arrays)
     except (OSError, EOFError, ValueError, TypeError, zipfile.BadZipFile) as error:
-        problem = f"triton.samples.{name}: {file} is no readable .npz file"
+        problem = f"triton.samples.{name}: {file} is not a readable .npz file"
         raise UsageError(f"{problem}: save the inputs by name with numpy.savez") from error
 
 
-def _zeros(name: str, model: Model) -> dict[str, NDArray[Any]]:
-    """A batch of one."""
+def _zero_inputs(name: str, model: ModelDescription) -> dict[str, NDArray[Any]]:
+    """Builds a batch of one from zeros, for each required input."""
     optional = {tensor.name for tensor in model.config.input if tensor.optional}
     inputs = {}
     for tensor in (tensor for tensor in model.metadata.inputs if tensor.name not in optional):

@@ -1,4 +1,4 @@
-"""Opens the gateway's listeners on a runtime in front of Triton, and drains them at the end."""
+"""Starts the gateway's runtime and listeners in front of Triton, and shuts them down."""
 
 import logging
 import tempfile
@@ -14,47 +14,52 @@ from slackwater.actors.ports.triton import open_triton
 from slackwater.errors import MachineError, UsageError
 from slackwater.gateway.credentials import Credentials
 from slackwater.gateway.logs import log_event
-from slackwater.gateway.methods import Methods
 from slackwater.gateway.metrics import Metrics
-from slackwater.gateway.model_checks import survey
-from slackwater.gateway.scraping import listen_for_scrapes
-from slackwater.gateway.service import Service
-from slackwater.gateway.settings import GatewayConfig, Listeners
+from slackwater.gateway.metrics_endpoint import start_metrics_server
+from slackwater.gateway.model_checks import check_models
+from slackwater.gateway.rpc_methods import RpcMethods
+from slackwater.gateway.service import GatewayService
+from slackwater.gateway.settings import GatewayConfig, ListenerSettings
 from slackwater.opening import open_runtime
 
-MAX_FRAME_BYTES = 2**24 - 1  # HTTP/2's limit; a tensor in one frame is the least work
+MAX_HTTP2_FRAME_BYTES = 2**24 - 1  # HTTP/2's limit; larger frames mean less work per tensor
 
 
 @asynccontextmanager
 async def open_gateway(config: GatewayConfig) -> AsyncIterator[Runtime]:
-    """It needs asyncio. Leaving the block waits for open requests; cancelling it does not."""
+    """Runs the gateway within the block, on asyncio only.
+
+    Leaving the block drains the open requests. Cancelling it does not wait for them.
+    """
     settings, credentials = config.gateway, Credentials(config.gateway)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(_flush_grpc_completions, settings.listen)
-        triton = await stack.enter_async_context(open_triton(config.server.address))
-        found = await survey(config, triton)
-        for finding in found.findings:
+        triton = await stack.enter_async_context(open_triton(config.required_triton.address))
+        checked = await check_models(config, triton)
+        for finding in checked.findings:
             if finding.severity != "ok":
                 log_event("survey", logging.WARNING, problem=finding.text)
-        for problem in found.fatal:
+        for problem in checked.fatal:
             raise UsageError(problem)
 
         # No task can be submitted through the gateway, so nothing in the project has to last.
         project = stack.enter_context(tempfile.TemporaryDirectory(prefix="slackwater-"))
         backends = dict.fromkeys(config.models_in_use(), triton)
-        opened = open_runtime(project, config=found.trusted, backends=backends)
+        opened = open_runtime(project, config=checked.config, backends=backends)
         runtime = await stack.enter_async_context(opened)
 
         metrics = Metrics()
-        methods = Methods(config, runtime, triton, metrics).by_path()
-        service = Service(methods, credentials, metrics, settings.max_open_requests, runtime.now)
-        await stack.enter_async_context(_scraped(settings, credentials, metrics, runtime))
-        server = await stack.enter_async_context(_listening(settings, credentials, service))
+        methods = RpcMethods(config, runtime, triton, metrics).by_path()
+        service = GatewayService(
+            methods, credentials, metrics, settings.max_open_requests, runtime.now
+        )
+        await stack.enter_async_context(_metrics_server(settings, credentials, metrics, runtime))
+        server = await stack.enter_async_context(_grpc_server(settings, credentials, service))
         log_event(
             "serving",
             listen=settings.listen,
             metrics=settings.metrics,
-            triton=config.server.address,
+            triton=config.required_triton.address,
             streams=list(config.streams),
         )
         yield runtime
@@ -75,13 +80,13 @@ async def _flush_grpc_completions(address: str) -> None:
 
 
 @asynccontextmanager
-async def _listening(
-    settings: Listeners, credentials: Credentials, service: Service
+async def _grpc_server(
+    settings: ListenerSettings, credentials: Credentials, service: GatewayService
 ) -> AsyncIterator[grpc.aio.Server]:
     options = [
         ("grpc.max_receive_message_length", settings.max_message_bytes),
-        ("grpc.http2.max_frame_size", MAX_FRAME_BYTES),
-        # Or a second gateway would share the port in silence, and with it Triton's counters.
+        ("grpc.http2.max_frame_size", MAX_HTTP2_FRAME_BYTES),
+        # Otherwise a second gateway could silently share the port, and disturb Triton's counters.
         ("grpc.so_reuseport", 0),
     ]
     server = grpc.aio.server(handlers=[service], options=options)
@@ -91,7 +96,7 @@ async def _listening(
         else:
             server.add_insecure_port(settings.listen)
     except RuntimeError as error:
-        raise _taken("listen", settings.listen) from error
+        raise _address_in_use("listen", settings.listen) from error
     await server.start()
     try:
         yield server
@@ -101,24 +106,24 @@ async def _listening(
 
 
 @asynccontextmanager
-async def _scraped(
-    settings: Listeners, credentials: Credentials, metrics: Metrics, runtime: Runtime
+async def _metrics_server(
+    settings: ListenerSettings, credentials: Credentials, metrics: Metrics, runtime: Runtime
 ) -> AsyncIterator[None]:
-    async def page() -> bytes:
-        return metrics.page(await runtime.statistics())
+    async def exposition() -> bytes:
+        return metrics.exposition(await runtime.statistics())
 
     address = Address.parse(settings.metrics, "metrics")
     try:
-        listener = await listen_for_scrapes(address, credentials, page)
+        listener = await start_metrics_server(address, credentials, exposition)
     except OSError as error:
-        raise _taken("metrics", settings.metrics) from error
+        raise _address_in_use("metrics", settings.metrics) from error
     try:
         yield
     finally:
         listener.close()
 
 
-def _taken(key: str, address: str) -> MachineError:
+def _address_in_use(key: str, address: str) -> MachineError:
     return MachineError(
         f"gateway.{key}: {address} is in use, or is not this machine's: choose another address"
     )

@@ -1,4 +1,4 @@
-"""The gateway's door: it checks who calls and how many, before it reads what they send."""
+"""The gRPC service, which authenticates and admits each call before it reads the request."""
 
 import math
 from collections.abc import Awaitable, Callable, Mapping
@@ -8,20 +8,22 @@ from typing import Any
 import grpc
 
 from slackwater.gateway.credentials import Credentials
-from slackwater.gateway.errors import REASON_KEY, RefusalError
 from slackwater.gateway.logs import RefusalLog
-from slackwater.gateway.methods import LIVE, SERVER_LIVE, Arrival, Method
 from slackwater.gateway.metrics import Metrics
 from slackwater.gateway.open_requests import OpenRequests
+from slackwater.gateway.refusals import REASON_KEY, RpcRefusedError
+from slackwater.gateway.rpc_methods import LIVE_RESPONSE, SERVER_LIVE, ReceivedRequest, RpcMethod
 
-READ_TIMEOUT_S = 30.0  # or a client that stalls would keep its bytes in memory for good
-UNGUARDED_SHARE = 0.75  # of the open requests, so that a flood cannot lock a guarded stream out
+READ_TIMEOUT_S = 30.0  # otherwise a stalled upload would hold its memory forever
+# The share of `max_open_requests` that unguarded streams may fill, so that a flood of them cannot
+# lock out a guarded stream.
+UNGUARDED_SHARE = 0.75
 
 
-class Service(grpc.GenericRpcHandler):
+class GatewayService(grpc.GenericRpcHandler):
     def __init__(
         self,
-        methods: Mapping[str, Method],
+        methods: Mapping[str, RpcMethod],
         credentials: Credentials,
         metrics: Metrics,
         max_open_requests: int,
@@ -29,11 +31,11 @@ class Service(grpc.GenericRpcHandler):
     ) -> None:
         self._credentials = credentials
         self._metrics = metrics
-        self._crowded_above = math.ceil(UNGUARDED_SHARE * max_open_requests)
+        self._unguarded_limit = math.ceil(UNGUARDED_SHARE * max_open_requests)
         self._clock = clock
         self._log = RefusalLog(clock)
-        self._open = OpenRequests(max_open_requests, clock)
-        metrics.open_requests.set_function(lambda: len(self._open))
+        self._open_requests = OpenRequests(max_open_requests, clock)
+        metrics.open_requests.set_function(lambda: len(self._open_requests))
         self._handlers = {
             path: self._handler(partial(self._admit, method)) for path, method in methods.items()
         }
@@ -46,45 +48,52 @@ class Service(grpc.GenericRpcHandler):
     def _handler(
         self, respond: Callable[[Any], Awaitable[bytes]]
     ) -> "grpc.RpcMethodHandler[Any, Any]":
-        # A plain function, since gRPC inspects it on every call, and a partial takes it long.
+        # A plain function, because gRPC inspects it on every call, which is slow for a partial.
         async def answer(_: object, context: Any) -> bytes:
             try:
                 self._authenticate(context)
                 return await respond(context)
-            except RefusalError as refusal:
+            except RpcRefusedError as refusal:
                 self._refuse(refusal, context)
                 return b""
 
-        # It is the same on the wire, but gRPC would read a unary request before it asks us.
+        # A stream-unary call is the same on the wire as a unary one. With a unary handler, gRPC
+        # would read the whole request before calling it.
         return grpc.stream_unary_rpc_method_handler(answer)
 
-    def _refuse(self, refusal: RefusalError, context: Any) -> None:
-        self._metrics.refused(refusal)
+    def _refuse(self, refusal: RpcRefusedError, context: Any) -> None:
+        self._metrics.record_refusal(refusal)
         self._log.record(refusal, context.peer)
         context.set_code(refusal.code)
         context.set_details(str(refusal))
         context.set_trailing_metadata([(REASON_KEY, refusal.reason)])
 
     def _authenticate(self, context: Any) -> None:
-        if self._credentials.wants_token:
+        if self._credentials.requires_token:
             headers = dict(context.invocation_metadata())
             if not self._credentials.accepts(headers.get("authorization", "")):
-                raise RefusalError("unauthenticated", "send the header authorization: Bearer TOKEN")
+                raise RpcRefusedError(
+                    "unauthenticated", "send the header authorization: Bearer TOKEN"
+                )
 
-    async def _admit(self, method: Method, context: Any) -> bytes:
+    async def _admit(self, method: RpcMethod, context: Any) -> bytes:
         arrived_at = self._clock()
-        async with self._open.admit(context.read, context.peer, READ_TIMEOUT_S) as request:
+        async with self._open_requests.admit(context.read, context.peer, READ_TIMEOUT_S) as request:
             if not isinstance(request, bytes):
-                raise RefusalError("bad_request", "no request came, or it is over max_message_size")
-            crowded = self._open.received > self._crowded_above
-            return await method(Arrival(request, arrived_at, context.peer, crowded))
+                raise RpcRefusedError(
+                    "bad_request", "no request came, or it is over max_message_size"
+                )
+            only_reserve_left = self._open_requests.received > self._unguarded_limit
+            return await method(
+                ReceivedRequest(request, arrived_at, context.peer, only_reserve_left)
+            )
 
 
 async def _live(context: Any) -> bytes:
-    """Its request is empty and is not read, so it needs no place: a full gateway is still live."""
-    return LIVE
+    """Answers ServerLive without reading or admitting it, so that a full gateway is still live."""
+    return LIVE_RESPONSE
 
 
 async def _unsupported(context: Any) -> bytes:
     problem = "the gateway has health, metadata, shared memory and unary inference only"
-    raise RefusalError("unsupported", problem)
+    raise RpcRefusedError("unsupported", problem)

@@ -1,4 +1,4 @@
-"""The gateway's file: a runtime's configuration, with tables for the listeners and for Triton."""
+"""The gateway's configuration: a runtime's `Config`, plus tables for the listeners and Triton."""
 
 import os
 from pathlib import Path
@@ -17,23 +17,23 @@ MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's limit
 MAX_OPEN_REQUESTS = 65_536
 CREDENTIAL_KEYS = ("certificate", "private_key", "client_ca", "token_file")
 
-File = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
-"""Relative to the folder of the configuration."""
+FilePath = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+"""A path, relative to the folder of the configuration file."""
 
 
-class Listeners(Settings, frozen=True, kw_only=True):
-    """Credentials that are given apply to both listeners."""
+class ListenerSettings(Settings, frozen=True, kw_only=True):
+    """The `[gateway]` table. Credentials apply to both the gRPC and the metrics listener."""
 
     listen: str = "127.0.0.1:8101"
     metrics: str = "127.0.0.1:8102"
-    certificate: File | None = None
-    private_key: File | None = None
-    client_ca: File | None = None
-    token_file: File | None = None
+    certificate: FilePath | None = None
+    private_key: FilePath | None = None
+    client_ca: FilePath | None = None
+    token_file: FilePath | None = None
     max_message_size: int | str = "64MiB"
     max_open_requests: Annotated[int, Meta(ge=1, le=MAX_OPEN_REQUESTS)] = 256
     shared_memory: bool = True
-    """For clients on this machine. Behind a proxy every client looks like one."""
+    """Allows shared memory for local clients. Behind a local proxy, every client looks local."""
     drain_ms: MillisecondsOrZero = 10_000.0
 
     @property
@@ -59,12 +59,14 @@ class Listeners(Settings, frozen=True, kw_only=True):
                 )
 
 
-class TritonServer(Settings, frozen=True, kw_only=True):
+class TritonSettings(Settings, frozen=True, kw_only=True):
+    """The `[triton]` table."""
+
     address: str = "127.0.0.1:8001"
-    repository: File | None = None
-    """Triton's model folder. With it, a profile's identity includes the model's files."""
-    samples: dict[Name, File] = {}
-    """By model: an .npz file of inputs to measure with, in place of zeros."""
+    repository: FilePath | None = None
+    """Triton's model folder. If it is given, a profile's identity includes the model's files."""
+    samples: dict[Name, FilePath] = {}
+    """Maps a model to an .npz file of inputs, which profiling uses instead of zeros."""
 
     @property
     def is_local(self) -> bool:
@@ -74,40 +76,42 @@ class TritonServer(Settings, frozen=True, kw_only=True):
         Address.parse(self.address, "address")
 
 
-class Identity(Settings, frozen=True, kw_only=True):
-    """What a model's runtimes were measured on. What is left out was not known."""
+class ProfileIdentity(Settings, frozen=True, kw_only=True):
+    """The setup on which a model's profile was measured. None means unknown."""
 
     model: str
-    """A digest of its metadata and its configuration."""
+    """A digest of the model's metadata and configuration."""
     files: str | None = None
+    """A digest of the model's files."""
     server: str
     device: str | None = None
     driver: str | None = None
 
 
 class GatewayConfig(Config, frozen=True, kw_only=True):
-    gateway: Listeners = field(default_factory=Listeners)
-    triton: TritonServer | None = None
-    profiles: dict[Name, Identity] = {}
-    """By model."""
+    gateway: ListenerSettings = field(default_factory=ListenerSettings)
+    triton: TritonSettings | None = None
+    profiles: dict[Name, ProfileIdentity] = {}
+    """The identity of each model's profile, as `slackwater calibrate` writes it."""
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         config, folder = super().load(path), Path(path).absolute().parent
 
-        def anchored(file: str | None) -> str | None:
+        def absolute(file: str | None) -> str | None:
             return file and str(folder / file)
 
-        credentials = {key: anchored(getattr(config.gateway, key)) for key in CREDENTIAL_KEYS}
+        credentials = {key: absolute(getattr(config.gateway, key)) for key in CREDENTIAL_KEYS}
         triton = config.triton and replace(
             config.triton,
-            repository=anchored(config.triton.repository),
-            samples={model: anchored(file) for model, file in config.triton.samples.items()},
+            repository=absolute(config.triton.repository),
+            samples={model: absolute(file) for model, file in config.triton.samples.items()},
         )
         return replace(config, gateway=replace(config.gateway, **credentials), triton=triton)
 
     @property
-    def server(self) -> TritonServer:
+    def required_triton(self) -> TritonSettings:
+        """The `[triton]` table. Raises `UsageError` if the file has none."""
         if self.triton is None:
             raise UsageError('triton: it is missing: add [triton] with address = "127.0.0.1:8001"')
         return self.triton

@@ -1,5 +1,6 @@
 import pytest
 
+from slackwater.gateway import diagnosis
 from tests.nvml import fake_card
 
 card = pytest.fixture(fake_card)
@@ -28,3 +29,16 @@ def server(shared_server):
 
     yield shared_server
     held(shared_server).unlink(missing_ok=True)
+
+
+@pytest.fixture
+async def gateway(server):
+    from tests.api.gateway.running_gateway import gateway_config, serving
+
+    async with serving(gateway_config(server.address)) as gateway:
+        yield gateway
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    monkeypatch.setattr(diagnosis, "hardware_gpu_name", lambda: None)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from slackwater import UsageError
-from slackwater.gateway.settings import GatewayConfig, Listeners
+from slackwater.gateway.settings import GatewayConfig, ListenerSettings
 
 EXAMPLE = Path(__file__).parents[3] / "examples/gateway.toml"
 TLS = {"certificate": "gateway.crt", "private_key": "gateway.key"}
@@ -11,19 +11,19 @@ TLS = {"certificate": "gateway.crt", "private_key": "gateway.key"}
 
 def test_the_example_loads_with_the_default_listeners():
     config = GatewayConfig.load(EXAMPLE)
-    assert config.gateway == Listeners()
+    assert config.gateway == ListenerSettings()
     assert config.gateway.listen.startswith("127.0.0.1:")
     assert config.gateway.metrics.startswith("127.0.0.1:")
 
 
 @pytest.mark.parametrize("key", ["listen", "metrics"])
 @pytest.mark.parametrize("address", ["0.0.0.0:9", "[::]:9", "192.0.2.1:9", "robot.example:9"])
-def test_beyond_loopback_it_needs_tls_and_a_way_to_know_clients(key, address):
+def test_a_listener_beyond_loopback_needs_tls_and_client_authentication(key, address):
     for too_little in ({}, TLS, {"token_file": "token"}):
         with pytest.raises(UsageError, match=f"^{key}: other machines could reach"):
-            Listeners(**{key: address}, **too_little)
+            ListenerSettings(**{key: address}, **too_little)
     for enough in (TLS | {"token_file": "token"}, TLS | {"client_ca": "clients.crt"}):
-        assert getattr(Listeners(**{key: address}, **enough), key) == address
+        assert getattr(ListenerSettings(**{key: address}, **enough), key) == address
 
 
 @pytest.mark.parametrize(

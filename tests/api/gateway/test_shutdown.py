@@ -12,7 +12,7 @@ import grpc
 from benchmarks.triton_server import free_address
 from slackwater import MachineError
 from slackwater.gateway.server import open_gateway
-from tests.api.gateway.test_server import configured
+from tests.api.gateway.running_gateway import gateway_config
 
 POLLER_DELAY_S = 0.2
 
@@ -41,7 +41,7 @@ def test_calls_that_the_shutdown_cancels_complete_before_the_loop_closes():
         await channels[0].close()
         # This start fails while the runtime's first readings of the counters are in flight.
         with socket.create_server(("127.0.0.1", 0)) as other:
-            config = configured(free_address(), metrics=f"127.0.0.1:{other.getsockname()[1]}")
+            config = gateway_config(free_address(), metrics=f"127.0.0.1:{other.getsockname()[1]}")
             with pytest.raises(MachineError, match="in use"):
                 async with open_gateway(config):
                     pass

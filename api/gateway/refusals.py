@@ -1,4 +1,4 @@
-"""Why the gateway gives no result: one reason and one gRPC status for each case."""
+"""The reasons for which the gateway refuses a call, and the gRPC status of each."""
 
 from typing import Literal
 
@@ -9,7 +9,8 @@ from slackwater.actors.terms import requests
 from slackwater.errors import SlackwaterError
 
 REASON_KEY = "slackwater-reason"
-MAX_DETAILS = 600  # characters; escaped, they still fit the 8 KiB that a client takes as metadata
+# In characters. Even when escaped, this many fit the 8 KiB of metadata that a client accepts.
+MAX_DETAILS = 600
 
 Reason = (
     requests.Reason
@@ -45,29 +46,33 @@ STATUS: dict[Reason, StatusCode] = {
 }
 
 
-class RefusalError(SlackwaterError):
-    """`stream` is a configured one or empty, so that clients cannot make up labels of metrics."""
+class RpcRefusedError(SlackwaterError):
+    """Ends a call with an error status.
+
+    `stream` is a configured stream's name or empty, so that clients cannot invent metric labels.
+    """
 
     def __init__(
         self, reason: Reason, text: str, stream: str = "", code: StatusCode | None = None
     ) -> None:
-        # Triton's client shows the text alone, so the reason leads it.
+        # Triton's client shows only the text, so the text starts with the reason.
         super().__init__(f"{reason}: {text}"[:MAX_DETAILS])
         self.reason = reason
         self.stream = stream
         self.code = code or STATUS[reason]
 
 
-def from_triton(error: TritonError, stream: str = "") -> RefusalError:
-    """The client sees the status that it would have had from Triton."""
-    return RefusalError("backend_failed", error.details, stream, error.code)
+def from_triton(error: TritonError, stream: str = "") -> RpcRefusedError:
+    """Converts an error from Triton, keeping its status code for the client."""
+    return RpcRefusedError("backend_failed", error.details, stream, error.code)
 
 
-def from_runtime(error: requests.RefusedError) -> RefusalError:
+def from_runtime(error: requests.RefusedError) -> RpcRefusedError:
+    """Converts the runtime's refusal of a request."""
     cause = error.__cause__
     if isinstance(cause, TritonError):
         if error.reason == "backend_failed":
             return from_triton(cause, error.stream)
-        return RefusalError(error.reason, f"the call may still run ({cause})", error.stream)
+        return RpcRefusedError(error.reason, f"the call may still run ({cause})", error.stream)
     text = str(error).removeprefix(f"{error.stream}: {error.reason}: ")
-    return RefusalError(error.reason, text, error.stream)
+    return RpcRefusedError(error.reason, text, error.stream)

@@ -13,21 +13,28 @@ import grpc
 
 from slackwater.actors.ports.address import Address
 from slackwater.actors.ports.triton.channel import SERVICE
-from slackwater.gateway import scraping, service
-from slackwater.gateway.errors import RefusalError
+from slackwater.gateway import metrics_endpoint, service
 from slackwater.gateway.open_requests import OpenRequests
-from tests.api.gateway.test_server import busy, configured, fetch, health, inputs, serving
+from slackwater.gateway.refusals import RpcRefusedError
+from tests.api.gateway.running_gateway import (
+    fetch,
+    gateway_config,
+    health,
+    inputs,
+    serving,
+    slot_taken,
+)
 
 pytestmark = pytest.mark.anyio
 
-PLACES = 16
-SETTLING_TURNS = 10  # of the event loop; an eviction takes three
+MAX_OPEN = 16
+SETTLING_ITERATIONS = 10  # iterations of the event loop; an eviction takes three
 
 
 @pytest.fixture
 async def gateway(server, monkeypatch):
     monkeypatch.setattr(service, "READ_TIMEOUT_S", 600)
-    async with serving(configured(server.address, max_open_requests=PLACES)) as gateway:
+    async with serving(gateway_config(server.address, max_open_requests=MAX_OPEN)) as gateway:
         yield gateway
 
 
@@ -45,18 +52,18 @@ async def until_open(gateway, count):
 
 @asynccontextmanager
 async def connected(gateway):
-    """Gives a function that begins an upload, on a connection of its own."""
+    """Opens a new connection, and yields a function that starts an upload on it."""
     options = [("grpc.use_local_subchannel_pool", 1)]
     async with grpc.aio.insecure_channel(gateway.config.gateway.listen, options) as channel:
         yield channel.stream_unary(f"/{SERVICE}/ModelInfer")
 
 
-@pytest.mark.parametrize("connections", [1, PLACES])
+@pytest.mark.parametrize("connections", [1, MAX_OPEN])
 async def test_stalled_uploads_lock_nobody_out(gateway, connections):
     async with AsyncExitStack() as stack:
         clients = [await stack.enter_async_context(connected(gateway)) for _ in range(connections)]
-        stalled = [clients[number % connections]() for number in range(PLACES)]
-        await until_open(gateway, PLACES)
+        stalled = [clients[number % connections]() for number in range(MAX_OPEN)]
+        await until_open(gateway, MAX_OPEN)
 
         assert await gateway.client.is_server_live()
         assert await health(gateway.config.gateway.listen) == b"\x08\x01"
@@ -79,12 +86,12 @@ class Listener:
             try:
                 async with self.open.admit(read, lambda: peer, 600):
                     await anyio.sleep_forever()
-            except RefusalError:
+            except RpcRefusedError:
                 self.refused.append((peer, at))
 
         self.now = at
         self._tasks.start_soon(request)
-        for _ in range(SETTLING_TURNS):
+        for _ in range(SETTLING_ITERATIONS):
             await anyio.lowlevel.checkpoint()
 
 
@@ -122,18 +129,18 @@ async def test_an_upload_that_ends_as_it_is_displaced_does_not_pass_the_bound():
 
 
 async def test_a_gateway_that_is_full_is_still_live(server):
-    async with serving(configured(server.address, max_open_requests=1)) as gateway:
-        async with busy(server, gateway):
+    async with serving(gateway_config(server.address, max_open_requests=1)) as gateway:
+        async with slot_taken(server, gateway):
             assert await gateway.client.is_server_live()
 
 
 async def test_stalled_scrapes_lock_no_scrape_out(gateway, monkeypatch):
-    monkeypatch.setattr(scraping, "SCRAPE_TIMEOUT_S", 600)
+    monkeypatch.setattr(metrics_endpoint, "SCRAPE_TIMEOUT_S", 600)
     address = Address.parse(gateway.config.gateway.metrics, "metrics")
     async with AsyncExitStack() as stack:
         stalled = [
             await stack.enter_async_context(await anyio.connect_tcp(*address))
-            for _ in range(scraping.MAX_SCRAPES)
+            for _ in range(metrics_endpoint.MAX_SCRAPES)
         ]
         assert await open_requests(gateway) == 0
         with pytest.raises(anyio.EndOfStream):

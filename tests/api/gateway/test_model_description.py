@@ -11,8 +11,8 @@ from slackwater import Call, UncountedError, UsageError
 from slackwater.actors.ports.triton import open_triton
 from slackwater.actors.ports.triton.wire import encode_request
 from slackwater.cli.profile import run_profile
-from tests.api.gateway.test_commands import doctor, write
-from tests.api.gateway.test_server import configured, inputs, refusal, serving
+from tests.api.gateway.config_files import doctor, write_config
+from tests.api.gateway.running_gateway import gateway_config, inputs, refusal, serving
 
 SEQUENCES = """
 sequence_batching { control_input {
@@ -68,19 +68,19 @@ def server(tmp_path_factory):
 )
 async def test_a_model_with_state_stops_the_start(server, streams):
     with pytest.raises(UsageError, match="sum keeps state between requests"):
-        async with serving(configured(server.address, streams)):
+        async with serving(gateway_config(server.address, streams)):
             pass
 
 
 @pytest.mark.anyio
 @pytest.mark.parametrize("model", ["stateless", "steps"])
 async def test_a_model_whose_requests_stand_alone_is_served(server, model):
-    async with serving(configured(server.address, {model: {}})) as gateway:
+    async with serving(gateway_config(server.address, {model: {}})) as gateway:
         assert (await gateway.client.infer(model, inputs(1))).as_numpy("DONE") == 1
 
 
 def test_doctor_and_profile_name_the_step_with_state(server, tmp_path, capsys):
-    file = write(tmp_path, server.address, "[streams.outer]")
+    file = write_config(tmp_path, server.address, "[streams.outer]")
     verdict, problems = doctor(file, capsys)
     assert verdict == "not ready"
     assert "outer cannot be served, as sum keeps state" in problems
@@ -90,7 +90,7 @@ def test_doctor_and_profile_name_the_step_with_state(server, tmp_path, capsys):
 
 @pytest.mark.anyio
 async def test_a_model_that_gains_state_after_the_start_answers_nobody(server):
-    async with serving(configured(server.address, {"reloaded": {}})) as gateway:
+    async with serving(gateway_config(server.address, {"reloaded": {}})) as gateway:
         folder = server.repository / "reloaded"
         (folder / "1/model.py").write_text(RUNNING_SUM)
         (folder / "config.pbtxt").write_text((folder / "config.pbtxt").read_text() + SEQUENCES)

@@ -1,4 +1,7 @@
-"""The metrics listener. prometheus_client's own checks no token, and has no bound on threads."""
+"""The HTTP server for `GET /metrics`.
+
+The server of prometheus_client would not do: it checks no token, and starts threads without limit.
+"""
 
 import asyncio
 import contextlib
@@ -10,8 +13,8 @@ from http import HTTPStatus
 
 from slackwater.actors.ports.address import Address
 from slackwater.gateway.credentials import Credentials
-from slackwater.gateway.errors import RefusalError
 from slackwater.gateway.open_requests import OpenRequests
+from slackwater.gateway.refusals import RpcRefusedError
 
 MAX_SCRAPES = 16
 MAX_HEAD_BYTES = 8192
@@ -19,8 +22,8 @@ SCRAPE_TIMEOUT_S = 5.0
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-async def listen_for_scrapes(
-    address: Address, credentials: Credentials, page: Callable[[], Awaitable[bytes]]
+async def start_metrics_server(
+    address: Address, credentials: Credentials, render: Callable[[], Awaitable[bytes]]
 ) -> asyncio.Server:
     scrapes = OpenRequests(MAX_SCRAPES, asyncio.get_running_loop().time)
 
@@ -31,13 +34,13 @@ async def listen_for_scrapes(
             return _response(HTTPStatus.UNAUTHORIZED, b"send authorization: Bearer TOKEN\n")
         if not request_line.startswith((b"GET /metrics ", b"GET /metrics?")):
             return _response(HTTPStatus.NOT_FOUND, b"there is only GET /metrics\n")
-        return _response(HTTPStatus.OK, await page())
+        return _response(HTTPStatus.OK, await render())
 
-    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        clients_faults = OSError, EOFError, asyncio.LimitOverrunError, http.client.HTTPException
+    async def handle_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        client_errors = OSError, EOFError, asyncio.LimitOverrunError, http.client.HTTPException
         read = partial(reader.readuntil, b"\r\n\r\n")
         peer = partial(str, writer.get_extra_info("peername"))
-        with contextlib.closing(writer), contextlib.suppress(RefusalError, *clients_faults):
+        with contextlib.closing(writer), contextlib.suppress(RpcRefusedError, *client_errors):
             async with (
                 scrapes.admit(read, peer, SCRAPE_TIMEOUT_S) as head,
                 asyncio.timeout(SCRAPE_TIMEOUT_S),
@@ -46,7 +49,7 @@ async def listen_for_scrapes(
                 await writer.drain()
 
     return await asyncio.start_server(
-        answer,
+        handle_connection,
         *address,
         limit=MAX_HEAD_BYTES,
         ssl=credentials.for_https,

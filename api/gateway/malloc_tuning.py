@@ -1,4 +1,4 @@
-"""Keeps freed tensors' memory for the next request, and gives back what a burst has left."""
+"""Tunes glibc's malloc to reuse the memory of tensors, and to release it after a burst."""
 
 import ctypes
 import platform
@@ -8,27 +8,27 @@ import anyio.to_thread
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -2, -3, -8
 MALLOC_OPTIONS = {
-    # By default each tensor's pages go back to the kernel, and faulting them in again for the next
-    # costs more than passing it on.
+    # By default a freed tensor's pages go back to the kernel. Faulting them in again for the next
+    # request costs more than forwarding that request.
     M_TRIM_THRESHOLD: 128 * 2**20,
     M_TOP_PAD: 16 * 2**20,
     M_MMAP_THRESHOLD: 32 * 2**20,
-    # Or each of gRPC's threads would keep the peak of its own arena, which no trim gives back.
+    # Otherwise each gRPC thread's arena would stay at its peak size, which trimming does not undo.
     M_ARENA_MAX: 1,
 }
-TRIM_PERIOD_S = 10.0  # after each, one request faults its pages in again
+TRIM_PERIOD_S = 10.0  # after each trim, one request has to fault its pages in again
 
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def tune_heap() -> None:
-    """For a whole process, before its threads start. Other C libraries are left as they are."""
+def tune_malloc() -> None:
+    """Sets the process's malloc options. Call it before threads start. Only glibc is affected."""
     if _glibc:
         for option, value in MALLOC_OPTIONS.items():
             _glibc.mallopt(option, value)
 
 
-async def trim_heap() -> None:
+async def trim_heap_periodically() -> None:
     while _glibc:
         await anyio.sleep(TRIM_PERIOD_S)
         await anyio.to_thread.run_sync(_glibc.malloc_trim, ctypes.c_size_t(0))

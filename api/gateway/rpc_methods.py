@@ -1,4 +1,4 @@
-"""The protocol's methods. To a client each stream is a model, and there are no others."""
+"""The Open Inference Protocol's methods. Each stream appears as a model, and no others exist."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -19,37 +19,41 @@ from slackwater.actors.terms.requests import RefusedError
 from slackwater.actors.terms.streams import Stream
 from slackwater.errors import UsageError
 from slackwater.gateway.credentials import is_local
-from slackwater.gateway.errors import RefusalError, from_runtime, from_triton
 from slackwater.gateway.metrics import Metrics
-from slackwater.gateway.models import ANSWER_DEADLINE_S
-from slackwater.gateway.parameters import STALE, terms_of, uses_shared_memory
+from slackwater.gateway.model_description import CONTROL_CALL_TIMEOUT_S
+from slackwater.gateway.refusals import RpcRefusedError, from_runtime, from_triton
+from slackwater.gateway.request_parameters import STALE, parse_parameters, uses_shared_memory
 from slackwater.gateway.settings import GatewayConfig
 
 T = TypeVar("T")
 
-HEALTH_CHECK = "/grpc.health.v1.Health/Check"  # Triton has it too, and Kubernetes' probes ask it
-_SERVING, _NOT_SERVING = b"\x08\x01", b"\x08\x02"  # its two responses, serialised
+# The standard gRPC health check, which Triton also serves and Kubernetes' probes call.
+HEALTH_CHECK = "/grpc.health.v1.Health/Check"
+_SERVING, _NOT_SERVING = b"\x08\x01", b"\x08\x02"  # serialised HealthCheckResponse messages
 SERVER_LIVE = f"/{SERVICE}/ServerLive"
-LIVE: bytes = service_pb2.ServerLiveResponse(live=True).SerializeToString()
-_STALE_MARK: bytes = service_pb2.ModelInferResponse(
+LIVE_RESPONSE: bytes = service_pb2.ServerLiveResponse(live=True).SerializeToString()
+_STALE_PARAMETER: bytes = service_pb2.ModelInferResponse(
     parameters={STALE: {"bool_param": True}}
 ).SerializeToString()
 
 
-class Arrival(NamedTuple):
+class ReceivedRequest(NamedTuple):
+    """A serialised request that has been read in full."""
+
     request: bytes
-    at: float
-    """When its first bytes came, on the runtime's clock."""
+    arrived_at: float
+    """When the request's first bytes arrived, on the runtime's clock."""
     peer: Callable[[], str]
-    crowded: bool
-    """Whether the room that is left for open requests is kept for guarded streams."""
+    """Returns the client's address."""
+    only_reserve_left: bool
+    """Whether so many requests are open that only guarded streams may add more."""
 
 
-Method = Callable[[Arrival], Awaitable[bytes]]
-"""It gives the serialised response, or raises `RefusalError`."""
+RpcMethod = Callable[[ReceivedRequest], Awaitable[bytes]]
+"""Returns the serialised response, or raises `RpcRefusedError`."""
 
 
-class Methods:
+class RpcMethods:
     def __init__(
         self, config: GatewayConfig, runtime: Runtime, triton: Triton, metrics: Metrics
     ) -> None:
@@ -59,8 +63,9 @@ class Methods:
         self._metrics = metrics
         self._version = version("slackwater")
 
-    def by_path(self) -> dict[str, Method]:
-        decoded = {
+    def by_path(self) -> dict[str, RpcMethod]:
+        """Returns the methods by their gRPC path."""
+        metadata_methods = {
             "ServerReady": self._server_ready,
             "ServerMetadata": self._server_metadata,
             "ModelReady": self._model_ready,
@@ -68,53 +73,60 @@ class Methods:
             "ModelConfig": self._model_config,
             "RepositoryIndex": self._repository_index,
         }
-        regions = [
+        shared_memory_methods = [
             f"{memory}SharedMemory{verb}"
             for memory in ("System", "Cuda")
             for verb in ("Status", "Register", "Unregister")
         ]
-        methods: dict[str, Method] = {
+        methods: dict[str, RpcMethod] = {
             "ModelInfer": self._infer,
-            **{name: partial(_decoded, name, answer) for name, answer in decoded.items()},
-            **{name: partial(self._manage_region, name) for name in regions},
+            **{
+                name: partial(_decode_and_answer, name, handler)
+                for name, handler in metadata_methods.items()
+            },
+            **{
+                name: partial(self._forward_shared_memory_call, name)
+                for name in shared_memory_methods
+            },
         }
         return {HEALTH_CHECK: self._health} | {f"/{SERVICE}/{n}": m for n, m in methods.items()}
 
-    async def _infer(self, arrival: Arrival) -> bytes:
+    async def _infer(self, received: ReceivedRequest) -> bytes:
         try:
-            header = header_of(arrival.request)
+            header = header_of(received.request)
         except UsageError as error:
-            raise RefusalError("bad_request", str(error)) from None
+            raise RpcRefusedError("bad_request", str(error)) from None
         name = header.model_name
         stream = self._stream(name)
-        terms = terms_of(header, stream)
+        parameters = parse_parameters(header, stream)
         if uses_shared_memory(header):
-            self._allow_shared_memory(arrival, name)
-        if arrival.crowded and not stream.guarded:
+            self._check_shared_memory_allowed(received, name)
+        if received.only_reserve_left and not stream.guarded:
             problem = "what is left of max_open_requests is kept for protected and high streams"
-            raise RefusalError("too_many_requests", problem, name)
+            raise RpcRefusedError("too_many_requests", problem, name)
         try:
             inference = await self._runtime.infer(
                 name,
-                arrival.request,
-                captured_at=arrival.at - terms.age_ms / 1000,
-                key=terms.key,
-                deadline_ms=terms.deadline_ms,
+                received.request,
+                captured_at=received.arrived_at - parameters.age_ms / 1000,
+                key=parameters.key,
+                deadline_ms=parameters.deadline_ms,
             )
         except RefusedError as error:
             raise from_runtime(error) from None
-        # Once the response is on its way.
-        asyncio.get_running_loop().call_soon(self._metrics.delivered, name, inference)
+        # Deferred, so that updating the metrics does not delay the response.
+        asyncio.get_running_loop().call_soon(self._metrics.record_result, name, inference)
         response: bytes = inference.value
-        # Appending a field copies the response, so only the rare case is marked.
-        return response if inference.fresh else response + _STALE_MARK
+        # Concatenating protobuf messages merges them. That copies the response, so only the rare
+        # stale result carries a parameter.
+        return response if inference.fresh else response + _STALE_PARAMETER
 
-    async def _manage_region(self, method: str, arrival: Arrival) -> bytes:
-        self._allow_shared_memory(arrival)
-        return await _in_time(self._triton.send(method, arrival.request))
+    async def _forward_shared_memory_call(self, method: str, received: ReceivedRequest) -> bytes:
+        self._check_shared_memory_allowed(received)
+        return await _await_triton(self._triton.send(method, received.request))
 
-    async def _health(self, arrival: Arrival) -> bytes:
-        ready = await _in_time(self._are_ready(self._config.models_in_use()))
+    async def _health(self, received: ReceivedRequest) -> bytes:
+        ready = await _await_triton(self._are_ready(self._config.models_in_use()))
         return _SERVING if ready else _NOT_SERVING
 
     async def _server_ready(self, request: Any) -> dict[str, Any]:
@@ -133,13 +145,13 @@ class Methods:
         }
 
     async def _model_metadata(self, request: Any) -> dict[str, Any]:
-        metadata = await self._of_best_variant("ModelMetadata", request)
+        metadata = await self._ask_about_best_variant("ModelMetadata", request)
         return {field.name: value for field, value in metadata.ListFields()} | {
             "name": request.name
         }
 
     async def _model_config(self, request: Any) -> dict[str, Any]:
-        config = (await self._of_best_variant("ModelConfig", request)).config
+        config = (await self._ask_about_best_variant("ModelConfig", request)).config
         config.name = request.name
         return {"config": config}
 
@@ -153,7 +165,7 @@ class Methods:
             ]
         }
 
-    async def _of_best_variant(self, method: str, request: Any) -> Any:
+    async def _ask_about_best_variant(self, method: str, request: Any) -> Any:
         best = self._models(request.name)[0]
         return await self._triton.ask(method, name=best, version=request.version)
 
@@ -172,37 +184,40 @@ class Methods:
     def _stream(self, name: str) -> Stream:
         if name not in self._config.streams:
             known = ", ".join(self._config.streams)
-            raise RefusalError("unknown_model", f"{name!r:.80} is no stream: call one of {known}")
+            raise RpcRefusedError(
+                "unknown_model", f"{name!r:.80} is not a stream: call one of {known}"
+            )
         return self._config.streams[name]
 
-    def _allow_shared_memory(self, arrival: Arrival, stream: str = "") -> None:
+    def _check_shared_memory_allowed(self, received: ReceivedRequest, stream: str = "") -> None:
         if not self._config.gateway.shared_memory:
             problem = "shared memory is turned off"
-        elif not is_local(arrival.peer()):
+        elif not is_local(received.peer()):
             problem = "shared memory is for clients that connect over loopback"
         else:
             return
-        raise RefusalError("shared_memory_denied", f"{problem}: send the tensors", stream)
+        raise RpcRefusedError("shared_memory_denied", f"{problem}: send the tensors", stream)
 
 
-async def _decoded(
-    method: str, answer: Callable[[Any], Awaitable[dict[str, Any]]], arrival: Arrival
+async def _decode_and_answer(
+    method: str, handler: Callable[[Any], Awaitable[dict[str, Any]]], received: ReceivedRequest
 ) -> bytes:
     try:
-        request = getattr(service_pb2, f"{method}Request").FromString(arrival.request)
+        request = getattr(service_pb2, f"{method}Request").FromString(received.request)
     except DecodeError:
-        raise RefusalError("bad_request", f"the request is no {method}Request") from None
-    fields = await _in_time(answer(request))
+        raise RpcRefusedError("bad_request", f"the request is not a {method}Request") from None
+    fields = await _await_triton(handler(request))
     response: bytes = getattr(service_pb2, f"{method}Response")(**fields).SerializeToString()
     return response
 
 
-async def _in_time(answer: Awaitable[T]) -> T:
+async def _await_triton(call: Awaitable[T]) -> T:
+    """Awaits a call to Triton with a timeout, and turns its failure into a refusal."""
     try:
-        with anyio.fail_after(ANSWER_DEADLINE_S):
-            return await answer
+        with anyio.fail_after(CONTROL_CALL_TIMEOUT_S):
+            return await call
     except TritonError as error:
         raise from_triton(error) from None
     except TimeoutError:
-        problem = f"Triton did not answer within {ANSWER_DEADLINE_S:g} s"
-        raise RefusalError("backend_timeout", problem) from None
+        problem = f"Triton did not answer within {CONTROL_CALL_TIMEOUT_S:g} s"
+        raise RpcRefusedError("backend_timeout", problem) from None

@@ -1,4 +1,4 @@
-"""What a client may say about one request, in the protocol's parameters."""
+"""Parses and validates the `slackwater_` parameters of an inference request."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ from slackwater.actors.ports.triton.wire import check_no_sequence, value_of
 from slackwater.actors.terms.settings import MAX_MS
 from slackwater.actors.terms.streams import Stream
 from slackwater.errors import UsageError
-from slackwater.gateway.errors import RefusalError
+from slackwater.gateway.refusals import RpcRefusedError
 
 PREFIX = "slackwater_"
 AGE, DEADLINE, KEY, CLASS, STALE = (
@@ -17,26 +17,28 @@ SHARED_MEMORY = "shared_memory_region"
 MAX_KEY_LENGTH = 256
 
 
-class Terms(NamedTuple):
+class RequestParameters(NamedTuple):
     age_ms: float
-    """When the client sent it. A time of capture would mean nothing on another host's clock."""
+    """The capture's age when it was sent. An age needs no clock shared between hosts."""
     deadline_ms: float | None
     key: str | int | None
 
 
-def terms_of(header: Any, stream: Stream) -> Terms:
-    def refuse(problem: str) -> RefusalError:
-        return RefusalError("bad_request", problem, header.model_name)
+def parse_parameters(header: Any, stream: Stream) -> RequestParameters:
+    """Reads the parameters from a `ModelInferRequest`, or raises `RpcRefusedError`."""
+
+    def refuse(problem: str) -> RpcRefusedError:
+        return RpcRefusedError("bad_request", problem, header.model_name)
 
     try:
         check_no_sequence(header.parameters)
     except UsageError as error:
-        raise RefusalError("unsupported", str(error), header.model_name) from None
+        raise RpcRefusedError("unsupported", str(error), header.model_name) from None
     given = {}
     for name in header.parameters:
         if name in (CLASS, TRITON_PRIORITY):
-            problem = f"{name} is not taken: the gateway's configuration sets a stream's class"
-            raise RefusalError("class_is_fixed", problem, header.model_name)
+            problem = f"{name} is not accepted: the gateway's configuration sets a stream's class"
+            raise RpcRefusedError("class_is_fixed", problem, header.model_name)
         if name in (AGE, DEADLINE, KEY):
             given[name] = value_of(header.parameters[name])
         elif name.startswith(PREFIX):
@@ -51,7 +53,7 @@ def terms_of(header: Any, stream: Stream) -> Terms:
         raise refuse(f'give {KEY} if, and only if, the queue is "latest_per_key"')
     if KEY in given and (type(key) not in (str, int) or len(str(key)) > MAX_KEY_LENGTH):
         raise refuse(f"{KEY} must be a whole number, or up to {MAX_KEY_LENGTH} characters")
-    return Terms(age_ms, deadline_ms, key)
+    return RequestParameters(age_ms, deadline_ms, key)
 
 
 def uses_shared_memory(header: Any) -> bool:

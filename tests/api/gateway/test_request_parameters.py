@@ -9,8 +9,15 @@ pytest.importorskip("tritonclient.grpc", reason="it comes with the extra `gatewa
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
 from slackwater import Stream
-from slackwater.gateway.errors import MAX_DETAILS, RefusalError
-from slackwater.gateway.parameters import AGE, CLASS, DEADLINE, KEY, Terms, terms_of
+from slackwater.gateway.refusals import MAX_DETAILS, RpcRefusedError
+from slackwater.gateway.request_parameters import (
+    AGE,
+    CLASS,
+    DEADLINE,
+    KEY,
+    RequestParameters,
+    parse_parameters,
+)
 
 KINDS = {
     "bool_param": st.booleans(),
@@ -26,17 +33,17 @@ names = st.sampled_from([AGE, AGE, DEADLINE, KEY, CLASS, "other", "slackwater_" 
 @given(st.dictionaries(names, values, max_size=3), st.sampled_from(["latest", "latest_per_key"]))
 def test_any_parameters_are_refused_or_are_what_the_runtime_takes(parameters, queue):
     try:
-        terms = terms_of(ModelInferRequest(parameters=parameters), Stream(queue=queue))
-    except RefusalError as refusal:
+        parsed = parse_parameters(ModelInferRequest(parameters=parameters), Stream(queue=queue))
+    except RpcRefusedError as refusal:
         problem = str(refusal)
     else:
         given = {name: next(iter(value.values()), None) for name, value in parameters.items()}
-        assert terms == Terms(given.get(AGE, 0), given.get(DEADLINE), given.get(KEY))
+        assert parsed == RequestParameters(given.get(AGE, 0), given.get(DEADLINE), given.get(KEY))
         assert parameters.keys() <= {AGE, DEADLINE, KEY, "other"}
-        assert not any(isinstance(term, bool) for term in terms)
-        assert 0 <= terms.age_ms < math.inf
-        assert DEADLINE not in parameters or 0 < terms.deadline_ms < math.inf
-        assert (terms.key is not None) == (queue == "latest_per_key")
+        assert not any(isinstance(value, bool) for value in parsed)
+        assert 0 <= parsed.age_ms < math.inf
+        assert DEADLINE not in parameters or 0 < parsed.deadline_ms < math.inf
+        assert (parsed.key is not None) == (queue == "latest_per_key")
         return
     assert "slackwater_" in problem
     assert len(problem) < MAX_DETAILS

@@ -1,4 +1,4 @@
-"""What a model's runtimes depend on: the model, the server, the device and its driver."""
+"""Identifies what a latency profile depends on: the model, server, device and driver."""
 
 import hashlib
 import json
@@ -10,22 +10,22 @@ from google.protobuf.json_format import MessageToDict
 
 from slackwater.actors.ports.linux import processor_name
 from slackwater.errors import UsageError
-from slackwater.gateway.models import Model
+from slackwater.gateway.model_description import ModelDescription
 from slackwater.gateway.nvidia_cards import nvidia_cards
-from slackwater.gateway.settings import Identity, TritonServer
+from slackwater.gateway.settings import ProfileIdentity, TritonSettings
 
-DIGEST_LENGTH = 16  # it tells versions apart, and is no defence against forgery
+DIGEST_LENGTH = 16  # hex digits; enough to tell versions apart, but no defence against forgery
 
 
 class Hardware(NamedTuple):
-    """What is not known is None."""
+    """The device that Triton runs on, and its driver's version. None means unknown."""
 
     device: str | None = None
     driver: str | None = None
 
 
-async def hardware_of(settings: TritonServer) -> Hardware:
-    # The protocol does not name the device, so that of another machine stays unknown.
+async def detect_hardware(settings: TritonSettings) -> Hardware:
+    # The protocol does not name the device, so a remote server's device stays unknown.
     if not settings.is_local:
         return Hardware()
     if cards := await nvidia_cards():
@@ -33,14 +33,16 @@ async def hardware_of(settings: TritonServer) -> Hardware:
     return Hardware(processor_name(), "none")
 
 
-async def identify(settings: TritonServer, model: Model, hardware: Hardware) -> Identity:
+async def identify(
+    settings: TritonSettings, model: ModelDescription, hardware: Hardware
+) -> ProfileIdentity:
     described = json.dumps(list(map(MessageToDict, (model.metadata, model.config))), sort_keys=True)
     files = None
     if settings.repository:
         folder = Path(settings.repository, model.metadata.name)
-        # Weights take long to read, and a signal must not wait for them.
+        # Weights take long to read, and a shutdown must not wait for that.
         files = await anyio.to_thread.run_sync(_digest_of_files, folder, abandon_on_cancel=True)
-    return Identity(
+    return ProfileIdentity(
         model=hashlib.sha256(described.encode()).hexdigest()[:DIGEST_LENGTH],
         files=files,
         server=f"{model.server.name} {model.server.version}",
@@ -49,9 +51,12 @@ async def identify(settings: TritonServer, model: Model, hardware: Hardware) -> 
     )
 
 
-def compare(then: Identity, now: Identity) -> tuple[list[str], list[str]]:
-    """The parts that differ, and those that are unknown. To be unknown is not to match."""
-    parts = {part: (getattr(then, part), getattr(now, part)) for part in Identity.__struct_fields__}
+def compare(recorded: ProfileIdentity, current: ProfileIdentity) -> tuple[list[str], list[str]]:
+    """Returns the parts that have changed, and the parts that are unknown on either side."""
+    parts = {
+        part: (getattr(recorded, part), getattr(current, part))
+        for part in ProfileIdentity.__struct_fields__
+    }
     if parts["files"] == (None, None):
         del parts["files"]
     unknown = [part for part, values in parts.items() if None in values]
@@ -64,7 +69,11 @@ def compare(then: Identity, now: Identity) -> tuple[list[str], list[str]]:
 
 
 def _digest_of_files(folder: Path) -> str:
-    """Triton's configuration is in the model's digest, and Python writes its caches as it likes."""
+    """Hashes the files in a model's version folders.
+
+    config.pbtxt is left out because the model's digest covers it, and `__pycache__` because Python
+    may rewrite it at any time.
+    """
     digest = hashlib.sha256()
     try:
         for version in sorted(entry for entry in folder.iterdir() if entry.is_dir()):

@@ -1,0 +1,82 @@
+"""Declares `serve`, `doctor`, `profile` and `calibrate`, the commands of the gateway."""
+
+from pathlib import Path
+
+import click
+
+from slackwater.cli import options
+from slackwater.cli.signals import exit_on_signals
+
+_config = click.argument("config", metavar="CONFIG.toml", type=options.path)
+_runs = click.option(
+    "--runs",
+    type=click.IntRange(1, 10**6),
+    default=200,
+    show_default=True,
+    metavar="N",
+    help="Calls to time, after 20 to warm up.",
+)
+_periodic_us = click.option(
+    "--periodic-us",
+    type=click.IntRange(1, 10**9),
+    metavar="N",
+    help="Call every N microseconds, not back to back.",
+)
+
+
+@click.command(epilog=options.examples("serve examples/gateway.toml"))
+@_config
+def serve(config: Path) -> None:
+    """Keep streams fresh, as a gateway in front of Triton.
+
+    The gateway speaks the Open Inference Protocol over gRPC.
+    """
+    exit_on_signals()
+    from slackwater.cli.serve import run_serve
+
+    run_serve(config)
+
+
+@click.command(epilog=options.examples("doctor examples/gateway.toml"))
+@_config
+def doctor(config: Path) -> bool:
+    """Check a configuration, its backend and the GPU.
+
+    The verdict is "ready", "ready with warnings" or "not ready". The last has exit status 1.
+    """
+    from slackwater.cli.doctor import run_doctor
+
+    return run_doctor(config)
+
+
+@click.command(epilog=options.examples("profile examples/gateway.toml --runs 500"))
+@_config
+@click.option("--model", multiple=True, metavar="NAME", help="Measure only this model.")
+@_runs
+@_periodic_us
+@options.as_json
+def profile(
+    config: Path, model: tuple[str, ...], runs: int, periodic_us: int | None, as_json: bool
+) -> None:
+    """Measure how long Triton takes for each model."""
+    from slackwater.cli.profile import run_profile
+
+    run_profile(config, list(model), runs, periodic_us, as_json)
+
+
+@click.command(epilog=options.examples("calibrate examples/gateway.toml -o measured.toml"))
+@_config
+@options.output("output", "FILE", "Defaults to CONFIG.calibrated.toml.")
+@_runs
+@_periodic_us
+@options.as_json
+def calibrate(
+    config: Path, output: Path | None, runs: int, periodic_us: int | None, as_json: bool
+) -> None:
+    """Write a configuration with the models' measured profiles."""
+    from slackwater.cli.calibrate import run_calibrate
+
+    run_calibrate(config, output, runs, periodic_us, as_json)
+
+
+COMMANDS = serve, doctor, profile, calibrate

@@ -1,0 +1,47 @@
+"""Writes a gateway's configuration file, and runs commands on it."""
+
+import anyio
+
+from benchmarks.triton_server import free_address
+from slackwater.cli.calibrate import run_calibrate
+from slackwater.cli.doctor import run_doctor
+from slackwater.gateway.server import open_gateway
+from slackwater.gateway.settings import GatewayConfig
+
+STREAMS = """
+# It finds people.
+[streams.detector]
+class = "protected"
+period_ms = 10_000
+variants = [{ model = "large" }]
+
+[streams.small]
+"""
+
+
+def write_config(folder, address, streams=STREAMS, top="", triton=""):
+    listeners = f'listen = "{free_address()}"\nmetrics = "{free_address()}"'
+    text = f'{top}\n{streams}\n[gateway]\n{listeners}\n[triton]\naddress = "{address}"\n{triton}\n'
+    (file := folder / "gateway.toml").write_text(text)
+    return file
+
+
+def doctor(file, capsys):
+    capsys.readouterr()
+    ready = run_doctor(file)
+    *findings, verdict = capsys.readouterr().out.splitlines()
+    assert ready == (verdict != "not ready")
+    return verdict, "\n".join(line for line in findings if not line.startswith("ok: "))
+
+
+def calibrate(file, target=None):
+    run_calibrate(file, target, 100, None, False)
+    return target or file.with_name("gateway.calibrated.toml")
+
+
+def profiles_at_start(file):
+    async def start():
+        async with open_gateway(GatewayConfig.load(file)) as runtime:
+            return (await runtime.statistics()).governor.typical_ms
+
+    return anyio.run(start)
