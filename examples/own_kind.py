@@ -1,6 +1,8 @@
-"""Counts the words of a folder's text files, durably. Kill it and run it again: it goes on.
+"""Counts the words in a folder's text files as a durable task, with the kind in word_count.py.
 
-python examples/own_kind.py FOLDER PROJECT
+    python examples/own_kind.py FOLDER PROJECT
+
+If you kill the program and run it again, it continues where it stopped.
 """
 
 import sys
@@ -14,7 +16,7 @@ import slackwater
 
 async def main(folder, project):
     async with slackwater.open_runtime(project, kinds=[COUNT_WORDS]) as runtime:
-        # With a key, a second run finds this task again and does not add another.
+        # The key makes a second run find this task, instead of adding another.
         task = await runtime.submit(COUNT_WORDS, CountWords(folder=folder), key=str(folder))
         for name, words in (await task.result(int)).items():
             print(name, words)

@@ -1,4 +1,4 @@
-"""The photo pipeline from Python.
+"""Builds a 3D model from a folder of photos, and lists the photos that were skipped.
 
 python examples/photos.py PHOTOS PROJECT
 """

@@ -1,6 +1,8 @@
-"""Your own test of the real runtime in virtual time: a minute of camera takes under a second.
+"""Tests a stream against the real runtime in virtual time, under pytest-trio.
 
-pytest examples/test_in_simulation.py
+    pytest examples/test_in_simulation.py
+
+A minute of camera frames takes under a second.
 """
 
 import pytest
@@ -15,7 +17,7 @@ CONFIG = slackwater.Config(
 
 
 @pytest.fixture(autouse=True)
-def same_order_every_time():
+def deterministic_scheduling():
     with sim.seeded_scheduling(7):
         yield
 
@@ -28,7 +30,9 @@ async def test_a_suspend_is_the_only_gap(autojump_clock):
         for frame in range(600):
             await trio.sleep_until(frame / 10)
             if frame == 300:
-                world.host.suspend(5)
+                world.host.suspend(seconds=5)
             assert (await runtime.infer("detector", b"frame")).fresh
         coverage = (await runtime.statistics()).coverage["detector"].coverage
+    # The last result before the suspend stays fresh for the first 100 ms of those 5 s. The gap ends
+    # when the next call has taken its 20 ms or so.
     assert coverage.longest_gap_ms == pytest.approx(4920, abs=30)

@@ -1,8 +1,8 @@
-"""The runtime inside a FastAPI application: jobs outlive requests, and restarts of the service.
+"""A FastAPI service whose tasks outlive both its requests and its restarts.
 
     cd examples && uvicorn web_service:app
 
-It counts words in the folders under `texts`, and keeps its tasks in `service-project`.
+The service counts words in the folders under `texts`, and keeps its tasks in `service-project`.
 """
 
 from contextlib import asynccontextmanager
@@ -16,6 +16,7 @@ import slackwater
 
 @asynccontextmanager
 async def lifespan(app):
+    # Clients choose among these folders by name, so they cannot reach any other path.
     folders = {path.name: path.resolve() for path in Path("texts").glob("*/")}  # noqa: ASYNC240
     async with slackwater.open_runtime("service-project", kinds=[COUNT_WORDS]) as runtime:
         yield {"runtime": runtime, "folders": folders}

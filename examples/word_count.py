@@ -1,4 +1,7 @@
-"""A kind of one's own. It stands in a module of its own, so that worker processes can import it."""
+"""A kind of task that counts the words in each text file of a folder.
+
+A kind needs a module of its own, so that worker processes can import it.
+"""
 
 from pathlib import Path
 
@@ -6,9 +9,10 @@ import slackwater
 
 
 class CountWords(slackwater.Job):
-    folder: Path
+    folder: Path  # The fields are the task's parameters.
 
     def plan(self, inputs):
+        """Makes one item for each file, with the file's name as its key."""
         return [slackwater.Item(path.name) for path in sorted(self.folder.glob("*.txt"))]
 
     def run(self, work):

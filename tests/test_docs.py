@@ -1,22 +1,19 @@
-"""The code in the README and the docs runs, and their links lead somewhere."""
+"""The manual's code runs, its links resolve, and its API reference is up to date."""
 
 import os
-import re
+import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from slackwater import Config
+from slackwater.sim import Scenario
 from tests.api.photos import harbour
+from tests.manual import DOCS, PAGES, ROOT, anchors, code_blocks, links
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These need photos or a server, and are run by the tests of those.
-NEEDING_MORE = "photos.md", "operating.md"
 CELL = "# %%"
-# As Jupyter does, it runs each cell as a task of its own, on one loop that goes on.
+# Runs each cell as a task of its own on one lasting event loop, as Jupyter does.
 NOTEBOOK = f"""
 import ast, asyncio, sys
 
@@ -31,18 +28,18 @@ with asyncio.Runner() as loop:
 """
 
 
-def blocks(language):
+def examples_in(language):
+    """The code blocks outside the tutorials, which test_tutorials.py follows."""
     return [
-        pytest.param(code, id=f"{page.stem}-{number}")
+        pytest.param(block.text, id=f"{page.name}:{block.line}")
         for page in PAGES
-        if page.name not in NEEDING_MORE
-        for number, code in enumerate(
-            re.findall(f"(?s)```{language}\n(.*?)```", page.read_text("utf-8"))
-        )
+        if page.parent.name != "tutorials"
+        for block in code_blocks(page)
+        if block.language == language
     ]
 
 
-@pytest.mark.parametrize("code", blocks("python"))
+@pytest.mark.parametrize("code", examples_in("python"))
 def test_python_runs(code, tmp_path):
     if '"photos"' in code:
         harbour.put(tmp_path / "photos", range(3))
@@ -51,18 +48,31 @@ def test_python_runs(code, tmp_path):
     subprocess.run([sys.executable, *command], cwd=tmp_path, env=environment, check=True)
 
 
-@pytest.mark.parametrize("code", blocks("toml"))
-def test_a_configuration_loads(code, tmp_path):
-    (tmp_path / "config.toml").write_text(code)
-    assert Config.load(tmp_path / "config.toml").streams
+@pytest.mark.parametrize("code", examples_in("toml"))
+def test_a_configuration_or_scenario_loads(code, tmp_path):
+    (tmp_path / "settings.toml").write_text(code)
+    settings = Scenario if "duration_ms" in code else Config
+    assert settings.load(tmp_path / "settings.toml").streams
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
-    for target, heading in re.findall(
-        r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
-    ):
-        linked = page.parent / target if target else page
-        assert linked.exists(), target
-        if heading:
-            assert f"# {heading.replace('-', ' ')}\n" in linked.read_text("utf-8").lower()
+    for link in links(page):
+        if link.startswith("https:"):
+            continue
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        if anchor:
+            assert anchor in anchors(target), link
+
+
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / link.partition("#")[0] for link in links(ROOT / "README.md")}
+    assert set(DOCS.rglob("*.md")) <= linked
+
+
+def test_the_api_reference_is_up_to_date():
+    generated = runpy.run_path(str(DOCS / "generate_api.py"))["reference"]()
+    committed = (DOCS / "api.md").read_text("utf-8")
+    assert committed == generated, "run: python docs/generate_api.py"

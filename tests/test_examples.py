@@ -1,3 +1,5 @@
+"""Each program in examples/ runs, and prints what it should."""
+
 import re
 import subprocess
 import sys
@@ -11,7 +13,7 @@ from slackwater.sim.scene import render_photos
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-def python(*arguments):
+def run_python(*arguments):
     done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -25,15 +27,15 @@ def texts(tmp_path):
     return folder
 
 
-def test_a_kind_of_ones_own(texts, tmp_path):
-    assert python(EXAMPLES / "own_kind.py", texts, tmp_path / "project") == "a.txt 2\nb.txt 3\n"
+def test_a_custom_kind_counts_the_words_of_each_file(texts, tmp_path):
+    assert run_python(EXAMPLES / "own_kind.py", texts, tmp_path / "project") == "a.txt 2\nb.txt 3\n"
 
 
-def test_the_pipeline_from_python(tmp_path):
+def test_the_photo_example_builds_a_model_and_names_skipped_files(tmp_path):
     render_photos(tmp_path / "photos", count=3, size=(480, 360))
     (tmp_path / "photos" / "broken.jpg").write_text("no photo")
-    shown = python(EXAMPLES / "photos.py", tmp_path / "photos", tmp_path / "project")
-    assert re.fullmatch(r"3 of 4 photos, \d{3,} points\nbroken.jpg: .*\n", shown)
+    output = run_python(EXAMPLES / "photos.py", tmp_path / "photos", tmp_path / "project")
+    assert re.fullmatch(r"3 of 4 photos, \d{3,} points\nbroken.jpg: .*\n", output)
 
 
 def test_a_web_service_keeps_its_tasks_across_a_restart(texts, tmp_path, monkeypatch):
@@ -48,15 +50,15 @@ def test_a_web_service_keeps_its_tasks_across_a_restart(texts, tmp_path, monkeyp
         assert client.get(f"/counts/{task}").json() == {"a.txt": 2, "b.txt": 3}
 
 
-def test_a_camera_loop_with_two_models(tmp_path):
-    shown = python(EXAMPLES / "camera_loop.py", tmp_path)
-    assert re.fullmatch(r"corners: [1-9]\d* results.*\nedges: \d+ results.*\n", shown)
+def test_a_camera_loop_reports_on_both_models(tmp_path):
+    output = run_python(EXAMPLES / "camera_loop.py", tmp_path)
+    assert re.fullmatch(r"corners: [1-9]\d* results.*\nedges: \d+ results.*\n", output)
 
 
 def test_key_frames_extend_the_map_while_the_camera_runs(tmp_path):
-    shown = python(EXAMPLES / "map_while_flying.py", tmp_path)
-    assert re.fullmatch(r"map: 3 key frames.*\nmap: 6 key frames.*\ntracker: \d+ per.*\n", shown)
+    output = run_python(EXAMPLES / "map_while_flying.py", tmp_path)
+    assert re.fullmatch(r"map: 3 key frames.*\nmap: 6 key frames.*\ntracker: \d+ per.*\n", output)
 
 
-def test_a_users_own_simulation_test():
-    assert "1 passed" in python("-m", "pytest", "-q", EXAMPLES / "test_in_simulation.py")
+def test_the_example_test_in_simulation_passes():
+    assert "1 passed" in run_python("-m", "pytest", "-q", EXAMPLES / "test_in_simulation.py")
