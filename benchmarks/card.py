@@ -1,4 +1,4 @@
-"""Times matching on a GPU: the shader beside the processor and PyTorch, and durable pairs."""
+"""Times matching on a GPU: the shader against the CPU and PyTorch, and as a durable task."""
 
 import argparse
 import hashlib
@@ -11,7 +11,7 @@ import time
 import anyio
 import numpy as np
 from markdown_report import print_report
-from noise_jobs import KINDS, descriptors_of, match, submit_inputs
+from matching_jobs import KINDS, match, seeded_descriptors, submit_inputs
 
 import slackwater
 from slackwater.gpu.adapters import best_adapter, is_hardware
@@ -22,21 +22,23 @@ from slackwater.vision.matching.descriptors import Descriptors
 from slackwater.vision.matching.neighbours import Neighbours
 
 
-def on_processor(sets):
+def cpu_search(sets):
     layouts = [cpu.Layout(Descriptors(values)) for values in sets]
-    return lambda pairs: [_two(cpu.search(layouts[one], layouts[other])) for one, other in pairs]
+    return lambda pairs: [
+        _two_distances(cpu.search(layouts[one], layouts[other])) for one, other in pairs
+    ]
 
 
-def on_shader(sets):
+def shader_search(sets):
     search = NearestSearch(best_adapter()).search
     rows = [Rows(str(number), values) for number, values in enumerate(sets)]
     return lambda pairs: [
-        _two(Neighbours.from_keys(*keys))
+        _two_distances(Neighbours.from_keys(*keys))
         for keys in search((rows[one], rows[other]) for one, other in pairs)
     ]
 
 
-def on_pytorch(sets):
+def pytorch_search(sets):
     import torch
 
     # Small integers and their sums are exact in float32, and also on tensor cores.
@@ -45,18 +47,19 @@ def on_pytorch(sets):
     floats = [torch.from_numpy(values).to(device).float() for values in sets]
     norms = [values.square().sum(1) for values in floats]
 
-    def two(one, other):
+    def two_nearest(one, other):
         partial = torch.addmm(norms[other], floats[one], floats[other].T, alpha=-2)
         return partial.topk(2, largest=False).values + norms[one][:, None]
 
-    return lambda pairs: torch.stack([two(*pair) for pair in pairs]).cpu().numpy()
+    return lambda pairs: torch.stack([two_nearest(*pair) for pair in pairs]).cpu().numpy()
 
 
-def _two(found):
+def _two_distances(found):
     return np.column_stack((found.distance, found.runner_up))
 
 
 def kernel_row(name, search, pairs):
+    """Times one search over all pairs, after a warm-up, and returns its row of the table."""
     search(pairs[:1])
     started = time.perf_counter()
     distances = search(pairs)
@@ -66,10 +69,11 @@ def kernel_row(name, search, pairs):
 
 
 async def durable_row(device, photos, features):
+    """Times the matching task from submission to commit, and returns its row of the table."""
     with tempfile.TemporaryDirectory() as project:
         async with slackwater.open_runtime(project, kinds=KINDS) as runtime:
             inputs = await submit_inputs(runtime, photos, features)
-            # Another ratio, so that this loads the code and leaves nothing to reuse.
+            # Warm up with a different ratio, so that the timed run can reuse no result.
             await match(runtime, inputs, device, 0.5)
             started = time.perf_counter()
             digest = await match(runtime, inputs, device, 0.99)
@@ -82,13 +86,16 @@ def main():
     parser.add_argument("--photos", type=int, default=48)
     parser.add_argument("--features", type=int, default=8192)
     options = parser.parse_args()
-    sets = [descriptors_of(photo, options.features) for photo in range(options.photos)]
+    sets = [seeded_descriptors(photo, options.features) for photo in range(options.photos)]
     pairs = list(itertools.combinations(range(options.photos), 2))
-    searches = {"one core": on_processor, "shader": on_shader}
+    searches = {"one core": cpu_search, "shader": shader_search}
     if importlib.util.find_spec("torch"):
-        searches["PyTorch"] = on_pytorch
+        searches["PyTorch"] = pytorch_search
     rows = [kernel_row(name, prepare(sets), pairs) for name, prepare in searches.items()]
-    rows += [anyio.run(durable_row, on, options.photos, options.features) for on in ("cpu", "gpu")]
+    rows += [
+        anyio.run(durable_row, device, options.photos, options.features)
+        for device in ("cpu", "gpu")
+    ]
     adapter = best_adapter()
     method = (
         f"All pairs of {options.photos} sets of {options.features:,} SIFT descriptors, on "

@@ -1,4 +1,4 @@
-"""COLMAP as a program of its own, so that it is charged for no import but its own.
+"""Runs COLMAP as a separate program, so that its time includes only its own imports.
 
 python colmap_peer.py default|tuned PHOTOS PROJECT
 """
@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pycolmap
 
-TUNED_SIDE = 1024
+TUNED_MAX_IMAGE_SIZE = 1024
 MAX_EXHAUSTIVE_PHOTOS = 60
 
 
-def as_it_comes(photos, database, sparse):
+def with_defaults(photos, database, sparse):
     pycolmap.extract_features(database, photos)
     pycolmap.match_exhaustive(database)
     pycolmap.incremental_mapping(database, photos, sparse)
@@ -23,15 +23,17 @@ def tuned_for_speed(photos, database, sparse):
     """Small images, a camera for each size, few pairs on large sets, and the global mapper."""
     from PIL import Image
 
-    sized = sorted((Image.open(path).size, path.name) for path in photos.iterdir())
-    reduced = pycolmap.FeatureExtractionOptions(max_image_size=TUNED_SIDE)
-    for _, group in itertools.groupby(sized, key=lambda each: each[0]):
+    by_size = sorted((Image.open(path).size, path.name) for path in photos.iterdir())
+    reduced = pycolmap.FeatureExtractionOptions(max_image_size=TUNED_MAX_IMAGE_SIZE)
+    for _, group in itertools.groupby(by_size, key=lambda each: each[0]):
         names = [name for _, name in group]
         one_camera = pycolmap.CameraMode.SINGLE
         pycolmap.extract_features(database, photos, names, one_camera, extraction_options=reduced)
-    few = len(sized) <= MAX_EXHAUSTIVE_PHOTOS
+    is_small = len(by_size) <= MAX_EXHAUSTIVE_PHOTOS
     for match in (
-        [pycolmap.match_exhaustive] if few else [pycolmap.match_sequential, pycolmap.match_spatial]
+        [pycolmap.match_exhaustive]
+        if is_small
+        else [pycolmap.match_sequential, pycolmap.match_spatial]
     ):
         match(database)
     pycolmap.calibrate_view_graph(database)
@@ -44,5 +46,5 @@ def tuned_for_speed(photos, database, sparse):
 if __name__ == "__main__":
     mode, photos, project = sys.argv[1], *map(Path, sys.argv[2:])
     (project / "sparse").mkdir(parents=True)
-    pipeline = {"default": as_it_comes, "tuned": tuned_for_speed}[mode]
+    pipeline = {"default": with_defaults, "tuned": tuned_for_speed}[mode]
     pipeline(photos, project / "database.db", project / "sparse")

@@ -10,14 +10,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from markdown_report import name_of, print_columns
-from reconstruction import measure
+from markdown_report import dataset_name, print_columns
+from processes import measure_process
 
-ADDED = 5
+ADDED_PHOTOS = 5
 
 
 def timed(*arguments, program=("-m", "slackwater"), environment=None):
-    """The seconds of a whole process, and its standard output."""
+    """Runs a Python process, and returns its seconds and its standard output."""
     command = [sys.executable, *program, *map(str, arguments)]
     started = time.perf_counter()
     done = subprocess.run(command, capture_output=True, env=environment)
@@ -28,29 +28,31 @@ def timed(*arguments, program=("-m", "slackwater"), environment=None):
 
 def reconstruct(photos, project, *options, environment=None):
     arguments = "reconstruct", photos, "-o", project, "--json", *options
-    seconds, shown = timed(*arguments, environment=environment)
-    return seconds, json.loads(shown)
+    seconds, stdout = timed(*arguments, environment=environment)
+    return seconds, json.loads(stdout)
 
 
-def on_finished(photos, project):
-    """The seconds of each command that takes a finished project."""
+def time_commands_on_finished(photos, project):
+    """Times each command that works on a finished project."""
     seconds = {"unchanged rerun": reconstruct(photos, project)[0]}
     (project / "report.html").unlink()
     seconds["rerun that writes the report"] = reconstruct(photos, project)[0]
     for name in ("status", "verify", "gc"):
         seconds[name] = timed(name, project)[0]
-    for form in ("ply", "colmap-text", "3dgs"):
+    for export_format in ("ply", "colmap-text", "3dgs"):
         with tempfile.TemporaryDirectory() as folder:
-            seconds[f"export {form}"] = timed("export", project, "--format", form, "-o", folder)[0]
+            seconds[f"export {export_format}"] = timed(
+                "export", project, "--format", export_format, "-o", folder
+            )[0]
     return seconds
 
 
-def adding(photos, scratch):
-    """The seconds that the last few photos take to join a model of the others."""
+def time_adding_photos(photos, scratch):
+    """Times adding the last few photos to a model of all the others."""
     files = sorted(photos.iterdir())
     (growing := scratch / "photos").mkdir()
-    for some in (files[:-ADDED], files[-ADDED:]):
-        for file in some:
+    for batch in (files[:-ADDED_PHOTOS], files[-ADDED_PHOTOS:]):
+        for file in batch:
             shutil.copy(file, growing)
         seconds, _ = reconstruct(growing, scratch / "grown")
     return seconds
@@ -59,13 +61,16 @@ def adding(photos, scratch):
 def under_memory_limit(photos, project, digest):
     command = [sys.executable, "-m", "slackwater", "reconstruct", photos, "-o", project]
     with tempfile.TemporaryFile() as output:
-        _, peak_bytes, _ = measure([*command, "--json", "--memory", "1GiB"], output.fileno())
+        _, peak_bytes, _ = measure_process(
+            [*command, "--json", "--memory", "1GiB"], output.fileno()
+        )
         output.seek(0)
         same = json.loads(output.readlines()[-1])["digest"] == digest
     return f"{peak_bytes >> 20} MiB, {'same' if same else 'ANOTHER'} digest"
 
 
 def column(photos, scratch):
+    """Returns one folder's column of the table."""
     no_cache = os.environ | {"NUMBA_CACHE_DIR": str(scratch)}
     first_s, _ = reconstruct(photos, scratch / "cold", environment=no_cache)
     reconstruct(photos, scratch / "warm")
@@ -74,8 +79,8 @@ def column(photos, scratch):
         "first run, which compiles": first_s,
         "reconstruct": fresh_s,
         **{f"of that, in workers: {kind}": s for kind, s in summary["seconds"].items()},
-        f"adding the last {ADDED} photos": adding(photos, scratch),
-        **on_finished(photos, scratch / "fresh"),
+        f"adding the last {ADDED_PHOTOS} photos": time_adding_photos(photos, scratch),
+        **time_commands_on_finished(photos, scratch / "fresh"),
         "--help": timed("--help")[0],
     }
     limited = under_memory_limit(photos, scratch / "limited", summary["digest"])
@@ -88,7 +93,7 @@ def main():
     columns = {}
     for photos in parser.parse_args().folders:
         with tempfile.TemporaryDirectory() as scratch:
-            columns[name_of(photos)] = column(photos, Path(scratch))
+            columns[dataset_name(photos)] = column(photos, Path(scratch))
     method = "One run of each whole command. Workers' seconds overlap, and include their imports."
     print_columns("seconds", columns, method, ["slackwater"])
 

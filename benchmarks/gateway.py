@@ -1,4 +1,4 @@
-"""Measures `slackwater serve` in front of a real Triton: its cost, its gain, and its stamina."""
+"""Benchmarks `slackwater serve` in front of a real Triton: latency, overload and a soak test."""
 
 import argparse
 import os
@@ -15,17 +15,19 @@ PARTS = "latency", "ramp", "soak"
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; or all")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all by default"
+    )
     parser.add_argument(
         "--triton",
         default=os.environ.get("SLACKWATER_TRITON_VENV"),
         metavar="DIR",
-        help="what .ci/install-triton has filled; or SLACKWATER_TRITON_VENV",
+        help="the folder given to .ci/install-triton; defaults to SLACKWATER_TRITON_VENV",
     )
-    parser.add_argument("--calls", type=int, default=500, help="for each size and path")
-    parser.add_argument("--load", type=int, default=125, help="of the ramp, in percent")
+    parser.add_argument("--calls", type=int, default=500, help="timed calls for each size and path")
+    parser.add_argument("--load", type=int, default=125, help="the ramp's load, in percent")
     parser.add_argument("--ramp-seconds", type=float, default=15)
-    parser.add_argument("--repeats", type=int, default=3, help="of the ramp")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of the ramp")
     parser.add_argument("--soak-seconds", type=float, default=600)
     options = parser.parse_args()
     if not options.triton:
@@ -41,11 +43,11 @@ def main() -> None:
     for part in options.parts or PARTS:
         run, *arguments = runs[part]
         with tempfile.TemporaryDirectory() as folder:
-            rows, method, faults = run(options.triton, Path(folder), *arguments)
+            rows, method, failures = run(options.triton, Path(folder), *arguments)
         print_report(rows, method, ["grpcio", "tritonclient", "uvloop"])
         print(flush=True)
-        if faults:
-            raise SystemExit(f"{part} failed: {'; '.join(faults)}")
+        if failures:
+            raise SystemExit(f"{part} failed: {'; '.join(failures)}")
 
 
 if __name__ == "__main__":

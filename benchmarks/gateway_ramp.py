@@ -1,4 +1,4 @@
-"""Freshness in overload: three cameras on one executor, on Triton alone and through the gateway."""
+"""Measures freshness under overload, with three cameras, on Triton alone and via the gateway."""
 
 import asyncio
 import statistics
@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import tritonclient.grpc.aio as triton
-from gateway_rig import (
-    SLEEPERS,
-    Report,
-    frame_of,
+from gateway_setup import (
+    MODELS,
+    BenchmarkResult,
     median_call_ms,
-    one_executor,
+    random_frame,
+    serial_triton,
     serving,
     streams_at,
 )
@@ -21,19 +21,23 @@ from gateway_rig import (
 from slackwater import Config, Stream
 from slackwater.actors.terms.supply import Coverage, Supply
 
-OPEN_CALLS = 1, 8  # a camera loses its frame while so many of its calls are open
+OPEN_CALLS = 1, 8  # a camera drops a frame while this many of its calls are open
 FRAME_BYTES = 1024  # the published runs passed their frames in shared memory
 WARM_UPS = 5
 
 
-def run(venv: str, folder: Path, load_percent: int, seconds: float, repeats: int) -> Report:
+def run(
+    venv: str, folder: Path, load_percent: int, seconds: float, repeats: int
+) -> BenchmarkResult:
     tables = streams_at(load_percent)
     streams = Config(streams=tables).streams
-    frame, rows, best = frame_of(FRAME_BYTES), [], {}
+    frame, rows, best = random_frame(FRAME_BYTES), [], {}
 
     def measure(path: str, address: str) -> None:
         for limit in OPEN_CALLS:
-            runs = [asyncio.run(_play(address, streams, limit, seconds)) for _ in range(repeats)]
+            runs = [
+                asyncio.run(_run_cameras(address, streams, limit, seconds)) for _ in range(repeats)
+            ]
             row = {"path": path, "open calls": str(limit)}
             for name in streams:
                 window = statistics.median(run[name].window_miss_permille for run in runs)
@@ -42,12 +46,12 @@ def run(venv: str, folder: Path, load_percent: int, seconds: float, repeats: int
                 best[path, name] = min(window, best.get((path, name), window))
             rows.append(row)
 
-    with one_executor(venv, folder / "unadjusted") as server:
-        overhead_ms = median_call_ms(server, "pose", frame) - SLEEPERS["pose"].p50_ms
-    with one_executor(venv, folder, overhead_ms) as server:
-        taken = [
-            f"{name} {median_call_ms(server, name, frame):.1f} ms (published: {sleeper.p50_ms:.1f})"
-            for name, sleeper in SLEEPERS.items()
+    with serial_triton(venv, folder / "unadjusted") as server:
+        overhead_ms = median_call_ms(server, "pose", frame) - MODELS["pose"].p50_ms
+    with serial_triton(venv, folder, overhead_ms) as server:
+        call_times = [
+            f"{name} {median_call_ms(server, name, frame):.1f} ms (published: {model.p50_ms:.1f})"
+            for name, model in MODELS.items()
         ]
         measure("Triton alone", server.address)
         with serving(server, folder, tables) as gateway:
@@ -56,18 +60,18 @@ def run(venv: str, folder: Path, load_percent: int, seconds: float, repeats: int
         f"Window / consumer misses per mille at {load_percent}% load: the median of {repeats} runs "
         f"of {seconds:g} s. The detector is protected. The models sleep, and Triton's rate limiter "
         "lets one run at a time, with the detector at the highest priority. A direct call takes: "
-        f"{', '.join(taken)}.\n"
+        f"{', '.join(call_times)}.\n"
         "With the better limit on open calls for each path, as in the published ramp, the detector "
         f"misses {best['gateway', 'detector']:g} windows per mille through the gateway, and "
-        f"{best['Triton alone', 'detector']:g} on Triton alone."
+        f"{best['Triton in_fresh_process', 'detector']:g} on Triton alone."
     )
-    return Report(rows, method)
+    return BenchmarkResult(rows, method)
 
 
-async def _play(
+async def _run_cameras(
     address: str, streams: dict[str, Stream], limit: int, seconds: float
 ) -> dict[str, Coverage]:
-    frame = frame_of(FRAME_BYTES)
+    frame = random_frame(FRAME_BYTES)
     async with triton.InferenceServerClient(address) as client:
         for name in [*streams] * WARM_UPS:
             with suppress(triton.InferenceServerException):

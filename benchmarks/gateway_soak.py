@@ -1,4 +1,4 @@
-"""Twice the capacity, with clients that leave and a Triton that is killed again and again."""
+"""A soak test at twice the capacity, with clients that time out and Triton killed repeatedly."""
 
 import asyncio
 import math
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import tritonclient.grpc.aio as triton
-from gateway_rig import SLEEPERS, Gateway, Report, frame_of, one_executor, serving
+from gateway_setup import MODELS, BenchmarkResult, Gateway, random_frame, serial_triton, serving
 from triton_server import TritonServer
 
 LOAD = 2.0
@@ -18,24 +18,34 @@ KILLS = 10
 FRAME_BYTES = 150_000
 LEAVING_SHARE = 0.1
 SETTLE_S = 3.0
-PATIENCE_S = 30.0
+RECOVERY_TIMEOUT_S = 30.0
 SCRAPE_PERIOD_S = 2.0
 MAX_RECOVERY_S = 2.0
-MAX_GROWTH_MIB = 8.0  # over the second half; a leak of one frame in a thousand is more than this
+# Allowed growth over the second half. Leaking one frame in a thousand would exceed it.
+MAX_GROWTH_MIB = 8.0
 
-# The guarded streams fit, so that each should be served. The third brings the load to twice that.
+# The guarded streams fit within the capacity, so each should be served. The period of the third
+# stream raises the total load to `LOAD`.
 _PERIODS_MS = {"detector": 66.0, "pose": 66.0}
-_GUARDED_LOAD = sum(SLEEPERS[name].p50_ms / period for name, period in _PERIODS_MS.items())
-_PERIODS_MS["depth"] = SLEEPERS["depth"].p50_ms / (LOAD - _GUARDED_LOAD)
+_GUARDED_LOAD = sum(MODELS[name].p50_ms / period for name, period in _PERIODS_MS.items())
+_PERIODS_MS["depth"] = MODELS["depth"].p50_ms / (LOAD - _GUARDED_LOAD)
 STREAMS = {
     "detector": {"class": "protected", "period_ms": 66, "max_age_ms": 132},
     "pose": {"class": "high", "period_ms": 66, "max_age_ms": 132},
     "depth": {"class": "normal", "queue": "fifo", "capacity": 8, "max_age_ms": 500},
 }
-HELD = "slots_in_use", "quarantined_slots", "reservations", "payload_bytes", "open_requests"
+RESOURCE_GAUGES = (
+    "slots_in_use",
+    "quarantined_slots",
+    "reservations",
+    "payload_bytes",
+    "open_requests",
+)
 
 
 class Restart(NamedTuple):
+    """What was measured around one kill of Triton."""
+
     at_s: float
     memory_mib: float
     quarantined: float
@@ -53,8 +63,8 @@ class Restart(NamedTuple):
 class Clients:
     def __init__(self, client: triton.InferenceServerClient) -> None:
         self._client = client
-        self._frame = frame_of(FRAME_BYTES)
-        self._chance = random.Random(0)
+        self._frame = random_frame(FRAME_BYTES)
+        self._rng = random.Random(0)
         self.outcomes: Counter[str] = Counter()
         self.served = {name: asyncio.Event() for name in STREAMS}
 
@@ -67,10 +77,10 @@ class Clients:
                 await asyncio.sleep(due - time.monotonic())
 
     async def _call(self, name: str) -> None:
-        leaves = self._chance.random() < LEAVING_SHARE
-        patience_s = self._chance.uniform(0.001, 0.02) if leaves else None
+        leaves = self._rng.random() < LEAVING_SHARE
+        timeout_s = self._rng.uniform(0.001, 0.02) if leaves else None
         try:
-            result = await self._client.infer(name, self._frame, client_timeout=patience_s)
+            result = await self._client.infer(name, self._frame, client_timeout=timeout_s)
         except triton.InferenceServerException as error:
             left = leaves and error.status() == "StatusCode.DEADLINE_EXCEEDED"
             self.outcomes["left" if left else error.message().split(":")[0]] += 1
@@ -82,12 +92,12 @@ class Clients:
                 self.served[name].set()
 
 
-def run(venv: str, folder: Path, seconds: float) -> Report:
-    with one_executor(venv, folder) as server, serving(server, folder, STREAMS) as gateway:
+def run(venv: str, folder: Path, seconds: float) -> BenchmarkResult:
+    with serial_triton(venv, folder) as server, serving(server, folder, STREAMS) as gateway:
         restarts, outcomes = asyncio.run(_soak(server, gateway, seconds))
         time.sleep(SETTLE_S)
         at_end = gateway.metrics()
-    held = ", ".join(f"{name} {at_end[f'slackwater_{name}']:g}" for name in HELD)
+    held = ", ".join(f"{name} {at_end[f'slackwater_{name}']:g}" for name in RESOURCE_GAUGES)
     method = (
         f"{seconds:g} s at {LOAD:g} times the capacity, with frames of {FRAME_BYTES:,} bytes, and "
         f"{LEAVING_SHARE:.0%} of the clients ready to leave early. A stream is served with its "
@@ -96,11 +106,13 @@ def run(venv: str, folder: Path, seconds: float) -> Report:
         f"Outcomes: {', '.join(f'{name} {count:,}' for name, count in outcomes.most_common())}.\n"
         f"Still held {SETTLE_S:g} s after the last request: {held}."
     )
-    return Report([each.row() for each in restarts], method, list(faults(restarts, at_end)))
+    return BenchmarkResult(
+        [each.row() for each in restarts], method, list(failures(restarts, at_end))
+    )
 
 
-def faults(restarts: Sequence[Restart], at_end: Mapping[str, float]) -> Iterator[str]:
-    for name in HELD:
+def failures(restarts: Sequence[Restart], at_end: Mapping[str, float]) -> Iterator[str]:
+    for name in RESOURCE_GAUGES:
         if count := at_end[f"slackwater_{name}"]:
             yield f"{name} is {count:g} at the end"
     growth = restarts[-1].memory_mib - max(r.memory_mib for r in restarts[: len(restarts) // 2])
@@ -123,7 +135,7 @@ async def _soak(
         async with asyncio.TaskGroup() as tasks:
             cameras = [tasks.create_task(clients.camera(name)) for name in STREAMS]
             for kill in range(1, KILLS + 1):
-                memory_mib = await _least_memory_mib(gateway, origin + seconds * kill / (KILLS + 1))
+                memory_mib = await _min_memory_mib(gateway, origin + seconds * kill / (KILLS + 1))
                 at_s = time.monotonic() - origin
                 restarts.append(
                     Restart(at_s, memory_mib, *await _restart(server, gateway, clients))
@@ -134,8 +146,8 @@ async def _soak(
     return restarts, clients.outcomes
 
 
-async def _least_memory_mib(gateway: Gateway, until: float) -> float:
-    """A leak raises the least that is resident, and a burst of open requests does not."""
+async def _min_memory_mib(gateway: Gateway, until: float) -> float:
+    """Returns the minimum of resident memory, which a leak raises but a burst does not."""
     readings: list[float] = []
     while not readings or time.monotonic() < until:
         await asyncio.sleep(min(SCRAPE_PERIOD_S, until - time.monotonic()))
@@ -146,7 +158,7 @@ async def _least_memory_mib(gateway: Gateway, until: float) -> float:
 async def _restart(
     server: TritonServer, gateway: Gateway, clients: Clients
 ) -> tuple[float, dict[str, float]]:
-    """The slots that the kill put in quarantine, and how soon each stream was served again."""
+    """Kills and restarts Triton. Returns the quarantined slots and each stream's recovery time."""
     await asyncio.to_thread(server.kill)
     starting = asyncio.create_task(asyncio.to_thread(server.start))
     await asyncio.sleep(0.25)
@@ -158,7 +170,7 @@ async def _restart(
 
     async def delay(served: asyncio.Event) -> float:
         try:
-            await asyncio.wait_for(served.wait(), PATIENCE_S)
+            await asyncio.wait_for(served.wait(), RECOVERY_TIMEOUT_S)
         except TimeoutError:
             return math.inf
         return time.monotonic() - back_at

@@ -1,18 +1,17 @@
-"""A governed reconstruction beside fixed cores and batches, and what it costs the host's loop."""
+"""Compares the governor's choice of cores and batches with fixed ones, and measures loop lag."""
 
 import argparse
 import itertools
-import multiprocessing
 import os
 import statistics
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import anyio
 from loop_lag import TICK_S, record_lags
-from markdown_report import name_of, print_report
+from markdown_report import dataset_name, print_report
+from processes import in_fresh_process
 
 import slackwater
 from slackwater.actors.governor.batches import Costs
@@ -22,7 +21,7 @@ BATCHES = 1, 8, 64
 
 
 def timed(photos, cpus=None, batch=None, watch_loop=False):
-    """The seconds, and how late each tick of the loop came. A `batch` switches learning off."""
+    """Reconstructs, and returns the seconds and the loop's lags. `batch` turns off the tuning."""
     if batch:
         Costs.batch = property(lambda self: batch, lambda self, learned: None)
         Tuner.observe = lambda *_, **__: None
@@ -45,21 +44,23 @@ def timed(photos, cpus=None, batch=None, watch_loop=False):
         return anyio.run(main, project), lags
 
 
-def alone(*arguments, **options):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(timed, *arguments, **options).result()
-
-
 def row(photos, repeats):
-    _, lags = alone(photos, watch_loop=True)
-    most = len(os.sched_getaffinity(0))
-    # Half the cores, at one batch size, stand for every smaller number: they lose by far.
-    settings = [(None, None), *itertools.product([most], BATCHES), (max(1, most // 2), BATCHES[1])]
-    seconds = {each: min(alone(photos, *each)[0] for _ in range(repeats)) for each in settings}
+    _, lags = in_fresh_process(timed, photos, watch_loop=True)
+    cores = len(os.sched_getaffinity(0))
+    # Fewer cores are far slower, so one run with half of them represents all smaller counts.
+    settings = [
+        (None, None),
+        *itertools.product([cores], BATCHES),
+        (max(1, cores // 2), BATCHES[1]),
+    ]
+    seconds = {
+        each: min(in_fresh_process(timed, photos, *each)[0] for _ in range(repeats))
+        for each in settings
+    }
     governed = seconds.pop((None, None))
     best = min(seconds, key=seconds.get)
     return {
-        "photos": name_of(photos),
+        "photos": dataset_name(photos),
         "governed, s": f"{governed:.2f}",
         "best fixed, s": f"{seconds[best]:.2f} (cores {best[0]}, batch {best[1]})",
         "ratio": f"{governed / seconds[best]:.3f}",

@@ -1,4 +1,4 @@
-"""Times `runtime.infer` beside a direct call of the same async backend, and watches its memory."""
+"""Measures the latency and memory that `runtime.infer` adds to a direct call of its backend."""
 
 import argparse
 import statistics
@@ -52,7 +52,12 @@ async def measure(requests):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--requests", type=int, default=1_000_000, help="for the memory figure")
+    parser.add_argument(
+        "--requests",
+        type=int,
+        default=1_000_000,
+        help="requests over which to measure memory growth",
+    )
     requests = parser.parse_args().requests
     rows = [
         {"loop": loop, **anyio.run(measure, count, backend=loop)}

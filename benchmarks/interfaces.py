@@ -1,4 +1,4 @@
-"""Times one job through each interface and in each file form, small and ten times as large."""
+"""Times a reconstruction through each interface and file format, at two sizes of input."""
 
 import argparse
 import re
@@ -19,7 +19,7 @@ sys.path.append(str(ROOT))
 
 from tests.vision.images.pictures import save_dng, save_video  # noqa: E402
 
-GROWTH = 10
+SCALE = 10
 FRAMES_PER_PHOTO = 15
 SIMULATED_S = 30
 SCRIPT = """
@@ -33,62 +33,66 @@ anyio.run(main, *sys.argv[1:3], backend=sys.argv[3])
 """
 
 
-def by_command(photos, project, *options):
+def run_command(photos, project, *options):
     seconds, summary = reconstruct(photos, project, *options)
     return seconds, summary["registered"]
 
 
-def by_script(loop, photos, project):
-    seconds, shown = timed(photos, project, loop, program=["-c", SCRIPT])
-    return seconds, int(shown)
+def run_script(loop, photos, project):
+    seconds, stdout = timed(photos, project, loop, program=["-c", SCRIPT])
+    return seconds, int(stdout)
 
 
-def on_dask(photos, project):
+def run_on_dask(photos, project):
     loopback = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with distributed.LocalCluster(threads_per_worker=1, dashboard_address=None, **loopback) as dask:
-        return by_command(photos, project, "--scheduler", dask.scheduler_address)
+        return run_command(photos, project, "--scheduler", dask.scheduler_address)
 
 
-def copied(files, folder):
+def write_copies(files, folder):
     for file in files:
         shutil.copy(file, folder)
 
 
-def converted(suffix, files, folder, **options):
+def write_converted(suffix, files, folder, **options):
     for file in files:
         with Image.open(file) as image:
             image.save(folder / f"{file.stem}.{suffix}", exif=image.getexif().tobytes(), **options)
 
 
-def upright(file):
+def read_upright(file):
     with Image.open(file) as image:
         return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
 
 
-def as_raw(files, folder):
+def write_raw(files, folder):
     for file in files:
-        save_dng(folder / f"{file.stem}.dng", upright(file))
+        save_dng(folder / f"{file.stem}.dng", read_upright(file))
 
 
-def as_video(files, folder):
-    stills = map(upright, files)
+def write_video(files, folder):
+    stills = map(read_upright, files)
     save_video(folder / "clip.mp4", [still for still in stills for _ in range(FRAMES_PER_PHOTO)])
 
 
-JOBS = {
-    "command": (copied, by_command),
-    "Python, asyncio": (copied, partial(by_script, "asyncio")),
-    "Python, trio": (copied, partial(by_script, "trio")),
-    "command, on Dask": (copied, on_dask),
-    "command, as PNG": (partial(converted, "png", compress_level=1), by_command),
-    "command, as HEIC": (partial(converted, "heic", enc_params={"preset": "fast"}), by_command),
-    "command, as DNG": (as_raw, by_command),
-    "command, as video": (as_video, by_command),
+# Each case is a way to write the input files, and a way to reconstruct them.
+CASES = {
+    "command": (write_copies, run_command),
+    "Python, asyncio": (write_copies, partial(run_script, "asyncio")),
+    "Python, trio": (write_copies, partial(run_script, "trio")),
+    "command, on Dask": (write_copies, run_on_dask),
+    "command, as PNG": (partial(write_converted, "png", compress_level=1), run_command),
+    "command, as HEIC": (
+        partial(write_converted, "heic", enc_params={"preset": "fast"}),
+        run_command,
+    ),
+    "command, as DNG": (write_raw, run_command),
+    "command, as video": (write_video, run_command),
 }
 
 
 def measure(name, files):
-    write, run = JOBS[name]
+    write, run = CASES[name]
     with tempfile.TemporaryDirectory() as scratch:
         (photos := Path(scratch, "photos")).mkdir()
         write(files, photos)
@@ -99,8 +103,8 @@ def measure(name, files):
 def simulate(seconds):
     scenario = (ROOT / "examples" / "scenarios" / "map-while-flying.toml").read_text("utf-8")
     with tempfile.TemporaryDirectory() as scratch:
-        lasting = re.sub(r"duration_ms = \S+", f"duration_ms = {1000 * seconds}", scenario)
-        (path := Path(scratch, "scenario.toml")).write_text(lasting, "utf-8")
+        longer = re.sub(r"duration_ms = \S+", f"duration_ms = {1000 * seconds}", scenario)
+        (path := Path(scratch, "scenario.toml")).write_text(longer, "utf-8")
         return timed("simulate", path, "--json")[0], f"{seconds} s simulated"
 
 
@@ -115,18 +119,19 @@ def row(name, small, large):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", metavar="PHOTOS_DIR", type=Path, help="of 30 or more JPEGs")
+    parser.add_argument("folder", metavar="PHOTOS_DIR", type=Path, help="with 30 or more JPEGs")
     files = sorted(parser.parse_args().folder.iterdir())
-    few = len(files) // GROWTH
-    if few < 3:
+    small_count = len(files) // SCALE
+    if small_count < 3:
         parser.error("give a folder of 30 or more photos")
-    sizes = files[:few], files[: GROWTH * few]
+    sizes = files[:small_count], files[: SCALE * small_count]
     measure("command", sizes[1])  # fills numba's cache
-    rows = [row(name, *(measure(name, some) for some in sizes)) for name in JOBS]
-    rows.append(row("simulate", simulate(SIMULATED_S), simulate(GROWTH * SIMULATED_S)))
+    rows = [row(name, *(measure(name, subset) for subset in sizes)) for name in CASES]
+    rows.append(row("simulate", simulate(SIMULATED_S), simulate(SCALE * SIMULATED_S)))
     method = (
-        f"One run of each whole process, on the first {few} and {GROWTH * few} photos of the "
-        f"folder. The video shows each for {FRAMES_PER_PHOTO} frames. Dask's cluster is on the "
+        "One run of each whole process, "
+        f"on the first {small_count} and {SCALE * small_count} photos "
+        f"of the folder. The video shows each for {FRAMES_PER_PHOTO} frames. Dask's cluster is on the "
         "same machine, and has started. `simulate` runs map-while-flying."
     )
     print_report(rows, method, ["slackwater", "distributed"])

@@ -20,7 +20,7 @@ from slackwater.photos.state.keys import RECORD_MARK
 from slackwater.sim.scene import render_photos
 
 VICTIMS = "parent", "worker", "group"
-KILLS_PER_PROJECT = 2  # a third could fall on the same item, and then rightly fail its task
+KILLS_PER_PROJECT = 2  # Three kills could hit the same item, which would rightly fail its task.
 EXIT_LIMIT_S = 5
 
 
@@ -45,61 +45,67 @@ def committed_items(project):
         return connection.execute(query, [RECORD_MARK]).fetchone()[0]
 
 
-def processes_of(mark):
-    """Those that have inherited a run's mark, whatever has become of their parent."""
+def marked_processes(marker):
+    """Finds a run's processes by a marker in their environment, which orphans keep too."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.environ().get("SLACKWATER_KILL_MARK") == mark:
+            if process.environ().get("SLACKWATER_KILL_MARK") == marker:
                 found.append(process)
     return found
 
 
 def kill_once(photos, project, victim, after_s, rng):
-    """Whether there was anything left to kill at that instant."""
+    """Starts a run and kills the victim after a delay. Returns whether it was still there."""
     command = slackwater("reconstruct", photos, "-o", project)
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     marked = os.environ | {"SLACKWATER_KILL_MARK": str(project)}
     with subprocess.Popen(command, env=marked, **quiet) as run:
         time.sleep(after_s)
-        workers = [each for each in processes_of(str(project)) if each.pid != run.pid]
-        struck = run.poll() is None and (victim != "worker" or bool(workers))
-        if struck:
-            victims = {"parent": [run], "group": [run, *workers]}.get(victim)
-            for process in victims or [rng.choice(workers)]:
+        workers = [each for each in marked_processes(str(project)) if each.pid != run.pid]
+        killed = run.poll() is None and (victim != "worker" or bool(workers))
+        if killed:
+            if victim == "parent":
+                victims = [run]
+            elif victim == "group":
+                victims = [run, *workers]
+            else:
+                victims = [rng.choice(workers)]
+            for process in victims:
                 with suppress(ProcessLookupError):
                     os.kill(process.pid, signal.SIGKILL)
     assert victim != "worker" or run.returncode == 0, "the run did not outlive its worker"
     deadline = time.monotonic() + EXIT_LIMIT_S
-    while processes_of(str(project)):
+    while marked_processes(str(project)):
         assert time.monotonic() < deadline, "a process is left"
         time.sleep(0.01)
-    return struck
+    return killed
 
 
 def run_kills(photos, scratch, kills, seed):
-    """Returns how many kills struck each victim."""
-    rng, struck = random.Random(seed), Counter()
+    """Kills and resumes reconstructions, with checks. Returns how often each victim was killed."""
+    rng, kill_counts = random.Random(seed), Counter()
     reconstruct(photos, scratch / "warm")
     started = time.perf_counter()
-    unbroken = reconstruct(photos, scratch / "unbroken")
+    reference = reconstruct(photos, scratch / "unbroken")
     whole_s = time.perf_counter() - started
-    while struck.total() < kills:
+    while kill_counts.total() < kills:
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
-            project, left_s = Path(folder), whole_s
-            for _ in range(min(KILLS_PER_PROJECT, kills - struck.total())):
-                victim, after_s = VICTIMS[struck.total() % 3], rng.uniform(0, left_s)
-                struck[victim] += kill_once(photos, project, victim, after_s, rng)
-                left_s -= after_s / 2
+            project, remaining_s = Path(folder), whole_s
+            for _ in range(min(KILLS_PER_PROJECT, kills - kill_counts.total())):
+                victim, after_s = VICTIMS[kill_counts.total() % 3], rng.uniform(0, remaining_s)
+                if kill_once(photos, project, victim, after_s, rng):
+                    kill_counts[victim] += 1
+                remaining_s -= after_s / 2
                 if victim == "worker":
                     break
             kept = committed_items(project)
             rerun = reconstruct(photos, project)
-            assert rerun["digest"] == unbroken["digest"], "the digest differs"
-            computed, needed = (sum(run["computed"].values()) for run in (rerun, unbroken))
+            assert rerun["digest"] == reference["digest"], "the digest differs"
+            computed, needed = (sum(run["computed"].values()) for run in (rerun, reference))
             assert kept + computed == needed, "a committed item was computed again"
             subprocess.run(slackwater("verify", project), check=True, capture_output=True)
-    return struck
+    return kill_counts
 
 
 def main():
@@ -112,9 +118,10 @@ def main():
         photos = options.photos or Path(folder, "photos")
         if not options.photos:
             render_photos(photos, count=6, size=(640, 480))
-        struck = run_kills(photos, Path(folder), options.kills, options.seed)
+        kill_counts = run_kills(photos, Path(folder), options.kills, options.seed)
+    by_victim = ", ".join(f"{count} of the {victim}" for victim, count in kill_counts.items())
     print(
-        f"{struck.total()} kills ({', '.join(f'{n} of the {v}' for v, n in struck.items())}): each "
+        f"{kill_counts.total()} kills ({by_victim}): each "
         "rerun gave the digest of an unbroken run, computed no committed item again and left no "
         "process, and verify was clean."
     )

@@ -1,4 +1,4 @@
-"""What a plan of many items costs the application: the lag of its event loop, and memory."""
+"""Measures the event-loop lag and the memory that a plan of many items causes."""
 
 import argparse
 import statistics
@@ -27,15 +27,15 @@ def resident_bytes(processes):
     return total
 
 
-async def watched(work):
-    """Runs `work` beside a ticker. Returns its seconds, the ticks' lags, and the peak memory."""
-    lags, peak, us = array("d"), 0, psutil.Process()
+async def measure_step(work):
+    """Awaits `work`, and returns its seconds, the event loop's lags and the peak memory."""
+    lags, peak, this_process = array("d"), 0, psutil.Process()
 
     async def read_memory():
         nonlocal peak
         while True:
-            family = await anyio.to_thread.run_sync(us.children)
-            peak = max(peak, resident_bytes([us, *family]))
+            workers = await anyio.to_thread.run_sync(this_process.children)
+            peak = max(peak, resident_bytes([this_process, *workers]))
             await anyio.sleep(MEMORY_PERIOD_S)
 
     started = time.perf_counter()
@@ -45,7 +45,7 @@ async def watched(work):
         kept = await work()
         watchers.cancel_scope.cancel()
     seconds = time.perf_counter() - started
-    del kept  # freeing a million results is the caller's own work
+    del kept  # freed only now, because freeing a million results is not the runtime's work
     return seconds, lags, peak
 
 
@@ -67,7 +67,7 @@ async def measure(folder, items):
             ("a dependant, item by item", increment),
             ("`result`", read),
         ):
-            seconds, lags, peak = await watched(work)
+            seconds, lags, peak = await measure_step(work)
             rows.append(
                 {
                     "items": f"{items:,}",

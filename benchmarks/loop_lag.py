@@ -1,4 +1,4 @@
-"""How late a short timer fires on the caller's event loop."""
+"""Measures event-loop lag: how late a short timer fires."""
 
 import time
 

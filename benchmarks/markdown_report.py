@@ -11,7 +11,7 @@ from slackwater.actors.ports.linux import processor_name
 
 
 def print_report(rows: Sequence[dict[str, str]], method: str, packages: Sequence[str]) -> None:
-    """Each row maps the same column headings to its cells."""
+    """Prints a Markdown table. Each row maps the same column headings to its cells."""
     headings = list(rows[0])
     for cells in (headings, ["---"] * len(headings), *(list(row.values()) for row in rows)):
         print(f"| {' | '.join(cells)} |")
@@ -25,7 +25,7 @@ def print_report(rows: Sequence[dict[str, str]], method: str, packages: Sequence
 def print_columns(
     corner: str, columns: dict[str, dict[str, str]], method: str, packages: Sequence[str]
 ) -> None:
-    """Each column maps the names of rows to its cells."""
+    """Prints a table given by columns, each of which maps row names to its cells."""
     names = dict.fromkeys(name for cells in columns.values() for name in cells)
     rows = [
         {corner: name} | {heading: cells.get(name, "") for heading, cells in columns.items()}
@@ -34,5 +34,5 @@ def print_columns(
     print_report(rows, method, packages)
 
 
-def name_of(photos: Path) -> str:
+def dataset_name(photos: Path) -> str:
     return photos.parent.name if photos.name == "images" else photos.name

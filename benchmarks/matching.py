@@ -1,4 +1,4 @@
-"""Times the processor's matching kernels beside OpenCV and faiss, each on one thread."""
+"""Times the CPU matching kernels against OpenCV and faiss, each on one thread."""
 
 import os
 
@@ -40,7 +40,7 @@ def random_descriptors(method: str, count: int, rng: np.random.Generator) -> Byt
 
 
 def peers(queries: Bytes, targets: Bytes) -> list[Contender]:
-    """Each gets SIFT in the floats that it is made for, converted beforehand."""
+    """Sets up OpenCV and faiss. Both are made for float SIFT, which is converted untimed."""
     hamming = queries.shape[1] == ORB_BYTES
     own_queries, own_targets = (one if hamming else np.float32(one) for one in (queries, targets))
     matcher = cv2.BFMatcher(cv2.NORM_HAMMING if hamming else cv2.NORM_L2)
@@ -48,7 +48,8 @@ def peers(queries: Bytes, targets: Bytes) -> list[Contender]:
     index.add(own_targets)
 
     def opencv_distances(found: Any) -> Any:
-        return np.array([[match.distance for match in two] for two in found]) ** (2 - hamming)
+        distances = np.array([[match.distance for match in two] for two in found])
+        return distances if hamming else distances**2
 
     opencv = partial(matcher.knnMatch, own_queries, own_targets, k=2)
     return [
@@ -103,7 +104,7 @@ def compare(method: str, features: int, repeats: int) -> list[dict[str, str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--features", type=int, default=8192, help="in each of the two sets")
+    parser.add_argument("--features", type=int, default=8192, help="descriptors in each set")
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     if not 2 <= options.features <= MAX_FEATURES or options.repeats < 1:

@@ -1,50 +1,45 @@
 """Times `slackwater reconstruct` beside COLMAP on folders of photos, and scores both."""
 
 import argparse
-import contextlib
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
-import threading
-import time
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 import pycolmap
-from markdown_report import name_of, print_report
+from markdown_report import dataset_name, print_report
 from numpy.typing import NDArray
+from processes import SAMPLE_PERIOD_S, measure_process
 
 from slackwater.sim.scene.accuracy import auc, pose_errors_deg
 
-SAMPLE_PERIOD_S = 0.05  # shorter, and watching takes a noticeable share of a core
 LOG_TAIL_LINES = 5
 
-PEERS = {"default COLMAP": "default", "tuned COLMAP": "tuned"}
-OURS = {"Slackwater": [], "Slackwater high": ["--quality", "high"]}
+COLMAP_MODES = {"default COLMAP": "default", "tuned COLMAP": "tuned"}
+SLACKWATER_OPTIONS = {"Slackwater": [], "Slackwater high": ["--quality", "high"]}
 
 
 class Run(NamedTuple):
     seconds: float
     peak_bytes: int
     model: pycolmap.Reconstruction | None
-    """The one with the most photos."""
+    """The model with the most photos, if there is any."""
 
 
 def command(tool: str, photos: Path, project: Path) -> list[str | Path]:
-    if tool in PEERS:
+    if tool in COLMAP_MODES:
         return [
             sys.executable,
             Path(__file__).with_name("colmap_peer.py"),
-            PEERS[tool],
+            COLMAP_MODES[tool],
             photos,
             project,
         ]
-    options = ["-o", project, "--json", *OURS[tool]]
+    options = ["-o", project, "--json", *SLACKWATER_OPTIONS[tool]]
     return [sys.executable, "-m", "slackwater", "reconstruct", photos, *options]
 
 
@@ -57,7 +52,7 @@ def run_into(project: Path, tool: str, photos: Path) -> Run:
     """Runs a whole command into a new folder. A failure is shown, and gives no model."""
     print(f"{tool} on {photos}", file=sys.stderr)
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        seconds, peak_bytes, status = measure(command(tool, photos, project), log.fileno())
+        seconds, peak_bytes, status = measure_process(command(tool, photos, project), log.fileno())
         if status:
             log.seek(0)
             tail = log.read().splitlines()[-LOG_TAIL_LINES:]
@@ -66,33 +61,11 @@ def run_into(project: Path, tool: str, photos: Path) -> Run:
     return Run(seconds, peak_bytes, max(models, key=lambda one: one.num_reg_images(), default=None))
 
 
-def measure(command: list[str | Path], output: int) -> tuple[float, int, int]:
-    """Gives the seconds, the peak of resident bytes summed over its processes, and the status."""
-    samples = [0]
-    ended = threading.Event()
-
-    def watch(root: psutil.Process) -> None:
-        while not ended.wait(SAMPLE_PERIOD_S):
-            # A process may end while it is being read.
-            with contextlib.suppress(psutil.NoSuchProcess):
-                tree = [root, *root.children(recursive=True)]
-                samples.append(sum(process.memory_info().rss for process in tree))
-
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=output, stderr=output) as process:
-        watcher = threading.Thread(target=watch, args=[psutil.Process(process.pid)], daemon=True)
-        watcher.start()
-        status = process.wait()
-    seconds = time.perf_counter() - start
-    ended.set()
-    watcher.join()
-    return seconds, max(samples), status
-
-
 def true_poses(photos: Path) -> dict[str, NDArray[np.float64]]:
-    """`camera_from_world` by name, from a truth.json in or beside the folder, if there is one.
+    """Reads `camera_from_world` by name from a truth.json in or beside the folder, if any.
 
-    Its form is {"cameras": {name: {"R": camera from world, 3x3, "center": in the world}}}.
+    The file has the form {"cameras": {name: {"R": camera from world, 3x3, "center": in the
+    world}}}.
     """
     for folder in (photos, photos.parent):
         if (folder / "truth.json").exists():
@@ -107,15 +80,15 @@ def true_poses(photos: Path) -> dict[str, NDArray[np.float64]]:
 def scores(model: pycolmap.Reconstruction | None, photos: Path) -> dict[str, str]:
     if model is None:
         return {"registered": "0", "points": "0", "error, px": "", "AUC@1°": ""}
-    model.update_point_3d_errors()  # what the files state is not taken on trust
+    model.update_point_3d_errors()  # recompute the errors rather than trust those in the files
     images = [model.images[image] for image in model.reg_image_ids()]
-    found = {image.name: image.cam_from_world().matrix() for image in images}
+    estimated = {image.name: image.cam_from_world().matrix() for image in images}
     true = true_poses(photos)
     return {
         "registered": str(len(images)),
         "points": f"{model.num_points3D():,}",
         "error, px": f"{model.compute_mean_reprojection_error():.2f}",
-        "AUC@1°": f"{auc(pose_errors_deg(found, true), 1):.1f}" if true else "",
+        "AUC@1°": f"{auc(pose_errors_deg(estimated, true), 1):.1f}" if true else "",
     }
 
 
@@ -125,21 +98,21 @@ def main() -> None:
     folders = [folder.resolve() for folder in parser.parse_args().folders]
     for photos in folders:
         if not photos.is_dir():
-            parser.error(f"{photos} is no folder")
+            parser.error(f"{photos} is not a folder")
 
     rows, ratios = [], defaultdict(list)
     for photos in folders:
-        # Each set may need code that the others did not. This also reads its files for all tools.
+        # Warm up: each set may compile code that the others did not, and its files get cached.
         run("Slackwater", photos)
-        runs = {tool: run(tool, photos) for tool in (*PEERS, *OURS)}
+        runs = {tool: run(tool, photos) for tool in (*COLMAP_MODES, *SLACKWATER_OPTIONS)}
         for tool, (seconds, peak_bytes, model) in runs.items():
             speeds = []
-            for peer in PEERS if tool in OURS and model else ():
+            for peer in COLMAP_MODES if tool in SLACKWATER_OPTIONS and model else ():
                 ratios[tool, peer].append(runs[peer].seconds / seconds)
                 speeds.append(f"{ratios[tool, peer][-1]:.1f}")
             rows.append(
                 {
-                    "photos": name_of(photos),
+                    "photos": dataset_name(photos),
                     "tool": tool,
                     "seconds": f"{seconds:.1f}",
                     "times default / tuned": " / ".join(speeds),

@@ -16,8 +16,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", metavar="PHOTOS_DIR", nargs="+")
     folders = parser.parse_args().folders
-    ends = list(dict.fromkeys((folders[0], folders[-1])))
-    benchmarks = {"reconstruction": folders, "commands": ends, "governing": ends}
+    smallest_and_largest = list(dict.fromkeys((folders[0], folders[-1])))
+    benchmarks = {
+        "reconstruction": folders,
+        "commands": smallest_and_largest,
+        "governing": smallest_and_largest,
+    }
     benchmarks["interfaces"] = folders[-1:]
     for name in ("survey", "matching", "tasks", "kills", "scenarios", "infer", "sharing"):
         benchmarks[name] = []

@@ -16,15 +16,18 @@ SEEDS = range(1, 6)
 LOADS = 0.9, 1.0, 1.1, 1.25, 1.5
 
 
-def worst(scenario, reports, metric):
+def worst_guarded(scenario, reports, metric):
+    """Returns the median over seeds of a metric's worst value among the guarded streams."""
     guarded = [name for name, stream in scenario.streams.items() if stream.guarded]
-    each = [max(getattr(report.streams[name], metric) for name in guarded) for report in reports]
-    return round(statistics.median(each))
+    per_seed = [
+        max(getattr(report.streams[name], metric) for name in guarded) for report in reports
+    ]
+    return round(statistics.median(per_seed))
 
 
 def misses(scenario, reports):
     metrics = "window_miss_permille", "consumer_miss_permille"
-    return " / ".join(str(worst(scenario, reports, metric)) for metric in metrics)
+    return " / ".join(str(worst_guarded(scenario, reports, metric)) for metric in metrics)
 
 
 def gate_row(name, load):
@@ -38,6 +41,7 @@ def gate_row(name, load):
 
 
 def gap_filling():
+    """Describes how much of the streams' idle time the background task uses."""
     scenario = Scenario.load(SCENARIOS / "map-while-flying.toml")
     reports = [simulate(scenario, seed=seed) for seed in SEEDS]
 
@@ -53,7 +57,7 @@ def gap_filling():
     )
 
 
-def speed():
+def simulator_speed():
     path = SCENARIOS / "gate-s-b.toml"
     command = [sys.executable, "-m", "slackwater", "simulate", path, "--json"]
     seconds = []
@@ -69,7 +73,7 @@ def main():
     rows = [gate_row(name, load) for name in ("gate-s-a", "gate-s-b") for load in LOADS]
     method = (
         "Window / consumer misses per mille of the worst guarded stream, as the median of seeds "
-        f"1 to 5.\n{gap_filling()}\n{speed()}"
+        f"1 to 5.\n{gap_filling()}\n{simulator_speed()}"
     )
     print_report(rows, method, ["slackwater", "trio"])
 

@@ -1,4 +1,4 @@
-"""A protected 30 Hz model and SIFT matching on one core: governed, ungoverned, and under nice."""
+"""Runs a protected 30 Hz model and SIFT matching on one core: governed, ungoverned and niced."""
 
 import hashlib
 import itertools
@@ -10,7 +10,7 @@ import time
 import anyio
 import psutil
 from markdown_report import print_report
-from noise_jobs import KINDS, match, submit_inputs
+from matching_jobs import KINDS, match, submit_inputs
 
 import slackwater
 from slackwater.actors.ports.host import LocalHost
@@ -20,23 +20,23 @@ PERIOD_MS = 1000 / 30
 STREAM = slackwater.Stream(
     importance="protected", period_ms=PERIOD_MS, deadline_ms=PERIOD_MS, max_age_ms=2 * PERIOD_MS
 )
-MODEL_S = PERIOD_MS / 2000
+MODEL_CPU_S = PERIOD_MS / 2000  # half a period
 PHOTOS, FEATURES = 12, 8192
 REPEATS = 3
-# Which tasks share the stream's slot, and whether workers have low priority.
-WAYS = {"governed": ("all", True), "ungoverned": ("none", False), "under nice": ("none", True)}
+# Each mode sets which tasks share the stream's slot, and whether workers have low priority.
+MODES = {"governed": ("all", True), "ungoverned": ("none", False), "under nice": ("none", True)}
 _BLOCK = bytes(50_000)
 _CONFINE = LocalHost.confine
 
 
 def model(frame):
     """Computes for half a period of this thread's own processor time, without the GIL."""
-    until = time.thread_time() + MODEL_S
+    until = time.thread_time() + MODEL_CPU_S
     while time.thread_time() < until:
         hashlib.sha256(_BLOCK)
 
 
-async def film(runtime, supply):
+async def run_camera(runtime, supply):
     async def call(captured_at):
         try:
             await runtime.infer("model", b"", captured_at=captured_at)
@@ -52,36 +52,36 @@ async def film(runtime, supply):
             calls.start_soon(call, min(captured_at, runtime.now()))
 
 
-async def measure(tasks_on_slots, filming):
-    """The seconds of the matching, its digest, and the stream's consumer coverage."""
+async def measure(tasks_on_slots, with_stream):
+    """Returns the matching's seconds and digest, and the stream's coverage meanwhile."""
     config = slackwater.Config(cpus=1, tasks_on_slots=tasks_on_slots, streams={"model": STREAM})
     with tempfile.TemporaryDirectory() as project:
         options = {"kinds": KINDS, "config": config, "backends": {"model": model}}
         async with slackwater.open_runtime(project, **options) as runtime:
             inputs = await submit_inputs(runtime, PHOTOS, FEATURES)
-            # Another ratio, so that this loads the code and leaves nothing to reuse.
+            # Warm up with a different ratio, so that the timed run can reuse no result.
             await match(runtime, inputs, "cpu", 0.5)
             async with anyio.create_task_group() as tasks:
                 started = runtime.now()
                 supply = Supply(STREAM, started)
-                if filming:
-                    tasks.start_soon(film, runtime, supply)
+                if with_stream:
+                    tasks.start_soon(run_camera, runtime, supply)
                 digest = await match(runtime, inputs, "cpu", 0.99)
                 tasks.cancel_scope.cancel()
                 return runtime.now() - started, digest, supply.coverage(runtime.now())
 
 
-def run(tasks_on_slots, low_priority, filming=True):
+def run(tasks_on_slots, low_priority, with_stream=True):
     LocalHost.confine = _CONFINE if low_priority else lambda *_: False
-    return anyio.run(measure, tasks_on_slots, filming)
+    return anyio.run(measure, tasks_on_slots, with_stream)
 
 
 def main():
     psutil.Process().cpu_affinity([max(os.sched_getaffinity(0))])
-    turns = [[run("none", True, False), *(run(*w) for w in WAYS.values())] for _ in range(REPEATS)]
+    turns = [[run("none", True, False), *(run(*w) for w in MODES.values())] for _ in range(REPEATS)]
     alone, *others = (tuple(zip(*runs, strict=True)) for runs in zip(*turns, strict=True))
     alone_s, rows = statistics.median(alone[0]), []
-    for name, (seconds, digests, coverages) in zip(WAYS, others, strict=True):
+    for name, (seconds, digests, coverages) in zip(MODES, others, strict=True):
         missed = max(coverage.consumer_miss_permille for coverage in coverages)
         shares = [2 * alone_s / each for each in seconds]
         least, typical, most = min(shares), statistics.median(shares), max(shares)

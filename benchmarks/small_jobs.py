@@ -1,4 +1,4 @@
-"""The job that the task benchmarks run, in a module that workers can import."""
+"""The trivial jobs that the task benchmarks run, in a module that workers can import."""
 
 import slackwater
 

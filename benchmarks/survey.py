@@ -6,14 +6,14 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from commands import on_finished
+from commands import time_commands_on_finished
 from markdown_report import print_columns
 from reconstruction import run_into
 
 from slackwater.sim.scene.accuracy import auc, pose_errors_deg
 from slackwater.sim.scene.survey import LENS, bow, render_survey
 
-WARM_UP_PHOTOS = 24  # enough that pairs are chosen, which has code of its own
+WARM_UP_PHOTOS = 24  # enough to use pair selection, whose code must be compiled too
 
 
 def survey(count: int) -> dict[str, str]:
@@ -23,13 +23,13 @@ def survey(count: int) -> dict[str, str]:
         seconds, peak_bytes, model = run_into(project, "Slackwater", photos)
         if model is None:
             sys.exit(f"the survey of {count} photos gave no model")
-        commands = {"reconstruct": seconds} | on_finished(photos, project)
-    found = {image.name: image.cam_from_world().matrix() for image in model.images.values()}
+        commands = {"reconstruct": seconds} | time_commands_on_finished(photos, project)
+    estimated = {image.name: image.cam_from_world().matrix() for image in model.images.values()}
     points = np.array([point.xyz for point in model.points3D.values()])
     return {
-        "registered": f"{len(found):,}",
+        "registered": f"{len(estimated):,}",
         "points": f"{len(points):,}",
-        "AUC@3°": f"{auc(pose_errors_deg(found, truth.camera_from_world), 3):.1f}",
+        "AUC@3°": f"{auc(pose_errors_deg(estimated, truth.camera_from_world), 3):.1f}",
         "bow, % of width": f"{100 * bow(points):.3f}",
         "peak MiB": f"{peak_bytes / 2**20:,.0f}",
         **{f"{name}, s": f"{seconds:.2f}" for name, seconds in commands.items()},

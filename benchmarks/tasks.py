@@ -1,30 +1,29 @@
-"""Small durable tasks beside huey and DBOS, and actors' request and reply beside Pykka."""
+"""Compares small durable tasks with huey and DBOS, and actors' round trips with Pykka."""
 
-import multiprocessing
 import sqlite3
 import tempfile
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import anyio
 from markdown_report import print_report
+from processes import in_fresh_process
 from small_jobs import DOUBLE
 
 import slackwater
 from slackwater.actors.core.bus import Actor, Mailbox, MessageBus, start
 from slackwater.actors.messages import Message
 
-CALLERS = 512  # an async application's requests, each of which submits a task and awaits it
+CALLERS = 512  # concurrent requests of an application; each submits a task and awaits it
 PEER_THREADS = 2
-STORED = 100_000
+STORED_TASKS = 100_000
 ROUND_TRIPS = 50_000
-FULL_SYNC = 2
+FULL_SYNC = 2  # SQLite's PRAGMA synchronous = FULL
 
 
-async def finish(runtime, count):
+async def tasks_per_second(runtime, count):
     async def caller(numbers):
         for number in numbers:
             task = await runtime.submit(DOUBLE, {"number": number})
@@ -37,15 +36,17 @@ async def finish(runtime, count):
     return count / (time.perf_counter() - started)
 
 
-def ours(folder):
+def with_slackwater(folder):
+    """Returns the rate on a new project, the time to open a full one, and the rate on that."""
+
     async def main():
         async with slackwater.open_runtime(folder, kinds=[DOUBLE]) as runtime:
-            fresh = await finish(runtime, STORED // 5)
-            await finish(runtime, STORED - STORED // 5)
+            fresh = await tasks_per_second(runtime, STORED_TASKS // 5)
+            await tasks_per_second(runtime, STORED_TASKS - STORED_TASKS // 5)
         started = time.perf_counter()
         async with slackwater.open_runtime(folder, kinds=[DOUBLE]) as runtime:
             opening_s = time.perf_counter() - started
-            return fresh, opening_s, await finish(runtime, STORED // 5)
+            return fresh, opening_s, await tasks_per_second(runtime, STORED_TASKS // 5)
 
     return anyio.run(main)
 
@@ -61,7 +62,7 @@ def with_huey(folder, count=3000):
         while task := huey.dequeue():
             huey.execute(task)
 
-    # First all in, then all out: SQLite has one writer, so this spares huey its polling delays.
+    # Enqueue all tasks before running any. SQLite has one writer, so this spares huey its polling.
     started = time.perf_counter()
     handles = [double(number) for number in range(count)]
     in_threads(consume)
@@ -100,11 +101,11 @@ def in_threads(function):
 
 
 class Ping(Message, frozen=True):
-    left: int
+    number: int
 
 
 class Pong(Message, frozen=True):
-    left: int
+    number: int
 
 
 def our_round_trips(folder):
@@ -112,7 +113,7 @@ def our_round_trips(folder):
         inbox = Ping
 
         def handle(self, message, now):
-            return [Pong(message.left)]
+            return [Pong(message.number)]
 
     async def main():
         bus = MessageBus()
@@ -121,8 +122,8 @@ def our_round_trips(folder):
             async with anyio.create_task_group() as tasks:
                 start(Echo(), mailbox, tasks, bus, time.monotonic)
                 started = time.perf_counter()
-                for left in range(ROUND_TRIPS):
-                    bus.send(Ping(left))
+                for number in range(ROUND_TRIPS):
+                    bus.send(Ping(number))
                     await replies.filled()
                     replies.take()
                 tasks.cancel_scope.cancel()
@@ -140,31 +141,30 @@ def pykka_round_trips(folder):
 
     echo = Echo.start()
     started = time.perf_counter()
-    for left in range(ROUND_TRIPS):
-        echo.ask(left)
+    for number in range(ROUND_TRIPS):
+        echo.ask(number)
     rate = ROUND_TRIPS / (time.perf_counter() - started)
     echo.stop()
     return rate
 
 
-def alone(function):
-    """In a process and a folder of its own."""
-    spawn = multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as process:
-        return process.submit(function, Path(folder)).result()
+def isolated(function):
+    """Calls `function(folder)` in a new process, with a new temporary folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        return in_fresh_process(function, Path(folder))
 
 
 def main():
-    fresh, opening_s, loaded = alone(ours)
-    huey, dbos = alone(with_huey), alone(with_dbos)
-    trips, pykka = alone(our_round_trips), alone(pykka_round_trips)
+    fresh, opening_s, loaded = isolated(with_slackwater)
+    huey, dbos = isolated(with_huey), isolated(with_dbos)
+    trips, pykka = isolated(our_round_trips), isolated(pykka_round_trips)
     rows = [
         {"per second": what, "Slackwater": f"{own:,.0f}", "peer": f"{name} {peer:,.0f}"}
         | {"ratio": f"{own / peer:.1f}"}
         for what, own, name, peer in (
             ("tasks", fresh, "huey", huey),
             ("tasks", fresh, "DBOS", dbos),
-            (f"tasks, with {STORED:,} stored", loaded, "huey", huey),
+            (f"tasks, with {STORED_TASKS:,} stored", loaded, "huey", huey),
             ("requests and replies", trips, "Pykka", pykka),
         )
     ]
@@ -172,7 +172,7 @@ def main():
         "A task is submitted, doubles a number, and has its result read, all on SQLite with "
         f"synchronous=FULL. Ours come from {CALLERS} concurrent callers and run in worker "
         f"processes; the peers' run in {PEER_THREADS} threads of the caller. Opening the project "
-        f"with {STORED:,} stored tasks takes {opening_s:.2f} s."
+        f"with {STORED_TASKS:,} stored tasks takes {opening_s:.2f} s."
     )
     print_report(rows, method, ["slackwater", "huey", "dbos", "pykka"])
 

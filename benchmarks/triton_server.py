@@ -12,14 +12,14 @@ from pathlib import Path
 import tritonclient.grpc as triton
 
 START_TIMEOUT_S = 120
-# Below those of outgoing connections, one of which could take a port while its server restarts.
+# Below the ephemeral ports, so that no outgoing connection takes a restarting server's port.
 PORTS = range(12_000, 32_000)
 
 _ports = iter(secrets.SystemRandom().sample(PORTS, len(PORTS)))
 
 
 def free_address():
-    """No port is given twice."""
+    """Returns a loopback address that is free now, and never the same one twice."""
     for port in _ports:
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return f"127.0.0.1:{port}"
@@ -27,7 +27,7 @@ def free_address():
 
 
 def until(condition, timeout_s=30):
-    """Another process has no event to wait on, so it is polled."""
+    """Polls until the condition holds, because another process offers no event to wait on."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
@@ -36,7 +36,7 @@ def until(condition, timeout_s=30):
 
 
 def is_ready(address):
-    """On a new channel, which has no reconnect backoff to sit out."""
+    """Asks whether a server is ready, on a new channel so that no reconnect backoff applies."""
     options = [("grpc.use_local_subchannel_pool", 1)]
     with (
         contextlib.suppress(triton.InferenceServerException),
@@ -47,7 +47,7 @@ def is_ready(address):
 
 
 class TritonServer:
-    """`venv` is a folder that .ci/install-triton has filled."""
+    """A Triton process. `venv` is the folder in which .ci/install-triton has installed it."""
 
     def __init__(self, venv, folder, *options):
         self._options = options
@@ -92,7 +92,7 @@ class TritonServer:
         assert self._process.poll() is None, self._log.read_text()
 
     def kill(self):
-        """With its models' processes, and without a chance to tidy up."""
+        """Kills the server and its models' processes at once, and removes their shared memory."""
         if self._process:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)

@@ -1,1 +1,1 @@
-"""The wgpu device and its WGSL shaders."""
+"""Nearest-neighbour search on a GPU, through wgpu and WGSL compute shaders."""

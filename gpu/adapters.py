@@ -1,4 +1,4 @@
-"""Finding a GPU, without loading wgpu on a machine that plainly has none."""
+"""Finds a GPU adapter, without loading wgpu on a machine that clearly has no GPU."""
 
 from __future__ import annotations
 
@@ -15,23 +15,23 @@ from slackwater.errors import MachineError
 if TYPE_CHECKING:
     from wgpu import GPUAdapter  # type: ignore[import-untyped]
 
-# Best first. A driver may leave the type unknown, so only these two prove that it is hardware.
+# In order of preference. A driver may report an unknown type, so only these two count as hardware.
 HARDWARE_TYPES = ("DiscreteGPU", "IntegratedGPU")
-# OpenGL drivers do not state a type, and wgpu guesses one from the name.
+# Software renderers are also told by name, because OpenGL drivers state no type and wgpu guesses.
 SOFTWARE_NAMES = ("llvmpipe", "lavapipe", "softpipe", "swiftshader", "basic render", "software")
 
 DEVICES = Path("/dev")
 # How Linux exposes GPUs: DRM, NVIDIA, Jetson (two generations), WSL, Mali and Adreno.
 GPU_NODES = ("dri/renderD*", "nvidiactl", "nvgpu/*/ctrl", "nvhost-gpu", "dxg", "mali0", "kgsl-3d0")
 
-PROBE_TIMEOUT_S = 20.0  # a card that sleeps takes a few seconds to wake
-KILL_TIMEOUT_S = 1.0  # a process that hangs in the kernel outlasts its kill
+PROBE_TIMEOUT_S = 20.0  # a card in power saving takes a few seconds to wake
+KILL_TIMEOUT_S = 1.0  # a process that hangs in the kernel survives being killed
 
 _log = logging.getLogger("slackwater.gpu")
 
 
 def has_hardware_gpu() -> bool:
-    """Whether there is an adapter that is no software renderer. A broken driver counts as none."""
+    """Whether there is a hardware adapter. A broken driver logs a warning and counts as none."""
     try:
         return hardware_gpu_name() is not None
     except MachineError as error:
@@ -40,7 +40,10 @@ def has_hardware_gpu() -> bool:
 
 
 def hardware_gpu_name() -> str | None:
-    """The best hardware adapter's name. Another process asks, since a driver can crash or hang."""
+    """Returns the name of the best hardware adapter, or None if there is none.
+
+    A child process does the search, because a driver can crash or hang. Either is a `MachineError`.
+    """
     nodes = (node for pattern in GPU_NODES for node in DEVICES.glob(pattern))
     if sys.platform == "linux" and not any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
         return None
@@ -65,7 +68,8 @@ def hardware_gpu_name() -> str | None:
 
 
 def _run_probe() -> tuple[int, str]:
-    # Not subprocess.run, which waits without limit for the process that it has killed.
+    """Runs `probe.py`, and returns its exit status and its output."""
+    # Not subprocess.run, which after a timeout waits without limit for the killed process to end.
     probe = subprocess.Popen(
         [sys.executable, "-P", "-m", "slackwater.gpu.probe", str(2 * PROBE_TIMEOUT_S)],
         stdin=subprocess.DEVNULL,
@@ -83,20 +87,21 @@ def _run_probe() -> tuple[int, str]:
 
 
 def best_adapter() -> GPUAdapter:
-    """Prefers hardware, and accepts a software renderer."""
+    """Returns the best hardware adapter, or failing that a software renderer."""
     found = adapters()
     if not found:
         raise MachineError(
             "no GPU adapter was found: install your card's driver and, on Linux, Vulkan "
             "(Debian and Ubuntu: apt install libvulkan1 mesa-vulkan-drivers), or use the CPU"
         )
-    return (hardware(found) or found)[0]
+    return (hardware_adapters(found) or found)[0]
 
 
-def hardware(found: list[GPUAdapter]) -> list[GPUAdapter]:
-    """Best first."""
+def hardware_adapters(found: list[GPUAdapter]) -> list[GPUAdapter]:
+    """Selects the hardware adapters, discrete ones first."""
     return sorted(
-        filter(is_hardware, found), key=lambda one: HARDWARE_TYPES.index(one.info["adapter_type"])
+        filter(is_hardware, found),
+        key=lambda adapter: HARDWARE_TYPES.index(adapter.info["adapter_type"]),
     )
 
 
@@ -107,7 +112,7 @@ def is_hardware(adapter: GPUAdapter) -> bool:
 
 
 def adapters() -> list[GPUAdapter]:
-    """Every adapter that wgpu can reach, found in silence. This loads the drivers."""
+    """Lists every adapter that wgpu can reach. This loads the drivers into the process."""
     import wgpu
 
     # Mesa looks for a Wayland display, and complains on standard error if this is not set.

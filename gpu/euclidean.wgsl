@@ -1,4 +1,4 @@
-// Rows of 128 bytes, and the squared Euclidean distance between two.
+// The squared Euclidean distance between rows of 128 bytes (SIFT), as |a|^2 + |b|^2 - 2 a.b.
 
 const ROW_VECTORS = 8u;
 alias Row = array<vec4u, ROW_VECTORS>;
@@ -9,7 +9,7 @@ fn dot_16(one: vec4u, other: vec4u) -> u32 {
         + dot4U8Packed(one.z, other.z) + dot4U8Packed(one.w, other.w);
 }
 
-// Written out, since an array that a loop indexes may not stay in registers.
+// Unrolled, because an array that a loop indexes may not stay in registers.
 fn dot_128(one: Row, other: Row) -> u32 {
     return dot_16(one[0], other[0]) + dot_16(one[1], other[1])
         + dot_16(one[2], other[2]) + dot_16(one[3], other[3])

@@ -1,10 +1,10 @@
-// Rows of 256 bits, and the number of bits in which two differ.
+// The Hamming distance between rows of 256 bits (ORB).
 
 const ROW_VECTORS = 2u;
 alias Row = array<vec4u, ROW_VECTORS>;
 
 fn squared_norm(row: Row) -> u32 {
-    return 0u;  // this distance needs none
+    return 0u;  // the Hamming distance uses no norms
 }
 
 fn distance_between(one: Row, other: Row, squared_norms: u32) -> u32 {

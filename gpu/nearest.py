@@ -1,4 +1,4 @@
-"""Exact nearest neighbours between rows of bytes on a GPU, many pairs of sets in a submission."""
+"""Exact nearest-neighbour search between sets of descriptors on a GPU, many pairs at a time."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,18 +11,21 @@ import wgpu  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from slackwater.errors import MachineError
-from slackwater.gpu.checksum import NO_KEY, is_proven
+from slackwater.gpu.checksum import NO_KEY, checksum_matches
 from slackwater.gpu.resident import ResidentRows, Rows
 
 METRIC_BY_ROW_BYTES = {32: "hamming", 128: "euclidean"}
 
-THREADS = 64  # a whole wave on every card, and a tile of half the workgroup memory that all have
+# Threads in a workgroup. 64 fill a wavefront on every GPU, and their tile takes half of the
+# workgroup memory that WebGPU guarantees.
+THREADS = 64
 QUERIES_PER_WORKGROUP = 2 * THREADS
-# Systems reset a device that is busy for two seconds. This leaves room on an integrated GPU.
+# The limit for one submission. Operating systems reset a GPU that is busy for two seconds, and this
+# stays well below that even on an integrated GPU.
 MAX_COMPARISONS = 2**29
 MAX_IN_FLIGHT = 2  # the device computes one submission while the host reads and stores another
-MAX_PAIRS = 2**16 - 1  # workgroups along one axis
-RESIDENT_BYTES = 64 * 2**20  # the SIFT of 128 photos at 4,096 features
+MAX_PAIRS = 2**16 - 1  # WebGPU's limit on the workgroups along one axis
+RESIDENT_BYTES = 64 * 2**20  # the SIFT descriptors of 128 photos with 4,096 features each
 # WebGPU's defaults. Asking for no more means that what runs on one adapter runs on all.
 LIMITS: dict[str, int | None] = {
     "max-compute-invocations-per-workgroup": 256,
@@ -30,48 +33,51 @@ LIMITS: dict[str, int | None] = {
     "max-compute-workgroups-per-dimension": MAX_PAIRS,
     "max-storage-buffer-binding-size": 128 * 2**20,
 }
-FAULTS = wgpu.GPUError, wgpu.GPUPipelineError, RuntimeError
+DEVICE_ERRORS = wgpu.GPUError, wgpu.GPUPipelineError, RuntimeError
 
-Pair = tuple[Rows, Rows]
-"""Queries and targets of one width, fewer than 2**16 of each, less than 2**16 - 1 apart."""
+RowsPair = tuple[Rows, Rows]
+"""Queries and targets of one width: under 2**16 of each, and every distance under 2**16 - 1."""
 
 
-class Keys(NamedTuple):
-    """Each is `distance << 16 | index`, or all ones for no neighbour. Ties go to the lowest."""
+class NeighbourKeys(NamedTuple):
+    """One pair's result, as keys of the form `distance << 16 | index`.
+
+    A key of all ones means no neighbour. Ties go to the lowest index.
+    """
 
     nearest: NDArray[np.uint32]
-    """(queries,)"""
+    """(queries,): each query's nearest target."""
     second_nearest: NDArray[np.uint32]
-    """(queries,)"""
+    """(queries,): each query's second nearest target."""
     nearest_query: NDArray[np.uint32]
-    """(targets,)"""
+    """(targets,): each target's nearest query."""
 
 
-class _Output(NamedTuple):
-    """One pair's part of the key buffer: the fields of its `Keys`, then their checksum."""
+class _OutputSlice(NamedTuple):
+    """One pair's part of the key buffer: the fields of `NeighbourKeys`, then their checksum."""
 
     start: int
     queries: int
     targets: int
-    checksum_of_input: int
+    input_checksum: int
 
     @property
     def stop(self) -> int:
         return self.start + 2 * self.queries + self.targets + 1
 
-    def read(self, buffer: NDArray[np.uint32]) -> Keys:
-        own, queries = buffer[self.start : self.stop], self.queries
-        if not is_proven(own, self.checksum_of_input):
+    def read(self, buffer: NDArray[np.uint32]) -> NeighbourKeys:
+        words, queries = buffer[self.start : self.stop], self.queries
+        if not checksum_matches(words, self.input_checksum):
             raise wgpu.GPUInternalError("a result fails its checksum, so the device dropped work")
-        return Keys(own[:queries], own[queries : 2 * queries], own[2 * queries : -1])
+        return NeighbourKeys(words[:queries], words[queries : 2 * queries], words[2 * queries : -1])
 
 
-class _InFlight(NamedTuple):
+class _PendingSubmission(NamedTuple):
     keys: wgpu.GPUBuffer
     mapped: wgpu.GPUPromise[None]
-    outputs: list[_Output]
+    outputs: list[_OutputSlice]
 
-    def read(self) -> list[Keys]:
+    def read(self) -> list[NeighbourKeys]:
         self.mapped.sync_wait()
         buffer = np.frombuffer(self.keys.read_mapped(), np.uint32)
         self.keys.destroy()
@@ -79,24 +85,24 @@ class _InFlight(NamedTuple):
 
 
 class NearestSearch:
-    """Owns a device. Rows of 32 bytes get Hamming's distance, those of 128 the squared Euclidean.
+    """Searches on one device, by Hamming distance for 32-byte rows and squared L2 for 128.
 
-    A fault of the device is a `MachineError`, and so is a result that its checksum does not prove.
+    An error of the device raises `MachineError`, and so does a result that fails its checksum.
     """
 
     def __init__(self, adapter: wgpu.GPUAdapter, resident_bytes: int = RESIDENT_BYTES) -> None:
         self._name = adapter.info["device"]
         self._pipelines: dict[int, wgpu.GPUComputePipeline] = {}
-        with self._naming_faults():
+        with self._translating_errors():
             self._device = adapter.request_device_sync(required_limits=LIMITS)
             self._resident = ResidentRows(self._device, resident_bytes)
 
-    def search(self, pairs: Iterable[Pair]) -> Iterator[Keys]:
-        """Yields in the order of the pairs, which it reads `MAX_IN_FLIGHT` submissions ahead."""
-        in_flight: deque[_InFlight] = deque()
+    def search(self, pairs: Iterable[RowsPair]) -> Iterator[NeighbourKeys]:
+        """Yields each pair's result in order, reading up to `MAX_IN_FLIGHT` submissions ahead."""
+        in_flight: deque[_PendingSubmission] = deque()
         try:
-            with self._naming_faults():
-                for submission in self._submissions(pairs):
+            with self._translating_errors():
+                for submission in self._split_into_submissions(pairs):
                     in_flight.append(self._submit(submission))
                     if len(in_flight) == MAX_IN_FLIGHT:
                         yield from in_flight.popleft().read()
@@ -106,31 +112,31 @@ class NearestSearch:
             self._resident.clear()  # the fault may have been in an upload
             raise
         finally:
-            # wgpu aborts the process if a mapping ends after its promise was dropped.
+            # wgpu aborts the process if a buffer mapping completes after its promise was dropped.
             for abandoned in in_flight:
-                with suppress(*FAULTS):
+                with suppress(*DEVICE_ERRORS):
                     abandoned.mapped.sync_wait()
 
-    def _submissions(self, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
-        taken: list[Pair] = []
+    def _split_into_submissions(self, pairs: Iterable[RowsPair]) -> Iterator[list[RowsPair]]:
+        batch: list[RowsPair] = []
         comparisons = size = 0
         for queries, targets in pairs:
-            more_comparisons = len(queries.values) * len(targets.values)
-            more_size = queries.resident_bytes + targets.resident_bytes
-            if taken and (
-                len(taken) == MAX_PAIRS
-                or comparisons + more_comparisons > MAX_COMPARISONS
-                or size + more_size > self._resident.buffer.size
-                or queries.row_bytes != taken[0][0].row_bytes
+            pair_comparisons = len(queries.values) * len(targets.values)
+            pair_size = queries.resident_bytes + targets.resident_bytes
+            if batch and (
+                len(batch) == MAX_PAIRS
+                or comparisons + pair_comparisons > MAX_COMPARISONS
+                or size + pair_size > self._resident.buffer.size
+                or queries.row_bytes != batch[0][0].row_bytes
             ):
-                yield taken
-                taken, comparisons, size = [], 0, 0
-            taken.append((queries, targets))
-            comparisons, size = comparisons + more_comparisons, size + more_size
-        if taken:
-            yield taken
+                yield batch
+                batch, comparisons, size = [], 0, 0
+            batch.append((queries, targets))
+            comparisons, size = comparisons + pair_comparisons, size + pair_size
+        if batch:
+            yield batch
 
-    def _submit(self, pairs: Sequence[Pair]) -> _InFlight:
+    def _submit(self, pairs: Sequence[RowsPair]) -> _PendingSubmission:
         device = self._device
         table, outputs = self._lay_out(pairs)
         no_keys = np.full(outputs[-1].stop, NO_KEY)
@@ -150,26 +156,28 @@ class NearestSearch:
         compute = encoder.begin_compute_pass()
         compute.set_pipeline(pipeline)
         compute.set_bind_group(0, bindings)
-        compute.dispatch_workgroups(_workgroups(max(one.queries for one in outputs)), len(pairs))
+        compute.dispatch_workgroups(
+            _workgroups(max(output.queries for output in outputs)), len(pairs)
+        )
         compute.end()
         readable = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
         keys = device.create_buffer(size=key_buffer.size, usage=readable)
         encoder.copy_buffer_to_buffer(key_buffer, 0, keys, 0, keys.size)
         device.queue.submit([encoder.finish()])
-        return _InFlight(keys, keys.map_async(wgpu.MapMode.READ), outputs)
+        return _PendingSubmission(keys, keys.map_async(wgpu.MapMode.READ), outputs)
 
-    def _lay_out(self, pairs: Sequence[Pair]) -> tuple[NDArray[np.uint32], list[_Output]]:
-        """Uploads the rows. Gives the shader's table of pairs, and where each result will lie."""
-        held = self._resident.hold([rows for pair in pairs for rows in pair])
+    def _lay_out(self, pairs: Sequence[RowsPair]) -> tuple[NDArray[np.uint32], list[_OutputSlice]]:
+        """Uploads the rows. Returns the shader's table of pairs, and each pair's output slice."""
+        placements = self._resident.ensure_resident([rows for pair in pairs for rows in pair])
         table, outputs, start = [], [], 0
-        for pair, first, second in zip(pairs, held[::2], held[1::2], strict=True):
+        for pair, first, second in zip(pairs, placements[::2], placements[1::2], strict=True):
             queries, targets = (len(rows.values) for rows in pair)
             checksum = 0  # without queries, no thread runs
             if queries:
-                passes = _workgroups(queries) * THREADS * targets
-                checksum = first.sums.as_queries + second.sums.as_targets + passes
+                visits = _workgroups(queries) * THREADS * targets
+                checksum = first.checksums.as_queries + second.checksums.as_targets + visits
             table.append((first.first_row, queries, second.first_row, targets, start))
-            outputs.append(_Output(start, queries, targets, checksum))
+            outputs.append(_OutputSlice(start, queries, targets, checksum))
             start = outputs[-1].stop
         return np.array(table, np.uint32), outputs
 
@@ -184,10 +192,10 @@ class NearestSearch:
         return self._pipelines[row_bytes]
 
     @contextmanager
-    def _naming_faults(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except FAULTS as error:
+        except DEVICE_ERRORS as error:
             raise MachineError(
                 f"the GPU {self._name} failed (update its driver, or use the CPU): {error}"
             ) from error

@@ -1,4 +1,4 @@
-// Each query's two nearest targets and each target's nearest query, for many pairs at once.
+// Finds each query's two nearest targets and each target's nearest query, for many pairs at once.
 //
 // A thread keeps two queries in registers while the targets pass through workgroup memory. A result
 // is a key, distance << 16 | index, so a minimum gives ties to the lowest index in any order of
@@ -7,11 +7,11 @@
 const NO_KEY = 0xFFFFFFFFu;
 
 struct Pair {
-    first_query: u32,  // into `rows`
+    first_query: u32,  // index into `rows`
     queries: u32,
     first_target: u32,
     targets: u32,
-    first_key: u32,  // into `keys`: the queries' nearest and second, the targets', the checksum
+    first_key: u32,  // index into `keys`, laid out as NeighbourKeys and then the checksum
 }
 
 @group(0) @binding(0) var<storage, read> rows: array<Row>;
@@ -22,23 +22,23 @@ var<workgroup> tile: array<Row, THREADS>;
 var<workgroup> tile_norms: array<u32, THREADS>;
 var<workgroup> tile_keys: array<atomic<u32>, THREADS>;
 
-fn two_least(least: vec2u, key: u32) -> vec2u {
-    return vec2u(min(least.x, key), min(least.y, max(least.x, key)));
+fn two_smallest(smallest: vec2u, key: u32) -> vec2u {
+    return vec2u(min(smallest.x, key), min(smallest.y, max(smallest.x, key)));
 }
 
-// The only write of a key. Returns what it adds to the checksum.
+// Every write of a key goes through here. Returns what the write adds to the checksum.
 fn lower_key(pair: Pair, index: u32, key: u32) -> u32 {
     let before = atomicMin(&keys[pair.first_key + index], key);
     return key_change(index, before, min(before, key));
 }
 
-// Returns what the query adds to the checksum.
-fn store_nearest(pair: Pair, query: u32, least: vec2u) -> u32 {
+// Stores a query's two nearest targets. Returns what the query adds to the checksum.
+fn store_nearest(pair: Pair, query: u32, smallest: vec2u) -> u32 {
     if query >= pair.queries {
         return 0u;
     }
     return row_term(QUERY, pair.first_query, query)
-        + lower_key(pair, query, least.x) + lower_key(pair, pair.queries + query, least.y);
+        + lower_key(pair, query, smallest.x) + lower_key(pair, pair.queries + query, smallest.y);
 }
 
 @compute @workgroup_size(THREADS)
@@ -50,21 +50,21 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let own_queries = 2u * (THREADS * group.x + thread) + vec2u(0u, 1u);
     // Spare threads repeat the last query, which changes no result.
     let query = min(own_queries, vec2u(pair.queries - 1u));
-    let one = rows[pair.first_query + query.x];
-    let other = rows[pair.first_query + query.y];
-    let norms = vec2u(squared_norm(one), squared_norm(other));
-    var nearest_one = vec2u(NO_KEY);
-    var nearest_other = vec2u(NO_KEY);
+    let row_x = rows[pair.first_query + query.x];
+    let row_y = rows[pair.first_query + query.y];
+    let norms = vec2u(squared_norm(row_x), squared_norm(row_y));
+    var nearest_x = vec2u(NO_KEY);
+    var nearest_y = vec2u(NO_KEY);
     var checksum = 0u;
 
     for (var start = 0u; start < pair.targets; start += THREADS) {
         let count = min(THREADS, pair.targets - start);
-        let own_key = 2u * pair.queries + start + thread;
+        let target_key = 2u * pair.queries + start + thread;
         if thread < count {
             let row = rows[pair.first_target + start + thread];
             tile[thread] = row;
             tile_norms[thread] = squared_norm(row);
-            atomicStore(&tile_keys[thread], atomicLoad(&keys[pair.first_key + own_key]));
+            atomicStore(&tile_keys[thread], atomicLoad(&keys[pair.first_key + target_key]));
             if group.x == 0u {
                 checksum += row_term(TARGET, pair.first_target, start + thread);
             }
@@ -73,14 +73,14 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
 
         for (var at = 0u; at < count; at++) {
             let row = tile[at];
-            let both = norms + tile_norms[at];
+            let norm_sums = norms + tile_norms[at];
             let distances = vec2u(
-                distance_between(one, row, both.x), distance_between(other, row, both.y)
+                distance_between(row_x, row, norm_sums.x), distance_between(row_y, row, norm_sums.y)
             ) << vec2u(16u);
-            nearest_one = two_least(nearest_one, distances.x | (start + at));
-            nearest_other = two_least(nearest_other, distances.y | (start + at));
+            nearest_x = two_smallest(nearest_x, distances.x | (start + at));
+            nearest_y = two_smallest(nearest_y, distances.y | (start + at));
             let key = min(distances.x | query.x, distances.y | query.y);
-            // Looking first spares most threads the contended write.
+            // Test before the atomic write, so that most threads avoid contending for it.
             if key < atomicLoad(&tile_keys[at]) {
                 atomicMin(&tile_keys[at], key);
             }
@@ -89,10 +89,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         workgroupBarrier();
 
         if thread < count {
-            checksum += lower_key(pair, own_key, atomicLoad(&tile_keys[thread]));
+            checksum += lower_key(pair, target_key, atomicLoad(&tile_keys[thread]));
         }
     }
-    checksum += store_nearest(pair, own_queries.x, nearest_one);
-    checksum += store_nearest(pair, own_queries.y, nearest_other);
+    checksum += store_nearest(pair, own_queries.x, nearest_x);
+    checksum += store_nearest(pair, own_queries.y, nearest_y);
     atomicAdd(&keys[pair.first_key + 2u * pair.queries + pair.targets], checksum);
 }

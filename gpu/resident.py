@@ -1,4 +1,4 @@
-"""Sets of rows kept on the device between submissions, in one buffer of a fixed size."""
+"""Caches sets of descriptors in one fixed-size GPU buffer, so that submissions can share them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,14 +7,17 @@ import numpy as np
 import wgpu  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
-from slackwater.gpu.checksum import RowSums
+from slackwater.gpu.checksum import RowChecksums
 
-ALIGNMENT = 128  # the widest row, so every set starts at a whole row whatever came before it
+# The widest row in bytes, so that each set's offset is a whole number of its own rows.
+ALIGNMENT = 128
 
 
 class Rows(NamedTuple):
+    """A named set of descriptors, one in each row."""
+
     name: str
-    """Sets with one name must hold the same values: only the first is sent to the device."""
+    """The cache key. Sets with the same name must hold the same values."""
     values: NDArray[np.uint8]
     """(count, row_bytes), contiguous."""
 
@@ -24,41 +27,50 @@ class Rows(NamedTuple):
 
     @property
     def resident_bytes(self) -> int:
-        """Never zero, so that the buffer also bounds the number of names."""
+        """The space that the set takes in the buffer: never zero, which bounds the cache's size."""
         return max(self.values.nbytes + -self.values.nbytes % ALIGNMENT, ALIGNMENT)
 
 
-class Held(NamedTuple):
+class Placement(NamedTuple):
+    """Where a set of rows lies in the buffer."""
+
     first_row: int
-    sums: RowSums
-    """Taken from the host's values, so they expose an upload that never arrived."""
+    checksums: RowChecksums
+    """Computed from the host's values, so they expose an upload that never arrived."""
 
 
 class ResidentRows:
-    """Fills the buffer from its start, and starts over when it is full.
+    """A bump allocator over the buffer, which is emptied whenever it is full.
 
-    Sending a set again costs far less than one search of it, so nothing cleverer would pay.
+    Uploading a set again costs far less than searching it once, so smarter eviction would not pay.
     """
 
     def __init__(self, device: wgpu.GPUDevice, size: int) -> None:
         usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_DST
         self.buffer = device.create_buffer(size=size, usage=usage)
         self._queue = device.queue
-        self._held: dict[str, Held] = {}
+        self._placements: dict[str, Placement] = {}
         self._used = 0
 
-    def hold(self, sets: Sequence[Rows]) -> list[Held]:
-        """Where each set lies, until the next call. Together they must fit."""
-        missing = {rows.name: rows.resident_bytes for rows in sets if rows.name not in self._held}
+    def ensure_resident(self, row_sets: Sequence[Rows]) -> list[Placement]:
+        """Uploads the sets that are missing, and returns every set's placement.
+
+        The sets must fit in the buffer together. The placements are valid until the next call.
+        """
+        missing = {
+            rows.name: rows.resident_bytes for rows in row_sets if rows.name not in self._placements
+        }
         if self._used + sum(missing.values()) > self.buffer.size:
             self.clear()
-        for rows in sets:
-            if rows.name not in self._held:
+        for rows in row_sets:
+            if rows.name not in self._placements:
                 if len(rows.values):
                     self._queue.write_buffer(self.buffer, self._used, rows.values)
-                self._held[rows.name] = Held(self._used // rows.row_bytes, RowSums.of(rows.values))
+                self._placements[rows.name] = Placement(
+                    self._used // rows.row_bytes, RowChecksums.of(rows.values)
+                )
                 self._used += rows.resident_bytes
-        return [self._held[rows.name] for rows in sets]
+        return [self._placements[rows.name] for rows in row_sets]
 
     def clear(self) -> None:
-        self._held, self._used = {}, 0
+        self._placements, self._used = {}, 0

@@ -1,4 +1,4 @@
-"""An adapter for the shader tests, and a process that has none."""
+"""Finds an adapter for the shader tests, or runs a process that can find none."""
 
 import os
 import subprocess

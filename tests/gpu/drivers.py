@@ -1,4 +1,4 @@
-"""A machine with a GPU's device node, whose driver does what a test says."""
+"""Fakes a machine with a GPU's device node, and a driver that a test scripts."""
 
 from slackwater.gpu import adapters
 
@@ -17,7 +17,7 @@ gpu = namespace(enumerate_adapters_sync=enumerate_adapters_sync)
 
 
 def install_driver(monkeypatch, folder, listing):
-    """`listing` is the line of Python that a probe runs when it lists the adapters."""
+    """Installs a fake wgpu. `listing` is the line of Python that runs to list the adapters."""
     (folder / "nvidiactl").touch()
     (folder / "wgpu.py").write_text(WGPU.format(listing=listing))
     monkeypatch.setattr(adapters, "DEVICES", folder)

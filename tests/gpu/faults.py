@@ -1,11 +1,11 @@
-"""Ways in which a device drops work and reports nothing, played on a real adapter."""
+"""Fault injection on a real adapter: ways in which a device can silently drop work."""
 
 import numpy as np
 from wgpu.backends import wgpu_native as native
 
 
 def _wrap(monkeypatch, owner, name, replacement):
-    """`replacement` is given the real method, bound, and then the arguments of the call."""
+    """Replaces a method. `replacement` gets the real, bound method before the call's arguments."""
     real = getattr(owner, name)
 
     def method(self, *arguments, **named):
@@ -14,20 +14,20 @@ def _wrap(monkeypatch, owner, name, replacement):
     monkeypatch.setattr(owner, name, method)
 
 
-def _calls(owner, name, replacement):
+def _patched(owner, name, replacement):
     return lambda monkeypatch: _wrap(monkeypatch, owner, name, replacement)
 
 
 def _dropped(owner, name):
-    return _calls(owner, name, lambda *_: None)
+    return _patched(owner, name, lambda *_: None)
 
 
 def _dispatches(replacement):
-    return _calls(native.GPUComputePassEncoder, "dispatch_workgroups", replacement)
+    return _patched(native.GPUComputePassEncoder, "dispatch_workgroups", replacement)
 
 
 def _copies(replacement):
-    return _calls(native.GPUCommandEncoder, "copy_buffer_to_buffer", replacement)
+    return _patched(native.GPUCommandEncoder, "copy_buffer_to_buffer", replacement)
 
 
 def _edited_shader(old, new):
@@ -35,16 +35,16 @@ def _edited_shader(old, new):
         assert old in code
         return real(code=code.replace(old, new))
 
-    return _calls(native.GPUDevice, "create_shader_module", create)
+    return _patched(native.GPUDevice, "create_shader_module", create)
 
 
 def _blank_buffers(dimensions):
-    """The table of pairs has two dimensions, and the empty keys one."""
+    """Zeroes the uploads with this many dimensions: 2 for the table of pairs, 1 for the keys."""
 
     def create(real, *, data, usage):
         return real(data=np.zeros_like(data) if data.ndim == dimensions else data, usage=usage)
 
-    return _calls(native.GPUDevice, "create_buffer_with_data", create)
+    return _patched(native.GPUDevice, "create_buffer_with_data", create)
 
 
 def _copy_but_one_word(real, source, _from, target, _to, size):
@@ -62,7 +62,7 @@ FAULTS = {
     ),
     "end of a loop": _edited_shader("at < count;", "at < count - group.x;"),
     "upload of rows": _dropped(native.GPUQueue, "write_buffer"),
-    "end of an upload": _calls(
+    "end of an upload": _patched(
         native.GPUQueue, "write_buffer", lambda real, buffer, at, rows: real(buffer, at, rows[:-1])
     ),
     "upload of the table": _blank_buffers(2),

@@ -55,8 +55,8 @@ def test_a_flipped_bit_in_any_word_of_the_result_is_refused(gpu, monkeypatch):
 def test_resident_rows_that_change_on_the_device_are_noticed_and_sent_again(gpu, method, side):
     pair = pair_of(method, 0)
     assert_all_exact(gpu, [pair])
-    (held,), rows = gpu._resident.hold([pair[side]]), pair[side]
-    last_word = held.first_row * rows.row_bytes + rows.values.nbytes - 4
+    (placement,), rows = gpu._resident.ensure_resident([pair[side]]), pair[side]
+    last_word = placement.first_row * rows.row_bytes + rows.values.nbytes - 4
     gpu._device.queue.write_buffer(gpu._resident.buffer, last_word, rows.values[-1, -4:] ^ 1)
     assert_refused(gpu, [pair])
     assert_all_exact(gpu, [pair])

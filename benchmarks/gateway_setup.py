@@ -1,4 +1,4 @@
-"""What the gateway's benchmarks stand on: models that share one executor, and a gateway."""
+"""Sets up what the gateway's benchmarks share: sleeping models on Triton, and a gateway."""
 
 import statistics
 import subprocess
@@ -17,18 +17,18 @@ from prometheus_client.parser import text_string_to_metric_families
 from triton_server import TritonServer, free_address, is_ready, until
 
 
-class Report(NamedTuple):
+class BenchmarkResult(NamedTuple):
     rows: list[dict[str, str]]
     method: str
-    faults: Sequence[str] = ()
-    """They fail the run."""
+    failures: Sequence[str] = ()
+    """Checks that did not hold. Any of them fails the run."""
 
 
 TIMED_CALLS = 300
 FRAME = 'input { name: "FRAME" data_type: TYPE_UINT8 dims: -1 }\n'
 ANSWER = 'output { name: "ANSWER" data_type: TYPE_UINT8 dims: -1 }\n'
 
-_SLEEPER = """
+_SLEEPING_MODEL_CODE = """
 import math, random, time
 import numpy as np
 import triton_python_backend_utils as pb
@@ -42,33 +42,35 @@ class TritonPythonModel:
 """
 
 
-class Sleeper(NamedTuple):
+class SleepingModel(NamedTuple):
+    """A model that sleeps for a log-normal time instead of computing."""
+
     importance: str
     p50_ms: float
     p99_ms: float
     priority: int
-    """In Triton's rate limiter, where 1 comes first."""
+    """The priority in Triton's rate limiter, where 1 is the highest."""
 
 
 # Three models as measured on a laptop GPU, and published with the Vigilant Inference Governor.
 # The figures are those of a whole call, as its client sees it.
-SLEEPERS = {
-    "detector": Sleeper("protected", 14.916, 17.470, 1),
-    "pose": Sleeper("high", 3.987, 5.506, 2),
-    "depth": Sleeper("high", 7.908, 9.534, 2),
+MODELS = {
+    "detector": SleepingModel("protected", 14.916, 17.470, 1),
+    "pose": SleepingModel("high", 3.987, 5.506, 2),
+    "depth": SleepingModel("high", 7.908, 9.534, 2),
 }
 
 
-def one_executor(venv: str, folder: Path, overhead_ms: float = 0.0) -> TritonServer:
-    """Every call needs the rate limiter's only resource, so one runs at a time.
+def serial_triton(venv: str, folder: Path, overhead_ms: float = 0.0) -> TritonServer:
+    """Builds a Triton that runs one call at a time, as all need the rate limiter's one resource.
 
-    The models sleep for `overhead_ms` less than a call should take.
+    Each model sleeps `overhead_ms` less than its latency, to make up for the call's own overhead.
     """
     server = TritonServer(venv, folder, "--rate-limit=execution_count")
     resource = 'resources { name: "executor" global: true count: 1 }'
-    for name, sleeper in SLEEPERS.items():
-        limiter = f"rate_limiter {{ {resource} priority: {sleeper.priority} }}"
-        code = _SLEEPER.format(**sleeper._asdict(), overhead_ms=overhead_ms)
+    for name, model in MODELS.items():
+        limiter = f"rate_limiter {{ {resource} priority: {model.priority} }}"
+        code = _SLEEPING_MODEL_CODE.format(**model._asdict(), overhead_ms=overhead_ms)
         server.add_model(name, FRAME + ANSWER, code, instance=limiter)
     return server
 
@@ -84,21 +86,21 @@ def median_call_ms(server: TritonServer, model: str, frame: list[triton.InferInp
 
 
 def streams_at(load_percent: int) -> dict[str, dict[str, Any]]:
-    """Load shortens the periods, as in the load ramp that was published with those models."""
+    """Returns the streams at a load, which shortens their periods as in the published ramp."""
     streams = {}
-    for name, sleeper in SLEEPERS.items():
+    for name, model in MODELS.items():
         scale = 4600 if name == "depth" else 2300
         streams[name] = {
-            "class": sleeper.importance,
+            "class": model.importance,
             "period_ms": (period_ms := scale // load_percent),
             "deadline_ms": 3 * period_ms // 2,
             "max_age_ms": 2 * scale // load_percent,
-            "variants": [{"model": name, "p50_ms": sleeper.p50_ms, "p99_ms": sleeper.p99_ms}],
+            "variants": [{"model": name, "p50_ms": model.p50_ms, "p99_ms": model.p99_ms}],
         }
     return streams
 
 
-def frame_of(size: int) -> list[triton.InferInput]:
+def random_frame(size: int) -> list[triton.InferInput]:
     pixels = np.random.default_rng(0).integers(0, 256, size, np.uint8)
     return [triton.InferInput("FRAME", [size], "UINT8").set_data_from_numpy(pixels)]
 
@@ -108,7 +110,7 @@ class Gateway(NamedTuple):
     metrics_address: str
 
     def metrics(self) -> dict[str, float]:
-        """Each is summed over its labels."""
+        """Scrapes the metrics, and sums each one over its labels."""
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(f"http://{self.metrics_address}/metrics") as response:
             families = text_string_to_metric_families(response.read().decode())
@@ -122,7 +124,7 @@ def serving(server: TritonServer, folder: Path, streams: dict[str, Any]) -> Iter
     settings = {"triton": {"address": server.address}, "gateway": listeners, "streams": streams}
     (file := folder / "gateway.toml").write_text(tomlkit.dumps(settings))
     command = [sys.executable, "-m", "slackwater", "serve", file]
-    # Linux shares the processor out by session, and Triton has one of its own too.
+    # Linux divides CPU time among sessions, and Triton also runs in a session of its own.
     with (
         (log := folder / "gateway.log").open("wb") as errors,
         subprocess.Popen(command, stderr=errors, start_new_session=True) as process,

@@ -1,4 +1,4 @@
-"""Matching that needs no photos, in a module that workers can import."""
+"""Jobs that feed the matcher with random descriptors, in a module that workers can import."""
 
 import hashlib
 import itertools
@@ -10,11 +10,11 @@ from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.pairs.results import Candidates, pair_key
 
 
-def descriptors_of(photo, count):
+def seeded_descriptors(photo, count):
     return np.random.default_rng(photo).integers(0, 16, (count, 128), np.uint8)
 
 
-class Noise(slackwater.Job):
+class RandomFeatures(slackwater.Job):
     photos: int
     features: int
 
@@ -22,7 +22,7 @@ class Noise(slackwater.Job):
         return [slackwater.Item(f"{number:064x}", number) for number in range(self.photos)]
 
     def run(self, work):
-        arrays = work.save(descriptors=descriptors_of(work.value(int), self.features))
+        arrays = work.save(descriptors=seeded_descriptors(work.value(int), self.features))
         return Features(
             method="sift", count=self.features, width=1, height=1, pixel_size=1, arrays=arrays
         )
@@ -38,17 +38,17 @@ class AllPairs(slackwater.Job):
 
 
 KINDS = [
-    slackwater.Kind("noise", 1, Noise.rebuild),
+    slackwater.Kind("noise", 1, RandomFeatures.rebuild),
     slackwater.Kind("all_pairs", 1, AllPairs.rebuild),
 ]
 
 
 async def submit_inputs(runtime, photos, features):
-    noise = {"features": await runtime.submit("noise", {"photos": photos, "features": features})}
-    return {"each": noise, "after": {"pairs": await runtime.submit("all_pairs", after=noise)}}
+    inputs = {"features": await runtime.submit("noise", {"photos": photos, "features": features})}
+    return {"each": inputs, "after": {"pairs": await runtime.submit("all_pairs", after=inputs)}}
 
 
 async def match(runtime, inputs, device, ratio):
-    """Gives the digest of all matches."""
+    """Runs the matching task, and returns a digest of all its matches."""
     task = await runtime.submit("matcher.run", {"device": device, "ratio": ratio}, **inputs)
     return hashlib.sha256(repr(await task.result()).encode()).hexdigest()[:8]
