@@ -215,7 +215,7 @@ class Job(msgspec.Struct, dict=True, kw_only=True, forbid_unknown_fields=True):
         return checkpoint.parameters(cls)
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
-        """Lists the task's items; by default a single one. This runs once, and the plan is stored."""
+        """Lists the task's items; by default a single one. The plan is made once, and stored."""
         return [Item("")]
 
     def estimate(self) -> Estimate:
@@ -239,7 +239,7 @@ class Job(msgspec.Struct, dict=True, kw_only=True, forbid_unknown_fields=True):
         return self, item.key, item.value
 
     def warm_up(self, work: Work) -> None:
-        """Loads what `work` will need, so that loading does not use up a gap between stream calls."""
+        """Loads what `work` will need, so that loading uses up no gap between stream calls."""
 
     def run(self, work: Work) -> object:
         """Computes one item, and returns its result: anything that msgspec can encode."""

@@ -74,7 +74,7 @@ class _Sqlite:
 
 
 def _create(path: Path) -> None:
-    """Creates the database with its tables atomically, so that an empty file always means damage."""
+    """Creates the database with its tables atomically, so an empty file always means damage."""
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
         for statement in database.migration_from(0):
             connection.execute(statement)
