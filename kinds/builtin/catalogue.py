@@ -1,41 +1,35 @@
-"""The kinds that every runtime has."""
+"""The kinds that every runtime has. To add one, write its folder and list its job here."""
 
-from slackwater.kinds.builtin.campaign.job import RunCampaign
-from slackwater.kinds.builtin.develop.job import Develop, DevelopBatch
-from slackwater.kinds.builtin.features.job import (
-    ExtractOrb,
-    ExtractOrbBatch,
-    ExtractRootSift,
-    ExtractSift,
-)
-from slackwater.kinds.builtin.index.job import UpdateIndex
-from slackwater.kinds.builtin.mapping.job import ExtendScene, MapScene
-from slackwater.kinds.builtin.matching.job import MatchPairs
-from slackwater.kinds.builtin.pairs.job import GeneratePairs
-from slackwater.kinds.builtin.photos.job import ImportImages
-from slackwater.kinds.builtin.tracks.job import BuildTracks
-from slackwater.kinds.builtin.triage.job import Triage
-from slackwater.kinds.builtin.verification.job import VerifyPairs
+import pkgutil
+
 from slackwater.kinds.contract import Job, Kind
 
-KIND_OF_JOB: dict[type[Job], Kind] = {
-    job: Kind(name, 1, job.rebuild)
-    for name, job in (
-        ("import.images", ImportImages),
-        ("acquisition_campaign.run", RunCampaign),
-        ("raw.develop", Develop),
-        ("raw.develop.batch", DevelopBatch),
-        ("photo_quality.triage", Triage),
-        ("features.extract", ExtractOrb),
-        ("features.extract.batch", ExtractOrbBatch),
-        ("features.extract.sift", ExtractSift),
-        ("features.extract.rootsift", ExtractRootSift),
-        ("visual_index.update", UpdateIndex),
-        ("candidate_pair.generate", GeneratePairs),
-        ("matcher.run", MatchPairs),
-        ("geometric_verifier.run", VerifyPairs),
-        ("track_builder.run", BuildTracks),
-        ("sparse_sfm.run", MapScene),
-        ("incremental_reconstruction.run", ExtendScene),
-    )
+_JOB_OF_KIND = {
+    "import.images": "slackwater.kinds.builtin.photos.job:ImportImages",
+    "acquisition_campaign.run": "slackwater.kinds.builtin.campaign.job:RunCampaign",
+    "raw.develop": "slackwater.kinds.builtin.develop.job:Develop",
+    "raw.develop.batch": "slackwater.kinds.builtin.develop.job:DevelopBatch",
+    "photo_quality.triage": "slackwater.kinds.builtin.triage.job:Triage",
+    "features.extract": "slackwater.kinds.builtin.features.job:ExtractOrb",
+    "features.extract.batch": "slackwater.kinds.builtin.features.job:ExtractOrbBatch",
+    "features.extract.sift": "slackwater.kinds.builtin.features.job:ExtractSift",
+    "features.extract.rootsift": "slackwater.kinds.builtin.features.job:ExtractRootSift",
+    "visual_index.update": "slackwater.kinds.builtin.index.job:UpdateIndex",
+    "candidate_pair.generate": "slackwater.kinds.builtin.pairs.job:GeneratePairs",
+    "matcher.run": "slackwater.kinds.builtin.matching.job:MatchPairs",
+    "geometric_verifier.run": "slackwater.kinds.builtin.verification.job:VerifyPairs",
+    "track_builder.run": "slackwater.kinds.builtin.tracks.job:BuildTracks",
+    "sparse_sfm.run": "slackwater.kinds.builtin.mapping.job:MapScene",
+    "incremental_reconstruction.run": "slackwater.kinds.builtin.mapping.job:ExtendScene",
 }
+
+
+def _load_kinds() -> dict[type[Job], Kind]:
+    kinds = {}
+    for name, path in _JOB_OF_KIND.items():
+        job: type[Job] = pkgutil.resolve_name(path)
+        kinds[job] = Kind(name, 1, job.rebuild)
+    return kinds
+
+
+KIND_OF_JOB = _load_kinds()

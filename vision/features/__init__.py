@@ -1,1 +1,1 @@
-"""Keypoints and descriptors of one photo."""
+"""Detecting and describing the features of one photo: ORB, SIFT and RootSIFT."""

@@ -1,4 +1,4 @@
-"""From a decoded photo to the arrays of its features."""
+"""Extracting a decoded photo's features by any method, as arrays in its full-size pixels."""
 
 from typing import Any
 
@@ -6,25 +6,30 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.kinds.builtin.features.results import Method
-from slackwater.vision.features.keypoints import select
-from slackwater.vision.features.orb import CANDIDATES_PER_FEATURE, detect_orb
+from slackwater.vision.features.methods import Method
+from slackwater.vision.features.orb import detect_orb
 from slackwater.vision.features.sift import detect_sift
 from slackwater.vision.images.decode import Decoded
 
-# The darkest and the brightest pixels, by share, that do not count: glints, lamps, a date stamp.
+# The share of the darkest, and of the brightest, pixels that contrast ignores: glints, lamps
+# or a date stamp.
 OUTLYING_SHARE = 0.005
 # Thresholds scaled down any further would find features in noise and JPEG blocks.
 MIN_CONTRAST = 0.2
 
 
 def extract(photo: Decoded, method: Method, max_features: int) -> dict[str, NDArray[Any]]:
-    """The arrays that `Features` describes, from a grey photo."""
+    """The n features of a grey photo, coarsest first.
+
+    xy           (n, 2) float32, in full-size pixels. The first pixel's centre is (0.5, 0.5).
+    size         (n,) float32, the diameter of the feature in those pixels
+    angle        (n,) float32, radians from the x axis towards the y axis
+    descriptors  (n, 32) uint8 for ORB, or (n, 128) uint8 for SIFT
+    """
     grey = photo.pixels if photo.pixels.size else np.zeros((1, 1), np.uint8)
     contrast = grey_range(grey)
     if method == "orb":
-        found = detect_orb(grey, max_features * CANDIDATES_PER_FEATURE, contrast)
-        kept = select(found, max_features, max(grey.shape))
+        kept = detect_orb(grey, max_features, contrast)
     else:
         kept = detect_sift(grey, max_features, contrast, root=method == "rootsift")
     return {
@@ -36,7 +41,10 @@ def extract(photo: Decoded, method: Method, max_features: int) -> dict[str, NDAr
 
 
 def grey_range(grey: NDArray[np.uint8]) -> float:
-    """The share of the grey scale that an image spans, so that a dim one keeps its features."""
+    """The share of the grey scale that an image spans.
+
+    The detectors scale their thresholds by it, so that a dim image keeps its features.
+    """
     counts = np.cumsum(cv2.calcHist([grey], [0], None, [256], [0, 256]), dtype=np.float64)
     dark, bright = np.searchsorted(counts / grey.size, [OUTLYING_SHARE, 1 - OUTLYING_SHARE])
     return max(float(bright - dark) / 255, MIN_CONTRAST)

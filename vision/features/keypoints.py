@@ -15,7 +15,7 @@ GRID_CELLS = 4
 
 @dataclass(frozen=True)
 class Keypoints:
-    """n features, in the pixels of the searched image, whose first centre is (0.5, 0.5)."""
+    """n features, in pixels of the searched image. The first pixel's centre is (0.5, 0.5)."""
 
     xy: NDArray[np.float64]
     """(n, 2)"""
@@ -31,7 +31,7 @@ class Keypoints:
             np.fromiter(map(attrgetter(name), found), np.float64, len(found))
             for name in ("size", "angle", "response")
         )
-        # OpenCV has the first centre at (0, 0).
+        # OpenCV puts the first pixel's centre at (0, 0).
         xy = np.asarray(cv2.KeyPoint.convert(found), np.float64).reshape(-1, 2) + 0.5
         return cls(xy, size, np.radians(degrees), strength, descriptors)
 
@@ -46,20 +46,20 @@ class Keypoints:
 
 
 def select(keypoints: Keypoints, count: int, longest_side: int) -> Keypoints:
-    """Keeps at most `count`, taking the next strongest of each grid cell in turn.
+    """Keeps at most `count` keypoints, taking the next strongest of each grid cell in turn.
 
-    They come coarsest first, in an order that does not depend on the order given.
+    The result is sorted coarsest first, and does not depend on the order given.
     """
     strongest = _strongest_first(keypoints)
     if len(strongest) > count:
         column, row = (keypoints.xy[strongest] * (GRID_CELLS / longest_side)).astype(np.intp).T
-        turns = _rank_within(row * GRID_CELLS + column)
-        strongest = strongest[np.sort(np.argsort(turns, kind="stable")[:count])]
+        ranks_in_cell = _rank_within(row * GRID_CELLS + column)
+        strongest = strongest[np.sort(np.argsort(ranks_in_cell, kind="stable")[:count])]
     return keypoints.take(strongest[np.argsort(-keypoints.size[strongest], kind="stable")])
 
 
 def _strongest_first(keypoints: Keypoints) -> NDArray[np.intp]:
-    """Sorting by five keys is slow, so only ties are sorted that way."""
+    """The order of falling strength. Sorting by five keys is slow, so only ties are sorted so."""
     order = np.argsort(-keypoints.strength)
     steps = np.diff(keypoints.strength[order], prepend=np.inf, append=-np.inf)
     is_tied = (steps[:-1] == 0) | (steps[1:] == 0)
@@ -69,7 +69,7 @@ def _strongest_first(keypoints: Keypoints) -> NDArray[np.intp]:
 
 
 def _rank_within(groups: NDArray[np.intp]) -> NDArray[np.intp]:
-    """For each element, how many earlier ones are in its group."""
+    """Counts, for each element, the earlier elements of its group."""
     order = np.argsort(groups, kind="stable")
     grouped = groups[order]
     ranks = np.empty_like(order)

@@ -6,38 +6,39 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.kinds.builtin.features.results import MAX_SIFT_SQUARED_NORM, MAX_SIFT_VALUE
 from slackwater.vision.features.keypoints import Keypoints, select
+from slackwater.vision.features.methods import MAX_SIFT_SQUARED_NORM, MAX_SIFT_VALUE, SIFT_BYTES
 from slackwater.vision.features.sift_extrema import find_extrema
 from slackwater.vision.features.sift_histograms import SIDE, SPACING, histograms
 from slackwater.vision.features.sift_orientation import dominant_angles
 from slackwater.vision.features.sift_patches import gradients
 from slackwater.vision.features.sift_pyramid import blur_of, build_pyramid
 
-DESCRIPTOR_BYTES = 128
-# In grey levels, for an image that spans black to white. Lowe's leaves plain walls and ground bare.
+# In grey levels, if the image spans black to white. Lowe's finds nothing on plain walls or ground.
 CONTRAST_THRESHOLD = 1.2
-# One below the bound, so that rounding seldom carries a descriptor past it.
+# A descriptor's length: one below the bound, so that rounding seldom carries it past.
 NORM = math.isqrt(MAX_SIFT_SQUARED_NORM) - 1
 
 
 def detect_sift(grey: NDArray[np.uint8], count: int, contrast: float, *, root: bool) -> Keypoints:
     """At most `count` features, as `select` keeps and orders them. Only those are described.
 
-    The image spans `contrast` of the grey scale.
+    `contrast` is the share of the grey scale that the image spans.
     """
     pyramid = build_pyramid(grey)
     found = [find_extrema(octave, CONTRAST_THRESHOLD * contrast) for octave in pyramid.octaves]
     extrema = np.concatenate([np.empty((0, 4)), *found])
     blur, undescribed = blur_of(extrema[:, 2]), np.empty((len(extrema), 0), np.uint8)
     # At equal contrast, a larger blob is more likely to be found again.
-    kept = Keypoints(extrema[:, :2], 2 * blur, 0 * blur, extrema[:, 3] * blur, undescribed)
+    kept = Keypoints(
+        extrema[:, :2], 2 * blur, np.zeros_like(blur), extrema[:, 3] * blur, undescribed
+    )
     if not len(extrema):
-        return replace(kept, descriptors=np.empty((0, DESCRIPTOR_BYTES), np.uint8))
+        return replace(kept, descriptors=np.empty((0, SIFT_BYTES), np.uint8))
 
     kept = select(kept, count, max(grey.shape))
     kept = replace(kept, angle=dominant_angles(pyramid, kept))
-    descriptors = np.empty((len(kept.xy), DESCRIPTOR_BYTES), np.uint8)
+    descriptors = np.empty((len(kept.xy), SIFT_BYTES), np.uint8)
     for block, dx, dy in gradients(pyramid, kept, SIDE, SPACING):
         pooled = histograms(dx, dy)
         descriptors[block] = quantise(np.sqrt(pooled) if root else pooled)

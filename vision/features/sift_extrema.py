@@ -1,4 +1,8 @@
-"""Blobs: extrema of the differences of Gaussians, which are taken as they are needed."""
+"""SIFT's detector: blobs are the extrema of the differences of Gaussians.
+
+The differences are computed as they are needed, and never stored. The kernels index an octave as
+one flat array, in which `plane` is the number of pixels in a level.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,13 +10,13 @@ from numpy.typing import NDArray
 from slackwater.vision.features.sift_pyramid import Octave
 from slackwater.vision.jit.kernels import kernel, subroutine
 
-BORDER = 4  # pixels, in which the blur has seen too much of its own mirror image
-MAX_CURVATURE_RATIO = 10  # a longer blob is an edge, along which it slides (Lowe 2004)
+BORDER = 4  # pixels; nearer the edge, the blur's mirrored padding distorts the values
+MAX_CURVATURE_RATIO = 10  # a more elongated blob is an edge, poorly located (Lowe 2004)
 MAX_SHIFT = 1.0  # pixels; a fit that peaks outside its own samples is not to be trusted
 
 
 def find_extrema(octave: Octave, threshold: float) -> NDArray[np.float64]:
-    """(n, 4): x and y in the image, whose first centre is (0.5, 0.5), level, and strength."""
+    """The blobs as (n, 4): x, y, level and strength. The first pixel's centre is (0.5, 0.5)."""
     count, rows, columns = octave.levels.shape
     pixels, plane = octave.levels.reshape(-1), rows * columns
     flags = np.zeros(plane, np.bool_)
@@ -21,9 +25,9 @@ def find_extrema(octave: Octave, threshold: float) -> NDArray[np.float64]:
     for layer in range(1, count - 2):
         _flag_extrema(pixels, layer * plane, plane, columns, np.float32(threshold), flags)
         inner[:, :BORDER] = inner[:, -BORDER:] = False
-        places = np.flatnonzero(flags)
-        fits = np.zeros((len(places), 4))
-        _fit_peaks(pixels, layer * plane, plane, columns, places, fits)
+        offsets = np.flatnonzero(flags)
+        fits = np.zeros((len(offsets), 4))
+        _fit_peaks(pixels, layer * plane, plane, columns, offsets, fits)
         fits[:, 2] += octave.first_level + layer
         found.append(fits[fits[:, 3] > 0])
     extrema = np.concatenate(found)
@@ -33,13 +37,13 @@ def find_extrema(octave: Octave, threshold: float) -> NDArray[np.float64]:
 
 @subroutine
 def _difference(pixels: NDArray[np.float32], at: int, plane: int) -> np.float32:
-    # An unsigned index needs no test for wrapping, which would stop vectorising.
+    # An unsigned index needs no test for a negative value, which would stop vectorising.
     return pixels[np.uint64(at + plane)] - pixels[np.uint64(at)]  # type: ignore[no-any-return]
 
 
 @subroutine
 def _widen(low: np.float32, high: np.float32, value: np.float32) -> tuple[np.float32, np.float32]:
-    # Unlike min and max, which mind NaN, these are one instruction each.
+    # Unlike min and max, which must handle NaN, these are one instruction each.
     return (low if low < value else value), (high if high > value else value)
 
 
@@ -52,9 +56,9 @@ def _flag_extrema(
     threshold: np.float32,
     flags: NDArray[np.bool_],
 ) -> None:
-    """Compares each pixel with the eight around it, and with itself a layer up and down."""
-    for place in range(BORDER * columns, plane - BORDER * columns):
-        at = start + place
+    """Flags the pixels that exceed the eight around them, and those a layer above and below."""
+    for offset in range(BORDER * columns, plane - BORDER * columns):
+        at = start + offset
         low, high = _widen(-threshold, threshold, _difference(pixels, at - plane, plane))
         low, high = _widen(low, high, _difference(pixels, at + plane, plane))
         low, high = _widen(low, high, _difference(pixels, at - columns - 1, plane))
@@ -66,14 +70,14 @@ def _flag_extrema(
         low, high = _widen(low, high, _difference(pixels, at + columns, plane))
         low, high = _widen(low, high, _difference(pixels, at + columns + 1, plane))
         value = _difference(pixels, at, plane)
-        flags[np.uint64(place)] = (value < low) | (value > high)
+        flags[np.uint64(offset)] = (value < low) | (value > high)
 
 
 @subroutine
-def _is_outdone(
+def _has_more_extreme_neighbour(
     pixels: NDArray[np.float32], at: int, plane: int, columns: int, value: np.float32
 ) -> bool:
-    """Whether any of the nine differences around `at` lies further out than `value`."""
+    """Whether any of the nine differences around `at` is more extreme than `value`."""
     for row in range(-1, 2):
         for column in range(-1, 2):
             if (_difference(pixels, at + row * columns + column, plane) - value) * value > 0:
@@ -87,16 +91,16 @@ def _fit_peaks(
     start: int,
     plane: int,
     columns: int,
-    places: NDArray[np.intp],
+    offsets: NDArray[np.intp],
     fits: NDArray[np.float64],
 ) -> None:
-    """Writes column, row, shift in layers and strength, for those places that are blobs."""
-    for index in range(len(places)):
-        at = start + places[index]
+    """Fits a parabola at each offset. If it is a blob, writes x, y, layer shift and strength."""
+    for index in range(len(offsets)):
+        at = start + offsets[index]
         value = _difference(pixels, at, plane)
-        if _is_outdone(pixels, at + plane, plane, columns, value) or _is_outdone(
-            pixels, at - plane, plane, columns, value
-        ):
+        if _has_more_extreme_neighbour(
+            pixels, at + plane, plane, columns, value
+        ) or _has_more_extreme_neighbour(pixels, at - plane, plane, columns, value):
             continue
         left, right = _difference(pixels, at - 1, plane), _difference(pixels, at + 1, plane)
         up, down = (
@@ -119,7 +123,7 @@ def _fit_peaks(
             continue
         finer = _difference(pixels, at - plane, plane)
         coarser = _difference(pixels, at + plane, plane)
-        fits[index, 0] = places[index] % columns + x
-        fits[index, 1] = places[index] // columns + y
+        fits[index, 0] = offsets[index] % columns + x
+        fits[index, 1] = offsets[index] // columns + y
         fits[index, 2] = (finer - coarser) / (2 * (finer + coarser - 2.0 * value))
         fits[index, 3] = abs(value + (dx * x + dy * y) / 2)

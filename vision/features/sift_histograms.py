@@ -7,14 +7,14 @@ from slackwater.vision.jit.kernels import kernel, subroutine
 
 CELLS = 4
 DIRECTIONS = 8
-SIDE = 12  # gradients along the patch
-SPACING = 1.25  # this and the cell's width are multiples of the keypoint's blur
-CELL_WIDTH = 3.4
+SIDE = 12  # gradients along each side of the patch
+SPACING = 1.25  # between gradients, as a multiple of the keypoint's blur
+CELL_WIDTH = 3.4  # in the same unit
 MAX_SHARE_OF_LENGTH = 0.2  # one strong edge, which light changes most, must not outweigh the rest
 
 
 def _cell_weights() -> Floats:
-    """(CELLS, SIDE): linear sharing between cells, under a Gaussian of half the window."""
+    """The (CELLS, SIDE) weights: linear between cells, under a Gaussian of half the window."""
     cells = centred(SIDE) * SPACING / CELL_WIDTH
     shares = np.maximum(1 - np.abs(cells - centred(CELLS)[:, None]), 0)
     weights: Floats = (shares * np.exp(-0.5 * (cells / (CELLS / 2)) ** 2)).astype(np.float32)
@@ -22,17 +22,18 @@ def _cell_weights() -> Floats:
 
 
 _WEIGHTS = _cell_weights()
+_QUARTER_COS, _QUARTER_SIN = (1, 0, -1, 0), (0, 1, 0, -1)
 
 
 def histograms(dx: Floats, dy: Floats) -> Floats:
-    """From gradients as (SIDE * SIDE, n), gives (n, 128) at no particular scale."""
+    """The (n, 128) descriptors, not normalised, of gradients given as (SIDE * SIDE, n)."""
     count = dx.shape[1]
     rows = np.zeros((CELLS, DIRECTIONS, SIDE * count), np.float32)
     split = np.empty((DIRECTIONS, SIDE * count), np.float32)
     for row, (row_dx, row_dy) in enumerate(
         zip(dx.reshape(SIDE, -1), dy.reshape(SIDE, -1), strict=True)
     ):
-        _split(row_dx, row_dy, split)
+        _split_by_direction(row_dx, row_dy, split)
         _pool(
             split.reshape(1, 1, -1), _WEIGHTS[:, row : row + 1].copy(), rows.reshape(1, CELLS, -1)
         )
@@ -50,11 +51,10 @@ def _positive(value: np.float32) -> np.float32:
 
 
 @kernel
-def _split(dx: Floats, dy: Floats, split: Floats) -> None:
+def _split_by_direction(dx: Floats, dy: Floats, split: Floats) -> None:
     """Writes each gradient as a sum of the two directions beside it, which takes no arctangent."""
     for quarter in range(DIRECTIONS // 2):
-        cos = np.float32((quarter == 0) - (quarter == 2))
-        sin = np.float32((quarter == 1) - (quarter == 3))
+        cos, sin = np.float32(_QUARTER_COS[quarter]), np.float32(_QUARTER_SIN[quarter])
         for at in range(len(dx)):
             x, y = cos * dx[at] + sin * dy[at], cos * dy[at] - sin * dx[at]
             split[2 * quarter, at] = _positive(x - abs(y))
@@ -63,7 +63,7 @@ def _split(dx: Floats, dy: Floats, split: Floats) -> None:
 
 @kernel
 def _pool(values: Floats, weights: Floats, sums: Floats) -> None:
-    """Adds `weights @ values` to `sums`. Unlike BLAS, it skips zeros and keeps one order."""
+    """Adds `weights @ values` to `sums`. Unlike BLAS, this skips zeros and sums in one order."""
     for group in range(len(values)):
         for cell in range(weights.shape[0]):
             for sample in range(weights.shape[1]):

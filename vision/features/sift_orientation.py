@@ -1,6 +1,6 @@
 """The direction in which the gradients around a keypoint mostly point (Lowe 2004).
 
-Lowe repeats a keypoint for each rival direction. Where their number is capped, another keypoint
+Lowe repeats a keypoint for each secondary peak. Where the number of keypoints is capped, a new one
 gives more matches than a repeated one.
 """
 
@@ -14,13 +14,14 @@ from slackwater.vision.features.sift_pyramid import Pyramid
 from slackwater.vision.jit.kernels import kernel
 
 BINS = 36
-SIDE = 7  # gradients along the patch
-SPACING = 1.1  # this and the window are multiples of the keypoint's blur
-WINDOW = 1.7
+SIDE = 7  # gradients along each side of the patch
+SPACING = 1.1  # between gradients, as a multiple of the keypoint's blur
+WINDOW = 1.7  # the standard deviation of the gradients' weights, in the same unit
 SMOOTHING = np.array([[1], [3], [5], [6], [5], [3], [1]], np.float32)
 
 
 def dominant_angles(pyramid: Pyramid, upright: Keypoints) -> NDArray[np.float64]:
+    """The orientation in radians of each keypoint. Their given angles must be zero."""
     along = np.exp(-0.5 * (centred(SIDE) * SPACING / WINDOW) ** 2)
     weights = np.outer(along, along).astype(np.float32).ravel()
     angles = np.empty(len(upright.xy))
@@ -35,16 +36,16 @@ def dominant_angles(pyramid: Pyramid, upright: Keypoints) -> NDArray[np.float64]
 
 @kernel
 def _vote(lengths: Floats, angles: Floats, weights: Floats, votes: Floats) -> None:
-    """Shares each gradient between two bins. An angle may be a whole turn: hence two spare bins."""
+    """Shares each gradient between two bins. An angle may reach 2 pi, hence two spare bins."""
     for at in range(len(weights)):
         weight = weights[at]
-        for key in range(votes.shape[1]):
-            position = angles[at, key] * np.float32(BINS / (2 * np.pi))
+        for keypoint in range(votes.shape[1]):
+            position = angles[at, keypoint] * np.float32(BINS / (2 * np.pi))
             lower = np.int32(position)
-            whole = weight * lengths[at, key]
+            whole = weight * lengths[at, keypoint]
             share = whole * (position - np.float32(lower))
-            votes[np.uint64(lower), key] += whole - share
-            votes[np.uint64(lower + 1), key] += share
+            votes[np.uint64(lower), keypoint] += whole - share
+            votes[np.uint64(lower + 1), keypoint] += share
 
 
 def _peaks(votes: Floats) -> NDArray[np.float64]:
@@ -52,8 +53,8 @@ def _peaks(votes: Floats) -> NDArray[np.float64]:
     reach = len(SMOOTHING) // 2
     wrapped = votes.take(np.arange(-reach - 1, BINS + reach + 1), axis=0, mode="wrap")
     smooth = np.asarray(cv2.filter2D(wrapped, -1, SMOOTHING), np.float32)[reach:-reach]
-    bins, keys = smooth[1:-1].argmax(axis=0), np.arange(votes.shape[1])
-    rise, fall = (smooth[bins + 1, keys] - smooth[bins + side, keys] for side in (0, 2))
+    bins, keypoints = smooth[1:-1].argmax(axis=0), np.arange(votes.shape[1])
+    rise, fall = (smooth[bins + 1, keypoints] - smooth[bins + side, keypoints] for side in (0, 2))
     shift = (rise - fall) / np.maximum(2 * (rise + fall), np.finfo(np.float32).tiny)
     angles: NDArray[np.float64] = (bins + shift) % BINS * (2 * np.pi / BINS)
     return angles

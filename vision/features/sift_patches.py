@@ -20,26 +20,26 @@ Floats = NDArray[np.float32]
 
 
 def centred(count: int) -> NDArray[np.float64]:
-    """Positions one apart, around zero."""
+    """`count` positions one apart, centred on zero."""
     return np.linspace((1 - count) / 2, (count - 1) / 2, count)
 
 
 def gradients(
     pyramid: Pyramid, keypoints: Keypoints, side: int, spacing: float
 ) -> Iterator[tuple[slice, Floats, Floats]]:
-    """For each block of keypoints, the gradients along and across their angles.
+    """Yields each block of keypoints, with the gradients along and across their angles.
 
-    Each is (side * side, keypoints), row by row, `spacing` times the keypoint's blur apart.
+    Both arrays are (side * side, keypoints), row by row, `spacing` times the blur apart.
     """
-    images, frames = _frames(pyramid, keypoints, spacing)
+    levels, grids = _sampling_grids(pyramid, keypoints, spacing)
     positions = centred(side + 1).astype(np.float32)
     u, v = np.tile(positions, side + 1), positions.repeat(side + 1)
     scratch = np.empty(len(u), np.int32), np.empty_like(u), np.empty_like(u)
-    for start in range(0, len(frames), BLOCK):
+    for start in range(0, len(grids), BLOCK):
         block = slice(start, start + BLOCK)
-        patches = np.empty((side + 1, side + 1, len(frames[block])), np.float32)
+        patches = np.empty((side + 1, side + 1, len(grids[block])), np.float32)
         samples = patches.reshape(len(u), -1)
-        _sample(pyramid.buffer, images[block], frames[block], u, v, *scratch, samples)
+        _sample(pyramid.buffer, levels[block], grids[block], u, v, *scratch, samples)
         # Roberts' cross, turned back onto the grid's axes.
         falling, rising = patches[1:, 1:] - patches[:-1, :-1], patches[:-1, 1:] - patches[1:, :-1]
         yield (
@@ -49,10 +49,14 @@ def gradients(
         )
 
 
-def _frames(
+def _sampling_grids(
     pyramid: Pyramid, keypoints: Keypoints, spacing: float
 ) -> tuple[NDArray[np.int64], Floats]:
-    """Each keypoint's level as (start, columns), and (x, y, cos, sin, last x, last y) in it."""
+    """Where to sample each keypoint's patch.
+
+    Returns its pyramid level as (start in the buffer, columns), and its grid in that level as
+    (x, y, step * cos, step * sin, largest x, largest y).
+    """
     blur = keypoints.size / 2
     table = np.array(
         [(o.first_level, o.start, o.step, *o.levels.shape[1:]) for o in pyramid.octaves]
@@ -60,43 +64,48 @@ def _frames(
     level = np.rint(level_of(blur)).astype(np.int64)
     octave = np.searchsorted(table[1:, 0], level)
     first_level, start, step, rows, columns = table[octave].T
-    images = np.column_stack((start + (level - first_level) * rows * columns, columns))
+    levels = np.column_stack((start + (level - first_level) * rows * columns, columns))
     x, y = (keypoints.xy.T - 0.5) / step
     reach = spacing * blur / step
-    turn = reach * np.cos(keypoints.angle), reach * np.sin(keypoints.angle)
-    frames = np.column_stack((x, y, *turn, columns - EDGE_MARGIN, rows - EDGE_MARGIN))
-    return images, frames.astype(np.float32)
+    axis = reach * np.cos(keypoints.angle), reach * np.sin(keypoints.angle)
+    grids = np.column_stack((x, y, *axis, columns - EDGE_MARGIN, rows - EDGE_MARGIN))
+    return levels, grids.astype(np.float32)
 
 
 @kernel
 def _sample(
     pixels: Floats,
-    images: NDArray[np.int64],
-    frames: Floats,
+    levels: NDArray[np.int64],
+    grids: Floats,
     u: Floats,
     v: Floats,
-    places: NDArray[np.int32],
+    offsets: NDArray[np.int32],
     rightward: Floats,
     downward: Floats,
     samples: Floats,
 ) -> None:
-    """Bilinear samples at (u, v) in each frame. Beyond its edge, a level repeats that edge."""
+    """Writes bilinear samples at (u, v) of each grid. Beyond its edge, a level repeats the edge."""
     zero, one = np.float32(0), np.uint64(1)
-    for key in range(len(frames)):
-        start, columns = np.uint64(images[key, 0]), np.int32(images[key, 1])
-        x0, y0, cos, sin = frames[key, 0], frames[key, 1], frames[key, 2], frames[key, 3]
-        last_x, last_y = frames[key, 4], frames[key, 5]
-        # Apart from the loop that reads the pixels, this one vectorises.
+    for keypoint in range(len(grids)):
+        start, columns = np.uint64(levels[keypoint, 0]), np.int32(levels[keypoint, 1])
+        x0, y0, cos, sin = (
+            grids[keypoint, 0],
+            grids[keypoint, 1],
+            grids[keypoint, 2],
+            grids[keypoint, 3],
+        )
+        last_x, last_y = grids[keypoint, 4], grids[keypoint, 5]
+        # Kept apart from the loop that reads the pixels, this one vectorises.
         for at in range(len(u)):
             x, y = x0 + cos * u[at] - sin * v[at], y0 + sin * u[at] + cos * v[at]
             x, y = (x if x > zero else zero), (y if y > zero else zero)
             x, y = (x if x < last_x else last_x), (y if y < last_y else last_y)
             column, row = np.int32(x), np.int32(y)
-            places[at] = row * columns + column
+            offsets[at] = row * columns + column
             rightward[at], downward[at] = x - np.float32(column), y - np.float32(row)
         for at in range(len(u)):
-            above = start + np.uint64(places[at])
+            above = start + np.uint64(offsets[at])
             below = above + np.uint64(columns)
             top = pixels[above] + rightward[at] * (pixels[above + one] - pixels[above])
             bottom = pixels[below] + rightward[at] * (pixels[below + one] - pixels[below])
-            samples[at, key] = top + downward[at] * (bottom - top)
+            samples[at, keypoint] = top + downward[at] * (bottom - top)

@@ -15,19 +15,19 @@ LAYERS = 3  # for each doubling of the blur
 FINEST_BLUR = 0.8  # standard deviations, in pixels, as are all blurs here
 MARGIN_LEVELS = 3  # n layers to search take n + 2 differences, of n + 3 levels
 KERNEL_RADIUS = 3  # standard deviations
-MIN_SIDE = 12
+MIN_SIDE = 12  # pixels, of the smallest octave
 
 
 @dataclass(frozen=True)
 class Octave:
     levels: NDArray[np.float32]
-    """(levels, rows, columns). Pixel (0, 0) is centred on the image's own."""
+    """(levels, rows, columns). Pixel (0, 0) has the same centre as the image's first pixel."""
     start: int
-    """Of `levels`, in the pyramid's buffer."""
+    """The offset of `levels` in the pyramid's buffer."""
     step: int
-    """The image's pixels for each of its own."""
+    """Image pixels per pixel of this octave."""
     first_level: int
-    """Counted through the whole pyramid, as `blur_of` counts."""
+    """The number of `levels[0]` in the whole pyramid, as `blur_of` counts levels."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Pyramid:
 
 
 def blur_of(level: NDArray[np.float64]) -> NDArray[np.float64]:
-    """In the image's pixels."""
+    """The blur of a level of the pyramid, in the image's pixels."""
     return FINEST_BLUR * np.exp2(level / LAYERS)
 
 
@@ -78,7 +78,9 @@ def _allocate(rows: int, columns: int) -> Pyramid:
     return Pyramid(buffer, octaves)
 
 
-def _blur(image: NDArray[np.float32], has: float, wanted: float, out: NDArray[np.float32]) -> None:
-    sigma = math.sqrt(wanted**2 - has**2)
+def _blur(
+    image: NDArray[np.float32], present: float, wanted: float, out: NDArray[np.float32]
+) -> None:
+    sigma = math.sqrt(wanted**2 - present**2)
     side = 2 * math.ceil(KERNEL_RADIUS * sigma) + 1
     cv2.GaussianBlur(image, (side, side), sigma, dst=out)

@@ -1,4 +1,4 @@
-"""Decoding a photo at reduced size, with the exact way back to its full-size pixels."""
+"""Decoding a photo at a reduced size, with the exact scale back to its full-size pixels."""
 
 import io
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-"""By EXIF orientation."""
+"""The transposition that shows stored pixels upright, by EXIF orientation."""
 
 _MISSING_JPEG_GREY = 128
 # Every other orientation undoes itself.
@@ -34,16 +34,18 @@ _OPPOSITE_ORIENTATION = {6: 8, 8: 6}
 
 @dataclass(frozen=True)
 class Decoded:
+    """A photo's pixels, possibly reduced."""
+
     pixels: NDArray[np.uint8]
     """(rows, columns) grey or (rows, columns, 3) RGB, never turned by EXIF. May be read-only."""
     scale: float
-    """`full_xy = xy * scale` exactly, on both axes, where each first centre is (0.5, 0.5).
+    """`full_xy = xy * scale` exactly, on both axes. The first pixel's centre is (0.5, 0.5).
 
-    It is not the ratio of the widths, since the last row and column may be partial.
+    The scale is not the ratio of the widths, since the last row and column may be partial.
     """
     width: int
     height: int
-    """The full size."""
+    """The width and height are those of the full-size photo."""
 
 
 def decode(path: str | Path, digest: str, max_side: int, *, colour: bool = False) -> Decoded:
@@ -56,12 +58,12 @@ def decode(path: str | Path, digest: str, max_side: int, *, colour: bool = False
 
 
 def decode_bytes(path: str | Path, data: bytes, max_side: int, *, colour: bool = False) -> Decoded:
-    """As `decode`, for bytes at hand. `path` only names them in errors."""
+    """Like `decode`, for bytes in memory. `path` only names them in errors."""
     mode = "RGB" if colour else "L"
     photo, jpeg_end = _decode_reduced(path, data, mode, max_side)
     if jpeg_end is not None and (photo.pixels[-1, -1] == _MISSING_JPEG_GREY).all():
-        # A JPEG that is closed too early decodes without complaint, and its rest is grey. Bytes
-        # added at its end change the picture only if the decoder was still waiting for more.
+        # A JPEG whose end marker comes too early decodes without error, and the rest is grey.
+        # Added bytes change the picture only if the decoder was still waiting for more.
         longer = data[:jpeg_end] + b"\x55" * 64 + formats.END_OF_JPEG
         again, _ = _decode_reduced(path, longer, mode, max_side)
         if not np.array_equal(again.pixels, photo.pixels):
@@ -84,22 +86,22 @@ def _decode_reduced(
             # An interrupted copy can end in zeros, which the decoder would take for pixels.
             if (jpeg_end := data.rfind(formats.END_OF_JPEG, stream.tell())) < 0:
                 raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
-            reduction = _reduce_jpeg(image, mode, max_side)
+            reduction = _set_jpeg_reduction(image, mode, max_side)
             image.decodermaxblock = len(data)  # one call, which holds no GIL
         elif isinstance(image, TiffImagePlugin.TiffImageFile):
-            _mend_deep_planes(image)
+            _fix_16_bit_planes(image)
         return Decoded(_stored_pixels(image, mode), float(reduction), *size), jpeg_end
 
 
-def _reduce_jpeg(image: Image.Image, mode: str, max_side: int) -> int:
-    """Sets the decoder to the smallest size that serves. Returns the factor."""
+def _set_jpeg_reduction(image: Image.Image, mode: str, max_side: int) -> int:
+    """Sets the decoder to the smallest size that is large enough. Returns the factor."""
     width, height = image.size
     wanted = max(int(max(width, height) / (max_side * MIN_SHARE_OF_MAX_SIDE)), 1)
     drafted = image.draft(mode, (max(width // wanted, 1), max(height // wanted, 1)))
     return 1 if drafted is None else round(width / drafted[1][2])
 
 
-def _mend_deep_planes(image: TiffImagePlugin.TiffImageFile) -> None:
+def _fix_16_bit_planes(image: TiffImagePlugin.TiffImageFile) -> None:
     """Older Pillows read uncompressed 16-bit colour planes as 8-bit ones, which gives noise."""
     tags = image.tag_v2
     planar = tags.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2
@@ -126,7 +128,10 @@ def _stored_pixels(image: Image.Image, mode: str) -> NDArray[np.uint8]:
 
 
 def _to_8_bits(deep: NDArray[np.generic]) -> NDArray[np.uint8]:
-    """Pillow would clip. Sensors fill 10 to 16 bits, so white is the next power of two."""
+    """Scales values that Pillow would clip.
+
+    Sensors fill 10 to 16 bits, so white is taken to be the next power of two.
+    """
     values = np.nan_to_num(deep.astype(np.float32), copy=False, posinf=0).clip(min=0)
     white = 2 ** np.ceil(np.log2(max(float(values.max()), 1.0)))
     values *= 256 / white

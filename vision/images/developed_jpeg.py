@@ -9,9 +9,9 @@ from PIL.ExifTags import Base as Tag
 
 from slackwater.vision.images.exif import Tags
 
-QUALITY = 95  # its error stays near a sensor's own noise
+QUALITY = 95  # the compression error stays near a sensor's own noise
 
-# What describes the shot. The rest describes the original's encoding, or is a maker's own.
+# The tags that describe the shot. The others describe the old encoding, or are proprietary.
 _MAIN_TAGS = (Tag.Make, Tag.Model, Tag.Artist, Tag.Copyright, Tag.GPSInfo)
 _CAMERA_TAGS = (
     *(Tag.DateTimeOriginal, Tag.SubsecTimeOriginal, Tag.OffsetTimeOriginal, Tag.ImageUniqueID),
@@ -26,6 +26,7 @@ _UNWRITABLE = (ValueError, TypeError, AttributeError, ArithmeticError, struct.er
 
 
 def encode_jpeg(image: Image.Image, tags: Tags) -> bytes:
+    """A JPEG of the image, with its colour profile and the tags that describe the shot."""
     exif = Image.Exif()
     exif.update(_writable(tags, _MAIN_TAGS))
     if camera := _writable(tags, _CAMERA_TAGS):
@@ -37,7 +38,7 @@ def encode_jpeg(image: Image.Image, tags: Tags) -> bytes:
 
 
 def _writable(tags: Tags, wanted: Iterable[int]) -> dict[int, object]:
-    """Pillow reads damaged values that it cannot write, and one should not cost the others."""
+    """The wanted tags that Pillow can write. It reads damaged values that it cannot write."""
     kept = {}
     for tag in filter(tags.get, wanted):
         alone = Image.Exif()

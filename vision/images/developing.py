@@ -1,39 +1,41 @@
-"""The upright, full-size picture in a RAW, HEIC or mirrored file, with its camera's tags."""
+"""Developing a RAW, HEIC or mirrored file into an upright, full-size image."""
 
 import io
 from typing import NamedTuple
 
 from PIL import Image
 
-from slackwater.kinds.builtin.photos.results import Photo
 from slackwater.vision.images import exif, formats
 from slackwater.vision.images.decode import TO_UPRIGHT, decode_bytes
+from slackwater.vision.images.file_types import Form
 
 
-class Picture(NamedTuple):
+class TaggedImage(NamedTuple):
     image: Image.Image
     tags: exif.Tags
 
 
-def picture_of(path: str, photo: Photo) -> Picture:
-    """Raises `UnusablePhotoError` where the file cannot be decoded whole."""
-    data = formats.read_unchanged(path, photo.digest)
-    image, tags = _demosaiced(path, data) if photo.form == "raw" else _decoded(path, data, photo)
-    turn = TO_UPRIGHT.get(photo.orientation)
-    return Picture(image if turn is None else image.transpose(turn), tags)
+def develop(path: str, data: bytes, form: Form, orientation: int) -> TaggedImage:
+    """The upright image in a still photo's bytes, with the camera's tags.
+
+    Raises `UnusablePhotoError`, which names `path`, if the bytes cannot be decoded whole.
+    """
+    image, tags = _demosaiced(path, data) if form == "raw" else _decoded(path, data)
+    turn = TO_UPRIGHT.get(orientation)
+    return TaggedImage(image if turn is None else image.transpose(turn), tags)
 
 
-def _decoded(path: str, data: bytes, photo: Photo) -> Picture:
-    pixels = decode_bytes(path, data, max(photo.width, photo.height), colour=True).pixels
-    image = Image.fromarray(pixels)
+def _decoded(path: str, data: bytes) -> TaggedImage:
     with formats.opened(path, io.BytesIO(data)) as original:
-        if original.mode.startswith("RGB"):
-            image.info["icc_profile"] = original.info.get("icc_profile")
-        return Picture(image, exif.read_tags(original))
+        longest_side, tags = max(original.size), exif.read_tags(original)
+        profile = original.info.get("icc_profile") if original.mode.startswith("RGB") else None
+    image = Image.fromarray(decode_bytes(path, data, longest_side, colour=True).pixels)
+    image.info["icc_profile"] = profile
+    return TaggedImage(image, tags)
 
 
-def _demosaiced(path: str, data: bytes) -> Picture:
+def _demosaiced(path: str, data: bytes) -> TaggedImage:
     from slackwater.vision.images import raw
 
     with raw.opened(path, data) as sensor:
-        return Picture(Image.fromarray(raw.demosaic(path, sensor)), raw.read_tags(sensor, data))
+        return TaggedImage(Image.fromarray(raw.demosaic(path, sensor)), raw.read_tags(sensor, data))

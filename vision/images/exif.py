@@ -1,4 +1,4 @@
-"""What EXIF says of a camera, a time and a place. Real files leave out, zero or outdate any tag."""
+"""Reading camera, time and place from EXIF. In real files, any tag may be absent, zero or stale."""
 
 import math
 import re
@@ -16,8 +16,9 @@ from slackwater.vision.geo.fix import GpsFix
 Tags = Mapping[int, object]
 
 FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
-# In longest sides of the image: from a fisheye to a 3,000 mm superzoom. Beyond, EXIF is wrong.
-MIN_FOCAL, MAX_FOCAL = 0.15, 100.0
+# The focal length over the image's longest side, from a fisheye to a 3,000 mm superzoom.
+# Outside this range, EXIF is wrong.
+MIN_FOCAL_RATIO, MAX_FOCAL_RATIO = 0.15, 100.0
 # Resizing rounds each side, which changes the shape a little. More than this is a crop.
 MAX_ASPECT_CHANGE = 0.01
 # From below the Dead Sea to above any aircraft.
@@ -25,39 +26,42 @@ MIN_ALTITUDE_M, MAX_ALTITUDE_M = -1_000, 40_000
 
 _INCH = 2
 _MM_PER_UNIT: Mapping[object, float] = {_INCH: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
-_DAMAGE = (SyntaxError, ValueError, TypeError, struct.error)
+_PARSE_ERRORS = (SyntaxError, ValueError, TypeError, struct.error)
 _TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)")
 
 
 def read_tags(image: Image.Image) -> Tags:
-    """The main and the camera's tags, with those of GPS under `GPSInfo`; none if damaged."""
+    """The main and Exif directories in one mapping, with GPS under `GPSInfo`. Empty if damaged."""
     try:
-        # PNG's own method would decode all pixels, to look for tags behind them.
+        # The PNG plugin's own method would decode all pixels, to look for tags behind them.
         return _flattened(Image.Image.getexif(image))
-    except _DAMAGE:
+    except _PARSE_ERRORS:
         return {}
 
 
 def parse_tags(tiff: bytes) -> Tags:
-    """As `read_tags`, for a file that is built like TIFF but whose image Pillow cannot open."""
+    """Like `read_tags`, for a file that is built like TIFF but whose image Pillow cannot open."""
     exif = Image.Exif()
     try:
         exif.load(tiff)
         return _flattened(exif)
-    except _DAMAGE:
+    except _PARSE_ERRORS:
         return {}
 
 
 def focal_px(tags: Tags, width: int, height: int) -> float | None:
     """The focal length in pixels of an image stored at this size, if the tags give a sane one."""
-    for focal in (_from_equivalent(tags, width, height), _from_focal_plane(tags, width, height)):
-        if MIN_FOCAL <= focal / max(width, height) <= MAX_FOCAL:
+    for focal in (
+        _focal_from_35mm_equivalent(tags, width, height),
+        _focal_from_focal_plane(tags, width, height),
+    ):
+        if MIN_FOCAL_RATIO <= focal / max(width, height) <= MAX_FOCAL_RATIO:
             return focal
     return None
 
 
 def camera_identity(tags: Tags) -> str:
-    """Equal for one body, lens and zoom, however the camera was held. Empty if nothing is known."""
+    """Text that is equal for photos from one body, lens and zoom. Empty if nothing is known."""
     names = [text(tags, tag) for tag in (Tag.Make, Tag.Model, Tag.BodySerialNumber, Tag.LensModel)]
     lengths = [_number(tags, tag) for tag in (Tag.FocalLength, Tag.FocalLengthIn35mmFilm)]
     zoom = _number(tags, Tag.DigitalZoomRatio)
@@ -89,7 +93,7 @@ def captured_at_s(tags: Tags) -> float | None:
 
 
 def gps(tags: Tags) -> GpsFix | None:
-    """The position, unless it is void, zero or impossible, as a receiver without a fix writes."""
+    """The GPS position, or None if it is void, zero or impossible, as without a fix."""
     fix = tags.get(Tag.GPSInfo)
     if not isinstance(fix, Mapping) or text(fix, GPS.GPSStatus) == "V":
         return None
@@ -108,6 +112,7 @@ def gps(tags: Tags) -> GpsFix | None:
 
 
 def text(tags: Tags, tag: int) -> str:
+    """A text tag without its padding. Empty if the tag is absent or holds no text."""
     value = tags.get(tag)
     return value.partition("\0")[0].strip() if isinstance(value, str) else ""
 
@@ -117,20 +122,20 @@ def _flattened(exif: Image.Exif) -> Tags:
     return {**exif, **exif.get_ifd(ExifTags.IFD.Exif), Tag.GPSInfo: fix}
 
 
-def _degrees(parts: object, side: str, positive: str, negative: str) -> float:
-    """From degrees, minutes and seconds. NaN where they are missing, or the side is."""
-    if not isinstance(parts, tuple) or len(parts) != 3 or side not in (positive, negative):
+def _degrees(parts: object, hemisphere: str, positive: str, negative: str) -> float:
+    """Signed degrees from degrees, minutes and seconds. NaN if any part is missing."""
+    if not isinstance(parts, tuple) or len(parts) != 3 or hemisphere not in (positive, negative):
         return math.nan
     degrees, minutes, seconds = map(_positive, parts)
-    return (degrees + minutes / 60 + seconds / 3600) * (1 if side == positive else -1)
+    return (degrees + minutes / 60 + seconds / 3600) * (1 if hemisphere == positive else -1)
 
 
-def _from_equivalent(tags: Tags, width: int, height: int) -> float:
+def _focal_from_35mm_equivalent(tags: Tags, width: int, height: int) -> float:
     equivalent_mm = _number(tags, Tag.FocalLengthIn35mmFilm)
     return equivalent_mm / FULL_FRAME_DIAGONAL_MM * math.hypot(width, height)
 
 
-def _from_focal_plane(tags: Tags, width: int, height: int) -> float:
+def _focal_from_focal_plane(tags: Tags, width: int, height: int) -> float:
     mm_per_unit = _MM_PER_UNIT.get(_number(tags, Tag.FocalPlaneResolutionUnit) or _INCH, math.inf)
     focal = _number(tags, Tag.FocalLength) * _number(tags, Tag.FocalPlaneXResolution) / mm_per_unit
     # The resolution counts the pixels that the camera wrote. The file may since have been resized

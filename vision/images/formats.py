@@ -1,4 +1,4 @@
-"""Opening a photo's bytes with Pillow, and saying what is wrong with those that fail."""
+"""Opening a photo's file with Pillow, and turning each failure into an error for the user."""
 
 import errno
 import hashlib
@@ -14,15 +14,15 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from slackwater.errors import DataError, MachineError
 
-# The largest sensors in phones and medium-format cameras have 200 million.
+# The largest sensors in phones and medium-format cameras have 200 million pixels.
 MAX_PIXELS = 250_000_000
 
 END_OF_JPEG = b"\xff\xd9"
 ENDS_EARLY = "file ends early or is damaged (copy it again)"
 _TOO_LARGE = f"more than {MAX_PIXELS // 10**6} million pixels (scale it down)"
-_UNKNOWN = "not a JPEG, PNG, TIFF, WebP or HEIC image, or damaged (copy or export it again)"
+_UNKNOWN_FORMAT = "not a JPEG, PNG, TIFF, WebP or HEIC image, or damaged (copy or export it again)"
 # What Pillow and libheif raise on damaged bytes.
-DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError)
+_DECODE_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError)
 _END_MARKERS = {"JPEG": END_OF_JPEG, "MPO": END_OF_JPEG, "PNG": b"IEND"}
 _TAIL_BYTES = 4096
 
@@ -32,7 +32,7 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 class UnusablePhotoError(DataError):
-    """The bytes themselves are at fault, so no retry can help."""
+    """A file cannot be decoded. Its bytes are at fault, so no retry can help."""
 
     def __init__(self, path: str | Path, reason: str) -> None:
         super().__init__(f"{path}: {reason}")
@@ -41,7 +41,7 @@ class UnusablePhotoError(DataError):
 
 @contextmanager
 def reading(path: str | Path) -> Iterator[BufferedReader]:
-    """Opens a file. A fault of the drive is raised, never made a result, since it may pass."""
+    """Opens a file for reading. A drive's fault is never blamed on the photo, since it may pass."""
     try:
         with Path(path).open("rb") as file:
             yield file
@@ -81,10 +81,10 @@ def check_size(path: str | Path, width: int, height: int) -> None:
 
 @contextmanager
 def opened(path: str | Path, file: BinaryIO) -> Iterator[Image.Image]:
-    """Reads the header. What goes wrong with the image inside is an `UnusablePhotoError`."""
+    """Opens an image and reads its header. Decoding errors become `UnusablePhotoError`."""
     file.seek(0)
     start = file.read(8)
-    # Only these parsers ever see a file, whatever it claims to be. JPEG's also opens MPO.
+    # Only these parsers ever see a file, whatever it claims to be. The JPEG one also opens MPO.
     formats = ["JPEG", "PNG", "TIFF", "WEBP"]
     if start[4:] == b"ftyp":
         import pillow_heif
@@ -98,16 +98,19 @@ def opened(path: str | Path, file: BinaryIO) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise UnusablePhotoError(path, _TOO_LARGE) from error
     except UnidentifiedImageError as error:
-        raise UnusablePhotoError(path, _UNKNOWN) from error
-    except DAMAGE as error:
-        # The system's errors have a number, and Pillow's have none.
+        raise UnusablePhotoError(path, _UNKNOWN_FORMAT) from error
+    except _DECODE_ERRORS as error:
+        # The operating system's errors have an errno, and Pillow's have none.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
         raise UnusablePhotoError(path, ENDS_EARLY) from error
 
 
 def ends_early(image: Image.Image, file: BinaryIO) -> bool:
-    """Only JPEG and PNG tell. `file` must stand where opening `image` left it, behind the tags."""
+    """Whether a JPEG or PNG lacks its end marker. False for other formats.
+
+    `file` must be positioned where opening `image` left it, behind the tags.
+    """
     if (marker := _END_MARKERS.get(image.format or "")) is None:
         return False
     start, end = file.tell(), file.seek(0, os.SEEK_END)
@@ -120,7 +123,7 @@ def ends_early(image: Image.Image, file: BinaryIO) -> bool:
 
 
 def decodes_at_reduced_size(image: Image.Image) -> bool:
-    """Only a baseline JPEG decodes at an eighth of its size with no more memory than that takes."""
+    """True for a baseline JPEG, which alone can decode without holding its full size in memory."""
     return image.format in ("JPEG", "MPO") and not image.info.get("progressive")
 
 
@@ -143,9 +146,10 @@ def applied_orientation(image: Image.Image) -> int:
 
 
 def valid_orientation(value: object) -> int:
+    """The value if it is an EXIF orientation, and otherwise 1 (upright)."""
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
 def stored_size(image: Image.Image) -> tuple[int, int]:
-    """Width and height before any turning."""
+    """The width and height of the stored pixels, before any orientation is applied."""
     return (image.height, image.width) if applied_orientation(image) >= 5 else image.size

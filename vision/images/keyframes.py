@@ -18,98 +18,128 @@ Pixels = NDArray[np.uint8]
 Frames = Iterable[tuple[int, Callable[[], Pixels]]]
 """Each frame's number, and a function that gives it as (rows, columns, 3) BGR."""
 
-TRACKING_SIDE = 640
-MAX_CORNERS = 200
-# Much of the view may be a background that stands still.
-MOVING_QUANTILE = 0.8
-# A subject that the camera circles stays in place, and only its parallax shows the angle: about
-# 0.1% of the view for each degree. Weighted so, a degree counts as a shift of 1%.
-PARALLAX_WEIGHT = 10
-# A corner is lost unless tracking it backwards ends this close to where it began.
-MAX_ROUND_TRIP_PX = 1.0
-MIN_TRACKED_SHARE = 0.5
-# A jolt loses the corners, so its blurred frames form spans of their own. This tells them apart.
-MIN_SHARE_OF_NEIGHBOURS_SHARPNESS = 0.4
-# A span that has lasted long moves slowly, so each step may be this share of its age. Its first
-# frames are all seen, since a hand's tremor leaves only some of them sharp.
-STRIDE_SHARE_OF_AGE = 1 / 4
-MAX_STRIDE = 4
+
+class KeyframeOptions(NamedTuple):
+    """How frames are tracked and chosen."""
+
+    spacing: float
+    """How far the view moves between chosen frames, as a share of the longest side."""
+    tracking_side: int = 640
+    """Frames are reduced to at most this many pixels for tracking."""
+    max_corners: int = 200
+    moving_quantile: float = 0.8
+    """The quantile of the corners' movements that counts. Much of the view may stand still."""
+    parallax_weight: float = 10
+    """Makes a degree of orbit count as a shift of 1% of the view.
+
+    A subject that the camera circles stays in place, and only its parallax shows the angle: about
+    0.1% of the view for each degree.
+    """
+    max_round_trip_px: float = 1.0
+    """A corner is lost unless tracking it backwards ends this close to where it began."""
+    min_tracked_share: float = 0.5
+    """A span ends when less than this share of its corners is left."""
+    min_relative_sharpness: float = 0.4
+    """A span's best frame is dropped below this share of the sharpness of both its neighbours.
+
+    A jolt loses the corners, so its blurred frames form spans of their own.
+    """
+    stride_share_of_age: float = 1 / 4
+    """A long span moves slowly, so the step to the next frame may be this share of its length.
+
+    A span's first frames are all examined, since a hand's tremor leaves only some of them sharp.
+    """
+    max_stride: int = 4
 
 
-class _Frame(NamedTuple):
+class _Candidate(NamedTuple):
     number: int
     pixels: Pixels
     sharpness: float
 
 
 class _Span:
-    def __init__(self, grey: Pixels) -> None:
-        corners = cv2.goodFeaturesToTrack(grey, MAX_CORNERS, qualityLevel=0.01, minDistance=12)
+    """The corners of one frame, tracked through the frames that follow it."""
+
+    def __init__(self, grey: Pixels, options: KeyframeOptions) -> None:
+        self._options = options
+        corners = cv2.goodFeaturesToTrack(
+            grey, options.max_corners, qualityLevel=0.01, minDistance=12
+        )
         self._start = np.asarray([] if corners is None else corners, np.float32).reshape(-1, 2)
-        self._now, self._grey = self._start, grey
-        self._needed = max(MIN_TRACKED_SHARE * len(self._start), 1)
+        self._current, self._grey = self._start, grey
+        self._min_corners = max(options.min_tracked_share * len(self._start), 1)
 
     def advance(self, grey: Pixels) -> float:
-        """How far the view has moved since the span began, in longest sides; inf if it is lost."""
-        if not len(self._now) or grey.shape != self._grey.shape:
+        """Tracks to the next frame. Returns the movement since the span began, or inf if lost.
+
+        The movement is a share of the longest side.
+        """
+        if not len(self._current) or grey.shape != self._grey.shape:
             return math.inf
-        ahead, found = _track(self._grey, grey, self._now)
+        ahead, found = _track(self._grey, grey, self._current)
         back, _ = _track(grey, self._grey, ahead)
-        held = found & (np.linalg.norm(back - self._now, axis=1) < MAX_ROUND_TRIP_PX)
-        self._start, self._now, self._grey = self._start[held], ahead[held], grey
-        if len(self._now) < self._needed:
+        kept = found & (
+            np.linalg.norm(back - self._current, axis=1) < self._options.max_round_trip_px
+        )
+        self._start, self._current, self._grey = self._start[kept], ahead[kept], grey
+        if len(self._current) < self._min_corners:
             return math.inf
-        shifts = self._now - self._start
+        shifts = self._current - self._start
         start = np.column_stack([self._start, np.ones(len(shifts))])
         parallax = shifts - start @ np.linalg.lstsq(start, shifts)[0]
-        lengths = np.linalg.norm([shifts, PARALLAX_WEIGHT * parallax], axis=2)
-        return float(np.quantile(lengths, MOVING_QUANTILE, axis=1).max() / max(grey.shape))
+        lengths = np.linalg.norm([shifts, self._options.parallax_weight * parallax], axis=2)
+        return float(
+            np.quantile(lengths, self._options.moving_quantile, axis=1).max() / max(grey.shape)
+        )
 
     @property
     def is_blank(self) -> bool:
         return not len(self._start)
 
 
-def choose_frames(frames: Frames, spacing: float) -> Iterator[tuple[int, Pixels]]:
-    """The numbers and pixels of the chosen frames."""
+def choose_frames(frames: Frames, options: KeyframeOptions) -> Iterator[tuple[int, Pixels]]:
+    """Yields the number and the pixels of each chosen frame."""
     before = current = None
-    for after in itertools.chain(_best_of_each_span(frames, spacing), [None]):
+    for after in itertools.chain(_best_of_each_span(frames, options), [None]):
         if current is not None:
             around = [frame.sharpness for frame in (before, after) if frame is not None]
-            if current.sharpness >= MIN_SHARE_OF_NEIGHBOURS_SHARPNESS * min(around, default=0):
+            if current.sharpness >= options.min_relative_sharpness * min(around, default=0):
                 yield current.number, current.pixels
         before, current = current, after
 
 
-def _best_of_each_span(frames: Frames, spacing: float) -> Iterator[_Frame]:
+def _best_of_each_span(frames: Frames, options: KeyframeOptions) -> Iterator[_Candidate]:
     span: _Span | None = None
-    best: _Frame | None = None
-    began = due = 0
+    best: _Candidate | None = None
+    span_start = next_wanted = 0
     for number, convert in frames:
-        if number < due:
+        if number < next_wanted:
             continue
         pixels = convert()
-        grey = _reduced_grey(pixels)
+        grey = _reduced_grey(pixels, options.tracking_side)
         moved = span.advance(grey) if span else math.inf
-        if moved >= spacing:
+        if moved >= options.spacing:
             if best is not None:
                 yield best
-            span, best, moved, began = _Span(grey), None, 0.0, number
+            span, best, moved, span_start = _Span(grey, options), None, 0.0, number
             if span.is_blank:
                 continue
-        due = number + min(int((number - began) * STRIDE_SHARE_OF_AGE), MAX_STRIDE)
-        if moved < spacing / 2:
+        next_wanted = number + min(
+            int((number - span_start) * options.stride_share_of_age), options.max_stride
+        )
+        if moved < options.spacing / 2:
             sharpness = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L2)
             if best is None or sharpness > best.sharpness:
-                best = _Frame(number, pixels, sharpness)
+                best = _Candidate(number, pixels, sharpness)
     if best is not None:
         yield best
 
 
-def _reduced_grey(bgr: Pixels) -> Pixels:
+def _reduced_grey(bgr: Pixels, max_side: int) -> Pixels:
     grey = cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)
     # A whole factor takes OpenCV's fast path.
-    shrink = 1 / min(math.ceil(max(grey.shape) / TRACKING_SIDE), *grey.shape)
+    shrink = 1 / min(math.ceil(max(grey.shape) / max_side), *grey.shape)
     reduced = cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
     return np.asarray(reduced, np.uint8)
 

@@ -5,58 +5,96 @@ background, matches well. So blur and texture are measured by tile, and relative
 """
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
-Verdict = Literal["good", "suspect", "reject"]
+Grade = Literal["good", "suspect", "reject"]
+"""A rejected photo is one that matching could do nothing with."""
 Tiles = NDArray[np.float64]
 
-# Reducing this far averages a sensor's noise away, which would otherwise pass for detail.
+# Reducing to this size averages a sensor's noise away, which would otherwise pass for detail.
 MEASURED_SIDE = 320
 TILE = 32
-# A tile's root mean square Laplacian, in grey levels, that noise and rounding do not reach.
-MIN_DETAIL = 2.0
-SHARPEST_TILES = 3
-BLACK, WHITE = 5, 250
-
-# Each is (suspect, reject). A rejected photo is one that matching could do nothing with.
-# Sharpness is detail over that at a quarter of the size: over 0.4 in a sharp photo, and towards
-# 1/16 with blur. These limits are a Gaussian blur of about 0.35% and 1.1% of the longest side.
-MIN_SHARPNESS = (0.25, 0.15)
-MIN_TEXTURED_SHARE = (0.1, 0.005)
-MAX_CLIPPED_SHARE = (0.85, 0.995)
 
 
-def judge(grey: NDArray[np.uint8]) -> tuple[Verdict, tuple[str, ...]]:
-    """The verdict on a (rows, columns) image, and its reasons."""
+class QualityOptions(NamedTuple):
+    """The limits at which a photo becomes suspect, or is rejected."""
+
+    min_detail: float = 2.0
+    """A tile's root mean square Laplacian, in grey levels, that noise and rounding do not reach."""
+    sharpest_tiles: int = 3
+    """Sharpness is the mean over this many tiles."""
+    suspect_sharpness: float = 0.25
+    """A Gaussian blur of about 0.35% of the longest side.
+
+    Sharpness is the detail at one size over the detail at a quarter of it. It is over 0.4 in a
+    sharp photo, and falls towards 1/16 with blur.
+    """
+    reject_sharpness: float = 0.15
+    """A Gaussian blur of about 1.1% of the longest side."""
+    suspect_textured_share: float = 0.1
+    reject_textured_share: float = 0.005
+    """These two are shares of the tiles that have `min_detail`."""
+    black: int = 5
+    white: int = 250
+    """A pixel at or beyond either grey level is clipped."""
+    suspect_clipped_share: float = 0.85
+    reject_clipped_share: float = 0.995
+
+
+_DEFAULTS = QualityOptions()
+
+
+def judge(
+    grey: NDArray[np.uint8], options: QualityOptions = _DEFAULTS
+) -> tuple[Grade, tuple[str, ...]]:
+    """The grade of a (rows, columns) image, and the faults that were found."""
     small = _reduced(grey)
     if min(small.shape) < TILE:
         return "reject", ("too small or narrow to match",)
-    full, half, quarter, eighth = _detail_by_level(small)
-    textured = float(np.mean(quarter >= MIN_DETAIL))
-    black, white = float(np.mean(small <= BLACK)), float(np.mean(small >= WHITE))
-    soft = _sharpness(full, quarter) < MIN_SHARPNESS[0]
-    # Where blur is this wide, only noise is left at the measured size.
-    smeared = _sharpness(half, eighth) < MIN_SHARPNESS[1]
-    severities = {
-        "blurred": 2 if smeared else int(soft),
-        "almost no texture": sum(textured < limit for limit in MIN_TEXTURED_SHARE),
-        "underexposed": sum(black > limit for limit in MAX_CLIPPED_SHARE),
-        "overexposed": sum(white > limit for limit in MAX_CLIPPED_SHARE),
+    levels = _detail_by_level(small)
+    grades = {
+        "blurred": _grade_blur(levels, options),
+        "almost no texture": _grade_texture(levels[2], options),
+        "underexposed": _grade_clipping(float(np.mean(small <= options.black)), options),
+        "overexposed": _grade_clipping(float(np.mean(small >= options.white)), options),
     }
-    verdicts: tuple[Verdict, ...] = ("good", "suspect", "reject")
-    return verdicts[max(severities.values())], tuple(filter(severities.get, severities))
+    faults = tuple(fault for fault, grade in grades.items() if grade != "good")
+    if "reject" in grades.values():
+        return "reject", faults
+    return "suspect" if faults else "good", faults
 
 
-def _sharpness(fine: Tiles, coarse: Tiles) -> float:
-    """Of the sharpest tiles. Without any texture, there is no telling."""
-    textured = coarse >= max(MIN_DETAIL, coarse.max() / 4)
+def _grade_blur(levels: list[Tiles], options: QualityOptions) -> Grade:
+    full, half, quarter, eighth = levels
+    # A blur this wide leaves only noise at the full size, so it is measured one level down.
+    if _sharpness(half, eighth, options) < options.reject_sharpness:
+        return "reject"
+    return "suspect" if _sharpness(full, quarter, options) < options.suspect_sharpness else "good"
+
+
+def _grade_texture(detail: Tiles, options: QualityOptions) -> Grade:
+    share = float(np.mean(detail >= options.min_detail))
+    if share < options.reject_textured_share:
+        return "reject"
+    return "suspect" if share < options.suspect_textured_share else "good"
+
+
+def _grade_clipping(share: float, options: QualityOptions) -> Grade:
+    if share > options.reject_clipped_share:
+        return "reject"
+    return "suspect" if share > options.suspect_clipped_share else "good"
+
+
+def _sharpness(fine: Tiles, coarse: Tiles, options: QualityOptions) -> float:
+    """Fine over coarse detail in the sharpest tiles. Infinite if no tile has any texture."""
+    textured = coarse >= max(options.min_detail, coarse.max() / 4)
     ratios = np.sort(fine[textured] / coarse[textured])
-    return float(ratios[-SHARPEST_TILES:].mean()) if len(ratios) else math.inf
+    return float(ratios[-options.sharpest_tiles :].mean()) if len(ratios) else math.inf
 
 
 def _detail_by_level(image: MatLike) -> list[Tiles]:

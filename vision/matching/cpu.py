@@ -1,4 +1,7 @@
-"""Exact nearest neighbours on the processor: choosing instructions and laying out their data."""
+"""Exact nearest neighbours on the CPU: choosing an instruction set, and arranging data for it.
+
+See `cpu_kernel` for the meaning of tiles, lanes and steps.
+"""
 
 import functools
 from collections.abc import Collection
@@ -8,8 +11,8 @@ import numpy as np
 from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
-from slackwater.kinds.builtin.features.results import MAX_FEATURES
-from slackwater.kinds.contract import Pause
+from slackwater.vision.features.methods import MAX_FEATURES
+from slackwater.vision.matching.cpu_kernel import sweep_kernel, tile_lanes
 from slackwater.vision.matching.descriptors import Descriptors
 from slackwater.vision.matching.neighbours import INDEX_BITS, NO_DISTANCE, NO_KEY, Neighbours
 from slackwater.vision.matching.slices import (
@@ -19,45 +22,44 @@ from slackwater.vision.matching.slices import (
     finish,
     search_in_blocks,
 )
-from slackwater.vision.matching.sweep import sweep_kernel, tile_lanes
 
-# For each byte of a register. With AVX2, a slice of SIFT is then 2**22 multiply-adds.
+# The comparisons in one slice, per byte of a register. With AVX2, a slice of SIFT is then 2**22
+# multiply-adds.
 SLICE_COMPARISONS = 2**15
 _DISTANCE_OF_KEY = np.uint32(NO_DISTANCE << INDEX_BITS)
 
 Arranged = tuple[NDArray[Any], NDArray[np.uint16]]
+"""Descriptors as the kernel reads them, and their squared norms."""
 
 
-class Instructions(NamedTuple):
-    """One way to search. They all give the same integers."""
+class InstructionSet(NamedTuple):
+    """An instruction set for which the kernel can be generated. All give the same results."""
 
     name: str
     register_bytes: int
     x86_features: tuple[str, ...] = ()
-    """LLVM's names. The last implies the others. Without any, the code runs anywhere."""
+    """The required features, by LLVM's names. The last implies the others. Empty if portable."""
 
 
-AVX512 = Instructions("AVX-512", 64, ("avx", "avx2", "avx512f", "avx512bw"))
-AVX2 = Instructions("AVX2", 32, ("avx", "avx2"))
-PORTABLE = Instructions("portable", 16)
+AVX512 = InstructionSet("AVX-512", 64, ("avx", "avx2", "avx512f", "avx512bw"))
+AVX2 = InstructionSet("AVX2", 32, ("avx", "avx2"))
+PORTABLE = InstructionSet("portable", 16)
 
 
-def instructions_for(features: Collection[str]) -> list[Instructions]:
-    """What a target with LLVM features such as `+avx2` and `-avx512f` can run, fastest first."""
-    return [
-        *(
-            one
-            for one in (AVX512, AVX2)
-            if f"+{one.x86_features[-1]}" in features
-            and not any(f"-{feature}" in features for feature in one.x86_features)
-        ),
-        PORTABLE,
-    ]
+def instructions_for(features: Collection[str]) -> list[InstructionSet]:
+    """The sets that a target with LLVM features such as `+avx2` can run, fastest first."""
+    usable = []
+    for candidate in AVX512, AVX2:
+        is_enabled = f"+{candidate.x86_features[-1]}" in features
+        is_disabled = any(f"-{feature}" in features for feature in candidate.x86_features)
+        if is_enabled and not is_disabled:
+            usable.append(candidate)
+    return [*usable, PORTABLE]
 
 
 @functools.cache
-def usable_instructions() -> list[Instructions]:
-    """Asks numba and not the host, so NUMBA_CPU_NAME and NUMBA_CPU_FEATURES are obeyed."""
+def usable_instructions() -> list[InstructionSet]:
+    """The sets that numba's target can run, so NUMBA_CPU_NAME and NUMBA_CPU_FEATURES are obeyed."""
     _triple, _name, features = cpu_target.target_context.codegen().magic_tuple()
     return instructions_for(features.split(","))
 
@@ -65,7 +67,9 @@ def usable_instructions() -> list[Instructions]:
 class Layout:
     """Descriptors arranged for the kernel. Keep it to search them again at no cost."""
 
-    def __init__(self, descriptors: Descriptors, instructions: Instructions | None = None) -> None:
+    def __init__(
+        self, descriptors: Descriptors, instructions: InstructionSet | None = None
+    ) -> None:
         self.descriptors = descriptors
         self.instructions = instructions or usable_instructions()[0]
         self.lanes = tile_lanes(self.instructions.register_bytes, hamming=descriptors.hamming)
@@ -73,7 +77,7 @@ class Layout:
         self._targets: Arranged | None = None
 
     def as_queries(self) -> Sliced[Arranged]:
-        """(tiles, steps, lanes), and the squared norms as (tiles, lanes)."""
+        """The descriptors as (tiles, steps, lanes), and their squared norms as (tiles, lanes)."""
         if self._queries is None:
             count, lanes, example = len(self.descriptors), self.lanes, self._steps(slice(0))
             # Spare lanes repeat the last query, to which they lose every tie.
@@ -81,27 +85,27 @@ class Layout:
             tiles = np.empty((len(rows), example.shape[1], lanes), example.dtype)
             for block in blocks(len(rows), ROWS_PER_SLICE // lanes):
                 tiles[block] = self._steps(rows[block]).transpose(0, 2, 1)
-                yield Pause
+                yield
             self._queries = tiles, self.descriptors.squared_norms[rows]
         return self._queries
 
     def as_targets(self) -> Sliced[Arranged]:
-        """(count, steps), and the squared norms."""
+        """The descriptors as (count, steps), and their squared norms."""
         if self._targets is None:
             steps = self.descriptors.values
             if self.instructions.x86_features:
-                # A nibble becomes the start of its table. Two bytes are repeated, because a load
-                # can broadcast 32 bits by itself, and not 16.
+                # For ORB, a nibble becomes the offset of its look-up table. For SIFT, two bytes are
+                # repeated, because a load can broadcast 32 bits by itself, and not 16.
                 factor = np.uint8(16) if self.descriptors.hamming else np.uint32(0x10001)
                 steps = np.empty((len(steps), self._steps(slice(0)).shape[1]), factor.dtype)
                 for block in blocks(len(steps)):
                     np.multiply(self._steps(block), factor, out=steps[block])
-                    yield Pause
+                    yield
             self._targets = steps, self.descriptors.squared_norms
         return self._targets
 
     def _steps(self, rows: slice | NDArray[np.intp]) -> NDArray[Any]:
-        """What one lane takes at a time: a byte, or on x86 a nibble of ORB or two bytes of SIFT."""
+        """The rows divided into steps: bytes, or on x86 nibbles of ORB or byte pairs of SIFT."""
         values = self.descriptors.values[rows]
         if not self.instructions.x86_features:
             return values
@@ -116,6 +120,7 @@ def search(queries: Layout, targets: Layout) -> Neighbours:
 
 
 def search_in_slices(queries: Layout, targets: Layout) -> Sliced[Neighbours]:
+    """Like `search`, with pauses."""
     return _search(queries, targets, SLICE_COMPARISONS * queries.instructions.register_bytes)
 
 
@@ -131,12 +136,12 @@ def _search(queries: Layout, targets: Layout, comparisons: int) -> Sliced[Neighb
     backward = np.full(len(rows), NO_KEY, np.uint32)
 
     def search_block(block: slice) -> Neighbours:
-        some = slice(block.start // lanes, -(-block.stop // lanes))
-        forward = np.empty((some.stop - some.start, 3, lanes), np.uint16)
+        tile_range = slice(block.start // lanes, -(-block.stop // lanes))
+        forward = np.empty((tile_range.stop - tile_range.start, 3, lanes), np.uint16)
         # Earlier blocks' distances stay as bounds, which spares the kernel most of its updates.
-        # Where one is not beaten, it ties with its own query in the merge, and loses.
+        # A bound that is not beaten ties with its earlier query in the merge, which then wins.
         np.bitwise_and(backward, _DISTANCE_OF_KEY, out=backward)
-        sweep(tiles[some], tile_norms[some], rows, norms, forward, backward)
+        sweep(tiles[tile_range], tile_norms[tile_range], rows, norms, forward, backward)
         fields = forward.transpose(1, 0, 2).reshape(3, -1)[:, : block.stop - block.start]
         return Neighbours(fields[0], fields[1], fields[2], backward)
 

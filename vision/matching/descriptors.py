@@ -6,31 +6,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slackwater.errors import DataError
-from slackwater.kinds.builtin.features.results import (
+from slackwater.vision.features.methods import (
     MAX_FEATURES,
     MAX_SIFT_SQUARED_NORM,
     MAX_SIFT_VALUE,
 )
-from slackwater.kinds.contract import Pause
+from slackwater.vision.features.methods import ORB_BYTES as ORB_BYTES
+from slackwater.vision.features.methods import SIFT_BYTES as SIFT_BYTES
 from slackwater.vision.matching.slices import Sliced, blocks, finish
-
-ORB_BYTES = 32
-SIFT_BYTES = 128
 
 
 class Descriptors:
-    """(n, 32) uint8 for ORB, or (n, 128) uint8 for SIFT. `name` is for error messages."""
+    """A checked copy of (n, 32) uint8 for ORB, or (n, 128) for SIFT. Errors cite `name`."""
 
     def __init__(self, values: NDArray[np.uint8], name: str = "descriptors") -> None:
-        finish(self._take(values, name))
+        finish(self._check_and_copy(values, name))
 
     @classmethod
     def in_slices(cls, values: NDArray[np.uint8], name: str) -> Sliced[Self]:
+        """Like the constructor, with pauses."""
         descriptors = cls.__new__(cls)
-        yield from descriptors._take(values, name)
+        yield from descriptors._check_and_copy(values, name)
         return descriptors
 
-    def _take(self, values: NDArray[np.uint8], name: str) -> Sliced[None]:
+    def _check_and_copy(self, values: NDArray[np.uint8], name: str) -> Sliced[None]:
         if values.dtype != np.uint8 or values.shape[1:] not in ((ORB_BYTES,), (SIFT_BYTES,)):
             raise DataError(
                 f"{name}: {values.dtype} of shape {values.shape} cannot be matched; "
@@ -39,13 +38,15 @@ class Descriptors:
         if len(values) > MAX_FEATURES:
             raise DataError(f"{name}: {len(values)} features; keep at most {MAX_FEATURES}")
         self.name = name
-        # A copy, since keeping a mapped asset would keep its file open.
+        # A copy, since keeping a memory-mapped array would keep its file open.
         self.values = values.copy()
         self.hamming = values.shape[1] == ORB_BYTES
         self.squared_norms = np.zeros(len(values), np.uint16)
-        for block in [] if self.hamming else blocks(len(values)):
-            yield Pause
-            self.squared_norms[block] = self._norms(self.values[block])
+        if self.hamming:
+            return
+        for block in blocks(len(values)):
+            yield
+            self.squared_norms[block] = self._checked_norms(self.values[block])
 
     def __len__(self) -> int:
         return len(self.values)
@@ -57,7 +58,7 @@ class Descriptors:
                 "extract both in one way"
             )
 
-    def _norms(self, block: NDArray[np.uint8]) -> NDArray[np.uint16]:
+    def _checked_norms(self, block: NDArray[np.uint8]) -> NDArray[np.uint16]:
         # Sums of 128 squared bytes stay under 2**24, where float32 is exact in any order.
         values = block.astype(np.float32)
         norms: NDArray[np.float32] = np.einsum("ij,ij->i", values, values)

@@ -1,4 +1,4 @@
-"""What a search finds, and which of its neighbours count as matches, whatever the backend."""
+"""The result of a nearest-neighbour search, and the tests that make matches of it."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -21,13 +21,13 @@ Keys = NDArray[np.uint32]
 class Neighbours:
     """The exact nearest neighbours between n queries and m targets. Ties go to the lowest index.
 
-    A distance is Hamming's for ORB, and the squared Euclidean one for SIFT.
+    Distances are Hamming distances for ORB, and squared Euclidean ones for SIFT.
     """
 
     nearest: NDArray[np.uint16]
-    """(n,) each query's nearest target. With no targets, this and the distance are all ones."""
+    """(n,) each query's nearest target. Without targets, this and the distance are 0xFFFF."""
     distance: NDArray[np.uint16]
-    """(n,) to that target."""
+    """(n,) the distance to the nearest target."""
     runner_up: NDArray[np.uint16]
     """(n,) the distance to the second nearest target, or NO_DISTANCE if there is none."""
     backward: Keys
@@ -38,7 +38,7 @@ class Neighbours:
 
     @classmethod
     def from_keys(cls, nearest: Keys, second_nearest: Keys, backward: Keys) -> Self:
-        """From neighbours that are all in the form of `backward`, or NO_KEY."""
+        """Unpacks neighbours that are each given as `distance << INDEX_BITS | index`, or NO_KEY."""
         fields = nearest, nearest >> INDEX_BITS, second_nearest >> INDEX_BITS
         index, distance, runner_up = (field.astype(np.uint16) for field in fields)
         return cls(index, distance, runner_up, backward)

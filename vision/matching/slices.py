@@ -1,22 +1,21 @@
-"""Work in slices of about a millisecond, between which a gap in the streams may end."""
+"""Dividing a search into slices of about a millisecond, so that its caller can pause it."""
 
 from collections.abc import Callable, Generator
 from typing import TypeVar, cast
 
 import numpy as np
 
-from slackwater.kinds.contract import Pause
 from slackwater.vision.matching.neighbours import NO_KEY, Neighbours
 
 T = TypeVar("T")
-Sliced = Generator[type[Pause], None, T]
-"""Pauses after each slice, and returns its result."""
+Sliced = Generator[None, None, T]
+"""A computation that yields after each slice, and returns its result."""
 
 ROWS_PER_SLICE = 2048  # descriptors checked or arranged; a whole number of any kernel's tiles
 
 
 def finish(work: Sliced[T]) -> T:
-    """Runs through every pause."""
+    """Runs all slices without a pause, and returns the result."""
     try:
         while True:
             next(work)
@@ -25,15 +24,17 @@ def finish(work: Sliced[T]) -> T:
 
 
 def blocks(count: int, size: int = ROWS_PER_SLICE) -> list[slice]:
+    """Divides `count` rows into consecutive blocks of at most `size`."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def search_in_blocks(
     search: Callable[[slice], Neighbours], shape: tuple[int, int], comparisons: int, tile: int
 ) -> Sliced[Neighbours]:
-    """Joins searches of whole tiles of queries, each of about this many comparisons.
+    """Searches one block of queries in each slice, and merges the results.
 
-    `shape` counts the queries and the targets. `search` numbers its block's queries from zero.
+    `shape` counts the queries and the targets. A block is a multiple of `tile` queries, and takes
+    about `comparisons` comparisons. `search` numbers its block's queries from zero.
     """
     queries, targets = shape
     forward = np.full((3, queries), 0xFFFF, np.uint16)
@@ -43,5 +44,5 @@ def search_in_blocks(
             found = search(block)
             forward[:, block] = found.nearest, found.distance, found.runner_up
             np.minimum(backward, found.backward + np.uint32(block.start), out=backward)
-            yield Pause
+            yield
     return Neighbours(forward[0], forward[1], forward[2], backward)

@@ -1,7 +1,7 @@
-"""Chains matches into tracks by union-find, splitting those that contradict themselves.
+"""Building tracks from matches by union-find.
 
-Matches join strongest pair first. One that would put two features of a photo into one track is
-passed over, so a conflict costs the weakest link and both of its sides survive.
+Pairs are joined in order of falling number of matches. A match that would put two features of one
+photo into a track is ignored, so a conflict costs only the weakest match, and both tracks survive.
 """
 
 from collections.abc import Sequence
@@ -13,39 +13,44 @@ from numpy.typing import NDArray
 from slackwater.vision.jit.kernels import kernel
 
 
-class Link(NamedTuple):
+class MatchedPair(NamedTuple):
+    """The verified matches between the photos with the indices `first` and `second`."""
+
     first: int
     second: int
     indices: NDArray[np.uint16]
     """(n, 2), matching features of the two photos."""
 
 
-class Chains(NamedTuple):
-    """The arrays of `Tracks`."""
+class TrackArrays(NamedTuple):
+    """The m observations of all tracks, ordered by track and then by photo."""
 
     starts: NDArray[np.int64]
+    """(tracks + 1,), where each track's observations begin."""
     photo_index: NDArray[np.int32]
     feature_index: NDArray[np.uint16]
     xy: NDArray[np.float32]
 
 
-def chain(positions: Sequence[NDArray[np.float32]], links: Sequence[Link]) -> Chains:
-    """`positions` holds each photo's features, (n, 2)."""
+def build_tracks(
+    positions: Sequence[NDArray[np.float32]], pairs: Sequence[MatchedPair]
+) -> TrackArrays:
+    """Chains matches into tracks. `positions` holds each photo's feature positions as (n, 2)."""
     counts = [len(xy) for xy in positions]
     offsets = np.cumsum([0, *counts])
     photo_of = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     nodes = [offset + _first_at_spot(xy) for offset, xy in zip(offsets, positions, strict=False)]
 
-    track_of, following = np.arange(offsets[-1]), np.arange(offsets[-1])
-    marks = np.zeros(len(counts), np.bool_)
-    for first, second, indices in sorted(links, key=lambda link: -len(link.indices)):
+    track_of, next_in_track = np.arange(offsets[-1]), np.arange(offsets[-1])
+    photo_marks = np.zeros(len(counts), np.bool_)
+    for first, second, indices in sorted(pairs, key=lambda pair: -len(pair.indices)):
         ones, others = nodes[first][indices[:, 0]], nodes[second][indices[:, 1]]
-        _join(ones, others, photo_of, track_of, following, marks)
+        _join(ones, others, photo_of, track_of, next_in_track, photo_marks)
 
-    members = np.flatnonzero(following != np.arange(len(following)))
+    members = np.flatnonzero(next_in_track != np.arange(len(next_in_track)))
     members = members[np.argsort(track_of[members], kind="stable")]
     starts = np.flatnonzero(np.diff(track_of[members], prepend=-1, append=len(track_of) + 1))
-    return Chains(
+    return TrackArrays(
         starts.astype(np.int64),
         photo_of[members],
         (members - offsets[photo_of[members]]).astype(np.uint16),
@@ -54,7 +59,10 @@ def chain(positions: Sequence[NDArray[np.float32]], links: Sequence[Link]) -> Ch
 
 
 def _first_at_spot(xy: NDArray[np.float32]) -> NDArray[np.intp]:
-    """SIFT describes one spot once for each of its angles. They are one observation."""
+    """Maps each feature to the first one at its position.
+
+    SIFT can describe one spot once for each of its angles, but that is one observation.
+    """
     spots = np.ascontiguousarray(xy).view(np.uint64).ravel()
     _, first, spot_of = np.unique(spots, return_index=True, return_inverse=True)
     return first[spot_of]
@@ -66,30 +74,34 @@ def _join(
     others: NDArray[np.intp],
     photo_of: NDArray[np.int32],
     track_of: NDArray[np.intp],
-    following: NDArray[np.intp],
-    marks: NDArray[np.bool_],
+    next_in_track: NDArray[np.intp],
+    photo_marks: NDArray[np.bool_],
 ) -> None:
-    """Each track is a ring through `following`. `marks` is scratch, false on entry and exit."""
+    """Merges the tracks of `ones[i]` and `others[i]`, unless they share a photo.
+
+    Each track is a ring through `next_in_track`. `photo_marks` is scratch space, which is all false
+    on entry and exit.
+    """
     for match in range(len(ones)):
         one, other = track_of[ones[match]], track_of[others[match]]
         if one == other:
             continue
         node = one
-        while not marks[photo_of[node]]:
-            marks[photo_of[node]] = True
-            node = following[node]
-        node = following[other]
-        while node != other and not marks[photo_of[node]]:
-            node = following[node]
-        conflict = marks[photo_of[node]]
+        while not photo_marks[photo_of[node]]:
+            photo_marks[photo_of[node]] = True
+            node = next_in_track[node]
+        node = next_in_track[other]
+        while node != other and not photo_marks[photo_of[node]]:
+            node = next_in_track[node]
+        conflict = photo_marks[photo_of[node]]
         node = one
-        while marks[photo_of[node]]:
-            marks[photo_of[node]] = False
-            node = following[node]
+        while photo_marks[photo_of[node]]:
+            photo_marks[photo_of[node]] = False
+            node = next_in_track[node]
         if conflict:
             continue
         node = other
         while track_of[node] != one:
             track_of[node] = one
-            node = following[node]
-        following[one], following[other] = following[other], following[one]
+            node = next_in_track[node]
+        next_in_track[one], next_in_track[other] = next_in_track[other], next_in_track[one]

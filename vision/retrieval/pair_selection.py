@@ -1,59 +1,45 @@
-"""Chooses pairs in a large set, by the index's evidence, capture order and GPS.
+"""Choosing the pairs of photos to match: all in a small set, and the likely ones in a large set.
 
-Each rule takes the best under an order of pairs that no third photo changes. So new photos can
-displace a pair of old ones, but never bring one in: it would have to be matched.
+NumPy and numba are loaded only for a large set.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from __future__ import annotations
 
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING
 
-from slackwater.vision.retrieval.graph import NO_EDGE, best_edges, spanning_forests
-from slackwater.vision.retrieval.shots import ScanSetFilter, Shot, may_pair
+from slackwater.vision.retrieval.capture_order import PairablePhoto
+from slackwater.vision.retrieval.pair_options import PairOptions
 
-SPANNING_TREES = 3  # two false links do not cut the view graph
-
-
-class Rules(NamedTuple):
-    """As the parameters of `GeneratePairs`."""
-
-    top_k: int
-    minimum_evidence_count: int
-    neighbours: int
-    scanset_filter: ScanSetFilter
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 def choose_pairs(
-    shots: Sequence[Shot], evidence: NDArray[np.int32], rules: Rules
+    photos: Sequence[PairablePhoto],
+    load_codes: Callable[[str], NDArray[np.uint8]],
+    options: PairOptions,
 ) -> list[tuple[int, int]]:
-    """Gives indices, the lower first. `shots` are in capture order, and `evidence` is (n, n)."""
-    allowed = _allowed(shots, rules.scanset_filter)
-    scores = np.where(allowed, evidence, np.int32(NO_EDGE))
-    chosen = best_edges(scores, rules.top_k) & (evidence >= rules.minimum_evidence_count)
-    chosen |= spanning_forests(scores, SPANNING_TREES)
-    chosen |= best_edges(_nearness(shots, allowed), rules.neighbours)
-    for photo, row in enumerate(chosen):
-        row[photo + 1 : photo + 1 + rules.neighbours] = True
-    return [(one, other) for one, other in np.argwhere(np.triu(chosen & allowed, 1)).tolist()]
+    """Pairs of indices into `photos`, the lower first. `photos` must be in capture order.
+
+    `load_codes` gives the binary codes of the photo with a digest. A small set needs none.
+    """
+    if not options.is_large(len(photos)):
+        return all_pairs(photos, options)
+
+    from slackwater.vision.retrieval.likely_pairs import likely_pairs
+    from slackwater.vision.retrieval.overlap import count_evidence
+
+    evidence = count_evidence([load_codes(photo.digest) for photo in photos])
+    return likely_pairs(photos, evidence, options)
 
 
-def _allowed(shots: Sequence[Shot], scanset_filter: ScanSetFilter) -> NDArray[np.bool_]:
-    names, sets = np.unique([shot.scan_set for shot in shots], return_inverse=True)
-    table = np.array([[may_pair(scanset_filter, one, other) for other in names] for one in names])
-    allowed: NDArray[np.bool_] = table[np.ix_(sets, sets)]
-    return allowed
-
-
-def _nearness(shots: Sequence[Shot], allowed: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """Distances in centimetres, negated."""
-    nearness = np.full(allowed.shape, NO_EDGE, np.int32)
-    located = np.flatnonzero([shot.place_cm is not None for shot in shots])
-    places = np.array([shot.place_cm for shot in shots if shot.place_cm], np.int64)
-    for photo, place in zip(located, places, strict=True):
-        distances = np.sqrt(np.square(places - place).sum(axis=1))
-        # A receiver that has lost the sky repeats its last fix, which says nothing.
-        known = (distances > 0) & allowed[photo, located]
-        nearness[photo, located[known]] = -distances[known]
-    return nearness
+def all_pairs(photos: Sequence[PairablePhoto], options: PairOptions) -> list[tuple[int, int]]:
+    """Every pair of indices that the filter on scan sets allows."""
+    return [
+        (one, other)
+        for one, other in combinations(range(len(photos)), 2)
+        if options.may_pair(photos[one].scan_set, photos[other].scan_set)
+    ]

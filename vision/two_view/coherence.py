@@ -4,30 +4,36 @@ The sizes and angles of a match's two features predict where the matches near it
 (as in Cavalli et al. 2020). Testing that costs far less than a RANSAC that finds nothing.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-# As a share of the matches' extent. Further off, perspective defeats a similarity.
-NEIGHBOURHOOD = 0.3
-# As a share of the predicted offset. It allows for the foreshortening that descriptors survive.
-TOLERANCE = 0.6
-# One neighbour agrees by chance too often.
-MIN_AGREEING = 2
+
+class CoherenceOptions(NamedTuple):
+    """When a match counts as moving with its neighbours."""
+
+    neighbourhood: float = 0.3
+    """The radius, as a share of the matches' extent. Further off, perspective defeats the test."""
+    tolerance: float = 0.6
+    """As a share of the predicted offset. It allows the foreshortening that descriptors survive."""
+    min_agreeing: int = 2
+    """A single neighbour agrees by chance too often."""
 
 
-def coherent(xy: NDArray[Any], frames: NDArray[Any]) -> NDArray[np.bool_]:
+def coherent(
+    xy: NDArray[Any], size_angle: NDArray[Any], options: CoherenceOptions
+) -> NDArray[np.bool_]:
     """Marks the coherent ones among n matches, at a cost of n squared.
 
-    xy      (n, 2, 2), each match's position in both photos
-    frames  (n, 2) complex, each feature's size and angle
+    xy          (n, 2, 2), each match's position in both photos
+    size_angle  (n, 2) complex, `size * exp(1j * angle)` of each match's two features
     """
     first, second = (xy[..., 0] + 1j * xy[..., 1]).astype(np.complex64).T
-    similarity = (frames[:, 1] / frames[:, 0]).astype(np.complex64)
+    similarity = (size_angle[:, 1] / size_angle[:, 0]).astype(np.complex64)
     offset = first - first[:, None]
     distance = np.abs(offset)
     miss = np.abs(second - second[:, None] - similarity[:, None] * offset)
-    agrees = miss < TOLERANCE * np.abs(similarity)[:, None] * distance
-    agrees &= distance < NEIGHBOURHOOD * distance.max()
-    return np.asarray(np.count_nonzero(agrees & agrees.T, axis=1) >= MIN_AGREEING)
+    agrees = miss < options.tolerance * np.abs(similarity)[:, None] * distance
+    agrees &= distance < options.neighbourhood * distance.max()
+    return np.asarray(np.count_nonzero(agrees & agrees.T, axis=1) >= options.min_agreeing)

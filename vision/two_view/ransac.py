@@ -1,4 +1,4 @@
-"""Settings for OpenCV's USAC (Ivashechkin, Barath and Matas 2021) that repeat exactly."""
+"""Settings that make OpenCV's USAC (Ivashechkin, Barath and Matas 2021) deterministic."""
 
 import math
 
@@ -10,9 +10,9 @@ MAX_ITERATIONS = 1000
 
 
 def usac(*, max_error: float, min_share: float, sample_size: int, seed: int) -> cv2.UsacParams:
-    """Searches no longer than it takes to find a model that `min_share` of the data fit."""
-    lucky = min(min_share**sample_size, 0.5)
-    needed = math.log1p(-CONFIDENCE) / math.log1p(-lucky)
+    """Settings with just enough iterations to find a model that `min_share` of the data fit."""
+    all_inliers_chance = min(min_share**sample_size, 0.5)
+    needed = math.log1p(-CONFIDENCE) / math.log1p(-all_inliers_chance)
     settings = cv2.UsacParams()
     settings.threshold = max_error
     settings.confidence = CONFIDENCE

@@ -1,87 +1,95 @@
-"""The geometry of two uncalibrated views, from matches of which some are false."""
+"""Geometric verification: fitting two uncalibrated views to matches, some of which are false."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.vision.two_view.coherence import coherent
+from slackwater.vision.arrays import Floats
+from slackwater.vision.two_view.coherence import CoherenceOptions, coherent
 from slackwater.vision.two_view.ransac import usac
 
-Floats = NDArray[np.float64]
 
-# Models are estimated from this many matches at most, and then judge them all.
-MAX_PROBES = 256
-# A homography that explains this share of the inliers leaves too few to fix an epipole.
-FLAT_SHARE = 0.85
-# A transfer error holds both photos' noise in two directions; an epipolar error, in one.
-TRANSFER_SLACK = 1.5
-# One more than a fundamental matrix can always fit.
-MIN_PROBES = 8
+class VerificationOptions(NamedTuple):
+    """The thresholds of geometric verification."""
+
+    max_error: float
+    """The largest Sampson distance of an inlier, in units of each photo's pixel size."""
+    min_inliers: int
+    max_subset: int = 256
+    """Models are estimated from at most this many matches, and then tested on all of them."""
+    min_subset: int = 8
+    """One more match than a fundamental matrix can always fit."""
+    flat_share: float = 0.85
+    """A homography that explains this share of the inliers leaves too few to fix an epipole."""
+    transfer_error_factor: float = 1.5
+    """Scales `max_error` for a homography, whose error has two dimensions instead of one."""
+    coherence: CoherenceOptions = CoherenceOptions()
 
 
 @dataclass(frozen=True)
-class Geometry:
+class TwoViewGeometry:
     inliers: NDArray[np.intp]
+    """Indices into the matches."""
     flat: bool
+    """One homography explains nearly all inliers: the scene is a plane, or the camera rotated."""
     matrix: Floats
     """From the first photo to the second: a homography if `flat`, else a fundamental matrix."""
 
 
 def verify(
     xy: NDArray[Any],
-    frames: NDArray[Any],
-    *,
+    size_angle: NDArray[Any],
     pixel_sizes: Floats,
-    max_error: float,
-    min_inliers: int,
+    options: VerificationOptions,
     seed: int,
-) -> Geometry | None:
-    """The geometry that at least `min_inliers` of n matches fit, if there is one.
+) -> TwoViewGeometry | None:
+    """The geometry that at least `options.min_inliers` of n matches fit, if there is one.
 
     xy           (n, 2, 2), each match's position in both photos
-    frames       (n, 2) complex, each feature's size and angle
-    pixel_sizes  (2,), each photo's unit for `max_error`
+    size_angle   (n, 2) complex, `size * exp(1j * angle)` of each match's two features
+    pixel_sizes  (2,), each photo's unit for `options.max_error`
     """
-    probes = evenly(len(xy), MAX_PROBES)
+    max_error, min_inliers = options.max_error, options.min_inliers
+    subset = evenly(len(xy), options.max_subset)
     # Half of the true matches may be too isolated to look coherent.
-    needed = max(MIN_PROBES, min_inliers * len(probes) // len(xy) // 2)
-    probes = probes[coherent(xy[probes], frames[probes])]
-    if len(probes) < needed:
+    needed = max(options.min_subset, min_inliers * len(subset) // len(xy) // 2)
+    subset = subset[coherent(xy[subset], size_angle[subset], options.coherence)]
+    if len(subset) < needed:
         return None
 
     first, second = (xy / pixel_sizes[:, None]).transpose(1, 0, 2)
-    settings = usac(max_error=max_error, min_share=needed / len(probes), sample_size=7, seed=seed)
-    fundamental = _fundamental(first[probes], second[probes], settings)
+    settings = usac(max_error=max_error, min_share=needed / len(subset), sample_size=7, seed=seed)
+    fundamental = _fundamental(first[subset], second[subset], settings)
     fits = np.zeros(len(xy), bool)
     if fundamental is not None:
         fits = epipolar_errors(fundamental, first, second) < max_error
-    if fits[probes].sum() >= needed:
-        probes = probes[fits[probes]]
+    if fits[subset].sum() >= needed:
+        subset = subset[fits[subset]]
 
-    max_transfer = TRANSFER_SLACK * max_error
-    settings = usac(max_error=max_transfer, min_share=FLAT_SHARE, sample_size=4, seed=seed)
-    homography, _ = cv2.findHomography(first[probes], second[probes], settings)
+    max_transfer = options.transfer_error_factor * max_error
+    settings = usac(max_error=max_transfer, min_share=options.flat_share, sample_size=4, seed=seed)
+    homography, _ = cv2.findHomography(first[subset], second[subset], settings)
     on_plane = np.zeros(len(xy), bool)
     if homography is not None:
         on_plane = _transfer_errors(homography, first, second) < max_transfer
 
-    flat = bool(on_plane.sum() >= FLAT_SHARE * fits.sum())
+    flat = bool(on_plane.sum() >= options.flat_share * fits.sum())
     if flat:
-        # A plane leaves the epipole free to collect false matches, so those off it need neighbours.
-        fits = on_plane | (fits & _coherent_with_others(xy, frames, fits & ~on_plane))
+        # On a plane the epipole is free, and can fit false matches. So the matches off the plane
+        # count only if they are coherent with each other.
+        fits = on_plane | (fits & _coherent_among(fits & ~on_plane, xy, size_angle, options))
     inliers = np.flatnonzero(fits)
-    # SIFT finds one spot at several angles, and such repeats are no further evidence.
-    if len(np.unique(first[inliers, 0] + 1j * first[inliers, 1])) < min(min_inliers, 2 * needed):
-        return None
-    if len(inliers) < min_inliers:
+    # SIFT can find one spot at several angles, and such repeats are no further evidence.
+    distinct_spots = len(np.unique(first[inliers, 0] + 1j * first[inliers, 1]))
+    if distinct_spots < min(min_inliers, 2 * needed) or len(inliers) < min_inliers:
         return None
     from_first, from_second = (np.diag([1 / size, 1 / size, 1]) for size in pixel_sizes)
     if flat:
-        return Geometry(inliers, flat, np.linalg.inv(from_second) @ homography @ from_first)
-    return Geometry(inliers, flat, from_second @ fundamental @ from_first)
+        return TwoViewGeometry(inliers, flat, np.linalg.inv(from_second) @ homography @ from_first)
+    return TwoViewGeometry(inliers, flat, from_second @ fundamental @ from_first)
 
 
 def evenly(count: int, limit: int) -> NDArray[np.intp]:
@@ -91,7 +99,7 @@ def evenly(count: int, limit: int) -> NDArray[np.intp]:
 
 
 def epipolar_errors(fundamental: NDArray[Any], first: Floats, second: Floats) -> Floats:
-    """Sampson's distances of matches, (n, 2) in each photo."""
+    """The Sampson distances of n matches, whose positions are (n, 2) in each photo."""
     in_second = first @ fundamental[:, :2].T + fundamental[:, 2]
     in_first = second @ fundamental[:2, :2] + fundamental[2, :2]
     algebraic = second[:, 0] * in_second[:, 0] + second[:, 1] * in_second[:, 1] + in_second[:, 2]
@@ -115,11 +123,15 @@ def _transfer_errors(homography: NDArray[Any], first: Floats, second: Floats) ->
     return np.asarray(np.hypot(*(moved - second).T))
 
 
-def _coherent_with_others(
-    xy: NDArray[Any], frames: NDArray[Any], doubtful: NDArray[np.bool_]
+def _coherent_among(
+    chosen: NDArray[np.bool_],
+    xy: NDArray[Any],
+    size_angle: NDArray[Any],
+    options: VerificationOptions,
 ) -> NDArray[np.bool_]:
-    tested = np.flatnonzero(doubtful)[:MAX_PROBES]
+    """Marks the chosen matches that are coherent with other chosen ones."""
+    tested = np.flatnonzero(chosen)[: options.max_subset]
     passed = np.zeros(len(xy), bool)
     if len(tested):
-        passed[tested] = coherent(xy[tested], frames[tested])
+        passed[tested] = coherent(xy[tested], size_angle[tested], options.coherence)
     return passed

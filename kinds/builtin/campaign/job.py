@@ -1,4 +1,4 @@
-"""The `acquisition_campaign.run` kind: one entry for each file that the project knows."""
+"""The campaign's job: one item, and one entry, for each file that the project knows."""
 
 from collections.abc import Iterable
 from itertools import count, takewhile
@@ -7,37 +7,43 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
-from slackwater.kinds.builtin.campaign import captures, choices, naming
-from slackwater.kinds.builtin.campaign.inputs import Given
+from slackwater.kinds.builtin.campaign import duplicates, keep_and_forget, naming
+from slackwater.kinds.builtin.campaign.given_paths import GivenPaths
 from slackwater.kinds.builtin.campaign.recognition import recognise
 from slackwater.kinds.builtin.campaign.results import Entries, Entry, Role
 from slackwater.kinds.builtin.photos.results import Photo, Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
-Name = Annotated[str, msgspec.Meta(min_length=1)]
-# It may become a folder's name.
+NameOrPath = Annotated[str, msgspec.Meta(min_length=1)]
+# A scan set's name may become a folder's name.
 ScanSet = Annotated[str, msgspec.Meta(pattern=r"^[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*\Z")]
 
 
 class Record(msgspec.Struct, frozen=True):
-    """What a project must remember, as the results that a task is to give."""
+    """Data that a project must not lose, which a campaign task stores unchanged as its results."""
 
     name: str
-    """Keeps its results apart from equal ones, so that one damaged row cannot spoil both."""
+    """Distinguishes these results from equal ones, so that one damaged row cannot spoil both."""
     results: dict[str, Any]
 
     def items(self, inputs: Inputs) -> Iterable[Item]:
-        """Those of the dependencies "0", "1" and so on come first: parameters hold only so much."""
+        """Yields the results of the dependencies "0", "1" and so on, and then the record's own.
+
+        A large record is split over several tasks, since parameters are limited in size.
+        """
         parts = takewhile(inputs.__contains__, map(str, count()))
         for results in (*(inputs.results(part, Any) for part in parts), self.results):
             yield from (Item(key, value) for key, value in results.items())
 
 
 class RunCampaign(Job):
-    """Wire it with `after=` files (`import.images`) and previous (the last campaign), if any.
+    """Updates the project's list of photos from the files that are there now.
 
-    A changed file is compared with its old photo's working copy. Those come as working_copies
-    (`import.images` of their files), so that no new photo has to be decoded for that.
+    Dependencies, all in `after=`:
+      files           the `import.images` task
+      previous        the last campaign, if there was one
+      working_copies  an `import.images` task of the old photos' working copies, if a file has
+                      changed. It is compared with them, so that no new photo has to be decoded.
 
     Everything is decided in the plan, which is stored once, so a crash cannot group a shot twice.
     """
@@ -45,16 +51,16 @@ class RunCampaign(Job):
     paths: list[str]
     """The absolute paths that `files` was given."""
     scan_set: ScanSet | None = None
-    """Of the new photos. By default each folder is a set of its own name."""
-    forget: tuple[Name, ...] = ()
-    keep: tuple[Name, ...] = ()
-    """Names or paths. Later campaigns remember both."""
+    """The scan set of the new photos. By default each folder is a set with the folder's name."""
+    forget: tuple[NameOrPath, ...] = ()
+    keep: tuple[NameOrPath, ...] = ()
+    """`forget` and `keep` take names or paths. Later campaigns remember both."""
     base: str = ""
     """The folder from which those paths are relative."""
     working_copies: dict[str, str] = {}
-    """By photo digest, the key of its working copy in the dependency `working_copies`."""
+    """Maps a photo's digest to the key of its working copy in the dependency `working_copies`."""
     record: Record | msgspec.UnsetType = msgspec.UNSET
-    """With one, the task only gives that back."""
+    """If a record is given, the task only stores that record."""
 
     revision = 2
 
@@ -84,38 +90,41 @@ class RunCampaign(Job):
         copies: dict[str, Photo | Skipped] = inputs.results("working_copies", Photo | Skipped)
         entries = dict(previous)
         for path, entry in previous.items():
-            copy = entry.photo and copies.get(self.working_copies.get(entry.photo.digest, ""))
-            if entry.photo and isinstance(copy, Photo):
+            if entry.photo is None:
+                continue
+            copy = copies.get(self.working_copies.get(entry.photo.digest, ""))
+            if isinstance(copy, Photo):
                 photo = replace(entry.photo, tiny_image=copy.tiny_image)
                 entries[path] = replace(entry, photo=photo)
         return entries
 
     def _update(self, previous: Entries, found: dict[str, Photo | Skipped]) -> Entries:
-        given = Given(self.paths, found)
-        origins, absent = recognised = recognise(previous, found, given)
+        given = GivenPaths(self.paths, found)
+        origins, absent = recognition = recognise(previous, found, given)
         before = {path: previous[origin] for path, origin in origins.items() if origin is not None}
-        labels = naming.label(previous, recognised, given, self.scan_set)
+        labels = naming.assign_labels(previous, recognition, given, self.scan_set)
         present = {path: _entry(found[path], labels[path], before.get(path)) for path in origins}
 
-        entries = naming.name_images(absent | choices.recall(present, given.files))
-        entries = choices.keep(entries, self.keep, self.base, present)
-        entries = choices.forget(entries, self.forget, self.base)
+        entries = naming.name_images(absent | keep_and_forget.unforget(present, given.files))
+        entries = keep_and_forget.keep(entries, self.keep, self.base, present)
+        entries = keep_and_forget.forget(entries, self.forget, self.base)
 
-        # A new file that was not given is one whose photo has moved on to a copy.
+        # A file that is present, though neither given nor known, is an original whose entry has
+        # moved to a given copy.
         roles: dict[str, Role] = {path: "passed over" for path in present if path not in given}
         roles |= {path: entry.role for path, entry in (before | absent).items()}
-        return captures.without_twins(captures.without_copies(entries, roles))
+        return duplicates.without_twins(duplicates.without_copies(entries, roles))
 
 
 def _without_tiny_image(entry: Entry) -> Entry:
-    """An entry keeps only a tiny image that no working copy can give again."""
+    """Drops the entry's tiny image, unless the photo's working copy could not give it again."""
     if entry.photo is None or entry.photo.needs_developing:
         return entry
     return replace(entry, photo=replace(entry.photo, tiny_image=b""))
 
 
-def _entry(found: Photo | Skipped, label: naming.Label, before: Entry | None) -> Entry:
-    """A file as it is now, with what the user decided of it."""
+def _entry(found: Photo | Skipped, label: naming.PhotoLabel, before: Entry | None) -> Entry:
+    """The entry of a file as it is now, with the choices that its earlier entry holds."""
     entry = Entry(name=label.name, scan_set=label.scan_set, photo=None)
     if isinstance(found, Photo):
         entry = replace(entry, photo=found)

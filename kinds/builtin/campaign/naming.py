@@ -1,4 +1,4 @@
-"""Names and scan sets: unique, stable, and relative to the input folder where there is one."""
+"""Giving each photo a unique, stable name, relative to the input folder, and a scan set."""
 
 import itertools
 from collections import defaultdict
@@ -8,24 +8,24 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from slackwater.kinds.builtin.campaign.inputs import Given, lies_in, relative
-from slackwater.kinds.builtin.campaign.recognition import Recognised, last_path
+from slackwater.kinds.builtin.campaign.given_paths import GivenPaths, lies_in, relative
+from slackwater.kinds.builtin.campaign.recognition import Recognition, last_path
 from slackwater.kinds.builtin.campaign.results import DEVELOPED_FOLDER, Entries, Entry
 
 
-class Label(NamedTuple):
+class PhotoLabel(NamedTuple):
     name: str
     scan_set: str
 
 
-def label(
-    previous: Entries, recognised: Recognised, given: Given, scan_set: str | None
-) -> dict[str, Label]:
-    """For each file that is there. `scan_set` is that of the new ones, if the user names one."""
-    origins, absent = recognised
+def assign_labels(
+    previous: Entries, recognition: Recognition, given: GivenPaths, scan_set: str | None
+) -> dict[str, PhotoLabel]:
+    """Labels each file that is present. `scan_set` is the user's choice for the new ones."""
+    origins, absent = recognition
     known = {path: previous[origin] for path, origin in origins.items() if origin is not None}
     labels = {
-        path: Label(entry.name, entry.scan_set)
+        path: PhotoLabel(entry.name, entry.scan_set)
         for path, entry in known.items()
         if PurePath(path).name == PurePath(last_path(origins[path] or "", entry)).name
     }
@@ -33,26 +33,28 @@ def label(
     if not absent and len(given.folders) == 1 and not given.files:
         (folder,) = given.folders
         if all(lies_in(path, folder) for path in origins):
-            labels = {path: Label(relative(path, folder), labels[path].scan_set) for path in labels}
+            labels = {
+                path: PhotoLabel(relative(path, folder), labels[path].scan_set) for path in labels
+            }
 
     unnamed = defaultdict(list)
     for path in sorted(origins.keys() - labels.keys()):
         unnamed[given.folder_of(path) or str(PurePath(path).parent)].append(path)
     names = {entry.name for entry in absent.values()} | {name for name, _ in labels.values()}
     sets = {entry.scan_set for entry in (*absent.values(), *known.values())}
-    root, settled = given.common_folder(), dict(labels)
+    root, known_labels = given.common_folder(), dict(labels)
     for folder, paths in unnamed.items():
         tails = {path: relative(path, folder) for path in paths}
-        if (sibling := _sibling(folder, settled)) is not None:
-            prefix, own_set = sibling.name, scan_set or sibling.scan_set
+        if (existing := _prefix_and_scan_set(folder, known_labels)) is not None:
+            prefix, new_set = existing[0], scan_set or existing[1]
         else:
-            own_set = scan_set or _unique(PurePath(folder).name or "card", sets)
+            new_set = scan_set or _claim_unique(PurePath(folder).name or "card", sets)
             prefix = relative(folder, root) if root and lies_in(folder, root) else ""
             if any(_joined(prefix, tail) in names for tail in tails.values()):
-                prefix = own_set
+                prefix = new_set
         for path, tail in tails.items():
-            name = _unique(_joined(prefix, tail), names)
-            labels[path] = Label(name, known[path].scan_set if path in known else own_set)
+            name = _claim_unique(_joined(prefix, tail), names)
+            labels[path] = PhotoLabel(name, known[path].scan_set if path in known else new_set)
     return labels
 
 
@@ -71,16 +73,16 @@ def name_images(entries: Entries) -> Entries:
     return entries | named
 
 
-def plainest_first(entry: Entry) -> tuple[int, str]:
-    """Orders `a.jpg` before `a copy.jpg` and `backup/a.jpg`."""
+def original_first(entry: Entry) -> tuple[int, str]:
+    """A sort key that puts `a.jpg` before `a copy.jpg` and `backup/a.jpg`."""
     return entry.name.count("/"), entry.name.rpartition(".")[0]
 
 
-def _sibling(folder: str, labels: Mapping[str, Label]) -> Label | None:
-    """How the known files of a folder are labelled: the start of their names, and their set."""
+def _prefix_and_scan_set(folder: str, labels: Mapping[str, PhotoLabel]) -> tuple[str, str] | None:
+    """The name prefix and the scan set of the known files in a folder, if it has any."""
     for path, (name, scan_set) in labels.items():
         if lies_in(path, folder) and f"/{name}".endswith(f"/{relative(path, folder)}"):
-            return Label(name.removesuffix(relative(path, folder)).rstrip("/"), scan_set)
+            return name.removesuffix(relative(path, folder)).rstrip("/"), scan_set
     return None
 
 
@@ -88,8 +90,8 @@ def _joined(prefix: str, tail: str) -> str:
     return f"{prefix}/{tail}" if prefix else tail
 
 
-def _unique(name: str, taken: set[str]) -> str:
-    """Takes the first free variant."""
+def _claim_unique(name: str, taken: set[str]) -> str:
+    """Finds the first free variant of a name, and adds it to `taken`."""
     if name in taken:
         name = next(variant for variant in _variants(name) if variant not in taken)
     taken.add(name)

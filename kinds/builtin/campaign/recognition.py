@@ -4,94 +4,99 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from slackwater.kinds.builtin.campaign.edits import EditDetector
-from slackwater.kinds.builtin.campaign.inputs import Given
+from slackwater.kinds.builtin.campaign.edit_detection import EditDetector
+from slackwater.kinds.builtin.campaign.given_paths import GivenPaths
 from slackwater.kinds.builtin.campaign.results import Entries, Entry
 from slackwater.kinds.builtin.photos.results import Photo, Skipped
 
-Found = Mapping[str, Photo | Skipped]
+FoundFiles = Mapping[str, Photo | Skipped]
 
 
-class Recognised(NamedTuple):
+class Recognition(NamedTuple):
     origins: dict[str, str | None]
-    """For each file that is there, the key of the entry that it carries on; None if it is new."""
+    """Maps each present file to the key of its earlier entry, or to None if the file is new."""
     absent: Entries
     """Remembered photos whose files are gone or overwritten."""
 
 
-def recognise(previous: Entries, found: Found, given: Given) -> Recognised:
-    """A photo is known by its content, or else as an edit of what lay in its place."""
+def recognise(previous: Entries, found: FoundFiles, given: GivenPaths) -> Recognition:
+    """Matches files to earlier entries by content, or else as edits of the photo at their path."""
     remembered = {key: e for key, e in previous.items() if e.role in ("used", "forgotten")}
-    origins, lost = _by_content(previous, remembered, found, given)
-    for path, key in _by_place(remembered, lost, found, origins).items():
+    origins, lost = _recognise_by_digest(previous, remembered, found, given)
+    for path, key in _recognise_edits(remembered, lost, found, origins).items():
         origins[path] = key
         del lost[key]
 
     absent, unusable = {}, {key: e for key, e in previous.items() if key not in remembered}
     for key, entry in lost.items():
-        now = found.get(key)
-        if now is None:
+        current = found.get(key)
+        if current is None:
             absent[key] = entry
-        elif _is_unreachable(now):
+        elif _is_unreachable(current):
             absent[key] = entry
-            del origins[key]
+            del origins[key]  # a file that cannot be opened may well be unchanged
         elif entry.role == "used" and entry.photo and _is_unusable(entry.photo):
             unusable[key] = entry
         elif key not in given and origins[key] is None:
             absent[key] = entry
-            del origins[key]  # nobody has asked for what lies there now
+            del origins[key]  # the file that lies there now was not given
         elif entry.photo:
-            absent[f"{key}/{entry.photo.digest}"] = entry  # no file can have this key
+            absent[f"{key}/{entry.photo.digest}"] = entry  # a key that no file's path can equal
 
-    # These hold no photo to lose, and pass on only their labels: but not to another card's files.
-    unplugged = {entry.scan_set for entry in absent.values()} - _scan_sets(remembered, origins)
+    # Unusable files hold no photo to lose. A file at the same path inherits their name and scan
+    # set, unless that whole set is absent: then the file belongs to another card.
+    absent_sets = {entry.scan_set for entry in absent.values()}
+    absent_sets -= _recognised_scan_sets(remembered, origins)
     for key, entry in unusable.items():
         if key not in origins or origins[key] is not None:
             continue
-        if entry.scan_set not in unplugged or (entry.photo and _is_unchanged(entry, found[key])):
+        if entry.scan_set not in absent_sets or (entry.photo and _is_unchanged(entry, found[key])):
             origins[key] = key
         elif key not in given:
             del origins[key]
-    return Recognised(origins, absent)
+    return Recognition(origins, absent)
 
 
 def last_path(key: str, entry: Entry) -> str:
-    """Where a photo's file lay. Once another file has taken that place, its key says more."""
+    """The path that an entry's file last had. An overwritten photo's key is `path/digest`."""
     return key.removesuffix(f"/{entry.photo.digest}") if entry.photo else key
 
 
-def _by_content(
-    previous: Entries, remembered: Entries, found: Found, given: Given
+def _recognise_by_digest(
+    previous: Entries, remembered: Entries, found: FoundFiles, given: GivenPaths
 ) -> tuple[dict[str, str | None], Entries]:
-    """The origins that equal digests show, and the entries whose digest no file has."""
+    """Returns the origins that equal digests show, and the entries whose digest no file has."""
     origins: dict[str, str | None] = dict.fromkeys(found)
-    places = defaultdict(list)
+    paths_by_digest = defaultdict(list)
     for path, photo in found.items():
         if isinstance(photo, Photo):
-            places[photo.digest].append(path)
+            paths_by_digest[photo.digest].append(path)
 
-    unmoved = {key for key, e in remembered.items() if e.photo and key in places[e.photo.digest]}
+    unmoved = {
+        key for key, e in remembered.items() if e.photo and key in paths_by_digest[e.photo.digest]
+    }
     origins.update(zip(unmoved, unmoved, strict=True))
     lost = {}
     for key, entry in remembered.items():
         if key in unmoved and key in given:
             continue
-        free = [p for p in places[entry.photo.digest] if origins[p] is None] if entry.photo else []
+        equal_files = paths_by_digest[entry.photo.digest] if entry.photo else []
+        unclaimed = [path for path in equal_files if origins[path] is None]
         # A copy that is given now takes over, since the card it came from will soon be wiped.
-        place = next((path for path in free if path in given), None)
-        if place is not None and key in unmoved and place not in previous:
-            origins[place], origins[key] = key, None
-        elif free and key not in unmoved:
-            origins[place or free[0]] = key
+        given_copy = next((path for path in unclaimed if path in given), None)
+        if given_copy is not None and key in unmoved and given_copy not in previous:
+            origins[given_copy], origins[key] = key, None
+        elif unclaimed and key not in unmoved:
+            origins[given_copy or unclaimed[0]] = key
         elif key not in unmoved:
             lost[key] = entry
     return origins, lost
 
 
-def _by_place(
-    remembered: Entries, lost: Entries, found: Found, origins: Mapping[str, str | None]
+def _recognise_edits(
+    remembered: Entries, lost: Entries, found: FoundFiles, origins: Mapping[str, str | None]
 ) -> dict[str, str]:
-    """The origins of the files that are edits of what lay at their paths."""
+    """Maps each file that is an edit of the lost photo at its path to that photo's key."""
     edits = EditDetector(
         [entry.photo for entry in remembered.values() if entry.photo],
         [photo for photo in found.values() if isinstance(photo, Photo)],
@@ -101,42 +106,43 @@ def _by_place(
     for key, entry in lost.items():
         if (path := last_path(key, entry)) not in found:
             continue
-        if origins[path] is None and _carries_on(entry, found[path], edits):
+        if origins[path] is None and _is_same_photo(entry, found[path], edits):
             edited[path] = key
             votes[entry.scan_set] += 1
         else:
             votes[entry.scan_set] -= 1
-    # Where no file is unchanged and most are other shots, it is another card, and the rest chance.
-    in_place = _scan_sets(remembered, origins)
+    # If no file of a scan set is unchanged and most are other shots, this is another card, and
+    # the few likenesses are chance.
+    present_sets = _recognised_scan_sets(remembered, origins)
     return {
         path: key
         for path, key in edited.items()
-        if lost[key].scan_set in in_place or votes[lost[key].scan_set] >= 0
+        if lost[key].scan_set in present_sets or votes[lost[key].scan_set] >= 0
     }
 
 
-def _scan_sets(remembered: Entries, origins: Mapping[str, str | None]) -> set[str]:
-    """Those of which some photo has been found again."""
+def _recognised_scan_sets(remembered: Entries, origins: Mapping[str, str | None]) -> set[str]:
+    """The scan sets of which some photo has been found again."""
     return {remembered[key].scan_set for key in origins.values() if key is not None}
 
 
-def _carries_on(entry: Entry, now: Photo | Skipped, edits: EditDetector) -> bool:
-    if entry.photo and isinstance(now, Photo):
-        return edits.is_edit(entry.photo, now)
-    return _is_unchanged(entry, now) and not _is_unreachable(now)
+def _is_same_photo(entry: Entry, current: Photo | Skipped, edits: EditDetector) -> bool:
+    if entry.photo and isinstance(current, Photo):
+        return edits.is_edit(entry.photo, current)
+    return _is_unchanged(entry, current) and not _is_unreachable(current)
 
 
-def _is_unchanged(entry: Entry, now: Photo | Skipped) -> bool:
-    """Files that are no photos have no digest, and count as equal."""
-    if isinstance(now, Photo):
-        return entry.photo is not None and entry.photo.digest == now.digest
+def _is_unchanged(entry: Entry, current: Photo | Skipped) -> bool:
+    """Whether the digests are equal. Files that are no photos have none, and count as equal."""
+    if isinstance(current, Photo):
+        return entry.photo is not None and entry.photo.digest == current.digest
     return entry.photo is None
 
 
-def _is_unreachable(now: Photo | Skipped) -> bool:
-    return isinstance(now, Skipped) and now.unreachable
+def _is_unreachable(current: Photo | Skipped) -> bool:
+    return isinstance(current, Skipped) and current.unreachable
 
 
 def _is_unusable(photo: Photo) -> bool:
-    """A video that ends early still gives frames."""
+    """Whether a photo is truncated. A truncated video is usable, since it still gives frames."""
     return photo.truncated and photo.form != "video"

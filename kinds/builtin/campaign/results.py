@@ -1,4 +1,4 @@
-"""What `acquisition_campaign.run` says of each file. Its items' keys are where they were seen."""
+"""The results of `acquisition_campaign.run`: an entry for each file, keyed by its last path."""
 
 import re
 from typing import Literal
@@ -8,26 +8,35 @@ import msgspec
 from slackwater.kinds.builtin.photos.results import Photo
 
 DEVELOPED_FOLDER = "developed"
-"""Starts the model's name for each image that is written into the project."""
+"""The folder, in the model's image names, of the images that are developed into the project."""
 
-_FRAME = re.compile(r"(.*)-([0-9]{6,})\.jpg")
+_FRAME_NAME = re.compile(r"(.*)-([0-9]{6,})\.jpg")
 
 Role = Literal["used", "skipped", "passed over", "forgotten"]
-"""A skipped file is reported, with its reason. One that is passed over adds nothing to a photo."""
+"""What becomes of a file.
+
+used         it goes on to the later stages
+skipped      it cannot be used, and is reported with the reason
+passed over  it duplicates another photo, and is not reported
+forgotten    the user has excluded it
+"""
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the project knows of one file."""
+
     name: str
-    """The file's, unique in the project, with forward slashes."""
+    """The file's name, unique in the project, with forward slashes."""
     scan_set: str
     photo: Photo | None
     """None where the file is no photo."""
     role: Role = "used"
     reason: str = ""
+    """Why the file is skipped."""
     kept: bool = False
-    """The user wants it, whatever triage or the evidence of a twin says."""
+    """The user wants the photo, whatever triage or the search for twins says."""
     image_name: str = ""
-    """The model's name for its developed image, if it needs one. A video's frames extend it."""
+    """The model's name for the developed image, if there is one. Video frames add a number."""
     forgotten_frames: tuple[int, ...] = ()
 
     def frame_name(self, frame: int) -> str:
@@ -35,9 +44,9 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def frame_named(self, name: str) -> int | None:
         """The number of this video's frame, if `name` is one of its frames' names."""
-        found = _FRAME.fullmatch(name) if self.photo and self.photo.form == "video" else None
+        found = _FRAME_NAME.fullmatch(name) if self.photo and self.photo.form == "video" else None
         return int(found[2]) if found and f"{found[1]}.jpg" == self.image_name else None
 
 
 Entries = dict[str, Entry]
-"""By path."""
+"""Entries by the absolute path at which each file was last seen."""

@@ -1,1 +1,1 @@
-"""Upright JPEGs of what other tools cannot use: RAW, HEIC, mirrored photos and video."""
+"""The `raw.develop` kinds: upright JPEGs from RAW, HEIC, mirrored photos and video."""

@@ -1,4 +1,4 @@
-"""The `raw.develop` kinds: one item for each photo of the dependency `campaign` that needs it."""
+"""The developing jobs: one item for each photo that needs developing, keyed by its digest."""
 
 from collections.abc import Iterable
 from typing import Annotated, ClassVar
@@ -7,7 +7,7 @@ import msgspec
 
 from slackwater.kinds.builtin.campaign.results import Entry
 from slackwater.kinds.builtin.develop.results import Developed, DevelopedImage
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.photos.results import LocatedPhoto, Photo, Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 # For RAW: the file, the mosaic, LibRaw's four 16-bit channels, and the result a few times over.
@@ -16,13 +16,8 @@ BYTES_PER_PIXEL = 24
 VIDEO_BYTES_PER_PIXEL = 64
 
 
-class _Source(msgspec.Struct, frozen=True):
-    path: str
-    photo: Photo
-
-
 class Develop(Job):
-    """`raw.develop`: one file in each sequence."""
+    """`raw.develop`: one file in each sequence. It needs `campaign` in `after=`."""
 
     frame_spacing: Annotated[float, msgspec.Meta(ge=0.005, le=0.5)] = 0.08
     """How far the view moves between a video's chosen frames, as a share of its longest side."""
@@ -35,7 +30,7 @@ class Develop(Job):
             if entry.role == "used" and entry.photo and entry.photo.needs_developing:
                 yield Item(
                     entry.photo.digest,
-                    _Source(path, entry.photo),
+                    LocatedPhoto(path, entry.photo),
                     memory_bytes=_peak_bytes(entry.photo),
                 )
 
@@ -48,7 +43,7 @@ class Develop(Job):
     def run(self, work: Work) -> Developed | Skipped:
         from slackwater.vision.images.formats import UnusablePhotoError
 
-        source = work.value(_Source)
+        source = work.value(LocatedPhoto)
         try:
             if source.photo.form == "video":
                 return _develop_video(work, source, self.frame_spacing)
@@ -63,27 +58,30 @@ class DevelopBatch(Develop):
     max_batch = 8
 
 
-def _develop_still(work: Work, source: _Source) -> Developed:
+def _develop_still(work: Work, source: LocatedPhoto) -> Developed:
     from slackwater.vision.images.developed_jpeg import encode_jpeg
-    from slackwater.vision.images.developing import picture_of
+    from slackwater.vision.images.developing import develop
+    from slackwater.vision.images.formats import read_unchanged
 
-    image, tags = picture_of(source.path, source.photo)
+    photo = source.photo
+    data = read_unchanged(source.path, photo.digest)
+    image, tags = develop(source.path, data, photo.form, photo.orientation)
     return Developed([DevelopedImage(work.save_file(encode_jpeg(image, tags)), *image.size)])
 
 
-def _develop_video(work: Work, source: _Source, spacing: float) -> Developed | Skipped:
+def _develop_video(work: Work, source: LocatedPhoto, spacing: float) -> Developed | Skipped:
     from PIL import Image
 
     from slackwater.vision.images import formats, video
     from slackwater.vision.images.developed_jpeg import encode_jpeg
-    from slackwater.vision.images.keyframes import choose_frames
+    from slackwater.vision.images.keyframes import KeyframeOptions, choose_frames
 
     with formats.reading(source.path) as file:
         formats.check_unchanged(source.path, formats.digest_of(file), source.photo.digest)
         ends_early = video.ends_early(file)
     images = []
     with video.opened(source.path) as clip:
-        for number, bgr in choose_frames(clip.frames(), spacing):
+        for number, bgr in choose_frames(clip.frames(), KeyframeOptions(spacing)):
             image = Image.fromarray(clip.with_square_pixels(bgr)[..., ::-1])
             jpeg = work.save_file(encode_jpeg(image, {}))
             images.append(DevelopedImage(jpeg, *image.size, number))

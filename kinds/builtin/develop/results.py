@@ -1,4 +1,4 @@
-"""What the `raw.develop` kinds give for each file. Their items' keys are the files' digests."""
+"""The results of the `raw.develop` kinds, keyed by the digests of the original files."""
 
 import msgspec
 
@@ -10,11 +10,11 @@ class DevelopedImage(msgspec.Struct, frozen=True):
     width: int
     height: int
     frame: int | None = None
-    """Its number in a video, from zero."""
+    """The frame's number, from zero, if the image comes from a video."""
 
 
 class Developed(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
     images: list[DevelopedImage]
-    """One for a still, and the chosen frames for a video."""
+    """One image for a still photo, and the chosen frames for a video."""
     incomplete: bool = False
     """A part of the video is missing or damaged, and the frames come from the rest."""

@@ -1,1 +1,1 @@
-"""Keypoints and descriptors of one photo."""
+"""The `features.extract` kinds: the keypoints and descriptors of each photo."""

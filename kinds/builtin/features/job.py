@@ -1,15 +1,16 @@
-"""The `features.extract` kinds: one item for each distinct photo of the dependency `photos`."""
+"""The extraction jobs: one item for each distinct photo, keyed by its digest."""
 
 from collections.abc import Iterable
 from typing import Annotated, ClassVar
 
 import msgspec
 
-from slackwater.kinds.builtin.features.results import MAX_FEATURES, Features, Method
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.features.results import Features
+from slackwater.kinds.builtin.photos.results import LocatedPhoto, Photo, Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+from slackwater.vision.features.methods import MAX_FEATURES, Method
 
-# Below this nothing matches. Above it, SIFT's pyramid alone needs over 3 GiB.
+# Below this range nothing matches. Above it, SIFT's pyramid alone needs over 3 GiB.
 MaxSide = Annotated[int, msgspec.Meta(ge=64, le=8192)]
 MaxFeatures = Annotated[int, msgspec.Meta(ge=1, le=MAX_FEATURES)]
 
@@ -19,12 +20,9 @@ DECODING_BYTES_PER_PIXEL = 8
 BYTES_PER_FEATURE = 1024
 
 
-class _Source(msgspec.Struct, frozen=True):
-    path: str
-    photo: Photo
-
-
 class _Extract(Job):
+    """Extracts features by the subclass's `method`. It needs `photos` in `after=`."""
+
     max_side: MaxSide
     """Photos are reduced until their longest side is at most this."""
     max_features: MaxFeatures
@@ -40,7 +38,7 @@ class _Extract(Job):
         for path, photo in photos.items():
             if isinstance(photo, Photo) and photo.digest not in items:
                 items[photo.digest] = Item(
-                    photo.digest, _Source(path, photo), memory_bytes=self._peak_bytes(photo)
+                    photo.digest, LocatedPhoto(path, photo), memory_bytes=self._peak_bytes(photo)
                 )
         return items.values()
 
@@ -61,7 +59,7 @@ class _Extract(Job):
         from slackwater.vision.features.extract import extract
         from slackwater.vision.images.formats import UnusablePhotoError
 
-        source = work.value(_Source)
+        source = work.value(LocatedPhoto)
         try:
             photo = load_pixels(work, source.path, source.photo, self.max_side)
         except UnusablePhotoError as error:
@@ -102,7 +100,7 @@ class ExtractOrbBatch(ExtractOrb):
 
 
 class ExtractSift(_Extract):
-    """`features.extract.sift`"""
+    """`features.extract.sift`: SIFT, one photo in each sequence."""
 
     max_side: MaxSide = 768
     max_features: MaxFeatures = 4096

@@ -1,1 +1,1 @@
-"""What photos look like as a whole, and which of them resemble each other."""
+"""The `visual_index.update` kind: each photo's binary codes, for finding similar photos."""

@@ -1,4 +1,4 @@
-"""The `visual_index.update` kind: one item for each photo, which no other photo can change."""
+"""The index's job: one item for each photo, whose result depends on no other photo."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 
 class UpdateIndex(Job):
-    """Makes photos searchable, by ORB or by SIFT. Wire it with `each=` features."""
+    """Computes binary codes from ORB or SIFT descriptors. It needs `features` in `each=`."""
 
     revision = 1
 
@@ -21,7 +21,7 @@ class UpdateIndex(Job):
         return Estimate(memory_bytes=16 * MIB, max_batch=64)
 
     def run(self, work: Work) -> Indexed | Skipped:
-        from slackwater.vision.retrieval.codes import codes_of
+        from slackwater.vision.retrieval.binary_codes import codes_of
 
         features: Features | Skipped = work.input("features", work.key, Features | Skipped)
         if isinstance(features, Skipped):

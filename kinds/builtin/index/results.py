@@ -1,4 +1,4 @@
-"""What `visual_index.update` gives for each photo. Its items' keys are photo digests."""
+"""The results of `visual_index.update`, keyed by photo digest."""
 
 import msgspec
 
@@ -6,7 +6,7 @@ from slackwater.storage.assets import Asset
 
 
 class Indexed(msgspec.Struct, frozen=True, tag=True):
-    """One photo's segment of the index.
+    """One photo's part of the visual index.
 
     `arrays` holds `codes`, (n, 32) uint8: one for each of its n coarsest features.
     """

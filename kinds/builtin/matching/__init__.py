@@ -1,1 +1,1 @@
-"""Exact nearest-neighbour matching of two photos' descriptors."""
+"""The `matcher.run` kind: exact nearest-neighbour matching of each pair's descriptors."""

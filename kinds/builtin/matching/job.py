@@ -1,4 +1,4 @@
-"""The `matcher.run` kind: one item for each candidate pair."""
+"""The matcher's job: one item for each candidate pair."""
 
 from __future__ import annotations
 
@@ -9,27 +9,27 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from slackwater.errors import UsageError
-from slackwater.kinds.builtin.matching.results import DEFAULT_RATIO, Matches
+from slackwater.kinds.builtin.matching.results import Matches
 from slackwater.kinds.builtin.pairs.results import Candidates, photos_of
 from slackwater.kinds.contract import MIB, DevicePolicy, Estimate, Inputs, Item, Job, Pause, Work
 
 if TYPE_CHECKING:
-    from slackwater.kinds.builtin.matching.matcher import Matcher
+    from slackwater.kinds.builtin.matching.batches import BatchMatcher
 
-# The matcher's kept photos (65 MiB), and numba or a GPU driver.
+# The cached photos (65 MiB), and numba or a GPU driver.
 MEMORY_BYTES = 192 * MIB
 MAX_BATCH = 64  # keeps a large card busy
 
 
 class MatchPairs(Job):
-    """Matches the features of each pair. Wire it with `after=` pairs and `each=` features."""
+    """Matches each pair's features. It needs `pairs` in `after=`, and `features` in `each=`."""
 
     revision = 1
 
     device: DevicePolicy = "auto"
     """Every device gives the same bytes. Under `auto`, the CPU takes over from a GPU that fails."""
-    ratio: Annotated[float, Meta(gt=0, le=1)] = DEFAULT_RATIO
-    """The nearest neighbour must be closer than this share of the second nearest."""
+    ratio: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    """The nearest neighbour must be closer than this share of the second nearest (Lowe 2004)."""
 
     def plan(self, inputs: Inputs) -> Iterator[Item]:
         chosen = inputs.results("pairs", Candidates).values()
@@ -60,16 +60,10 @@ class MatchPairs(Job):
         self._matcher.warm_up(work)
 
     def run_batch(self, batch: Sequence[Work]) -> Iterator[Matches | type[Pause]]:
-        works = iter(batch)
-        for step in self._matcher.match(batch):
-            yield (
-                step
-                if isinstance(step, type)
-                else Matches(len(step), next(works).save(indices=step))
-            )
+        return self._matcher.match(batch)
 
     @functools.cached_property
-    def _matcher(self) -> Matcher:
-        from slackwater.kinds.builtin.matching.matcher import Matcher
+    def _matcher(self) -> BatchMatcher:
+        from slackwater.kinds.builtin.matching.batches import BatchMatcher
 
-        return Matcher(self.ratio, may_leave_gpu=self.device == "auto")
+        return BatchMatcher(self.ratio, may_fall_back=self.device == "auto")

@@ -1,10 +1,8 @@
-"""What `matcher.run` gives for each pair. Its items' keys are pair keys."""
+"""The results of `matcher.run`, keyed by `pair_key`."""
 
 import msgspec
 
 from slackwater.storage.assets import Asset
-
-DEFAULT_RATIO = 0.8  # Lowe (2004)
 
 
 class Matches(msgspec.Struct, frozen=True):

@@ -1,1 +1,1 @@
-"""Choosing which pairs of photos are worth matching."""
+"""The `candidate_pair.generate` kind: choosing which pairs of photos are worth matching."""

@@ -1,19 +1,20 @@
-"""What `candidate_pair.generate` gives, and the keys by which later stages know a pair."""
+"""The result of `candidate_pair.generate`, and the keys by which later stages know a pair."""
 
 import msgspec
 
 
 class Candidates(msgspec.Struct, frozen=True):
-    """Pairs worth matching. The task's pairs are the union over its items."""
+    """The keys of the pairs worth matching. A task's pairs are the union over its items."""
 
     pairs: list[str]
 
 
 def pair_key(one: str, other: str) -> str:
-    """Orders the two photo digests, so that no third photo can change a pair's identity."""
+    """Joins two photo digests in sorted order, so that no third photo can change a pair's key."""
     return "-".join(sorted((one, other)))
 
 
 def photos_of(pair: str) -> tuple[str, str]:
+    """The two photo digests in a pair's key."""
     first, second = pair.split("-")
     return first, second

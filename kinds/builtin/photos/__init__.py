@@ -1,1 +1,1 @@
-"""Finding photos, reading what they say of their camera, and decoding them."""
+"""The `import.images` kind: finding photo files, hashing them and reading their headers."""

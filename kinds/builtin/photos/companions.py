@@ -1,35 +1,38 @@
-"""The evidence that a file only goes with a photo. Names never suffice, since users choose them."""
+"""Recognising companions: the thumbnails and Live Photo clips that only accompany a photo.
+
+The tests read sizes and metadata. A name alone never suffices, since users choose names.
+"""
 
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from slackwater.vision.images import boxes
+from slackwater.vision.images import iso_boxes
 
 # A clip lasts about three seconds. A longer video may have been cut together from clips.
 MAX_CLIP_S = 6.0
-# A JPEG of some hundred pixels a side.
+# A thumbnail is a JPEG of some hundred pixels a side, and much smaller than its photo.
 MAX_THUMBNAIL_BYTES = 256 * 2**10
 MAX_THUMBNAIL_SHARE = 1 / 3
 
-# Apple's clip has the first among its metadata keys, and a track of the second.
+# Apple's clip has the first of these among its metadata keys, and a track named by the second.
 _LIVE_PHOTO_KEYS = (
     b"com.apple.quicktime.content.identifier",
     b"com.apple.quicktime.still-image-time",
 )
-# Android's has no mark, but its photo's XMP has. The two are one file until an export parts them.
+# Android's clip has no mark, but its photo's XMP has. They are one file until they are exported.
 _MOTION_PHOTO_FLAG = re.compile(rb"Camera:(MotionPhoto|MicroVideo)(=[\"']|>)1")
 _METADATA_BYTES = 256 * 2**10
 
 
 def is_clip(video: Path, photos: Iterable[Path]) -> bool:
-    """Whether the video is the moving part of a Live Photo or motion photo of its name."""
+    """Whether the video is the moving part of one of these Live Photos or motion photos."""
     if not video.is_file():  # opening a pipe would wait
         return False
     with video.open("rb") as file:
-        if not 0 < _duration_s(boxes.find(file, b"moov", b"mvhd", max_bytes=32)) <= MAX_CLIP_S:
+        if not 0 < _duration_s(iso_boxes.find(file, b"moov", b"mvhd", max_bytes=32)) <= MAX_CLIP_S:
             return False
-        movie = boxes.find(file, b"moov", max_bytes=_METADATA_BYTES)
+        movie = iso_boxes.find(file, b"moov", max_bytes=_METADATA_BYTES)
     return any(key in movie for key in _LIVE_PHOTO_KEYS) or any(map(_is_motion_photo, photos))
 
 
@@ -39,12 +42,12 @@ def is_thumbnail(file: Path, photos: Iterable[Path]) -> bool:
 
 
 def are_thumbnails(files: Iterable[Path]) -> bool:
-    """For files that lie in a folder of their own, with no photo to compare them with."""
+    """Whether all are small enough, for a folder that has no photos to compare them with."""
     return all(file.stat().st_size <= MAX_THUMBNAIL_BYTES for file in files)
 
 
 def _duration_s(header: bytes) -> float:
-    """From a movie's header, whose times are twice as wide in version 1. Zero if unknown."""
+    """The duration in an `mvhd` box, or zero if unknown. Version 1 has 64-bit times."""
     if header.startswith(b"\1"):
         rate, ticks = header[20:24], header[24:32]
     else:

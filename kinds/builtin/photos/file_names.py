@@ -1,4 +1,4 @@
-"""What a file's or folder's name says: that it may be or hold a photo, or only goes with one."""
+"""Sorting files and folders by name: possible photos, and sidecars or previews to ignore."""
 
 import os
 import re
@@ -8,23 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from slackwater.kinds.builtin.photos.companions import are_thumbnails, is_clip, is_thumbnail
+from slackwater.vision.images.file_types import PHOTO_SUFFIXES, RAW_SUFFIXES
+from slackwater.vision.images.file_types import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 
-PHOTO_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".webp"}
-    | {".heic", ".heif", ".hif"}
+# These formats cannot be read. They were meant as photos, so they are reported, not ignored.
+_UNSUPPORTED_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".insp", ".insv", ".jp2", ".jxl", ".pgm", ".ppm"}
 )
-RAW_SUFFIXES = frozenset(
-    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".gpr", ".iiq", ".kdc", ".mef", ".mos"}
-    | {".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".srw", ".x3f"}
-    | {".dcr", ".fff", ".sr2", ".srf"}
-)
-VIDEO_SUFFIXES = frozenset(
-    {".3gp", ".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".webm", ".wmv"}
-    | {".mpeg", ".mxf"}
-)
-# These cannot be read, but were meant as photos, and so are named.
-_FOREIGN_SUFFIXES = frozenset({".avif", ".bmp", ".insp", ".insv", ".jp2", ".jxl", ".pgm", ".ppm"})
-_SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES | VIDEO_SUFFIXES | _FOREIGN_SUFFIXES
+_SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES | VIDEO_SUFFIXES | _UNSUPPORTED_SUFFIXES
 _SIDECAR_SUFFIXES = frozenset(
     {".aae", ".db", ".dop", ".ini", ".json", ".lrf", ".lrv", ".mrk", ".pp3", ".srt", ".thm"}
     | {".txt", ".wav", ".xml", ".xmp"}
@@ -36,7 +27,7 @@ _SYSTEM_FOLDERS = frozenset(
     {"thmbnl", "@eadir", "__macosx"}
     | {"#recycle", "$recycle.bin", "lost+found", "system volume information"}
 )
-# A user may choose one of these names too.
+# Usual names of thumbnail folders. A user may choose one too, so the files' sizes decide.
 _THUMBNAIL_FOLDERS = frozenset({"thm", "thumbnail", "thumbnails", "thumbs"})
 # A project may have been made in a folder of photos, or beside its `images` as COLMAP has them.
 _PHOTO_FOLDERS_OF_PROJECT = frozenset({"images", "dcim"})
@@ -51,13 +42,13 @@ def may_hold_photos(folder: Path, *, in_project: bool = False) -> bool:
     if in_project:
         return name in _PHOTO_FOLDERS_OF_PROJECT
     if name in _THUMBNAIL_FOLDERS:
-        with suppress(OSError):  # the scan names what cannot be read
+        with suppress(OSError):  # the scan reports what cannot be read
             return not are_thumbnails(filter(may_be_photo, folder.rglob("*")))
     return name not in _SYSTEM_FOLDERS
 
 
 def without_companions(paths: Collection[str]) -> list[str]:
-    """A shell's `*` gives sidecars, thumbnails and clips along with their photos."""
+    """Drops the sidecars, thumbnails and clips that a shell's `*` gives, unless nothing is left."""
     files = [Path(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113 (never raises)
     sidecars = {path for path in files if path.suffix.lower() in _SIDECAR_SUFFIXES}
     companions = sidecars | companions_among(set(files) - sidecars)
@@ -73,15 +64,15 @@ def companions_among(files: Collection[Path]) -> set[Path]:
         return set()
     photos_of = defaultdict(list)
     for path in set(files) - candidates:
-        photos_of[_shot(path)].append(path)
+        photos_of[_folder_and_stem(path)].append(path)
     companions = set()
     for path in candidates:
         is_companion = is_clip if path in videos else is_thumbnail
-        with suppress(OSError):  # the scan names what cannot be read
-            if (photos := photos_of[_shot(path)]) and is_companion(path, photos):
+        with suppress(OSError):  # the scan reports what cannot be read
+            if (photos := photos_of[_folder_and_stem(path)]) and is_companion(path, photos):
                 companions.add(path)
     return companions
 
 
-def _shot(path: Path) -> tuple[Path, str]:
+def _folder_and_stem(path: Path) -> tuple[Path, str]:
     return path.parent, _THUMBNAIL_MARK.sub("", path.stem.lower())

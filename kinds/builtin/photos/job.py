@@ -1,4 +1,4 @@
-"""The `import.images` kind: hashes each file and reads its header. Nothing is copied."""
+"""The import's job: one item for each file, keyed by its absolute path."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -6,20 +6,26 @@ from pathlib import PurePath
 
 import msgspec
 
-from slackwater.kinds.builtin.photos.file_names import RAW_SUFFIXES, VIDEO_SUFFIXES
 from slackwater.kinds.builtin.photos.results import Photo, Skipped
 from slackwater.kinds.builtin.photos.scan import PhotoFile, scan
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+from slackwater.vision.images.file_types import form_by_suffix
 
 # A full-size decode for a tiny image: the decoder's buffers, four bytes a pixel, and grey copies.
 DECODING_BYTES_PER_PIXEL = 12
 
 
 class ImportImages(Job):
+    """Hashes each file and reads its header, to give a `Photo` or `Skipped`. Nothing is copied."""
+
     paths: list[str]
     """Folders, searched at any depth, and single files."""
     known: tuple[str, ...] = ()
-    """Further files, which may be gone. One that is read has changed, so it gets a tiny image."""
+    """Files of earlier imports, which may be gone.
+
+    An unchanged file's result is reused. So a known file that is read again has changed, and gets a
+    tiny image, with which the campaign compares it.
+    """
 
     revision = 4
 
@@ -51,10 +57,10 @@ class ImportImages(Job):
         return frozenset(self.known)
 
     def _peak_bytes(self, file: PhotoFile) -> int:
-        suffix = PurePath(file.path).suffix.lower()
-        if suffix in RAW_SUFFIXES:
+        form = form_by_suffix(file.path)
+        if form == "raw":
             return 2 * file.size  # LibRaw is given the whole file, and Pillow a copy of it
-        if suffix in VIDEO_SUFFIXES or file.problem is not None:
+        if form == "video" or file.problem is not None:
             return 0
         if file.path not in self._known:
             return file.size

@@ -1,4 +1,4 @@
-"""From a photo's description to its pixels, wherever they lie."""
+"""Loading a `Photo`'s pixels in a job, from its working copy or its original file."""
 
 from slackwater.kinds.builtin.photos.results import Photo
 from slackwater.kinds.contract import Work
@@ -9,7 +9,7 @@ from slackwater.vision.images.formats import UnusablePhotoError
 def load_pixels(
     work: Work, path: str, photo: Photo, max_side: int, *, colour: bool = False
 ) -> Decoded:
-    """Decodes the working copy; or for a photo that has only been imported, the file at `path`."""
+    """Decodes the working copy, or the file at `path` if the photo has none yet."""
     copy = photo.working_copy
     if copy is None:
         if photo.form in ("raw", "video"):

@@ -1,4 +1,4 @@
-"""Finding the photos among a user's files. It needs only the standard library and msgspec."""
+"""Finding the photo files in a user's folders. Loads no image library."""
 
 import os
 import stat
@@ -15,9 +15,9 @@ from slackwater.kinds.builtin.photos.file_names import (
 )
 
 MANIFEST = ".slackwater"
-"""Marks a folder of files that we wrote, and lists them."""
+"""The file that marks a folder of Slackwater's own output, and lists that output."""
 EXPORT_MANIFEST = ".slackwater-export"
-"""Lists the files of an export, which may lie among the user's own."""
+"""The file that lists an export's files, which may lie among the user's own."""
 
 _PROJECT_MARKER = "slackwater.db"
 
@@ -29,15 +29,15 @@ class PhotoFile(msgspec.Struct, frozen=True):
     """Absolute. Bytes that are not UTF-8 are escaped, and such a file has a `problem`."""
     size: int = 0
     stamp: str = ""
-    """Tells the file from any other, and from its earlier self. Moving its folder keeps it."""
+    """Inode and times. They change with the file, and stay the same if its folder moves."""
     problem: str | None = None
-    """Why it cannot be opened."""
+    """Why the file cannot be opened, if it cannot."""
 
 
 def scan(paths: Sequence[str | Path], known: Iterable[str] = ()) -> list[PhotoFile]:
     """The photos in the given folders, at any depth, and the given files; sorted by path.
 
-    Those of the `known` files that still exist are listed too.
+    The `known` files are listed too, if they still exist.
     """
     inputs = sorted({_checked_input(path) for path in paths})
     visited: set[Path] = set()
@@ -45,15 +45,15 @@ def scan(paths: Sequence[str | Path], known: Iterable[str] = ()) -> list[PhotoFi
     for path in inputs:
         found.update(_walk(path, visited) if path.is_dir() else [(path, None)])
     companions = companions_among(found).difference(inputs)
-    files = {path: _describe(path, found[path]) for path in found.keys() - companions}
+    files = {path: _photo_file(path, found[path]) for path in found.keys() - companions}
     for path in map(Path, known):
-        if path not in files and os.path.isfile(path):  # noqa: PTH113 (as for isdir below)
-            files[path] = _describe(path, None)
+        if path not in files and os.path.isfile(path):  # noqa: PTH113 (never raises)
+            files[path] = _photo_file(path, None)
     return sorted(files.values(), key=lambda file: file.path)
 
 
 def absolute(given: str | os.PathLike[str]) -> str:
-    """Links stay unresolved, so that photos keep the names by which the user knows them."""
+    """The absolute path. Links stay unresolved, so photos keep the names that the user sees."""
     path = os.path.abspath(given)  # noqa: PTH100
     if (text := as_text(path)) != path:
         raise UsageError(f"{text}: the path is not valid UTF-8 (rename it)")
@@ -61,12 +61,13 @@ def absolute(given: str | os.PathLike[str]) -> str:
 
 
 def is_our_output(folder: str) -> bool:
+    """Whether a folder is a project, or holds an export."""
     markers = (_PROJECT_MARKER, EXPORT_MANIFEST)
     return any(os.path.isfile(Path(folder, name)) for name in markers)  # noqa: PTH113 (never raises)
 
 
 def read_export_manifest(folder: Path) -> dict[str, list[str]]:
-    """The digests that each file may have. A damaged one lists nothing."""
+    """Maps each exported file to the digests that it may have. Empty if absent or damaged."""
     try:
         data = (folder / EXPORT_MANIFEST).read_bytes()
         listed = msgspec.json.decode(data, type=dict[str, list[str]])
@@ -121,7 +122,7 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
                 pending.insert(0 if entry.is_symlink() else len(pending), path)
 
 
-def _describe(path: Path, problem: str | None) -> PhotoFile:
+def _photo_file(path: Path, problem: str | None) -> PhotoFile:
     text = as_text(path)
     if problem is None and text != str(path):
         problem = "the name is not valid UTF-8 (rename it)"
@@ -131,7 +132,7 @@ def _describe(path: Path, problem: str | None) -> PhotoFile:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             return PhotoFile(text, problem="not a regular file (copy it into one)")
-        # A refusal found here is part of the file's identity, so reuse forgets it once it ends.
+        # A refusal found here is part of the item's identity, so it is not reused once it ends.
         path.open("rb").close()
     except OSError as error:
         return PhotoFile(text, problem=_cannot_open(error))
@@ -144,5 +145,5 @@ def _cannot_open(error: OSError) -> str:
 
 
 def as_text(path: str | Path) -> str:
-    """With any bytes that are not UTF-8 escaped, as the project names such a file."""
+    """A path as text, with any bytes that are not UTF-8 escaped."""
     return os.fsencode(path).decode(errors="backslashreplace")

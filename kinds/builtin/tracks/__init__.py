@@ -1,1 +1,1 @@
-"""Chaining verified matches into tracks across photos."""
+"""The `track_builder.run` kind: chaining verified matches into tracks across photos."""

@@ -1,4 +1,4 @@
-"""`track_builder.run`: chains verified matches into tracks across all photos."""
+"""The track builder's job: one item, for all photos and pairs."""
 
 import msgspec
 
@@ -13,13 +13,13 @@ from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 BYTES_PER_PHOTO = MIB // 2
 
 
-class Sources(msgspec.Struct, frozen=True):
+class _TrackInputs(msgspec.Struct, frozen=True):
     photos: list[str]
     pairs: list[str]
 
 
 class BuildTracks(Job):
-    """One item, from all of `features` and `verified`."""
+    """Chains matches into tracks. It needs `features` in `after=`, and `verified` in `each=`."""
 
     revision = 1
 
@@ -28,27 +28,29 @@ class BuildTracks(Job):
         photos = sorted(key for key, found in features.items() if isinstance(found, Features))
         pairs = sorted(inputs.keys("verified"))
         needs = [("features", photo) for photo in photos] + [("verified", pair) for pair in pairs]
-        return [Item("", Sources(photos, pairs), needs, len(photos) * BYTES_PER_PHOTO)]
+        return [Item("", _TrackInputs(photos, pairs), needs, len(photos) * BYTES_PER_PHOTO)]
 
     def estimate(self) -> Estimate:
         return Estimate(memory_bytes=32 * MIB)
 
     def run(self, work: Work) -> Tracks:
-        from slackwater.vision.matching.tracks import Link, chain
+        from slackwater.vision.matching.tracks import MatchedPair, build_tracks
 
-        sources = work.value(Sources)
+        sources = work.value(_TrackInputs)
         index_of = {photo: index for index, photo in enumerate(sources.photos)}
         # Copies, so that no photo's file stays mapped.
         positions = [
             work.load(work.input("features", photo, Features).arrays)["xy"].copy()
             for photo in sources.photos
         ]
-        links = []
+        matched = []
         for pair in sources.pairs:
             verdict = work.input("verified", pair, Verified | Rejected)
             if isinstance(verdict, Verified):
                 first, second = (index_of[photo] for photo in photos_of(pair))
-                links.append(Link(first, second, work.load(verdict.arrays)["indices"].copy()))
-        chains = chain(positions, links)
-        arrays = work.save(**chains._asdict())
-        return Tracks(photos=sources.photos, count=len(chains.starts) - 1, arrays=arrays)
+                matched.append(
+                    MatchedPair(first, second, work.load(verdict.arrays)["indices"].copy())
+                )
+        tracks = build_tracks(positions, matched)
+        arrays = work.save(**tracks._asdict())
+        return Tracks(photos=sources.photos, count=len(tracks.starts) - 1, arrays=arrays)

@@ -1,4 +1,4 @@
-"""What `track_builder.run` gives, as its one result."""
+"""The single result of `track_builder.run`."""
 
 import msgspec
 
@@ -6,13 +6,13 @@ from slackwater.storage.assets import Asset
 
 
 class Tracks(msgspec.Struct, frozen=True, kw_only=True):
-    """Features of several photos that show one point. No track holds a photo twice.
+    """All tracks. A track is the features that show one point, at most one in each photo.
 
     `arrays` holds, for m observations ordered by track, then photo:
       starts         (count + 1,) int64, where each track's observations begin
       photo_index    (m,) int32, into `photos`
       feature_index  (m,) uint16, into that photo's features
-      xy             (m, 2) float32, in the frame of the features
+      xy             (m, 2) float32, in the same pixels as the features
     """
 
     photos: list[str]

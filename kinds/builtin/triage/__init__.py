@@ -1,1 +1,1 @@
-"""The one decode of each photo: a verdict on its quality, and a working copy for later stages."""
+"""The `photo_quality.triage` kind: grading each photo, and making its working copy."""

@@ -1,4 +1,4 @@
-"""The `photo_quality.triage` kind. Its results are the `photos` that later stages read."""
+"""Triage's job: one item for each photo or video frame. Later stages read it as `photos`."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -9,7 +9,11 @@ from msgspec.structs import replace
 from slackwater.kinds.builtin.campaign.results import Entry
 from slackwater.kinds.builtin.develop.results import Developed, DevelopedImage
 from slackwater.kinds.builtin.photos.results import Photo, Skipped, WorkingCopy
-from slackwater.kinds.builtin.triage.turning import TURNS_TO_UPRIGHT, Sensors
+from slackwater.kinds.builtin.triage.turning import (
+    TURNS_TO_UPRIGHT,
+    SensorOrientations,
+    StoredShape,
+)
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 # Formats that decode only at full size: the file, four bytes a pixel, and the array's three.
@@ -18,28 +22,31 @@ DECODING_BYTES_PER_PIXEL = 12
 _INCOMPLETE = "the part of the video that is missing or damaged (copy it again)"
 
 
-class _Subject(msgspec.Struct, frozen=True, tag=True):
+class _ToGrade(msgspec.Struct, frozen=True, tag="_Subject"):
+    """The value of an item: a photo, or one developed image."""
+
     photo: Photo
     turns: int
-    """From its image to the sensor's frame."""
+    """Anticlockwise quarter turns from the photo's image to the sensor's orientation."""
     kept: bool
 
 
 class Triage(Job):
-    """Wire it with `after=` campaign and, if any photo needs it, developed (`raw.develop`).
+    """Decodes each photo once, grades it, and stores its working copy.
 
+    It needs `campaign` in `after=`, and also `developed` (`raw.develop`) if any photo needs that.
     A good or suspect photo gives a `Photo`, and a rejected one `Skipped`. Keys are the campaign's,
     and a video's frames add `/` and their number.
     """
 
     max_side: Annotated[int, msgspec.Meta(ge=64, le=8192)] = 1600
-    """Of the working copies. No later stage sees finer detail."""
+    """The longest side of the working copies. No later stage sees finer detail."""
 
     revision = 1
 
     def plan(self, inputs: Inputs) -> Iterator[Item]:
         entries = inputs.results("campaign", Entry)
-        sensors = Sensors(entries.values())
+        orientations = SensorOrientations(_shape(e, e.photo) for e in entries.values() if e.photo)
         used = [
             (path, entry, _labelled(entry, entry.photo))
             for path, entry in entries.items()
@@ -49,7 +56,7 @@ class Triage(Job):
         if any(photo.needs_developing for _, _, photo in used):
             developed = inputs.results("developed", Developed | Skipped)
         for path, entry, photo in used:
-            orientation = sensors.orientation(photo)
+            orientation = orientations.of(_shape(entry, photo))
             if not photo.needs_developing:
                 yield _item(path, _as_stored(entry, photo, orientation))
             elif isinstance(result := developed[photo.digest], Skipped):
@@ -71,53 +78,57 @@ class Triage(Job):
     def run(self, work: Work) -> Photo | Skipped:
         from slackwater.vision.images.formats import UnusablePhotoError, read_unchanged
         from slackwater.vision.images.quality import judge
-        from slackwater.vision.images.reduction import reduce
+        from slackwater.vision.images.working_copy import reduce_photo
 
-        subject: _Subject | Skipped = work.value(_Subject | Skipped)
-        if isinstance(subject, Skipped):
-            return subject
-        photo, turns = subject.photo, subject.turns
+        value: _ToGrade | Skipped = work.value(_ToGrade | Skipped)
+        if isinstance(value, Skipped):
+            return value
+        photo, turns = value.photo, value.turns
         if photo.developed is None:
             data = read_unchanged(work.key, photo.digest)
         else:
             data = work.path(photo.developed).read_bytes()
         try:
-            reduced = reduce(work.key, data, self.max_side, turns)
+            reduced = reduce_photo(work.key, data, self.max_side, turns)
         except UnusablePhotoError as error:
             return Skipped(error.reason, photo.name)
 
-        verdict, reasons = judge(reduced.grey)
-        if verdict == "reject" and not subject.kept:
+        grade, reasons = judge(reduced.grey)
+        if grade == "reject" and not value.kept:
             return Skipped(f"{', '.join(reasons)} (--keep it to try it anyway)", photo.name)
         copy = WorkingCopy(work.save_file(reduced.jpeg), *reduced.size, reduced.scale, turns)
         width, height = (photo.height, photo.width) if turns % 2 else (photo.width, photo.height)
         return replace(photo, width=width, height=height, working_copy=copy, doubts=reasons)
 
 
+def _shape(entry: Entry, photo: Photo) -> StoredShape:
+    return StoredShape(entry.scan_set, photo.camera, photo.width, photo.height, photo.orientation)
+
+
 def _labelled(entry: Entry, photo: Photo) -> Photo:
-    """Without what only the campaign reads, so that it is no part of a working copy's identity."""
+    """Names a photo, and drops what only the campaign reads from its working copy's identity."""
     return replace(photo, name=entry.name, scan_set=entry.scan_set, tiny_image=b"", truncated=False)
 
 
-def _item(key: str, subject: _Subject) -> Item:
-    pixels = subject.photo.width * subject.photo.height
-    return Item(key, subject, memory_bytes=pixels * DECODING_BYTES_PER_PIXEL)
+def _item(key: str, value: _ToGrade) -> Item:
+    pixels = value.photo.width * value.photo.height
+    return Item(key, value, memory_bytes=pixels * DECODING_BYTES_PER_PIXEL)
 
 
-def _as_stored(entry: Entry, photo: Photo, orientation: int) -> _Subject:
-    """`orientation` is that of the sensor's frame, which the working copy will have."""
+def _as_stored(entry: Entry, photo: Photo, orientation: int) -> _ToGrade:
+    """The value for a file that needs no developing. `orientation` is the sensor's."""
     turns = (TURNS_TO_UPRIGHT[photo.orientation] - TURNS_TO_UPRIGHT[orientation]) % 4
-    return _Subject(replace(photo, orientation=orientation), turns, entry.kept)
+    return _ToGrade(replace(photo, orientation=orientation), turns, entry.kept)
 
 
 def _as_developed(
     entry: Entry, original: Photo, orientation: int, image: DevelopedImage
-) -> _Subject:
-    """The image is upright, and its working copy goes back to the sensor's frame."""
+) -> _ToGrade:
+    """The value for a developed, upright image, to be turned back to the sensor's orientation."""
     name = entry.image_name if image.frame is None else entry.frame_name(image.frame)
     camera, captured_at_s = original.camera, original.captured_at_s
     if original.form == "video":
-        # Its time is on another clock than the photos' are, and is not the frame's.
+        # A video's time is on another clock than the photos' are, and is not the frame's.
         camera, captured_at_s = f"video {original.digest}", None
     elif original.form == "raw":
         camera += "|RAW"  # a camera corrects its lens and crops the sensor only in its JPEGs
@@ -132,4 +143,4 @@ def _as_developed(
         captured_at_s=captured_at_s,
         developed=image.jpeg,
     )
-    return _Subject(photo, -TURNS_TO_UPRIGHT[orientation] % 4, entry.kept)
+    return _ToGrade(photo, -TURNS_TO_UPRIGHT[orientation] % 4, entry.kept)

@@ -1,30 +1,45 @@
-"""Which way up a photo's sensor lay. Photos can share a camera's calibration only in that frame.
+"""Working out which way up a photo's pixels lay on the sensor.
 
-A camera stores what its sensor saw, which is wider than tall, and notes how it was held. A program
-may have turned the pixels since, and then the upright view is the best guess at the sensor's.
+Photos can share a camera's calibration only in the sensor's orientation. A camera stores what its
+sensor saw, which is wider than tall, and notes in EXIF how it was held. A program may have turned
+the pixels since, and then the upright view is the best guess at what the sensor saw.
 """
 
 from collections.abc import Iterable
-
-from slackwater.kinds.builtin.campaign.results import Entry
-from slackwater.kinds.builtin.photos.results import Photo
+from typing import NamedTuple
 
 TURNS_TO_UPRIGHT = {1: 0, 8: 1, 3: 2, 6: 3}
 """Anticlockwise quarter turns, for each EXIF orientation that does not mirror."""
 
 
-class Sensors:
-    def __init__(self, entries: Iterable[Entry]) -> None:
+class StoredShape(NamedTuple):
+    """How one photo's pixels are stored, and where the photo comes from."""
+
+    scan_set: str
+    camera: str
+    """Empty if the camera is unknown."""
+    width: int
+    height: int
+    orientation: int
+
+
+class SensorOrientations:
+    """Decides for each photo of a set, with the other photos from its camera as evidence."""
+
+    def __init__(self, photos: Iterable[StoredShape]) -> None:
         self._turned_by_a_program = {
-            (entry.scan_set, photo.camera)
-            for entry in entries
-            if (photo := entry.photo) and photo.orientation >= 5 and photo.width < photo.height
+            (photo.scan_set, photo.camera)
+            for photo in photos
+            if photo.orientation >= 5 and photo.width < photo.height
         }
 
-    def orientation(self, photo: Photo) -> int:
-        """The photo's own if its stored pixels are the sensor's, and 1 if its upright ones are."""
+    def of(self, photo: StoredShape) -> int:
+        """The EXIF orientation that shows the sensor's view upright.
+
+        That is the photo's own if its stored pixels are the sensor's, and otherwise 1.
+        """
         if photo.orientation == 3:
-            # Half a turn does not show in the shape, so the photo's companions have to tell.
+            # Half a turn does not show in the shape, so the camera's other photos have to tell.
             turned = (photo.scan_set, photo.camera) in self._turned_by_a_program
             return 3 if photo.camera and not turned else 1
         sideways = photo.orientation in (6, 8) and photo.width >= photo.height

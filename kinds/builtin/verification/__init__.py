@@ -1,1 +1,1 @@
-"""Keeping the matches that one camera motion explains."""
+"""The `geometric_verifier.run` kind: keeping the matches that one camera motion explains."""

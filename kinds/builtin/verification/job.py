@@ -1,4 +1,4 @@
-"""`geometric_verifier.run`: keeps the matches of a pair that fit one rigid scene."""
+"""The geometric verifier's job: one item for each matched pair."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -13,15 +13,16 @@ from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 
 class VerifyPairs(Job):
-    """One item for each pair of `matches`. It also reads `features`."""
+    """Keeps the matches that fit one rigid scene. It needs `matches` and `features` in `each=`."""
 
     revision = 1
 
     max_error: Annotated[float, Meta(gt=0, le=100)] = 1.5
-    """The distance from the epipolar line, in pixels of the image that was searched."""
+    """An inlier's largest distance from the epipolar line, in pixels of the searched image."""
     min_inliers: Annotated[int, Meta(ge=8)] = 15
     """Any seven matches fit some fundamental matrix, so fewer than eight prove nothing."""
     min_inlier_share: Annotated[float, Meta(ge=0, le=1)] = 0.25
+    """A pair is also rejected if less than this share of its matches are inliers."""
 
     def plan(self, inputs: Inputs) -> Iterator[Item]:
         for pair in inputs.keys("matches"):
@@ -34,7 +35,7 @@ class VerifyPairs(Job):
     def run(self, work: Work) -> Verified | Rejected:
         import numpy as np
 
-        from slackwater.vision.two_view.verification import evenly, verify
+        from slackwater.vision.two_view.verification import VerificationOptions, evenly, verify
 
         matches = work.input("matches", work.key, Matches)
         if matches.count < self.min_inliers:
@@ -46,14 +47,10 @@ class VerifyPairs(Job):
             np.stack([features[side][name][indices[:, side]] for side in (0, 1)], axis=1)
             for name in ("xy", "size", "angle")
         )
-        geometry = verify(
-            xy,
-            size * np.exp(1j * angle),
-            pixel_sizes=np.array([photo.pixel_size for photo in photos]),
-            max_error=self.max_error,
-            min_inliers=max(self.min_inliers, round(self.min_inlier_share * matches.count)),
-            seed=work.seed,
-        )
+        min_inliers = max(self.min_inliers, round(self.min_inlier_share * matches.count))
+        options = VerificationOptions(self.max_error, min_inliers)
+        pixel_sizes = np.array([photo.pixel_size for photo in photos])
+        geometry = verify(xy, size * np.exp(1j * angle), pixel_sizes, options, work.seed)
         if geometry is None:
             return Rejected()
         inliers = geometry.inliers

@@ -1,17 +1,17 @@
-"""What `geometric_verifier.run` gives for each pair. Its items' keys are pair keys."""
+"""The results of `geometric_verifier.run`, keyed by `pair_key`."""
 
 import msgspec
 
 from slackwater.storage.assets import Asset
 
-# Enough to fix a relative pose to a fraction of a degree, and few enough to keep for every pair.
+# Enough matches to fix a relative pose to a fraction of a degree, and few enough to keep for all.
 SAMPLE_SIZE = 128
 
 
 class Verified(msgspec.Struct, frozen=True, kw_only=True, tag=True):
-    """Two photos whose matches fit one rigid scene. No intrinsics went into it.
+    """Two photos whose matches fit one rigid scene. The test uses no intrinsics.
 
-    `arrays` holds, in the frame of the features:
+    `arrays` holds, in the same pixels as the features:
       indices  (count, 2) uint16, the matches that fit
       sample   (at most SAMPLE_SIZE, 2, 2) float32, the positions of some of them in both photos
       matrix   (3, 3) float64, from the first photo to the second: a homography if `flat`, and
@@ -20,7 +20,7 @@ class Verified(msgspec.Struct, frozen=True, kw_only=True, tag=True):
 
     count: int
     flat: bool
-    """One homography explains nearly all of them: the scene is a plane, or the camera only turned.
+    """One homography explains nearly all inliers: the scene is a plane, or the camera rotated.
 
     Only a focal length tells those two apart, and neither fixes a fundamental matrix.
     """

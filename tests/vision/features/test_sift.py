@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
-from slackwater.kinds.builtin.features.results import MAX_SIFT_SQUARED_NORM, MAX_SIFT_VALUE
 from slackwater.vision.features import sift_histograms, sift_patches
 from slackwater.vision.features.keypoints import Keypoints
+from slackwater.vision.features.methods import MAX_SIFT_SQUARED_NORM, MAX_SIFT_VALUE
 from slackwater.vision.features.sift import NORM, detect_sift, quantise
 from slackwater.vision.features.sift_extrema import find_extrema
 from slackwater.vision.features.sift_orientation import dominant_angles
@@ -80,7 +80,7 @@ def test_a_straight_edge_has_no_features():
 
 
 @pytest.mark.parametrize("angle", [0.02, 1, np.pi, 4.5, 6.25])
-def test_the_angle_points_uphill(angle):
+def test_the_angle_points_along_the_gradient(angle):
     (found,) = dominant_angles(build_pyramid(slope(angle)), at([(60, 60)], 6, 0))
     assert found == pytest.approx(angle, abs=0.03)
 

@@ -103,7 +103,7 @@ def save_dng(path, pixels, *, orientation=1, model="Rendered", taken_at=None, se
 
 
 def box(kind, *content):
-    """One of an MP4, MOV or CR3 file."""
+    """A box of an MP4, MOV or CR3 file."""
     return (8 + sum(map(len, content))).to_bytes(4) + kind + b"".join(content)
 
 

@@ -119,7 +119,7 @@ def test_a_jpeg_closed_too_early_is_told_from_one_that_is_grey_below(tmp_path, c
         decoded(path, 160, colour=colour)
 
 
-def test_a_changed_or_missing_photo_is_an_error_and_no_verdict(tmp_path):
+def test_a_changed_or_missing_photo_is_an_error_and_not_merely_unusable(tmp_path):
     path = save(tmp_path / "a.jpg", noise())
     imported = digest(path)
     save(path, noise(seed=1))
@@ -132,7 +132,7 @@ def test_a_changed_or_missing_photo_is_an_error_and_no_verdict(tmp_path):
 
 
 @pytest.mark.skipif(not SAMPLES.exists(), reason="needs the sample photos")
-def test_a_phones_portrait_heic_keeps_the_sensors_frame():
+def test_a_phones_portrait_heic_keeps_the_sensors_orientation():
     header = read_photo(str(SAMPLES / "heic/images/arrow.heic"), "arrow.heic")
     assert (header.width, header.height, header.orientation) == (4032, 3024, 6)
     assert header.focal_px == pytest.approx(3262, abs=1)

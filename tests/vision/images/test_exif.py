@@ -9,8 +9,8 @@ from PIL.TiffImagePlugin import IFDRational
 
 from slackwater.vision.geo.fix import GpsFix
 from slackwater.vision.images.exif import (
-    MAX_FOCAL,
-    MIN_FOCAL,
+    MAX_FOCAL_RATIO,
+    MIN_FOCAL_RATIO,
     camera_identity,
     captured_at_s,
     focal_px,
@@ -124,5 +124,5 @@ def test_the_time_has_its_fraction_and_an_unset_clock_gives_none(time, expected)
 )
 def test_any_tags_give_a_sane_focal_length_or_none(tags):
     focal = focal_px(tags, 1000, 750)
-    assert focal is None or MIN_FOCAL <= focal / 1000 <= MAX_FOCAL
+    assert focal is None or MIN_FOCAL_RATIO <= focal / 1000 <= MAX_FOCAL_RATIO
     assert "\0" not in camera_identity(tags)

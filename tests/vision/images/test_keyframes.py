@@ -4,16 +4,17 @@ import cv2
 import numpy as np
 import pytest
 
-from slackwater.vision.images.keyframes import choose_frames
+from slackwater.vision.images.keyframes import KeyframeOptions, choose_frames
 from tests.vision.images.pictures import texture
 
 WIDE = texture(700, 160)
 SPACING_PX = 24
+OPTIONS = KeyframeOptions(spacing=SPACING_PX / 240)
 
 
 def chosen(frames):
     numbered = ((number, frame.copy) for number, frame in enumerate(frames))
-    return [number for number, _ in choose_frames(numbered, SPACING_PX / 240)]
+    return [number for number, _ in choose_frames(numbered, OPTIONS)]
 
 
 def pan(offsets):
@@ -60,5 +61,5 @@ def test_few_frames_of_a_slow_video_are_converted():
         return pan([number // 4])[0]
 
     slow = ((number, partial(frame, number)) for number in range(300))
-    assert 3 <= len(list(choose_frames(slow, SPACING_PX / 240))) <= 4
+    assert 3 <= len(list(choose_frames(slow, OPTIONS))) <= 4
     assert len(looked_at) < 300 * 0.4

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from slackwater.vision.images.quality import judge
-from slackwater.vision.images.reduction import reduce
+from slackwater.vision.images.working_copy import reduce_photo
 from tests.vision.images.pictures import texture
 
 PHOTOS = Path(__file__).parents[4] / "shared/photos"
@@ -50,5 +50,7 @@ def test_each_fault_has_its_verdict_and_reason(grey, verdict, reason):
 @pytest.mark.parametrize("name", ["templeRing", "caliterra", "lund"])
 def test_real_usable_photos_are_good(name):
     paths = sorted((PHOTOS / name / "images").iterdir())
-    verdicts = {judge(reduce(str(path), path.read_bytes(), 1600, 0).grey)[0] for path in paths}
+    verdicts = {
+        judge(reduce_photo(str(path), path.read_bytes(), 1600, 0).grey)[0] for path in paths
+    }
     assert verdicts == {"good"}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from slackwater.kinds.builtin.features.results import MAX_SIFT_SQUARED_NORM
+from slackwater.vision.features.methods import MAX_SIFT_SQUARED_NORM
 from slackwater.vision.matching.neighbours import NO_DISTANCE, NO_KEY
 
 METHODS = ["orb", "sift"]

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slackwater.kinds.builtin.features.results import MAX_FEATURES
+from slackwater.vision.features.methods import MAX_FEATURES
 from slackwater.vision.matching import cpu
 from slackwater.vision.matching.descriptors import Descriptors
 from tests.gpu.availability import REPOSITORY
@@ -20,8 +20,8 @@ from tests.vision.matching.reference import (
     tied_descriptors,
 )
 
-# It tests tiles of AVX-512's width on processors that lack it.
-WIDE = cpu.Instructions("portable, wide", cpu.AVX512.register_bytes)
+# This set tests tiles of AVX-512's width on processors that lack it.
+WIDE = cpu.InstructionSet("portable, wide", cpu.AVX512.register_bytes)
 
 each_method = pytest.mark.parametrize("method", METHODS)
 each_path = pytest.mark.parametrize(
@@ -106,7 +106,7 @@ print(*(one.name for one in cpu.usable_instructions()))
 def test_the_avx512_code_compiles_to_whole_registers_on_any_x86(tmp_path):
     code = """
 import numba, numpy as np
-from slackwater.vision.matching import cpu, sweep
+from slackwater.vision.matching import cpu, cpu_kernel
 from slackwater.vision.matching.slices import finish
 from slackwater.vision.matching.descriptors import Descriptors
 
@@ -114,7 +114,7 @@ for width in (32, 128):
     layout = cpu.Layout(Descriptors(np.zeros((1, width), np.uint8)))
     arrays = *finish(layout.as_queries()), *finish(layout.as_targets())
     arrays += np.empty((1, 1, 1), "u2"), np.empty(1, "u4")
-    kernel = sweep.sweep_kernel(layout.instructions.register_bytes, True, width == 32, 64)
+    kernel = cpu_kernel.sweep_kernel(layout.instructions.register_bytes, True, width == 32, 64)
     kernel.compile((numba.types.StarArgTuple([numba.typeof(array) for array in arrays]),))
     print(*kernel.inspect_asm().values())
 """

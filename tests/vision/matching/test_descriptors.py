@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from slackwater.errors import DataError
-from slackwater.kinds.builtin.features.results import MAX_FEATURES
+from slackwater.vision.features.methods import MAX_FEATURES
 from slackwater.vision.matching import cpu
 from slackwater.vision.matching.descriptors import Descriptors
 

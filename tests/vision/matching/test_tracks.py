@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slackwater.vision.matching.tracks import Link, chain
+from slackwater.vision.matching.tracks import MatchedPair, build_tracks
 
 PHOTOS, FEATURES = 5, 6
 POSITIONS = [
@@ -14,19 +14,19 @@ POSITIONS = [
 
 
 def link(first, second, *matches):
-    return Link(first, second, np.array(matches, np.uint16).reshape(-1, 2))
+    return MatchedPair(first, second, np.array(matches, np.uint16).reshape(-1, 2))
 
 
-def tracks_of(links, positions=POSITIONS):
-    chains = chain(positions, links)
-    seen = list(zip(chains.photo_index.tolist(), chains.feature_index.tolist(), strict=True))
-    assert chains.xy.tolist() == [positions[photo][feature].tolist() for photo, feature in seen]
-    return sorted(seen[start:end] for start, end in itertools.pairwise(chains.starts))
+def tracks_of(pairs, positions=POSITIONS):
+    tracks = build_tracks(positions, pairs)
+    seen = list(zip(tracks.photo_index.tolist(), tracks.feature_index.tolist(), strict=True))
+    assert tracks.xy.tolist() == [positions[photo][feature].tolist() for photo, feature in seen]
+    return sorted(seen[start:end] for start, end in itertools.pairwise(tracks.starts))
 
 
-def tracks_by_sets(links):
+def tracks_by_sets(pairs):
     track_of = {}
-    for first, second, indices in sorted(links, key=lambda link: -len(link.indices)):
+    for first, second, indices in sorted(pairs, key=lambda link: -len(link.indices)):
         for one, other in indices.tolist():
             ends = (first, one), (second, other)
             joined = frozenset().union(*(track_of.get(end, {end}) for end in ends))
@@ -36,21 +36,21 @@ def tracks_by_sets(links):
 
 
 def test_matches_chain_through_the_photos_between():
-    links = [link(2, 3, (4, 0)), link(0, 1, (1, 2)), link(1, 2, (2, 4))]
-    assert tracks_of(links) == [[(0, 1), (1, 2), (2, 4), (3, 0)]]
+    pairs = [link(2, 3, (4, 0)), link(0, 1, (1, 2)), link(1, 2, (2, 4))]
+    assert tracks_of(pairs) == [[(0, 1), (1, 2), (2, 4), (3, 0)]]
 
 
 def test_a_conflict_costs_the_weakest_link_and_both_sides_survive():
     false = link(0, 2, (0, 1))
-    links = [false, link(0, 1, (0, 0), (1, 1)), link(1, 2, (0, 0), (1, 1))]
-    assert tracks_of(links) == [[(0, 0), (1, 0), (2, 0)], [(0, 1), (1, 1), (2, 1)]]
+    pairs = [false, link(0, 1, (0, 0), (1, 1)), link(1, 2, (0, 0), (1, 1))]
+    assert tracks_of(pairs) == [[(0, 0), (1, 0), (2, 0)], [(0, 1), (1, 1), (2, 1)]]
 
 
 def test_features_at_one_spot_are_one_observation():
     positions = [xy.copy() for xy in POSITIONS]
     positions[1][3] = positions[1][2]
-    links = [link(0, 1, (0, 2)), link(1, 2, (3, 5))]
-    assert tracks_of(links, positions) == [[(0, 0), (1, 2), (2, 5)]]
+    pairs = [link(0, 1, (0, 2)), link(1, 2, (3, 5))]
+    assert tracks_of(pairs, positions) == [[(0, 0), (1, 2), (2, 5)]]
 
 
 def test_no_matches_give_no_tracks():
@@ -64,10 +64,10 @@ def test_a_photo_without_features_shifts_no_other():
 
 
 features = st.integers(0, FEATURES - 1)
-pairs = st.sampled_from(list(itertools.combinations(range(PHOTOS), 2)))
+photo_pairs = st.sampled_from(list(itertools.combinations(range(PHOTOS), 2)))
 
 
-@given(st.dictionaries(pairs, st.lists(st.tuples(features, features), max_size=FEATURES)))
+@given(st.dictionaries(photo_pairs, st.lists(st.tuples(features, features), max_size=FEATURES)))
 def test_any_matches_give_the_tracks_that_joining_sets_gives(matches):
-    links = [link(*pair, *found) for pair, found in matches.items()]
-    assert tracks_of(links) == tracks_by_sets(links)
+    pairs = [link(*pair, *found) for pair, found in matches.items()]
+    assert tracks_of(pairs) == tracks_by_sets(pairs)

@@ -4,9 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slackwater.vision.two_view.coherence import coherent
+from slackwater.vision.two_view.coherence import CoherenceOptions, coherent
 from slackwater.vision.two_view.ransac import MAX_ITERATIONS, usac
-from slackwater.vision.two_view.verification import epipolar_errors, evenly, verify
+from slackwater.vision.two_view.verification import (
+    VerificationOptions,
+    epipolar_errors,
+    evenly,
+    verify,
+)
 
 SIZE = np.array([768, 576])
 FOCAL = 800
@@ -22,14 +27,14 @@ def matches(seed, *, true=200, false=0, relief=1.5, step=1.0, noise=0.3):
     seen = (points - [step, 0, 0]) @ cv2.Rodrigues(np.array([0.02, 0.15, 0.0]))[0].T
     second = FOCAL * seen[:, :2] / seen[:, 2:] + SIZE / 2
     xy = np.stack([first, second], axis=1) + rng.normal(0, noise, (true, 2, 2))
-    frames = rng.uniform(2, 20, (true + false, 2)) * np.exp(7j * rng.random((true + false, 2)))
-    frames[:true, 1] = frames[:true, 0]
-    return np.concatenate([xy, rng.random((false, 2, 2)) * SIZE]).astype(np.float32), frames
+    size_angle = rng.uniform(2, 20, (true + false, 2)) * np.exp(7j * rng.random((true + false, 2)))
+    size_angle[:true, 1] = size_angle[:true, 0]
+    return np.concatenate([xy, rng.random((false, 2, 2)) * SIZE]).astype(np.float32), size_angle
 
 
-def verified(xy, frames, *, pixel_sizes=(1.0, 1.0), min_inliers=15, seed=0):
-    sizes = np.array(pixel_sizes)
-    return verify(xy, frames, pixel_sizes=sizes, max_error=1.5, min_inliers=min_inliers, seed=seed)
+def verified(xy, size_angle, *, pixel_sizes=(1.0, 1.0), min_inliers=15, seed=0):
+    options = VerificationOptions(max_error=1.5, min_inliers=min_inliers)
+    return verify(xy, size_angle, np.array(pixel_sizes), options, seed)
 
 
 def assert_keeps_the_true(geometry, true=200):
@@ -49,8 +54,8 @@ def test_a_deep_scene_keeps_its_true_matches_among_twice_as_many_false(seed, fal
 @settings(max_examples=20)
 @given(seeds)
 def test_a_plane_or_a_turn_is_flat_and_gets_a_homography(scene, seed):
-    xy, frames = matches(seed, false=100, **scene)
-    geometry = verified(xy, frames, seed=seed)
+    xy, size_angle = matches(seed, false=100, **scene)
+    geometry = verified(xy, size_angle, seed=seed)
     assert geometry.flat
     assert_keeps_the_true(geometry)
     moved = cv2.perspectiveTransform(xy[None, :200, 0], geometry.matrix)[0]
@@ -58,8 +63,8 @@ def test_a_plane_or_a_turn_is_flat_and_gets_a_homography(scene, seed):
 
 
 def test_a_photo_and_its_copy_are_flat():
-    xy, frames = matches(0)
-    geometry = verified(xy[:, [0, 0]], frames)
+    xy, size_angle = matches(0)
+    geometry = verified(xy[:, [0, 0]], size_angle)
     assert geometry.flat
     assert len(geometry.inliers) == 200
 
@@ -69,29 +74,29 @@ def test_a_photo_and_its_copy_are_flat():
 def test_false_matches_miss_the_default_minimum_without_any_ransac(seed, count):
     with pytest.MonkeyPatch.context() as patch:
         patch.delattr(cv2, "findFundamentalMat")
-        xy, frames = matches(seed, true=0, false=count)
-        assert verified(xy, frames, min_inliers=max(15, count // 4)) is None
+        xy, size_angle = matches(seed, true=0, false=count)
+        assert verified(xy, size_angle, min_inliers=max(15, count // 4)) is None
 
 
 def test_too_few_inliers_are_rejected():
-    xy, frames = matches(0, false=100)
-    assert verified(xy, frames, min_inliers=180) is not None
-    assert verified(xy, frames, min_inliers=220) is None
+    xy, size_angle = matches(0, false=100)
+    assert verified(xy, size_angle, min_inliers=180) is not None
+    assert verified(xy, size_angle, min_inliers=220) is None
 
 
 def test_one_spot_matched_at_many_angles_counts_once():
-    xy, frames = matches(0, true=2000)
+    xy, size_angle = matches(0, true=2000)
     nearby = np.argsort(np.hypot(*(xy[:, 0] - SIZE / 2).T))[:9]
     spots = np.repeat([*nearby, xy[:, 0, 0].argmin()], 4)
-    assert verified(xy[spots], frames[spots]) is None
+    assert verified(xy[spots], size_angle[spots]) is None
 
 
 @pytest.mark.parametrize("relief", [0, 1.5])
 def test_errors_are_in_each_photos_own_pixel_size(relief):
-    xy, frames = matches(0, false=100, relief=relief)
+    xy, size_angle = matches(0, false=100, relief=relief)
     sizes = np.array([4, 16], np.float32)
-    small = verified(xy, frames)
-    large = verified(xy * sizes[:, None], frames * sizes, pixel_sizes=sizes)
+    small = verified(xy, size_angle)
+    large = verified(xy * sizes[:, None], size_angle * sizes, pixel_sizes=sizes)
     assert np.array_equal(small.inliers, large.inliers)
     first, second = xy[:200, 0] * 4, xy[:200, 1] * 16
     if large.flat:
@@ -102,25 +107,25 @@ def test_errors_are_in_each_photos_own_pixel_size(relief):
 
 
 def test_a_seed_fixes_the_result_whatever_ran_before():
-    xy, frames = matches(0, false=200, noise=0.7)
-    once = verified(xy, frames, seed=5)
+    xy, size_angle = matches(0, false=200, noise=0.7)
+    once = verified(xy, size_angle, seed=5)
     verified(*matches(1), seed=6)
-    assert verified(xy, frames, seed=5).matrix.tobytes() == once.matrix.tobytes()
+    assert verified(xy, size_angle, seed=5).matrix.tobytes() == once.matrix.tobytes()
 
 
 @settings(max_examples=60)
 @given(seeds, st.integers(15, 80), st.sampled_from([0, 1]), st.sampled_from([0, 1e-3, 1]))
 def test_matches_on_one_line_or_spot_raise_nothing_and_fix_no_epipole(seed, count, wide, tall):
-    xy, frames = matches(seed, true=count)
-    geometry = verified(xy[:, [0, 0]] * [wide, tall] + [[0, 0], [30, 5]], frames, seed=seed)
+    xy, size_angle = matches(seed, true=count)
+    geometry = verified(xy[:, [0, 0]] * [wide, tall] + [[0, 0], [30, 5]], size_angle, seed=seed)
     assert geometry is None or (geometry.flat and np.isfinite(geometry.matrix).all())
 
 
 def test_coherence_follows_a_turned_and_zoomed_photo():
-    xy, frames = matches(0, false=50)
+    xy, size_angle = matches(0, false=50)
     xy[:, 1] = 3 * xy[:, 1, ::-1] * [-1, 1]
-    frames[:, 1] *= 3j
-    marked = coherent(xy, frames)
+    size_angle[:, 1] *= 3j
+    marked = coherent(xy, size_angle, CoherenceOptions())
     assert marked[:200].all()
     assert marked[200:].sum() <= 5
 

@@ -2,7 +2,7 @@ import pytest
 
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.builtin.develop.job import Develop, DevelopBatch
-from tests.kinds.builtin.shoot import Shoot
+from tests.kinds.builtin.photo_project import PhotoProject
 from tests.vision.images.pictures import save_dng, texture
 
 
@@ -15,13 +15,13 @@ def test_only_the_batch_kind_develops_several_files_in_a_sequence(
 ):
     for seed in range(3):
         save_dng(tmp_path / f"card/{seed}.dng", texture(64, 48, seed))
-    shoot, sizes, run_batch = Shoot(tmp_path / "project"), [], job.run_batch
-    shoot.add(tmp_path / "card")
+    project, sizes, run_batch = PhotoProject(tmp_path / "project"), [], job.run_batch
+    project.add(tmp_path / "card")
 
     def counting(self, batch):
         sizes.append(len(batch))
         return run_batch(self, batch)
 
     monkeypatch.setattr(job, "run_batch", counting)
-    shoot.develop(job())
+    project.develop(job())
     assert (KIND_OF_JOB[job].name, sizes) == (kind, expected)

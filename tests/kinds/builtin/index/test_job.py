@@ -4,8 +4,8 @@ import pytest
 from slackwater.kinds.builtin.index.job import UpdateIndex
 from slackwater.kinds.builtin.index.results import Indexed
 from slackwater.kinds.builtin.photos.results import Skipped
-from slackwater.vision.retrieval.codes import INDEXED_FEATURES
-from tests.kinds.builtin.matching.given_features import given_stages
+from slackwater.vision.retrieval.binary_codes import INDEXED_FEATURES
+from tests.kinds.builtin.given_features import given_stages
 from tests.kinds.direct import Direct
 from tests.vision.matching.reference import METHODS, random_descriptors
 
@@ -15,7 +15,7 @@ def update(direct, photos):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_each_photo_has_a_bounded_segment_that_new_photos_leave_alone(tmp_path, method):
+def test_each_photo_has_a_bounded_number_of_codes_that_new_photos_leave_alone(tmp_path, method):
     direct, rng = Direct(tmp_path), np.random.default_rng(0)
     photos = {str(count): random_descriptors(method, count, rng) for count in (0, 9, 2000)}
     before, after = update(direct, photos), update(direct, {"new": photos["9"][:5]} | photos)

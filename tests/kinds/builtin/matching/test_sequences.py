@@ -6,7 +6,7 @@ import pytest
 
 from slackwater.errors import MachineError
 from slackwater.gpu.nearest import NearestSearch
-from slackwater.kinds.builtin.matching import matcher
+from slackwater.kinds.builtin.matching import batches
 from slackwater.kinds.builtin.matching.job import MatchPairs
 from slackwater.kinds.builtin.pairs.results import photos_of
 from slackwater.kinds.contract import Contract, Kind
@@ -14,24 +14,24 @@ from slackwater.kinds.encoding import encode
 from slackwater.kinds.registry import Registry
 from slackwater.kinds.worker.orders import ReadyItem, RunOrder, StoredJob, WarmUp
 from slackwater.kinds.worker.runner import Runner
-from slackwater.vision.matching import cpu
+from slackwater.vision.matching import cpu, search
 from tests.gpu.availability import adapter_or_skip
 from tests.gpu.faults import FAULTS
 from tests.gpu.test_nearest import calls_of
-from tests.kinds.builtin.matching.test_job import Shoot, each_method
+from tests.kinds.builtin.matching.test_job import OverlappingPhotos, each_method
 from tests.kinds.direct import succeeded
 
 
 class Worker:
     """A runner on a clock that ticks whenever it is read, and the items that it has yet to do."""
 
-    def __init__(self, shoot, policy):
-        whole = shoot.match(MatchPairs())
+    def __init__(self, photo_set, policy):
+        whole = photo_set.match(MatchPairs())
         self.expected = list(whole.stored.values())
         self.job = StoredJob(1, "match", encode(MatchPairs(device=policy)), 0)
         registry = Registry([Kind("match", 1, MatchPairs.rebuild)])
-        self.runner = Runner(registry, shoot.direct.assets, itertools.count().__next__)
-        self.inputs = {key: one.value for key, one in shoot.stages["features"].stored.items()}
+        self.runner = Runner(registry, photo_set.direct.assets, itertools.count().__next__)
+        self.inputs = {key: one.value for key, one in photo_set.stages["features"].stored.items()}
         self.left = [
             ReadyItem(pair, one, encode(None), [(("features", p), p) for p in photos_of(pair)])
             for pair, one in whole.fingerprints.items()
@@ -60,9 +60,9 @@ def lose_the_device(monkeypatch):
 def test_gaps_end_within_a_pair_and_change_no_byte(tmp_path, monkeypatch, method, device):
     if device == "gpu":
         adapter_or_skip()
-    worker = Worker(Shoot(tmp_path, method, counts=(2500, 300, 1)), device)
+    worker = Worker(OverlappingPhotos(tmp_path, method, counts=(2500, 300, 1)), device)
     monkeypatch.setattr(cpu, "SLICE_COMPARISONS", 2**10)
-    monkeypatch.setattr(matcher, "GPU_SLICE_COMPARISONS", 2**16)
+    monkeypatch.setattr(search, "GPU_SLICE_COMPARISONS", 2**16)
     gaps = []
     while worker.left:
         gaps.append(worker.run(device, 3))
@@ -72,12 +72,12 @@ def test_gaps_end_within_a_pair_and_change_no_byte(tmp_path, monkeypatch, method
 
 
 def test_no_slice_compares_more_than_its_share(tmp_path, monkeypatch):
-    worker = Worker(Shoot(tmp_path, "sift", counts=(3000, 3000)), "cpu")
+    worker = Worker(OverlappingPhotos(tmp_path, "sift", counts=(3000, 3000)), "cpu")
     comparisons = []
     monkeypatch.setattr(
         cpu, "sweep_kernel", lambda *_: lambda *a: comparisons.append(a[1].size * len(a[2]))
     )
-    monkeypatch.setattr(matcher, "mutual_matches", lambda found, *_, **__: found.nearest[:0])
+    monkeypatch.setattr(batches, "mutual_matches", lambda found, *_, **__: found.nearest[:0])
     ran = worker.run("cpu", 10**6)
     assert max(comparisons) <= cpu.SLICE_COMPARISONS * cpu.usable_instructions()[0].register_bytes
     assert ran.steps > len(comparisons) > 4
@@ -87,7 +87,7 @@ def test_no_slice_compares_more_than_its_share(tmp_path, monkeypatch):
 def test_warming_up_runs_the_backend_and_gives_no_result(tmp_path, monkeypatch, device):
     if device == "gpu":
         adapter_or_skip()
-    worker = Worker(Shoot(tmp_path, "sift"), device)
+    worker = Worker(OverlappingPhotos(tmp_path, "sift"), device)
     backends = {"cpu": (cpu, "sweep_kernel"), "gpu": (NearestSearch, "_pipeline")}
     calls = {name: calls_of(monkeypatch, *backend) for name, backend in backends.items()}
     assert worker.runner.execute(WarmUp(worker.order(device, 1))).results == []
@@ -95,7 +95,7 @@ def test_warming_up_runs_the_backend_and_gives_no_result(tmp_path, monkeypatch, 
 
 
 def test_small_pairs_do_not_start_the_device_under_auto(tmp_path, monkeypatch):
-    worker = Worker(Shoot(tmp_path, "orb"), "auto")
+    worker = Worker(OverlappingPhotos(tmp_path, "orb"), "auto")
     monkeypatch.setattr(NearestSearch, "__init__", None)
     succeeded(worker.runner.execute(WarmUp(worker.order("gpu", 1))))
     ran = worker.run("gpu")
@@ -103,8 +103,8 @@ def test_small_pairs_do_not_start_the_device_under_auto(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("seconds", [None, 10**6])
-def test_each_pair_that_leaves_the_gpu_says_why(tmp_path, monkeypatch, seconds):
-    worker = Worker(Shoot(tmp_path, "orb", counts=(600, 600, 5, 600)), "auto")
+def test_each_pair_that_falls_back_to_the_cpu_says_why(tmp_path, monkeypatch, seconds):
+    worker = Worker(OverlappingPhotos(tmp_path, "orb", counts=(600, 600, 5, 600)), "auto")
     lose_the_device(monkeypatch)
     succeeded(worker.runner.execute(WarmUp(worker.order("gpu", 1))))
     first, second = worker.run("gpu", seconds, 3), worker.run("gpu", seconds)
@@ -115,7 +115,7 @@ def test_each_pair_that_leaves_the_gpu_says_why(tmp_path, monkeypatch, seconds):
 
 @pytest.mark.parametrize("seconds", [None, 10**6])
 def test_an_explicit_gpu_never_falls_back(tmp_path, monkeypatch, seconds):
-    worker = Worker(Shoot(tmp_path, "orb"), "gpu")
+    worker = Worker(OverlappingPhotos(tmp_path, "orb"), "gpu")
     lose_the_device(monkeypatch)
     with pytest.raises(MachineError, match="the device was lost"):
         worker.run("gpu", seconds)
@@ -125,8 +125,8 @@ def test_an_explicit_gpu_never_falls_back(tmp_path, monkeypatch, seconds):
 @pytest.mark.parametrize("fault", ["submission", "last workgroup", "upload of rows", "copy"])
 def test_work_that_the_gpu_drops_in_silence_is_never_stored(tmp_path, monkeypatch, fault, seconds):
     adapter_or_skip()
-    shoot = Shoot(tmp_path, "orb", counts=(600, 600, 600))
-    auto, explicit = Worker(shoot, "auto"), Worker(shoot, "gpu")
+    photo_set = OverlappingPhotos(tmp_path, "orb", counts=(600, 600, 600))
+    auto, explicit = Worker(photo_set, "auto"), Worker(photo_set, "gpu")
     FAULTS[fault](monkeypatch)
     ran = auto.run("gpu", seconds)
     assert (ran.results, ran.fallbacks[0]) == (auto.expected, "backend failure")

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from slackwater.kinds.builtin.index.job import UpdateIndex
 from slackwater.kinds.builtin.pairs.job import GeneratePairs
 from slackwater.kinds.builtin.pairs.results import Candidates, pair_key, photos_of
-from tests.kinds.builtin.matching.given_features import digest_of, given_stages
+from tests.kinds.builtin.given_features import digest_of, given_stages
 from tests.kinds.direct import Direct
 from tests.vision.matching.reference import METHODS, random_descriptors
 

@@ -99,7 +99,7 @@ def test_time_and_place_are_read_from_the_file(folder):
     assert (photo.gps, photo.captured_at_s) == (GpsFix(-33.5, 151.26, 20, 4.5), 86_401)
 
 
-def test_a_refusal_is_forgotten_once_it_ends(folder, monkeypatch):
+def test_a_denied_file_is_read_again_once_it_is_permitted(folder, monkeypatch):
     path = save(folder / "a.jpg", quadrants())
     open_path = Path.open
 

@@ -22,7 +22,7 @@ def make(folder, *names, size=5):
 
 
 def make_movie(path, seconds, key, version=0):
-    """Without frames. It has one metadata key, laid out as QuickTime does."""
+    """Writes a movie with no frames and one metadata key, laid out as QuickTime does."""
     width = 4 + 4 * version
     times = bytes(2 * width) + (600).to_bytes(4) + round(600 * seconds).to_bytes(width)
     keys = box(b"keys", (1).to_bytes(8), box(b"mdta", key))
@@ -56,7 +56,7 @@ def test_a_thumbnail_is_passed_over_only_beside_its_photo(tmp_path):
     assert names(tmp_path) == ["a.CR2", "left_thumb.jpg"]
 
 
-def test_a_shells_star_gives_what_the_folder_would(tmp_path):
+def test_a_shell_glob_gives_the_same_photos_as_its_folder(tmp_path):
     make(tmp_path, "a.AAE", "a_thumb.jpg", "b.mov", "b.xmp", "day/c.jpg", "Thumbs/a.jpg")
     make(tmp_path, "a.HEIC", size=100)
     make_movie(tmp_path / "a.MOV", 3, LIVE)
@@ -114,7 +114,7 @@ def test_a_live_photos_clip_is_passed_over_unless_it_is_given_or_alone(tmp_path,
 def test_a_clip_is_short_and_marked_as_one(tmp_path, seconds, key, xmp, is_clip):
     save(tmp_path / "walk.jpg", quadrants(), xmp=xmp)
     make_movie(tmp_path / "walk.mp4", seconds, key)
-    assert names(tmp_path) == ["walk.jpg"] + ["walk.mp4"] * (not is_clip)
+    assert names(tmp_path) == (["walk.jpg"] if is_clip else ["walk.jpg", "walk.mp4"])
 
 
 def test_a_video_beside_a_photo_of_its_name_is_found_however_small_or_damaged(tmp_path):
@@ -149,7 +149,7 @@ def test_links_are_followed_once_and_a_folder_keeps_its_own_name(tmp_path):
 
 
 @on_linux
-def test_odd_files_are_named_with_their_problem(tmp_path):
+def test_odd_files_are_reported_with_their_problem(tmp_path):
     make(tmp_path, os.fsdecode(b"caf\xe9.jpg"))
     (tmp_path / "dangling.jpg").symlink_to("gone.jpg")
     os.mkfifo(tmp_path / "pipe.jpg")
@@ -167,7 +167,7 @@ def test_an_input_that_is_not_utf8_is_refused_in_printable_words(tmp_path):
         scan([folder])
 
 
-def test_a_folder_that_cannot_be_listed_is_named(tmp_path, monkeypatch):
+def test_a_folder_that_cannot_be_listed_is_reported(tmp_path, monkeypatch):
     make(tmp_path, "a.jpg", "locked/b.jpg")
     scandir = os.scandir
 

@@ -21,7 +21,7 @@ from slackwater.sim.scene import render_photos
 from tests.kinds.direct import Direct
 
 
-class Shoot:
+class RenderedPhotos:
     def __init__(self, folder, count=3, **scene):
         self.truth = render_photos(folder / "photos", count=count, size=(480, 360), **scene)
         self.direct = direct = Direct(folder / "project")
@@ -53,7 +53,7 @@ class Shoot:
 
 @pytest.fixture(scope="module")
 def harbour(tmp_path_factory):
-    return Shoot(tmp_path_factory.mktemp("harbour"))
+    return RenderedPhotos(tmp_path_factory.mktemp("harbour"))
 
 
 def test_verified_matches_show_one_point_and_the_sample_is_of_them(harbour):
@@ -75,7 +75,7 @@ def test_verified_matches_show_one_point_and_the_sample_is_of_them(harbour):
 
 @pytest.mark.parametrize("scene", ["flat", "pure_rotation"])
 def test_flat_ground_and_a_panorama_are_verified_as_flat(tmp_path, scene):
-    verified = Shoot(tmp_path, count=2, **{scene: True}).verified()
+    verified = RenderedPhotos(tmp_path, count=2, **{scene: True}).verified()
     assert [verdict.flat for verdict in verified.values()] == [True]
 
 

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slackwater.vision.retrieval.codes import codes_of
-from slackwater.vision.retrieval.evidence import MAX_DISTANCE, count_evidence
+from slackwater.vision.retrieval.binary_codes import codes_of
+from slackwater.vision.retrieval.overlap import MAX_DISTANCE, count_evidence
 from tests.vision.matching.reference import distances, random_descriptors
 
 

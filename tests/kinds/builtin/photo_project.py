@@ -1,4 +1,4 @@
-"""Runs the stages from files to photos, as one project that remembers."""
+"""Runs import, campaign, developing and triage, and carries the campaign from run to run."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -10,13 +10,13 @@ from slackwater.kinds.builtin.photos.job import ImportImages
 from slackwater.kinds.builtin.photos.results import Photo, Skipped
 from slackwater.kinds.builtin.triage.job import Triage
 from slackwater.vision.images.formats import UnusablePhotoError
-from slackwater.vision.images.reduction import reduce
+from slackwater.vision.images.working_copy import reduce_photo
 from tests.kinds.direct import Direct
 
 
-class Shoot(Direct):
-    def __init__(self, project):
-        super().__init__(project)
+class PhotoProject(Direct):
+    def __init__(self, folder):
+        super().__init__(folder)
         self.campaign, self.working_copies = None, {}
 
     def add(self, *paths, **options):
@@ -39,7 +39,7 @@ class Shoot(Direct):
             is_plain = isinstance(photo, Photo) and not photo.needs_developing
             if is_plain and photo.digest not in self.working_copies:
                 with suppress(UnusablePhotoError):
-                    jpeg = reduce(path, Path(path).read_bytes(), Triage().max_side, 0).jpeg
+                    jpeg = reduce_photo(path, Path(path).read_bytes(), Triage().max_side, 0).jpeg
                     copy = self.assets.folder / self.assets.put_file(jpeg).digest
                     self.working_copies[photo.digest] = str(copy)
 

@@ -1,4 +1,4 @@
-"""Which capture times can identify a shot. A camera's clock may be unset, or stand still."""
+"""Deciding which capture times can identify a shot. A camera's clock may be unset or stopped."""
 
 import time
 from collections import Counter
@@ -6,14 +6,14 @@ from collections.abc import Iterable
 
 from slackwater.kinds.builtin.photos.results import Photo
 
-# A clock without power starts again at some New Year, so each outing has these hours over again.
+# A clock that loses power restarts at some New Year, so the first hours of a year recur often.
 RESET_CLOCK_HOURS = 6
 # The calendar repeats after 400 years. Not every system converts times before 1970.
 _CALENDAR_CYCLE_S = 146_097 * 86_400
 
 
 def reliably_timed(photos: Iterable[Photo]) -> set[str]:
-    """The digests of those whose clock was set, and whose camera gave that time to no other."""
+    """The digests of the photos whose clock was set, and whose camera gave no other their time."""
     stamps = {
         photo.digest: (photo.camera, photo.form, photo.captured_at_s)
         for photo in photos

@@ -1,4 +1,4 @@
-"""How many features each two photos seem to share, by hashing their codes (Gionis et al. 1999).
+"""Estimating how many features each two photos share, by hashing codes (Gionis et al. 1999).
 
 Each 16 bits of a code are its key in one table. Only codes that share a key are compared, some
 hundreds for a pair of photos in place of a million. No third photo changes a pair's count.
@@ -15,9 +15,10 @@ MAX_DISTANCE = 36  # of 256 bits; beyond it, chance outgrows the true matches
 
 
 def count_evidence(photos: Sequence[NDArray[np.uint8]]) -> NDArray[np.int32]:
-    """(n, n) and symmetric, from each photo's codes as (count, 32).
+    """The evidence of overlap between n photos, (n, n) and symmetric, from their binary codes.
 
-    Two close codes count once for each key that they share, so the closest weigh most.
+    Each photo's codes are (count, 32). Two close codes count once for each key that they share, so
+    the closest weigh most.
     """
     codes = np.concatenate(photos)
     owners = np.repeat(np.arange(len(photos), dtype=np.int32), [len(one) for one in photos])
@@ -26,13 +27,13 @@ def count_evidence(photos: Sequence[NDArray[np.uint8]]) -> NDArray[np.int32]:
     bucket = np.empty((len(photos), words.shape[1]), np.uint64), np.empty(len(photos), np.int32)
     for column in codes.view("<u2").T:
         keys = column.copy()
-        _count(keys, np.argsort(keys, kind="stable"), words, owners, *bucket, counts)
+        _add_table(keys, np.argsort(keys, kind="stable"), words, owners, *bucket, counts)
     return counts + counts.T
 
 
 @subroutine
-def _bits_set(word: np.uint64) -> np.uint64:
-    """LLVM knows this idiom, and emits the processor's own instruction."""
+def _popcount(word: np.uint64) -> np.uint64:
+    """Counts set bits. LLVM knows this idiom, and emits the processor's own instruction."""
     word -= (word >> np.uint64(1)) & np.uint64(0x5555_5555_5555_5555)
     pairs = np.uint64(0x3333_3333_3333_3333)
     word = (word & pairs) + ((word >> np.uint64(2)) & pairs)
@@ -41,7 +42,7 @@ def _bits_set(word: np.uint64) -> np.uint64:
 
 
 @kernel
-def _count(
+def _add_table(
     keys: NDArray[np.uint16],
     order: NDArray[np.intp],
     words: NDArray[np.uint64],
@@ -60,8 +61,8 @@ def _count(
             continue
         a, b, c, d = words[code, 0], words[code, 1], words[code, 2], words[code, 3]
         for at in range(size):
-            distance = _bits_set(a ^ bucket[at, 0]) + _bits_set(b ^ bucket[at, 1])
-            distance += _bits_set(c ^ bucket[at, 2]) + _bits_set(d ^ bucket[at, 3])
+            distance = _popcount(a ^ bucket[at, 0]) + _popcount(b ^ bucket[at, 1])
+            distance += _popcount(c ^ bucket[at, 2]) + _popcount(d ^ bucket[at, 3])
             if distance <= np.uint64(MAX_DISTANCE):
                 counts[owners[code], bucket_owners[at]] += 1
         bucket[size, 0], bucket[size, 1], bucket[size, 2], bucket[size, 3] = a, b, c, d

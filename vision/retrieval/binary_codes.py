@@ -1,6 +1,7 @@
-"""Descriptors as codes of 256 bits, whose Hamming distances follow their own (Charikar 2002).
+"""Turning descriptors into 256-bit codes by random projections (Charikar 2002).
 
-A photo's codes depend on no other photo, so nothing is trained, and nothing is ever redone.
+Close descriptors get codes with a small Hamming distance. A photo's codes depend on no other photo,
+so nothing is trained, and nothing is ever computed again.
 """
 
 import functools
@@ -10,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 CODE_BYTES = 32
-# Coarse features survive a change of viewpoint best. Finer ones add more chance than evidence.
+# Coarse features survive a change of viewpoint best. Finer ones add more false hits than true.
 INDEXED_FEATURES = 1024
 
 
 def codes_of(descriptors: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """(count, 32), for the first of a photo's descriptors. ORB's are such codes already."""
+    """The (count, 32) codes of a photo's first descriptors. ORB descriptors are codes already."""
     descriptors = descriptors[:INDEXED_FEATURES]
     if descriptors.shape[1] == CODE_BYTES:
         return descriptors
@@ -27,7 +28,7 @@ def codes_of(descriptors: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 @functools.cache
 def _directions(dimensions: int) -> NDArray[np.float32]:
-    """(dimensions, 256) random signs. They come from a hash, which no release of NumPy changes."""
+    """Random signs, (dimensions, 256). They come from a hash, which no NumPy release changes."""
     noise = hashlib.shake_128(b"visual index").digest(dimensions * CODE_BYTES)
     bits = np.unpackbits(np.frombuffer(noise, np.uint8)).reshape(dimensions, -1)
     return np.where(bits, np.float32(1), np.float32(-1))

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from slackwater.kinds.builtin.campaign.clocks import reliably_timed
+from slackwater.kinds.builtin.campaign.capture_times import reliably_timed
 from slackwater.kinds.builtin.photos.results import Photo
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class EditDetector:
-    """Compares old and new photos. It is given all of them: what several share identifies none."""
+    """Compares old and new photos. A tag or picture that several photos share identifies none."""
 
     def __init__(self, remembered: Collection[Photo], found: Collection[Photo]) -> None:
         self._remembered, self._found = remembered, found

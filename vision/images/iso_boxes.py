@@ -1,4 +1,4 @@
-"""The boxes of an ISO base media file (ISO/IEC 14496-12), as MP4, MOV and CR3 are built."""
+"""Reading the boxes of an ISO base media file (ISO/IEC 14496-12): MP4, MOV or CR3."""
 
 import os
 import struct
@@ -7,31 +7,31 @@ from typing import BinaryIO, NamedTuple
 
 # A fragmented video has two boxes for each fragment, and so some thousands for each hour.
 MAX_BOXES = 100_000
-_FIRST_KINDS = (b"ftyp", b"moov", b"mdat", b"wide", b"free")  # old QuickTime has no ftyp
+_FIRST_BOX_KINDS = (b"ftyp", b"moov", b"mdat", b"wide", b"free")  # old QuickTime has no ftyp
 _UUID_BYTES = 16
 
 
 class Box(NamedTuple):
     kind: bytes
     start: int
-    """Of its content."""
+    """The offset of the box's content in the file."""
     end: int
-    """As it claims, which may be past the file's."""
+    """The offset that the box claims as its end. In a truncated file it lies past the file's."""
 
 
 def top_level(file: BinaryIO) -> list[Box]:
-    """None for a file of another format."""
-    boxes = _within(file, Box(b"", 0, file.seek(0, os.SEEK_END)))
+    """The outermost boxes. A file of another format has none."""
+    boxes = _children(file, Box(b"", 0, file.seek(0, os.SEEK_END)))
     first = next(boxes, None)
-    return [first, *boxes] if first and first.kind in _FIRST_KINDS else []
+    return [first, *boxes] if first and first.kind in _FIRST_BOX_KINDS else []
 
 
 def find(file: BinaryIO, *kinds: bytes, max_bytes: int) -> bytes:
-    """The content of the first box at this path from the top, or nothing."""
+    """The content of the first box at this path from the top, or no bytes if there is none."""
     *outer, last = kinds
     boxes = top_level(file)
     for kind in outer:
-        boxes = [inner for box in boxes if box.kind == kind for inner in _within(file, box)]
+        boxes = [inner for box in boxes if box.kind == kind for inner in _children(file, box)]
     for box in boxes:
         if box.kind == last:
             file.seek(box.start)
@@ -39,7 +39,7 @@ def find(file: BinaryIO, *kinds: bytes, max_bytes: int) -> bytes:
     return b""
 
 
-def _within(file: BinaryIO, parent: Box) -> Iterator[Box]:
+def _children(file: BinaryIO, parent: Box) -> Iterator[Box]:
     at, end = parent.start, min(parent.end, file.seek(0, os.SEEK_END))
     for _ in range(MAX_BOXES):
         if at + 8 > end:
@@ -50,7 +50,10 @@ def _within(file: BinaryIO, parent: Box) -> Iterator[Box]:
             size = int.from_bytes(file.read(8))
         elif size == 0:
             size = end - at
-        box = Box(kind, file.tell() + _UUID_BYTES * (kind == b"uuid"), at + size)
+        start = file.tell()
+        if kind == b"uuid":
+            start += _UUID_BYTES
+        box = Box(kind, start, at + size)
         if box.end < box.start:
             return
         yield box

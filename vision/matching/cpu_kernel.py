@@ -1,10 +1,10 @@
-"""The processor's search kernel, generated as LLVM vector code for each instruction set.
+"""The CPU's nearest-neighbour kernel, generated as LLVM vector code for each instruction set.
 
-Each vector lane holds one query of a tile, and the targets stream past, a few at a time. A
-distance is a sum over steps, each a few bits of the descriptor. Every lane keeps its own two
-nearest. Few targets change those, so most skip the update.
+A tile is a group of queries, one in each vector lane. The kernel sweeps all targets past each tile,
+a few at a time. A distance is a sum over steps, each a few bits of the descriptor. Every lane keeps
+its two nearest targets. Few targets change those, so most skip the update.
 
-The cache notices changes only in a kernel's own file, so all of the generator is here.
+The code cache notices changes only in a kernel's own file, so all of the generator is here.
 """
 
 import functools
@@ -32,7 +32,7 @@ LOOK_UP = {32: "llvm.x86.avx2.pshuf.b", 64: "llvm.x86.avx512.pshuf.b.512"}
 
 
 def tile_lanes(register_bytes: int, *, hamming: bool) -> int:
-    """Queries in a tile. Bits are counted in bytes, and products summed in 16 bits."""
+    """The number of queries in a tile. Bits are counted in bytes, and products in 16 bits."""
     return TILE_REGISTERS * register_bytes // (1 if hamming else 2)
 
 
@@ -64,14 +64,14 @@ def _sweep(_: Any, register_bytes: Any, x86: Any, hamming: Any, steps: Any, arra
             context.make_array(array)(context, builder, value)
             for array, value in zip(arrays, cgutils.unpack_tuple(builder, values[-1]), strict=True)
         ]
-        _Generator(builder, *(option.literal_value for option in options)).sweep(*structs)
+        _KernelGenerator(builder, *(option.literal_value for option in options)).sweep(*structs)
         return context.get_dummy_value()
 
     return types.void(*options, arrays), generate
 
 
-class _Generator:
-    """Writes the kernel. Its vectors span a whole tile, and LLVM splits them into registers."""
+class _KernelGenerator:
+    """Emits the kernel's IR. Vectors span a whole tile, and LLVM splits them into registers."""
 
     def __init__(
         self, builder: Any, register_bytes: int, x86: bool, hamming: bool, steps: int
@@ -87,16 +87,16 @@ class _Generator:
         b = self.b
         tile_count, count = b.extract_value(tiles.shape, 0), b.extract_value(targets.shape, 0)
         size = count.type
-        tile = self.variable(ir.VectorType(tiles.data.type.pointee, self.lanes), self.steps)
-        two_nearest = [self.variable(self.distances) for _ in range(3)]
+        tile = self.stack_slot(ir.VectorType(tiles.data.type.pointee, self.lanes), self.steps)
+        two_nearest = [self.stack_slot(self.distances) for _ in range(3)]
 
         with cgutils.for_range(b, tile_count) as outer:
             first_query = b.mul(outer.index, size(self.lanes))
             # A copy is aligned for vector loads, which NumPy does not promise.
             source = self.row(tiles.data, first_query, self.steps)
             cgutils.raw_memcpy(b, tile, source, size(self.steps * self.lanes), tiles.itemsize)
-            for variable, start in zip(two_nearest, (0, NO_DISTANCE, NO_DISTANCE), strict=True):
-                b.store(self.splat(I16(start)), variable)
+            for slot, start in zip(two_nearest, (0, NO_DISTANCE, NO_DISTANCE), strict=True):
+                b.store(self.splat(I16(start)), slot)
 
             with cgutils.for_range_slice(b, size(0), count, size(TARGETS_AT_ONCE)) as (first, _):
                 indices = [b.add(first, size(offset)) for offset in range(TARGETS_AT_ONCE)]
@@ -117,11 +117,11 @@ class _Generator:
                         )
 
             results = self.vector_at(self.row(forward.data, first_query, len(two_nearest)), I16)
-            for field, variable in enumerate(two_nearest):
-                b.store(b.load(variable), b.gep(results, [size(field)]), align=2)
+            for field, slot in enumerate(two_nearest):
+                b.store(b.load(slot), b.gep(results, [size(field)]), align=2)
 
     def sums(self, tile: Any, targets: list[Any]) -> list[Any]:
-        """For each target, every lane's Hamming distance or dot product, in 16 bits."""
+        """Emits every lane's Hamming distance or dot product with each target, in 16 bits."""
         b = self.b
 
         def terms(step: Any) -> list[Any]:
@@ -130,7 +130,7 @@ class _Generator:
             return [term(queries, b.load(b.gep(target, [step]))) for target in targets]
 
         narrow = ir.VectorType(I8 if self.hamming else I16, self.lanes)
-        totals = [self.variable(narrow) for _ in targets]
+        totals = [self.stack_slot(narrow) for _ in targets]
         for total in totals:
             b.store(narrow(None), total)
         # A byte cannot hold a distance of 256, so the last bits are added after widening.
@@ -168,11 +168,13 @@ class _Generator:
 
     def differing_bits(self, queries: Any, target: Any) -> Any:
         if not self.x86:
-            return self.call("ctpop", queries.type, self.b.xor(queries, self.splat(target)))
+            return self.call_intrinsic(
+                "ctpop", queries.type, self.b.xor(queries, self.splat(target))
+            )
         return self.per_register(LOOK_UP, I8, self.table(target), queries)
 
     def table(self, target: Any, factor: int = 1) -> Any:
-        """The target's nibble picks 16 distances, in which each lane looks up its own."""
+        """Loads the 16 distances from a target's nibble, in which each lane looks up its own."""
         b, name, size = self.b, f"nibbles_{factor}", self.register_bytes
         rows = [factor * (one ^ lane % 16).bit_count() for one in range(16) for lane in range(size)]
         data = cgutils.make_bytearray(bytearray(rows))
@@ -180,7 +182,7 @@ class _Generator:
         tables.align = size
         start = b.gep(tables, [I32(0), b.mul(b.zext(target, I32), I32(size // 16))])
         table = b.load(b.bitcast(start, ir.VectorType(I8, size).as_pointer()), align=size)
-        return self.pick(table, table, [lane % size for lane in range(self.lanes)])
+        return self.shuffle(table, table, [lane % size for lane in range(self.lanes)])
 
     def products(self, queries: Any, target: Any) -> Any:
         b = self.b
@@ -189,6 +191,7 @@ class _Generator:
         return self.per_register(MULTIPLY_ADD, I16, self.splat(target, self.lanes // 2), queries)
 
     def keep_two_nearest(self, new: Any, target: Any, nearest: Any, best: Any, second: Any) -> None:
+        """Updates each lane's nearest target, its distance and the second smallest distance."""
         b = self.b
         closer = b.bitcast(b.icmp_unsigned("<", new, b.load(second)), ir.IntType(self.lanes))
         with b.if_then(b.icmp_unsigned("!=", closer, closer.type(0)), likely=False):
@@ -196,12 +199,16 @@ class _Generator:
             lower = self.minimum(old, new)
             unchanged = b.icmp_unsigned("==", lower, old)
             b.store(b.select(unchanged, b.load(nearest), self.splat(b.trunc(target, I16))), nearest)
-            b.store(self.minimum(b.load(second), self.call("umax", new.type, old, new)), second)
+            b.store(
+                self.minimum(b.load(second), self.call_intrinsic("umax", new.type, old, new)),
+                second,
+            )
             b.store(lower, best)
 
     def keep_nearest_query(self, distances: Any, first_query: Any, key: Any) -> None:
+        """Lowers a target's key in `backward`, if a query of this tile is nearer."""
         b = self.b
-        least = self.call("vector.reduce.umin", I16, distances)
+        least = self.call_intrinsic("vector.reduce.umin", I16, distances)
         shifted = b.shl(b.zext(least, I32), I32(INDEX_BITS))
         with b.if_then(b.icmp_unsigned("<", shifted, b.load(key)), likely=False):
             ties = b.icmp_unsigned("==", distances, self.splat(least))
@@ -219,30 +226,34 @@ class _Generator:
         instruction = cgutils.get_or_insert_function(b.module, signature, instructions[size])
         wholes = [b.bitcast(one, ir.VectorType(I8, TILE_REGISTERS * size)) for one in operands]
         parts = [
-            b.call(instruction, [self.pick(one, one, [*range(at, at + size)]) for one in wholes])
+            b.call(instruction, [self.shuffle(one, one, [*range(at, at + size)]) for one in wholes])
             for at in range(0, TILE_REGISTERS * size, size)
         ]
         while len(parts) > 1:
             both = [*range(2 * parts[0].type.count)]
-            parts = [self.pick(parts[at], parts[at + 1], both) for at in range(0, len(parts), 2)]
+            parts = [self.shuffle(parts[at], parts[at + 1], both) for at in range(0, len(parts), 2)]
         return parts[0]
 
-    def call(self, name: str, result: Any, *operands: Any) -> Any:
+    def call_intrinsic(self, name: str, result: Any, *operands: Any) -> Any:
         """Calls one of LLVM's own intrinsics, whose names end in their operands' type."""
-        of = operands[0].type
-        suffix = f"v{of.count}{of.element}" if isinstance(of, ir.VectorType) else of
+        value_type = operands[0].type
+        suffix = (
+            f"v{value_type.count}{value_type.element}"
+            if isinstance(value_type, ir.VectorType)
+            else value_type
+        )
         signature = ir.FunctionType(result, [operand.type for operand in operands])
         function = cgutils.get_or_insert_function(self.b.module, signature, f"llvm.{name}.{suffix}")
         return self.b.call(function, operands)
 
     def minimum(self, one: Any, other: Any) -> Any:
-        return self.call("umin", one.type, one, other)
+        return self.call_intrinsic("umin", one.type, one, other)
 
     def splat(self, value: Any, lanes: int | None = None) -> Any:
         single = self.b.insert_element(ir.VectorType(value.type, 1)(None), value, I32(0))
-        return self.pick(single, single, [0] * (lanes or self.lanes))
+        return self.shuffle(single, single, [0] * (lanes or self.lanes))
 
-    def pick(self, one: Any, other: Any, lanes: list[int]) -> Any:
+    def shuffle(self, one: Any, other: Any, lanes: list[int]) -> Any:
         return self.b.shuffle_vector(one, other, ir.VectorType(I32, len(lanes))(lanes))
 
     def row(self, data: Any, index: Any, length: int) -> Any:
@@ -251,6 +262,6 @@ class _Generator:
     def vector_at(self, pointer: Any, element: Any) -> Any:
         return self.b.bitcast(pointer, ir.VectorType(element, self.lanes).as_pointer())
 
-    def variable(self, of: Any, count: int = 1) -> Any:
+    def stack_slot(self, value_type: Any, count: int = 1) -> Any:
         with self.b.goto_entry_block():
-            return self.b.alloca(of, count)
+            return self.b.alloca(value_type, count)

@@ -7,12 +7,12 @@ so inserting a node anywhere changes no order among the other edges.
 import numpy as np
 from numpy.typing import NDArray
 
-NO_EDGE = np.iinfo(np.int32).min + 1  # it can still be negated
+NO_EDGE = np.iinfo(np.int32).min + 1  # one above the minimum, so that it can be negated
 _NO_RANK = np.iinfo(np.int64).min + 1
 
 
 def best_edges(scores: NDArray[np.int32], count: int) -> NDArray[np.bool_]:
-    """Each node's `count` best."""
+    """Marks the `count` highest-scoring edges of each node."""
     chosen = np.zeros(scores.shape, np.bool_)
     for node, row in enumerate(scores):
         others = np.flatnonzero(row != NO_EDGE)
@@ -22,7 +22,7 @@ def best_edges(scores: NDArray[np.int32], count: int) -> NDArray[np.bool_]:
 
 
 def spanning_forests(scores: NDArray[np.int32], count: int) -> NDArray[np.bool_]:
-    """`count` maximum spanning forests that share no edge.
+    """Marks the edges of `count` maximum spanning forests that share no edge.
 
     The best edges of a cluster of similar photos all stay within it. The forests tie it to the
     rest, several times over in case a link is false.
@@ -36,7 +36,7 @@ def spanning_forests(scores: NDArray[np.int32], count: int) -> NDArray[np.bool_]
 
 
 def _spanning_forest(scores: NDArray[np.int32]) -> list[tuple[int, int]]:
-    """Prim (1957), on a dense matrix."""
+    """The edges of a maximum spanning forest, by Prim's algorithm (1957) on a dense matrix."""
     joined = _NO_RANK - 1
     # For each node that has not joined, its best edge to one that has.
     best = np.full(len(scores), _NO_RANK, np.int64)
@@ -54,7 +54,7 @@ def _spanning_forest(scores: NDArray[np.int32]) -> list[tuple[int, int]]:
 
 
 def _ranks(scores: NDArray[np.int32], node: int) -> NDArray[np.int64]:
-    """For one node's edges, numbers in the order of their scores that no other edge has."""
+    """Ranks one node's edges by score. Ties are broken, so that no two edges have one rank."""
     count = len(scores)
     others = np.arange(count)
     ties = np.minimum(others, node) * count + np.maximum(others, node)

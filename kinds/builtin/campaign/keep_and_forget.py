@@ -1,4 +1,4 @@
-"""What the user decides about single photos, by name or by path."""
+"""Applying the user's --keep and --forget, which select photos by name or by path."""
 
 import os
 from collections.abc import Collection, Iterable, Sequence
@@ -7,12 +7,12 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from slackwater.errors import UsageError
-from slackwater.kinds.builtin.campaign.inputs import lies_in
+from slackwater.kinds.builtin.campaign.given_paths import lies_in
 from slackwater.kinds.builtin.campaign.results import Entries
 
 
-def recall(entries: Entries, paths: Iterable[str]) -> Entries:
-    """Takes back the forgetting of these files."""
+def unforget(entries: Entries, paths: Iterable[str]) -> Entries:
+    """Undoes any forgetting of these files, or of their frames."""
     recalled = {
         path: replace(entry, role="used" if entry.photo else "skipped", forgotten_frames=())
         for path in paths
@@ -22,7 +22,10 @@ def recall(entries: Entries, paths: Iterable[str]) -> Entries:
 
 
 def keep(entries: Entries, wanted: Sequence[str], base: str, present: Collection[str]) -> Entries:
-    """A photo whose file is gone cannot be judged again, but can be brought back as it was."""
+    """Marks the wanted photos as kept. `present` holds the paths of the files that exist now.
+
+    A photo whose file is gone cannot be graded again, but can be brought back as it was.
+    """
     kept = {}
     for text in wanted:
         chosen = {path: entries[path] for path in _select(entries, text, base)}
@@ -33,10 +36,11 @@ def keep(entries: Entries, wanted: Sequence[str], base: str, present: Collection
             raise UsageError(f"{text}: its file is gone (put it back, to --keep it)")
         for path, entry in chosen.items():
             kept[path] = replace(entry, kept=entry.kept or path in present)
-    return recall(entries | kept, kept)
+    return unforget(entries | kept, kept)
 
 
 def forget(entries: Entries, unwanted: Sequence[str], base: str) -> Entries:
+    """Marks the unwanted photos, or single frames of a video, as forgotten."""
     entries = dict(entries)
     for text in unwanted:
         for path in _select(entries, text, base):
@@ -50,28 +54,35 @@ def forget(entries: Entries, unwanted: Sequence[str], base: str) -> Entries:
 
 
 def _select(entries: Entries, text: str, base: str) -> list[str]:
-    """The files meant by a name, a file's or folder's path, a scan set, or the end of a name."""
+    """The keys that `text` selects: as a name, a path, a scan set, or the end of a name.
+
+    A relative path starts at the folder `base`.
+    """
     name = PurePosixPath(text.replace(os.sep, "/")).as_posix()
-    place = os.path.normpath(os.path.join(base, text))  # noqa: PTH118
+    full_path = os.path.normpath(os.path.join(base, text))  # noqa: PTH118
     items = entries.items()
-    named = [
+    by_name = [
         p for p, e in items if name in (e.name, e.image_name) or e.frame_named(text) is not None
     ]
     # An overwritten photo's key lies below the path of the file that has taken its place.
-    placed = [place] if place in entries else [path for path in entries if lies_in(path, place)]
-    if named and placed and named != placed and PurePosixPath(text).as_posix() == text:
+    by_path = (
+        [full_path]
+        if full_path in entries
+        else [path for path in entries if lies_in(path, full_path)]
+    )
+    if by_name and by_path and by_name != by_path and PurePosixPath(text).as_posix() == text:
         raise UsageError(
-            f"{text}: this is the name of {named[0]}, but in this folder it is {placed[0]} "
+            f"{text}: this is the name of {by_name[0]}, but in this folder it is {by_path[0]} "
             "(give the whole path)"
         )
-    if meant := placed or named or [path for path, entry in items if entry.scan_set == text]:
-        return meant
-    meant = [path for path, entry in items if entry.name.endswith(f"/{name}")]
-    if not meant:
+    if matches := by_path or by_name or [path for path, entry in items if entry.scan_set == text]:
+        return matches
+    matches = [path for path, entry in items if entry.name.endswith(f"/{name}")]
+    if not matches:
         raise UsageError(
             f"{text}: the project has no such photo (give its path, or its name in report.html)"
         )
-    if len(meant) > 1:
-        first, second = (entries[path].name for path in meant[:2])
+    if len(matches) > 1:
+        first, second = (entries[path].name for path in matches[:2])
         raise UsageError(f"{text}: this could be {first} or {second} (give the whole name)")
-    return meant
+    return matches

@@ -1,4 +1,4 @@
-"""From a photo's file to its working copy, in the one full decode that the photo gets."""
+"""Making a photo's working copy: a reduced JPEG, from the only full decode of the photo."""
 
 import io
 import math
@@ -12,7 +12,7 @@ from slackwater.vision.images import formats
 from slackwater.vision.images.decode import decode_bytes
 from slackwater.vision.images.quality import MEASURED_SIDE
 
-# Its error is about one grey level, in a tenth of the bytes that plain pixels would take.
+# The error is about one grey level, in a tenth of the bytes that plain pixels would take.
 QUALITY = 95
 # A photo that needs no reducing has no pixels to spare, so it keeps all that JPEG can hold.
 FULL_SIZE_QUALITY = 100
@@ -22,24 +22,27 @@ _START_OF_IMAGE, _START_OF_SCAN = b"\xff\xd8", 0xDA
 _METADATA = {*range(0xE0, 0xF0), 0xFE} - {0xEE}
 
 
-class Reduced(NamedTuple):
+class ReducedPhoto(NamedTuple):
     jpeg: bytes
     size: tuple[int, int]
     scale: float
-    """Full-size pixels for each of the JPEG's."""
+    """Full-size pixels per pixel of the JPEG."""
     grey: NDArray[np.uint8]
-    """At least as large as `judge` looks at, if the photo is."""
+    """The pixels for `quality.judge`: at least as large as it measures, if the photo is."""
 
 
-def reduce(path: str, data: bytes, max_side: int, turns: int) -> Reduced:
-    """Raises `UnusablePhotoError` where the bytes cannot be decoded whole."""
+def reduce_photo(path: str, data: bytes, max_side: int, turns: int) -> ReducedPhoto:
+    """Reduces a photo to `max_side`, and applies `turns` anticlockwise quarter turns.
+
+    Raises `UnusablePhotoError` if the bytes cannot be decoded whole.
+    """
     with formats.opened(path, io.BytesIO(data)) as image:
         size, is_jpeg = image.size, image.format == "JPEG"
     if is_jpeg and max(size) <= max_side and not turns:
         # Encoding it again would take longer, give more bytes and lose detail.
         halvings = min(max(int(math.log2(max(size) / MEASURED_SIDE)), 0), 3)
         grey = decode_bytes(path, data, math.ceil(max(size) / 2**halvings)).pixels
-        return Reduced(_without_metadata(data), size, 1.0, grey)
+        return ReducedPhoto(_without_metadata(data), size, 1.0, grey)
 
     photo = decode_bytes(path, data, max_side, colour=True)
     if not photo.pixels.size:
@@ -48,7 +51,7 @@ def reduce(path: str, data: bytes, max_side: int, turns: int) -> Reduced:
     quality = QUALITY if photo.scale > 1 else FULL_SIZE_QUALITY
     _, jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])
     grey = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY), np.uint8)
-    return Reduced(jpeg.tobytes(), (bgr.shape[1], bgr.shape[0]), photo.scale, grey)
+    return ReducedPhoto(jpeg.tobytes(), (bgr.shape[1], bgr.shape[0]), photo.scale, grey)
 
 
 def _without_metadata(jpeg: bytes) -> bytes:

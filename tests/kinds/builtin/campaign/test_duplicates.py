@@ -1,14 +1,14 @@
 import pytest
 
-from tests.kinds.builtin.shoot import Shoot
+from tests.kinds.builtin.photo_project import PhotoProject
 from tests.vision.images.pictures import exif, noise, save, save_dng
 
 NOON, LATER = "2020:01:01 12:00:00", "2020:01:01 12:05:00"
 
 
 @pytest.fixture
-def shoot(tmp_path):
-    return Shoot(tmp_path / "project")
+def project(tmp_path):
+    return PhotoProject(tmp_path / "project")
 
 
 @pytest.fixture
@@ -36,60 +36,60 @@ def roles(entries):
     ],
 )
 def test_a_raw_joins_a_jpeg_as_far_as_stem_camera_and_time_agree(
-    shoot, card, name, model, taken_at, role
+    project, card, name, model, taken_at, role
 ):
     save(card / "a.jpg", noise(64, 48), exif=exif(model="Acme R5", DateTimeOriginal=NOON))
     save_dng(card / name, noise(64, 48), model=model, taken_at=taken_at)
-    assert roles(shoot.add(card)) == {"a.jpg": "used", name: role}
+    assert roles(project.add(card)) == {"a.jpg": "used", name: role}
 
 
 @pytest.mark.parametrize("clock", ["2000:01:01 00:00:0{}", "2002:12:08 12:00:00"])
-def test_an_unset_clock_does_not_join_the_files_of_two_cards(shoot, card, clock):
+def test_an_unset_clock_does_not_join_the_files_of_two_cards(project, card, clock):
     for n in (1, 2):
         tags = exif(model="R5", DateTimeOriginal=clock.format(n))
         save(card / f"one/{n}.jpg", noise(64, 48, n), exif=tags)
         save_dng(card / f"two/{n}.dng", noise(64, 48, 9 - n), model="R5", taken_at=clock.format(n))
-    entries = shoot.add(card)
+    entries = project.add(card)
     assert all("perhaps the same shot" in entries[f"two/{n}.dng"].reason for n in (1, 2))
 
 
-def test_a_raw_is_used_where_its_jpeg_is_a_mere_preview(shoot, card):
+def test_a_raw_is_used_where_its_jpeg_is_a_mere_preview(project, card):
     save(card / "a.jpg", noise(32, 24), exif=exif(model="R5", DateTimeOriginal=NOON))
     save_dng(card / "a.dng", noise(64, 48), model="R5", taken_at=NOON)
-    assert roles(shoot.add(card)) == {"a.jpg": "passed over", "a.dng": "used"}
+    assert roles(project.add(card)) == {"a.jpg": "passed over", "a.dng": "used"}
 
 
-def test_a_unique_id_groups_unless_the_camera_gives_it_to_every_photo(shoot, card):
+def test_a_unique_id_groups_unless_the_camera_gives_it_to_every_photo(project, card):
     tags = exif(ImageUniqueID="abc")
     save(card / "a.jpg", noise(64, 48), exif=tags)
     save(card / "b.heic", noise(64, 48), exif=tags)
-    assert roles(shoot.add(card))["b.heic"] == "passed over"
+    assert roles(project.add(card))["b.heic"] == "passed over"
     save(card / "c.jpg", noise(64, 48, seed=1), exif=tags)
-    assert set(roles(shoot.add(card)).values()) == {"used"}
+    assert set(roles(project.add(card)).values()) == {"used"}
 
 
 @pytest.mark.parametrize(("choice", "role"), [("keep", "used"), ("forget", "forgotten")])
-def test_the_user_settles_an_unclear_pair_for_good(shoot, card, choice, role):
+def test_the_user_settles_an_unclear_pair_for_good(project, card, choice, role):
     save(card / "a.jpg", noise(64, 48))
     save_dng(card / "a.dng", noise(64, 48))
-    reason = shoot.add(card)["a.dng"].reason
+    reason = project.add(card)["a.dng"].reason
     assert "same shot as a.jpg" in reason and f"--{choice}" in reason
-    shoot.add(**{choice: ["a.dng"]})
-    assert roles(shoot.add(card)) == {"a.jpg": "used", "a.dng": role}
+    project.add(**{choice: ["a.dng"]})
+    assert roles(project.add(card)) == {"a.jpg": "used", "a.dng": role}
 
 
-def test_forgetting_a_jpeg_does_not_bring_in_its_raw(shoot, card):
+def test_forgetting_a_jpeg_does_not_bring_in_its_raw(project, card):
     save(card / "a.jpg", noise(64, 48), exif=exif(model="R5", DateTimeOriginal=NOON))
     save_dng(card / "a.dng", noise(64, 48), model="R5", taken_at=NOON)
-    assert roles(shoot.add(card, forget=["a.jpg"])) == {
+    assert roles(project.add(card, forget=["a.jpg"])) == {
         "a.jpg": "forgotten",
         "a.dng": "passed over",
     }
 
 
-def test_developed_images_get_names_of_their_own_that_last(shoot, card):
+def test_developed_images_get_names_of_their_own_that_last(project, card):
     save(card / "a.heic", noise(64, 48), exif=exif(DateTimeOriginal=NOON))
-    shoot.add(card)
+    project.add(card)
     save_dng(card / "A.dng", noise(64, 48), taken_at=LATER)
-    names = {name: entry.image_name for name, entry in shoot.add(card).items()}
+    names = {name: entry.image_name for name, entry in project.add(card).items()}
     assert names == {"a.heic": "developed/a.jpg", "A.dng": "developed/A-2.jpg"}

@@ -1,4 +1,8 @@
-"""One photo for each shot: copies of a file, and the RAW or HEIC twin of a JPEG, step back."""
+"""Keeping one photo of each shot, by setting copies and twins aside.
+
+A copy has the same bytes as another file. A twin holds the same shot in another format, such as the
+RAW or HEIC file that a camera writes beside a JPEG.
+"""
 
 import re
 from collections import defaultdict
@@ -8,38 +12,42 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from slackwater.kinds.builtin.campaign.clocks import reliably_timed
-from slackwater.kinds.builtin.campaign.naming import plainest_first
+from slackwater.kinds.builtin.campaign.capture_times import reliably_timed
+from slackwater.kinds.builtin.campaign.naming import original_first
 from slackwater.kinds.builtin.campaign.recognition import last_path
 from slackwater.kinds.builtin.campaign.results import Entries, Entry, Role
 from slackwater.kinds.builtin.photos.results import Photo
 
-# A phone stamps each file of a shot as it writes it.
+# The capture times of twins may differ this much, since a phone stamps each file as it writes it.
 MAX_TWIN_GAP_S = 2.0
-# Its night mode takes longer, and no counter comes round so soon to a name in the same folder.
-MAX_GAP_OF_NEIGHBOURS_S = 60.0
+# The limit for files with one stem in one folder. A phone's night mode takes longer, and no file
+# counter wraps around so soon.
+MAX_NAMESAKE_GAP_S = 60.0
 
-# The camera's own JPEG comes first: it costs no developing, and has its lens corrected.
+# Lower is better. The camera's own JPEG comes first: it needs no developing, and is
+# corrected for its lens.
 _PREFERENCE = {"plain": 0, "heif": 1, "raw": 2}
 # A JPEG that is smaller than a working copy, and has half its twin's side or less, is a preview.
 MAX_PREVIEW_SIDE = 1600
 # Pixel phones write NAME.RAW-01.COVER.jpg and NAME.RAW-02.ORIGINAL.dng.
 _ROLE_IN_STEM = re.compile(r"\.raw-\d\d\..*")
 
-Evidence = Literal["same", "unclear", "different"]
+SameShot = Literal["same", "unclear", "different"]
 
 
 class _Still(NamedTuple):
+    """A photo that is not a video."""
+
     path: str
     entry: Entry
     photo: Photo
 
     @property
     def stem(self) -> str:
-        """The file's own, since its name in the project may have been made unique."""
+        """The stem of the file's own name. Its name in the project may have been made unique."""
         return _ROLE_IN_STEM.sub("", PurePath(last_path(self.path, self.entry)).stem.casefold())
 
-    def yields_to(self, other: "_Still") -> bool:
+    def is_worse_than(self, other: "_Still") -> bool:
         """Whether the other is the better file, should both hold one shot."""
         if self.photo.form == other.photo.form or other._is_preview_of(self):
             return False
@@ -47,11 +55,11 @@ class _Still(NamedTuple):
         return preferred or self._is_preview_of(other)
 
     def _is_preview_of(self, other: "_Still") -> bool:
-        side, others = (max(still.photo.width, still.photo.height) for still in (self, other))
-        return side < MAX_PREVIEW_SIDE and 2 * side <= others
+        side, other_side = (max(still.photo.width, still.photo.height) for still in (self, other))
+        return side < MAX_PREVIEW_SIDE and 2 * side <= other_side
 
-    def clues(self) -> Iterator[tuple[str, object]]:
-        """A file that shares none of these cannot be its twin."""
+    def twin_keys(self) -> Iterator[tuple[str, object]]:
+        """Yields keys, at least one of which any twin of this file shares."""
         yield "stem", self.stem
         if self.photo.unique_id:
             yield "id", self.photo.unique_id
@@ -60,14 +68,15 @@ class _Still(NamedTuple):
 
 
 def without_copies(entries: Entries, before: Mapping[str, Role]) -> Entries:
-    """Of equal files, the one that was used stays. A copy once passed over stays unreported.
+    """Sets aside all but one of the files with equal bytes. `before` has their earlier roles.
 
-    So forgetting a copy forgets only that file, and forgetting the original forgets the photo.
+    The file that was in use stays so, and a copy that was passed over stays unreported. Forgetting
+    a copy forgets only that file, and forgetting the original forgets the photo.
     """
 
     def precedence(path: str) -> tuple[bool, bool, tuple[int, str]]:
         role = before.get(path)
-        return role != "used", role != "forgotten", plainest_first(entries[path])
+        return role != "used", role != "forgotten", original_first(entries[path])
 
     originals: dict[str, Entry] = {}
     copies = {}
@@ -86,7 +95,7 @@ def without_copies(entries: Entries, before: Mapping[str, Role]) -> Entries:
 
 
 def without_twins(entries: Entries) -> Entries:
-    """Passes over each file whose shot a preferred file holds, and skips it where that is unclear.
+    """Passes over each twin of a better file. A possible twin is skipped, so the user is told.
 
     A forgotten file still holds its shot, or forgetting a JPEG would only bring in its RAW.
     """
@@ -97,56 +106,61 @@ def without_twins(entries: Entries) -> Entries:
     ]
     if len({still.photo.form for still in stills}) < 2:
         return entries
-    sharing = defaultdict(list)
+    stills_by_key = defaultdict(list)
     for still in stills:
-        for clue in still.clues():
-            sharing[clue].append(still)
+        for key in still.twin_keys():
+            stills_by_key[key].append(still)
 
     timed = reliably_timed(still.photo for still in stills)
     twins = {}
     for still in stills:
         if still.entry.kept or still.entry.role != "used":
             continue
-        by_evidence = defaultdict(list)
-        for clue in still.clues():
-            if clue[0] != "stem" and len(sharing[clue]) > 2:
+        by_answer = defaultdict(list)
+        for field, value in still.twin_keys():
+            sharing = stills_by_key[field, value]
+            if field != "stem" and len(sharing) > 2:
                 continue  # a burst, a stopped clock, or a camera that gives every photo one id
-            for other in sharing[clue]:
-                if still.yields_to(other):
-                    evidence = _weigh(still, other, timed, by_id=clue[0] == "id")
-                    by_evidence[evidence].append(other)
-        if by_evidence["same"]:
+            for other in sharing:
+                if still.is_worse_than(other):
+                    answer = _compare_shots(still, other, timed, by_id=field == "id")
+                    by_answer[answer].append(other)
+        if by_answer["same"]:
             twins[still.path] = replace(still.entry, role="passed over")
-        elif by_evidence["unclear"]:
+        elif by_answer["unclear"]:
             reason = (
-                f"perhaps the same shot as {by_evidence['unclear'][0].entry.name} "
+                f"perhaps the same shot as {by_answer['unclear'][0].entry.name} "
                 "(--forget it if so, and --keep it if not)"
             )
             twins[still.path] = replace(still.entry, role="skipped", reason=reason)
     return entries | twins
 
 
-def _weigh(still: _Still, other: _Still, timed: set[str], *, by_id: bool) -> Evidence:
-    """`timed` has the digests of the photos whose times are reliable."""
+def _compare_shots(still: _Still, other: _Still, timed: set[str], *, by_id: bool) -> SameShot:
+    """Decides whether two files hold one shot.
+
+    `timed` has the digests of the photos whose times are reliable. `by_id` says that only these
+    two files share a unique id.
+    """
     one, two = still.photo, other.photo
     # LibRaw leaves the maker out of a model's name, where EXIF may have it.
     shorter, longer = sorted((one.camera_model.casefold(), two.camera_model.casefold()), key=len)
     if shorter not in longer:
         return "different"
-    together = PurePath(still.path).parent == PurePath(other.path).parent
-    neighbours = together and still.stem == other.stem
-    agree = False
+    same_folder = PurePath(still.path).parent == PurePath(other.path).parent
+    same_folder_and_stem = same_folder and still.stem == other.stem
+    tags_agree = False
     if one.captured_at_s is not None and two.captured_at_s is not None:
         gap_s = abs(one.captured_at_s - two.captured_at_s)
-        if gap_s > (MAX_GAP_OF_NEIGHBOURS_S if neighbours else MAX_TWIN_GAP_S):
+        if gap_s > (MAX_NAMESAKE_GAP_S if same_folder_and_stem else MAX_TWIN_GAP_S):
             return "different"
-        agree = bool(shorter)
+        tags_agree = bool(shorter)
     ids_differ = bool(one.unique_id and two.unique_id and one.unique_id != two.unique_id)
     # On two cards, an unset clock and a counter that starts again agree by chance.
-    linked = together or timed.issuperset((one.digest, two.digest))
-    if by_id or (agree and linked and still.stem == other.stem and not ids_differ):
+    time_is_evidence = same_folder or timed.issuperset((one.digest, two.digest))
+    if by_id or (tags_agree and time_is_evidence and still.stem == other.stem and not ids_differ):
         return "same"
     if still.stem != other.stem:
-        return "unclear" if agree and not ids_differ else "different"
-    # People sort RAW files into a folder of their own. Other names repeat by chance.
-    return "unclear" if together or agree or "raw" in (one.form, two.form) else "different"
+        return "unclear" if tags_agree and not ids_differ else "different"
+    # People sort RAW files into a folder of their own. Other names repeat across folders by chance.
+    return "unclear" if same_folder or tags_agree or "raw" in (one.form, two.form) else "different"

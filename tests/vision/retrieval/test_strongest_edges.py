@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
-from slackwater.vision.retrieval.graph import NO_EDGE, best_edges, spanning_forests
+from slackwater.vision.retrieval.strongest_edges import NO_EDGE, best_edges, spanning_forests
 
 
 def strongest_edges(scores, top_k, trees):

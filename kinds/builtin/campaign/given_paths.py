@@ -1,4 +1,4 @@
-"""The folders and files that one call was given."""
+"""The folders and files that the user gave to one run."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -11,17 +11,19 @@ def lies_in(path: str, place: str) -> bool:
 
 
 def relative(path: str, folder: str) -> str:
-    """`path` from a folder that it lies in, with forward slashes."""
+    """`path` relative to a folder that it lies in, with forward slashes."""
     return path[len(folder) :].lstrip(os.sep).replace(os.sep, "/")
 
 
-class Given:
+class GivenPaths:
+    """`path in given` is true for a given file, and for any file below a given folder."""
+
     def __init__(self, paths: Sequence[str], found: Collection[str]) -> None:
         self.files = {path for path in paths if path in found}
         self.folders = sorted(set(paths) - self.files)
 
     def folder_of(self, path: str) -> str | None:
-        """The outermost given folder that holds a file, or else a given file's own."""
+        """The outermost given folder that holds the file, else a given file's parent, else None."""
         holding = (folder for folder in self.folders if lies_in(path, folder))
         return next(holding, str(PurePath(path).parent) if path in self.files else None)
 
@@ -29,7 +31,7 @@ class Given:
         return self.folder_of(path) is not None
 
     def common_folder(self) -> str | None:
-        """None where nothing is given, or the inputs lie on different drives."""
+        """The deepest folder that holds all inputs. None without inputs, or across drives."""
         parents = {str(PurePath(file).parent) for file in self.files}
         try:
             return os.path.commonpath([*self.folders, *parents])

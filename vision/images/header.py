@@ -1,0 +1,77 @@
+"""Reading what a photo's or video's file says about itself, without developing it."""
+
+import io
+from typing import BinaryIO, NamedTuple
+
+from PIL import ExifTags
+
+from slackwater.vision.images import exif, formats
+from slackwater.vision.images.file_types import Form, form_by_suffix, needs_developing
+
+
+class Header(NamedTuple):
+    form: Form
+    size: tuple[int, int]
+    """The width and height of the stored pixels."""
+    orientation: int
+    """The EXIF orientation, from 1 to 8."""
+    tags: exif.Tags
+    tiny_image: bytes
+    """Empty unless it was asked for, or the photo needs developing."""
+    truncated: bool = False
+    """The file ends early. Only JPEG, PNG, MP4 and MOV show that without a decode."""
+    recorded_at_s: float | None = None
+    """A video's creation time, in seconds since 1970."""
+
+
+def read_header(path: str, file: BinaryIO, *, with_tiny_image: bool = False) -> Header:
+    """Reads the open file at `path`. Raises `UnusablePhotoError` if it is no photo or video.
+
+    A photo that needs developing gets a tiny image unasked, where that is cheap, because its
+    developed image will look different.
+    """
+    match form_by_suffix(path):
+        case "raw":
+            return _read_raw(path, file)
+        case "video":
+            return _read_video(path, file)
+        case None:
+            return _read_image(path, file, with_tiny_image)
+
+
+def _read_image(path: str, file: BinaryIO, with_tiny_image: bool) -> Header:
+    with formats.opened(path, file) as image:
+        truncated = formats.ends_early(image, file)
+        tags = exif.read_tags(image)
+        stated = formats.valid_orientation(tags.get(ExifTags.Base.Orientation))
+        # The HEIF loader resets the orientation tag once it has applied it.
+        orientation = max(stated, formats.applied_orientation(image))
+        form: Form = "heif" if image.format == "HEIF" else "plain"
+        size = formats.stored_size(image)
+    tiny = b""
+    if with_tiny_image or needs_developing(form, orientation):
+        from slackwater.vision.images import tiny_image
+
+        tiny = tiny_image.of_file(path, file, at_any_cost=with_tiny_image)
+    return Header(form, size, orientation, tags, tiny, truncated)
+
+
+def _read_raw(path: str, file: BinaryIO) -> Header:
+    from slackwater.vision.images import raw, tiny_image
+
+    file.seek(0)
+    data = file.read()
+    with raw.opened(path, data) as sensor:
+        size = sensor.sizes.width, sensor.sizes.height
+        orientation, tags = raw.orientation(sensor), raw.read_tags(sensor, data)
+        tiny = tiny_image.of_file(path, io.BytesIO(raw.preview(sensor)))
+    return Header("raw", size, orientation, tags, tiny)
+
+
+def _read_video(path: str, file: BinaryIO) -> Header:
+    from slackwater.vision.images import tiny_image, video
+
+    with video.opened(path) as clip:
+        tiny = tiny_image.of_first_frame(clip)
+    truncated, recorded_at_s = video.ends_early(file), video.recorded_at_s(file)
+    return Header("video", clip.size, 1, {}, tiny, truncated, recorded_at_s)

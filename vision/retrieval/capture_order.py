@@ -1,0 +1,64 @@
+"""Putting photos in capture order, with what the choice of pairs needs to know of each."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Protocol
+
+import msgspec
+
+from slackwater.vision.geo.fix import GpsFix
+
+EARTH_RADIUS_CM = 637_100_000  # a sphere is near enough to tell which photos are closest
+
+
+class CaptureDetails(Protocol):
+    """What is known of a photo's capture."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def digest(self) -> str: ...
+    @property
+    def scan_set(self) -> str: ...
+    @property
+    def camera_model(self) -> str: ...
+    @property
+    def captured_at_s(self) -> float | None: ...
+    @property
+    def gps(self) -> GpsFix | None: ...
+
+
+class PairablePhoto(msgspec.Struct, frozen=True, array_like=True):
+    digest: str
+    scan_set: str
+    position_cm: tuple[int, int, int] | None
+    """Earth-centred, and taken at sea level, since receivers know their height least well."""
+
+
+def in_capture_order(photos: Iterable[CaptureDetails]) -> list[PairablePhoto]:
+    return [
+        PairablePhoto(photo.digest, photo.scan_set, _position_cm(photo.gps) if photo.gps else None)
+        for photo in sorted(photos, key=_capture_order)
+    ]
+
+
+def _capture_order(photo: CaptureDetails) -> tuple[object, ...]:
+    """Sorts by camera, since each has its own clock, then by time, then by name.
+
+    Digits in a name are read as numbers: frame9 comes before frame10.
+    """
+    parts = re.split(r"([0-9]+)", photo.name)
+    name = [int(part) if index % 2 else part for index, part in enumerate(parts)]
+    time = math.inf if photo.captured_at_s is None else photo.captured_at_s
+    return photo.scan_set, photo.camera_model, time, name, photo.name, photo.digest
+
+
+def _position_cm(gps: GpsFix) -> tuple[int, int, int]:
+    latitude, longitude = math.radians(gps.latitude_deg), math.radians(gps.longitude_deg)
+    from_axis = EARTH_RADIUS_CM * math.cos(latitude)
+    return (
+        round(from_axis * math.cos(longitude)),
+        round(from_axis * math.sin(longitude)),
+        round(EARTH_RADIUS_CM * math.sin(latitude)),
+    )
