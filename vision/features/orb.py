@@ -19,7 +19,7 @@ class OrbOptions(NamedTuple):
     """Which corners become candidates."""
 
     corner_threshold: int = 12
-    """In grey levels, if the image spans black to white. OpenCV's 20 finds none on plain walls."""
+    """Grey levels, in an image of full contrast. OpenCV's 20 finds no corners on plain walls."""
     candidates_per_feature: int = 2
     """This many times the wanted number are described, which leaves room to spread them.
 

@@ -14,7 +14,7 @@ from slackwater.vision.features.sift_orientation import dominant_angles
 from slackwater.vision.features.sift_patches import gradients
 from slackwater.vision.features.sift_pyramid import blur_of, build_pyramid
 
-# In grey levels, if the image spans black to white. Lowe's finds nothing on plain walls or ground.
+# Grey levels, in an image of full contrast. Lowe's value finds nothing on plain walls or ground.
 CONTRAST_THRESHOLD = 1.2
 # A descriptor's length: one below the bound, so that rounding seldom carries it past.
 NORM = math.isqrt(MAX_SIFT_SQUARED_NORM) - 1

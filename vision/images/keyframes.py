@@ -79,19 +79,18 @@ class _Span:
             return math.inf
         ahead, found = _track(self._grey, grey, self._current)
         back, _ = _track(grey, self._grey, ahead)
-        kept = found & (
-            np.linalg.norm(back - self._current, axis=1) < self._options.max_round_trip_px
-        )
+        round_trip_px = np.linalg.norm(back - self._current, axis=1)
+        kept = found & (round_trip_px < self._options.max_round_trip_px)
         self._start, self._current, self._grey = self._start[kept], ahead[kept], grey
         if len(self._current) < self._min_corners:
             return math.inf
         shifts = self._current - self._start
+        # Parallax is what an affine fit of the shifts leaves unexplained.
         start = np.column_stack([self._start, np.ones(len(shifts))])
         parallax = shifts - start @ np.linalg.lstsq(start, shifts)[0]
         lengths = np.linalg.norm([shifts, self._options.parallax_weight * parallax], axis=2)
-        return float(
-            np.quantile(lengths, self._options.moving_quantile, axis=1).max() / max(grey.shape)
-        )
+        moved_px = np.quantile(lengths, self._options.moving_quantile, axis=1).max()
+        return float(moved_px / max(grey.shape))
 
     @property
     def is_blank(self) -> bool:
@@ -125,9 +124,8 @@ def _best_of_each_span(frames: Frames, options: KeyframeOptions) -> Iterator[_Ca
             span, best, moved, span_start = _Span(grey, options), None, 0.0, number
             if span.is_blank:
                 continue
-        next_wanted = number + min(
-            int((number - span_start) * options.stride_share_of_age), options.max_stride
-        )
+        stride = int((number - span_start) * options.stride_share_of_age)
+        next_wanted = number + min(stride, options.max_stride)
         if moved < options.spacing / 2:
             sharpness = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L2)
             if best is None or sharpness > best.sharpness:

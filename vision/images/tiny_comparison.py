@@ -24,13 +24,13 @@ class ComparisonOptions(NamedTuple):
     tone_curve_degree: int = 4
     """Enough for exposure, gamma and contrast, with some clipping."""
     min_detail: float = 12.0
-    """In grey levels. Fainter detail may be noise."""
+    """A tile's standard deviation in grey levels, below which its detail may be noise."""
     min_detailed_tiles: int = 4
     """Images with fewer tiles above `min_detail` show too little to be compared."""
     max_typical_difference: float = 0.003
     """Encoding, resizing and a tone curve stay below this. A shift by 1% of the width does not."""
     max_tile_difference: float = 0.1
-    """Those edits stay below this too. An object that turns before a still background does not."""
+    """The worst tile's limit. An object that turns before a still background exceeds it."""
     max_typical_difference_of_retouched: float = 0.015
     """Retouching stays below this. A step to the side does not."""
     max_typical_difference_of_cropped: float = 0.002
@@ -38,7 +38,7 @@ class ComparisonOptions(NamedTuple):
     min_crop_share: float = 0.5
     """A crop that keeps less of either side covers too few tiny pixels to be recognised."""
     crop_blur: float = 1.0
-    """In pixels of the uncropped tiny image. It hides that the two were sampled differently."""
+    """A blur, in pixels of the uncropped tiny image, that evens out how the two were sampled."""
     crop_step: float = 0.125
     """The spacing of the positions at which a crop is sought, in the same pixels."""
 

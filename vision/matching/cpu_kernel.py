@@ -26,7 +26,7 @@ STEPS_PER_NIBBLE = 3  # three distances of up to 4 fit half a byte, and 3 divide
 
 I8, I16, I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
-# By register size in bytes.
+# The x86 instructions, by register size in bytes.
 MULTIPLY_ADD = {32: "llvm.x86.avx2.pmadd.ub.sw", 64: "llvm.x86.avx512.pmaddubs.w.512"}
 LOOK_UP = {32: "llvm.x86.avx2.pshuf.b", 64: "llvm.x86.avx512.pshuf.b.512"}
 

@@ -17,7 +17,7 @@ class PairOptions(NamedTuple):
     scanset_filter: ScanSetFilter
     """Allows any pair, only pairs within a scan set, or only pairs across two."""
     spanning_trees: int = 3
-    """With three trees that share no edge, two false pairs do not cut the view graph."""
+    """Three trees that share no edge keep the view graph connected despite two false pairs."""
 
     def is_large(self, photo_count: int) -> bool:
         return photo_count > self.all_pairs_up_to

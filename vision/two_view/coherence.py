@@ -16,7 +16,7 @@ class CoherenceOptions(NamedTuple):
     neighbourhood: float = 0.3
     """The radius, as a share of the matches' extent. Further off, perspective defeats the test."""
     tolerance: float = 0.6
-    """As a share of the predicted offset. It allows the foreshortening that descriptors survive."""
+    """The allowed miss, as a share of the predicted offset. It leaves room for foreshortening."""
     min_agreeing: int = 2
     """A single neighbour agrees by chance too often."""
 

@@ -36,7 +36,7 @@ class TwoViewGeometry:
     flat: bool
     """One homography explains nearly all inliers: the scene is a plane, or the camera rotated."""
     matrix: Floats
-    """From the first photo to the second: a homography if `flat`, else a fundamental matrix."""
+    """Maps the first photo to the second: a homography if `flat`, else a fundamental matrix."""
 
 
 def verify(

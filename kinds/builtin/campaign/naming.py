@@ -24,37 +24,51 @@ def assign_labels(
     """Labels each file that is present. `scan_set` is the user's choice for the new ones."""
     origins, absent = recognition
     known = {path: previous[origin] for path, origin in origins.items() if origin is not None}
+    inherited = _inherited_labels(known, recognition, given)
+
+    unlabelled_by_folder = defaultdict(list)
+    for path in sorted(origins.keys() - inherited.keys()):
+        unlabelled_by_folder[given.folder_of(path) or str(PurePath(path).parent)].append(path)
+    taken_names = {entry.name for entry in absent.values()}
+    taken_names |= {label.name for label in inherited.values()}
+    taken_sets = {entry.scan_set for entry in (*absent.values(), *known.values())}
+
+    labels, root = dict(inherited), given.common_folder()
+    for folder, paths in unlabelled_by_folder.items():
+        tails = {path: relative(path, folder) for path in paths}
+        if (existing := _prefix_and_scan_set(folder, inherited)) is not None:
+            prefix, folder_set = existing
+            new_set = scan_set or folder_set
+        else:
+            new_set = scan_set or _claim_unique(PurePath(folder).name or "card", taken_sets)
+            prefix = relative(folder, root) if root and lies_in(folder, root) else ""
+            # If one name collides, the folder's files all go under their scan set's name.
+            if any(_joined(prefix, tail) in taken_names for tail in tails.values()):
+                prefix = new_set
+        for path, tail in tails.items():
+            name = _claim_unique(_joined(prefix, tail), taken_names)
+            labels[path] = PhotoLabel(name, known[path].scan_set if path in known else new_set)
+    return labels
+
+
+def _inherited_labels(
+    known: Entries, recognition: Recognition, given: GivenPaths
+) -> dict[str, PhotoLabel]:
+    """The labels of the known files that have not been renamed, by their present paths."""
+    origins, absent = recognition
     labels = {
         path: PhotoLabel(entry.name, entry.scan_set)
         for path, entry in known.items()
         if PurePath(path).name == PurePath(last_path(origins[path] or "", entry)).name
     }
-    # Other tools can find the images by their names only if one folder holds them all.
+    # If one given folder holds all photos, the names become relative to it again. Only then can
+    # other tools find the images by their names.
     if not absent and len(given.folders) == 1 and not given.files:
         (folder,) = given.folders
         if all(lies_in(path, folder) for path in origins):
-            labels = {
+            return {
                 path: PhotoLabel(relative(path, folder), labels[path].scan_set) for path in labels
             }
-
-    unnamed = defaultdict(list)
-    for path in sorted(origins.keys() - labels.keys()):
-        unnamed[given.folder_of(path) or str(PurePath(path).parent)].append(path)
-    names = {entry.name for entry in absent.values()} | {name for name, _ in labels.values()}
-    sets = {entry.scan_set for entry in (*absent.values(), *known.values())}
-    root, known_labels = given.common_folder(), dict(labels)
-    for folder, paths in unnamed.items():
-        tails = {path: relative(path, folder) for path in paths}
-        if (existing := _prefix_and_scan_set(folder, known_labels)) is not None:
-            prefix, new_set = existing[0], scan_set or existing[1]
-        else:
-            new_set = scan_set or _claim_unique(PurePath(folder).name or "card", sets)
-            prefix = relative(folder, root) if root and lies_in(folder, root) else ""
-            if any(_joined(prefix, tail) in names for tail in tails.values()):
-                prefix = new_set
-        for path, tail in tails.items():
-            name = _claim_unique(_joined(prefix, tail), names)
-            labels[path] = PhotoLabel(name, known[path].scan_set if path in known else new_set)
     return labels
 
 

@@ -10,7 +10,7 @@ from slackwater.kinds.builtin.develop.results import Developed, DevelopedImage
 from slackwater.kinds.builtin.photos.results import LocatedPhoto, Photo, Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
-# For RAW: the file, the mosaic, LibRaw's four 16-bit channels, and the result a few times over.
+# RAW needs the file, the mosaic, LibRaw's four 16-bit channels, and a few copies of the result.
 BYTES_PER_PIXEL = 24
 # A decoder may hold 16 reference frames.
 VIDEO_BYTES_PER_PIXEL = 64

@@ -14,7 +14,8 @@ from slackwater.vision.features.methods import MAX_FEATURES, Method
 MaxSide = Annotated[int, msgspec.Meta(ge=64, le=8192)]
 MaxFeatures = Annotated[int, msgspec.Meta(ge=1, le=MAX_FEATURES)]
 
-# Formats that decode only at full size: the file, four bytes a pixel, and the grey copies.
+# The peak for a format that decodes only at full size: the file, Pillow's four bytes a pixel, and
+# the grey copies.
 DECODING_BYTES_PER_PIXEL = 8
 # Two candidates for each feature kept, as OpenCV's objects and as arrays.
 BYTES_PER_FEATURE = 1024

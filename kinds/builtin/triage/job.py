@@ -16,7 +16,8 @@ from slackwater.kinds.builtin.triage.turning import (
 )
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
-# Formats that decode only at full size: the file, four bytes a pixel, and the array's three.
+# The peak for a format that decodes only at full size: the file, Pillow's four bytes a pixel, and
+# the array's three.
 DECODING_BYTES_PER_PIXEL = 12
 
 _INCOMPLETE = "the part of the video that is missing or damaged (copy it again)"
@@ -29,6 +30,7 @@ class _ToGrade(msgspec.Struct, frozen=True, tag="_Subject"):
     turns: int
     """Anticlockwise quarter turns from the photo's image to the sensor's orientation."""
     kept: bool
+    """The user wants the photo even if triage rejects it."""
 
 
 class Triage(Job):
@@ -106,7 +108,7 @@ def _shape(entry: Entry, photo: Photo) -> StoredShape:
 
 
 def _labelled(entry: Entry, photo: Photo) -> Photo:
-    """Names a photo, and drops what only the campaign reads from its working copy's identity."""
+    """Names a photo. The campaign's own fields are cleared, so that reuse ignores them."""
     return replace(photo, name=entry.name, scan_set=entry.scan_set, tiny_image=b"", truncated=False)
 
 
