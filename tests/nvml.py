@@ -35,7 +35,7 @@ class FakeCard:
             "DeviceGetName": lambda _: self.name,
             "DeviceGetPerformanceState": lambda _: 2,
             "DeviceGetEnforcedPowerLimit": lambda _: 250_000,
-            "DeviceGetCurrentClocksEventReasons": lambda _: too_hot * self.too_hot,
+            "DeviceGetCurrentClocksEventReasons": lambda _: too_hot if self.too_hot else 0,
             "DeviceGetClockInfo": self._clock,
             "DeviceGetMaxClockInfo": lambda _, which: 2000,
             "DeviceSetGpuLockedClocks": lambda _, low, high: setattr(self, "locked_mhz", high),
@@ -48,7 +48,7 @@ class FakeCard:
         self._hung.add(name)
 
     def recover(self):
-        """Returns when the calls that hung, and those behind them, have been made."""
+        """Unblocks the hung calls, and waits for them and for the calls queued behind them."""
         self._recovered.set()
         for thread in threading.enumerate():
             if thread.name == "NVML call":
@@ -72,7 +72,7 @@ class FakeCard:
 
 
 def fake_card(monkeypatch):
-    """The body of a fixture."""
+    """Yields a `FakeCard`. Wrap this function in `pytest.fixture` to use it."""
     card = FakeCard(pytest.importorskip("pynvml"), monkeypatch)
     yield card
     card.recover()

@@ -1,5 +1,6 @@
 """A real Triton for tests, and a model whose input tells it what to do."""
 
+import inspect
 import os
 from pathlib import Path
 
@@ -13,7 +14,7 @@ if not REQUIRED:
     pytest.importorskip("tritonclient.grpc", reason="it comes with the extra `gateway`")
 
 DECLINE, BREAK, HOLD = -1, -2, -3
-"""Any other value is a time to sleep, in milliseconds."""
+"""Inputs that make the model return an error, raise, or block. Others are milliseconds to sleep."""
 
 SIGNATURE = """
 input { name: "DO" data_type: TYPE_FP32 dims: 1 }
@@ -54,6 +55,7 @@ def new_server(folder):
 
 
 def do(*values):
+    """The payload that gives the scripted model these instructions."""
     return {"DO": np.float32(values)}
 
 
@@ -63,10 +65,12 @@ def held(server):
 
 
 async def eventually(condition):
-    """Another process has no event to wait on, so it is polled."""
+    """Polls a sync or async condition, since another process offers no event to wait on."""
     with anyio.fail_after(30):
         while True:
             value = condition()
-            if value := await value if hasattr(value, "__await__") else value:
+            if inspect.isawaitable(value):
+                value = await value
+            if value:
                 return value
             await anyio.sleep(0.005)

@@ -1,1 +1,5 @@
-"""The outside world: a protocol for each part of it, and its real implementations."""
+"""The interfaces through which the actors reach the outside world, with their real implementations.
+
+`backend` runs models, `workers` runs kinds, `host` is the machine, and `device` is the accelerator.
+The simulator has a stand-in for each of them.
+"""

@@ -1,4 +1,4 @@
-"""A host and a port, as they are written in settings."""
+"""Parses a network address of the form host:port."""
 
 import ipaddress
 import re
@@ -17,6 +17,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, key: str) -> Self:
+        """Parses `text`. An error names the setting `key`."""
         match = _ADDRESS.fullmatch(text)
         if not match or not 0 < int(match[3]) <= MAX_PORT:
             raise UsageError(f"{key}: {text!r} is no address: write it like 127.0.0.1:8001")
@@ -24,7 +25,7 @@ class Address(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
-        """Any name but localhost may come to mean another machine."""
+        """Whether the host is this machine. Any name but localhost may resolve to another one."""
         try:
             ip = ipaddress.ip_address(self.host)
         except ValueError:

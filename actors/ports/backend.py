@@ -1,4 +1,15 @@
-"""What runs a model: a small protocol, and its implementation for a plain Python callable."""
+"""The interface to whatever runs a model, and its adapter for plain Python callables.
+
+To add a backend, write one new file, in this folder or in the application, with a class like this:
+
+    class MyServer:
+        async def infer(self, call: Call) -> Any: ...
+        async def count(self, model: str) -> Count: ...  # optional: see CountingBackend
+
+Then pass an instance for each model that it serves: `open_runtime(backends={"detector": server})`.
+There is no base class and no registry, and no actor knows a particular backend. The application
+opens and closes the backend's connections. `triton/` is a complete example.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -14,36 +25,60 @@ from slackwater.errors import UsageError
 
 
 class Call(msgspec.Struct, frozen=True):
+    """One request, as the runtime passes it to `Backend.infer`."""
+
     model: str
+    """The name of the model to run, so that one backend can serve several."""
     payload: Any
-    """For a generative stream: the prompt, followed by the text so far."""
+    """A copy of the request's payload. A generative stream's is the prompt and the text so far."""
     max_tokens: int | None = None
-    """Set for a generative stream, whose backend returns a `Piece` of at most so many tokens."""
+    """The most tokens that the returned `Piece` may have. None unless the stream is generative."""
 
 
 class UncountedError(Exception):
-    """The call is over, and the counter will not show it: it never arrived, or was turned away."""
+    """Raised by a backend for a call that is over, but that its counter will not include.
+
+    The request never reached the server, for example, or was rejected before it was queued.
+    """
 
 
 class EndUnknownError(Exception):
-    """The call broke off on our side, and may still be running on the backend."""
+    """Raised by a backend for a call that broke off, but may still be running on the server.
+
+    The call keeps its slot and its payload until the backend's counter proves that it has ended,
+    or until `Runtime.declare_idle` is called.
+    """
 
 
 @runtime_checkable
 class Backend(Protocol):
+    """An object that runs models. A plain function can be passed in its place.
+
+    A backend whose replies can be lost should also have `async def count(self, model) -> Count`,
+    with which the runtime proves that an unanswered call has ended.
+    """
+
     async def infer(self, call: Call) -> Any:
-        """Any exception but `EndUnknownError` says that the call is over."""
+        """Runs the model and returns its result. Each call runs in a task of its own.
+
+        An exception refuses only this request. Any exception but `EndUnknownError` tells the
+        runtime that the call is over, and frees its slot.
+        """
 
 
 @runtime_checkable
 class CountingBackend(Backend, Protocol):
-    """A backend whose replies can be lost. Its counter is what frees their slots."""
+    """A backend with a counter of finished calls, which frees the slots of unanswered ones."""
 
-    async def count(self, model: str) -> Count: ...
+    async def count(self, model: str) -> Count:
+        """Reads how many calls to the model have ended. It may raise if the server is down."""
 
 
 class FunctionBackend:
-    """Calls `function(payload)`, or `function(prompt, max_tokens)` for a generative stream."""
+    """Calls `function(payload)`, or `function(prompt, max_tokens)` for a generative stream.
+
+    A function that is not async runs in a thread.
+    """
 
     def __init__(self, function: Callable[..., Any], slots: int) -> None:
         self._function = function
@@ -57,7 +92,7 @@ class FunctionBackend:
         arguments = (call.payload,) if call.max_tokens is None else (call.payload, call.max_tokens)
         if self._is_async:
             return await self._function(*arguments)
-        # In a list, since trio lets no thread return a coroutine, as a lambda around one would.
+        # The function may return a coroutine, which trio accepts from a thread only in a wrapper.
         (value,) = await anyio.to_thread.run_sync(
             lambda: [self._function(*arguments)], limiter=self._threads
         )
@@ -68,6 +103,7 @@ Backends = Mapping[str, Backend | Callable[..., Any]]
 
 
 def backend_of_each_model(config: Config, given: Backends) -> dict[str, Backend]:
+    """Checks the given backends against the streams' models, and wraps the plain callables."""
     declared = {v.model for stream in config.streams.values() for v in stream.variants}
     for model in given.keys() - declared - set(config.models_in_use()):
         raise UsageError(f"no stream uses the backend {model!r}: add it to the config's streams")

@@ -1,33 +1,36 @@
-"""The accelerator's clocks: a protocol, and NVIDIA's management library behind it."""
+"""The interface to an accelerator's clocks, and its implementation for NVIDIA cards."""
 
-import tempfile
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from pathlib import Path
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Protocol
 
+from slackwater.actors.ports.device_lock import exclusive_clock_control
 from slackwater.actors.ports.nvml import Driver, DriverError, open_driver
 from slackwater.actors.terms.clocks import Clock, Clocks, DeviceSettings
 from slackwater.errors import MachineError
 
 
 class Device(Protocol):
+    """An accelerator whose clocks can be read and locked."""
+
     async def read(self) -> Clocks: ...
 
     async def lock_clocks(self, sm_mhz: int) -> None:
-        """After a `TimeoutError` the lock may still take effect, though not after a restore."""
+        """Locks the SM clock. A lock that times out may take effect later, up to the restore."""
 
     async def restore_clocks(self) -> None: ...
 
 
 class NvmlDevice:
+    """A `Device` that is reached through NVIDIA's management library."""
+
     def __init__(self, driver: Driver, handle: object) -> None:
         self._driver = driver
         self._nvml = driver.nvml
         self._handle = handle
 
     async def read(self) -> Clocks:
-        return await self._driver.read(self._clocks)
+        return await self._driver.read(self._read_clocks)
 
     async def lock_clocks(self, sm_mhz: int) -> None:
         lock = self._nvml.nvmlDeviceSetGpuLockedClocks
@@ -36,52 +39,30 @@ class NvmlDevice:
     async def restore_clocks(self) -> None:
         await self._driver.command(self._nvml.nvmlDeviceResetGpuLockedClocks, self._handle)
 
-    def _clocks(self) -> Clocks:
+    def _read_clocks(self) -> Clocks:
         memory = None
         with suppress(self._nvml.NVMLError):
-            memory = self._clock(self._nvml.NVML_CLOCK_MEM)
-        return Clocks(self._clock(self._nvml.NVML_CLOCK_SM), memory)
+            memory = self._read_clock(self._nvml.NVML_CLOCK_MEM)
+        return Clocks(self._read_clock(self._nvml.NVML_CLOCK_SM), memory)
 
-    def _clock(self, which: int) -> Clock:
+    def _read_clock(self, clock_type: int) -> Clock:
         return Clock(
-            self._nvml.nvmlDeviceGetClockInfo(self._handle, which),
-            self._nvml.nvmlDeviceGetMaxClockInfo(self._handle, which),
+            self._nvml.nvmlDeviceGetClockInfo(self._handle, clock_type),
+            self._nvml.nvmlDeviceGetMaxClockInfo(self._handle, clock_type),
         )
 
 
 @asynccontextmanager
 async def open_device(settings: DeviceSettings) -> AsyncIterator[NvmlDevice]:
+    """Opens the configured card, with exclusive ownership if its clock is to be locked."""
     async with AsyncExitStack() as stack:
         try:
             driver = await stack.enter_async_context(open_driver())
             handle = await driver.read(driver.nvml.nvmlDeviceGetHandleByIndex, settings.index)
-            name = await driver.read(driver.nvml.nvmlDeviceGetUUID, handle)
+            uuid = await driver.read(driver.nvml.nvmlDeviceGetUUID, handle)
         except DriverError as error:
             problem = f"device: NVIDIA's driver cannot open card {settings.index} ({error})"
             raise MachineError(f"{problem}: see nvidia-smi, or remove the table") from error
         if settings.lock_sm_mhz:
-            stack.enter_context(sole_owner(name))
+            stack.enter_context(exclusive_clock_control(uuid))
         yield NvmlDevice(driver, handle)
-
-
-@contextmanager
-def sole_owner(device: str) -> Iterator[None]:
-    """The system frees this lock when its owner dies, and the next owner sets the clocks anew."""
-    import filelock
-
-    # Processes with temporary folders of their own still share the first.
-    folder = shared if (shared := Path("/run/lock")).is_dir() else Path(tempfile.gettempdir())
-    lock = filelock.FileLock(folder / f"slackwater-{device}.lock", blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout as error:
-        raise MachineError(
-            f"device: another runtime sets the clocks of {device}: stop it, or remove lock_sm_mhz"
-        ) from error
-    except OSError as error:
-        problem = f"device: {lock.lock_file} cannot be locked ({error.strerror})"
-        raise MachineError(f"{problem}: run as root, or remove lock_sm_mhz") from error
-    try:
-        yield
-    finally:
-        lock.release()

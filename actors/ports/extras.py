@@ -1,15 +1,14 @@
-"""Names the extra that brings an optional library, where that is missing."""
+"""Turns a missing optional library into an error that names the extra to install."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
 
 from slackwater.errors import UsageError
 
 
 @contextmanager
-def needing(extra: Literal["cluster", "gateway"]) -> Iterator[None]:
-    """Goes around imports."""
+def needing(extra: str) -> Iterator[None]:
+    """Wraps the imports of libraries that come with `pip install slackwater[extra]`."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""The machine: its clock, its size, and the standing of processes on it."""
+"""The interface to the machine's clock, cores, memory and scheduler, and its implementation."""
 
 import math
 import os
@@ -18,20 +18,26 @@ MEMORY_SHARE = 0.75  # of the machine's, at most, unless the configuration says 
 
 
 class Host(Protocol):
+    """The machine that the runtime runs on."""
+
     def now(self) -> float:
-        """Seconds on a clock that never steps, and that runs on through a suspend."""
+        """Seconds on a monotonic clock that keeps running during a suspend."""
 
     def random_token(self) -> str: ...
 
-    def machine(self) -> Machine: ...
+    def machine(self) -> Machine:
+        """The cores and the memory that this process may use."""
 
-    def reading(self) -> HostReading: ...
+    def reading(self) -> HostReading:
+        """The current free memory and memory pressure."""
 
     def confine(self, pid: int, cpus: tuple[int, ...]) -> bool:
-        """Gives a process low priority on these CPUs. False if it is gone or out of reach."""
+        """Lowers a process's priority and pins it to these CPUs. Returns whether that worked."""
 
 
 class LocalHost:
+    """The real `Host`, within the limits of this process's affinity and control groups."""
+
     def now(self) -> float:
         if sys.platform == "linux":
             return time.clock_gettime(time.CLOCK_BOOTTIME)
@@ -50,7 +56,8 @@ class LocalHost:
         for cpu in cpus:
             cores[linux.core_of(cpu)].append(cpu)
         quota = math.ceil(min(len(cpus), linux.cpu_quota()))
-        # What other programs hold may come free, and pressure is watched as the work goes on.
+        # Total rather than free memory: other programs may release theirs, and the governor
+        # watches for memory pressure anyway.
         memory = int(min(psutil.virtual_memory().total * MEMORY_SHARE, linux.memory_headroom()))
         return Machine(tuple(map(tuple, cores.values())), quota, memory)
 

@@ -1,4 +1,7 @@
-"""What only Linux can tell or do. Its files are absent elsewhere, so reading them finds nothing."""
+"""Linux's control groups, memory pressure, CPU topology and process controls.
+
+Every function can be called on other systems, where it does nothing or returns a neutral value.
+"""
 
 import math
 import os
@@ -15,7 +18,7 @@ MEMORY_PRESSURE = Path("/proc/pressure/memory")
 CPU_INFO = Path("/proc/cpuinfo")
 CPU_ROOT = Path("/sys/devices/system/cpu")
 
-# By default an item's arrays go back to the kernel, and the next item faults them in page by page.
+# By default glibc returns an item's arrays to the kernel, and the next item page-faults them in.
 WORKER_HEAP = {
     "mmap_threshold": 32 * 2**20,
     "trim_threshold": 64 * 2**20,
@@ -25,23 +28,24 @@ WORKER_HEAP = {
 
 
 def heap_environment() -> dict[str, str]:
-    """Tunes the heap of a process that starts with it. The user's own tunables still win."""
-    ours = [f"glibc.malloc.{name}={value}" for name, value in WORKER_HEAP.items()]
-    return {"GLIBC_TUNABLES": ":".join([*ours, *os.environ.get("GLIBC_TUNABLES", "").split()])}
+    """The environment that tunes a worker's heap. The user's own tunables take precedence."""
+    tunables = [f"glibc.malloc.{name}={value}" for name, value in WORKER_HEAP.items()]
+    return {"GLIBC_TUNABLES": ":".join([*tunables, *os.environ.get("GLIBC_TUNABLES", "").split()])}
 
 
 def processor_name() -> str:
-    """On Linux, `platform` knows only the architecture."""
-    named = re.search(r"model name\s*: (.+)", _read(CPU_INFO))
-    return named[1] if named else platform.machine()
+    """The CPU's model name. On Linux, the `platform` module knows only the architecture."""
+    match = re.search(r"model name\s*: (.+)", _read(CPU_INFO))
+    return match[1] if match else platform.machine()
 
 
 def core_of(cpu: int) -> str:
-    """Equal for the logical CPUs of one physical core."""
+    """An identifier of the physical core that a logical CPU belongs to."""
     return _read(CPU_ROOT / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu)
 
 
 def cpu_quota() -> float:
+    """The number of CPUs that the control groups allow, or infinity."""
     quotas = [_read(group / "cpu.max").split() for group in _cgroups("")]
     quotas += [
         [_read(group / "cpu.cfs_quota_us"), _read(group / "cpu.cfs_period_us")]
@@ -52,35 +56,39 @@ def cpu_quota() -> float:
 
 
 def memory_headroom() -> float:
-    """Bytes until the tightest control group is full. Cached files give way, so they are free."""
+    """The bytes left in the fullest control group. The reclaimable page cache counts as free."""
     headroom = math.inf
     for controller, limit, usage, prefix in (
         ("", "memory.max", "memory.current", ""),
         ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
     ):
         for group in _cgroups(controller):
-            if (most := _read(group / limit)).isdigit():
+            if (limit_bytes := _read(group / limit)).isdigit():
                 stat = dict(line.split() for line in _read(group / "memory.stat").splitlines())
                 cached = sum(int(stat.get(f"{prefix}{s}_file", 0)) for s in ("active", "inactive"))
-                headroom = min(headroom, int(most) - int(_read(group / usage) or 0) + cached)
+                headroom = min(headroom, int(limit_bytes) - int(_read(group / usage) or 0) + cached)
     return headroom
 
 
 def memory_stall_pct() -> float:
-    """The file starts like `some avg10=0.00 avg60=0.00`."""
+    """The share of the last 10 s in which some process stalled on memory."""
+    # The file starts like `some avg10=0.00 avg60=0.00`.
     words = _read(MEMORY_PRESSURE).split()
     return float(words[1].removeprefix("avg10=")) if words else 0.0
 
 
 def confine_thread(thread: int, niceness: int, cpus: tuple[int, ...]) -> None:
-    """Both are properties of a thread here. Later threads inherit them."""
+    """Sets niceness and affinity, which are per thread on Linux. New threads inherit them."""
     if sys.platform == "linux":
         os.setpriority(os.PRIO_PROCESS, thread, niceness)
         os.sched_setaffinity(thread, cpus)
 
 
 def die_with(lifeline: int) -> None:
-    """Has the kernel kill our process group when the pipe's other end closes. That needs no GIL."""
+    """Makes the kernel kill this process group when the other end of the pipe closes.
+
+    That works even while a job holds the GIL.
+    """
     if sys.platform == "linux":
         import fcntl
 
@@ -90,7 +98,7 @@ def die_with(lifeline: int) -> None:
 
 
 def _cgroups(controller: str) -> Iterator[Path]:
-    """Our group and its ancestors, each of which may limit us. Version 2 has no controller name."""
+    """Yields this process's control group and its ancestors. Pass "" for cgroup version 2."""
     for line in _read(MEMBERSHIP).splitlines():
         _, controllers, path = line.split(":", 2)
         if controller in controllers.split(","):

@@ -21,15 +21,15 @@ _log = logging.getLogger("slackwater.device")
 
 
 class DriverError(MachineError):
-    """The driver has refused a call."""
+    """The driver has rejected a call."""
 
 
 class DriverTimeoutError(MachineError, TimeoutError):
-    """The call has not returned, and may still take effect."""
+    """A driver call has not returned in time, and may still take effect."""
 
 
 class CallQueue:
-    """Makes calls in order, each in a daemon thread that is left behind if it hangs."""
+    """Makes calls in order, each in a daemon thread that is abandoned if it hangs."""
 
     def __init__(self, nvml: Any) -> None:
         self._nvml = nvml
@@ -44,7 +44,7 @@ class CallQueue:
         wait([self._last])
 
     async def call(self, function: Callable[..., T], *arguments: object) -> T:
-        """The call is made even if its caller has stopped waiting."""
+        """Queues a call and awaits its result. The call is made even if the caller is cancelled."""
         previous = self._last
         outcome = self._last = Future[T]()
 
@@ -56,7 +56,7 @@ class CallQueue:
                 outcome.set_exception(error)
 
         threading.Thread(target=run, name="NVML call", daemon=True).start()
-        # A limiter of its own, or the application's threads could put the deadline off.
+        # With the shared limiter, the application's threads could delay the deadline.
         await anyio.to_thread.run_sync(
             wait, [outcome], DEADLINE_S, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
         )
@@ -70,21 +70,21 @@ class CallQueue:
 
 
 class Driver:
-    """The functions of `nvml` are called only through `read` and `command`."""
+    """The initialised library. Call the functions of `nvml` only through `read` and `command`."""
 
     def __init__(self, nvml: Any) -> None:
         self.nvml = nvml
-        # Apart, so that a hung reading does not keep the clocks from being restored.
+        # Separate queues, so that a hung reading does not keep the clocks from being restored.
         self._readings, self._commands = CallQueue(nvml), CallQueue(nvml)
 
     async def read(self, function: Callable[..., T], *arguments: object) -> T:
-        """One at a time, so that threads do not pile up behind one that hangs."""
+        """Runs a query. It fails at once if the last one hangs, so that threads do not pile up."""
         if self._readings.busy:
             raise DriverTimeoutError("NVIDIA's driver has not answered the last reading")
         return await self._readings.call(function, *arguments)
 
     async def command(self, function: Callable[..., T], *arguments: object) -> T:
-        """In order, so that a command that returns late cannot undo a later one."""
+        """Runs a command after all earlier ones, so that a slow one cannot undo a later one."""
         return await self._commands.call(function, *arguments)
 
     async def shut_down(self) -> None:

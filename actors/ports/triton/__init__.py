@@ -1,4 +1,4 @@
-"""The backend for models on a Triton Inference Server, whose statistics are its counter."""
+"""The backend for a Triton Inference Server. The server's model statistics are its counter."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -17,12 +17,16 @@ with needing("gateway"):
     from tritonclient.grpc import service_pb2
 
     from slackwater.actors.ports.triton.channel import Send, open_channel
-    from slackwater.actors.ports.triton.errors import TritonError, TurnedAwayError, failure
+    from slackwater.actors.ports.triton.errors import (
+        CallRejectedError,
+        TritonError,
+        classify_failure,
+    )
     from slackwater.actors.ports.triton.wire import addressed_to, decode_response, encode_request
 
 
 class Triton:
-    """One serves any number of models, which have the names that they have on the server."""
+    """A `CountingBackend` for all of one server's models, under the names that they have there."""
 
     def __init__(self, address: Address, send: Send) -> None:
         self.address = address
@@ -31,24 +35,25 @@ class Triton:
         self._refused_at: float | None = None
 
     async def infer(self, call: Call) -> Any:
-        """Arrays by input name give arrays by output name.
+        """Runs a model on arrays by input name, and returns arrays by output name.
 
-        A serialised `ModelInferRequest` gives a serialised `ModelInferResponse`. The call has no
-        deadline, since Triton would run it to its end all the same.
+        A serialised `ModelInferRequest` is answered with a serialised `ModelInferResponse`. The
+        call has no gRPC deadline, since Triton would run it to completion anyway.
         """
         try:
-            request = _request(call)
+            request = _serialise(call)
         except Exception as error:
-            raise TurnedAwayError(grpc.StatusCode.INVALID_ARGUMENT, str(error)) from error
+            raise CallRejectedError(grpc.StatusCode.INVALID_ARGUMENT, str(error)) from error
         response = await self.send("ModelInfer", request)
         return response if isinstance(call.payload, bytes) else decode_response(response)
 
     async def count(self, model: str) -> Count:
+        """Reads the number of finished calls, summed over the model's versions."""
         try:
             statistics = await self.ask("ModelStatistics", name=model)
         except TritonError as error:
             if error.code is grpc.StatusCode.UNAVAILABLE:
-                await self._knock()
+                await self._probe_port()
             raise
         # Not `inference_count`, which counts the items of a batch and leaves out failures.
         versions = [version.inference_stats for version in statistics.model_stats]
@@ -64,38 +69,39 @@ class Triton:
         return getattr(service_pb2, f"{method}Response").FromString(response)
 
     async def send(self, method: str, request: bytes) -> bytes:
+        """Calls a method with a serialised request. Raises `TritonError` if it fails."""
         try:
             return await self._send(method, request)
         except grpc.RpcError as error:
             code, details = error.code(), error.details() or ""
-        # Outside the handler, or gRPC's frames would keep the request alive with the exception.
-        raise failure(code, details)
+        # Raised outside the handler, or gRPC's traceback would keep the request in memory.
+        raise classify_failure(code, details)
 
-    async def _knock(self) -> None:
-        """A server that refuses a connection now will have started later than now.
+    async def _probe_port(self) -> None:
+        """Records the time if the server refuses a connection, which bounds its later uptime.
 
-        gRPC's own error cannot say when, since it repeats that of its last attempt. A timeout
-        says nothing: the server may be running behind a broken network.
+        gRPC's own error cannot give that time, since it repeats the error of its last attempt. A
+        timeout proves nothing: the server may be running behind a broken network.
         """
-        knocked_at = self._now()
+        probed_at = self._now()
         try:
             await (await anyio.connect_tcp(self.address.host, self.address.port)).aclose()
         except OSError as error:
             cause = error.__cause__
             attempts = cause.exceptions if isinstance(cause, ExceptionGroup) else [cause]
             if all(isinstance(attempt, ConnectionRefusedError) for attempt in attempts):
-                self._refused_at = knocked_at
+                self._refused_at = probed_at
 
 
 @asynccontextmanager
 async def open_triton(address: str) -> AsyncIterator[Triton]:
-    """`address` is Triton's gRPC port, such as "127.0.0.1:8001". It need not be up yet."""
+    """Opens a backend for a gRPC address such as "127.0.0.1:8001". The server may start later."""
     parsed = Address.parse(address, "address")
     async with open_channel(str(parsed)) as send:
         yield Triton(parsed, send)
 
 
-def _request(call: Call) -> bytes:
+def _serialise(call: Call) -> bytes:
     if isinstance(call.payload, bytes):
         return addressed_to(call.model, call.payload)
     if isinstance(call.payload, Mapping):

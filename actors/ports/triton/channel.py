@@ -26,19 +26,19 @@ _OPTIONS = [
 ]
 
 Send = Callable[[str, bytes], Awaitable[bytes]]
-"""Takes a method's name and its request. It raises `grpc.RpcError`."""
+"""Sends a serialised request to the named method, and returns the response or raises `RpcError`."""
 
 
 @asynccontextmanager
 async def open_channel(address: str) -> AsyncIterator[Send]:
     on_asyncio = anyio.get_cancelled_exc_class() is asyncio.CancelledError
-    async with (_on_the_loop if on_asyncio else _in_threads)(f"dns:///{address}") as send:
+    async with (_asyncio_channel if on_asyncio else _threaded_channel)(f"dns:///{address}") as send:
         yield send
 
 
 @asynccontextmanager
-async def _on_the_loop(target: str) -> AsyncIterator[Send]:
-    """`grpc.aio` needs asyncio, and saves each call the start of a thread."""
+async def _asyncio_channel(target: str) -> AsyncIterator[Send]:
+    """Uses `grpc.aio`, which works only on asyncio but needs no thread for each call."""
     channel = grpc.aio.insecure_channel(target, _OPTIONS)
 
     @functools.cache
@@ -49,7 +49,7 @@ async def _on_the_loop(target: str) -> AsyncIterator[Send]:
         try:
             return await stub(method)(request)
         except asyncio.CancelledError:
-            # gRPC raises one of its own, which the scope that cancelled the call would not catch.
+            # gRPC raises a new CancelledError, which the cancelling scope would not recognise.
             await anyio.lowlevel.checkpoint_if_cancelled()
             raise
 
@@ -61,7 +61,7 @@ async def _on_the_loop(target: str) -> AsyncIterator[Send]:
 
 
 @asynccontextmanager
-async def _in_threads(target: str) -> AsyncIterator[Send]:
+async def _threaded_channel(target: str) -> AsyncIterator[Send]:
     # The runtime's slots bound the calls, and the application's threads must not delay them.
     threads = anyio.CapacityLimiter(float("inf"))
 

@@ -1,7 +1,7 @@
-"""What a failed call to Triton says about its end, and about Triton's counter.
+"""Classifies a failed call to Triton: is the call over, and does Triton's counter include it?
 
-A wrong guess about the counter costs a new baseline. A wrong guess that a call is over would
-overdraw a slot, so an end that is in doubt is unknown.
+A wrong guess about the counter only costs a new baseline. A wrong guess that a call is over would
+give its slot to a second call, so an unrecognised error counts as an unknown end.
 """
 
 from grpc import StatusCode
@@ -9,7 +9,7 @@ from grpc import StatusCode
 from slackwater.actors.ports.backend import EndUnknownError, UncountedError
 from slackwater.errors import SlackwaterError
 
-# Triton gives these before a request reaches a model's queue.
+# Triton returns these codes before a request reaches a model's queue.
 _NEVER_QUEUED = (
     StatusCode.INVALID_ARGUMENT,
     StatusCode.NOT_FOUND,
@@ -19,7 +19,7 @@ _NEVER_QUEUED = (
     StatusCode.PERMISSION_DENIED,
 )
 # gRPC and Triton share the other codes, and only the text tells them apart. Once Triton has read
-# a request, its text starts with the caller's request id, and so is known by its end.
+# a request, the text starts with the caller's request id, so it is matched by its suffix.
 _NEVER_ARRIVED = (
     "failed to connect to all addresses",
     "errors resolving",
@@ -27,7 +27,7 @@ _NEVER_ARRIVED = (
     "Request for unknown model",
 )
 _CONNECTION_BROKE = ("Received RST_STREAM", "Stream removed")
-_TURNED_AWAY = (
+_REJECTED = (
     "Exceeds maximum queue size",
     "Unable to parse request",
     "Server not ready",
@@ -48,22 +48,18 @@ class TritonError(SlackwaterError):
         return f"{self.code.name}: {self.details}"
 
 
-class TurnedAwayError(TritonError, UncountedError):
-    """It never arrived, or never reached a model's queue."""
+class CallRejectedError(TritonError, UncountedError):
+    """The request never arrived, or never reached a model's queue."""
 
 
-class BrokenOffError(TritonError, EndUnknownError):
-    """Triton may still be running it."""
+class CallInterruptedError(TritonError, EndUnknownError):
+    """The call broke off, and Triton may still be running it."""
 
 
-def failure(code: StatusCode, details: str) -> TritonError:
-    if (
-        code in _NEVER_QUEUED
-        or details.startswith(_NEVER_ARRIVED)
-        or details.endswith(_TURNED_AWAY)
-    ):
-        return TurnedAwayError(code, details)
+def classify_failure(code: StatusCode, details: str) -> TritonError:
+    if code in _NEVER_QUEUED or details.startswith(_NEVER_ARRIVED) or details.endswith(_REJECTED):
+        return CallRejectedError(code, details)
     model_failed = code is StatusCode.INTERNAL and not details.startswith(_CONNECTION_BROKE)
     if model_failed or details.endswith(_EXPIRED_IN_QUEUE):
         return TritonError(code, details)
-    return BrokenOffError(code, details)
+    return CallInterruptedError(code, details)

@@ -1,4 +1,4 @@
-"""Inference messages as protobuf bytes, read and changed without decoding their tensors."""
+"""Encodes Triton's inference messages, and inspects serialised ones without decoding tensors."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -19,7 +19,7 @@ MAX_VARINT_BYTES = 10
 MAX_TAG = 2**32 - 1
 SEQUENCE_ID = "sequence_id"
 
-_DAMAGED = "the request is no ModelInferRequest: use a Triton client"
+_MALFORMED = "the request is no ModelInferRequest: use a Triton client"
 _VARINT, _FIXED_64, _DELIMITED, _FIXED_32 = 0, 1, 2, 5
 _MODEL_NAME = ModelInferRequest.MODEL_NAME_FIELD_NUMBER << 3 | _DELIMITED
 _INPUT = ModelInferRequest.INPUTS_FIELD_NUMBER << 3 | _DELIMITED
@@ -29,8 +29,8 @@ _TYPED_CONTENTS = ModelInferRequest.InferInputTensor.CONTENTS_FIELD_NUMBER << 3 
 
 
 def header_of(request: bytes) -> ModelInferRequest:
-    """All of a serialised request but its tensors' contents, as Triton will understand it."""
-    own: list[bytes] = []
+    """Parses a serialised request as Triton will, but leaves out its tensors' contents."""
+    request_fields: list[bytes] = []
     inputs: list[list[bytes]] = []
     fields_left, bytes_left = MAX_FIELDS, MAX_HEADER_BYTES
 
@@ -43,27 +43,32 @@ def header_of(request: bytes) -> ModelInferRequest:
 
     try:
         for tag, start, value, end in _fields(request, 0, len(request)):
-            keep(own, start, start if tag in (_INPUT, _RAW_CONTENTS) else end)
+            keep(request_fields, start, start if tag in (_INPUT, _RAW_CONTENTS) else end)
             if tag == _INPUT:
                 inputs.append([])
                 for inner, first, _, last in _fields(request, value, end):
                     keep(inputs[-1], first, first if inner == _TYPED_CONTENTS else last)
         # Protobuf's own parser settles what repeated and overlapping fields mean.
-        header = ModelInferRequest.FromString(b"".join(own))
+        header = ModelInferRequest.FromString(b"".join(request_fields))
         for parts in inputs:
             header.inputs.add().MergeFromString(b"".join(parts))
     except (DecodeError, IndexError) as error:
-        raise UsageError(_DAMAGED) from error
+        raise UsageError(_MALFORMED) from error
     return header
 
 
 def value_of(parameter: InferParameter) -> Any:
+    """The parameter's value, whatever its type, or None if it has none."""
     chosen = parameter.WhichOneof("parameter_choice")
-    return chosen and getattr(parameter, chosen)
+    return getattr(parameter, chosen) if chosen else None
 
 
 def check_no_sequence(parameters: Mapping[str, InferParameter]) -> None:
-    """Triton lets no request without an id reach a model with state, whenever that was loaded."""
+    """Rejects a request that is part of a Triton sequence: a series with server-side state.
+
+    This keeps requests from every stateful model, even one that is loaded later, since Triton
+    itself rejects a request to such a model that has no sequence id.
+    """
     if SEQUENCE_ID in parameters and value_of(parameters[SEQUENCE_ID]):
         raise UsageError(
             f"{SEQUENCE_ID} is not taken, since a stream may drop any request of a sequence: "
@@ -72,21 +77,22 @@ def check_no_sequence(parameters: Mapping[str, InferParameter]) -> None:
 
 
 def addressed_to(model: str, request: bytes) -> bytes:
-    """The request for this model, unless it is damaged or part of a sequence.
+    """Returns the request with this model name. Rejects one that is malformed or in a sequence.
 
-    A later field overrides an earlier one. The bytes are copied only if the name differs.
+    In protobuf a later field overrides an earlier one, so the name is appended. The bytes are
+    copied only if the name differs.
     """
-    named, parameters = slice(0), []
+    name_span, parameters = slice(0), []
     try:
         for tag, start, value, end in _fields(request, 0, len(request)):
             if tag == _MODEL_NAME:
-                named = slice(value, end)
+                name_span = slice(value, end)
             elif tag == _PARAMETER:
                 parameters.append(request[start:end])
         check_no_sequence(ModelInferRequest.FromString(b"".join(parameters)).parameters)
     except (DecodeError, IndexError) as error:
-        raise UsageError(_DAMAGED) from error
-    if request[named] == model.encode():
+        raise UsageError(_MALFORMED) from error
+    if request[name_span] == model.encode():
         return request
     override: bytes = ModelInferRequest(model_name=model).SerializeToString()
     return request + override
@@ -108,7 +114,11 @@ def encode_request(model: str, inputs: Mapping[str, ArrayLike]) -> bytes:
         header.inputs.add(name=name, datatype=datatype, shape=array.shape)
         if datatype == "BYTES":
             array = np.frombuffer(b"".join(serialize_byte_tensor(array).flat), np.uint8)
-        contents += _varint(_RAW_CONTENTS), _varint(array.nbytes), array.ravel().view(np.uint8).data
+        contents += (
+            _encode_varint(_RAW_CONTENTS),
+            _encode_varint(array.nbytes),
+            array.ravel().view(np.uint8).data,
+        )
     return b"".join([header.SerializeToString(), *contents])
 
 
@@ -118,18 +128,18 @@ def decode_response(response: bytes) -> dict[str, NDArray[Any]]:
 
 
 def _fields(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int, int]]:
-    """Each field's tag, and the offsets of its start, its value and its end."""
+    """Yields each field's tag, and the offsets of its start, its value and its end."""
     while at < end:
         tag, value = _read_varint(data, at)
         if tag > MAX_TAG:
-            raise DecodeError("a parser that cuts it to 32 bits would see another field")
-        kind = tag & 7
-        if kind == _DELIMITED:
+            raise DecodeError("a tag exceeds 32 bits, and other parsers would truncate it")
+        wire_type = tag & 7
+        if wire_type == _DELIMITED:
             length, value = _read_varint(data, value)
-        elif kind == _VARINT:
+        elif wire_type == _VARINT:
             length = _read_varint(data, value)[1] - value
-        elif kind in (_FIXED_32, _FIXED_64):
-            length = 4 if kind == _FIXED_32 else 8
+        elif wire_type in (_FIXED_32, _FIXED_64):
+            length = 4 if wire_type == _FIXED_32 else 8
         else:
             raise DecodeError("no field of the protocol is a group")
         if value + length > end:
@@ -139,7 +149,7 @@ def _fields(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int, int
 
 
 def _read_varint(data: bytes, at: int) -> tuple[int, int]:
-    """Its value, and the offset behind it."""
+    """Returns the value of the varint at this offset, and the offset after it."""
     if data[at] < 0x80:
         return data[at], at + 1
     value = 0
@@ -148,8 +158,12 @@ def _read_varint(data: bytes, at: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << 7 * count
         if byte < 0x80:
             return value, at + count + 1
-    raise DecodeError("a number has no end")
+    raise DecodeError("a varint is too long")
 
 
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+def _encode_varint(value: int) -> bytes:
+    return (
+        bytes([value])
+        if value < 0x80
+        else bytes([value & 0x7F | 0x80]) + _encode_varint(value >> 7)
+    )

@@ -1,4 +1,4 @@
-"""Workers on a Dask cluster. Dask places each sequence, and one of our own processes runs it."""
+"""Workers on a Dask cluster. Dask picks the node, and a Slackwater worker process runs there."""
 
 import itertools
 import secrets
@@ -23,7 +23,7 @@ from slackwater.kinds.worker.orders import DropJob, Order, Outcome
 from slackwater.storage.lock import OWNER_NAME
 
 CONNECT_TIMEOUT_S = 10
-PARTING_TIMEOUT_S = 1.0  # after this, what is left on the cluster ends by its own idle limit
+CLEANUP_TIMEOUT_S = 1.0  # after this, leftover processes on the cluster end by their idle limit
 # Dask keeps a task waiting for ever where no worker is left. A nanny restarts one within seconds.
 WORKERS_CHECK_PERIOD_S = 5.0
 MAX_CHECKS_WITHOUT_WORKERS = 12
@@ -32,7 +32,7 @@ _log = GuardedLogger("slackwater.cluster")
 
 
 class ClusterHost(LocalHost):
-    """The governor shares out the cluster's threads and memory, and no longer this machine's."""
+    """A `Host` that reports the cluster's threads and memory in place of this machine's."""
 
     def __init__(self, nodes: Sequence[dict[str, Any]]) -> None:
         threads = sum(node["nthreads"] for node in nodes)
@@ -47,7 +47,7 @@ class ClusterHost(LocalHost):
 
 
 class Cluster:
-    """It is also each of its workers, since which process runs a sequence is Dask's choice."""
+    """Implements both `Workers` and `Worker`, since Dask chooses the process for each sequence."""
 
     pid = None
     alive = True
@@ -55,9 +55,9 @@ class Cluster:
     def __init__(self, client: Any, hello: pipes.Hello) -> None:
         self._client = client
         self._hello = msgspec.msgpack.encode(hello)
-        self._runtime = secrets.token_hex(16)
-        self._calls = itertools.count()
-        self._deserted = False
+        self._runtime_id = secrets.token_hex(16)
+        self._call_ids = itertools.count()
+        self._timed_out_without_workers = False
         self._threads = anyio.CapacityLimiter(float("inf"))
 
     @asynccontextmanager
@@ -65,72 +65,76 @@ class Cluster:
         yield self
 
     async def ready(self) -> None:
-        """Its processes start where Dask places a sequence."""
+        """Returns at once: a process starts only when Dask places a sequence on its node."""
 
     async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
-        call, request = (
-            next(self._calls),
-            msgspec.msgpack.encode(pipes.Execute(list(orders))),
-        )
+        call_id = next(self._call_ids)
+        request = msgspec.msgpack.encode(pipes.Execute(list(orders)))
         future = None
         try:
             future = self._client.submit(
-                cluster_side.execute, self._runtime, call, self._hello, request, pure=False
+                cluster_side.execute, self._runtime_id, call_id, self._hello, request, pure=False
             )
-            answer = await self._answer(future)
+            answer = await self._await_answer(future)
         except Exception as error:
             cause = error if self._client.status == "running" else "its scheduler is gone"
             raise WorkerLostError(f"the cluster lost it: {cause}") from error
         finally:
             if future is not None and not future.done():
-                await self._part(future.cancel, self._broadcast(cluster_side.interrupt, call))
+                await self._clean_up(
+                    future.cancel, self._broadcast(cluster_side.interrupt, call_id)
+                )
         return pipes.outcomes_in(answer)
 
     async def drop(self, job: DropJob) -> None:
-        """A job is closed when others push it out of its process, or when that ends."""
+        """Does nothing: a job is closed when its process evicts it, or exits."""
 
     async def close(self) -> None:
-        await self._part(self._broadcast(cluster_side.close), self._client.close)
+        await self._clean_up(self._broadcast(cluster_side.close), self._client.close)
 
-    async def _answer(self, future: Any) -> bytes:
+    async def _await_answer(self, future: Any) -> bytes:
         checks_without_workers = 0
         while True:
             try:
-                answer: bytes = await self._wait(partial(future.result, WORKERS_CHECK_PERIOD_S))
+                answer: bytes = await self._in_thread(
+                    partial(future.result, WORKERS_CHECK_PERIOD_S)
+                )
             except TimeoutError:
                 if future.status == "error":
                     raise
             else:
-                self._deserted = False
+                self._timed_out_without_workers = False
                 return answer
-            has_workers = bool(await self._wait(self._client.nthreads))
+            has_workers = bool(await self._in_thread(self._client.nthreads))
             checks_without_workers = 0 if has_workers else checks_without_workers + 1
             # Once one order has waited in vain, the attempts after it do not wait as long again.
-            if checks_without_workers > (0 if self._deserted else MAX_CHECKS_WITHOUT_WORKERS):
-                self._deserted = True
+            max_checks = 0 if self._timed_out_without_workers else MAX_CHECKS_WITHOUT_WORKERS
+            if checks_without_workers > max_checks:
+                self._timed_out_without_workers = True
                 raise MachineError("no worker is left (start some, and run again)")
             if checks_without_workers == 1:
                 _log.warning("the Dask cluster has no workers left; waiting for one")
 
     def _broadcast(self, function: Callable[..., object], *arguments: object) -> Callable[[], Any]:
-        return partial(self._client.run, function, self._runtime, *arguments, on_error="ignore")
+        return partial(self._client.run, function, self._runtime_id, *arguments, on_error="ignore")
 
-    async def _wait(self, blocking: Callable[[], Any]) -> Any:
+    async def _in_thread(self, blocking: Callable[[], Any]) -> Any:
         return await anyio.to_thread.run_sync(
             blocking, abandon_on_cancel=True, limiter=self._threads
         )
 
-    async def _part(self, *steps: Callable[[], Any]) -> None:
+    async def _clean_up(self, *steps: Callable[[], Any]) -> None:
         for step in steps:
             # The cluster may be gone, and then there is nobody left to tell.
-            with anyio.move_on_after(PARTING_TIMEOUT_S, shield=True), suppress(Exception):
-                await self._wait(step)
+            with anyio.move_on_after(CLEANUP_TIMEOUT_S, shield=True), suppress(Exception):
+                await self._in_thread(step)
 
 
 @asynccontextmanager
 async def open_cluster(
     address: str, project: Path, hello: pipes.Hello
 ) -> AsyncIterator[tuple[Cluster, ClusterHost]]:
+    """Connects to a Dask scheduler, and checks that every node can read the project folder."""
     client, nodes = await anyio.to_thread.run_sync(_connect, address, project)
     cluster = Cluster(client, hello)
     try:
@@ -149,11 +153,11 @@ def _connect(address: str, project: Path) -> tuple[Any, list[dict[str, Any]]]:
         raise MachineError(f"no Dask scheduler answers at {address}: {error}") from error
     try:
         owner = project / OWNER_NAME
-        sights = client.run(cluster_side.sees, str(owner), owner.read_text(), on_error="return")
-        if not sights:
+        checks = client.run(cluster_side.can_read, str(owner), owner.read_text(), on_error="return")
+        if not checks:
             raise MachineError(f"the Dask cluster at {address} has no workers: start some")
-        for node, sight in sights.items():
-            if sight is not True:
+        for node, result in checks.items():
+            if result is not True:
                 raise MachineError(f"{node} cannot see {project}: mount it there at the same path")
         return client, list(client.scheduler_info(n_workers=-1)["workers"].values())
     except BaseException as error:

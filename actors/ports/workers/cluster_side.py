@@ -1,6 +1,6 @@
-"""What runs on a Dask worker's event loop: it passes orders to worker processes of our own.
+"""Runs on a Dask worker's event loop, and passes orders to Slackwater worker processes.
 
-So a sequence meets the same process here as at home, and gives the same bytes.
+A sequence thus runs in the same kind of process as it does locally, and gives the same bytes.
 """
 
 import asyncio
@@ -18,52 +18,55 @@ IDLE_LIMIT_S = 60.0  # a runtime that was killed never says that it is done
 
 
 @dataclass
-class _Crew:
+class _NodePool:
+    """One runtime's processes on this node: idle ones with their timers, busy ones by call id."""
+
     idle: dict[WorkerProcess, asyncio.Task[None]] = field(default_factory=dict)
     busy: dict[int, WorkerProcess] = field(default_factory=dict)
 
 
-_crews: dict[str, _Crew] = defaultdict(_Crew)
+_pools: dict[str, _NodePool] = defaultdict(_NodePool)
 
 
-def sees(path: str, content: str) -> bool:
+def can_read(path: str, content: str) -> bool:
+    """Whether this node sees the file with the content that the runtime sees."""
     return Path(path).is_file() and Path(path).read_text() == content
 
 
-async def execute(runtime: str, call: int, hello: bytes, request: bytes) -> bytes:
-    crew = _crews[runtime]
-    if crew.idle:
-        worker, retirement = crew.idle.popitem()
-        retirement.cancel()
+async def execute(runtime_id: str, call_id: int, hello: bytes, request: bytes) -> bytes:
+    pool = _pools[runtime_id]
+    if pool.idle:
+        worker, idle_timer = pool.idle.popitem()
+        idle_timer.cancel()
     else:
         worker = await Processes(msgspec.msgpack.decode(hello, type=pipes.Hello)).spawn()
         host = LocalHost()
         host.confine(worker.pid, tuple(cpu for core in host.machine().cores for cpu in core))
-    crew.busy[call] = worker
+    pool.busy[call_id] = worker
     try:
         answer = await worker.ask(pipes.TO_WORKER.decode(request), pipes.Executed)
     except BaseException:
         await worker.stop()
         raise
     finally:
-        del crew.busy[call]
-    crew.idle[worker] = asyncio.create_task(_retire(crew, worker))
+        del pool.busy[call_id]
+    pool.idle[worker] = asyncio.create_task(_stop_when_idle(pool, worker))
     return msgspec.msgpack.encode(answer)
 
 
-async def interrupt(runtime: str, call: int) -> None:
-    if worker := _crews[runtime].busy.get(call):
+async def interrupt(runtime_id: str, call_id: int) -> None:
+    if worker := _pools[runtime_id].busy.get(call_id):
         await worker.stop()
 
 
-async def close(runtime: str) -> None:
-    crew = _crews.pop(runtime, _Crew())
-    for retirement in crew.idle.values():
-        retirement.cancel()
-    await asyncio.gather(*(worker.stop() for worker in (*crew.idle, *crew.busy.values())))
+async def close(runtime_id: str) -> None:
+    pool = _pools.pop(runtime_id, _NodePool())
+    for idle_timer in pool.idle.values():
+        idle_timer.cancel()
+    await asyncio.gather(*(worker.stop() for worker in (*pool.idle, *pool.busy.values())))
 
 
-async def _retire(crew: _Crew, worker: WorkerProcess) -> None:
+async def _stop_when_idle(pool: _NodePool, worker: WorkerProcess) -> None:
     await asyncio.sleep(IDLE_LIMIT_S)
-    del crew.idle[worker]
+    del pool.idle[worker]
     await worker.stop()

@@ -5,31 +5,33 @@ import sys
 from contextlib import suppress
 
 # A forked child of the application inherits every descriptor, and would keep the pipes open.
-_held: set[int] = set()
+_open_parent_ends: set[int] = set()
 
 
 class Lifeline:
+    """The parent keeps the write end open, and passes `worker_end` to the worker."""
+
     def __init__(self) -> None:
-        self.worker_end, self._our_end = os.pipe()
-        self._owner: int | None = os.getpid()
-        _held.add(self._our_end)
+        self.worker_end, self._parent_end = os.pipe()
+        self._owner_pid: int | None = os.getpid()
+        _open_parent_ends.add(self._parent_end)
 
     @property
     def is_held(self) -> bool:
-        """False once it is closed, and in a forked child."""
-        return self._owner == os.getpid()
+        """Whether this process has the write end: False after `close`, and in a forked child."""
+        return self._owner_pid == os.getpid()
 
     def close(self) -> None:
         if self.is_held:
-            self._owner = None
-            _held.remove(self._our_end)
-            os.close(self._our_end)
+            self._owner_pid = None
+            _open_parent_ends.remove(self._parent_end)
+            os.close(self._parent_end)
 
 
 def _close_inherited() -> None:
-    while _held:
+    while _open_parent_ends:
         with suppress(OSError):
-            os.close(_held.pop())
+            os.close(_open_parent_ends.pop())
 
 
 if sys.platform != "win32":

@@ -1,9 +1,9 @@
-"""The entry of a worker process. It lives until its parent says goodbye or dies."""
+"""The entry point of a worker process, which runs until its parent stops it or dies."""
 
 import gc
 import signal
 
-# Python's 700 would spend a fifth of each import of NumPy and numba on collecting.
+# With the default of 700, garbage collection takes a fifth of the import of NumPy and numba.
 gc.set_threshold(100_000)
 # What Ctrl-C means is the parent's decision.
 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -24,7 +24,7 @@ import msgspec
 
 from slackwater.actors.ports import linux
 from slackwater.actors.ports.workers import pipes
-from slackwater.actors.ports.workers.output import Output
+from slackwater.actors.ports.workers.output import ParentPipe
 from slackwater.errors import UsageError
 from slackwater.kinds.registry import Registry
 from slackwater.kinds.worker.failure import Failure
@@ -38,27 +38,30 @@ UNWIND_GRACE_S = 0.5  # for a job in the middle of an item to close what it open
 PARENT_CHECK_PERIOD_S = 0.5
 
 
-def listen(pipe: BinaryIO, orders: queue.SimpleQueue[Wire | None], idle: threading.Event) -> None:
-    """Runs in a thread, so that the parent's end is noticed in the middle of an item."""
+def read_orders(
+    pipe: BinaryIO, orders: queue.SimpleQueue[Wire | None], idle: threading.Event
+) -> None:
+    """Queues the parent's orders. Runs in a thread, to notice a closed pipe during an item."""
     try:
         while length := int.from_bytes(pipe.read(pipes.LENGTH_BYTES)):
             orders.put(pipes.TO_WORKER.decode(pipe.read(length)))
     except msgspec.DecodeError:
         pass  # the parent was interrupted in the middle of an order
     finally:
-        leave(orders, idle)
+        shut_down(orders, idle)
 
 
 def watch_parent(
     parent: int, orders: queue.SimpleQueue[Wire | None], idle: threading.Event
 ) -> None:
-    """The pipes of a dead parent stay open for as long as a child that it forked has them."""
+    """Polls for the parent's death, since a child that it forked may keep its pipes open."""
     while os.getppid() == parent:
         time.sleep(PARENT_CHECK_PERIOD_S)
-    leave(orders, idle)
+    shut_down(orders, idle)
 
 
-def leave(orders: queue.SimpleQueue[Wire | None], idle: threading.Event) -> None:
+def shut_down(orders: queue.SimpleQueue[Wire | None], idle: threading.Event) -> None:
+    """Ends the main loop, interrupts a running item, and exits after a grace period."""
     orders.put(None)
     if not idle.is_set():
         os.kill(os.getpid(), signal.SIGTERM)
@@ -66,7 +69,10 @@ def leave(orders: queue.SimpleQueue[Wire | None], idle: threading.Event) -> None
     os._exit(1)
 
 
-def work(orders: queue.SimpleQueue[Wire | None], answers: Output, idle: threading.Event) -> None:
+def serve_orders(
+    orders: queue.SimpleQueue[Wire | None], answers: ParentPipe, idle: threading.Event
+) -> None:
+    """The main loop: answers each order until `shut_down` queues None."""
     hello = orders.get()
     if not isinstance(hello, pipes.Hello):
         return
@@ -99,7 +105,7 @@ def work(orders: queue.SimpleQueue[Wire | None], answers: Output, idle: threadin
 
 
 def main() -> None:
-    # The pipes move aside, so that a job that prints or reads cannot disturb them.
+    # The pipes move off stdin and stdout, so that a job that prints or reads cannot corrupt them.
     from_parent, to_parent = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -107,23 +113,23 @@ def main() -> None:
     idle = threading.Event()
     idle.set()
     if sys.platform != "win32":
-        # In a group of its own, so that the processes that its jobs start end with it.
+        # A new process group, so that the processes that jobs start are killed with the worker.
         os.setpgid(0, 0)
         lifeline, parent = map(int, sys.argv[1:])
         os.set_inheritable(lifeline, False)
         linux.die_with(lifeline)
         threading.Thread(target=watch_parent, args=(parent, orders, idle), daemon=True).start()
-        # A job's forked child must not keep our death from showing as the end of the pipes.
+        # A job's forked child must not hold the pipes, or the parent would miss this process's end.
         for pipe in (from_parent, to_parent):
             os.register_at_fork(after_in_child=partial(os.dup2, 0, pipe.fileno(), False))
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
-    answers = Output(to_parent)
+    answers = ParentPipe(to_parent)
     logging.basicConfig(handlers=[answers], level=logging.INFO, format="%(message)s")
-    threading.Thread(target=listen, args=(from_parent, orders, idle), daemon=True).start()
+    threading.Thread(target=read_orders, args=(from_parent, orders, idle), daemon=True).start()
     status = 1
     try:
-        work(orders, answers, idle)
+        serve_orders(orders, answers, idle)
         status = 0
     except SystemExit as exiting:
         status = exiting.code if isinstance(exiting.code, int) else 1

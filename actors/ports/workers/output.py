@@ -16,11 +16,12 @@ from slackwater.kinds.worker.wire import Wire
 MAX_DATAGRAM_BYTES = 2**17  # a forked child's longer record goes to standard error
 
 
-class Output(logging.Handler):
-    """Jobs may log from threads, and from children that they fork.
+class ParentPipe(logging.Handler):
+    """Writes a worker's answers to its parent, and is the log handler that forwards its records.
 
-    Writes of several processes would mix in the pipe. So a child sends each record to the worker
-    as one datagram, and the worker passes it on.
+    Jobs may log from threads, and from children that they fork. Writes of several processes would
+    interleave in the pipe, so a child sends each record to the worker as one datagram, and the
+    worker forwards it.
     """
 
     def __init__(self, pipe: BinaryIO) -> None:
@@ -38,7 +39,7 @@ class Output(logging.Handler):
             threading.Thread(target=self._relay, args=[self._from_children], daemon=True).start()
 
     def send(self, value: Wire) -> None:
-        self._write(pipes.framed(value))
+        self._write(pipes.length_prefixed(value))
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
@@ -47,17 +48,17 @@ class Output(logging.Handler):
             if os.getpid() == self._pid:
                 self.send(line)
             else:
-                self._to_worker.send(pipes.framed(line))
+                self._to_worker.send(pipes.length_prefixed(line))
         except Exception:
             self.handleError(record)
 
-    def _write(self, frame: bytes) -> None:
+    def _write(self, message: bytes) -> None:
         with self._writing:
             # What a child has logged during an item comes before the item's answer.
             with suppress(BlockingIOError):
                 while self._from_children:
                     self._pipe.write(self._buffer[: self._from_children.recv_into(self._buffer)])
-            self._pipe.write(frame)
+            self._pipe.write(message)
             self._pipe.flush()
 
     def _relay(self, from_children: socket.socket) -> None:

@@ -1,4 +1,4 @@
-"""What passes over a worker's pipes: MessagePack, each value after its length."""
+"""The protocol on a worker's pipes: MessagePack values, each prefixed with its length."""
 
 from typing import TypeVar
 
@@ -12,13 +12,15 @@ from slackwater.kinds.worker.wire import Wire
 
 LENGTH_BYTES = 8
 MAX_LENGTH = 2**40  # beyond any memory, so a larger length is stray bytes
-GOODBYE = bytes(LENGTH_BYTES)
-"""Ends a worker. The end of its pipe would not, while a forked child of the parent holds that."""
+STOP = bytes(LENGTH_BYTES)
+"""Stops a worker. Closing its pipe is not enough, since a fork of the parent may hold it open."""
 
 W = TypeVar("W", bound=Wire)
 
 
 class Hello(Wire, frozen=True):
+    """The first message to a worker: the project's path, and where to import the kinds from."""
+
     project: bytes
     kinds: list[KindPath]
 
@@ -49,13 +51,13 @@ TO_WORKER = msgspec.msgpack.Decoder(Hello | CheckKinds | Execute | DropJob)
 _FROM_WORKER = msgspec.msgpack.Decoder(KindsChecked | Executed | LogLine)
 
 
-def framed(value: Wire) -> bytes:
+def length_prefixed(value: Wire) -> bytes:
     body = msgspec.msgpack.encode(value)
     return len(body).to_bytes(LENGTH_BYTES) + body
 
 
-def from_worker(body: bytes, expected: type[W]) -> W | LogLine:
-    """A job shares its worker's process, so nothing that comes from there is trusted."""
+def decode_from_worker(body: bytes, expected: type[W]) -> W | LogLine:
+    """Decodes and checks a worker's message, which a job in the same process may have corrupted."""
     try:
         value = _FROM_WORKER.decode(body)
     except (msgspec.DecodeError, ValueError) as error:
@@ -66,12 +68,13 @@ def from_worker(body: bytes, expected: type[W]) -> W | LogLine:
 
 
 def outcomes_in(body: bytes) -> list[Outcome]:
-    """Of an answer that comes without the worker's log."""
-    answer = from_worker(body, Executed)
+    """Decodes an `Executed` from a transport that carries no log lines."""
+    answer = decode_from_worker(body, Executed)
     if isinstance(answer, LogLine):
         raise unreadable("it is a LogLine")
     return answer.outcomes
 
 
 def unreadable(cause: object) -> WorkerLostError:
+    """The error for an answer that cannot be decoded."""
     return WorkerLostError(f"its worker's answer cannot be read ({cause})")

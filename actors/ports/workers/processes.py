@@ -23,7 +23,7 @@ from slackwater.kinds.worker.wire import Wire
 
 EXIT_GRACE_S = 1.0  # for closing what jobs opened; then the worker is killed
 
-# The governor grants cores. Libraries that helped themselves would also sum in a varying order.
+# Only the governor allocates cores. A library's own threads would also sum in a varying order.
 _ONE_THREAD = dict.fromkeys(
     (
         "MKL_NUM_THREADS",
@@ -39,6 +39,8 @@ _BROKEN_PIPE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.Inco
 
 
 class WorkerProcess:
+    """The parent's handle on one worker process. It implements `Worker`."""
+
     def __init__(self, process: Process, lifeline: Lifeline) -> None:
         assert process.stdin and process.stdout
         self._process = process
@@ -64,11 +66,13 @@ class WorkerProcess:
         await self.tell(job)
 
     async def tell(self, value: Wire) -> None:
-        # A dead worker shows when it is next asked something.
+        """Sends a message without waiting for an answer."""
+        # A dead worker is noticed by the next `ask`.
         with suppress(*_BROKEN_PIPE):
-            await self._orders.send(pipes.framed(value))
+            await self._orders.send(pipes.length_prefixed(value))
 
     async def ask(self, value: Wire, expected: type[pipes.W]) -> pipes.W:
+        """Sends a message and returns its answer, logging the worker's records meanwhile."""
         await self.tell(value)
         try:
             while isinstance(answer := await self._receive(expected), pipes.LogLine):
@@ -81,15 +85,16 @@ class WorkerProcess:
         return answer
 
     async def stop(self) -> None:
-        if not self._lifeline.is_held:  # it is stopped, or we are a forked child of its parent
+        """Asks the worker to exit, and then kills its process group."""
+        if not self._lifeline.is_held:  # already stopped, or this is a fork of the parent
             return
         try:
             with anyio.move_on_after(EXIT_GRACE_S, shield=True):
                 with suppress(*_BROKEN_PIPE):
-                    await self._orders.send(pipes.GOODBYE)
+                    await self._orders.send(pipes.STOP)
                     await self._orders.aclose()
                 await self._process.wait()
-        finally:  # no shield stops asyncio's own cancellation
+        finally:  # a shield does not stop asyncio's native cancellation
             self._kill()
             with anyio.CancelScope(shield=True):
                 await self._process.aclose()
@@ -107,10 +112,12 @@ class WorkerProcess:
         length = int.from_bytes(await self._answers.receive_exactly(pipes.LENGTH_BYTES))
         if length > pipes.MAX_LENGTH:
             raise pipes.unreadable("stray bytes are in its pipe")
-        return pipes.from_worker(await self._answers.receive_exactly(length), expected)
+        return pipes.decode_from_worker(await self._answers.receive_exactly(length), expected)
 
 
 class Processes:
+    """Starts worker processes on this machine. It implements `Workers`."""
+
     def __init__(self, hello: pipes.Hello) -> None:
         self._hello = hello
         search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
@@ -127,7 +134,7 @@ class Processes:
             await worker.stop()
 
     async def spawn(self) -> WorkerProcess:
-        """The caller must stop it."""
+        """Starts a worker, which the caller must stop."""
         with anyio.CancelScope(shield=True):
             try:
                 worker = await self._open()
@@ -137,7 +144,10 @@ class Processes:
         return worker
 
     async def check_kinds(self) -> None:
-        """Only another process can tell whether a module is importable, and not merely imported."""
+        """Raises `UsageError` if a new worker cannot import the kinds.
+
+        This process cannot tell, since it may have a module loaded that is not importable.
+        """
         try:
             async with self.start() as worker:
                 checked = await worker.ask(pipes.CheckKinds(), pipes.KindsChecked)
@@ -148,10 +158,10 @@ class Processes:
 
     async def _open(self) -> WorkerProcess:
         lifeline = Lifeline()
-        theirs = lifeline.worker_end
+        worker_end = lifeline.worker_end
         command = [sys.executable, "-P", "-m", "slackwater.actors.ports.workers.main"]
-        command += [str(theirs), str(os.getpid())]
-        env, passed = self._environment, [] if sys.platform == "win32" else [theirs]
+        command += [str(worker_end), str(os.getpid())]
+        env, passed = self._environment, [] if sys.platform == "win32" else [worker_end]
         try:
             try:
                 process = await anyio.open_process(command, stderr=None, env=env, pass_fds=passed)
@@ -161,5 +171,5 @@ class Processes:
             lifeline.close()
             raise
         finally:
-            os.close(theirs)
+            os.close(worker_end)
         return WorkerProcess(process, lifeline)

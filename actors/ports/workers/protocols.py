@@ -1,4 +1,4 @@
-"""Somewhere to run kinds, away from the event loop."""
+"""The interface to the workers, which run kinds away from the event loop."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -8,26 +8,31 @@ from slackwater.kinds.worker.orders import DropJob, Order, Outcome
 
 
 class WorkerLostError(Exception):
-    """How the worker died, or why its answer is unusable. Its order may have run in part."""
+    """A worker has died, or its answer is unusable. Its orders may have run in part."""
 
 
 class Worker(Protocol):
+    """One worker, which executes one sequence at a time."""
+
     @property
     def pid(self) -> int | None:
-        """None if it is on another machine."""
+        """The process id, or None if the worker is on another machine."""
 
     @property
     def alive(self) -> bool: ...
 
     async def ready(self) -> None:
-        """Returns once it has started, and has imported the kinds."""
+        """Returns once the worker has started, and has imported the kinds."""
 
     async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
-        """The outcomes of as many as there was time for."""
+        """Executes orders in turn, and returns the outcomes of those that there was time for."""
 
-    async def drop(self, job: DropJob) -> None: ...
+    async def drop(self, job: DropJob) -> None:
+        """Closes a job that the worker has cached."""
 
 
 class Workers(Protocol):
+    """A source of workers."""
+
     def start(self) -> AbstractAsyncContextManager[Worker]:
-        """Leaving the context ends the worker, whatever it is doing."""
+        """Starts a worker. Leaving the context ends the worker, whatever it is doing."""

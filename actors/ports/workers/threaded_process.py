@@ -1,7 +1,7 @@
 """A child process for event loops that support neither processes nor pipes.
 
-Windows's selector loop, which Jupyter uses, is one. Each blocking call goes to a thread, and a
-cancelled call returns by itself once the process has ended.
+Windows's selector loop, which Jupyter uses, is such a loop. Each blocking call runs in a thread.
+The thread of a cancelled call is abandoned, and returns once the process has ended.
 """
 
 import io

@@ -1,4 +1,4 @@
-"""Plain callables as backends, in real time, on asyncio and on trio."""
+"""Plain callables and objects as backends, in real time, on asyncio and on trio."""
 
 import asyncio
 import gc
@@ -9,7 +9,7 @@ import anyio
 import numpy as np
 import pytest
 
-from slackwater import Config, EndUnknownError, RefusedError, Stream, open_runtime
+from slackwater import Config, Count, EndUnknownError, RefusedError, Stream, open_runtime
 
 pytestmark = pytest.mark.anyio
 
@@ -45,7 +45,7 @@ async def test_a_config_file_and_a_function_that_returns_an_awaitable(tmp_path):
         assert (await runtime.infer("s", 21)).value == 42
 
 
-async def test_a_payload_is_let_go_once_its_request_has_ended(tmp_path):
+async def test_a_payload_is_released_once_its_request_has_ended(tmp_path):
     copies = []
 
     async def remember(frame):
@@ -56,6 +56,26 @@ async def test_a_payload_is_let_go_once_its_request_has_ended(tmp_path):
         await runtime.statistics()
         gc.collect()
         assert copies[0]() is None
+
+
+async def test_an_object_with_infer_and_count_is_a_backend_without_any_registration(tmp_path):
+    class Server:
+        finished = 0
+
+        async def infer(self, call):
+            self.finished += 1
+            if call.payload == b"lose the reply":
+                raise EndUnknownError
+            return call.model, call.payload
+
+        async def count(self, model):
+            return Count(self.finished)
+
+    async with open_runtime(tmp_path, config=CONFIG, backends={"s": Server()}) as runtime:
+        with pytest.raises(RefusedError, match="end_unknown"):
+            await runtime.infer("s", b"lose the reply")
+        # There is one slot, so this runs only once the counter has freed it.
+        assert (await runtime.infer("s", b"frame")).value == ("s", b"frame")
 
 
 class Panic(BaseException):

@@ -9,7 +9,7 @@ import pytest
 
 from slackwater import MachineError, Stream, sim
 from slackwater.actors.ports import nvml
-from slackwater.actors.ports.device import sole_owner
+from slackwater.actors.ports.device_lock import exclusive_clock_control
 from slackwater.actors.terms.clocks import Clock, Clocks, state_of
 from tests.actors.streaming import Model, serving
 
@@ -22,7 +22,7 @@ def on_device(world, model=None, **device):
     return serving({"s": Stream()}, {"device": device}, world, s=model or Model(10))
 
 
-async def at(runtime, seconds):
+async def statistics_at(runtime, seconds):
     await anyio.sleep_until(seconds)
     return await runtime.statistics()
 
@@ -36,18 +36,18 @@ async def at(runtime, seconds):
         (REDUCED, None, "reduced"),
     ],
 )
-def test_the_worse_clock_counts_and_an_unreadable_memory_clock_voids_nothing(sm, memory, state):
+def test_the_worse_clock_counts_and_a_missing_memory_clock_is_ignored(sm, memory, state):
     assert state_of(Clocks(sm, memory)) == state
 
 
 async def test_nothing_is_touched_unless_a_lock_is_configured():
     world = sim.World()
     async with on_device(world) as runtime:
-        assert (await at(runtime, 1)).actuation.clock_lock == "off"
+        assert (await statistics_at(runtime, 1)).actuation.clock_lock == "off"
         assert world.device.locked_mhz is None
 
 
-async def test_a_runtime_is_booked_to_the_state_at_its_dispatch():
+async def test_a_latency_is_learned_for_the_device_state_at_dispatch():
     world, model = sim.World(), Model(1000)
     async with on_device(world, model) as runtime:
         await anyio.sleep(0.1)
@@ -56,7 +56,7 @@ async def test_a_runtime_is_booked_to_the_state_at_its_dispatch():
         governor = (await runtime.statistics()).governor
         assert (governor.device_state, governor.typical_ms["s"]) == ("low", {"s": 0})
         world.device.clocks = Clocks(FULL, FULL)
-        assert (await at(runtime, 2)).governor.typical_ms["s"] == {"s": 1000}
+        assert (await statistics_at(runtime, 2)).governor.typical_ms["s"] == {"s": 1000}
 
 
 async def test_after_three_seconds_without_an_answer_the_state_is_unknown():
@@ -64,8 +64,8 @@ async def test_after_three_seconds_without_an_answer_the_state_is_unknown():
     async with on_device(world) as runtime:
         await anyio.sleep_until(0.9)
         world.device.reading_s = 1000
-        assert (await at(runtime, 3.9)).governor.device_state == "full"
-        assert (await at(runtime, 4.1)).governor.device_state == "unknown"
+        assert (await statistics_at(runtime, 3.9)).governor.device_state == "full"
+        assert (await statistics_at(runtime, 4.1)).governor.device_state == "unknown"
 
 
 @pytest.mark.parametrize(
@@ -77,21 +77,21 @@ async def test_after_three_seconds_without_an_answer_the_state_is_unknown():
         (None, 51, "unconfirmed"),
     ],
 )
-async def test_tolerance_absorbs_rounding_and_never_a_promise(floor_mhz, sag_mhz, lock):
+async def test_the_tolerance_allows_for_rounding_but_not_below_the_floor(floor_mhz, sag_mhz, lock):
     world = sim.World()
     world.device.sag_mhz = sag_mhz
     async with on_device(world, lock_sm_mhz=1500, floor_mhz=floor_mhz) as runtime:
-        assert (await at(runtime, 1)).actuation.clock_lock == lock
+        assert (await statistics_at(runtime, 1)).actuation.clock_lock == lock
 
 
 async def test_a_reading_from_before_the_command_confirms_nothing():
     world = sim.World()
     world.device.clocks, world.device.reading_s = Clocks(REDUCED, None), 1
     async with on_device(world, lock_sm_mhz=REDUCED.mhz) as runtime:
-        statistics = await at(runtime, 1.1)
+        statistics = await statistics_at(runtime, 1.1)
         assert statistics.governor.device_state == "reduced"
         assert statistics.actuation.clock_lock == "commanded"
-        assert (await at(runtime, 2.5)).actuation.clock_lock == "confirmed"
+        assert (await statistics_at(runtime, 2.5)).actuation.clock_lock == "confirmed"
 
 
 @pytest.mark.parametrize("stay_s", [0.01, 1])
@@ -109,13 +109,13 @@ async def test_a_refused_lock_is_reported_and_streams_go_on(caplog):
     world = sim.World()
     world.device.may_lock = False
     async with on_device(world, lock_sm_mhz=1500) as runtime:
-        assert (await at(runtime, 1)).actuation.clock_lock == "refused"
+        assert (await statistics_at(runtime, 1)).actuation.clock_lock == "refused"
         assert (await runtime.infer("s", 7)).value == 7
     assert "cannot be locked" in caplog.text
 
 
 @pytest.mark.parametrize("command", ["lock_clocks", "restore_clocks"])
-async def test_a_command_that_hangs_does_not_hold_the_exit(command):
+async def test_a_command_that_hangs_does_not_block_the_exit(command):
     world = sim.World()
     setattr(world.device, command, lambda *_: anyio.sleep(1000))
     async with on_device(world, lock_sm_mhz=1500):
@@ -123,22 +123,25 @@ async def test_a_command_that_hangs_does_not_hold_the_exit(command):
     assert anyio.current_time() <= 1 + nvml.DEADLINE_S
 
 
-def test_a_device_has_one_owner_until_that_dies():
+def test_a_device_has_one_owner_until_the_owner_dies():
     name = f"test-{secrets.token_hex(4)}"
     code = (
-        "from slackwater.actors.ports.device import sole_owner\n"
-        f"with sole_owner({name!r}): print(flush=True); input()"
+        "from slackwater.actors.ports.device_lock import exclusive_clock_control\n"
+        f"with exclusive_clock_control({name!r}): print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as first:
         assert first.stdout.readline()
-        with pytest.raises(MachineError, match="another runtime sets the clocks"), sole_owner(name):
+        with (
+            pytest.raises(MachineError, match="another runtime sets the clocks"),
+            exclusive_clock_control(name),
+        ):
             pass
         first.kill()
-    with sole_owner(name), pytest.raises(MachineError), sole_owner(name):
+    with exclusive_clock_control(name), pytest.raises(MachineError), exclusive_clock_control(name):
         pass
 
 
-def test_a_lock_that_cannot_be_made_blames_no_other_runtime():
-    with pytest.raises(MachineError, match="cannot be locked"), sole_owner("x" * 300):
+def test_a_lock_file_that_cannot_be_created_is_not_blamed_on_another_runtime():
+    with pytest.raises(MachineError, match="cannot be locked"), exclusive_clock_control("x" * 300):
         pass

@@ -1,3 +1,5 @@
+"""The Triton backend against a real server, and its handling of serialised requests."""
+
 import shutil
 import subprocess
 import sys
@@ -21,7 +23,7 @@ from benchmarks.triton_server import free_address
 from slackwater import Call, EndUnknownError, RefusedError, UncountedError, UsageError
 from slackwater.actors.ports.triton import open_triton
 from slackwater.actors.ports.triton import wire as wire
-from slackwater.actors.ports.triton.errors import TritonError, failure
+from slackwater.actors.ports.triton.errors import TritonError, classify_failure
 
 pytestmark = pytest.mark.anyio
 on_asyncio = pytest.mark.parametrize("anyio_backend", ["asyncio"])
@@ -30,7 +32,7 @@ BATCHING = """
 max_batch_size: 4
 dynamic_batching { default_queue_policy { max_queue_size: 1 } }
 """
-IMPATIENT = """
+QUEUE_TIMEOUT = """
 max_batch_size: 1
 dynamic_batching { default_queue_policy { default_timeout_microseconds: 20000 } }
 """
@@ -55,7 +57,7 @@ def server(tmp_path_factory):
     server.add_model("plain", SIGNATURE, PUPPET)
     server.add_model("batching", SIGNATURE + BATCHING, PUPPET)
     server.add_model("versions", SIGNATURE + "version_policy { all {} }", PUPPET, versions=(1, 2))
-    server.add_model("impatient", SIGNATURE + IMPATIENT, PUPPET)
+    server.add_model("queue_timeout", SIGNATURE + QUEUE_TIMEOUT, PUPPET)
     server.add_model("echo", ECHO_SIGNATURE, ECHO)
     with server:
         yield server
@@ -68,27 +70,28 @@ async def triton(server):
     held(server).unlink(missing_ok=True)
 
 
-async def settled(triton, model):
-    """A counter can trail its reply."""
+async def settled_count(triton, model):
+    """Reads the counter after a pause, since it can lag behind a reply."""
     await anyio.sleep(0.02)
     return (await triton.count(model)).finished
 
 
 @asynccontextmanager
 async def counting(triton, model, calls):
-    before = await settled(triton, model)
+    """Checks that the block raises the counter by exactly `calls`."""
+    before = await settled_count(triton, model)
     yield
 
     async def reached():
         return (await triton.count(model)).finished >= before + calls
 
     await eventually(reached)
-    assert await settled(triton, model) == before + calls
+    assert await settled_count(triton, model) == before + calls
 
 
 @asynccontextmanager
 async def holding(server, triton, model):
-    """The model is busy inside the block."""
+    """Keeps the model busy with one call for the duration of the block."""
     payload = do([HOLD]) if model == "batching" else do(HOLD)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(triton.infer, Call(model, payload))
@@ -157,7 +160,7 @@ async def test_a_model_that_fails_is_over_and_counted(triton, how, text):
 
 
 async def fill_the_queue(triton, tasks, payload, errors):
-    """Of two calls, one takes the only place in the queue, and the other is turned away."""
+    """Makes two calls: one takes the only place in the queue, and the other is rejected."""
 
     async def call():
         try:
@@ -186,11 +189,11 @@ async def test_a_call_that_expires_in_the_batchers_queue_is_over_and_counted(tri
 
     async def call():
         try:
-            await triton.infer(Call("impatient", do([200])))
+            await triton.infer(Call("queue_timeout", do([200])))
         except TritonError as error:
             errors.append(type(error))
 
-    async with counting(triton, "impatient", 4), anyio.create_task_group() as tasks:
+    async with counting(triton, "queue_timeout", 4), anyio.create_task_group() as tasks:
         for _ in range(4):
             tasks.start_soon(call)
     assert set(errors) == {TritonError}
@@ -211,11 +214,11 @@ async def test_a_call_that_is_cancelled_in_a_plain_queue_counts(server, triton):
 
 
 async def test_a_call_that_is_cancelled_as_it_runs_counts_only_at_its_end(server, triton):
-    before = await settled(triton, "plain")
+    before = await settled_count(triton, "plain")
     async with counting(triton, "plain", 1), holding(server, triton, "plain") as tasks:
         tasks.cancel_scope.cancel()
         with anyio.CancelScope(shield=True):
-            assert await settled(triton, "plain") == before
+            assert await settled_count(triton, "plain") == before
 
 
 @pytest.mark.parametrize(
@@ -229,13 +232,16 @@ async def test_a_call_that_is_cancelled_as_it_runs_counts_only_at_its_end(server
         (StatusCode.UNKNOWN, "Stream removed"),
     ],
 )
-def test_an_end_that_is_in_doubt_is_unknown(code, details):
-    assert isinstance(failure(code, details), EndUnknownError)
+def test_an_ambiguous_error_counts_as_an_unknown_end(code, details):
+    assert isinstance(classify_failure(code, details), EndUnknownError)
 
 
 def test_a_request_id_cannot_change_what_an_error_means():
     for text in ("Stream removed", "failed to connect to all addresses", "Server not ready"):
-        assert type(failure(StatusCode.INTERNAL, f"[request id: {text}] it broke")) is TritonError
+        assert (
+            type(classify_failure(StatusCode.INTERNAL, f"[request id: {text}] it broke"))
+            is TritonError
+        )
 
 
 @on_asyncio
@@ -244,13 +250,13 @@ async def test_reloading_resets_the_versions_that_changed(server, triton):
     await triton.ask("RepositoryModelLoad", model_name="versions")
     for version in "12":
         await triton.infer(Call("versions", raw("versions", do(0), model_version=version)))
-    before = await settled(triton, "versions")
+    before = await settled_count(triton, "versions")
     await triton.ask("RepositoryModelLoad", model_name="versions")
-    assert await settled(triton, "versions") == before
+    assert await settled_count(triton, "versions") == before
 
     (server.repository / "versions/2/model.py").write_text(PUPPET + "\n# changed")
     await triton.ask("RepositoryModelLoad", model_name="versions")
-    assert 0 < await settled(triton, "versions") < before
+    assert 0 < await settled_count(triton, "versions") < before
 
     shutil.rmtree(server.repository / "versions/2")
     await triton.ask("RepositoryModelLoad", model_name="versions")
@@ -279,7 +285,7 @@ async def test_a_call_to_a_server_that_is_down_is_uncounted():
 @on_asyncio
 async def test_a_timeout_is_no_evidence_of_a_restart(server, triton, monkeypatch):
     async def unavailable(method, request):
-        raise failure(StatusCode.UNAVAILABLE, "failed to connect to all addresses")
+        raise classify_failure(StatusCode.UNAVAILABLE, "failed to connect to all addresses")
 
     async def timed_out(host, port):
         raise OSError("All connection attempts failed") from TimeoutError()
@@ -311,7 +317,7 @@ async def test_a_restart_frees_the_call_that_died_with_the_server(tmp_path):
     server = new_server(tmp_path)
     server.add_model("plain", SIGNATURE, PUPPET)
 
-    async def kill_it_at_work():
+    async def kill_server_during_call():
         await eventually(held(server).exists)
         server.kill()
 
@@ -328,7 +334,7 @@ async def test_a_restart_frees_the_call_that_died_with_the_server(tmp_path):
         ):
             # The counter stands at 0 before and after, so only the uptime can show the restart.
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(kill_it_at_work)
+                tasks.start_soon(kill_server_during_call)
                 with pytest.raises(RefusedError, match="end_unknown"):
                     await runtime.infer("plain", do(HOLD))
             assert (await runtime.statistics()).governor.slots_in_use == 1

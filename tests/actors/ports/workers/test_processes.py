@@ -26,7 +26,7 @@ ROOT = Path(__file__).parents[4]
 
 
 async def until(condition):
-    """For what another process does, where there is no event to wait on."""
+    """Polls for something that another process does, since there is no event to wait on."""
     with anyio.fail_after(60):
         while not condition():
             await anyio.sleep(0.01)
@@ -62,12 +62,12 @@ async def test_every_thread_of_a_worker_stays_on_the_pools_cpus(tmp_path, monkey
 
 
 @pytest.mark.parametrize(
-    ("how", "told"), [("die", "killed by signal 9"), ("exit", "exited with 3")]
+    ("how", "message"), [("die", "killed by signal 9"), ("exit", "exited with 3")]
 )
-async def test_an_item_that_kills_its_worker_is_named_and_the_rest_finish(tmp_path, how, told):
+async def test_an_item_that_kills_its_worker_is_named_and_the_rest_finish(tmp_path, how, message):
     async with open_runtime(tmp_path, kinds=KINDS) as runtime:
         task = await runtime.submit("troubled", {"count": 30, "bad": 11, "how": how})
-        with pytest.raises(TaskError, match=f"item '11': its worker process (was )?{told}"):
+        with pytest.raises(TaskError, match=f"item '11': its worker process (was )?{message}"):
             await task.wait()
         assert (await task.info()).items_done == 29
 

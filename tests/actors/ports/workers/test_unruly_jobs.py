@@ -74,7 +74,9 @@ async def test_a_failing_project_disk_costs_no_attempt():
 
 
 @pytest.mark.anyio
-async def test_a_jobs_logging_fails_nothing_and_its_childrens_arrives_whole(tmp_path, caplog):
+async def test_a_jobs_logging_fails_nothing_and_records_of_its_children_arrive_whole(
+    tmp_path, caplog
+):
     async with open_runtime(tmp_path, kinds=KINDS) as runtime:
         for how in ("log typo", "log in children"):
             assert await (await runtime.submit("unruly", {"how": how})).result() == ALL_DONE

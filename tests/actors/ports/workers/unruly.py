@@ -15,7 +15,7 @@ import pytest
 
 from slackwater import Asset, Estimate, Item, Job, Kind, TaskError
 from slackwater.actors.ports.workers import pipes
-from slackwater.actors.ports.workers.output import Output
+from slackwater.actors.ports.workers.output import ParentPipe
 from tests import jobs
 
 _log = logging.getLogger("unruly")
@@ -31,7 +31,7 @@ class Cell:
     row: int
 
 
-class UnspeakableError(Exception):
+class UnprintableError(Exception):
     def __str__(self):
         return self.missing
 
@@ -44,8 +44,8 @@ FAILURES = {
     "undecodable answer": "its worker's answer cannot be read",
     "exit": "its worker process",
     "cancelled": "its worker process",
-    "unspeakable": "UnspeakableError whose __str__ fails",
-    "long-winded": r"ValueError: x+ \[\.\.\.\] x+",
+    "unprintable": "UnprintableError whose __str__ fails",
+    "long message": r"ValueError: x+ \[\.\.\.\] x+",
     "bad sector": "OSError: .* Input/output error",
     "other disk full": "it found no room for a file",
 }
@@ -53,7 +53,7 @@ PIPE_FAILURES = dict.fromkeys(["stray bytes", "wrong answer"], "answer cannot be
 
 
 class Unruly(Job):
-    """Item "1" of three misbehaves."""
+    """A job of three items, of which item "1" misbehaves as `how` says."""
 
     how: str
 
@@ -77,9 +77,9 @@ class Unruly(Job):
                 sys.exit(3)
             case "cancelled":
                 raise asyncio.CancelledError
-            case "unspeakable":
-                raise UnspeakableError
-            case "long-winded":
+            case "unprintable":
+                raise UnprintableError
+            case "long message":
                 raise ValueError("x" * 10**6)
             case "bad sector":
                 raise OSError(errno.EIO, "Input/output error", "input.raw")
@@ -98,7 +98,7 @@ class Unruly(Job):
 
 
 def _output():
-    return next(each for each in logging.getLogger().handlers if isinstance(each, Output))
+    return next(each for each in logging.getLogger().handlers if isinstance(each, ParentPipe))
 
 
 def _log_at_length(letter):
