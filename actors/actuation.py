@@ -1,6 +1,5 @@
-"""The actuation actor: all that changes the machine."""
+"""The actuation actor: sets the workers' priority and affinity, and locks the device's clock."""
 
-import logging
 import math
 from typing import Literal, assert_never
 
@@ -9,6 +8,7 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from slackwater.actors.core.bus import Actor, MessageBus
+from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.device import ClocksRead
 from slackwater.actors.messages.tasks import WorkerStarted
@@ -22,16 +22,23 @@ ClockLock = Literal["off", "commanded", "confirmed", "unconfirmed", "refused"]
 
 SETTLING_S = 0.2  # a device takes this long to reach a new clock
 
-_log = logging.getLogger("slackwater.device")
+_log = GuardedLogger("slackwater.device")
 
 
 class ActuationStatistics(msgspec.Struct, frozen=True):
+    """A snapshot of what the runtime has changed on the machine."""
+
     pool: tuple[int, ...]
+    """The logical CPUs that workers may run on."""
     workers_confined: int
+    """Workers that have been given low priority and pinned to the pool."""
     clock_lock: ClockLock
+    """The lock is "commanded" until a later reading makes it "confirmed" or "unconfirmed"."""
 
 
 class Actuation(Actor[Inbox]):
+    """Applies settings to the machine, and checks the clock lock against the monitor's readings."""
+
     inbox = Inbox
 
     def __init__(
@@ -41,49 +48,52 @@ class Actuation(Actor[Inbox]):
         self._pool = pool
         self._device = device
         self._settings = settings
-        self._confined = 0
-        self._lock: ClockLock = "off"
+        self._workers_confined = 0
+        self._clock_lock: ClockLock = "off"
         self._commanded_at = math.inf
 
     def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
         if self._device and self._settings.lock_sm_mhz:
-            tasks.start_soon(self._hold_clocks, self._device, self._settings.lock_sm_mhz)
+            tasks.start_soon(self._hold_clock_lock, self._device, self._settings.lock_sm_mhz)
 
     def handle(self, message: Inbox, now: float) -> list[Message]:
         match message:
             case WorkerStarted():
-                self._confined += self._host.confine(message.pid, self._pool)
+                if self._host.confine(message.pid, self._pool):
+                    self._workers_confined += 1
             case ClocksRead():
-                self._judge(message)
+                self._check_clock_lock(message)
             case _:
                 assert_never(message)
         return []
 
     def statistics(self, now: float) -> ActuationStatistics:
-        return ActuationStatistics(self._pool, self._confined, self._lock)
+        return ActuationStatistics(self._pool, self._workers_confined, self._clock_lock)
 
-    def _judge(self, read: ClocksRead) -> None:
-        # Only a reading that is newer than the command can speak of it.
+    def _check_clock_lock(self, read: ClocksRead) -> None:
+        # A reading that was requested before the clock had settled says nothing about the lock.
         if read.asked_at < self._commanded_at + SETTLING_S:
             return
         sm_mhz = read.clocks.sm.mhz if read.clocks else None
         confirmed = sm_mhz is not None and self._settings.is_confirmed_by(sm_mhz)
-        if not confirmed and self._lock != "unconfirmed":
-            _log.warning("The clock lock is not confirmed: the device reads %s MHz", sm_mhz or "no")
-        self._lock = "confirmed" if confirmed else "unconfirmed"
+        if not confirmed and self._clock_lock != "unconfirmed":
+            reading = f"{sm_mhz} MHz" if sm_mhz else "no clock"
+            _log.warning("The clock lock is not confirmed: the device reports %s", reading)
+        self._clock_lock = "confirmed" if confirmed else "unconfirmed"
 
-    async def _hold_clocks(self, device: Device, sm_mhz: int) -> None:
+    async def _hold_clock_lock(self, device: Device, sm_mhz: int) -> None:
+        """Locks the clock, and restores it when the runtime ends."""
         try:
             with anyio.fail_after(nvml.DEADLINE_S, shield=True):
                 await device.lock_clocks(sm_mhz)
         except TimeoutError:
-            # It may still take effect, so readings judge it, and it is undone at the end.
+            # The lock may still take effect, so it is checked and undone like any other.
             _log.warning("The driver has not answered the clock lock in time: see nvidia-smi")
         except Exception as error:
-            self._lock = "refused"
-            _log.warning("The clocks cannot be locked (it takes root): %s", error)
+            self._clock_lock = "refused"
+            _log.warning("The clocks cannot be locked (that needs root): %s", error)
             return
-        self._lock, self._commanded_at = "commanded", self._host.now()
+        self._clock_lock, self._commanded_at = "commanded", self._host.now()
         try:
             await anyio.sleep_forever()
         finally:

@@ -1,6 +1,7 @@
-"""The budget actor, which defines *available*.
+"""The budget actor: accounts for working memory, payload bytes and tokens.
 
-What is reserved stays reserved until its execution has really ended, whatever its caller does.
+A resource is *available* if no grant holds it. A grant holds its reservation until its execution
+has ended, even if its caller has stopped waiting.
 """
 
 from typing import assert_never
@@ -16,18 +17,26 @@ Inbox = Reserve | Ended | OpenTokenAccount | AskTokensLeft | CloseTokenAccount
 
 
 class BudgetStatistics(msgspec.Struct, frozen=True):
+    """A snapshot of what is reserved."""
+
     reservations: int
+    """One for each call or sequence that has not ended."""
     working_bytes: int
+    """The working memory of those sequences."""
     payload_bytes: int
+    """The payloads of those calls."""
     token_accounts: int
+    """One for each generative job in progress."""
 
 
 def tokens_charged(ordered: int, returned_bytes: int | None) -> int:
-    """No token is shorter than a byte, so this is never less than the model produced."""
+    """An upper bound on the tokens that a call produced, since no token is shorter than a byte."""
     return ordered if returned_bytes is None else min(ordered, returned_bytes)
 
 
 class Budget(Actor[Inbox]):
+    """Grants a reservation if it fits the limits, and denies it otherwise. It keeps no queue."""
+
     inbox = Inbox
 
     def __init__(self, working_bytes: int, payload_bytes: int) -> None:
@@ -35,7 +44,7 @@ class Budget(Actor[Inbox]):
         self._working_bytes = self._payload_bytes = 0
         self._tokens_left: dict[int, int] = {}
         self._held: dict[int, Reserve] = {}
-        self._someone_waits = False
+        self._denied_since_release = False
 
     def handle(self, message: Inbox, now: float) -> list[Message]:
         match message:
@@ -58,17 +67,17 @@ class Budget(Actor[Inbox]):
             len(self._held), self._working_bytes, self._payload_bytes, len(self._tokens_left)
         )
 
-    def _reserve(self, wanted: Reserve) -> Message:
-        working = self._working_bytes + wanted.working_bytes
-        payload = self._payload_bytes + wanted.payload_bytes
+    def _reserve(self, reserve: Reserve) -> Message:
+        working = self._working_bytes + reserve.working_bytes
+        payload = self._payload_bytes + reserve.payload_bytes
         if working > self._working_limit or payload > self._payload_limit:
-            self._someone_waits = True
-            return Denied(wanted.grant)
+            self._denied_since_release = True
+            return Denied(reserve.grant)
         self._working_bytes, self._payload_bytes = working, payload
-        if wanted.account in self._tokens_left:
-            self._tokens_left[wanted.account] -= wanted.tokens
-        self._held[wanted.grant] = wanted
-        return Granted(wanted.grant)
+        if reserve.account in self._tokens_left:
+            self._tokens_left[reserve.account] -= reserve.tokens
+        self._held[reserve.grant] = reserve
+        return Granted(reserve.grant)
 
     def _release(self, ended: Ended) -> list[Message]:
         held = self._held.pop(ended.grant)
@@ -77,5 +86,7 @@ class Budget(Actor[Inbox]):
         if held.account in self._tokens_left:
             unused = held.tokens - tokens_charged(held.tokens, ended.returned_bytes)
             self._tokens_left[held.account] += unused
-        someone_waits, self._someone_waits = self._someone_waits, False
-        return [BudgetFreed()] if someone_waits else []
+        if not self._denied_since_release:
+            return []
+        self._denied_since_release = False
+        return [BudgetFreed()]

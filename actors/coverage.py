@@ -1,6 +1,5 @@
-"""The coverage actor: the freshness ledger of every stream."""
+"""The coverage actor: records how each request ended, and how fresh each stream has been."""
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -8,6 +7,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 
 from slackwater.actors.core.bus import Actor
+from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.streams import Lagging, RequestEnded
 from slackwater.actors.terms.requests import Reason
@@ -15,31 +15,41 @@ from slackwater.actors.terms.streams import Stream
 from slackwater.actors.terms.supply import Coverage, Supply
 from slackwater.actors.terms.weakly_hard import WeaklyHard
 
-REPORT_PERIOD_S = 60.0  # a budget that stays broken is logged this often at most
+WARNING_PERIOD_S = 60.0  # a budget that stays violated is logged at most this often
 
-_log = logging.getLogger("slackwater.streams")
+_log = GuardedLogger("slackwater.streams")
 
 
 class StreamStatistics(msgspec.Struct, frozen=True):
+    """One stream's totals since the runtime opened."""
+
     coverage: Coverage
     results: dict[str, int]
-    """By model."""
+    """The number of results, by model."""
     refusals: dict[Reason, int]
+    """The number of requests that ended without a result, by reason."""
     samples: int
+    """How often freshness has been sampled, which happens once in each period."""
     samples_supplied: int
-    """The counts behind the consumer's misses, from which those of any span follow."""
+    """The samples that found a fresh result. Two snapshots give the miss rate between them."""
 
 
 class CoverageLedger(Actor[RequestEnded]):
+    """Warns of violated miss budgets, and tells the governor which streams are lagging."""
+
     inbox = RequestEnded
 
     def __init__(self, streams: Mapping[str, Stream], origin: float) -> None:
         self._supplies = {name: Supply(stream, origin) for name, stream in streams.items()}
-        self._budgeted = {n: s for n, s in self._supplies.items() if s.miss_budget or s.progress}
+        self._with_budget = {
+            name: supply
+            for name, supply in self._supplies.items()
+            if supply.miss_budget or supply.progress
+        }
         self._results: dict[str, Counter[str]] = {name: Counter() for name in streams}
         self._refusals: dict[str, Counter[Reason]] = {name: Counter() for name in streams}
-        self._lagging: set[str] = set()
-        self._reported_at: dict[tuple[str, str], float] = {}
+        self._lagging = dict.fromkeys(streams, False)
+        self._warned_at: dict[tuple[str, str], float] = {}
 
     def handle(self, message: RequestEnded, now: float) -> list[Message]:
         if message.outcome:
@@ -50,18 +60,18 @@ class CoverageLedger(Actor[RequestEnded]):
         return []
 
     def settle(self, now: float) -> Iterator[Message]:
-        for name, supply in self._budgeted.items():
+        for name, supply in self._with_budget.items():
             supply.sample(now)
-            self._report(name, "miss_budget", supply.miss_budget, now)
-            self._report(name, "minimum_background_progress_pct", supply.progress, now)
-            if supply.progress and _lags(supply.progress, supply.samples) != (
-                name in self._lagging
-            ):
-                self._lagging ^= {name}
-                yield Lagging(name, name in self._lagging)
+            self._warn_if_violated(name, "miss_budget", supply.miss_budget, now)
+            self._warn_if_violated(name, "minimum_background_progress_pct", supply.progress, now)
+            if supply.progress:
+                lagging = _lags(supply.progress, supply.samples)
+                if lagging != self._lagging[name]:
+                    self._lagging[name] = lagging
+                    yield Lagging(name, lagging)
 
     def wake_at(self) -> float:
-        return min((s.next_sample_at() for s in self._budgeted.values()), default=math.inf)
+        return min((each.next_sample_at() for each in self._with_budget.values()), default=math.inf)
 
     def statistics(self, now: float) -> dict[str, StreamStatistics]:
         return {
@@ -75,17 +85,23 @@ class CoverageLedger(Actor[RequestEnded]):
             for name, supply in self._supplies.items()
         }
 
-    def _report(self, stream: str, key: str, budget: WeaklyHard | None, now: float) -> None:
-        last = self._reported_at.get((stream, key), -math.inf)
-        if budget and budget.broken and now >= last + REPORT_PERIOD_S:
-            self._reported_at[stream, key] = now
+    def _warn_if_violated(
+        self, stream: str, key: str, budget: WeaklyHard | None, now: float
+    ) -> None:
+        last = self._warned_at.get((stream, key), -math.inf)
+        if budget and budget.is_violated and now >= last + WARNING_PERIOD_S:
+            self._warned_at[stream, key] = now
             window = budget.budget.window
             missed = budget.misses_in_last(window)
             _log.warning("%s: %s is not met: %d misses in %d samples", stream, key, missed, window)
 
 
 def _lags(progress: WeaklyHard, samples: int) -> bool:
-    """Looks at half the window, with a sample to spare, so that help comes before a breach."""
+    """Whether the stream is about to miss its minimum progress.
+
+    Only the last half window counts, with one sample of margin, so that the governor raises the
+    stream's priority before the budget is violated.
+    """
     budget = progress.budget
     recent = min(samples, math.ceil(budget.window / 2))
     supplied = recent - progress.misses_in_last(recent)

@@ -1,6 +1,5 @@
-"""The monitor actor: it reads the host, the device and backends' counters, and never judges."""
+"""The monitor actor: reads the host's memory, the device's clocks and the backends' counters."""
 
-import logging
 from collections.abc import Mapping
 from functools import partial
 from typing import TypeVar
@@ -11,6 +10,7 @@ from anyio.abc import TaskGroup
 
 from slackwater.actors.core.bus import Actor, MessageBus
 from slackwater.actors.core.isolation import IsolatedCalls, Outcome
+from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.admission import HostRead, ReadHost
 from slackwater.actors.messages.device import ClocksRead
@@ -26,17 +26,22 @@ T = TypeVar("T")
 Inbox = ReadCounter | ReadHost
 
 CLOCKS_PERIOD_S = 0.25
-CLOCKS_DEADLINE_S = 3.0  # after this, the device's state is unknown and not the last one seen
+CLOCKS_DEADLINE_S = 3.0  # a slower reading makes the device's state unknown
 
-_log = logging.getLogger("slackwater.streams")
+_log = GuardedLogger("slackwater.streams")
 
 
 class MonitorStatistics(msgspec.Struct, frozen=True):
+    """How often backends' counters have been read."""
+
     readings: int
     failed_readings: int
+    """The readings that raised, timed out or returned an invalid value."""
 
 
 class Monitor(Actor[Inbox]):
+    """Publishes readings, and leaves it to other actors to act on them."""
+
     inbox = Inbox
 
     def __init__(
@@ -46,50 +51,53 @@ class Monitor(Actor[Inbox]):
         self._host = host
         self._backends = backends
         self._readings = self._failures = 0
-        self._reported: set[str] = set()
-        """Sources of a reading that made no sense. Each is logged once."""
+        self._invalid_sources: set[str] = set()
+        """The sources that have returned an invalid reading. Each is logged once."""
 
     def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
         self._isolated, self._bus = IsolatedCalls(tasks), bus
         if self._device:
-            tasks.start_soon(self._watch, self._device)
+            tasks.start_soon(self._poll_clocks, self._device)
 
     def handle(self, message: Inbox, now: float) -> list[Message]:
         if isinstance(message, ReadHost):
             return [HostRead(self._host.reading())]
         model = message.model
         self._isolated.start(
-            partial(self._count, model), partial(self._on_count, model), COUNT_DEADLINE_S
+            partial(self._read_counter, model),
+            partial(self._publish_count, model),
+            COUNT_DEADLINE_S,
         )
         return []
 
     def statistics(self, now: float) -> MonitorStatistics:
         return MonitorStatistics(self._readings, self._failures)
 
-    async def _watch(self, device: Device) -> None:
+    async def _poll_clocks(self, device: Device) -> None:
         async def read() -> Clocks:
             return checked_clocks(await device.read())
 
         while True:
             asked_at = self._host.now()
             outcome = await self._isolated.run(read, CLOCKS_DEADLINE_S)
-            self._bus.send(ClocksRead(asked_at, self._reading("device", outcome)))
+            self._bus.send(ClocksRead(asked_at, self._value_or_none("device", outcome)))
             await anyio.sleep(CLOCKS_PERIOD_S)
 
-    async def _count(self, model: str) -> Count:
+    async def _read_counter(self, model: str) -> Count:
         return checked_count(await self._backends[model].count(model))
 
-    def _on_count(self, model: str, outcome: Outcome[Count]) -> None:
-        count = self._reading(model, outcome)
+    def _publish_count(self, model: str, outcome: Outcome[Count]) -> None:
+        count = self._value_or_none(model, outcome)
         self._readings += 1
-        self._failures += count is None
+        if count is None:
+            self._failures += 1
         self._bus.send(CounterRead(model, count))
 
-    def _reading(self, source: str, outcome: Outcome[T]) -> T | None:
+    def _value_or_none(self, source: str, outcome: Outcome[T]) -> T | None:
         if not isinstance(outcome, BaseException):
             return outcome.value
-        if isinstance(outcome, BadReadingError) and source not in self._reported:
-            self._reported.add(source)
+        if isinstance(outcome, BadReadingError) and source not in self._invalid_sources:
+            self._invalid_sources.add(source)
             _log.warning("%s: %s; such readings are ignored", source, outcome)
         else:
             _log.debug("%s: a reading has failed: %r", source, outcome)

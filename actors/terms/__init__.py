@@ -1,1 +1,1 @@
-"""Contracts, configuration, and the terms that every actor must mean alike."""
+"""Configuration, and the definitions that all actors share, such as *fresh* and *finished*."""

@@ -1,4 +1,4 @@
-"""An accelerator's clocks: the state that they put it in, and what confirms a command to it."""
+"""An accelerator's clocks: their settings, their readings, and the device state that follows."""
 
 from typing import Annotated, Literal
 
@@ -9,7 +9,7 @@ from slackwater.actors.terms.settings import Settings
 from slackwater.errors import UsageError
 
 MAX_MHZ = 100_000
-MAX_INDEX = 2**32 - 1  # the driver would cut a larger one short, and open another card
+MAX_INDEX = 2**32 - 1  # the driver would truncate a larger one, and open another card
 
 DeviceState = Literal["full", "reduced", "low", "unknown"]
 Megahertz = Annotated[int, Meta(ge=1, le=MAX_MHZ)]
@@ -18,37 +18,47 @@ FULL_SHARE, REDUCED_SHARE = 0.9, 0.6  # of a clock's maximum
 
 
 class DeviceSettings(Settings, frozen=True, kw_only=True):
+    """The NVIDIA card whose clocks are read, and optionally locked: the `[device]` table."""
+
     index: Annotated[int, Meta(ge=0, le=MAX_INDEX)] = 0
+    """The card's number, as nvidia-smi shows it."""
     lock_sm_mhz: Megahertz | None = None
-    """Without it, the device is only watched."""
+    """Locks the SM (streaming multiprocessor) clock while the runtime is open. It needs root."""
     floor_mhz: Megahertz | None = None
-    """What the streams' profiles were promised."""
+    """The lowest clock at which the streams' profiles hold. A lower one never confirms the lock."""
     tolerance_mhz: Annotated[int, Meta(ge=0, le=MAX_MHZ)] = 50
+    """How far a reading may be from `lock_sm_mhz`, since the driver rounds the clock."""
 
     def check(self) -> None:
         if self.floor_mhz and self.floor_mhz > (self.lock_sm_mhz or 0):
             raise UsageError("floor_mhz: give a lock_sm_mhz that is at least as high")
 
     def is_confirmed_by(self, sm_mhz: int) -> bool:
-        """Tolerance absorbs the driver's rounding, and never a promise."""
+        """Whether a reading shows the lock in effect. The tolerance does not apply to the floor."""
         near = abs(sm_mhz - (self.lock_sm_mhz or 0)) <= self.tolerance_mhz
         return near and sm_mhz >= (self.floor_mhz or 0)
 
 
 class Clock(msgspec.Struct, frozen=True):
+    """The current and the highest frequency of one clock."""
+
     mhz: int
     max_mhz: int
 
 
 class Clocks(msgspec.Struct, frozen=True):
+    """One reading of a device."""
+
     sm: Clock
     memory: Clock | None
-    """Some devices do not tell, which takes nothing from what is known of the other."""
+    """None if the device does not report its memory clock."""
 
 
 def state_of(clocks: Clocks | None) -> DeviceState:
-    """The worse of the two clocks counts."""
+    """Classifies a reading by the clock that is furthest below its maximum."""
     if clocks is None:
         return "unknown"
     share = min(clock.mhz / max(1, clock.max_mhz) for clock in (clocks.sm, clocks.memory) if clock)
-    return "full" if share >= FULL_SHARE else "reduced" if share >= REDUCED_SHARE else "low"
+    if share >= FULL_SHARE:
+        return "full"
+    return "reduced" if share >= REDUCED_SHARE else "low"

@@ -13,39 +13,52 @@ from slackwater.errors import UsageError
 
 MAX_CPUS = 4096
 MAX_SLOTS = 256
-MAX_STREAMS = 256  # each is looked at in every decision
+MAX_STREAMS = 256  # every decision of the governor looks at each stream
 
 
 class Config(Settings, frozen=True, kw_only=True):
+    """A runtime's configuration: its share of the machine, and its streams.
+
+    Every field is optional, and is also a key of the TOML file that `load` reads. An invalid value
+    raises `UsageError`, which names the key. A size is a number of bytes, or text such as "2GiB".
+    """
+
     cpus: Annotated[int, Meta(ge=1, le=MAX_CPUS)] | None = None
-    """Cores for tasks. The default is all that the process may use, less the desktop's share."""
+    """Cores for tasks. The default is all that the process may use, less one core in eight."""
     memory: int | str | None = None
-    """For the runtime and its workers together, such as "2GiB". The default is most of it."""
+    """The size of the runtime and its workers together. The default is up to 75% of the RAM."""
     scheduler: Name | None = None
     """The address of a Dask scheduler, whose cluster then runs the tasks."""
     device: DeviceSettings | None = None
+    """The NVIDIA card whose clocks are read, so that latencies are learned per clock state."""
     slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)] = 1
-    """Calls that the accelerator takes at once."""
+    """The number of calls that the accelerator runs at once."""
     payload_budget: int | str = "512MiB"
-    """For the payloads of requests that wait, and of calls that have not really ended."""
+    """The total size of the payloads of waiting requests, and of calls that may be running."""
     call_timeout_ms: Milliseconds = 30_000.0
-    """It frees the caller, and not the slot."""
+    """When a caller stops waiting for a backend. The slot stays taken until the call has ended."""
     tasks_on_slots: Literal["gpu", "all", "none"] = "gpu"
     """Which task sequences share the streams' slots, and so run only in their gaps."""
     no_corun: list[tuple[Name, Name]] = []
     """Pairs of streams whose calls never overlap."""
     streams: dict[Name, Stream] = {}
+    """The streams, by the name that `Runtime.infer` takes."""
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads a TOML file. An error names the file, the key and the fix."""
         return read_settings(Path(path), cls)
 
     @classmethod
     def of(cls, given: "Self | str | os.PathLike[str] | None") -> Self:
-        return cls() if given is None else given if isinstance(given, Config) else cls.load(given)
+        """Returns a `Config` as it is, loads a path, and turns None into the defaults."""
+        if given is None:
+            return cls()
+        return given if isinstance(given, Config) else cls.load(given)
 
     @property
     def payload_bytes(self) -> int:
+        """`payload_budget` as a number of bytes."""
         return byte_count(self.payload_budget, "payload_budget")
 
     def models_in_use(self) -> list[str]:
@@ -54,6 +67,7 @@ class Config(Settings, frozen=True, kw_only=True):
         return sorted({variant.model for variants in chosen for variant in variants})
 
     def unenforced(self) -> list[str]:
+        """A warning for each stream setting that the runtime accepts but cannot enforce."""
         return [
             f"streams.{name}.{note}"
             for name, stream in self.streams.items()

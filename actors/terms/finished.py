@@ -1,8 +1,8 @@
-"""What *finished* means for a call whose end nobody saw.
+"""Defines *finished* for a call whose reply never came.
 
 A backend's counter is an aggregate: it can prove that nothing is running, never that one call
-ended. So it must reach the baseline plus every call that it is to count, and then all of the
-model's held credits end together.
+ended. So it must reach its baseline plus every counted call since then, and at that point all of
+the model's unanswered calls are finished together.
 """
 
 from typing import Literal
@@ -15,30 +15,38 @@ COUNT_DEADLINE_S = 1.0  # for a reading of the counter; the model's calls may be
 
 
 class Count(msgspec.Struct, frozen=True):
-    """A backend's account of one model."""
+    """A reading of a backend's counter for one model, as its `count` method returns it."""
 
     finished: int
-    """Calls that have ended, well or badly, since the counter was last reset."""
+    """The number of calls that have succeeded or failed since the counter was last reset."""
     uptime_s: float | None = None
-    """The counter was last reset at most this long ago, if the backend can tell."""
+    """An upper bound on the time since the last reset, or None if the backend cannot tell."""
 
 
 class Proof:
-    """It holds for as long as we are the model's only caller, and the counter is not reset."""
+    """The value at which a model's counter proves that none of this runtime's calls is running.
+
+    The proof is valid while the model has no other caller and the counter is not reset.
+    """
 
     def __init__(self, baseline: int, taken_at: float) -> None:
         self.taken_at = taken_at
         self.target = baseline
 
     def dispatched(self) -> None:
+        """Adds a call that is being sent to the backend."""
         self.target += 1
 
     def uncounted(self) -> None:
-        """A dispatched call never reached the backend, or is of a sort that it does not count."""
+        """Removes a call that never reached the backend, or that the backend does not count."""
         self.target -= 1
 
     def judge(self, finished: int) -> Verdict:
-        """Against the target as of now: a call dispatched since the reading may be in it."""
+        """Compares a reading with the current target.
+
+        The target from when the reading was requested would be wrong, since a call that was
+        dispatched after that may already be in the reading.
+        """
         if finished > self.target:
             return "foreign calls"
         return "all finished" if finished == self.target else "not yet"

@@ -1,4 +1,4 @@
-"""What *fresh* means. Age counts from capture, on the runtime's clock, in seconds."""
+"""Defines *fresh*. A result's age counts from capture, on the runtime's clock, in seconds."""
 
 import math
 
@@ -7,12 +7,12 @@ ROUNDING_S = 1e-9
 
 
 def seconds(milliseconds: float | None) -> float:
-    """A limit that is not set never binds."""
+    """Converts a limit to seconds. A limit that is not set becomes infinity."""
     return math.inf if milliseconds is None else milliseconds / 1000
 
 
 def fresh_until(captured_at: float, max_age_s: float) -> float:
-    """A result supplies its stream from its delivery until then."""
+    """The last time at which a result of this capture is fresh."""
     return captured_at + max_age_s + ROUNDING_S
 
 

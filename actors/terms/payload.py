@@ -1,4 +1,4 @@
-"""A payload as the runtime holds it: out of the caller's reach, and with a size to reserve."""
+"""Measures, copies and checksums a request's payload, which may be any Python object."""
 
 import copy
 import pickle
@@ -21,37 +21,37 @@ def payload_size(payload: Any) -> int:
     try:
         return sum(map(_leaf_size, _leaves(payload, {})))
     except Exception as error:
-        raise _unusable("measured", error) from error
+        raise _payload_error("measured", error) from error
 
 
 def snapshot(payload: Any) -> Any:
-    """A camera may write its next frame into the same buffer while this one still waits."""
+    """Copies a payload, since a camera may reuse the buffer while the request is waiting."""
     if type(payload) is bytes:
         return payload
     try:
-        return _copied(payload, {})
+        return _deep_copy(payload, {})
     except Exception as error:
-        raise _unusable("copied", error) from error
+        raise _payload_error("copied", error) from error
 
 
 def checksum(payload: Any) -> int:
-    """Shows whether a payload that could not be copied yet has changed meanwhile."""
+    """A CRC of the contents, to detect that a payload changed before it could be copied."""
     if type(payload) is bytes:
         return 0
     crc = 0
     for leaf in _leaves(payload, {}):
-        # What cannot be read cannot be compared. Whether it can be copied is for `snapshot` to say.
+        # An unreadable part is skipped. If it cannot be copied either, `snapshot` reports that.
         with suppress(Exception):
-            crc = zlib.crc32(_content(leaf), crc)
+            crc = zlib.crc32(_leaf_bytes(leaf), crc)
     return crc
 
 
-def _unusable(verb: str, error: Exception) -> UsageError:
+def _payload_error(verb: str, error: Exception) -> UsageError:
     return UsageError(f"the payload cannot be {verb} ({error!r:.200}): pass bytes or arrays")
 
 
-def _copied(value: Any, memo: dict[int, Any]) -> Any:
-    """`deepcopy`, but for memory views too."""
+def _deep_copy(value: Any, memo: dict[int, Any]) -> Any:
+    """Like `deepcopy`, but also copies memory views."""
     if id(value) in memo:
         return memo[id(value)]
     copied: Any
@@ -62,9 +62,9 @@ def _copied(value: Any, memo: dict[int, Any]) -> Any:
         # `deepcopy` would make two copies, by way of `bytes`.
         copied = value.copy()
     elif type(value) is dict:
-        copied = {key: _copied(each, memo) for key, each in value.items()}
+        copied = {key: _deep_copy(each, memo) for key, each in value.items()}
     elif type(value) in (list, tuple):
-        copied = type(value)(_copied(each, memo) for each in value)
+        copied = type(value)(_deep_copy(each, memo) for each in value)
     else:
         return copy.deepcopy(value, memo)
     memo[id(value)] = copied
@@ -72,22 +72,25 @@ def _copied(value: Any, memo: dict[int, Any]) -> Any:
 
 
 def _leaves(value: Any, seen: dict[int, Any]) -> Iterator[Any]:
-    """The buffers, texts and numbers in it. `seen` keeps its objects, or an id could be reused."""
+    """Yields the buffers, strings and numbers within `value`.
+
+    `seen` holds the visited objects themselves, so that their ids cannot be reused.
+    """
     if isinstance(value, (bytes, bytearray, str, *_SCALARS)) or _nbytes(value) is not None:
         yield value
     elif value is not None and id(value) not in seen:
         seen[id(value)] = value
-        for part in _parts(value):
+        for part in _children(value):
             yield from _leaves(part, seen)
 
 
-def _parts(value: Any) -> list[Any]:
+def _children(value: Any) -> list[Any]:
     if isinstance(value, dict):
         return list(value.values())
     if isinstance(value, list | tuple | set | frozenset):
         return list(value)
     try:
-        # What `deepcopy` copies, which includes slots, and pixels that an extension holds.
+        # The state that `deepcopy` copies, including `__slots__` and an extension type's buffers.
         _, *parts = value.__reduce_ex__(4)
     except Exception:
         return list(getattr(value, "__dict__", {}).values())
@@ -110,7 +113,7 @@ def _leaf_size(leaf: Any) -> int:
     return sys.getsizeof(leaf) if size is None else size
 
 
-def _content(leaf: Any) -> bytes | memoryview:
+def _leaf_bytes(leaf: Any) -> bytes | memoryview:
     try:
         view = memoryview(leaf)
     except (TypeError, ValueError):

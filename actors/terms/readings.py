@@ -1,6 +1,6 @@
-"""Checks what a backend's counter or a device returns, and gives it back as plain numbers.
+"""Validates what a backend's counter or a device returns, and converts it to plain numbers.
 
-A struct that is made in Python checks none of its fields.
+msgspec does not check the fields of a struct that is constructed in Python.
 """
 
 import numbers
@@ -11,11 +11,11 @@ from slackwater.actors.terms.finished import Count
 from slackwater.actors.terms.settings import shown
 from slackwater.errors import UsageError
 
-MAX_WHOLE = 2**64 - 1  # the widest that counters come
+MAX_READING = 2**64 - 1  # counters have at most 64 bits
 
 
 class BadReadingError(UsageError):
-    """A reading came, and makes no sense."""
+    """A backend or a device returned a reading of the wrong type or with an impossible value."""
 
 
 def checked_count(count: object) -> Count:
@@ -25,25 +25,29 @@ def checked_count(count: object) -> Count:
     # A negative uptime would put a reset in the future, and so free calls that still run.
     if uptime_s is not None and not (isinstance(uptime_s, numbers.Real) and uptime_s >= 0):
         raise BadReadingError(f"Count.uptime_s is {shown(uptime_s)}: give seconds from 0, or None")
-    finished = _whole(count.finished, "Count.finished")
-    return Count(finished, None if uptime_s is None else float(min(uptime_s, MAX_WHOLE)))
+    finished = _checked_integer(count.finished, "Count.finished")
+    return Count(finished, None if uptime_s is None else float(min(uptime_s, MAX_READING)))
 
 
 def checked_clocks(clocks: object) -> Clocks:
     if not isinstance(clocks, Clocks):
         raise BadReadingError(f"read returned {shown(clocks)}: return Clocks")
-    return Clocks(_clock(clocks.sm), None if clocks.memory is None else _clock(clocks.memory))
+    return Clocks(
+        _checked_clock(clocks.sm), None if clocks.memory is None else _checked_clock(clocks.memory)
+    )
 
 
-def _clock(clock: object) -> Clock:
+def _checked_clock(clock: object) -> Clock:
     if not isinstance(clock, Clock):
         raise BadReadingError(f"a clock is {shown(clock)}: give a Clock")
-    return Clock(_whole(clock.mhz, "Clock.mhz"), _whole(clock.max_mhz, "Clock.max_mhz"))
+    return Clock(
+        _checked_integer(clock.mhz, "Clock.mhz"), _checked_integer(clock.max_mhz, "Clock.max_mhz")
+    )
 
 
-def _whole(value: object, name: str) -> int:
-    """NumPy's integers will do, and so will the whole floats in which Prometheus counts."""
+def _checked_integer(value: object, name: str) -> int:
+    """Accepts NumPy's integers too, and the whole floats in which Prometheus counts."""
     number: Any = value
-    if isinstance(value, numbers.Real) and 0 <= number <= MAX_WHOLE and int(number) == number:
+    if isinstance(value, numbers.Real) and 0 <= number <= MAX_READING and int(number) == number:
         return int(number)
     raise BadReadingError(f"{name} is {shown(value)}: give a whole number from 0")

@@ -1,4 +1,4 @@
-"""The two ways in which a request ends: with a result, or with a typed reason."""
+"""The outcomes of a request: a result, or a refusal with its reason."""
 
 from typing import Any, Literal
 
@@ -30,36 +30,60 @@ _MEANING: dict[Reason, str] = {
 
 
 class Inference(msgspec.Struct, frozen=True):
+    """The result of `Runtime.infer`."""
+
     value: Any
+    """What the backend returned."""
     model: str
-    """The variant that served it."""
+    """The model of the variant that served the request."""
     captured_at: float
+    """The request's capture time, in seconds on the clock of `Runtime.now`."""
     age_ms: float
-    """On delivery."""
+    """The time from capture to delivery."""
     fresh: bool
-    """False if it aged past `max_age_ms` while it ran."""
+    """False if the age passed the stream's `max_age_ms` before the result was delivered."""
 
 
 class Piece(msgspec.Struct, frozen=True):
-    """What a generative model gives for one call."""
+    """What a generative backend returns for one call. It may return a plain string instead."""
 
     text: str
+    """The new text only. Empty text ends the job."""
     finished: bool = False
+    """Whether the model has ended its answer, so that no further call is needed."""
 
 
 class Generation(msgspec.Struct, frozen=True):
+    """The result of `Runtime.generate`."""
+
     text: str
+    """The text of all pieces, without the prompt."""
     tokens: int
-    """Charged against the ceiling: never fewer than the model produced."""
+    """The tokens charged against the job's limit, which is never fewer than the model produced."""
     pieces: int
+    """The number of calls that the job was split into."""
     finished: bool
-    """False if the token ceiling ended it, and not the model."""
+    """True if the model ended the text, and False if the token limit did."""
     age_ms: float
+    """The time from capture to delivery."""
     fresh: bool
+    """False if the age passed the stream's `max_age_ms` before the result was delivered."""
 
 
 class RefusedError(SlackwaterError):
-    """A request has ended without a result. A backend's exception is its `__cause__`."""
+    """A request has ended without a result.
+
+    `stream` is the stream's name. If the backend raised, its exception is the `__cause__`.
+    `reason` is one of:
+
+    - `superseded`: a newer capture replaced the request in the queue.
+    - `stale`: the result would have been older than `max_age_ms`.
+    - `queue_full`: the queue is full, or `payload_budget` has no room for the payload.
+    - `too_large`: the payload alone exceeds `payload_budget`.
+    - `backend_failed`: the backend raised an exception.
+    - `backend_timeout`: the backend did not answer within `call_timeout_ms`.
+    - `end_unknown`: the call broke off, and may still be running on the backend.
+    """
 
     def __init__(self, stream: str, reason: Reason, cause: BaseException | None = None) -> None:
         super().__init__(stream, reason)

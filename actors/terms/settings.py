@@ -1,4 +1,4 @@
-"""Settings that check themselves, whether they come from Python or from a TOML file."""
+"""The base class of validated settings, which are built in Python or read from a TOML file."""
 
 import difflib
 import functools
@@ -16,7 +16,7 @@ from slackwater.errors import UsageError
 
 S = TypeVar("S", bound="Settings")
 
-MAX_FILE_BYTES = 2**20  # some thousand times a real one
+MAX_FILE_BYTES = 2**20  # about a thousand times the size of a real file
 MAX_MS = 10**10  # about four months, which also keeps out infinity
 MIN_MS = 1e-6  # a nanosecond; far less would round to 0 s, and then be divided by
 MAX_INTEGER = 2**63 - 1  # TOML's own limit
@@ -32,25 +32,27 @@ _LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_KEY_PARTS}}}")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """A struct that validates its fields on construction, and accepts dicts for nested settings."""
+
     def __post_init__(self) -> None:
         for field in _fields(type(self)).values():
-            value = _converted(getattr(self, field.name), field.type, field.encode_name)
+            value = _convert(getattr(self, field.name), field.type, field.encode_name)
             force_setattr(self, field.name, value)
         self.check()
 
     def check(self) -> None:
-        """Raises `UsageError`, starting with a key, for values that cannot go together."""
+        """Raises `UsageError` if values contradict each other. The message starts with a key."""
 
 
 def read_settings(path: Path, type: type[S]) -> S:
     try:
-        return _from_table(_parsed(_read(path)), type)
+        return _from_table(_parse_toml(_read_text(path)), type)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
 
 
 def byte_count(size: int | str, key: str) -> int:
-    """Reads 2GiB and 2G as powers of 1024, and 2GB as a power of 1000."""
+    """Parses the size given for `key`. 2GiB and 2G are powers of 1024, and 2GB one of 1000."""
     match = _SIZE.fullmatch(str(size).strip())
     if not match:
         raise UsageError(f"{key}: {shown(size)} is no size: write it like 512MiB or 2GiB")
@@ -63,7 +65,7 @@ def byte_count(size: int | str, key: str) -> int:
 
 
 def shown(value: object) -> str:
-    """A short `repr` for an error message. That of a very long integer would itself raise."""
+    """A short `repr` for an error message. Unlike `repr`, it never raises, even on a huge int."""
     short = reprlib.Repr()
     short.maxstring = short.maxother = 80
     short.maxlevel = 2
@@ -73,7 +75,7 @@ def shown(value: object) -> str:
         return f"<{type(value).__name__} that cannot be shown>"
 
 
-def _read(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -87,7 +89,7 @@ def _read(path: Path) -> str:
         raise UsageError("it is not UTF-8 text (save it as UTF-8)") from error
 
 
-def _parsed(text: str) -> dict[str, Any]:
+def _parse_toml(text: str) -> dict[str, Any]:
     if _LONG_KEY.search(text):
         raise UsageError(f"a key has over {MAX_KEY_PARTS} parts: no setting lies so deep")
     try:
@@ -118,16 +120,16 @@ def _from_table(table: dict[str, Any], type: type[S]) -> S:
     return type(**{fields[key].name: value for key, value in table.items()})
 
 
-def _converted(value: Any, type: Any, key: str) -> Any:
-    """msgspec would do all of this, but its errors leave out the keys of tables."""
+def _convert(value: Any, type: Any, key: str) -> Any:
+    """Converts like `msgspec.convert`, but errors name the full key, which msgspec's leave out."""
     origin, arguments = get_origin(type), get_args(type)
     if origin in (Union, UnionType) and len(arguments) == 2 and arguments[1] is None.__class__:
-        return None if value is None else _converted(value, arguments[0], key)
+        return None if value is None else _convert(value, arguments[0], key)
     if origin is dict and isinstance(value, dict):
-        names = [_converted(name, arguments[0], key) for name in value]
-        return {name: _converted(value[name], arguments[1], f"{key}.{name}") for name in names}
+        names = [_convert(name, arguments[0], key) for name in value]
+        return {name: _convert(value[name], arguments[1], f"{key}.{name}") for name in names}
     if origin is list and isinstance(value, list | tuple):
-        return [_converted(each, arguments[0], f"{key}[{n}]") for n, each in enumerate(value)]
+        return [_convert(each, arguments[0], f"{key}[{n}]") for n, each in enumerate(value)]
     if origin is Literal and value not in arguments:
         raise UsageError(f"{key}: {shown(value)} is unknown: write one of {', '.join(arguments)}")
     if origin is None and issubclass(type, Settings) and isinstance(value, dict):

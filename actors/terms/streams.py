@@ -1,4 +1,4 @@
-"""A stream's contract: how it waits, what it is promised, and which models may serve it."""
+"""A stream's settings: its queue, its timing requirements, and the models that may serve it."""
 
 from collections.abc import Iterator
 from typing import Annotated, Literal
@@ -12,6 +12,7 @@ from slackwater.errors import UsageError
 MAX_WINDOW = 1024  # samples that a weakly-hard budget remembers
 MAX_CAPACITY = 65_536  # each waiting request holds its payload
 DEFAULT_CAPACITY = 64
+DEFAULT_OBSERVATION_WINDOW = 100  # samples
 MAX_TOKENS = 2**31 - 1  # of a job; the lengths of its pieces are searched as a range
 
 Importance = Literal["protected", "high", "normal", "best_effort"]
@@ -23,12 +24,16 @@ Window = Annotated[int, Meta(ge=1, le=MAX_WINDOW)]
 
 
 class Variant(Settings, frozen=True, kw_only=True):
+    """One of the models that can serve a stream. The best variant that finishes in time runs."""
+
     model: Name
-    """The backend that runs it."""
+    """The model's name, which is its key in the `backends` of `open_runtime`."""
     quality: Share = 1.0
+    """From 0 to 1. Variants of higher quality are preferred."""
     p50_ms: Milliseconds | None = None
+    """The median latency as profiled beforehand, used until the runtime has measured its own."""
     p99_ms: Milliseconds | None = None
-    """Its runtime as measured beforehand, which stands until the runtime has learned its own."""
+    """The profile's 99th percentile. Give both percentiles, or neither."""
 
     def check(self) -> None:
         if (self.p50_ms is None) != (self.p99_ms is None):
@@ -38,77 +43,130 @@ class Variant(Settings, frozen=True, kw_only=True):
 
 
 class MissBudget(Settings, frozen=True, kw_only=True):
-    """At most `max_misses` in any `window` samples, and at most `max_consecutive` in a row."""
+    """A weakly-hard constraint: how often a stream may be without a fresh result.
+
+    The stream is sampled once in each period, and a sample without a fresh result is a miss.
+    Violations are counted and logged. They do not change the schedule.
+    """
 
     max_misses: Annotated[int, Meta(ge=0)]
+    """The most misses in any `window` consecutive samples."""
     window: Window
+    """A number of samples, up to 1024."""
     max_consecutive: Annotated[int, Meta(ge=0)] | None = None
+    """The most misses in a row."""
 
     def check(self) -> None:
         if self.max_misses >= self.window:
             raise UsageError("max_misses: it would allow every miss: make it less than window")
         if (self.max_consecutive or 0) > self.max_misses:
-            raise UsageError("max_consecutive: it could never bind: make it at most max_misses")
+            raise UsageError("max_consecutive: it would have no effect: make it at most max_misses")
 
 
 class Generative(Settings, frozen=True, kw_only=True):
-    """The stream's jobs produce text, in pieces that fit the gaps between guarded requests."""
+    """The settings of a stream that produces text through `Runtime.generate`.
+
+    A job runs as several calls, called pieces, which are sized to fit between guarded requests.
+    The three costs need only be right in proportion, since their common scale is learned.
+    """
 
     max_total_tokens: Tokens
+    """The most tokens that one job may produce."""
     min_tokens: Tokens = 8
+    """The size of the smallest piece."""
     base_ms: MillisecondsOrZero = 0.0
+    """The fixed cost of a piece."""
     per_token_ms: Milliseconds = 10.0
+    """The cost of each token produced."""
     per_context_byte_ms: MillisecondsOrZero = 0.0
-    """The shape of a piece's cost. Its scale is learned."""
+    """The cost of each byte of the prompt and of the text so far."""
 
     def cost_s(self, tokens: int, context_bytes: int) -> float:
+        """The stated cost of a piece, before the learned scale is applied."""
         fixed_ms = self.base_ms + self.per_context_byte_ms * context_bytes
         return (fixed_ms + self.per_token_ms * tokens) / 1000
 
 
 class Stream(Settings, frozen=True, kw_only=True):
+    """A series of requests to a model whose results are useful only while they are fresh.
+
+    Deadlines and ages count from a request's capture time. An invalid value, or a combination that
+    could have no effect, raises `UsageError`.
+    """
+
     importance: Importance = msgspec.field(default="normal", name="class")
+    """The priority class, spelled `class` in TOML: "protected", "high", "normal" or "best_effort".
+
+    The first two are *guarded*: work of a lower class starts only if it will not make them late.
+    """
     queue: QueuePolicy = "latest"
+    """Which requests wait.
+
+    "latest" keeps the newest capture, and "latest_per_key" the newest of each key. "fifo" keeps
+    their order, and refuses requests when it is full. "never_drop" makes callers wait instead, and
+    also serves requests that are stale.
+    """
     capacity: Annotated[int, Meta(ge=1, le=MAX_CAPACITY)] | None = None
+    """How many requests may wait. The default is 64, but a "latest" queue always holds one."""
     period_ms: Annotated[float, Meta(ge=0.01, le=10**10)] | None = None
+    """The time between captures of one key. Look-ahead and the sampling of coverage need it."""
     deadline_ms: Milliseconds | None = None
+    """The deadline, which orders requests and selects variants. Missing it drops nothing."""
     max_age_ms: Milliseconds | None = None
+    """The age up to which a result is fresh. A request that cannot finish by then is dropped."""
     phase_ms: MillisecondsOrZero = 0.0
+    """Coverage is sampled at phase + k * period after the runtime has opened."""
     variants: list[Variant] = []
+    """The models that can serve the stream. The default is one model with the stream's name."""
     min_quality: Share = 0.0
+    """Variants of lower quality never run."""
     variant_dwell_ms: MillisecondsOrZero = 100.0
+    """The least time from a change of variant to the next upgrade. A downgrade is immediate."""
     miss_budget: MissBudget | None = None
+    """How many samples may miss before a violation is counted and logged."""
     minimum_background_progress_pct: Annotated[int, Meta(ge=1, le=100)] | None = None
+    """The share of samples at which an unguarded stream should have a fresh result.
+
+    While the stream is short of that share, it runs before all other unguarded work.
+    """
     observation_window: Window | None = None
+    """The number of samples over which that share is measured. The default is 100."""
     evidence_required: Literal["observed", "qualified_slo", "proven"] = "observed"
+    """With "qualified_slo", every variant needs a profile. "proven" is always refused."""
     release_jitter_envelope_ms: MillisecondsOrZero = 0.0
+    """How early or late a request may arrive. Look-ahead allows for it; it is not enforced."""
     delivery_boundary: Literal["governor", "consumer"] = "governor"
+    """Where delivery is measured. That is always when `infer` returns, so "consumer" only warns."""
     generative: Generative | None = None
+    """Makes this a stream of generative jobs, which needs a "fifo" or "never_drop" queue."""
 
     @property
     def guarded(self) -> bool:
+        """Whether look-ahead keeps a slot free for this stream's requests."""
         return self.importance in ("protected", "high")
 
     @property
     def room(self) -> int:
         """How many requests may wait."""
-        return 1 if self.queue == "latest" else self.capacity or DEFAULT_CAPACITY
+        if self.queue == "latest":
+            return 1
+        return self.capacity or DEFAULT_CAPACITY
 
     def choices(self, name: str) -> list[Variant]:
-        """The variants that may run, best first. Without any, the model has the stream's name."""
+        """The variants that may run, best first. `name` is the stream's, and the default model."""
         allowed = [variant for variant in self.variants if variant.quality >= self.min_quality]
         return sorted(allowed, key=lambda variant: -variant.quality) or [Variant(model=name)]
 
     def progress_budget(self) -> MissBudget | None:
-        """Being supplied in 20% of the samples is the same as missing at most 80% of them."""
+        """The minimum progress as a miss budget: 20% progress allows 80% of the samples to miss."""
         if self.minimum_background_progress_pct is None:
             return None
-        window = self.observation_window or 100
+        window = self.observation_window or DEFAULT_OBSERVATION_WINDOW
         missed_pct = 100 - self.minimum_background_progress_pct
         return MissBudget(max_misses=window * missed_pct // 100, window=window)
 
     def unenforced(self) -> Iterator[str]:
-        """What the contract says that the runtime cannot hold anyone to."""
+        """Yields a warning for each setting that the runtime accepts but cannot enforce."""
         if self.release_jitter_envelope_ms:
             yield (
                 "release_jitter_envelope_ms is not enforced: look-ahead allows for it, but "
@@ -128,7 +186,7 @@ class Stream(Settings, frozen=True, kw_only=True):
         if self.evidence_required == "proven":
             yield (
                 "evidence_required",
-                '"proven" cannot be given, since runtimes are measured and have no proven bound: '
+                '"proven" cannot be given, since latencies are measured and have no proven bound: '
                 'write "observed" or "qualified_slo"',
             )
         profiled = self.variants and all(variant.p50_ms for variant in self.variants)
@@ -149,7 +207,7 @@ class Stream(Settings, frozen=True, kw_only=True):
         if self.release_jitter_envelope_ms and not (self.period_ms and self.guarded):
             yield (
                 "release_jitter_envelope_ms",
-                "only a protected or high stream with period_ms is looked ahead for: remove it",
+                "look-ahead covers only a protected or high stream with period_ms: remove it",
             )
         if self.minimum_background_progress_pct and self.guarded:
             yield (

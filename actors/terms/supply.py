@@ -1,4 +1,7 @@
-"""How well a stream has been supplied with fresh results, in memory that does not grow."""
+"""Measures a stream's coverage in constant memory.
+
+A result *supplies* its stream from its delivery until it is no longer fresh.
+"""
 
 import math
 
@@ -10,23 +13,29 @@ from slackwater.actors.terms.weakly_hard import WeaklyHard
 
 
 class Coverage(msgspec.Struct, frozen=True, kw_only=True):
-    """A figure is None if the stream has no period, or no such budget."""
+    """How fresh a stream has been. A figure is None without the period or budget that it needs."""
 
     window_miss_permille: int | None
-    """Periods in which no fresh result was delivered."""
+    """The share of periods in which no fresh result was delivered."""
     consumer_miss_permille: int | None
-    """Samples, at phase + k * period, at which the newest result was not fresh."""
+    """The share of samples, at phase + k * period, at which the newest result was not fresh."""
     longest_gap_ms: float
+    """The longest time without a fresh result."""
     mean_age_ms: float
+    """The time average of the age of information: the age of the newest delivered capture."""
     peak_age_ms: float
-    """Age of information: that of the newest delivered capture, over time."""
+    """The highest age of information."""
     miss_budget_breaches: int | None
+    """The number of samples at which `miss_budget` was violated."""
     background_progress_breaches: int | None
-    """Samples at which that budget was broken."""
+    """The number of samples at which `minimum_background_progress_pct` was violated."""
 
 
 class Supply:
-    """Times are kept as seconds since `origin`, and must not go backwards."""
+    """Accumulates one stream's deliveries into its `Coverage`.
+
+    Times are stored as seconds since `origin`. `now` must not decrease from call to call.
+    """
 
     def __init__(self, stream: Stream, origin: float) -> None:
         self._origin = origin
@@ -37,27 +46,28 @@ class Supply:
         progress = stream.progress_budget()
         self.progress = WeaklyHard(progress) if progress else None
 
-        self._newest: float | None = None
+        self._newest_capture: float | None = None
         self.samples = self.samples_supplied = 0
-        self._windows_supplied, self._last_window = 0, -1
+        self._windows_supplied, self._last_supplied_window = 0, -1
         self._supplied_until = self._longest_gap = 0.0
-        self._aged_until = self._age_integral = self._peak_age = 0.0
+        self._integrated_until = self._age_integral = self._peak_age = 0.0
 
     def deliver(self, captured_at: float, now: float) -> None:
         captured, at = captured_at - self._origin, now - self._origin
         # A result that comes right at a sample counts for it.
         self._sample_until(at - 2 * ROUNDING_S)
-        self._age_until(at)
-        if self._newest is None or captured > self._newest:
-            self._newest = captured
+        self._integrate_age(at)
+        if self._newest_capture is None or captured > self._newest_capture:
+            self._newest_capture = captured
         if not is_fresh(captured, at, self._max_age):
             return
         self._longest_gap = max(self._longest_gap, at - self._supplied_until)
         self._supplied_until = max(self._supplied_until, captured + self._max_age)
-        if (window := self._window(at)) > self._last_window:
-            self._windows_supplied, self._last_window = self._windows_supplied + 1, window
+        if (window := self._window(at)) > self._last_supplied_window:
+            self._windows_supplied, self._last_supplied_window = self._windows_supplied + 1, window
 
     def sample(self, now: float) -> None:
+        """Takes the samples that have become due, and records them in the budgets."""
         self._sample_until(now - self._origin)
 
     def next_sample_at(self) -> float:
@@ -66,9 +76,11 @@ class Supply:
     def coverage(self, now: float) -> Coverage:
         at = now - self._origin
         self._sample_until(at)
-        self._age_until(at)
+        self._integrate_age(at)
         windows = self._window(at)
-        closed_and_supplied = self._windows_supplied - (self._last_window == windows)
+        closed_and_supplied = self._windows_supplied
+        if self._last_supplied_window == windows:
+            closed_and_supplied -= 1  # the current window is still open
         return Coverage(
             window_miss_permille=_miss_permille(closed_and_supplied, windows),
             consumer_miss_permille=_miss_permille(self.samples_supplied, self.samples),
@@ -88,13 +100,13 @@ class Supply:
         return 1 + math.floor((at - self._first_sample) / self._period)
 
     def _sample_until(self, at: float) -> None:
-        """Nothing was delivered since the last call: so some samples hit, and the rest miss."""
+        """Takes the due samples. With no delivery among them, the first hit and the rest miss."""
         due = self._samples_by(at + ROUNDING_S) - self.samples
         if due <= 0:
             return
         hits = 0
-        if self._newest is not None:
-            until = min(at + ROUNDING_S, fresh_until(self._newest, self._max_age))
+        if self._newest_capture is not None:
+            until = min(at + ROUNDING_S, fresh_until(self._newest_capture, self._max_age))
             hits = max(0, self._samples_by(until) - self.samples)
         self.samples += due
         self.samples_supplied += hits
@@ -103,11 +115,13 @@ class Supply:
                 budget.record(missed=False, samples=hits)
                 budget.record(missed=True, samples=due - hits)
 
-    def _age_until(self, at: float) -> None:
-        since = self._newest or 0.0
-        self._age_integral += (at - self._aged_until) * ((at + self._aged_until) / 2 - since)
+    def _integrate_age(self, at: float) -> None:
+        since = self._newest_capture or 0.0
+        self._age_integral += (at - self._integrated_until) * (
+            (at + self._integrated_until) / 2 - since
+        )
         self._peak_age = max(self._peak_age, at - since)
-        self._aged_until = at
+        self._integrated_until = at
 
 
 def _miss_permille(supplied: int, total: int) -> int | None:

@@ -1,31 +1,37 @@
-"""Weakly-hard budgets (Bernat, Burns and Llamosí, 2001): misses in a window, and in a row."""
+"""Checks weakly-hard constraints (Bernat, Burns and Llamosí, 2001) on a series of samples."""
 
 from slackwater.actors.terms.streams import MissBudget
 
 
 class WeaklyHard:
+    """Tracks the misses in a sliding window, and those in a row, against a `MissBudget`."""
+
     def __init__(self, budget: MissBudget) -> None:
         self.budget = budget
-        self._misses = 0
-        """A bit for each of the last samples, the newest lowest."""
-        self._in_a_row = 0
+        self._miss_bits = 0
+        """One bit for each sample in the window, set for a miss. The newest is the lowest bit."""
+        self._consecutive_misses = 0
         self.breaches = 0
-        """Samples at which the budget was broken."""
+        """The number of samples at which the budget was violated."""
 
     def misses_in_last(self, samples: int) -> int:
-        return (self._misses & ((1 << samples) - 1)).bit_count()
+        return (self._miss_bits & ((1 << samples) - 1)).bit_count()
 
     @property
-    def broken(self) -> bool:
+    def is_violated(self) -> bool:
         limit = self.budget.max_consecutive
-        too_long = limit is not None and self._in_a_row > limit
-        return too_long or self._misses.bit_count() > self.budget.max_misses
+        if limit is not None and self._consecutive_misses > limit:
+            return True
+        return self._miss_bits.bit_count() > self.budget.max_misses
 
     def record(self, *, missed: bool, samples: int = 1) -> None:
+        """Adds a run of samples that all have the same outcome."""
         window = self.budget.window
         for _ in range(min(samples, window)):
-            self._misses = (self._misses << 1 | missed) & ((1 << window) - 1)
-            self._in_a_row = self._in_a_row + 1 if missed else 0
-            self.breaches += self.broken
+            self._miss_bits = (self._miss_bits << 1 | missed) & ((1 << window) - 1)
+            self._consecutive_misses = self._consecutive_misses + 1 if missed else 0
+            if self.is_violated:
+                self.breaches += 1
         # Once the window is full of one outcome, more of it changes nothing but the count.
-        self.breaches += self.broken * max(0, samples - window)
+        if samples > window and self.is_violated:
+            self.breaches += samples - window

@@ -1,4 +1,4 @@
-"""What the tests of streams share: a model that takes its time, and callers."""
+"""A stand-in model, and callers that send it requests, for the tests of streams."""
 
 import anyio
 
@@ -6,7 +6,7 @@ from slackwater import Config, RefusedError, sim
 
 
 class Model:
-    """Gives its payload back."""
+    """A backend that returns its payload after a delay, and records its calls."""
 
     def __init__(self, milliseconds):
         self.milliseconds = milliseconds
@@ -23,15 +23,18 @@ class Model:
 
 
 def serving(streams, settings=None, world=None, **backends):
+    """Opens a simulated runtime with these streams. Keyword arguments are backends by model."""
     config = Config(streams=streams, **(settings or {}))
     return (world or sim.World()).open_runtime(config=config, backends=backends)
 
 
 def timed(after_ms, *arguments, **options):
+    """Describes a call to `infer` that `outcomes` makes after a delay."""
     return after_ms, arguments, options
 
 
 async def outcome(runtime, *arguments, **options):
+    """Calls `infer`, and returns its result or the reason for its refusal."""
     try:
         return await runtime.infer(*arguments, **options)
     except RefusedError as refusal:
@@ -39,7 +42,7 @@ async def outcome(runtime, *arguments, **options):
 
 
 async def outcomes(runtime, calls):
-    """The value or the reason of each timed call."""
+    """Makes the `timed` calls concurrently, and returns the value or refusal reason of each."""
     ended = [None] * len(calls)
 
     async def call(number, after_ms, arguments, options):
@@ -54,7 +57,7 @@ async def outcomes(runtime, calls):
 
 
 async def film(runtime, stream, period_ms, frames, ended):
-    """A punctual camera. Each result or reason goes into `ended`."""
+    """Sends frames at a fixed period, and appends the outcome of each to `ended`."""
 
     async def call():
         ended.append(await outcome(runtime, stream, b"frame"))

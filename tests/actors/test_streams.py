@@ -54,9 +54,9 @@ async def test_never_drop_pushes_back_and_serves_even_what_is_stale():
 async def test_a_burst_beyond_every_mailbox_ends_each_request_once():
     async with serving({"s": Stream()}, s=Model(1)) as runtime:
         ended = await outcomes(runtime, [timed(0, "s", n) for n in range(3000)])
-        told = (await runtime.statistics()).coverage["s"]
-    assert told.refusals == {"superseded": ended.count("superseded")}
-    assert told.results["s"] + ended.count("superseded") == 3000
+        statistics = (await runtime.statistics()).coverage["s"]
+    assert statistics.refusals == {"superseded": ended.count("superseded")}
+    assert statistics.results["s"] + ended.count("superseded") == 3000
 
 
 async def test_classes_are_served_in_their_order():
@@ -93,17 +93,17 @@ async def test_look_ahead_fits_lower_work_between_protected_arrivals():
     streams = {
         "camera": Stream(importance="protected", period_ms=50, deadline_ms=12, max_age_ms=99)
     }
-    streams["chores"] = Stream(queue="never_drop", importance="best_effort")
-    chores = Model(15)
-    async with serving(streams, camera=Model(10), chores=chores) as runtime:
+    streams["background"] = Stream(queue="never_drop", importance="best_effort")
+    background = Model(15)
+    async with serving(streams, camera=Model(10), background=background) as runtime:
         async with anyio.create_task_group() as group:
             ages = []
             group.start_soon(film, runtime, "camera", 50, 100, ages)
             await anyio.sleep(0.011)
             while len(ages) < 100:
-                await runtime.infer("chores", None)
+                await runtime.infer("background", None)
     assert max(result.age_ms for result in ages) <= 12
-    assert len(chores.payloads) > 150
+    assert len(background.payloads) > 150
 
 
 async def test_work_too_long_for_any_gap_runs_once_the_stream_stops():
@@ -153,7 +153,7 @@ async def test_a_model_that_was_too_slow_to_be_run_is_tried_again(slow_s, shed):
     assert all(result.fresh for result in ended[-30:])
 
 
-async def test_one_cold_call_after_an_outage_does_not_shut_the_stream_out():
+async def test_one_cold_call_after_an_outage_does_not_starve_the_stream():
     model, ended = Model(10), []
     async with serving({"s": Stream(**CAMERA)}, s=model) as runtime:
         async with anyio.create_task_group() as group:
@@ -165,7 +165,7 @@ async def test_one_cold_call_after_an_outage_does_not_shut_the_stream_out():
     assert all(result.fresh for result in ended[-40:])
 
 
-async def test_variants_give_way_above_their_floor_without_flapping_and_come_back():
+async def test_a_slow_variant_is_replaced_within_min_quality_without_flapping_and_returns():
     qualities = {"large": 1.0, "small": 0.9, "crude": 0.5}
     variants = [Variant(model=name, quality=quality) for name, quality in qualities.items()]
     stream = Stream(variants=variants, min_quality=0.8, variant_dwell_ms=500, **CAMERA)

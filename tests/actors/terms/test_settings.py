@@ -1,3 +1,5 @@
+"""Reading and validating settings, from Python and from TOML."""
+
 import re
 from contextlib import suppress
 
@@ -28,7 +30,7 @@ def load(tmp_path, content):
     return Config.load(path)
 
 
-def test_toml_and_python_give_the_same_contract(tmp_path):
+def test_toml_and_python_give_the_same_config(tmp_path):
     variants = [{"model": "large"}, {"model": "small", "quality": 0.9}]
     detector = Stream(importance="protected", period_ms=33, max_age_ms=66, variants=variants)
     streams = {"detector": detector, "depth": Stream()}

@@ -1,4 +1,4 @@
-"""The ledger's shortcuts against the definitions, counted out millisecond by millisecond."""
+"""`Supply`'s incremental figures against their definitions, evaluated for every millisecond."""
 
 import pytest
 from hypothesis import given
@@ -18,29 +18,29 @@ def test_coverage_is_what_counting_gives(delivered, period, max_age, phase, in_a
     supply, origin = Supply(stream, 1000.0), 1000.0
     for at, age in delivered:
         supply.deliver(origin + (at - age) / 1000, origin + at / 1000)
-    told = supply.coverage(origin + END / 1000)
+    coverage = supply.coverage(origin + END / 1000)
 
     def supplied(moment):
         return any(at <= moment <= at - age + max_age for at, age in delivered)
 
     misses = [not supplied(moment) for moment in range(phase or period, END + 1, period)]
-    assert told.consumer_miss_permille == 1000 - 1000 * misses.count(False) // len(misses)
+    assert coverage.consumer_miss_permille == 1000 - 1000 * misses.count(False) // len(misses)
     recent = [misses[:end] for end in range(1, len(misses) + 1)]
-    assert told.miss_budget_breaches == sum(
+    assert coverage.miss_budget_breaches == sum(
         sum(past[-6:]) > 3 or past[-in_a_row - 1 :] == [True] * (in_a_row + 1) for past in recent
     )
 
     windows = {at // period for at, age in delivered if age <= max_age} - {END // period}
-    assert told.window_miss_permille == 1000 - 1000 * len(windows) // (END // period)
+    assert coverage.window_miss_permille == 1000 - 1000 * len(windows) // (END // period)
 
     line = "".join(
         "|" * supplied(moment) + ("|" if supplied(moment + 0.5) else ".") for moment in range(END)
     )
-    assert told.longest_gap_ms == max(map(len, line.split("|")))
+    assert coverage.longest_gap_ms == max(map(len, line.split("|")))
 
     def age_at(moment):
         return moment - max((at - age for at, age in delivered if at <= moment), default=0)
 
-    assert told.mean_age_ms == pytest.approx(
+    assert coverage.mean_age_ms == pytest.approx(
         sum(age_at(m + 0.5) for m in range(END)) / END, abs=1e-3
     )
