@@ -34,5 +34,5 @@ class GpuStatus:
         if self.fallbacks[_DEVICE_FAILURE]:
             return "the GPU has failed"
         if self.usable is None:
-            return "a hardware GPU is not looked for yet"
-        return "a hardware GPU is busy" if self.usable else "a hardware GPU is not there"
+            return "no worker has looked for a GPU yet"
+        return "the GPU is busy" if self.usable else "there is no hardware GPU"

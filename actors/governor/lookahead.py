@@ -13,7 +13,7 @@ from slackwater.actors.terms.config import Config
 class Lookahead:
     """Chooses the guarded streams that a decision must respect, and forecasts their calls.
 
-    It only reads the streams and the slots. A forecast is None if no call is expected.
+    The streams and the slots are only read. A forecast is None if no call is expected.
     """
 
     def __init__(self, config: Config, streams: Iterable[StreamState], slots: SlotTable) -> None:

@@ -73,8 +73,7 @@ class Generation(msgspec.Struct, frozen=True):
 class RefusedError(SlackwaterError):
     """A request has ended without a result.
 
-    `stream` is the stream's name. If the backend raised, its exception is the `__cause__`.
-    `reason` is one of:
+    If the backend raised, its exception is the `__cause__`. `reason` is one of:
 
     - `superseded`: a newer capture replaced the request in the queue.
     - `stale`: the result would have been older than `max_age_ms`.
@@ -88,7 +87,9 @@ class RefusedError(SlackwaterError):
     def __init__(self, stream: str, reason: Reason, cause: BaseException | None = None) -> None:
         super().__init__(stream, reason)
         self.stream = stream
+        """The name of the request's stream."""
         self.reason = reason
+        """Why the request was refused."""
         self.__cause__ = cause
 
     def __str__(self) -> str:

@@ -132,7 +132,7 @@ class Stream(Settings, frozen=True, kw_only=True):
     observation_window: Window | None = None
     """The number of samples over which that share is measured. The default is 100."""
     evidence_required: Literal["observed", "qualified_slo", "proven"] = "observed"
-    """With "qualified_slo", every variant needs a profile. "proven" is always refused."""
+    """The value "qualified_slo" requires a profile for each variant. "proven" is refused."""
     release_jitter_envelope_ms: MillisecondsOrZero = 0.0
     """How early or late a request may arrive. Look-ahead allows for it; it is not enforced."""
     delivery_boundary: Literal["governor", "consumer"] = "governor"

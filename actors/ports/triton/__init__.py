@@ -95,7 +95,10 @@ class Triton:
 
 @asynccontextmanager
 async def open_triton(address: str) -> AsyncIterator[Triton]:
-    """Opens a backend for a gRPC address such as "127.0.0.1:8001". The server may start later."""
+    """Yields a backend for all the models of a Triton server, to pass in `backends`.
+
+    `address` is the server's gRPC port, such as "127.0.0.1:8001". The server need not be up yet.
+    """
     parsed = Address.parse(address, "address")
     async with open_channel(str(parsed)) as send:
         yield Triton(parsed, send)
