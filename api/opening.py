@@ -1,4 +1,4 @@
-"""Opens a project, and the nursery on it, on the real machine."""
+"""`open_runtime`: opens a project on the real machine, and starts the actors on it."""
 
 import os
 from collections.abc import AsyncIterator, Iterable
@@ -47,12 +47,14 @@ async def open_runtime(
     backends: Backends | None = None,
     wait: bool = False,
 ) -> AsyncIterator[Runtime]:
-    """Opens or creates a project, and resumes its unfinished tasks.
+    """Opens or creates a project folder, resumes its unfinished tasks, and yields a `Runtime`.
 
-    `kinds` are added to the built-in ones. `config` may be the path of a TOML file. `backends` has
-    a function or a backend for each model of its streams. A project that another runtime has open
-    is refused, unless this one is to `wait`. Leaving the block stops all work at once, and keeps
-    what is committed.
+    `kinds` are added to the built-in kinds. `config` is a `Config`, or the path of a TOML file.
+    `backends` maps each model of the config's streams to a function or a `Backend`.
+
+    Only one runtime can have a project open. A second one is refused with a `UsageError`, or with
+    `wait` waits for the first to close. Leaving the block stops all work at once, and keeps what
+    is committed.
     """
     config = Config.of(config)
     folder = Path(project).absolute()  # noqa: ASYNC240
@@ -74,17 +76,21 @@ async def open_runtime(
                 open_cluster(config.scheduler, folder, hello)
             )
             ports = replace(ports, workers=cluster, host=host)
-        nursery = open_nursery(ports, registry, config, companion=_keep_status, spare=_spare)
+        nursery = open_nursery(
+            ports, registry, config, companion=_update_status_file, tasks_to_keep=_tasks_to_keep
+        )
         yield await stack.enter_async_context(nursery)
 
 
 @asynccontextmanager
 async def open_for_control(project: Path, *, wait: bool = False) -> AsyncIterator[Runtime]:
-    """A runtime that runs nothing, and so can pause or cancel tasks of kinds that it lacks."""
+    """Opens a runtime that runs no task, and so can pause or cancel tasks of unknown kinds."""
     require_project(project)
     async with open_storage(project, wait=wait, use_reserve=True) as (database, assets):
         ports = _ports(database, assets, Hello(os.fsencode(project), []))
-        nursery = open_nursery(ports, Registry([]), Config(), run_tasks=False, spare=_spare)
+        nursery = open_nursery(
+            ports, Registry([]), Config(), run_tasks=False, tasks_to_keep=_tasks_to_keep
+        )
         async with nursery as runtime:
             yield runtime
 
@@ -93,7 +99,10 @@ async def open_for_control(project: Path, *, wait: bool = False) -> AsyncIterato
 async def open_storage(
     project: Path, *, wait: bool, use_reserve: bool = False
 ) -> AsyncIterator[tuple[Database, Assets]]:
-    """With `use_reserve`, the room that the project has set aside is free until the block ends."""
+    """Locks a project, and opens its database and its assets.
+
+    `use_reserve` frees the project's reserved disk space until the block ends, for a full disk.
+    """
     require_local(project)
     disk = Disk()
     assets = Assets(project, disk)
@@ -127,8 +136,8 @@ def _ports(database: Database, assets: Assets, hello: Hello) -> Ports:
     )
 
 
-async def _spare(runtime: Runtime, key_prefix: str) -> list[Task]:
-    """A project's photos and options lie in finished tasks, and cannot be computed again."""
+async def _tasks_to_keep(runtime: Runtime, key_prefix: str) -> list[Task]:
+    """Finds the done tasks that hold the photos and options, which cannot be computed again."""
     if not (KEY_PREFIX.startswith(key_prefix) or key_prefix.startswith(KEY_PREFIX)):
         return []
     from slackwater.photos.state.retention import needed_tasks
@@ -136,7 +145,8 @@ async def _spare(runtime: Runtime, key_prefix: str) -> list[Task]:
     return await needed_tasks(runtime)
 
 
-async def _keep_status(runtime: Runtime) -> None:
+async def _update_status_file(runtime: Runtime) -> None:
+    """Writes the runtime's statistics to the status file whenever they have changed."""
     path, written = anyio.Path(runtime.project / STATUS_NAME), b""
     temporary = path.with_name(f".{STATUS_NAME}.new")
     await anyio.sleep(STATUS_PERIOD_S)
@@ -144,7 +154,7 @@ async def _keep_status(runtime: Runtime) -> None:
         return
     while True:
         if (status := msgspec.json.encode(await runtime.statistics())) != written:
-            # A full disk has more pressing reports than this one.
+            # A full disk is reported by the tasks that wait for it.
             with suppress(OSError):
                 await temporary.write_bytes(status)
                 await temporary.replace(path)

@@ -1,7 +1,10 @@
-import functools
+"""Settings for all tests: seeded Hypothesis, both event loops, and the marker `simulated`."""
+
 import inspect
 
 import pytest
+import trio
+import trio.testing
 from hypothesis import settings
 
 from slackwater import sim
@@ -16,14 +19,18 @@ def anyio_backend(request):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "simulated: run an async test on the virtual clock")
+    config.addinivalue_line(
+        "markers", "simulated: run an async test under pytest-trio, seeded and in virtual time"
+    )
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call(pyfuncitem):
-    test = pyfuncitem.obj
-    if not (pyfuncitem.get_closest_marker("simulated") and inspect.iscoroutinefunction(test)):
-        return None
-    arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}
-    sim.run(functools.partial(test, **arguments))
-    return True
+def pytest_itemcollected(item):
+    if item.get_closest_marker("simulated") and inspect.iscoroutinefunction(item.obj):
+        item.add_marker(pytest.mark.trio(run=_run_in_virtual_time))
+
+
+def _run_in_virtual_time(test, *, clock, instruments):
+    """Gives a test that names no clock fixture the clock of pytest-trio's `autojump_clock`."""
+    clock = clock or trio.testing.MockClock(autojump_threshold=0)
+    with sim.seeded_scheduling(0):
+        return trio.run(test, clock=clock, instruments=instruments)

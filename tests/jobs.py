@@ -74,7 +74,7 @@ class Total(Job):
 
 
 class Troubled(Square):
-    """One item misbehaves for as long as the file `while_exists` does, or else always."""
+    """The item `bad` misbehaves as `how` says: while the file `while_exists` exists, or always."""
 
     bad: int = 0
     how: str = "raise"
@@ -105,6 +105,8 @@ class Troubled(Square):
 
 
 class Opener(Troubled):
+    """Opens a resource as it is rebuilt, and logs the opening and the closing."""
+
     resource_log: str = ""
     fail_rebuilding: bool = False
 
@@ -126,6 +128,8 @@ class Opener(Troubled):
 
 
 class Ramp(Job):
+    """Saves an array as an asset."""
+
     size: int
 
     def run(self, work):
@@ -135,6 +139,8 @@ class Ramp(Job):
 
 
 class PassOn(Job):
+    """Returns an asset that another task saved."""
+
     asset: Asset
 
     def run(self, work):

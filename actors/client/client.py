@@ -1,4 +1,4 @@
-"""Where a caller's `await` becomes a message, and where callers are made to wait their turn."""
+"""Turns a caller's `await` into a message and its answer, and applies backpressure to callers."""
 
 import itertools
 from collections import defaultdict
@@ -9,127 +9,134 @@ from weakref import WeakSet
 
 import anyio
 
+from slackwater.actors.client.semaphore import Semaphore
 from slackwater.actors.core.bus import MessageBus
-from slackwater.actors.core.waker import Waker, bell_maker
-from slackwater.actors.messages import Answer, Message
+from slackwater.actors.messages import Answer, Message, Ticket
 from slackwater.actors.messages.tasks import Committed, DiskFailed, TasksSettled
 from slackwater.actors.terms.limits import MAX_OPEN_CALLS
 from slackwater.errors import MachineError, UsageError
 
 
-class Call:
-    """Something that a caller waits for."""
+class PendingAnswer:
+    """A future: the value or exception that one caller waits for."""
 
-    __slots__ = ("answered", "bell", "room", "value")
+    __slots__ = ("_value", "arrived")
 
-    def __init__(self, bell: Waker, room: anyio.Semaphore | None = None) -> None:
-        self.bell = bell
-        self.room = room
-        self.answered = False
-        self.value: object = None
+    def __init__(self) -> None:
+        self.arrived = anyio.Event()
+        self._value: object = None
 
-    def answer(self, value: object) -> None:
-        self.value, self.answered = value, True
-        self.bell.ring()
+    def set(self, value: object) -> None:
+        self._value = value
+        self.arrived.set()
 
-    async def outcome(self) -> Any:
-        if not self.answered:
-            await self.bell.wait()
-        if isinstance(self.value, Exception):
+    async def wait(self) -> Any:
+        """Returns the value, or raises it if it is an exception."""
+        if not self.arrived.is_set():
+            await self.arrived.wait()
+        if isinstance(self._value, Exception):
             try:
-                raise self.value
+                raise self._value
             finally:
-                # Or the exception and this frame would keep each other, and a payload, alive.
-                self.value = None
-        return self.value
+                # The traceback refers to `self`, and that cycle would keep a payload alive.
+                self._value = None
+        return self._value
 
 
 class Client:
+    """The callers' connection to the actors. `Runtime` and `Task` send everything through it."""
+
     def __init__(self, bus: MessageBus) -> None:
-        self._bus = bus
-        self._new_bell = bell_maker()
+        self.bus = bus
         self._tickets = itertools.count(1)
-        self._calls: dict[int, Call] = {}
-        self._room = anyio.Semaphore(MAX_OPEN_CALLS, fast_acquire=True)
-        self._watchers: dict[tuple[int, bool], set[Call]] = defaultdict(set)
+        self._pending: dict[Ticket, tuple[PendingAnswer, Semaphore]] = {}
+        self._permits = Semaphore(MAX_OPEN_CALLS)
+        self._subscribers: dict[tuple[int, bool], set[PendingAnswer]] = defaultdict(set)
+        """Keyed by the task's id, and by whether they also want to hear of its commits."""
         self._closed = False
         self.handles: WeakSet[Any] = WeakSet()
-        """Whoever holds one may still ask for its result."""
+        """The live `Task` objects. A prune keeps their tasks, whose results may still be read."""
         bus.listen(Answer, self._on_answer)
         bus.listen(TasksSettled, self._on_settled)
         bus.listen(Committed, self._on_committed)
         bus.listen(DiskFailed, self._on_disk_failed)
 
     def tell(self, message: Message) -> None:
+        """Sends a message that gets no answer."""
         if not self._closed:
-            self._bus.send(message)
+            self.bus.send(message)
 
     async def ask(
         self,
-        message: Callable[[int], Message],
+        make_message: Callable[[Ticket], Message],
         *,
-        room: anyio.Semaphore | None = None,
+        permits: Semaphore | None = None,
         send: Callable[[Message], None] | None = None,
     ) -> Any:
-        """Waits for room, sends `message(ticket)`, and returns or raises its answer.
+        """Waits for a permit, sends the message under a new ticket, and waits for its answer.
 
-        A caller that is cancelled keeps its room until then, since its message is still inside.
+        The permit is released by the answer, even if the caller is cancelled before that, because
+        the message still takes up space in a mailbox. `send` replaces the bus, to reach one actor.
         """
-        room = room or self._room
-        await room.acquire()
+        permits = permits or self._permits
+        await permits.acquire()
         if self._closed:
-            room.release()
-            raise _closed()
-        ticket = next(self._tickets)
-        call = self._calls[ticket] = Call(self._new_bell(), room)
-        (send or self._bus.send)(message(ticket))
-        return await call.outcome()
+            permits.release()
+            raise _closed_error()
+        ticket, answer = next(self._tickets), PendingAnswer()
+        self._pending[ticket] = answer, permits
+        (send or self.bus.send)(make_message(ticket))
+        return await answer.wait()
 
     @contextmanager
-    def watching(self, task: int, *, commits: bool = False) -> Iterator[Call]:
-        """Its outcome is the message that the task is done or stopped, or also has committed."""
-        settled, key = Call(self._new_bell()), (task, commits)
-        watchers = self._watchers[key]
-        watchers.add(settled)
+    def subscribe(self, task: int, *, commits: bool = False) -> Iterator[PendingAnswer]:
+        """Yields a future for the task's next `TasksSettled` or, with `commits`, `Committed`."""
+        notice, key = PendingAnswer(), (task, commits)
+        subscribers = self._subscribers[key]
+        subscribers.add(notice)
         try:
-            yield settled
+            yield notice
         finally:
-            watchers.remove(settled)
-            if not watchers:
-                del self._watchers[key]
+            subscribers.remove(notice)
+            if not subscribers:
+                del self._subscribers[key]
 
     def close(self) -> None:
+        """Fails every waiting caller, and every later one, with a `UsageError`."""
         self._closed = True
-        for ticket in list(self._calls):
-            self._on_answer(Answer(ticket, _closed()))
-        self._fail_watchers(_closed)
+        for ticket in list(self._pending):
+            self._on_answer(Answer(ticket, _closed_error()))
+        self._fail_subscribers(_closed_error)
 
     def _on_answer(self, answer: Answer) -> None:
-        call = self._calls.pop(answer.ticket)
-        call.answer(answer.value)
-        if call.room:
-            call.room.release()
+        pending, permits = self._pending.pop(answer.ticket)
+        pending.set(answer.value)
+        permits.release()
 
     def _on_settled(self, settled: TasksSettled) -> None:
         for task in settled.tasks:
             for commits in (False, True):
-                for watcher in self._watchers.get((task, commits), ()):
-                    watcher.answer(settled)
+                for notice in self._subscribers.get((task, commits), ()):
+                    notice.set(settled)
 
     def _on_committed(self, committed: Committed) -> None:
-        for watcher in self._watchers.get((committed.commit.task, True), ()):
-            watcher.answer(committed)
+        for notice in self._subscribers.get((committed.commit.task, True), ()):
+            notice.set(committed)
 
     def _on_disk_failed(self, failed: DiskFailed) -> None:
         tasks = None if failed.tasks is None else set(failed.tasks)
-        self._fail_watchers(lambda: MachineError(failed.problem), tasks)
+        self._fail_subscribers(lambda: MachineError(failed.problem), tasks)
 
-    def _fail_watchers(self, error: Callable[[], Exception], tasks: set[int] | None = None) -> None:
-        for (task, _), watchers in self._watchers.items():
-            for watcher in watchers if tasks is None or task in tasks else ():
-                if not watcher.answered:
-                    watcher.answer(error())
+    def _fail_subscribers(
+        self, make_error: Callable[[], Exception], tasks: set[int] | None = None
+    ) -> None:
+        """Fails the subscribers of these tasks, or by default of all tasks."""
+        for (task, _), subscribers in self._subscribers.items():
+            if tasks is None or task in tasks:
+                for notice in subscribers:
+                    if not notice.arrived.is_set():
+                        notice.set(make_error())
 
 
-def _closed() -> UsageError:
+def _closed_error() -> UsageError:
     return UsageError("the runtime is closed: use it inside its `async with`; its tasks are kept")

@@ -1,11 +1,11 @@
-"""The door for requests: it checks them, takes their payloads, and sees how each one ends."""
+"""The client's side of `infer` and `generate`: checks a request, sends it, and reports its end."""
 
 import itertools
 import math
 import numbers
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 from weakref import WeakValueDictionary
 
 import anyio
@@ -13,9 +13,17 @@ from msgspec.structs import replace
 
 from slackwater.actors.client.client import Client
 from slackwater.actors.client.payloads import Payloads
-from slackwater.actors.core.bus import Clock
-from slackwater.actors.core.semaphore import Semaphore
-from slackwater.actors.messages import streams as say
+from slackwater.actors.client.semaphore import Semaphore
+from slackwater.actors.core.actor import TimeSource
+from slackwater.actors.messages import Ticket
+from slackwater.actors.messages.streams import (
+    AskTokensLeft,
+    CallerLeft,
+    CloseTokenAccount,
+    OpenTokenAccount,
+    Request,
+    RequestEnded,
+)
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.fresh import ROUNDING_S, is_fresh, seconds
 from slackwater.actors.terms.limits import open_requests
@@ -26,23 +34,23 @@ from slackwater.actors.terms.streams import Stream
 from slackwater.errors import UsageError
 
 
-class _Source:
-    """Stands for a key, whose own `__hash__` and `__eq__` might raise inside an actor."""
+class _KeyProxy:
+    """Replaces a caller's key, whose own `__hash__` and `__eq__` might raise inside an actor."""
 
 
 class RequestClient:
-    def __init__(self, client: Client, config: Config, clock: Clock) -> None:
+    def __init__(self, client: Client, config: Config, clock: TimeSource) -> None:
         self._client = client
         self._clock = clock
         self._streams = config.streams
-        self._payloads = Payloads(config, client._bus)
-        self._sources: WeakValueDictionary[Hashable, _Source] = WeakValueDictionary()
+        self._payloads = Payloads(config, client.bus)
+        self._key_proxies: WeakValueDictionary[Hashable, _KeyProxy] = WeakValueDictionary()
         self._names = {name: name for name in config.streams}
-        self._rooms = {
+        self._request_permits = {
             name: Semaphore(open_requests(stream, config.slots))
             for name, stream in config.streams.items()
         }
-        self._jobs = {
+        self._generation_permits = {
             name: Semaphore(open_requests(stream, config.slots))
             for name, stream in config.streams.items()
             if stream.generative
@@ -61,14 +69,14 @@ class RequestClient:
         captured_at = self._capture_time(captured_at)
         if (key is None) == (stream.queue == "latest_per_key"):
             raise UsageError(f'{name}: give a key if, and only if, its queue is "latest_per_key"')
-        source = None if key is None else self._source(name, key)
+        proxy = None if key is None else self._key_proxy(name, key)
         deadline_s = None
         if deadline_ms is not None:
             deadline_s = _as_float(deadline_ms) / 1000
             if not 0 < deadline_s <= MAX_MS / 1000:
                 problem = f"{name}: deadline_ms is {shown(deadline_ms)}"
                 raise UsageError(f"{problem}: give a positive number")
-        request = say.Request(0, name, payload_size(payload), captured_at, source, deadline_s)
+        request = Request(0, name, payload_size(payload), captured_at, proxy, deadline_s)
         model, value = await self._send(request, payload)
         return Inference(value, model, captured_at, *self._deliver(name, model, captured_at))
 
@@ -84,49 +92,58 @@ class RequestClient:
         if max_tokens is not None and (type(max_tokens) is not int or max_tokens < 1):
             problem = f"{name}: max_tokens is {shown(max_tokens)}"
             raise UsageError(f"{problem}: give a whole number from 1")
-        left = ceiling = min(max_tokens or generative.max_total_tokens, generative.max_total_tokens)
+        tokens_left = ceiling = min(
+            max_tokens or generative.max_total_tokens, generative.max_total_tokens
+        )
 
         account, text, pieces, finished, model = next(self._accounts), "", 0, False, ""
-        async with self._jobs[name]:
-            self._client.tell(say.OpenTokenAccount(account, ceiling))
+        async with self._generation_permits[name]:
+            self._client.tell(OpenTokenAccount(account, ceiling))
             try:
-                while left and not finished:
+                while tokens_left and not finished:
                     context = prompt + text
-                    request = say.Request(
-                        0, name, payload_size(context), captured_at, account=account, tokens=left
+                    request = Request(
+                        0,
+                        name,
+                        payload_size(context),
+                        captured_at,
+                        account=account,
+                        tokens=tokens_left,
                     )
                     model, piece = await self._send(request, context)
                     text, pieces, finished = text + piece.text, pieces + 1, piece.finished
-                    left = await self._client.ask(lambda ticket: say.AskTokensLeft(ticket, account))
+                    tokens_left = await self._client.ask(
+                        lambda ticket: AskTokensLeft(ticket, account)
+                    )
             finally:
-                self._client.tell(say.CloseTokenAccount(account))
+                self._client.tell(CloseTokenAccount(account))
         age_ms, fresh = self._deliver(name, model, captured_at)
-        return Generation(text, ceiling - left, pieces, finished, age_ms, fresh)
+        return Generation(text, ceiling - tokens_left, pieces, finished, age_ms, fresh)
 
-    async def _send(self, request: say.Request, payload: Any) -> tuple[str, Any]:
-        """The model that served it, and its value."""
+    async def _send(self, request: Request, payload: Any) -> tuple[str, Any]:
+        """Sends a request, and returns the model that served it and that model's output."""
         name, tickets = request.stream, []
-        room = self._rooms[name]
+        permits = self._request_permits[name]
         if self._streams[name].queue == "never_drop":
             copy = await self._payloads.keep_in_turn(request, payload)
         else:
-            copy = self._payloads.keep(request, payload, may_replace=room.value > 0)
+            copy = self._payloads.keep(request, payload, may_replace=permits.value > 0)
 
-        def ticketed(ticket: int) -> say.Request:
+        def with_ticket(ticket: Ticket) -> Request:
             tickets.append(ticket)
             if copy:
                 self._payloads.queued(copy, ticket)
             return replace(request, ticket=ticket, has_room=bool(copy and copy.is_waiting))
 
         try:
-            served: tuple[str, Any] = await self._client.ask(ticketed, room=cast(Any, room))
+            served: tuple[str, Any] = await self._client.ask(with_ticket, permits=permits)
         except RefusedError as refusal:
-            self._client.tell(say.RequestEnded(name, request.captured_at, refusal.reason))
+            self._client.tell(RequestEnded(name, request.captured_at, refusal.reason))
             raise
         except anyio.get_cancelled_exc_class():
             for ticket in tickets:
-                self._client.tell(say.CallerLeft(ticket, name))
-                self._client.tell(say.RequestEnded(name, request.captured_at, "cancelled"))
+                self._client.tell(CallerLeft(ticket, name))
+                self._client.tell(RequestEnded(name, request.captured_at, "cancelled"))
             raise
         finally:
             if copy:
@@ -134,28 +151,29 @@ class RequestClient:
         return served
 
     def _deliver(self, name: str, model: str, captured_at: float) -> tuple[float, bool]:
-        """Its age in milliseconds, and whether it is fresh."""
+        """Reports a delivered result. Returns its age in milliseconds, and whether it is fresh."""
         now = self._clock()
-        self._client.tell(say.RequestEnded(name, captured_at, None, model))
+        self._client.tell(RequestEnded(name, captured_at, None, model))
         max_age_s = seconds(self._streams[name].max_age_ms)
         return (now - captured_at) * 1000, is_fresh(captured_at, now, max_age_s)
 
     def _stream(self, given: str, *, generative: bool) -> tuple[str, Stream]:
-        """The name as the config has it, since the given one may be of a subclass of `str`."""
+        """Looks up a stream. Returns the config's own name: `given` may be a subclass of `str`."""
         name = self._names.get(given) if isinstance(given, str) else None
         if name is None:
             problem, known = f"there is no stream {shown(given)}", ", ".join(self._streams)
             raise UsageError(f"{problem}: add it to the config (it has {known or 'none'})")
         stream = self._streams[name]
-        if bool(stream.generative) != generative:
-            right = "generate" if stream.generative else "infer"
-            raise UsageError(f"{name} is {'not ' * generative}a generative stream: call {right}")
+        if stream.generative and not generative:
+            raise UsageError(f"{name} is a generative stream: call generate")
+        if generative and not stream.generative:
+            raise UsageError(f"{name} is not a generative stream: call infer")
         return name, stream
 
-    def _source(self, name: str, key: Hashable) -> _Source:
+    def _key_proxy(self, name: str, key: Hashable) -> _KeyProxy:
         try:
             # A frozenset remembers the hash, so the entry can go even if the key changes later.
-            return self._sources.setdefault(frozenset([key]), _Source())
+            return self._key_proxies.setdefault(frozenset([key]), _KeyProxy())
         except Exception as error:
             problem = f"{name}: the key {shown(key)} cannot be hashed or compared"
             raise UsageError(f"{problem}: use text") from error
@@ -174,7 +192,7 @@ class RequestClient:
 
 
 def _as_float(value: object) -> float:
-    """NaN, which lies in no range, for what is no number."""
+    """Converts a real number. Anything else gives NaN, which fails every range check."""
     if type(value) is float:
         return value
     if isinstance(value, numbers.Real):

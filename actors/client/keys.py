@@ -1,4 +1,4 @@
-"""Whether a submission that repeats a key is the job that first had it."""
+"""Checks that a submission which repeats an idempotency key describes the same job as before."""
 
 import dataclasses
 from collections import Counter
@@ -11,22 +11,20 @@ import msgspec
 
 from slackwater.actors.client.client import Client
 from slackwater.actors.messages.tasks import ReadRows
-from slackwater.actors.terms.tasks import Dependency
+from slackwater.actors.terms.stored_task import decode_dependencies
 from slackwater.errors import UsageError
 from slackwater.kinds.encoding import decode, encode
 from slackwater.kinds.parameters import job_class
 from slackwater.kinds.registry import Registry
 from slackwater.storage.tables import TaskRow
 
-_DEPENDENCIES = msgspec.json.Decoder(list[Dependency])
-
 
 async def check_key(
     client: Client, registry: Registry, stored: TaskRow, submitted: TaskRow, given: object
 ) -> None:
-    """Refuses a submission whose key another job has. `given` is what the caller passed."""
+    """Raises `UsageError` if the stored job differs. `given` is the caller's `parameters`."""
     if not stored.parameters_digest:
-        return  # its parameters are lost; it is unrunnable, and names its damage itself
+        return  # the stored parameters are lost, which the task reports by being unrunnable
     if (stored.kind, stored.kind_version) != (submitted.kind, submitted.kind_version):
         other = f"the kind {stored.kind}, version {stored.kind_version}"
     elif not _same_parameters(stored, submitted, registry, given):
@@ -42,7 +40,9 @@ async def check_key(
 async def _same_dependencies(
     client: Client, registry: Registry, stored: TaskRow, submitted: TaskRow
 ) -> bool:
-    """A restart submits a dependency without a key anew. It counts as the same if its job is."""
+    """Compares dependencies by id. Those without a key are compared by their jobs instead,
+    because a restarted program submits them again under new ids.
+    """
     pending, seen = [(stored, submitted)], set[tuple[int, int]]()
     while pending:
         if (changed := _changed_dependencies(*pending.pop())) is None:
@@ -62,16 +62,16 @@ async def _same_dependencies(
 
 
 def _changed_dependencies(stored: TaskRow, submitted: TaskRow) -> list[tuple[int, int]] | None:
-    """The pairs of ids that differ under one name. None if the names or their use differ."""
+    """Returns the pairs of ids that differ under one name, or None if the wiring itself differs."""
     if stored.dependencies == submitted.dependencies:
         return []
     try:
         first, again = (
-            {(d.name, d.whole): d.task for d in _DEPENDENCIES.decode(row.dependencies)}
+            {(d.name, d.whole): d.task for d in decode_dependencies(row.dependencies)}
             for row in (stored, submitted)
         )
     except (msgspec.DecodeError, TypeError, ValueError):
-        return []  # the stored task is unrunnable, and names its damage itself
+        return []  # the stored task reports this damage by being unrunnable
     if first.keys() != again.keys():
         return None
     return [(first[name], again[name]) for name in first if first[name] != again[name]]
@@ -98,7 +98,7 @@ def _same_parameters(
 
 
 def _keeps_every_field(typed: object, untyped: object) -> bool:
-    """False if decoding has dropped a field that the class lacks, which the kind may still read."""
+    """Returns False if typed decoding has dropped an unknown field, which the kind may read."""
     typed_parts, untyped_parts = _parts(typed), _parts(untyped)
     if typed_parts is None or untyped_parts is None or isinstance(typed, Mapping):
         return True
@@ -113,7 +113,7 @@ def _keeps_every_field(typed: object, untyped: object) -> bool:
 
 
 def _canonical(value: object, given: object) -> object:
-    """Equal for values that differ only in the order of their sets and dicts.
+    """Returns a form that is equal for values that differ only in the order of sets and dicts.
 
     A set is stored as a list. Where no type declares it, only `given`, which is the same part of
     what the caller passed, shows that it was one.
@@ -133,7 +133,7 @@ def _canonical(value: object, given: object) -> object:
 
 
 def _parts(value: Any) -> dict[bytes, object] | None:
-    """A container's values, by their encoded key, field name or index."""
+    """Returns a container's values by encoded key, field name or index, or None for a scalar."""
     named: Mapping[Any, object]
     if isinstance(value, Mapping):
         named = value

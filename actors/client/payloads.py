@@ -1,19 +1,21 @@
-"""The payloads of waiting requests, and whether `payload_budget` has room for one more.
+"""Holds the payloads of waiting requests, within `payload_budget`.
 
-They stay with the door until their dispatch. A copy must be allowed before it is made, and one that
-is replaced must go at once: a burst of callers is through the door before any actor has had a turn.
+The client keeps each payload until its dispatch, and does its own accounting. That cannot be left
+to an actor: a burst of callers gets through the client before any actor runs, so a copy must be
+allowed before it is made, and a replaced copy must be freed at once.
 
-The budget actor still decides alone what may run. So what waits never keeps a call from starting.
+The budget actor alone decides what may run, so waiting payloads never keep a call from starting.
 """
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+import anyio
+
+from slackwater.actors.client.semaphore import Semaphore
 from slackwater.actors.core.bus import MessageBus
-from slackwater.actors.core.semaphore import Semaphore
-from slackwater.actors.core.waker import Waker, bell_maker
-from slackwater.actors.messages import Answer
+from slackwater.actors.messages import Answer, Ticket
 from slackwater.actors.messages.admission import Ended
 from slackwater.actors.messages.streams import (
     CountedCallStarted,
@@ -27,17 +29,18 @@ from slackwater.actors.terms.requests import RefusedError
 from slackwater.actors.terms.streams import Stream
 from slackwater.errors import UsageError
 
+# The budget is shared out by rank, and 0 is the most important.
 _RANKS = {"protected": 0, "high": 1, "normal": 2, "best_effort": 2}
-_LOWEST_FIRST = 2, 1, 0
+_LEAST_IMPORTANT_FIRST = 2, 1, 0
 
 
 @dataclass(eq=False, slots=True)
-class Copy:
-    """One request's payload."""
+class PayloadCopy:
+    """The client's copy of one request's payload."""
 
     request: Request
     value: Any
-    ticket: int = 0
+    ticket: Ticket = 0
     is_waiting: bool = True
 
 
@@ -45,11 +48,12 @@ class Copy:
 class _StreamPayloads:
     rank: int
     replaces: bool
+    """Whether a newer capture replaces a waiting one, as under the `latest` policies."""
     waiting: int = 0
-    newest: dict[Hashable, Copy] = field(default_factory=dict)
-    """By key, where a newer capture replaces an older one."""
-    line: Semaphore = field(default_factory=lambda: Semaphore(1))
-    """Of `never_drop` callers. The one that holds it is the next to get room."""
+    newest: dict[Hashable, PayloadCopy] = field(default_factory=dict)
+    """The waiting copy of each key, if `replaces` is set."""
+    turn: Semaphore = field(default_factory=lambda: Semaphore(1))
+    """Keeps `never_drop` callers in order. The holder is the next to get room."""
 
 
 class Payloads:
@@ -61,35 +65,41 @@ class Payloads:
             name: _StreamPayloads(_RANKS[stream.importance], stream.queue.startswith("latest"))
             for name, stream in config.streams.items()
         }
-        self._bytes = [0] * len(_LOWEST_FIRST)
-        """By rank, of waiting requests and of calls that have not really ended."""
-        self._queued: dict[int, Copy] = {}
+        self._bytes = [0] * len(_LEAST_IMPORTANT_FIRST)
+        """The bytes of each rank: of waiting requests, and of calls that may still be running."""
+        self._queued: dict[Ticket, PayloadCopy] = {}
         self._running: dict[int, Request] = {}
-        self._bells: dict[str, Waker] = {}
-        bus.listen(RequestChosen, self._on_hand_over)
+        """Keyed by grant."""
+        self._room_freed: dict[str, anyio.Event] = {}
+        """The event that the first waiting caller of each `never_drop` stream waits for."""
+        bus.listen(RequestChosen, self._on_chosen)
         bus.listen(Ended, self._on_ended)
 
-    def keep(self, request: Request, payload: Any, *, may_replace: bool) -> Copy | None:
-        """A copy, if there is room for it. Only a request that is sent at once may replace."""
+    def keep(self, request: Request, payload: Any, *, may_replace: bool) -> PayloadCopy | None:
+        """Copies the payload if there is room for it.
+
+        `may_replace` counts the copy that this one will replace as free. Only a request that is
+        sent at once may do that.
+        """
         stream = self._streams[request.stream]
         replaced = stream.newest.get(request.key) if may_replace else None
         if request.size > self._budget or not self._has_room(request, replaced):
             return None
-        copy = Copy(request, snapshot(payload))
+        copy = PayloadCopy(request, snapshot(payload))
         stream.waiting += 1
         self._bytes[stream.rank] += request.size
         return copy
 
-    async def keep_in_turn(self, request: Request, payload: Any) -> Copy | None:
-        """Waits for room, unless the payload is too large ever to have any."""
-        line = self._streams[request.stream].line
-        if request.size > self._budget or (line.value and self._has_room(request)):
+    async def keep_in_turn(self, request: Request, payload: Any) -> PayloadCopy | None:
+        """Waits for room, and copies the payload. Returns None if it exceeds the whole budget."""
+        turn = self._streams[request.stream].turn
+        if request.size > self._budget or (turn.value and self._has_room(request)):
             return self.keep(request, payload, may_replace=False)
         before = checksum(payload)
-        async with line:
+        async with turn:
             while not self._has_room(request):
-                bell = self._bells[request.stream] = bell_maker()()
-                await bell.wait()
+                freed = self._room_freed[request.stream] = anyio.Event()
+                await freed.wait()
             if (payload_size(payload), checksum(payload)) != (request.size, before):
                 raise UsageError(
                     f"{request.stream}: the payload changed while it waited for room in "
@@ -97,8 +107,8 @@ class Payloads:
                 )
             return self.keep(request, payload, may_replace=False)
 
-    def queued(self, copy: Copy, ticket: int) -> None:
-        """Of two captures with one key, the queue is about to refuse the older."""
+    def queued(self, copy: PayloadCopy, ticket: Ticket) -> None:
+        """Records a sent request. Of two captures with one key, frees the one to be refused."""
         copy.ticket, self._queued[ticket] = ticket, copy
         stream, key = self._streams[copy.request.stream], copy.request.key
         if not stream.replaces:
@@ -111,13 +121,13 @@ class Payloads:
             self.drop(other)
         stream.newest[key] = copy
 
-    def drop(self, copy: Copy) -> None:
-        """Frees it, unless it has been dispatched or dropped already."""
+    def drop(self, copy: PayloadCopy) -> None:
+        """Frees a copy, unless it has been dispatched or dropped already."""
         if copy.is_waiting:
             self._stop_waiting(copy)
             self._release(copy.request)
 
-    def _has_room(self, request: Request, replaced: Copy | None = None) -> bool:
+    def _has_room(self, request: Request, replaced: PayloadCopy | None = None) -> bool:
         stream = self._streams[request.stream]
         # Every stream may have one request waiting, so none can be locked out.
         if stream.waiting == (1 if replaced else 0):
@@ -125,20 +135,20 @@ class Payloads:
         if replaced and request.size <= replaced.request.size:
             return True
         growth, used = request.size - (replaced.request.size if replaced else 0), 0
-        for rank in _LOWEST_FIRST:
+        for rank in _LEAST_IMPORTANT_FIRST:
             used += self._bytes[rank]
             if rank > stream.rank:
-                # What lesser streams hold beyond their limit is not taken from this one's room.
+                # Less important streams count against this one only up to their own limit.
                 used = min(used, self._limits[rank])
             elif used + growth > self._limits[rank]:
                 return False
         return True
 
-    def _on_hand_over(self, call: RequestChosen) -> None:
+    def _on_chosen(self, call: RequestChosen) -> None:
         request = call.request
         copy = self._queued.get(request.ticket)
         if copy is None:
-            # It was replaced, or its caller left, after the queue had chosen it.
+            # The request was replaced, or its caller left, after the queue had chosen it.
             self._bus.send(Answer(request.ticket, RefusedError(request.stream, "superseded")))
             self._bus.send(Ended(call.grant, returned_bytes=0))
             return
@@ -148,13 +158,13 @@ class Payloads:
         self._bus.send(DispatchCall(call.grant, request, copy.value, call.model, call.tokens))
         self._running[call.grant] = request
         self._stop_waiting(copy)
-        self._wake()
+        self._wake_callers()
 
     def _on_ended(self, ended: Ended) -> None:
         if request := self._running.pop(ended.grant, None):
             self._release(request)
 
-    def _stop_waiting(self, copy: Copy) -> None:
+    def _stop_waiting(self, copy: PayloadCopy) -> None:
         stream = self._streams[copy.request.stream]
         copy.value, copy.is_waiting = None, False
         stream.waiting -= 1
@@ -164,17 +174,19 @@ class Payloads:
 
     def _release(self, request: Request) -> None:
         self._bytes[self._streams[request.stream].rank] -= request.size
-        self._wake()
+        self._wake_callers()
 
-    def _wake(self) -> None:
-        while self._bells:
-            self._bells.popitem()[1].ring()
+    def _wake_callers(self) -> None:
+        while self._room_freed:
+            _, freed = self._room_freed.popitem()
+            freed.set()
 
 
 def _limits(budget: int, streams: list[Stream]) -> list[int]:
-    """By rank, the most that its streams and all lesser ones may hold together.
+    """Returns, for each rank, the bytes that it and all less important ranks may hold together.
 
-    A guarded class keeps half from those below it, if it can have more than one request waiting.
+    "protected" and "high" each reserve half of their limit against the ranks below them, if one of
+    their streams can have more than one request waiting.
     """
     limits = [budget]
     for importance in ("protected", "high"):

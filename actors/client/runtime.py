@@ -1,4 +1,4 @@
-"""What an application can ask of an open nursery."""
+"""`Runtime`, the application's interface to the running actors."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from slackwater.actors.client.task import Task
 from slackwater.actors.coverage import StreamStatistics
 from slackwater.actors.executor.actor import ExecutorStatistics
 from slackwater.actors.governor.actor import GovernorStatistics
-from slackwater.actors.messages import AskStatistics, Message
+from slackwater.actors.messages import AskStatistics, Message, Ticket
 from slackwater.actors.messages.streams import DeclareIdle
 from slackwater.actors.messages.tasks import FindLastId, FindLatest, ListUnfinished, Prune, Submit
 from slackwater.actors.monitor import MonitorStatistics
@@ -39,12 +39,12 @@ from slackwater.storage.tables import TaskRow
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-Spare = Callable[["Runtime", str], Awaitable[list[Task]]]
+TasksToKeep = Callable[["Runtime", str], Awaitable[list[Task]]]
 """Given a key prefix, finds the tasks that a prune of it must keep."""
 
 
 class Statistics(msgspec.Struct, frozen=True):
-    """Each actor's account of itself."""
+    """A snapshot of each actor's counters, from `Runtime.statistics`."""
 
     queue: QueueStatistics
     governor: GovernorStatistics
@@ -53,14 +53,18 @@ class Statistics(msgspec.Struct, frozen=True):
     executor: ExecutorStatistics
     store: StoreStatistics
     coverage: dict[str, StreamStatistics]
-    """By stream."""
+    """Keyed by stream."""
     reconciliation: dict[str, ModelStatistics]
-    """By model."""
+    """Keyed by model."""
     monitor: MonitorStatistics
 
 
 class Runtime:
-    """Use it from the event loop on which it was opened."""
+    """An open project, which serves live streams and runs durable tasks.
+
+    `open_runtime` yields one. Use it only inside that `async with`, and only from the event loop
+    on which it was opened. The attribute `config` is the `Config` in force.
+    """
 
     def __init__(
         self,
@@ -71,10 +75,10 @@ class Runtime:
         host: Host,
         assets: Assets,
         runs_tasks: bool,
-        spare: Spare | None,
+        tasks_to_keep: TasksToKeep | None,
     ) -> None:
-        # A running queue still holds the cancelled tasks, for a retry.
-        self._finished_states: list[State] = ["done"] if runs_tasks else ["done", "cancelled"]
+        # A queue that runs tasks keeps the cancelled ones for a retry, so they cannot be pruned.
+        self._prunable_states: list[State] = ["done"] if runs_tasks else ["done", "cancelled"]
         self._client = client
         self._mailboxes = mailboxes
         self._registry = registry
@@ -82,14 +86,18 @@ class Runtime:
         self._requests = RequestClient(client, config, host.now)
         self._host = host
         self._assets = assets
-        self._spare = spare
+        self._tasks_to_keep = tasks_to_keep
 
     @property
     def project(self) -> Path:
+        """The project's folder."""
         return self._assets.folder.parent
 
     def now(self) -> float:
-        """Seconds on the runtime's clock, which never steps and runs on through a suspend."""
+        """Returns the runtime's time in seconds. Take capture times from this clock.
+
+        The clock is monotonic, and keeps running while the machine is suspended.
+        """
         return self._host.now()
 
     async def infer(
@@ -101,10 +109,14 @@ class Runtime:
         key: Hashable = None,
         deadline_ms: float | None = None,
     ) -> Inference:
-        """Has the stream's model run on a copy of `payload`, or raises `RefusedError`.
+        """Runs the stream's model on a copy of `payload`, and returns the output with its age.
 
-        `captured_at` is on the clock of `now`, and is now by default. `key` names the source in a
-        `latest_per_key` queue. `deadline_ms` counts from capture, in place of the stream's.
+        `captured_at` is when the data was captured, on the clock of `now`; the default is now.
+        `key` names the source, such as a camera. A `latest_per_key` stream needs it, and no other
+        stream takes it. `deadline_ms` counts from the capture, and overrides the stream's deadline.
+
+        Raises `RefusedError`, with a `reason`, if the request gets no result, and `UsageError` for
+        an unknown stream or a wrong argument.
         """
         return await self._requests.infer(stream, payload, captured_at, key, deadline_ms)
 
@@ -116,13 +128,20 @@ class Runtime:
         max_tokens: int | None = None,
         captured_at: float | None = None,
     ) -> Generation:
-        """Continues `prompt`, in pieces that fit the gaps, up to the stream's token ceiling."""
+        """Has a generative stream's model continue `prompt`, and returns the whole text.
+
+        The text is generated in pieces that fit the gaps between other streams' requests. It ends
+        when the model has finished, or at `max_tokens` or the stream's `max_total_tokens`,
+        whichever is lower. `captured_at` and the errors are as for `infer`.
+        """
         return await self._requests.generate(stream, prompt, max_tokens, captured_at)
 
     async def declare_idle(self, model: str) -> int:
-        """Frees the model's quarantined slots on the caller's word, and says how many there were.
+        """Declares that the backend runs none of the model's unanswered calls.
 
-        It is for the one case that no counter can settle: a request that was lost on its way.
+        A call that timed out or broke off keeps its slot in quarantine until the backend's counter
+        proves that the call has ended. This frees those slots without proof, and returns how many
+        there were. Use it where no proof can come, as for a request that was lost on its way.
         """
         if model not in self.config.models_in_use():
             raise UsageError(f"no stream uses the model {model!r}")
@@ -141,72 +160,87 @@ class Runtime:
     ) -> Task:
         """Adds a task, which is durable once this returns.
 
-        `parameters` is the kind's job, or a dict of its fields. The task is planned once those in
-        `after` are done; of those in `each`, its items wait only for the results that they need.
-        A higher `priority` goes first. Repeating a `key` gives the task that first had it, and is
-        an error with another kind, other parameters or other dependencies.
+        `kind` is a registered `Kind` or its name. `parameters` is the kind's job, or a dict of the
+        job's fields. `after` and `each` are dependencies, as a list of tasks or as {name: task}.
+        The task is planned once the tasks in `after` are done. A task in `each` need not be done:
+        an item waits only for the results that it needs. A higher `priority` runs first.
+
+        `key` makes the submission idempotent: repeating a key returns the task that first had it,
+        also after a restart.
+
+        Raises `UsageError` for a wrong argument, and for a key that is repeated with another kind,
+        other parameters or other dependencies. Raises `MachineError` if the disk is full.
         """
-        kind = submission.registered(self._registry, kind)
+        kind = submission.checked_kind(self._registry, kind)
         row = submission.new_row(
             self._registry,
             kind,
             parameters,
-            submission.dependencies(self._client, after, each),
+            submission.checked_dependencies(self._client, after, each),
             priority=priority,
             key=key,
             token=self._host.random_token(),
         )
         stored: TaskRow = await self._client.ask(lambda ticket: Submit(ticket, row))
-        task = Task(self._client, stored.id)  # from here on, a prune spares it
+        task = Task(self._client, stored.id)  # from here on, a prune keeps the task
         await check_key(self._client, self._registry, stored, row, parameters)
         return task
 
     async def task(self, id: int) -> Task:
-        """A task of this project, also one from an earlier run."""
-        task = Task(self._client, submission.task_id(id))
+        """Returns the task with this id, also from an earlier run, or raises `UsageError`."""
+        task = Task(self._client, submission.checked_id(id))
         await task.info()
         return task
 
     async def latest(self, key_prefix: str) -> Task | None:
-        """The newest task that is done and whose key starts like this."""
-        prefix = submission.key_text(key_prefix)
+        """Returns the newest done task whose key starts with `key_prefix`, if there is one."""
+        prefix = submission.checked_key(key_prefix)
         id: int | None = await self._client.ask(lambda ticket: FindLatest(ticket, prefix))
         return None if id is None else Task(self._client, id)
 
     async def unfinished(self) -> list[TaskInfo]:
-        """Every task that is not done, oldest first."""
+        """Describes every task that is not done, oldest first."""
         tasks: list[TaskInfo] = await self._client.ask(ListUnfinished)
         return tasks
 
     async def prune(self, key_prefix: str | None = None) -> None:
-        """Deletes the tasks that are done, but for those that a handle or a task that stays needs.
+        """Deletes tasks that are done. `slackwater gc` then frees their files.
 
-        One with a key stays, and so keeps its promise, unless its key starts with `key_prefix`.
-        The tasks that hold the project's photos, options and current models always stay.
+        A task is kept if a live `Task` handle refers to it, or if a kept task depends on it. A task
+        with a key is kept too, so that the key stays taken, unless the key starts with
+        `key_prefix`. The tasks that hold the project's photos, options and current models are
+        always kept.
         """
-        prefix = None if key_prefix is None else submission.key_text(key_prefix)
+        prefix = None if key_prefix is None else submission.checked_key(key_prefix)
         last_id: int = await self._client.ask(FindLastId)
-        spared = await self._spare(self, prefix) if self._spare and prefix is not None else []
+        kept: list[Task] = []
+        if self._tasks_to_keep and prefix is not None:
+            kept = await self._tasks_to_keep(self, prefix)
 
-        def prune(ticket: int) -> Prune:
-            held = [task.id for task in (*self._client.handles, *spared)]
-            return Prune(ticket, last_id, self._finished_states, prefix, held)
+        def prune(ticket: Ticket) -> Prune:
+            held = [task.id for task in (*self._client.handles, *kept)]
+            return Prune(ticket, last_id, self._prunable_states, prefix, held)
 
-        # One batch at a time, so that each spares the handles that were given out meanwhile.
+        # One batch at a time, so that each keeps the tasks whose handles were made meanwhile.
         while await self._client.ask(prune):
             pass
 
     def load(self, asset: Asset) -> dict[str, NDArray[Any]]:
-        """The arrays that an item saved. This reads a file, so give large ones to a thread."""
+        """Returns the named arrays that an item saved as `asset`.
+
+        This blocks while it reads a file, so call it in a thread for a large asset. Raises
+        `DataError` if the file is missing or damaged.
+        """
         from slackwater.storage.arrays import unpack
 
         return unpack(self._assets.get(asset))
 
     def read(self, asset: Asset) -> memoryview:
-        """The bytes of a file that an item saved."""
+        """Returns the bytes of a file that an item saved. Blocks and raises as `load` does."""
         return self._assets.get(asset)
 
     async def statistics(self) -> Statistics:
+        """Returns a snapshot of each actor's counters, which `status` and the metrics show."""
         return Statistics(
             **{
                 name: await self._client.ask(AskStatistics, send=send)

@@ -19,10 +19,10 @@ MAX_PRIORITY = 2**31
 MAX_TASK_ID = 2**63 - 1  # SQLite's largest integer
 
 Dependencies = Mapping[str, Task] | Iterable[Task]
-"""By the names under which the job reads them. A plain list is named "0", "1" and so on."""
+"""Tasks, keyed by the names under which the job reads them. A list gets "0", "1" and so on."""
 
 
-def registered(registry: Registry, kind: Kind | str) -> Kind:
+def checked_kind(registry: Registry, kind: Kind | str) -> Kind:
     name = kind.name if isinstance(kind, Kind) else kind
     if not isinstance(name, str) or name not in registry:
         raise UsageError(f"unknown kind {name!r}: pass its Kind to open_runtime in kinds=")
@@ -31,19 +31,21 @@ def registered(registry: Registry, kind: Kind | str) -> Kind:
     return registry[name]
 
 
-def task_id(id: int) -> int:
+def checked_id(id: int) -> int:
     if type(id) is not int or not 0 < id <= MAX_TASK_ID:
         raise UsageError(f"the project has no task {id!r}")
     return id
 
 
-def key_text(key: str) -> str:
+def checked_key(key: str) -> str:
     if not isinstance(key, str) or "\0" in key or key.encode(errors="replace").decode() != key:
         raise UsageError(f"the key is {key!a}: give text")
     return key
 
 
-def dependencies(client: Client, after: Dependencies, each: Dependencies) -> list[Dependency]:
+def checked_dependencies(
+    client: Client, after: Dependencies, each: Dependencies
+) -> list[Dependency]:
     found: dict[str, Dependency] = {}
     for group, whole in ((after, True), (each, False)):
         if isinstance(group, Task):
@@ -64,7 +66,7 @@ def new_row(
     registry: Registry,
     kind: Kind,
     parameters: object,
-    needs: list[Dependency],
+    dependencies: list[Dependency],
     *,
     priority: int,
     key: str | None,
@@ -72,7 +74,7 @@ def new_row(
 ) -> TaskRow:
     if type(priority) is not int or abs(priority) > MAX_PRIORITY:
         raise UsageError(f"priority is {priority!r}: give a whole number within ±{MAX_PRIORITY}")
-    key = None if key is None else key_text(key)
+    key = None if key is None else checked_key(key)
     encoded = encode_parameters(kind, parameters, registry.values())
     if len(encoded) > MAX_PARAMETER_BYTES:
         raise UsageError(
@@ -85,7 +87,7 @@ def new_row(
         kind=kind.name,
         kind_version=kind.version,
         priority=priority,
-        dependencies=msgspec.json.encode(needs).decode(),
+        dependencies=msgspec.json.encode(dependencies).decode(),
         token=token,
         checkpoint_version=CHECKPOINT_VERSION,
         parameters=encoded,

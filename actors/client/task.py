@@ -22,7 +22,12 @@ T = TypeVar("T")
 
 
 class Task:
-    """The task goes on whether or not anyone holds or awaits this."""
+    """A handle on a durable task, from `Runtime.submit`, `Runtime.task` or `Runtime.latest`.
+
+    The task runs whether or not anyone holds or awaits its handle, and cancelling an `await` does
+    not cancel the task. `Runtime.prune` keeps every task that a live handle refers to. The
+    attribute `id` is the task's number, by which `Runtime.task` finds it again after a restart.
+    """
 
     def __init__(self, client: Client, id: int) -> None:
         self.client = client
@@ -33,23 +38,28 @@ class Task:
         return f"<slackwater.Task {self.id}>"
 
     async def info(self) -> TaskInfo:
+        """Returns the task's present state and progress."""
         info: TaskInfo = await self.client.ask(lambda ticket: Inspect(ticket, self.id))
         return info
 
     async def wait(self) -> None:
-        """Returns once the task is done. Raises `TaskError` if it stops before that.
+        """Waits until the task is done.
 
-        While the disk is full it raises `MachineError`, and the task goes on once there is room.
+        Raises `TaskError` if the task fails, is cancelled, or is blocked or unrunnable. Raises
+        `MachineError` while the disk is full; the task then continues once there is room.
         """
-        await self._done()
+        await self._wait_until_done()
 
     async def progress(self) -> AsyncIterator[TaskInfo]:
-        """The task now and after each commit, until it is done or stopped. A slow reader skips."""
+        """Yields the task's state now and after each commit, until the task is done or stopped.
+
+        A slow reader misses some commits, and always gets the last state.
+        """
         last = None
         while last is None or not (last.state == "done" or last.state in STOPPED):
-            with self.client.watching(self.id, commits=True) as committed:
+            with self.client.subscribe(self.id, commits=True) as committed:
                 if (info := await self.info()) == last:
-                    await committed.outcome()
+                    await committed.wait()
                     continue
             yield (last := info)
 
@@ -60,9 +70,13 @@ class Task:
     async def result(self) -> dict[str, Any]: ...
 
     async def result(self, type: Any = Any) -> dict[str, Any]:
-        """Waits, then gives each item's result by its key, in the order of the plan."""
-        if with_the_news := await self._done():
-            return self._decoded(with_the_news, type)
+        """Waits like `wait`, and returns each item's result by its key, in the order of the plan.
+
+        Each result is decoded as `type`, and one that does not match raises `UsageError`. A job
+        with no plan of its own has one item, whose key is "".
+        """
+        if delivered := await self._wait_until_done():
+            return self._decoded(delivered, type)
         results: dict[str, Any] = {}
         start: int | None = 0
         while start is not None:
@@ -74,31 +88,36 @@ class Task:
         return results
 
     async def pause(self) -> TaskInfo:
-        """Starts no more sequences. Those that run still finish, and are committed."""
+        """Starts no more of the task's items. Running items still finish, and are committed.
+
+        Like `resume`, `cancel` and `retry`, this returns the task's state once the change is
+        durable, and changes nothing if it does not apply to the task's state.
+        """
         return await self._control("pause")
 
     async def resume(self) -> TaskInfo:
+        """Lets a paused task continue."""
         return await self._control("resume")
 
     async def cancel(self) -> TaskInfo:
-        """Ends its sequences at once. What is committed stays, for a later `retry`."""
+        """Stops the task and interrupts its running items. Committed results stay, for `retry`."""
         return await self._control("cancel")
 
     async def retry(self) -> TaskInfo:
-        """Lets a failed or cancelled task go on from what it has committed."""
+        """Lets a failed or cancelled task continue from its committed results, attempts reset."""
         return await self._control("retry")
 
-    async def _done(self) -> dict[str, bytes] | None:
-        """Its results, if they came with the news."""
+    async def _wait_until_done(self) -> dict[str, bytes] | None:
+        """Waits until the task is done. Returns its results if `TasksSettled` carried them."""
         while True:
-            with self.client.watching(self.id) as watcher:
+            with self.client.subscribe(self.id) as notice:
                 info = await self.client.ask(lambda t: Inspect(t, self.id, even_if_done=False))
                 if info is None:
                     return None
                 if info.state in STOPPED:
                     raise TaskError(info)
-                settled: TasksSettled = await watcher.outcome()
-                if settled.standing == "done":
+                settled: TasksSettled = await notice.wait()
+                if settled.state == "done":
                     return settled.results
 
     def _decoded(self, stored: dict[str, bytes], type: Any) -> dict[str, Any]:
@@ -107,7 +126,9 @@ class Task:
             try:
                 results[key] = decode(value, type)
             except msgspec.ValidationError as error:
-                raise UsageError(f"task {self.id}, item {key!r} is no {type}: {error}") from error
+                raise UsageError(
+                    f"task {self.id}, item {key!r} is not a {type}: {error}"
+                ) from error
         return results
 
     async def _control(self, action: Action) -> TaskInfo:

@@ -1,1 +1,1 @@
-"""What all actors run on: the message bus, mailboxes and the nursery."""
+"""What all actors run on: the base class, mailboxes, the message bus and the nursery."""

@@ -1,4 +1,4 @@
-"""Runs a backend's or a device's code in tasks of its own, where it can harm only its own call."""
+"""Runs each call into a backend or device in its own task, so that it can fail only that call."""
 
 import asyncio
 import math
@@ -20,10 +20,11 @@ Outcome = Returned[T] | BaseException
 
 
 class IsolatedCalls:
-    """No task serves two calls, since on asyncio a callee can keep its task and cancel it later.
+    """Starts calls into foreign code, and reports whatever each one returns or raises.
 
-    Nor is such a task a child of `tasks` there: a cancelled child would end the whole group.
-    All the same, the calls are cancelled and awaited when the group ends.
+    On asyncio a callee can keep a reference to its task and cancel it later. So no task serves two
+    calls, and the tasks are not children of `tasks` there: a cancelled child would end the whole
+    group. The calls are still cancelled and awaited when the group ends.
     """
 
     def __init__(self, tasks: TaskGroup) -> None:
@@ -41,7 +42,7 @@ class IsolatedCalls:
         report: Callable[[Outcome[T]], None],
         timeout_s: float = math.inf,
     ) -> anyio.CancelScope:
-        """Reports a `TimeoutError` if the time runs out, or the returned scope is cancelled."""
+        """Starts a call. The outcome is a `TimeoutError` if the returned scope is cancelled."""
         scope = anyio.CancelScope()
         if timeout_s < math.inf:
             scope.deadline = anyio.current_time() + timeout_s
@@ -52,6 +53,7 @@ class IsolatedCalls:
         return scope
 
     async def run(self, call: Callable[[], Awaitable[T]], timeout_s: float) -> Outcome[T]:
+        """Starts a call, and waits for its outcome."""
         outcomes: list[Outcome[T]] = []
         ended = anyio.Event()
 
@@ -95,7 +97,7 @@ class IsolatedCalls:
             if not self._is_ending():
                 await self._run(call, report, scope)
         except (Exception, BaseExceptionGroup) as error:
-            # A bug in `report` ends the group, as it would in a child.
+            # A bug in `report` ends the group, as it would in a child task.
             self._tasks.start_soon(_raise, error)
         finally:
             del self._detached[task]
@@ -118,7 +120,7 @@ class IsolatedCalls:
 
 
 def raised(error: BaseException, type: type[BaseException]) -> bool:
-    """Also inside the group of a callee's own task group."""
+    """Returns whether the error has this type, or is an exception group that contains one."""
     if isinstance(error, BaseExceptionGroup) and any(raised(e, type) for e in error.exceptions):
         return True
     return isinstance(error, type)

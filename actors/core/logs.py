@@ -1,4 +1,4 @@
-"""Loggers for actors, which no handler or filter of the application can stop by raising."""
+"""A logger that keeps an exception in the application's log handlers from ending an actor."""
 
 import logging
 import traceback

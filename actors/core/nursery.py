@@ -2,35 +2,38 @@
 
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
+from anyio.abc import TaskGroup
 
 from slackwater.actors.actuation import Actuation
 from slackwater.actors.budget import Budget
 from slackwater.actors.client.client import Client
-from slackwater.actors.client.runtime import Runtime, Spare
-from slackwater.actors.core.bus import Actor, Mailbox, MessageBus, start
+from slackwater.actors.client.runtime import Runtime, TasksToKeep
+from slackwater.actors.core.actor import Actor, start_actor
+from slackwater.actors.core.bus import MessageBus
+from slackwater.actors.core.mailbox import Mailbox
 from slackwater.actors.coverage import CoverageLedger
 from slackwater.actors.executor.actor import Executor
 from slackwater.actors.governor.actor import Governor
 from slackwater.actors.messages import Message
+from slackwater.actors.messages.recovery import ActorsStarted, Recover
+from slackwater.actors.messages.tasks import FindLastId, ReadUnfinished
 from slackwater.actors.monitor import Monitor
 from slackwater.actors.ports.backend import Backends, CountingBackend, backend_of_each_model
 from slackwater.actors.ports.device import Device
 from slackwater.actors.ports.host import Host
 from slackwater.actors.ports.workers.protocols import Workers
 from slackwater.actors.queue.actor import Queue
-from slackwater.actors.queue.requests import RequestQueue
-from slackwater.actors.queue.tasks import TaskQueue
+from slackwater.actors.queue.request_queue import RequestQueue
+from slackwater.actors.queue.task_queue import TaskQueue
 from slackwater.actors.reconciliation.actor import Reconciliation
-from slackwater.actors.reconciliation.orphans import (
-    settle_on_opening,
-)
-from slackwater.actors.reconciliation.repair import complete_redundancy
+from slackwater.actors.reconciliation.recovery import Recovery
 from slackwater.actors.store.actor import Store
+from slackwater.actors.store.operations import Operation
 from slackwater.actors.terms.capacity import capacity
 from slackwater.actors.terms.clocks import DeviceSettings
 from slackwater.actors.terms.config import Config
@@ -45,7 +48,7 @@ _log = logging.getLogger("slackwater.streams")
 
 @dataclass(frozen=True, kw_only=True)
 class Ports:
-    """All that the actors know of the world: time, randomness, processes and storage."""
+    """Everything outside that the actors use: time, randomness, processes, backends and storage."""
 
     host: Host
     workers: Workers
@@ -54,8 +57,9 @@ class Ports:
     backends: Backends = field(default_factory=dict)
     device: Device | None = None
     off_loop: OffLoop
+    """Runs a blocking function outside the event loop."""
     observe: Callable[[Message], None] | None = None
-    """Sees every message."""
+    """A callback that gets every message before it is delivered."""
 
 
 @asynccontextmanager
@@ -66,10 +70,14 @@ async def open_nursery(
     *,
     run_tasks: bool = True,
     companion: Callable[[Runtime], Coroutine[Any, Any, None]] | None = None,
-    spare: Spare | None = None,
+    tasks_to_keep: TasksToKeep | None = None,
 ) -> AsyncIterator[Runtime]:
-    """`companion` runs beside the actors, for as long as they do."""
-    room = capacity(config, ports.host.machine())
+    """Recovers the project, starts the actors, and yields their `Runtime`.
+
+    Without `run_tasks`, tasks can be controlled but none is started. `companion` runs beside the
+    actors until they end. `tasks_to_keep` protects tasks from `Runtime.prune`.
+    """
+    limits = capacity(config, ports.host.machine())
     backends = backend_of_each_model(config, ports.backends)
     counters = {
         m: backend for m, backend in backends.items() if isinstance(backend, CountingBackend)
@@ -77,57 +85,71 @@ async def open_nursery(
     timeout_s = config.call_timeout_ms / 1000
     for note in config.unenforced():
         _log.warning("%s", note)
-    bound = mailbox_bound(config, room.cores)
+    bound = mailbox_bound(config, limits.cores)
+    versions = {name: kind.version for name, kind in registry.items()} if run_tasks else None
+    clock = ports.host.now
     bus = MessageBus()
     if ports.observe:
         bus.tap(ports.observe)
+    client = Client(bus)
+    senders: dict[str, Callable[[Message], None]] = {}
 
-    await settle_on_opening(ports.database, ports.assets, ports.off_loop)
-    if run_tasks:
-        await complete_redundancy(ports.database)
-
-    with ExitStack() as stack:
-        store = Store(
-            ports.database, ports.assets, ports.off_loop, stack.enter_context(Mailbox(bound))
-        )
-        versions = {name: kind.version for name, kind in registry.items()} if run_tasks else None
-        task_queue = TaskQueue(*await store.recover(), versions)
-        now = ports.host.now()
-        actors: dict[str, Actor[Any]] = {
-            "queue": Queue(RequestQueue(config, counters.keys()), task_queue),
-            "governor": Governor(config, room, now),
-            "budget": Budget(room.working_bytes, config.payload_bytes),
-            "reconciliation": Reconciliation(backends, counters.keys(), timeout_s),
-            "actuation": Actuation(
-                ports.host, room.pool, ports.device, config.device or DeviceSettings()
-            ),
-            "coverage": CoverageLedger(config.streams, now),
-            "executor": Executor(
-                ports.workers, room.cores, backends, counters.keys(), timeout_s, ports.host.now
-            ),
-            "store": store,
-            "monitor": Monitor(ports.host, counters, ports.device),
-        }
-        mailboxes = {name: stack.enter_context(Mailbox[Message](bound)) for name in actors}
-        client = Client(bus)
+    async with AsyncExitStack() as stack:
+        # Entered before the task group, so that they outlive every task that sends to them.
+        mailboxes = stack.enter_context(ExitStack())
         stack.callback(client.close)
-        senders = {name: mailbox.put for name, mailbox in mailboxes.items()}
+        tasks = await stack.enter_async_context(_plain_task_group())
 
-        try:
-            async with anyio.create_task_group() as tasks:
-                for name, actor in actors.items():
-                    start(actor, mailboxes[name], tasks, bus, ports.host.now)
-                runtime = Runtime(
-                    client, senders, registry, config, ports.host, ports.assets, run_tasks, spare
-                )
-                if companion:
-                    tasks.start_soon(companion, runtime)
-                yield runtime
-                tasks.cancel_scope.cancel()
-        except BaseExceptionGroup as group:
-            # Our task group is not the caller's business: its `except` should see what was raised.
-            raised = group.exceptions[0] if len(group.exceptions) == 1 else group
-        else:
-            return
+        def start(**actors: Actor[Any]) -> None:
+            for name, actor in actors.items():
+                mailbox = mailboxes.enter_context(Mailbox[Message](bound))
+                senders[name] = mailbox.put
+                start_actor(actor, mailbox, tasks, bus, clock)
+
+        # The other actors start after recovery, so that no task can run on a damaged project.
+        operations = mailboxes.enter_context(Mailbox[Operation](bound))
+        recovery = Recovery(ports.assets, ports.off_loop)
+        start(
+            store=Store(ports.database, ports.assets, ports.off_loop, operations),
+            reconciliation=Reconciliation(backends, counters.keys(), timeout_s, recovery),
+        )
+        await client.ask(lambda ticket: Recover(ticket, run_tasks))
+        unfinished, last_id = await client.ask(ReadUnfinished), await client.ask(FindLastId)
+        task_queue = TaskQueue(unfinished, last_id, versions)
+        del unfinished  # or the rows would stay in memory after their tasks are done
+
+        now = clock()
+        device_settings = config.device or DeviceSettings()
+        start(
+            queue=Queue(RequestQueue(config, counters.keys()), task_queue),
+            governor=Governor(config, limits, now),
+            budget=Budget(limits.working_bytes, config.payload_bytes),
+            actuation=Actuation(ports.host, limits.pool, ports.device, device_settings),
+            coverage=CoverageLedger(config.streams, now),
+            executor=Executor(
+                ports.workers, limits.cores, backends, counters.keys(), timeout_s, clock
+            ),
+            monitor=Monitor(ports.host, counters, ports.device),
+        )
+        bus.send(ActorsStarted())
+        runtime = Runtime(
+            client, senders, registry, config, ports.host, ports.assets, run_tasks, tasks_to_keep
+        )
+        if companion:
+            tasks.start_soon(companion, runtime)
+        yield runtime
+        tasks.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def _plain_task_group() -> AsyncIterator[TaskGroup]:
+    """A task group that raises a lone exception unwrapped, so that a plain `except` matches."""
+    try:
+        async with anyio.create_task_group() as tasks:
+            yield tasks
+    except BaseExceptionGroup as group:
+        raised = group.exceptions[0] if len(group.exceptions) == 1 else group
+    else:
+        return
     # Raised outside the handler, so that the group does not become its context.
     raise raised

@@ -1,4 +1,4 @@
-"""The executor's mailbox."""
+"""The executor actor, which runs sequences on workers, and requests on backends."""
 
 from collections.abc import Iterable, Mapping, Set
 from typing import assert_never
@@ -6,9 +6,10 @@ from typing import assert_never
 import msgspec
 from anyio.abc import TaskGroup
 
-from slackwater.actors.core.bus import Actor, Clock, MessageBus
+from slackwater.actors.core.actor import Actor, TimeSource
+from slackwater.actors.core.bus import MessageBus
 from slackwater.actors.executor.calls import Calls
-from slackwater.actors.executor.pool import Pool
+from slackwater.actors.executor.pool import WorkerPool
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.streams import AbandonCall, DispatchCall
 from slackwater.actors.messages.tasks import DispatchOrders, TasksSettled
@@ -20,7 +21,9 @@ Inbox = DispatchCall | DispatchOrders | TasksSettled | AbandonCall
 
 class ExecutorStatistics(msgspec.Struct, frozen=True):
     open_calls: int
+    """The number of backend calls that have not returned, including those that timed out."""
     workers_started: int
+    """The number of worker starts, including those that replaced a dead worker."""
     workers_busy: int
 
 
@@ -34,9 +37,9 @@ class Executor(Actor[Inbox]):
         backends: Mapping[str, Backend],
         counted_models: Set[str],
         call_timeout_s: float,
-        clock: Clock,
+        clock: TimeSource,
     ) -> None:
-        self._pool = Pool(workers, cores, clock)
+        self._pool = WorkerPool(workers, cores, clock)
         self._calls = Calls(backends, counted_models, call_timeout_s)
 
     def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
@@ -64,6 +67,7 @@ class Executor(Actor[Inbox]):
         return self._calls.wake_at()
 
     def statistics(self, now: float) -> ExecutorStatistics:
-        seats = self._pool.seats
-        started = sum(seat.starts for seat in seats)
-        return ExecutorStatistics(len(self._calls.open), started, len(seats) - len(self._pool.idle))
+        supervisors = self._pool.supervisors
+        started = sum(supervisor.starts for supervisor in supervisors)
+        busy = len(supervisors) - len(self._pool.idle)
+        return ExecutorStatistics(len(self._calls.open), started, busy)

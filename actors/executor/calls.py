@@ -1,4 +1,4 @@
-"""Calls to backends. Each answers its caller once, and ends its grant only on a known end."""
+"""Calls to backends. Each answers its caller once, and ends its grant only if its end is known."""
 
 import asyncio
 import math
@@ -26,6 +26,7 @@ class _OpenCall:
     times_out_at: float
     scope: anyio.CancelScope
     given_up: bool = False
+    """Whether the caller has been refused already, and reconciliation has taken over the grant."""
 
 
 class Calls:
@@ -36,6 +37,7 @@ class Calls:
         self._counted_models = counted_models
         self._timeout_s = timeout_s
         self.open: dict[int, _OpenCall] = {}
+        """Keyed by grant, in the order of dispatch, which is also the order of their timeouts."""
 
     def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
         self._isolated, self._bus = IsolatedCalls(tasks), bus
@@ -74,7 +76,7 @@ class Calls:
         grant, request, model = call.dispatch.grant, call.dispatch.request, call.dispatch.model
         counted = True
         if isinstance(outcome, BaseException):
-            # A stray cancellation broke the wait off, which says nothing of a server's own work.
+            # A stray cancellation ends only our wait: the server may still be running the call.
             broke_off = model in self._counted_models and raised(outcome, asyncio.CancelledError)
             if broke_off or raised(outcome, EndUnknownError):
                 return [] if call.given_up else _give_up(call, "end_unknown", outcome)
@@ -87,7 +89,7 @@ class Calls:
             ended, answer = Ended(grant), RefusedError(request.stream, "backend_failed", outcome)
         elif call.dispatch.tokens:
             piece = outcome.value
-            # A piece that ends early says nothing of what a full one costs.
+            # A piece of text that ends early does not show how long a full one takes.
             stats = None if piece.finished else ONE_CALL
             returned_bytes = len(piece.text.encode(errors="replace"))
             ended, answer = Ended(grant, stats, returned_bytes), (model, piece)

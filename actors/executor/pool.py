@@ -1,53 +1,56 @@
-"""Which worker gets which order."""
+"""The pool of workers, which chooses a worker for each sequence."""
 
 from anyio.abc import TaskGroup
 
-from slackwater.actors.core.bus import Clock, MessageBus
+from slackwater.actors.core.actor import TimeSource
+from slackwater.actors.core.bus import MessageBus
 from slackwater.actors.executor.supervisor import WorkerSupervisor
 from slackwater.actors.messages.tasks import DispatchOrders, TasksSettled
 from slackwater.actors.ports.workers.protocols import Workers
 from slackwater.kinds.worker.orders import RunOrder
 
 
-class Pool:
-    """The governor grants no more sequences than there are cores, so a seat is always free."""
+class WorkerPool:
+    """The governor grants no more sequences than there are cores, so a worker is always free."""
 
-    def __init__(self, workers: Workers, size: int, clock: Clock) -> None:
+    def __init__(self, workers: Workers, size: int, clock: TimeSource) -> None:
         self._clock = clock
         self._workers = workers
         self._size = size
-        self.seats: list[WorkerSupervisor] = []
+        self.supervisors: list[WorkerSupervisor] = []
         self.idle: list[WorkerSupervisor] = []
-        self._gpu_seat: WorkerSupervisor | None = None
+        self._gpu_supervisor: WorkerSupervisor | None = None
 
     def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
         self._tasks, self._bus = tasks, bus
 
     def dispatch(self, dispatch: DispatchOrders) -> None:
         # One worker starts ahead of need, so that its start is not waited for.
-        while len(self.idle) < 2 and len(self.seats) < self._size:
-            seat = WorkerSupervisor(self._workers, self._bus, self._clock, self.idle.append)
-            self.seats.append(seat)
-            self.idle.insert(0, seat)
-            self._tasks.start_soon(seat.run)
-            self._tasks.start_soon(seat.watchdog.run)
+        while len(self.idle) < 2 and len(self.supervisors) < self._size:
+            supervisor = WorkerSupervisor(self._workers, self._bus, self._clock, self.idle.append)
+            self.supervisors.append(supervisor)
+            self.idle.insert(0, supervisor)
+            self._tasks.start_soon(supervisor.run)
+            self._tasks.start_soon(supervisor.watchdog.run)
 
         order = dispatch.orders[0]
-        # One worker keeps the device, and any item that a gap has left half done.
+        # GPU work stays on one worker, which has the device open and any paused item in memory.
         on_gpu = isinstance(order, RunOrder) and (
             order.contract.device == "gpu" or order.contract.seconds is not None
         )
 
-        def warmth(seat: WorkerSupervisor) -> tuple[bool, bool]:
-            return (seat is self._gpu_seat) == on_gpu, order.job.task in seat.open_jobs
+        def affinity(supervisor: WorkerSupervisor) -> tuple[bool, bool]:
+            return (
+                supervisor is self._gpu_supervisor
+            ) == on_gpu, order.job.task in supervisor.open_jobs
 
-        seat = max(reversed(self.idle), key=warmth)
-        self.idle.remove(seat)
+        supervisor = max(reversed(self.idle), key=affinity)
+        self.idle.remove(supervisor)
         if on_gpu:
-            self._gpu_seat = seat
-        seat.assign(dispatch)
+            self._gpu_supervisor = supervisor
+        supervisor.assign(dispatch)
 
     def release(self, settled: TasksSettled) -> None:
-        for seat in self.seats:
+        for supervisor in self.supervisors:
             for task in settled.tasks:
-                seat.release(task, interrupt=settled.standing == "cancelled")
+                supervisor.release(task, interrupt=settled.state == "cancelled")

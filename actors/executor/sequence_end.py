@@ -1,4 +1,4 @@
-"""What the end of a sequence means to the queue, the governor and the budget."""
+"""Turns a sequence's outcomes into messages for the queue, the governor and the budget."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,9 +10,10 @@ from slackwater.kinds.worker.failure import Failure
 from slackwater.kinds.worker.orders import Outcome, Plan, Ran, RunOrder
 
 
-def facts_of(
-    dispatch: DispatchOrders, outcomes: list[Outcome] | Failure, *, teaches: bool
+def end_messages(
+    dispatch: DispatchOrders, outcomes: list[Outcome] | Failure, *, timing_is_valid: bool
 ) -> Iterator[Message]:
+    """`timing_is_valid` is False if the governor must not learn from the sequence's duration."""
     fallbacks: Counter[str] = Counter()
     if isinstance(outcomes, Failure):
         # A driver can take the whole worker with it. That is the device's fault, not the item's.
@@ -26,7 +27,9 @@ def facts_of(
     if fallbacks and dispatch.policy == "auto":
         yield FellBack(dict(fallbacks))
     yield OrdersEnded(dispatch.grant, outcomes)
-    yield Ended(dispatch.grant, _effort(outcomes) if teaches and not fallbacks else None)
+    yield Ended(
+        dispatch.grant, _sequence_stats(outcomes) if timing_is_valid and not fallbacks else None
+    )
 
 
 def _items_on_gpu(dispatch: DispatchOrders) -> int:
@@ -34,8 +37,8 @@ def _items_on_gpu(dispatch: DispatchOrders) -> int:
     return sum(len(order.items) for order in runs if order.contract.device == "gpu")
 
 
-def _effort(outcomes: list[Outcome] | Failure) -> SequenceStats | None:
-    """None if anything failed, since that says nothing of what work costs."""
+def _sequence_stats(outcomes: list[Outcome] | Failure) -> SequenceStats | None:
+    """Adds up the work done. Returns None after a failure, which does not show what work costs."""
     items = steps = 0
     busy_s = 0.0
     for outcome in [outcomes] if isinstance(outcomes, Failure) else outcomes:

@@ -1,4 +1,4 @@
-"""Times a worker by the event loop's turns, so that only the worker's own delays count."""
+"""A timeout for a worker that does not count the time for which the event loop is blocked."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ TICK_S = 0.25
 
 
 class Watchdog:
-    """A tick counts as `TICK_S`, however late it comes.
+    """Measures time in ticks, each of which counts as `TICK_S` however late it comes.
 
     While the application blocks the loop, a worker can neither get its order nor hand in its
     answer. A deadline would charge that time to the item.

@@ -1,22 +1,25 @@
-"""All that actors say to each other. A message goes to every actor whose inbox lists its type."""
+"""The messages that actors exchange. A message goes to every actor whose inbox lists its type."""
 
 import msgspec
 
+Ticket = int
+"""A correlation id. The client gives one to each message that a caller awaits an `Answer` to."""
+
 
 class Message(msgspec.Struct, frozen=True, tag=True):
-    """A command or a fact."""
+    """A command, such as `Reserve`, or a fact, such as `Granted`."""
 
 
 class Answer(Message, frozen=True):
-    """Ends the call at a door that took this ticket. An exception is raised to the caller."""
+    """Wakes the caller that holds the ticket. A value that is an exception is raised there."""
 
-    ticket: int
+    ticket: Ticket
     value: object
 
 
 class AskStatistics(Message, frozen=True):
-    ticket: int
+    ticket: Ticket
 
 
 class Tick(Message, frozen=True):
-    """The time at which an actor asked to be woken has come."""
+    """The time that an actor's `wake_at` named has come."""

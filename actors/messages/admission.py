@@ -1,20 +1,24 @@
-"""The one protocol by which work starts and ends.
+"""The admission protocol, by which all work starts and ends.
 
 queue -Offer-> governor -Reserve-> budget -Granted-> governor -Admit-> queue -Dispatch-> executor
+
+A grant is the permission to run one request, or one sequence of a task's items. The governor
+numbers the grants. Each holds its slot, cores and memory until `Ended`.
 """
 
 from typing import NamedTuple
 
-from slackwater.actors.messages import Message
+from slackwater.actors.messages import Message, Ticket
 from slackwater.actors.terms.capacity import HostReading
 from slackwater.kinds.contract import Contract, DevicePolicy, Estimate
 
 
 class SequenceStats(NamedTuple):
-    """What a sequence did, as its worker measured it."""
+    """The work that a sequence did, as its worker measured it."""
 
     items: int
     steps: int
+    """Items, plus the pauses within items."""
     busy_s: float
 
 
@@ -22,34 +26,39 @@ ONE_CALL = SequenceStats(items=1, steps=1, busy_s=0.0)
 
 
 class LastArrival(NamedTuple):
+    """The newest request of one source (one key) of a stream."""
+
     captured_at: float
     arrived_at: float
     size: int
 
 
 class TaskOffer(Message, frozen=True):
-    """The task that is next in its lane. It replaces the lane's last offer."""
+    """The next task for its estimate's device policy. Replaces the last offer for that policy."""
 
     task: int
     kind: str
     priority: int
     estimate: Estimate
     planning: bool
+    """Whether the offered work is planning the task, and not running its items."""
     ready: int
     """Items that could start now. Planning counts as one."""
     others: int
-    """Tasks behind it, some of which may share its sequence."""
+    """The number of tasks queued behind this one. Some of them may share its sequence."""
 
 
 class WithdrawTask(Message, frozen=True):
+    """No task with this device policy is ready any more."""
+
     lane: DevicePolicy
 
 
 class RequestOffer(Message, frozen=True):
-    """The request that is next in its stream. It replaces the stream's last offer."""
+    """The next request of a stream. Replaces the stream's last offer."""
 
     stream: str
-    ticket: int
+    ticket: Ticket
     captured_at: float
     arrived_at: float
     deadline_s: float | None
@@ -57,14 +66,18 @@ class RequestOffer(Message, frozen=True):
     account: int | None
     tokens: int
     sources: tuple[LastArrival, ...]
-    """The newest request of each key, kept or not: what look-ahead predicts from."""
+    """The newest request of each key, even if it was refused. Arrivals are predicted from these."""
 
 
 class WithdrawRequest(Message, frozen=True):
+    """No request of this stream is waiting any more."""
+
     stream: str
 
 
 class Reserve(Message, frozen=True):
+    """Asks the budget for a grant's memory, and for tokens from a generation's account."""
+
     grant: int
     working_bytes: int = 0
     payload_bytes: int = 0
@@ -77,13 +90,13 @@ class Granted(Message, frozen=True):
 
 
 class Denied(Message, frozen=True):
-    """It does not fit now. `Freed` will say when asking again makes sense."""
+    """The reservation does not fit now. `BudgetFreed` will tell when to ask again."""
 
     grant: int
 
 
 class BudgetFreed(Message, frozen=True):
-    pass
+    """Memory has been released since the last `Denied`."""
 
 
 class AdmitTask(Message, frozen=True):
@@ -91,8 +104,9 @@ class AdmitTask(Message, frozen=True):
     offer: TaskOffer
     contract: Contract
     probe_gpu: bool
+    """Whether the worker should also find out if there is a GPU."""
     may_run_at_once: bool
-    """Whether planning may go on to run an item, which it may not if that needs a slot."""
+    """Whether a one-item job may run right after its planning. False if that would need a slot."""
 
 
 class AdmitRequest(Message, frozen=True):
@@ -114,9 +128,9 @@ class Ended(Message, frozen=True):
 
     grant: int
     stats: SequenceStats | None = None
-    """What the governor may learn from: nothing, after a failure or a suspend."""
+    """Measurements for the governor's estimates. None after a failure or a machine suspend."""
     returned_bytes: int | None = None
-    """Of a generative piece. Where it is not known, all the tokens ordered are charged."""
+    """The size of a generated piece of text. If it is unknown, all reserved tokens are charged."""
 
 
 class GpuProbed(Message, frozen=True):
@@ -127,7 +141,7 @@ class FellBack(Message, frozen=True):
     """Items of an `auto` task were granted the GPU, and did not run on it."""
 
     items: dict[str, int]
-    """By reason."""
+    """The number of items for each reason."""
 
 
 class SlotReturned(Message, frozen=True):
@@ -137,7 +151,7 @@ class SlotReturned(Message, frozen=True):
 
 
 class ReadHost(Message, frozen=True):
-    pass
+    """Asks the monitor for a `HostRead`."""
 
 
 class HostRead(Message, frozen=True):

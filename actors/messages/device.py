@@ -1,4 +1,4 @@
-"""What is seen of the accelerator's clocks."""
+"""Messages about the accelerator's clock speeds."""
 
 from slackwater.actors.messages import Message
 from slackwater.actors.terms.clocks import Clocks
@@ -7,4 +7,4 @@ from slackwater.actors.terms.clocks import Clocks
 class ClocksRead(Message, frozen=True):
     asked_at: float
     clocks: Clocks | None
-    """None if the reading failed or took too long: the last one then holds no more."""
+    """None if the reading failed or timed out. The previous reading is then no longer valid."""

@@ -1,53 +1,54 @@
-"""A request's way from the door to its backend, and what is learned from how it ends."""
+"""Messages that carry a request from the client to its backend, and report how it ended."""
 
 from collections.abc import Hashable
 from typing import Any
 
-from slackwater.actors.messages import Message
+from slackwater.actors.messages import Message, Ticket
 from slackwater.actors.terms.finished import Count
 from slackwater.actors.terms.requests import Reason
 
 
 class Request(Message, frozen=True):
-    ticket: int
+    ticket: Ticket
     stream: str
     size: int
-    """Of its payload, which stays with the door until its dispatch."""
+    """The payload's size in bytes. The client keeps the payload itself until the dispatch."""
     captured_at: float
     key: Hashable = None
     """A stand-in for the caller's key, so that no actor runs the caller's code."""
     deadline_s: float | None = None
-    """In place of the stream's."""
+    """Overrides the stream's deadline."""
     account: int | None = None
+    """The token account of the `generate` call that this request is one piece of."""
     tokens: int = 0
-    """For a piece of a generative job: the job's account, and what is left in it."""
+    """The tokens that are left in that account."""
     has_room: bool = True
-    """False if the door could not keep its payload. The queue then notes it, and refuses it."""
+    """False if the payload did not fit the budget. The queue records the arrival, and refuses."""
 
 
 class CallerLeft(Message, frozen=True):
     """The caller has stopped waiting."""
 
-    ticket: int
+    ticket: Ticket
     stream: str
 
 
 class Shed(Message, frozen=True):
-    """The request would be stale before it ended."""
+    """Tells the queue to refuse a request that would be stale before its call ended."""
 
-    ticket: int
+    ticket: Ticket
     stream: str
 
 
 class RequestChosen(Message, frozen=True):
-    """The queue's choice for a grant. The door adds the payload, and dispatches it."""
+    """The queue's choice for a grant. The client adds the payload, and dispatches it."""
 
     grant: int
     request: Request
     model: str
     tokens: int
     counted: bool
-    """Whether the model's backend has a counter."""
+    """Whether the model's backend has a counter of finished calls."""
 
 
 class DispatchCall(Message, frozen=True):
@@ -59,12 +60,12 @@ class DispatchCall(Message, frozen=True):
 
 
 class RequestEnded(Message, frozen=True):
-    """As its caller saw it."""
+    """How a request ended for its caller."""
 
     stream: str
     captured_at: float
     outcome: Reason | None
-    """None for a result."""
+    """Why the request was refused, or None if it got a result."""
     model: str = ""
 
 
@@ -76,12 +77,14 @@ class Lagging(Message, frozen=True):
 
 
 class OpenTokenAccount(Message, frozen=True):
+    """Has the budget track how many tokens one `generate` call may still use."""
+
     account: int
     tokens: int
 
 
 class AskTokensLeft(Message, frozen=True):
-    ticket: int
+    ticket: Ticket
     account: int
 
 
@@ -102,10 +105,11 @@ class CallReplied(Message, frozen=True):
     grant: int
     model: str
     counted: bool
+    """Whether the backend's counter includes this call."""
 
 
 class EndUnknown(Message, frozen=True):
-    """From now on only reconciliation can end this grant."""
+    """A call timed out or broke off, and may still be running. Only reconciliation can end it."""
 
     grant: int
     model: str
@@ -120,7 +124,7 @@ class LateReply(Message, frozen=True):
 
 
 class AbandonCall(Message, frozen=True):
-    """The call is over, so its reply need be awaited no longer."""
+    """Tells the executor to stop waiting for the reply to a call that is known to be over."""
 
     grant: int
 
@@ -136,7 +140,7 @@ class CounterRead(Message, frozen=True):
 
 
 class HoldModel(Message, frozen=True):
-    """While it is held, no call to the model is admitted."""
+    """Stops, or allows again, the admission of calls to a model."""
 
     model: str
     held: bool
@@ -145,5 +149,5 @@ class HoldModel(Message, frozen=True):
 class DeclareIdle(Message, frozen=True):
     """The operator knows that none of the model's unanswered calls is running."""
 
-    ticket: int
+    ticket: Ticket
     model: str

@@ -1,11 +1,15 @@
-"""A task's way from the door through the queue, the store and the executor."""
+"""Messages that carry a task from the client through the queue, the store and the executor.
+
+An item's position is its index in the task's plan. A task's cursor is the first position that is
+not committed.
+"""
 
 from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from slackwater.actors.messages import Message
-from slackwater.actors.terms.tasks import Action, Dependency, Standing, State
+from slackwater.actors.messages import Message, Ticket
+from slackwater.actors.terms.tasks import Action, Dependency, ShownState, State
 from slackwater.kinds.contract import DevicePolicy
 from slackwater.kinds.worker.failure import Failure
 from slackwater.kinds.worker.orders import Outcome, Plan, PlannedItem, PlanOrder, Result, RunOrder
@@ -14,55 +18,57 @@ from slackwater.storage.tables import TaskRow
 
 
 class Submit(Message, frozen=True):
-    ticket: int
+    ticket: Ticket
     row: TaskRow
-    """The queue gives it its id."""
+    """The new task. The queue assigns its id."""
 
 
 class Control(Message, frozen=True):
-    ticket: int
+    ticket: Ticket
     task: int
     action: Action
 
 
 class Inspect(Message, frozen=True):
-    ticket: int
+    """Asks the queue for a task's `TaskInfo`."""
+
+    ticket: Ticket
     task: int
     even_if_done: bool = True
-    """Otherwise the answer for a task that is done is None, which saves reading it."""
+    """If False, the answer for a task that is done is None, which saves a database read."""
 
 
 class ListUnfinished(Message, frozen=True):
-    ticket: int
+    ticket: Ticket
 
 
 class TasksSettled(Message, frozen=True):
     """These tasks are durably done or stopped."""
 
     tasks: list[int]
-    standing: Standing
+    state: ShownState
     results: dict[str, bytes] | None = None
-    """Of a task that was done in one commit, which saves reading them back."""
+    """The results of a task that was done in one commit, which saves reading them back."""
 
 
 class DiskFailed(Message, frozen=True):
-    """Work waits, and goes on by itself once the disk takes writes again."""
+    """A write has failed. The work waits, and continues once the disk takes writes again."""
 
     problem: str
-    """The whole message for those who wait."""
+    """The error message for the callers that wait."""
     tasks: list[int] | None = None
-    """Those that wait. None says all: the database has failed."""
+    """The affected tasks. None means all tasks, because the database itself has failed."""
 
 
-class Trouble(msgspec.Struct, frozen=True, array_like=True):
-    """How often an item has failed, and how it last did."""
+class FailedAttempts(msgspec.Struct, frozen=True, array_like=True):
+    """How often an item has failed, and its last failure. Stored in the column `items.trouble`."""
 
     attempts: int
     failure: Failure
 
 
-class Finished(msgspec.Struct, frozen=True):
-    """An item and its result's identity."""
+class FinishedItem(msgspec.Struct, frozen=True):
+    """A finished item, with the fingerprint and digest that identify its result."""
 
     position: int
     key: str
@@ -74,42 +80,54 @@ class Finished(msgspec.Struct, frozen=True):
 
 
 class InsertTask(Message, frozen=True):
-    ticket: int
+    ticket: Ticket
     row: TaskRow
 
 
 class TaskInserted(Message, frozen=True):
-    ticket: int
+    ticket: Ticket
     row: TaskRow
     stored: TaskRow
-    """The same row, or the earlier one whose key it repeats."""
+    """The same row, or that of the earlier task with the same key."""
 
 
 class ReadTask(Message, frozen=True):
-    ticket: int
+    """Asks the store for the `TaskInfo` of a task that the queue does not hold."""
+
+    ticket: Ticket
     task: int
 
 
 class ReadRows(Message, frozen=True):
-    """Is answered with the stored rows of those tasks that exist."""
+    """Asks for the stored rows of these tasks. Tasks that do not exist are left out."""
 
-    ticket: int
+    ticket: Ticket
     tasks: list[int]
 
 
+class ReadUnfinished(Message, frozen=True):
+    """Asks for the stored rows of all tasks that are not done."""
+
+    ticket: Ticket
+
+
 class FindLatest(Message, frozen=True):
-    ticket: int
+    """Asks for the id of the newest done task whose key has this prefix."""
+
+    ticket: Ticket
     key_prefix: str
 
 
 class FindLastId(Message, frozen=True):
-    ticket: int
+    """Asks for the highest id that any task has had."""
+
+    ticket: Ticket
 
 
 class Prune(Message, frozen=True):
     """Deletes one batch of tasks, and answers whether more are left."""
 
-    ticket: int
+    ticket: Ticket
     last_id: int
     """Later tasks were submitted during the prune, and stay."""
     states: list[State]
@@ -118,9 +136,9 @@ class Prune(Message, frozen=True):
 
 
 class ReadResults(Message, frozen=True):
-    """Asks for one page."""
+    """Asks for one page of a task's results, from the position `start`."""
 
-    ticket: int
+    ticket: Ticket
     task: int
     start: int
 
@@ -147,10 +165,11 @@ class ItemsLoaded(Message, frozen=True):
 
     task: int
     items: Mapping[int, PlannedItem]
-    """By position."""
+    """Keyed by position."""
     next_start: int | None
+    """The position at which the next page starts, or None after the last page."""
     upstream: Sequence[Row] = ()
-    """Task, key, fingerprint and digest of each committed result that they need."""
+    """Task, key, fingerprint and digest of each committed result that the items need."""
 
 
 class FindNeeds(Message, frozen=True):
@@ -165,46 +184,51 @@ class PlanLoaded(Message, frozen=True):
     item_count: int
     items_done: int = 0
     first_open: int | None = 0
-    troubles: dict[int, Trouble] = {}
+    """The first position that is not committed, if there is one."""
+    failed_attempts: dict[int, FailedAttempts] = {}
+    """Keyed by position."""
     page: ItemsLoaded | None = None
     """All the items of a small plan that has just been stored."""
 
 
 class PlanDamaged(Message, frozen=True):
-    """Takes the place of `PlanLoaded` or `ItemsLoaded`."""
+    """The store's reply, in place of `PlanLoaded` or `ItemsLoaded`, if the plan cannot be read."""
 
     task: int
     cause: str
 
 
 class FindResults(Message, frozen=True):
+    """Asks which of these items have a stored result that they can reuse."""
+
     task: int
     fingerprints: dict[int, str]
-    """By position."""
+    """Keyed by position."""
 
 
 class ResultsFound(Message, frozen=True):
     task: int
     digests: dict[int, str | None]
-    """By position. None where the item must be computed."""
+    """Keyed by position. None where the item must be computed."""
 
 
 class Commit(Message, frozen=True):
     """Results, cursor and state, which become durable together or not at all."""
 
     task: int
-    finished: Sequence[Finished]
-    troubles: dict[int, Trouble] | None
-    """New ones, by position. None says that all are forgiven."""
+    finished: Sequence[FinishedItem]
+    failed_attempts: dict[int, FailedAttempts] | None
+    """The changed records, by position. None clears all of the task's records."""
     items_done: int
     cursor: int
     state: State
     failure: Failure | None
-    ticket: int | None = None
+    ticket: Ticket | None = None
+    """Set if a caller waits for this commit, as after `pause`."""
     grant: int | None = None
-    """Of the sequence that computed the items, if it ended well."""
+    """The grant of the sequence that computed the items, unless that sequence failed."""
     plan: Plan | None = None
-    """Of a task whose one item ran as it was planned."""
+    """The plan of a one-item task that ran right after its planning, and is not stored yet."""
 
 
 class Committed(Message, frozen=True):
@@ -212,6 +236,8 @@ class Committed(Message, frozen=True):
 
 
 class DispatchOrders(Message, frozen=True):
+    """Has a worker run one sequence, which has an order for each task in it."""
+
     grant: int
     orders: Sequence[PlanOrder | RunOrder]
     policy: DevicePolicy
@@ -223,13 +249,13 @@ class ResolveInputs(Message, frozen=True):
 
     dispatch: DispatchOrders
     dependencies: list[Dependency]
-    """Of a task that is to be planned. One that has any is planned alone."""
+    """The dependencies of the task to plan. A task that has any is alone in its sequence."""
 
 
 class OrdersEnded(Message, frozen=True):
     grant: int
     outcomes: list[Outcome] | Failure
-    """Of the first orders; the rest were not started. A failure says that the worker is gone."""
+    """An outcome for each order that was started, or one `Failure` if the worker is gone."""
 
 
 class WorkerStarted(Message, frozen=True):

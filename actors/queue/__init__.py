@@ -1,1 +1,1 @@
-"""The queue actor: all that waits."""
+"""The queue actor: the requests and tasks that wait to run."""

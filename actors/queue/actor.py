@@ -1,45 +1,46 @@
-"""The queue's mailbox."""
+"""The queue actor, which passes each message to its request queue or to its task queue."""
 
 from collections.abc import Iterable
 
 import msgspec
 
-from slackwater.actors.core.bus import Actor
+from slackwater.actors.core.actor import Actor
 from slackwater.actors.messages import Message
-from slackwater.actors.queue import requests, tasks
+from slackwater.actors.queue import request_queue, task_queue
 
-Inbox = requests.Inbox | tasks.Inbox
+Inbox = request_queue.Inbox | task_queue.Inbox
 
 
 class QueueStatistics(msgspec.Struct, frozen=True):
     waiting: dict[str, int]
-    """Requests, by stream."""
+    """The number of waiting requests of each stream."""
     unfinished: int
-    """Tasks."""
+    """The number of tasks that are not done."""
     computed: dict[str, int]
-    """Items committed since the runtime opened, by kind. Reused ones are counted apart."""
+    """The number of items that were computed and committed since the runtime opened, by kind."""
     reused: dict[str, int]
+    """The number of items that reused a stored result, by kind."""
     seconds: dict[str, float]
-    """That workers have spent on items, by kind."""
+    """The time that workers have spent on items, by kind."""
 
 
 class Queue(Actor[Inbox]):
     inbox = Inbox
 
-    def __init__(self, request_queue: requests.RequestQueue, task_queue: tasks.TaskQueue) -> None:
-        self._requests = request_queue
-        self._tasks = task_queue
+    def __init__(self, requests: request_queue.RequestQueue, tasks: task_queue.TaskQueue) -> None:
+        self._requests = requests
+        self._tasks = tasks
         self._tasks_changed = True
 
     def handle(self, message: Inbox, now: float) -> Iterable[Message]:
-        if isinstance(message, requests.Inbox):
+        if isinstance(message, request_queue.Inbox):
             return self._requests.handle(message, now)
         self._tasks_changed = True
         return self._tasks.handle(message, now)
 
     def settle(self, now: float) -> Iterable[Message]:
         yield from self._requests.settle(now)
-        # Requests are in a hurry, and nothing that they do changes a task.
+        # A request changes no task, so it need not pay for a look at the tasks.
         if self._tasks_changed or now >= self._tasks.wake_at():
             self._tasks_changed = False
             yield from self._tasks.settle(now)

@@ -1,4 +1,4 @@
-"""The unfinished tasks, and who waits for whom.
+"""The dependency graph of the unfinished tasks, which tracks which tasks wait or are blocked.
 
 A task depends only on earlier ones, so there are no cycles and the order of ids is topological.
 A task that is not here is durably done.
@@ -30,20 +30,20 @@ class TaskGraph:
         for dependency in task.dependencies:
             if earlier := self._tasks.get(dependency.task):
                 earlier.dependants[task.id] = task
-                if dependency.whole or earlier.item_count is None:
+                if dependency.whole or earlier.stored.item_count is None:
                     task.awaited.add(earlier.id)
                 if earlier.blocks_dependants:
                     task.blocked_by[earlier.id] = earlier
 
     def planned(self, task: QueuedTask) -> list[QueuedTask]:
-        """Its items' keys are stored, which is all that a per-item dependant waits for."""
+        """Releases the per-item dependants of a newly planned task. Returns all its dependants."""
         for dependant in task.dependants.values():
             if not any(d.whole and d.task == task.id for d in dependant.dependencies):
                 dependant.awaited.discard(task.id)
         return list(task.dependants.values())
 
     def remove(self, task: QueuedTask) -> list[QueuedTask]:
-        """It is durably done. Returns the tasks that may now go on."""
+        """Removes a task that is durably done, and returns the tasks that may now go on."""
         del self._tasks[task.id]
         for dependency in task.dependencies:
             if earlier := self._tasks.get(dependency.task):
@@ -55,7 +55,7 @@ class TaskGraph:
         return [*task.dependants.values(), *self.propagate(task)]
 
     def propagate(self, task: QueuedTask) -> list[QueuedTask]:
-        """It has stopped or started again. Returns the tasks that this blocks or frees.
+        """Blocks or unblocks the descendants of a task that has stopped or restarted. Returns them.
 
         The walk ends at each task for which nothing changes, so a chain is walked once however
         many of its tasks stop.
@@ -69,7 +69,7 @@ class TaskGraph:
                 dependant.set_blocked_by(earlier, blocked=earlier.blocks_dependants)
                 if bool(dependant.blocked_by) != was_blocked:
                     changed.append(dependant)
-                    if not dependant.stopped:
+                    if not dependant.stored.is_stopped:
                         unvisited.append(dependant)
         return changed
 

@@ -1,71 +1,75 @@
-"""The failures of a task's items, and what each costs: an attempt, the item, or the task."""
+"""Counts the failed attempts of a task's items, and decides what follows each failure."""
 
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from slackwater.actors.messages.tasks import Trouble
+from slackwater.actors.messages.tasks import FailedAttempts
 from slackwater.kinds.worker.failure import Failure
 
 MAX_ATTEMPTS = 3
-FIRST_REST_S = 0.1
-REST_GROWTH = 4
-MAX_SET_ASIDE = 4  # beyond a few, the fault is the task's and not its items'
-PLANNING = -1  # stands for a position while the task has no items
+FIRST_BACKOFF_S = 0.1
+BACKOFF_GROWTH = 4
+MAX_EXHAUSTED_ITEMS = 4  # with this many, the fault lies in the task and not in single items
+PLANNING = -1  # used as the position of a task's planning, since the task has no items yet
 
 
-class Verdict(NamedTuple):
-    again: bool
-    """Whether the item goes back into line."""
-    rest_s: float = 0.0
-    ends_task: Failure | None = None
+class RetryDecision(NamedTuple):
+    requeue: bool
+    """Whether the item may run again."""
+    backoff_s: float = 0.0
+    task_failure: Failure | None = None
+    """Set if the whole task fails now."""
 
 
 class RetryState:
-    """They are stored, so that an item that keeps failing does not loop across restarts."""
+    """One task's failed attempts. They are stored, so that restarts do not retry without end."""
 
     def __init__(self) -> None:
-        self._by_position: dict[int, Trouble] = {}
-        self._changes: dict[int, Trouble] | None = {}
+        self._by_position: dict[int, FailedAttempts] = {}
+        self._changes: dict[int, FailedAttempts] | None = {}
 
-    def restore(self, stored: dict[int, Trouble]) -> list[int]:
-        """Returns the positions that may be tried again."""
+    def restore(self, stored: dict[int, FailedAttempts]) -> list[int]:
+        """Takes over the stored records, and returns the positions that may be tried again."""
         self._by_position = stored
-        return [p for p, trouble in self._by_position.items() if trouble.attempts < MAX_ATTEMPTS]
+        return [position for position, failed in stored.items() if failed.attempts < MAX_ATTEMPTS]
 
-    def set_aside(self) -> dict[int, Failure]:
+    def exhausted(self) -> dict[int, Failure]:
+        """Returns the last failure of each item that has no attempts left, by position."""
         return {
-            position: trouble.failure
-            for position, trouble in self._by_position.items()
-            if trouble.attempts >= MAX_ATTEMPTS and position != PLANNING
+            position: failed.failure
+            for position, failed in self._by_position.items()
+            if failed.attempts >= MAX_ATTEMPTS and position != PLANNING
         }
 
-    def charge(self, position: int, failure: Failure) -> Verdict:
-        # A kind that raises one of our errors has judged the case, and trying again would not help.
+    def record_failure(self, position: int, failure: Failure) -> RetryDecision:
+        # A job raises one of Slackwater's errors on purpose, so another attempt would not help.
         if failure.fault != "crash":
-            return Verdict(again=True, ends_task=failure)
+            return RetryDecision(requeue=True, task_failure=failure)
         before = self._by_position.get(position)
         attempts = before.attempts + 1 if before else 1
         if attempts >= MAX_ATTEMPTS:
             failure = replace(failure, message=f"{failure.message} ({attempts} attempts)")
-        self._by_position[position] = Trouble(attempts, failure)
+        self._by_position[position] = FailedAttempts(attempts, failure)
         self._changes = {position: self._by_position[position]}
         if attempts < MAX_ATTEMPTS:
-            return Verdict(again=True, rest_s=FIRST_REST_S * REST_GROWTH ** (attempts - 1))
-        hopeless = position == PLANNING or len(self.set_aside()) >= MAX_SET_ASIDE
-        return Verdict(again=False, ends_task=failure if hopeless else None)
+            backoff_s = FIRST_BACKOFF_S * BACKOFF_GROWTH ** (attempts - 1)
+            return RetryDecision(requeue=True, backoff_s=backoff_s)
+        if position == PLANNING or len(self.exhausted()) >= MAX_EXHAUSTED_ITEMS:
+            return RetryDecision(requeue=False, task_failure=failure)
+        return RetryDecision(requeue=False)
 
     def clear(self, position: int) -> None:
         self._by_position.pop(position, None)
 
-    def forgive(self) -> list[int]:
-        """Starts the attempts anew. Returns the positions that had been set aside."""
-        positions = sorted(self.set_aside())
+    def reset(self) -> list[int]:
+        """Forgets all attempts, and returns the positions that had none left."""
+        positions = sorted(self.exhausted())
         self._by_position.clear()
         self._changes = None
         return positions
 
-    def take_changes(self) -> dict[int, Trouble] | None:
-        """What the next commit must store. None says that all are forgiven."""
+    def take_changes(self) -> dict[int, FailedAttempts] | None:
+        """Returns the records that the next commit must store, or None if it must clear all."""
         changes, self._changes = self._changes, {}
         return changes

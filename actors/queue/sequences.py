@@ -1,6 +1,7 @@
-"""Offers tasks to the governor, forms the sequences that it admits, and takes in how they end.
+"""Offers tasks to the governor, forms the sequences that it admits, and processes their outcomes.
 
-Small tasks of one kind share a sequence, so that they share its trips to a worker and the disk.
+A sequence is the work that one worker does under one grant. Small tasks of one kind share a
+sequence, and with it the round trips to the worker and to the disk.
 """
 
 from collections import defaultdict
@@ -10,7 +11,6 @@ from typing import NamedTuple, assert_never
 from msgspec.structs import replace
 
 from slackwater.actors.messages import Message
-from slackwater.actors.messages import tasks as say
 from slackwater.actors.messages.admission import (
     AdmitTask,
     Ended,
@@ -18,10 +18,21 @@ from slackwater.actors.messages.admission import (
     TaskOffer,
     WithdrawTask,
 )
-from slackwater.actors.queue.lanes import LANES
+from slackwater.actors.messages.tasks import (
+    DiskFailed,
+    DispatchOrders,
+    FindResults,
+    FinishedItem,
+    LoadItems,
+    LoadPlan,
+    OrdersEnded,
+    ResolveInputs,
+    StorePlan,
+)
 from slackwater.actors.queue.retries import PLANNING
+from slackwater.actors.queue.run_queues import DEVICE_POLICIES
 from slackwater.actors.queue.table import TaskTable
-from slackwater.actors.queue.task import QueuedTask, corrupt
+from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.terms.limits import DISK_RETRY_S, MAX_TASKS_PER_SEQUENCE
 from slackwater.kinds.contract import DevicePolicy
 from slackwater.kinds.worker.failure import Failure
@@ -31,179 +42,194 @@ from slackwater.storage.database import DiskFullError
 _Order = PlanOrder | RunOrder
 
 
-class _Share(NamedTuple):
+class _SequencePart(NamedTuple):
     """One task's part of a sequence."""
 
     task: QueuedTask
     positions: list[int]
 
 
-class Sequences:
-    def __init__(self, book: TaskTable) -> None:
-        self._book = book
+class SequenceDispatcher:
+    def __init__(self, table: TaskTable) -> None:
+        self._table = table
         self._offers: dict[DevicePolicy, TaskOffer] = {}
         self.seconds: dict[str, float] = defaultdict(float)
-        self._running: dict[int, list[_Share]] = {}
+        """The time that workers have spent on items, by kind."""
+        self._running: dict[int, list[_SequencePart]] = {}
+        """Keyed by grant."""
 
     def offer(self) -> Iterator[Message]:
-        for lane in LANES:
-            yield from self._advance(lane)
+        for policy in DEVICE_POLICIES:
+            yield from self._offer_next(policy)
 
     def admit(self, admit: AdmitTask) -> Message:
-        offer, lanes = admit.offer, self._book.lanes
+        """Forms a sequence for the grant, or ends the grant if its task has no work any more."""
+        offer, run_queues = admit.offer, self._table.run_queues
         self._offers.pop(offer.estimate.device, None)
-        shares: list[_Share] = []
+        parts: list[_SequencePart] = []
         orders: list[_Order] = []
-        room = admit.contract.batch
-        task = self._book.graph.get(offer.task)
-        while task and room and len(shares) < MAX_TASKS_PER_SEQUENCE and _fits(task, offer):
-            alone = task.goes_alone
-            if alone and shares:
+        batch_left = admit.contract.batch
+        task = self._table.graph.get(offer.task)
+        while task and batch_left and len(parts) < MAX_TASKS_PER_SEQUENCE and _fits(task, offer):
+            alone = task.runs_alone
+            if alone and parts:
                 break
-            share, order = self._take(task, room, admit)
-            shares.append(share)
+            part, order = self._take(task, batch_left, admit)
+            parts.append(part)
             orders.append(order)
-            room -= len(share.positions)
-            task = None if alone or task.has_work else lanes.head(offer.estimate.device)
-        if not shares:
+            batch_left -= len(part.positions)
+            task = None if alone or task.has_work else run_queues.head(offer.estimate.device)
+        if not parts:
             return Ended(admit.grant)
 
-        self._running[admit.grant] = shares
+        self._running[admit.grant] = parts
         estimate = offer.estimate
-        at_once = admit.contract.batch - room if estimate.uses_batch else 1
-        limit_s = at_once * estimate.item_limit_s
-        dispatch = say.DispatchOrders(admit.grant, orders, estimate.device, limit_s)
-        if any(t.plans_from_inputs if offer.planning else t.dependencies for t, _ in shares):
-            return say.ResolveInputs(dispatch, shares[0].task.dependencies)
+        items_at_once = admit.contract.batch - batch_left if estimate.uses_batch else 1
+        limit_s = items_at_once * estimate.item_limit_s
+        dispatch = DispatchOrders(admit.grant, orders, estimate.device, limit_s)
+        if offer.planning:
+            has_inputs = any(part.task.plans_from_inputs for part in parts)
+        else:
+            has_inputs = any(part.task.dependencies for part in parts)
+        if has_inputs:
+            return ResolveInputs(dispatch, parts[0].task.dependencies)
         return dispatch
 
     def refuse(self, refusal: RefuseTask) -> list[Message]:
         self._offers.pop(refusal.offer.estimate.device, None)
-        task = self._book.graph.get(refusal.offer.task)
-        return [self._book.commit(task, failure=Failure("machine", refusal.reason))] if task else []
+        task = self._table.graph.get(refusal.offer.task)
+        if task is None:
+            return []
+        return [self._table.commit(task, failure=Failure("machine", refusal.reason))]
 
-    def ended(self, ended: say.OrdersEnded, now: float) -> Iterator[Message]:
-        shares = self._running.pop(ended.grant)
+    def ended(self, ended: OrdersEnded, now: float) -> Iterator[Message]:
+        parts = self._running.pop(ended.grant)
         outcomes = ended.outcomes
         if isinstance(outcomes, Failure):
-            # The worker is gone. Unless one item was alone in it, nobody knows whose fault that is.
-            lone = len(shares) == 1 and len(shares[0].positions) == 1
-            outcomes = [outcomes] if lone else []
-        for number, share in enumerate(shares):
-            share.task.sequences -= 1
+            # The worker is gone. That counts against an item only if the item ran alone.
+            ran_alone = len(parts) == 1 and len(parts[0].positions) == 1
+            outcomes = [outcomes] if ran_alone else []
+        for number, part in enumerate(parts):
+            part.task.running_sequences -= 1
             if number < len(outcomes):
-                yield from self._take_in(share, outcomes[number], ended.grant, now)
+                yield from self._on_outcome(part, outcomes[number], ended.grant, now)
             else:
-                share.task.give_back(share.positions, suspect=isinstance(ended.outcomes, Failure))
-                self._book.lanes.update(share.task)
+                part.task.requeue(part.positions, suspect=isinstance(ended.outcomes, Failure))
+                self._table.run_queues.update(part.task)
 
-    def _advance(self, lane: DevicePolicy) -> Iterator[Message]:
-        """Sends the lane's first tasks to the store, until one needs a worker, and offers that."""
-        book = self._book
-        while book.store_has_room and (task := book.lanes.head(lane)):
+    def _offer_next(self, policy: DevicePolicy) -> Iterator[Message]:
+        """Offers the first task in a run queue that needs a worker.
+
+        The tasks before it need the store, to load items or to look up reusable results.
+        """
+        table = self._table
+        while table.store_has_room and (task := table.run_queues.head(policy)):
             if task.items is None and not task.planning:
-                task.held = True
-                yield book.ask_store(say.LoadPlan(task.id, task.item_count))
+                task.plan_pending = True
+                yield table.ask_store(LoadPlan(task.id, task.stored.item_count))
             elif task.items is not None and task.items.wants_page:
                 start = task.items.start_loading()
-                yield book.ask_store(say.LoadItems(task.id, task.dependencies, start))
-            elif task.items is not None and task.items.unsearched:
-                yield book.ask_store(say.FindResults(task.id, task.items.take_unsearched()))
+                yield table.ask_store(LoadItems(task.id, task.dependencies, start))
+            elif task.items is not None and task.items.to_look_up:
+                yield table.ask_store(FindResults(task.id, task.items.take_lookups()))
             else:
-                offer = task.offer(others=book.lanes.length(lane) - 1)
-                if offer != self._offers.get(lane):
-                    self._offers[lane] = offer
+                offer = task.offer(others=table.run_queues.length(policy) - 1)
+                if offer != self._offers.get(policy):
+                    self._offers[policy] = offer
                     yield offer
                 return
-            book.lanes.update(task)
-        if self._offers.pop(lane, None):
-            yield WithdrawTask(lane)
+            table.run_queues.update(task)
+        if self._offers.pop(policy, None):
+            yield WithdrawTask(policy)
 
-    def _take(self, task: QueuedTask, room: int, admit: AdmitTask) -> tuple[_Share, _Order]:
+    def _take(
+        self, task: QueuedTask, batch_left: int, admit: AdmitTask
+    ) -> tuple[_SequencePart, _Order]:
         order: _Order
         if task.items is None:
-            task.held = True
+            task.plan_pending = True
             token = task.row.token if admit.may_run_at_once else None
             positions, order = [PLANNING], PlanOrder(task.stored_job(), token=token)
         else:
-            taken = task.items.take_ready(room)
+            taken = task.items.take_ready(batch_left)
             positions, items = list(taken), list(taken.values())
             order = RunOrder(task.stored_job(), admit.contract, items, probe_gpu=admit.probe_gpu)
-        task.sequences += 1
-        self._book.lanes.update(task)
-        return _Share(task, positions), order
+        task.running_sequences += 1
+        self._table.run_queues.update(task)
+        return _SequencePart(task, positions), order
 
-    def _take_in(self, share: _Share, outcome: Outcome, grant: int, now: float) -> list[Message]:
-        task, positions = share
+    def _on_outcome(
+        self, part: _SequencePart, outcome: Outcome, grant: int, now: float
+    ) -> list[Message]:
+        task, positions = part
         match outcome:
-            case Plan(ran=Ran() as ran) if whole := task.finish_whole(outcome):
+            case Plan(ran=Ran() as ran) if item := task.finish_with_plan(outcome):
                 self.seconds[task.row.kind or ""] += ran.busy_s
-                return [self._book.commit(task, [whole], plan=outcome)]
+                return [self._table.commit(task, [item], plan=outcome)]
             case Plan():
                 task.estimate, task.planning = outcome.estimate, False
-                task.troubles.clear(PLANNING)
-                if task.stored_estimate:
-                    task.held = False
-                    self._book.lanes.update(task)
+                task.retries.clear(PLANNING)
+                if task.stored.estimate:
+                    # The plan is stored already, and the worker has only checked its estimate.
+                    task.plan_pending = False
+                    self._table.run_queues.update(task)
                     return []
-                task.stored_estimate = outcome.estimate
-                return [self._book.ask_store(say.StorePlan(task.id, task.dependencies, outcome))]
+                task.stored.estimate = outcome.estimate
+                return [self._table.ask_store(StorePlan(task.id, task.dependencies, outcome))]
             case Ran(culprit_known=False):
-                task.give_back(positions, suspect=True)
-                finished, left, failure = [], [], None
+                task.requeue(positions, suspect=True)
+                finished, unfinished, failure = [], [], None
             case Ran():
                 self.seconds[task.row.kind or ""] += outcome.busy_s
                 finished = [
                     task.finish(position, result.digest, result)
                     for position, result in zip(positions, outcome.results, strict=False)
                 ]
-                left, failure = positions[len(finished) :], outcome.failure
+                unfinished, failure = positions[len(finished) :], outcome.failure
             case Failure(fault="corrupt"):
-                return self._book.condemn(task, corrupt(outcome.message))
+                return self._table.mark_corrupt(task, outcome.message)
             case Failure():
-                finished, left, failure = [], positions, outcome
+                finished, unfinished, failure = [], positions, outcome
             case _:
                 assert_never(outcome)
-        if failure and left:
-            return self._fail(task, finished, left, failure, now)
-        task.give_back(left)
-        self._book.lanes.update(task)
-        return [self._book.commit(task, finished, grant=grant)] if finished else []
+        if failure and unfinished:
+            return self._fail(task, finished, unfinished, failure, now)
+        task.requeue(unfinished)
+        self._table.run_queues.update(task)
+        return [self._table.commit(task, finished, grant=grant)] if finished else []
 
     def _fail(
         self,
         task: QueuedTask,
-        finished: list[say.Finished],
-        left: list[int],
+        finished: list[FinishedItem],
+        unfinished: list[int],
         failure: Failure,
         now: float,
     ) -> list[Message]:
-        """The first of the items that are left has failed. Those before it are kept."""
+        """Commits the finished items, and handles the failure of the first unfinished one."""
         if failure.fault == "disk":
-            task.give_back(left)
-            self._book.rest(task, now + DISK_RETRY_S)
+            task.requeue(unfinished)
+            self._table.back_off(task, now + DISK_RETRY_S)
             task.disk_problem = f"it waits for a disk: {failure.message}"
-            problem, waiting = (
-                DiskFullError(failure.message),
-                self._book.graph.with_descendants(task),
-            )
-            return [self._book.commit(task, finished), say.DiskFailed(str(problem), waiting)]
-        key = task.items.key(left[0]) if task.items is not None else ""
+            affected = self._table.graph.with_descendants(task)
+            notice = DiskFailed(str(DiskFullError(failure.message)), affected)
+            return [self._table.commit(task, finished), notice]
+        key = task.items.key(unfinished[0]) if task.items is not None else ""
         if key and not failure.message.startswith(f"{key}: "):
             failure = replace(failure, message=f"item {key!r}: {failure.message}")
-        verdict = task.troubles.charge(left[0], failure)
-        task.give_back(left[1:])
-        if verdict.again or left[0] == PLANNING:
-            task.give_back(left[:1], suspect=True)
+        decision = task.retries.record_failure(unfinished[0], failure)
+        task.requeue(unfinished[1:])
+        if decision.requeue or unfinished[0] == PLANNING:
+            task.requeue(unfinished[:1], suspect=True)
         elif task.items is not None:
-            task.items.set_aside(left[0])
-        if verdict.rest_s:
-            self._book.rest(task, now + verdict.rest_s)
-        return [self._book.commit(task, finished, verdict.ends_task)]
+            task.items.mark_exhausted(unfinished[0])
+        if decision.backoff_s:
+            self._table.back_off(task, now + decision.backoff_s)
+        return [self._table.commit(task, finished, decision.task_failure)]
 
 
 def _fits(task: QueuedTask, offer: TaskOffer) -> bool:
-    """Whether it can go to a worker now, under the contract that was made for the offer."""
+    """Returns whether the task can go to a worker now, under the contract made for the offer."""
     if not task.has_work or task.planning != offer.planning:
         return False
     alike = (task.row.kind, task.row.priority) == (offer.kind, offer.priority)

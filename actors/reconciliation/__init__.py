@@ -1,1 +1,1 @@
-"""The reconciliation actor: credits whose end is unknown."""
+"""The reconciliation actor: calls whose end is unknown, and what a crash left of a project."""

@@ -1,4 +1,9 @@
-"""Reconciliation's mailbox."""
+"""The reconciliation actor, which resolves what a crash or a broken call has left uncertain.
+
+As the runtime opens, it recovers the project's rows and files. From then on it keeps the slot of
+each call whose end is unknown in quarantine, until a late reply, the backend's counter or the
+operator shows that the call has ended.
+"""
 
 import logging
 import math
@@ -6,22 +11,30 @@ from collections.abc import Iterable, Iterator, Set
 from typing import assert_never
 
 import msgspec
+from anyio.abc import TaskGroup
 
-from slackwater.actors.core.bus import Actor
+from slackwater.actors.core.actor import Actor
+from slackwater.actors.core.bus import MessageBus
 from slackwater.actors.messages import Answer, Message
-from slackwater.actors.messages import streams as say
 from slackwater.actors.messages.admission import ONE_CALL, Ended
+from slackwater.actors.messages.recovery import ActorsStarted, Recover, Transacted
+from slackwater.actors.messages.streams import (
+    AbandonCall,
+    CallReplied,
+    CountedCallStarted,
+    CounterRead,
+    DeclareIdle,
+    EndUnknown,
+    LateReply,
+)
 from slackwater.actors.reconciliation.ledger import Ledger
+from slackwater.actors.reconciliation.recovery import Recovery
 from slackwater.actors.reconciliation.watch import Watch
 
-Inbox = (
-    say.CountedCallStarted
-    | say.CallReplied
-    | say.CounterRead
-    | say.EndUnknown
-    | say.LateReply
-    | say.DeclareIdle
+_ModelMessage = (
+    CountedCallStarted | CallReplied | CounterRead | EndUnknown | LateReply | DeclareIdle
 )
+Inbox = _ModelMessage | Recover | Transacted | ActorsStarted
 
 REMINDER_PERIOD_S = 60.0  # for as long as a slot waits for the operator
 
@@ -30,59 +43,51 @@ _log = logging.getLogger("slackwater.streams")
 
 class ModelStatistics(msgspec.Struct, frozen=True):
     quarantined: int
+    """The number of slots that are held for calls whose end is unknown."""
     awaiting_operator: int
-    """Those of the quarantined slots for which no proof may ever come."""
+    """The number of quarantined slots for which no proof may ever come."""
     has_baseline: bool
+    """Whether the counter's value is known for a moment at which no call was running."""
     foreign_calls: int
-    """Times that the counter was above its target."""
+    """How often the counter was above its target, which shows that the model has another caller."""
     resets: int
+    """How often the counter was reset."""
 
 
 class Reconciliation(Actor[Inbox]):
     inbox = Inbox
 
-    def __init__(self, models: Iterable[str], counted: Set[str], call_timeout_s: float) -> None:
+    def __init__(
+        self, models: Iterable[str], counted: Set[str], call_timeout_s: float, recovery: Recovery
+    ) -> None:
+        """`counted` has the models whose backends have a counter of finished calls."""
+        self._recovery = recovery
+        self._counted = counted
         self._ledgers = {model: Ledger(model, call_timeout_s) for model in models}
-        self._watches = {m: Watch(m, ledger) for m, ledger in self._ledgers.items() if m in counted}
+        self._pollers: dict[str, Watch] = {}
+        """Empty until the monitor and the governor have started, and can hear from a poller."""
         self._reminded_at = dict.fromkeys(self._ledgers, -math.inf)
 
-    def handle(self, message: Inbox, now: float) -> Iterator[Message]:
-        ledger = self._ledgers[message.model]
-        ended = []
+    def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
+        self._recovery.start(tasks, bus)
+
+    def handle(self, message: Inbox, now: float) -> Iterable[Message]:
         match message:
-            case say.CountedCallStarted():
-                ledger.dispatched(message.grant, now)
-            case say.CallReplied():
-                ledger.replied(message.grant, counted=message.counted)
-            case say.CounterRead():
-                if message.count is None:
-                    ledger.unreachable()
-                else:
-                    ended = ledger.read(message.count, now)
-                self._watches[message.model].answered(now, reached=message.count is not None)
-            case say.EndUnknown():
-                _log.warning("%s: a call's end is unknown, so its slot is held", message.model)
-                ended = ledger.quarantine(message.grant, now)
-                if watch := self._watches.get(message.model):
-                    watch.quarantined(now)
-            case say.LateReply():
-                ended = ledger.replied_late(message.grant, counted=message.counted)
-            case say.DeclareIdle():
-                ended = ledger.declare_idle()
-                self._reminded_at[message.model] = -math.inf
-                if watch := self._watches.get(message.model):
-                    watch.declared_idle(now)
-                yield Answer(message.ticket, len(ended))
+            case Recover():
+                self._recovery.begin(message)
+            case Transacted():
+                self._recovery.on_transacted(message)
+            case ActorsStarted():
+                for model, ledger in self._ledgers.items():
+                    if model in self._counted:
+                        self._pollers[model] = Watch(model, ledger)
             case _:
-                assert_never(message)
-        effort = ONE_CALL if isinstance(message, say.LateReply) else None
-        for grant in ended:
-            yield say.AbandonCall(grant)
-            yield Ended(grant, effort)
+                return self._update_ledger(message, now)
+        return ()
 
     def settle(self, now: float) -> Iterator[Message]:
-        for watch in self._watches.values():
-            yield from watch.settle(now)
+        for poller in self._pollers.values():
+            yield from poller.settle(now)
         for model, ledger in self._ledgers.items():
             if ledger.held and now >= self._reminds_at(model):
                 self._reminded_at[model] = now
@@ -96,7 +101,7 @@ class Reconciliation(Actor[Inbox]):
                 )
 
     def wake_at(self) -> float:
-        times = [watch.wake_at() for watch in self._watches.values()]
+        times = [poller.wake_at() for poller in self._pollers.values()]
         times += [self._reminds_at(model) for model, ledger in self._ledgers.items() if ledger.held]
         return min(times, default=math.inf)
 
@@ -111,6 +116,40 @@ class Reconciliation(Actor[Inbox]):
             )
             for model, ledger in self._ledgers.items()
         }
+
+    def _update_ledger(self, message: _ModelMessage, now: float) -> Iterator[Message]:
+        ledger = self._ledgers[message.model]
+        ended = []
+        match message:
+            case CountedCallStarted():
+                ledger.dispatched(message.grant, now)
+            case CallReplied():
+                ledger.replied(message.grant, counted=message.counted)
+            case CounterRead():
+                if message.count is None:
+                    ledger.unreachable()
+                else:
+                    ended = ledger.read(message.count, now)
+                self._pollers[message.model].answered(now, reached=message.count is not None)
+            case EndUnknown():
+                _log.warning("%s: a call's end is unknown, so its slot is held", message.model)
+                ended = ledger.quarantine(message.grant, now)
+                if poller := self._pollers.get(message.model):
+                    poller.quarantined(now)
+            case LateReply():
+                ended = ledger.replied_late(message.grant, counted=message.counted)
+            case DeclareIdle():
+                ended = ledger.declare_idle()
+                self._reminded_at[message.model] = -math.inf
+                if poller := self._pollers.get(message.model):
+                    poller.declared_idle(now)
+                yield Answer(message.ticket, len(ended))
+            case _:
+                assert_never(message)
+        stats = ONE_CALL if isinstance(message, LateReply) else None
+        for grant in ended:
+            yield AbandonCall(grant)
+            yield Ended(grant, stats)
 
     def _reminds_at(self, model: str) -> float:
         return max(self._ledgers[model].overdue_at(), self._reminded_at[model] + REMINDER_PERIOD_S)

@@ -1,4 +1,8 @@
-"""One model's calls and counter readings, and which quarantined credits they free."""
+"""Tracks one model's calls and counter readings, and decides which quarantined calls have ended.
+
+A baseline is the counter's value at a moment when none of our calls was running. The target is the
+baseline plus the calls dispatched since. When the counter reaches the target, all calls have ended.
+"""
 
 import logging
 import math
@@ -14,32 +18,39 @@ class _Reading:
     finished: int
     asked_at: float
     activity: int
-    """The ledger's, when it was asked for."""
+    """The ledger's activity count when the reading was requested."""
     in_flight: int
+    """The number of calls in flight at that time."""
 
 
 @dataclass
 class _Quarantined:
     dispatched_at: float
     overdue_at: float
-    """From then on the operator is asked to look."""
+    """The time from which the operator is asked to check the backend."""
     predates_baseline: bool = False
     provable: bool = True
     """False once another caller's call could pass for this one."""
 
 
 class Ledger:
+    """Each method that returns a list returns the grants whose calls it has shown to be over."""
+
     def __init__(self, model: str, call_timeout_s: float) -> None:
         self._model = model
         self._call_timeout_s = call_timeout_s
         self.in_flight: dict[int, float] = {}
         """The time of dispatch, by grant."""
         self.held: dict[int, _Quarantined] = {}
+        """The calls whose end is unknown, by grant."""
         self.proof: Proof | None = None
         self._activity = 0
+        """Counts dispatches and late replies, to tell whether any fell between two readings."""
         self._asked: tuple[float, int, int] | None = None
+        """The time, activity and calls in flight when the pending reading was requested."""
         self._last: _Reading | None = None
         self._reset_after = -math.inf
+        """The backend is known to have restarted after this time."""
         self._was_unreachable = self._had_foreign_calls = False
         self.foreign_calls = self.resets = 0
 
@@ -61,7 +72,7 @@ class Ledger:
     def replied_late(self, grant: int, *, counted: bool) -> list[int]:
         self._activity += 1
         if grant not in self.held or self.held[grant].predates_baseline:
-            # It is not clear which side of the baseline, or of a verdict, it fell on.
+            # The call may have been counted before or after the baseline or the last proof.
             self.proof = None
         elif self.proof and not counted:
             self.proof.uncounted()
@@ -79,6 +90,7 @@ class Ledger:
         return sum(call.overdue_at <= now for call in self.held.values())
 
     def ask(self, now: float) -> None:
+        """Notes that a reading of the counter has been requested."""
         self._asked = now, self._activity, len(self.in_flight)
 
     @property
@@ -91,7 +103,7 @@ class Ledger:
         self._was_unreachable = True
 
     def read(self, count: Count, now: float) -> list[int]:
-        """The grants that this reading ends."""
+        """Takes in the counter's value."""
         if self._asked is None:
             return []
         asked, self._asked = self._asked, None
@@ -99,11 +111,13 @@ class Ledger:
         self._last = _Reading(count.finished, *asked)
         self._notice_reset(count, self._last.asked_at, previous)
         ended = self._end_before_reset()
-        # A counter can trail a reply, so only one that stands still says where it is.
-        still = was_quiet and self.was_quiet and previous and previous.finished == count.finished
+        # A counter can lag behind a reply, so its value is trusted only if two readings agree.
+        is_steady = (
+            was_quiet and self.was_quiet and previous and previous.finished == count.finished
+        )
 
         if self.proof is None:
-            if still:
+            if is_steady:
                 self._take_baseline(count.finished, now)
             return ended
         match self.proof.judge(count.finished):
@@ -117,12 +131,15 @@ class Ledger:
                     "it frees no slot until a new baseline is taken",
                     self._model,
                 )
-            case "not yet" if still and count.finished < self.proof.target - len(self.held):
+            case "not yet" if is_steady and count.finished < self.proof.target - len(self.held):
                 self._reset(-math.inf)
         return ended
 
     def _take_baseline(self, finished: int, now: float) -> None:
-        """A held call may still run, so it is awaited. If it is over already, no proof comes."""
+        """Starts a new proof. Quarantined calls may still be running, so the target includes them.
+
+        If such a call has already ended, the target is never reached, so the operator is told.
+        """
         self.proof = Proof(finished, now)
         for call in self.held.values():
             self.proof.dispatched()
@@ -135,7 +152,7 @@ class Ledger:
     def _notice_reset(self, count: Count, asked_at: float, previous: _Reading | None) -> None:
         reset_after = -math.inf if count.uptime_s is None else asked_at - count.uptime_s
         if previous and count.finished < previous.finished:
-            # If it still has more than we can have added since, only a part of it was reset.
+            # A value above what our calls can have added since shows only a partial reset.
             from_zero = count.finished <= self._activity - previous.activity + previous.in_flight
             self._reset(max(reset_after, previous.asked_at if from_zero else -math.inf))
         elif self.proof and reset_after > self.proof.taken_at:
@@ -153,7 +170,7 @@ class Ledger:
         _log.warning("%s: its counter was reset, so a new baseline is taken", self._model)
 
     def _end_before_reset(self) -> list[int]:
-        """A call that was dispatched before a reset ended with the process that ran it."""
+        """Ends the calls from before a reset, which died with the process that ran them."""
         ended = [g for g, call in self.held.items() if call.dispatched_at < self._reset_after]
         if ended:
             self.proof = None

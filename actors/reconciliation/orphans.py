@@ -1,22 +1,18 @@
-"""What a crash or a failing disk leaves of a project's files, settled before any actor starts."""
+"""Finds and clears orphans: asset files that no row names, and rows whose files are lost."""
 
 from collections.abc import Iterable, Set
-from functools import partial
 
 import msgspec
 
-from slackwater.actors.reconciliation.repair import forget_results, repair_on_opening
+from slackwater.actors.reconciliation.repair import forget_results
 from slackwater.storage import damage
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, Row
-from slackwater.storage.files import OffLoop, is_temporary
-
-# Opening must stay quick. A damaged file beyond this is found when it is read.
-HASHED_ON_OPENING_BYTES = 128 * 2**20
+from slackwater.storage.files import is_temporary
 
 
-class Survey(msgspec.Struct, frozen=True):
-    """Names in the assets folder."""
+class AssetScan(msgspec.Struct, frozen=True):
+    """The file names that a comparison of the assets folder with the database has turned up."""
 
     missing: list[str]
     damaged: list[str]
@@ -26,21 +22,25 @@ class Survey(msgspec.Struct, frozen=True):
 
 
 def named_files(rows: Iterable[Row]) -> set[str]:
-    """Reads the answer to `upkeep.NAMED_FILES`."""
+    """Returns the digests in the rows of the query `damage.NAMED_FILES`."""
     return {digest for (assets,) in rows for digest in (assets or "").split()}
 
 
 def survey(
     assets: Assets, named: Set[str], hashed_bytes: float, spared: Set[str] = frozenset()
-) -> Survey:
-    """It reads files, so it belongs in a thread."""
+) -> AssetScan:
+    """Compares the assets folder with the `named` digests. Blocks, so call it in a thread.
+
+    Files are checked against their digests up to a total of `hashed_bytes`. Files in `spared` are
+    not reported as unnamed.
+    """
     sizes = assets.listing()
     damaged = []
     for digest in sorted(named & sizes.keys()):
         hashed_bytes -= sizes[digest]
         if hashed_bytes >= 0 and not assets.is_whole(digest):
             damaged.append(digest)
-    return Survey(
+    return AssetScan(
         sorted(named - sizes.keys()),
         damaged,
         {
@@ -52,24 +52,15 @@ def survey(
     )
 
 
-def _remove_temporary_files(assets: Assets) -> None:
+def remove_temporary_files(assets: Assets) -> None:
     for name in filter(is_temporary, assets.listing()):
         assets.remove(name)
 
 
-async def settle_on_opening(database: Database, assets: Assets, off_loop: OffLoop) -> None:
-    # First, since on a full disk these may hold the room that repairs need.
-    await off_loop(partial(_remove_temporary_files, assets))
-    await repair_on_opening(database)
-    (rows,) = await database.transact([], [damage.NAMED_FILES])
-    found = await off_loop(partial(survey, assets, named_files(rows), HASHED_ON_OPENING_BYTES))
-    await settle_orphans(database, assets, found)
-
-
-async def settle_orphans(
-    database: Database, assets: Assets, found: Survey, lost_results: Iterable[str] = ()
+async def discard_damaged(
+    database: Database, assets: Assets, found: AssetScan, lost_results: Iterable[str] = ()
 ) -> None:
-    """Drops temporary files, and has what is lost computed again, with what depends on it."""
+    """Removes temporary and damaged files, and has lost results and their dependants recomputed."""
     lost, lost_files = set(lost_results), {*found.missing, *found.damaged}
     if lost_files:
         (rows,) = await database.transact([], [damage.RESULTS_WITH_FILES])

@@ -1,6 +1,6 @@
-"""Finding damaged rows, and mending them or having their work done again.
+"""Finds damaged rows, and repairs them or has their work done again.
 
-What was submitted is restored from its second copy. All else can be computed again.
+What the user submitted is restored from its second copy. Everything else can be computed again.
 """
 
 import logging
@@ -27,7 +27,7 @@ from slackwater.storage.database import (
 )
 from slackwater.storage.tables import TaskRow
 
-# It may have been paused or cancelled, so it must not run unasked.
+# A task whose state is lost may have been paused or cancelled, so it must not run unasked.
 _STATE_LOST = encode(Failure("data", "its stored state was damaged: retry it to go on"))
 _COPIED_AT_ONCE = 4096
 _WRONG_TYPE = re.compile(r"[\w-]+ value in ")
@@ -39,25 +39,27 @@ class ProgressDamage(msgspec.Struct, frozen=True):
     """What is wrong with a task's state, plan and counts."""
 
     state: State | None
-    """What must take the place of one that is damaged."""
+    """The state to store, if the stored state or failure is damaged."""
     plan: bool
+    """Whether the plan is incomplete or unreadable."""
     counts: bool
+    """Whether `items_done` or `cursor` disagrees with the items."""
     open_items: bool
-    """It is done, and yet some of its items are not."""
+    """Whether the task is done although some of its items are not."""
     keys: dict[int, str]
-    """The right ones, by position."""
+    """The correct key of each item whose key column is damaged, by position."""
 
     def __bool__(self) -> bool:
         return any(msgspec.structs.astuple(self))
 
 
 def progress_damage(task: TaskRow, items: Iterable[Row]) -> ProgressDamage:
-    """`items` is the answer to `upkeep.items_of`."""
-    count, done, first_open, keys, is_plan_whole = 0, 0, None, {}, True
+    """Checks a task against its items, which are the rows of the query `damage.items_of`."""
+    count, done, first_open, keys, is_plan_intact = 0, 0, None, {}, True
     for position, key, stored, is_committed in items:
         planned_key = key_in(stored)
         if position != count or planned_key is None:
-            is_plan_whole = False
+            is_plan_intact = False
         elif key != planned_key:
             keys[position] = planned_key
         if is_committed:
@@ -74,16 +76,16 @@ def progress_damage(task: TaskRow, items: Iterable[Row]) -> ProgressDamage:
     is_done = (state or task.state) == "done"
     if task.item_count is None:
         # The items of a plan that is being stored count for nothing yet.
-        is_plan_whole, count, first_open = not (is_done or done), 0, None
+        is_plan_intact, count, first_open = not (is_done or done), 0, None
     elif task.item_count != count or not _decodes(task.estimate, Estimate):
-        is_plan_whole = False
+        is_plan_intact = False
     counts = (task.items_done, task.cursor) != (done, count if first_open is None else first_open)
-    return ProgressDamage(state, not is_plan_whole, counts, is_done and done < count, keys)
+    return ProgressDamage(state, not is_plan_intact, counts, is_done and done < count, keys)
 
 
 async def repair_on_opening(database: Database) -> None:
     """Checks what the tasks table alone can show. Items and results are checked when read."""
-    await require_whole_indexes(database, damage.INTEGRITY_OF_TASKS)
+    await repair_indexes(database, damage.INTEGRITY_OF_TASKS)
     (unequal,) = await database.transact([], [submissions.UNEQUAL])
     await repair_submissions(database, [task for (task,) in unequal])
     implausible, stray = await database.transact(
@@ -94,8 +96,8 @@ async def repair_on_opening(database: Database) -> None:
         await space.stray_items().finish(database)
 
 
-async def require_whole_indexes(database: Database, check: Query) -> None:
-    """A damaged index hides rows that are whole, and can be built again from them."""
+async def repair_indexes(database: Database, check: Query) -> None:
+    """Rebuilds damaged indexes, which can hide intact rows. Raises if the damage is elsewhere."""
     if _structural_faults(*await database.transact([], [check])):
         if faults := _structural_faults(
             *await database.transact([damage.REBUILD_INDEXES], [check])
@@ -105,7 +107,7 @@ async def require_whole_indexes(database: Database, check: Query) -> None:
 
 
 async def repair_submissions(database: Database, tasks: list[int]) -> None:
-    """Makes these tasks agree with their copies. A damaged copy is dropped, to be made again."""
+    """Restores these tasks from their copies. A damaged copy is dropped, to be made again."""
     writes: list[Write] = []
     originals, copies = await database.transact(
         [], [submissions.originals(tasks), submissions.copies(tasks)]
@@ -129,10 +131,10 @@ async def repair_progress(database: Database, tasks: Iterable[int]) -> None:
         (row,), items = await database.transact(
             [], [tables.tasks_by_id([task]), damage.items_of(task)]
         )
-        await _mend(database, task, progress_damage(TaskRow(*row), items))
+        await _repair_task(database, task, progress_damage(TaskRow(*row), items))
 
 
-async def _mend(database: Database, task: int, found: ProgressDamage) -> None:
+async def _repair_task(database: Database, task: int, found: ProgressDamage) -> None:
     if not found:
         return
     _log.warning("Task %d was damaged, and is mended or computed again", task)
@@ -142,7 +144,7 @@ async def _mend(database: Database, task: int, found: ProgressDamage) -> None:
     if found.plan:
         writes += damage.forget_plans([task])
     if found.plan or found.open_items:
-        writes += await _reopening(database, {task})
+        writes += await _reopening_writes(database, {task})
     if found.state == "failed":
         writes.append(damage.set_state(task, "failed", _STATE_LOST))
     await database.transact([*writes, damage.recount([task])], [])
@@ -152,12 +154,15 @@ async def forget_results(database: Database, lost: Set[str]) -> None:
     """Has these results computed again, with all that depends on them."""
     _log.warning("%d stored results are missing or damaged, and are computed again", len(lost))
     (rows,) = await database.transact([], [damage.owners_of_results(lost)])
-    reopening = await _reopening(database, {task for (task,) in rows})
+    reopening = await _reopening_writes(database, {task for (task,) in rows})
     await database.transact([*damage.forget_results(lost), *reopening], [])
 
 
-async def _reopening(database: Database, tasks: Set[int]) -> list[Write]:
-    """A result may come out otherwise the second time, so the dependants are planned anew."""
+async def _reopening_writes(database: Database, tasks: Set[int]) -> list[Write]:
+    """Returns the writes that make these tasks, and all that depend on them, run again.
+
+    A result may differ the second time, so the dependants are also planned again.
+    """
     (rows,) = await database.transact([], [damage.dependants_of(tasks)])
     dependants = {task for (task,) in rows}
     affected = tasks | dependants
@@ -167,7 +172,7 @@ async def _reopening(database: Database, tasks: Set[int]) -> list[Write]:
 async def complete_redundancy(database: Database) -> None:
     """Builds the index and the copies that a migrated or mended project lacks.
 
-    These take room, so only a runtime that runs tasks builds them, and a prune needs neither.
+    These take disk space, so only a runtime that runs tasks builds them, and a prune needs neither.
     """
     await database.transact([], [tables.INDEX_ITEMS_BY_KEY])
     (uncopied,) = await database.transact([], [submissions.UNCOPIED])
@@ -178,7 +183,7 @@ async def complete_redundancy(database: Database) -> None:
 
 
 def _structural_faults(integrity: list[Row]) -> list[str]:
-    """Leaves out cells of a wrong type, which are mended like any other wrong value."""
+    """Filters SQLite's integrity report. A cell of a wrong type is repaired like other values."""
     return [line for (line,) in integrity if line != "ok" and not _WRONG_TYPE.match(line)]
 
 

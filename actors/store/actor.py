@@ -1,4 +1,4 @@
-"""The store's mailbox. What arrives during one commit shares the next."""
+"""The store actor. All the commands that arrive during one commit share the next (group commit)."""
 
 import logging
 from collections import defaultdict, deque
@@ -9,25 +9,27 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
-from slackwater.actors.core.bus import Actor, Mailbox, MessageBus
+from slackwater.actors.core.actor import Actor
+from slackwater.actors.core.bus import MessageBus
+from slackwater.actors.core.mailbox import Mailbox
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.tasks import DiskFailed
-from slackwater.actors.store.steps import Inbox, work_for
-from slackwater.actors.store.work import Lookup, PagedRequest, Step
+from slackwater.actors.store.commands import Inbox, operation_for
+from slackwater.actors.store.operations import GroupedOperation, Lookup, Operation, PagedOperation
 from slackwater.actors.terms.limits import DISK_RETRY_S
 from slackwater.errors import MachineError
-from slackwater.storage import tables
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, Query, Row, Write
 from slackwater.storage.files import OffLoop
-from slackwater.storage.tables import TaskRow
 
 _log = logging.getLogger("slackwater.tasks")
 
 
 class StoreStatistics(msgspec.Struct, frozen=True):
     requests: int
+    """The number of commands that the store has received."""
     commits: int
+    """The number of group commits that wrote something."""
 
 
 class Store(Actor[Inbox]):
@@ -38,22 +40,16 @@ class Store(Actor[Inbox]):
         database: Database,
         assets: Assets,
         off_loop: OffLoop,
-        work: Mailbox[Step | PagedRequest],
+        operations: Mailbox[Operation],
     ) -> None:
+        """`operations` carries the work from `handle` to the task that talks to the database."""
         self._database = database
         self._assets = assets
         self._off_loop = off_loop
-        self._work = work
-        self._steps: list[Step] = []
-        self._paged: deque[PagedRequest] = deque()
+        self._operations = operations
+        self._grouped: list[GroupedOperation] = []
+        self._paged: deque[PagedOperation] = deque()
         self._requests = self._commits = 0
-
-    async def recover(self) -> tuple[list[TaskRow], int]:
-        """The unfinished tasks, and the last id that was given out."""
-        rows, ((last_id,),) = await self._database.transact(
-            [], [tables.UNFINISHED_TASKS, tables.LAST_TASK_ID]
-        )
-        return [TaskRow(*row) for row in rows], last_id
 
     def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
         self._bus = bus
@@ -61,94 +57,103 @@ class Store(Actor[Inbox]):
 
     def handle(self, message: Inbox, now: float) -> list[Message]:
         self._requests += 1
-        self._work.put(work_for(message, self._assets, self._off_loop))
+        self._operations.put(operation_for(message, self._assets, self._off_loop))
         return []
 
     def statistics(self, now: float) -> StoreStatistics:
         return StoreStatistics(self._requests, self._commits)
 
     async def _serve(self) -> None:
-        """A group commit and one page of a paged request take turns."""
+        """Alternates between a group commit and one page of a paged operation."""
         was_failing = False
         while True:
-            if not (self._steps or self._paged):
-                await self._work.filled()
-            for work in self._work.take():
-                if isinstance(work, Step):
-                    self._steps.append(work)
+            if not (self._grouped or self._paged):
+                await self._operations.filled()
+            for operation in self._operations.take():
+                if isinstance(operation, GroupedOperation):
+                    self._grouped.append(operation)
                 else:
-                    self._paged.append(work)
-            error = await self._commit_steps() if self._steps else None
-            # A prune must not wait for the room that it is there to make.
-            is_pruning = any(request.ticket for request in self._paged)
+                    self._paged.append(operation)
+            error = await self._commit_waiting() if self._grouped else None
+            # A prune frees disk space, so it must not be delayed by the lack of it.
+            is_pruning = any(operation.ticket for operation in self._paged)
             if self._paged:
                 error = await self._advance(self._paged.popleft()) or error
             if error and not was_failing:
                 _log.warning("Tasks wait: %s", error)
             was_failing = error is not None
-            if error and (self._steps or self._paged) and not is_pruning:
+            if error and (self._grouped or self._paged) and not is_pruning:
                 await anyio.sleep(DISK_RETRY_S)
 
-    async def _commit_steps(self) -> MachineError | None:
-        """If that fails, callers get the error at once, and the rest is kept for another try."""
-        steps, self._steps = self._steps, []
+    async def _commit_waiting(self) -> MachineError | None:
+        """Runs the waiting grouped operations in one transaction.
+
+        If that fails, callers' writes get the error at once, callers' reads are tried without the
+        writes, and the queue's operations are kept for another try.
+        """
+        group, self._grouped = self._grouped, []
         try:
-            await self._commit_group(steps)
+            await self._commit_group(group)
         except MachineError as error:
             self._bus.send(DiskFailed(str(error)))
-            self._steps = [step for step in steps if not step.ticket]
-            refused = [step for step in steps if step.ticket]
+            self._grouped = [each for each in group if not each.ticket]
+            refused = [each for each in group if each.ticket]
             with suppress(MachineError):
-                await self._commit_group([step for step in refused if not step.writes])
-                refused = [step for step in refused if step.writes]
-            self._bus.send_all(Answer(s.ticket or 0, MachineError(str(error))) for s in refused)
+                await self._commit_group([each for each in refused if not each.writes])
+                refused = [each for each in refused if each.writes]
+            for each in refused:
+                self._bus.send(Answer(each.ticket or 0, MachineError(str(error))))
             return error
         return None
 
-    async def _advance(self, request: PagedRequest) -> MachineError | None:
+    async def _advance(self, operation: PagedOperation) -> MachineError | None:
         try:
-            answer = await request.advance(self._database)
+            answer = await operation.advance(self._database)
         except MachineError as error:
-            if request.ticket:
-                self._bus.send(Answer(request.ticket, error))
+            if operation.ticket:
+                self._bus.send(Answer(operation.ticket, error))
                 return None
             self._bus.send(DiskFailed(str(error)))
-            self._paged.append(request)
+            self._paged.append(operation)
             return error
         if answer is None:
-            self._paged.append(request)
+            self._paged.append(operation)
         else:
             self._bus.send(answer)
         return None
 
-    async def _commit_group(self, steps: list[Step]) -> None:
-        writes = _merged([write for step in steps for write in step.writes])
+    async def _commit_group(self, group: list[GroupedOperation]) -> None:
+        writes = _merged([write for operation in group for write in operation.writes])
         queries: list[Query] = []
         keys: dict[Lookup, list[int | str]] = defaultdict(list)
-        for step in steps:
-            queries += step.queries
-            if step.lookup:
-                keys[step.lookup[0]].append(step.lookup[1])
+        for operation in group:
+            queries += operation.queries
+            if operation.lookup:
+                keys[operation.lookup[0]].append(operation.lookup[1])
         lookups = [build(set(wanted)) for build, wanted in keys.items()]
         answers = iter(await self._database.transact(writes, lookups + queries))
-        self._commits += bool(writes)
+        if writes:
+            self._commits += 1
 
         found: dict[tuple[Lookup, int | str], list[Row]] = defaultdict(list)
         for build in keys:
             for row in next(answers):
                 found[build, row[0]].append(row)
-        for step in steps:
-            rows = [found[step.lookup]] if step.lookup else [next(answers) for _ in step.queries]
-            self._bus.send(step.answer(*rows))
+        for operation in group:
+            if operation.lookup:
+                rows = [found[operation.lookup]]
+            else:
+                rows = [next(answers) for _ in operation.queries]
+            self._bus.send(operation.answer(*rows))
 
 
 def _merged(writes: Sequence[Write]) -> list[Write]:
-    """One call for each statement.
+    """Merges the writes that have the same SQL, so that each statement is one database call.
 
-    That may reorder different statements, which is safe: nobody asks for a write before hearing
-    that those it builds on are committed.
+    That may reorder different statements, which is safe: no actor asks for a write before it has
+    heard that the writes it builds on are committed.
     """
     rows: dict[str, list[Row]] = defaultdict(list)
-    for sql, some in writes:
-        rows[sql] += some
-    return [Write(sql, some) for sql, some in rows.items() if some]
+    for sql, more in writes:
+        rows[sql] += more
+    return [Write(sql, more) for sql, more in rows.items() if more]

@@ -6,9 +6,18 @@ from contextlib import suppress
 
 import msgspec
 
-from slackwater.actors.messages import Message
-from slackwater.actors.messages import tasks as say
-from slackwater.actors.store.work import PagedRequest, Step
+from slackwater.actors.messages import Message, Ticket
+from slackwater.actors.messages.tasks import (
+    FailedAttempts,
+    FindNeeds,
+    ItemsLoaded,
+    LoadItems,
+    LoadPlan,
+    PlanDamaged,
+    PlanLoaded,
+    StorePlan,
+)
+from slackwater.actors.store.operations import GroupedOperation, Operation
 from slackwater.actors.terms.tasks import Dependency
 from slackwater.errors import MachineError
 from slackwater.kinds.encoding import encode
@@ -22,71 +31,78 @@ from slackwater.storage.files import OffLoop
 DAMAGED_ITEMS = "its stored items are damaged"
 DAMAGED_NEEDS = "the items of a task that it needs are damaged or pruned"
 
-_TROUBLE = msgspec.msgpack.Decoder(say.Trouble)
+_FAILED_ATTEMPTS = msgspec.msgpack.Decoder(FailedAttempts)
 
 
 def plan_writes(task: int, plan: Plan, fingerprint: str | None = None) -> list[Write]:
-    """Of a plan that is not spooled."""
+    """Returns the writes for a plan that is small enough not to be spooled to files."""
     return [
         tables.insert_items(task, 0, map(row_of, plan.items), fingerprint),
         tables.complete_plan(task, encode(plan.estimate), len(plan.items)),
     ]
 
 
-def store_plan(store: say.StorePlan, spool: Spool, off_loop: OffLoop) -> Step | PagedRequest:
+def store_plan(store: StorePlan, spool: Spool, off_loop: OffLoop) -> Operation:
     if store.plan.spooled:
         return _SpooledPlan(store, spool, off_loop)
     items = dict(enumerate(store.plan.items))
     needs = _Needs(items, store.dependencies)
 
     def answer(*found: list[Row]) -> Message:
-        # The queue gets the only page at once, which saves it two trips here.
+        # The queue gets the only page at once, which saves two round trips to the store.
         page = needs.page(store.task, None, found)
-        if isinstance(page, say.PlanDamaged):
+        if isinstance(page, PlanDamaged):
             return page
-        return say.PlanLoaded(store.task, len(items), page=page)
+        return PlanLoaded(store.task, len(items), page=page)
 
-    return Step(answer, plan_writes(store.task, store.plan), needs.queries)
+    return GroupedOperation(answer, plan_writes(store.task, store.plan), needs.queries)
 
 
-def load_plan(load: say.LoadPlan) -> Step:
-    def answer(summary: list[Row], stored_troubles: list[Row]) -> Message:
+def load_plan(load: LoadPlan) -> GroupedOperation:
+    def answer(summary: list[Row], attempt_rows: list[Row]) -> Message:
         ((count, done, first_open, is_contiguous),) = summary
         if count != load.item_count or not is_contiguous:
-            return say.PlanDamaged(load.task, DAMAGED_ITEMS)
-        troubles = {}
-        for position, stored in stored_troubles:
-            # An item whose record of attempts is damaged starts them anew.
+            return PlanDamaged(load.task, DAMAGED_ITEMS)
+        failed_attempts = {}
+        for position, stored in attempt_rows:
+            # An item whose record of attempts is damaged gets all its attempts again.
             with suppress(msgspec.DecodeError, TypeError, UnicodeError):
-                troubles[position] = _TROUBLE.decode(stored)
-        return say.PlanLoaded(load.task, count, done, first_open, troubles)
+                failed_attempts[position] = _FAILED_ATTEMPTS.decode(stored)
+        return PlanLoaded(load.task, count, done, first_open, failed_attempts)
 
-    return Step(answer, queries=[tables.plan_summary(load.task), tables.troubles_of(load.task)])
+    return GroupedOperation(
+        answer, queries=[tables.plan_summary(load.task), tables.troubles_of(load.task)]
+    )
 
 
-def load_items(load: say.LoadItems) -> Step:
+def load_items(load: LoadItems) -> GroupedOperation:
     def answer(rows: list[Row]) -> Message:
         items = {}
         for position, key, stored, _ in rows:
             if (item := item_in(stored)) is None or item.key != key:
-                return say.PlanDamaged(load.task, DAMAGED_ITEMS)
+                return PlanDamaged(load.task, DAMAGED_ITEMS)
             items[position] = item
         if not items:
-            return say.PlanDamaged(load.task, DAMAGED_ITEMS)
-        page = say.ItemsLoaded(load.task, items, next_start=rows[-1][-1])
+            return PlanDamaged(load.task, DAMAGED_ITEMS)
+        page = ItemsLoaded(load.task, items, next_start=rows[-1][-1])
         has_needs = any(item.needs for item in items.values())
-        return say.FindNeeds(page, load.dependencies) if has_needs else page
+        return FindNeeds(page, load.dependencies) if has_needs else page
 
-    return Step(answer, queries=[tables.open_items(load.task, load.start)])
+    return GroupedOperation(answer, queries=[tables.open_items(load.task, load.start)])
 
 
-def find_needs(find: say.FindNeeds) -> Step:
+def find_needs(find: FindNeeds) -> GroupedOperation:
     page, needs = find.page, _Needs(find.page.items, find.dependencies)
-    return Step(lambda *found: needs.page(page.task, page.next_start, found), queries=needs.queries)
+    return GroupedOperation(
+        lambda *found: needs.page(page.task, page.next_start, found), queries=needs.queries
+    )
 
 
 class _Needs:
-    """The results that a page's items read. Those that are committed later reach the queue then."""
+    """Finds the inputs of a page's items that are already committed.
+
+    The queue learns of the other inputs from their commits.
+    """
 
     def __init__(self, items: Mapping[int, PlannedItem], dependencies: list[Dependency]) -> None:
         self._items = items
@@ -103,18 +119,20 @@ class _Needs:
 
     def page(
         self, task: int, next_start: int | None, found: Sequence[list[Row]]
-    ) -> say.ItemsLoaded | say.PlanDamaged:
+    ) -> ItemsLoaded | PlanDamaged:
         rows = [row for some in found for row in some]
         if len({(source, key) for source, key, _, _ in rows}) != self._count:
-            return say.PlanDamaged(task, DAMAGED_NEEDS)
+            return PlanDamaged(task, DAMAGED_NEEDS)
         committed = [row for row in rows if row[2] is not None]
-        return say.ItemsLoaded(task, self._items, next_start, committed)
+        return ItemsLoaded(task, self._items, next_start, committed)
 
 
 class _SpooledPlan:
-    ticket: int | None = None
+    """Stores a large plan that its worker has written to spool files, one file at a time."""
 
-    def __init__(self, store: say.StorePlan, spool: Spool, off_loop: OffLoop) -> None:
+    ticket: Ticket | None = None
+
+    def __init__(self, store: StorePlan, spool: Spool, off_loop: OffLoop) -> None:
         self._task, self._plan = store.task, store.plan
         self._spool = spool
         self._off_loop = off_loop
@@ -125,13 +143,13 @@ class _SpooledPlan:
         if self._files_stored == len(names):
             estimate, count = encode(self._plan.estimate), self._items_stored
             await database.transact([tables.complete_plan(self._task, estimate, count)], [])
-            return say.PlanLoaded(self._task, count)
+            return PlanLoaded(self._task, count)
         try:
             write = await self._off_loop(self._next_write)
         except MachineError as error:
             await database.transact([damage.delete_items([self._task])], [])
             await self._remove(names)
-            return say.PlanDamaged(self._task, str(error))
+            return PlanDamaged(self._task, str(error))
         await database.transact([write], [])
         self._items_stored += len(write.rows)
         self._files_stored += 1

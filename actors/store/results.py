@@ -7,9 +7,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from slackwater.actors.messages import Answer, Message
-from slackwater.actors.messages import tasks as say
-from slackwater.actors.store.work import Step
+from slackwater.actors.messages import Answer, Message, Ticket
+from slackwater.actors.messages.tasks import ReadResults, ResolveInputs
+from slackwater.actors.store.operations import GroupedOperation
 from slackwater.actors.terms.tasks import Dependency
 from slackwater.errors import DataError, UsageError
 from slackwater.kinds.encoding import encode
@@ -21,7 +21,7 @@ from slackwater.storage.database import Database, DiskFullError, Row
 from slackwater.storage.files import OffLoop
 
 
-def read_results(read: say.ReadResults) -> Step:
+def read_results(read: ReadResults) -> GroupedOperation:
     def answer(rows: list[Row]) -> Message:
         if not rows:
             return Answer(read.ticket, UsageError(f"task {read.task} has been pruned"))
@@ -31,16 +31,18 @@ def read_results(read: say.ReadResults) -> Step:
             return Answer(read.ticket, error)
 
     if read.start:
-        return Step(answer, queries=[tables.item_page([read.task], read.start)], ticket=read.ticket)
-    return Step(answer, lookup=(tables.item_page, read.task), ticket=read.ticket)
+        return GroupedOperation(
+            answer, queries=[tables.item_page([read.task], read.start)], ticket=read.ticket
+        )
+    return GroupedOperation(answer, lookup=(tables.item_page, read.task), ticket=read.ticket)
 
 
 class PlanningInputs:
-    """Fills in an order to plan. What is too large for one message goes through the spool."""
+    """Adds the dependencies' results to a `PlanOrder`. Large inputs go through spool files."""
 
-    ticket: int | None = None
+    ticket: Ticket | None = None
 
-    def __init__(self, resolve: say.ResolveInputs, spool: Spool, off_loop: OffLoop) -> None:
+    def __init__(self, resolve: ResolveInputs, spool: Spool, off_loop: OffLoop) -> None:
         self._dispatch = resolve.dispatch
         self._spool = spool
         self._off_loop = off_loop
@@ -57,7 +59,7 @@ class PlanningInputs:
             query = tables.item_counts({dependency.task for dependency in self._unread})
             (rows,) = await database.transact([], [query])
             self._counts = {row[0]: row[1] for row in rows}
-            # One that was pruned is left out, and not taken for one with no results.
+            # A pruned dependency is left out, so that it cannot pass for one with no results.
             self._unread = deque(each for each in self._unread if each.task in self._counts)
         if self._items >= SPOOL_ITEMS or self._bytes >= SPOOL_BYTES:
             await self._spool_inputs()
@@ -69,7 +71,7 @@ class PlanningInputs:
         return None if self._unread else self._order()
 
     def _next_dependencies(self, counts: dict[int, object]) -> list[Dependency]:
-        """As many as make up about one page."""
+        """Returns as many unread dependencies as make up about one page."""
         first, *others = itertools.islice(self._unread, tables.PAGE_ITEMS)
         chosen, room = [first], tables.PAGE_ITEMS
         for before, dependency in itertools.pairwise([first, *others]):

@@ -1,25 +1,28 @@
-"""What the doors admit, from which the bound of every mailbox follows."""
+"""Limits on the work that the client admits, and the mailbox bound that follows from them."""
 
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.streams import Stream
 
-MAX_REQUEST_BURST = 256  # requests of one stream on their way to being replaced or refused
+MAX_REQUEST_BURST = 256  # extra requests of one stream, which the queue will replace or refuse
 MAX_OPEN_CALLS = 1024  # calls about tasks that await an answer; enough to fill a group commit
 MAX_UNFINISHED_TASKS = 1_000_000  # each is held in memory
 MAX_DEPENDENCIES = 10_000  # of one task
-MAX_PARAMETER_BYTES = 16 * 2**20  # they travel with every sequence
+MAX_PARAMETER_BYTES = 16 * 2**20  # a task's parameters are sent with each of its sequences
 MAX_TASKS_PER_SEQUENCE = 256
 DISK_RETRY_S = 1.0  # between attempts to write to a disk that is full or failing
-MAX_STORE_BACKLOG = 1024  # the queue's unanswered requests; beyond it, tasks wait for the disk
-MESSAGES_PER_STEP = 8  # the most that one call, store request or grant leaves in one mailbox
+MAX_STORE_BACKLOG = 1024  # the queue's unanswered commands; beyond this, tasks wait for the disk
+MESSAGES_PER_OPERATION = 8  # the most that one call, store command or grant puts in one mailbox
 
 
 def open_requests(stream: Stream, slots: int) -> int:
-    """Beyond this, callers wait at the door. Only a `never_drop` stream is meant to get there."""
+    """Returns how many of a stream's requests may be unanswered before further callers wait.
+
+    Only a `never_drop` stream is meant to reach this limit.
+    """
     return stream.room + slots + (0 if stream.queue == "never_drop" else MAX_REQUEST_BURST)
 
 
 def mailbox_bound(config: Config, cores: int) -> int:
     requests = sum(open_requests(stream, config.slots) for stream in config.streams.values())
     grants = cores * MAX_TASKS_PER_SEQUENCE + config.slots
-    return MESSAGES_PER_STEP * (MAX_OPEN_CALLS + MAX_STORE_BACKLOG + requests + grants)
+    return MESSAGES_PER_OPERATION * (MAX_OPEN_CALLS + MAX_STORE_BACKLOG + requests + grants)

@@ -1,4 +1,4 @@
-"""A task's states, the moves between them, and how a task is described to users."""
+"""A task's states, the transitions between them, and the description that users get."""
 
 from typing import Literal
 
@@ -10,10 +10,10 @@ from slackwater.kinds.worker.failure import Failure
 CHECKPOINT_VERSION = 1
 
 State = Literal["pending", "paused", "done", "failed", "cancelled"]
-"""What is stored. A task that ran when its process died is simply still pending."""
+"""The stored state. A task that was running when its process died is simply still pending."""
 
-Standing = Literal[State, "running", "blocked", "unrunnable"]
-"""What is shown: the state, or what a pending task is doing or prevented from doing."""
+ShownState = Literal[State, "running", "blocked", "unrunnable"]
+"""The state that users see, which also tells whether a task is running or cannot run."""
 
 Action = Literal["pause", "resume", "cancel", "retry"]
 Event = Literal[Action, "finish", "fail"]
@@ -33,36 +33,46 @@ TRANSITIONS: dict[tuple[State, Event], State] = {
     ("cancelled", "retry"): "pending",
 }
 
-STOPPED: frozenset[Standing] = frozenset({"failed", "cancelled", "blocked", "unrunnable"})
-"""No result will come unless someone steps in."""
+STOPPED: frozenset[ShownState] = frozenset({"failed", "cancelled", "blocked", "unrunnable"})
+"""The states in which a task gives no result unless the user intervenes."""
 
 
 class Dependency(msgspec.Struct, frozen=True, array_like=True):
+    """An earlier task whose results a job reads under `name`."""
+
     name: str
     task: int
     whole: bool
-    """Whether planning waits for all its results, or each item only for those that it needs."""
+    """True for `after=`: planning waits for all the results. False for `each=`: an item waits
+    only for the results that it needs."""
 
 
 class TaskInfo(msgspec.Struct, frozen=True, kw_only=True):
-    """A task at one moment."""
+    """A snapshot of a task, from `Task.info`. It shows only what is committed."""
 
     id: int
+    """The task's number in its project, for `Runtime.task` and the command line."""
     key: str | None
+    """The idempotency key that was given to `Runtime.submit`."""
     kind: str | None
+    """The name of the task's kind. None only if the stored task is damaged."""
     priority: int
-    state: Standing
+    """Tasks with a higher priority run first."""
+    state: ShownState
+    """One of "pending", "running", "paused", "done", "failed", "cancelled", "blocked" (a task that
+    it depends on has stopped) and "unrunnable" (its kind is unknown, or its row is damaged)."""
     items_done: int
+    """The number of items whose results are committed."""
     item_count: int | None
-    """None until the task is planned."""
+    """The number of items in the plan. None until the task is planned."""
     reason: str = ""
-    """Why it is stopped, or waits for a disk."""
+    """Why the task has stopped, or why it waits for the disk."""
     failure: Failure | None = None
-    """What failed: in this task, or in the dependency that blocks it."""
+    """The failure of this task, or of the dependency that blocks it."""
 
 
 class TaskError(SlackwaterError):
-    """A task has stopped without a result."""
+    """A task has stopped without a result. The attribute `task` is its `TaskInfo`."""
 
     def __init__(self, task: TaskInfo) -> None:
         super().__init__(task)

@@ -20,17 +20,17 @@ MAX_PROBLEMS = 40  # about a screen; --json has them all
 
 
 def run_verify(project: Path, as_json: bool) -> bool:
-    verdict = verify(project)
+    report = verify(project)
     if as_json:
-        say_json(verdict)
-        return not verdict.problems
-    for problem in verdict.problems[:MAX_PROBLEMS]:
+        say_json(report)
+        return not report.problems
+    for problem in report.problems[:MAX_PROBLEMS]:
         say(problem)
-    outcome = f"{len(verdict.problems):,} problems" if verdict.problems else "clean"
-    say(f"{project}: {outcome}; {verdict.tasks:,} tasks and {verdict.assets:,} assets checked")
-    if verdict.unneeded_files:
-        say(f"gc would free {_amount(verdict.unneeded_files, verdict.unneeded_bytes)}")
-    return not verdict.problems
+    outcome = f"{len(report.problems):,} problems" if report.problems else "clean"
+    say(f"{project}: {outcome}; {report.tasks:,} tasks and {report.assets:,} assets checked")
+    if report.unneeded_files:
+        say(f"gc would free {_amount(report.unneeded_files, report.unneeded_bytes)}")
+    return not report.problems
 
 
 def run_gc(project: Path, wait: bool, as_json: bool) -> None:

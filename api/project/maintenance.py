@@ -1,4 +1,4 @@
-"""Checking a whole project, mending it, and freeing what nothing needs."""
+"""`verify` and `gc`: checking a whole project, repairing it, and freeing what nothing needs."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import anyio.to_thread
 import msgspec
 
 from slackwater.actors.reconciliation import repair
-from slackwater.actors.reconciliation.orphans import Survey, named_files, settle_orphans, survey
+from slackwater.actors.reconciliation.orphans import AssetScan, discard_damaged, named_files, survey
 from slackwater.actors.reconciliation.repair import progress_damage
 from slackwater.kinds.encoding import LOST, checked_value
 from slackwater.opening import open_storage
@@ -21,11 +21,13 @@ from slackwater.storage.files import Disk, is_temporary
 
 T = TypeVar("T")
 
-# Besides the assets, these hold files that are published through a temporary one.
-_OUTPUTS = ".*", "sparse/*/.*", "images/**/.*"
+# Where a crash can leave temporary files of the outputs, apart from the assets folder.
+_OUTPUT_PATTERNS = ".*", "sparse/*/.*", "images/**/.*"
 
 
-class Verdict(msgspec.Struct, frozen=True):
+class VerifyReport(msgspec.Struct, frozen=True):
+    """What `verify` has checked and found. The fields are the command's JSON output."""
+
     tasks: int
     assets: int
     problems: list[str]
@@ -33,64 +35,68 @@ class Verdict(msgspec.Struct, frozen=True):
     unneeded_bytes: int
 
 
-class Freed(msgspec.Struct, frozen=True, omit_defaults=True):
+class GcReport(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What `gc` has freed. The fields are the command's JSON output."""
+
     files: int
     bytes: int
     reopened: list[int] = []
-    """Tasks that damage has set back. Until they are done or pruned, they may need any file."""
+    """Tasks that must run again after damage. Until done or pruned, they may need any file."""
 
 
-def verify(project: Path) -> Verdict:
-    """It changes nothing, and works while another process runs the project."""
+def verify(project: Path) -> VerifyReport:
+    """Checks every row and file. Changes nothing, and works while the project is in use."""
     with reading(project) as rows:
         faults = [line for (line,) in rows(damage.INTEGRITY) if line != "ok"]
         damaged_tasks = {*_damaged_submissions(rows), *_damaged_progress(rows)}
         lost = _lost_results(rows)
         named, mentioned = _needed_files(rows)
-        is_set_back = _has_copies(rows) and any(rows(damage.REOPENED))
+        has_reopened_tasks = _has_submission_copies(rows) and any(rows(damage.REOPENED))
     tasks = stored_tasks(project)
     found = survey(Assets(project, Disk()), named, math.inf, mentioned)
 
-    mend, again = "run gc to have it mended", "run gc, and the next run computes it again"
+    run_gc, recompute = "run gc to have it mended", "run gc, and the next run computes it again"
     restore = "run gc, and if that cannot mend it, restore the project from a backup"
     problems = [f"the database: {line}: {restore}" for line in faults]
-    problems += [f"task {id} is damaged: {mend}" for id in sorted(damaged_tasks)]
+    problems += [f"task {id} is damaged: {run_gc}" for id in sorted(damaged_tasks)]
     problems += [
         f"task {task.id}: {task.reason}"
         for task in tasks
         if task.state == "unrunnable" and task.id not in damaged_tasks
     ]
-    problems += [f"result {each} is missing or damaged: {again}" for each in sorted(lost)]
-    problems += [f"assets/{digest} is missing: {again}" for digest in found.missing]
-    problems += [f"assets/{digest} is damaged: {again}" for digest in found.damaged]
-    unneeded = found.temporary if problems or is_set_back else found.unnamed | found.temporary
-    return Verdict(len(tasks), len(named), problems, len(unneeded), sum(unneeded.values()))
+    problems += [f"result {each} is missing or damaged: {recompute}" for each in sorted(lost)]
+    problems += [f"assets/{digest} is missing: {recompute}" for digest in found.missing]
+    problems += [f"assets/{digest} is damaged: {recompute}" for digest in found.damaged]
+    unneeded = (
+        found.temporary if problems or has_reopened_tasks else found.unnamed | found.temporary
+    )
+    return VerifyReport(len(tasks), len(named), problems, len(unneeded), sum(unneeded.values()))
 
 
-async def collect_garbage(project: Path, *, wait: bool = False) -> Freed:
-    """Mends what is damaged. Removes results that no task has, and files that no result names."""
+async def collect_garbage(project: Path, *, wait: bool = False) -> GcReport:
+    """Repairs damage. Removes results that no task has, and files that no result names."""
     require_project(project)
     async with open_storage(project, wait=wait, use_reserve=True) as (database, assets):
         await _repair_rows(project, database)
-        found = await anyio.to_thread.run_sync(_survey, project, assets, math.inf)
+        found = await anyio.to_thread.run_sync(_scan_assets, project, assets, math.inf)
         lost = await anyio.to_thread.run_sync(_read, project, _lost_results)
-        await settle_orphans(database, assets, found, lost)
-        sizes = [*found.temporary.values(), *_sweep_outputs(project)]
+        await discard_damaged(database, assets, found, lost)
+        sizes = [*found.temporary.values(), *_remove_temporary_outputs(project)]
 
         # A task that is planned anew has no items yet, so what it will reuse looks unused.
         (reopened,) = await database.transact([], [damage.REOPENED])
         if not reopened:
             await space.unused_rows().finish(database)
             await space.shrink(database)
-            unnamed = (await anyio.to_thread.run_sync(_survey, project, assets, 0)).unnamed
+            unnamed = (await anyio.to_thread.run_sync(_scan_assets, project, assets, 0)).unnamed
             for name in unnamed:
                 assets.remove(name)
             sizes += unnamed.values()
-    return Freed(len(sizes), sum(sizes), [task for (task,) in reopened])
+    return GcReport(len(sizes), sum(sizes), [task for (task,) in reopened])
 
 
 async def _repair_rows(project: Path, database: Database) -> None:
-    await repair.require_whole_indexes(database, damage.INTEGRITY)
+    await repair.repair_indexes(database, damage.INTEGRITY)
     tasks = await anyio.to_thread.run_sync(_read, project, _damaged_submissions)
     await repair.repair_submissions(database, tasks)
     progress = await anyio.to_thread.run_sync(_read, project, _damaged_progress)
@@ -99,24 +105,24 @@ async def _repair_rows(project: Path, database: Database) -> None:
 
 
 def _read(project: Path, find: Callable[[Rows], T]) -> T:
-    """A cursor of its own reads a large project row by row."""
+    """Runs `find` on a read-only connection, which can stream a large project row by row."""
     with reading(project) as rows:
         return find(rows)
 
 
-def _survey(project: Path, assets: Assets, hashed_bytes: float) -> Survey:
+def _scan_assets(project: Path, assets: Assets, hashed_bytes: float) -> AssetScan:
     named, mentioned = _read(project, _needed_files)
     return survey(assets, named, hashed_bytes, mentioned)
 
 
-def _has_copies(rows: Rows) -> bool:
-    """A project is migrated only when it is opened for writing."""
+def _has_submission_copies(rows: Rows) -> bool:
+    """Returns False for an older format: a project is migrated only when opened for writing."""
     (row,) = rows(FORMAT)
     return format_version(row) >= submissions.SINCE_FORMAT
 
 
 def _damaged_submissions(rows: Rows) -> list[int]:
-    if not _has_copies(rows):
+    if not _has_submission_copies(rows):
         return []
     copies = rows(submissions.ALL_COPIES)
     damaged = {copy[0] for *copy, checksum in copies if not submissions.is_whole(copy, checksum)}
@@ -135,15 +141,16 @@ def _lost_results(rows: Rows) -> set[str]:
 
 
 def _needed_files(rows: Rows) -> tuple[set[str], set[str]]:
-    """Those that results name, and those that any stored value mentions."""
+    """Returns the digests of the files that results name, and of those that any value mentions."""
     blobs = (blob for (blob,) in rows(damage.VALUES_IN_USE) if isinstance(blob, bytes))
     mentioned = {digest for blob in blobs for digest in files_mentioned(blob)}
     return named_files(rows(damage.NAMED_FILES)), mentioned
 
 
-def _sweep_outputs(project: Path) -> list[int]:
+def _remove_temporary_outputs(project: Path) -> list[int]:
+    """Removes the outputs' temporary files, and returns their sizes."""
     sizes = []
-    for path in (path for pattern in _OUTPUTS for path in project.glob(pattern)):
+    for path in (path for pattern in _OUTPUT_PATTERNS for path in project.glob(pattern)):
         if is_temporary(path.name):
             sizes.append(path.stat().st_size)
             path.unlink()

@@ -1,4 +1,4 @@
-"""A project's state as another process sees it: its last commit, and the status file of its run."""
+"""Reads a project's state from another process: the last commit, and the runtime's status file."""
 
 import os
 import shutil
@@ -8,10 +8,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
-from slackwater.actors.queue.graph import TaskGraph
-from slackwater.actors.queue.task import QueuedTask
+from slackwater.actors.terms.stored_task import decode_task, describe_tasks
 from slackwater.actors.terms.tasks import TaskInfo
 from slackwater.errors import UsageError
 from slackwater.storage import database, tables
@@ -19,13 +17,14 @@ from slackwater.storage.database import Query, Row
 from slackwater.storage.location import has_database
 
 STATUS_NAME = "status.json"
-LOG_FILES_BYTES = 64 * 1024  # twice what SQLite's index of the log starts with
+LOG_FILES_BYTES = 64 * 1024  # twice the initial size of SQLite's index of the write-ahead log
 
 Rows = Callable[[Query], Iterable[Row]]
+"""Runs a query, and returns its rows."""
 
 
-class Live(msgspec.Struct, frozen=True):
-    """What the status file says of the governor. No runtime ever reads it back."""
+class GovernorStatus(msgspec.Struct, frozen=True):
+    """The governor's statistics that `slackwater status` shows. No runtime reads them back."""
 
     running: list[int] = []
     last_decision: str = ""
@@ -34,10 +33,11 @@ class Live(msgspec.Struct, frozen=True):
 
 
 class _StatusFile(msgspec.Struct, frozen=True):
-    governor: Live
+    governor: GovernorStatus
 
 
 def require_project(project: Path) -> Path:
+    """Returns the path of the project's database, or raises `UsageError` if there is none."""
     path = project.absolute() / database.FILE_NAME
     if not has_database(path.parent):
         raise UsageError(f"{project} is no project: give the folder that was passed to -o")
@@ -46,10 +46,11 @@ def require_project(project: Path) -> Path:
 
 @contextmanager
 def reading(project: Path) -> Iterator[Rows]:
-    """Answers queries from one snapshot."""
+    """Opens the database read-only, and yields a function that runs queries on one snapshot."""
     path = require_project(project)
     uri = f"{path.as_uri()}?mode=ro"
-    # A reader has to make the log's files. Where it cannot, their absence shows that none writes.
+    # Even a reader must create the files of the write-ahead log. If it cannot, and they do not
+    # exist, then no writer is active and the database can be read as immutable.
     can_write = os.access(path.parent, os.W_OK) and shutil.disk_usage(path).free >= LOG_FILES_BYTES
     if not can_write and not Path(f"{path}-wal").exists():
         uri += "&immutable=1"
@@ -61,29 +62,24 @@ def reading(project: Path) -> Iterator[Rows]:
 
 
 def stored_tasks(project: Path, running: Iterable[int] = ()) -> list[TaskInfo]:
-    """Every task, oldest first."""
+    """Describes every task, oldest first. `running` has the ids of the tasks that run now."""
     with reading(project) as rows:
-        tasks = [QueuedTask(tables.TaskRow(*row)) for row in rows(tables.ALL_TASKS)]
-    graph = TaskGraph()
-    for task in tasks:
-        if task.state != "done":
-            graph.add(task)
-    busy = set(running)
-    return [
-        replace(info, state="running") if info.id in busy and info.state == "pending" else info
-        for info in map(QueuedTask.info, tasks)
-    ]
+        tasks = (decode_task(tables.TaskRow(*row)) for row in rows(tables.ALL_TASKS))
+        return list(describe_tasks(tasks, set(running)))
 
 
-def live(project: Path) -> Live:
-    """The file is disposable, so one that is missing or half written just says nothing."""
+def live(project: Path) -> GovernorStatus:
+    """Reads the status file. It is disposable, so a missing or damaged one gives the defaults."""
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode((project / STATUS_NAME).read_bytes(), type=_StatusFile).governor
-    return Live()
+    return GovernorStatus()
 
 
 def has_foreign_status(project: Path) -> bool:
-    """A folder that became a project may have had a file of that name. A power cut leaves zeros."""
+    """Returns whether the folder has another program's status.json, which must not be overwritten.
+
+    A file of zeros is our own, after a power cut.
+    """
     with suppress(OSError):
         text = (project / STATUS_NAME).read_bytes().strip(b"\0")
         return bool(text) and b'"governor":{' not in text

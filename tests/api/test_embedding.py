@@ -1,4 +1,4 @@
-"""The library as a guest in another program."""
+"""Embedded in another program, the library leaves that program's settings and files alone."""
 
 import asyncio
 import subprocess
@@ -38,7 +38,7 @@ assert settings() == before
 """
 
 
-def test_a_script_with_no_guard_reconstructs_and_keeps_its_settings(tmp_path):
+def test_a_script_with_no_main_guard_reconstructs_and_keeps_its_settings(tmp_path):
     card = harbour.put(tmp_path / "card", range(2))
     Image.new("RGB", harbour.SIZE).save(card / "lens cap.jpg")
     (tmp_path / "host.py").write_text(HOST_PROGRAM)
@@ -76,7 +76,7 @@ async def test_another_programs_status_file_stays(tmp_path, monkeypatch, text):
     async with slackwater.open_runtime(tmp_path) as runtime, anyio.create_task_group() as group:
 
         async def keep_status():
-            await opening._keep_status(runtime)
+            await opening._update_status_file(runtime)
             group.cancel_scope.cancel()
 
         group.start_soon(keep_status)

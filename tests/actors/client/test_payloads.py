@@ -1,4 +1,4 @@
-"""Waiting payloads count against the budget, from the copy at the door to the end of the call."""
+"""Waiting payloads count against the budget, from the client's copy to the end of the call."""
 
 import asyncio
 import collections
@@ -130,7 +130,7 @@ async def test_frames_that_come_on_every_turn_of_the_loop_do_not_starve_their_st
     ("better", "lesser"), [("protected", "high"), ("protected", "normal"), ("high", "best_effort")]
 )
 @pytest.mark.parametrize("queue", ["fifo", "never_drop"])
-async def test_lesser_streams_leave_half_to_a_guarded_one(better, lesser, queue):
+async def test_less_important_streams_leave_half_to_a_guarded_one(better, lesser, queue):
     streams = {"s": Stream(importance=better, queue="fifo")}
     streams |= {name: Stream(importance=lesser, queue=queue) for name in "ab"}
     backends = dict.fromkeys(streams, Model(100))
@@ -204,7 +204,9 @@ class CountingLoop(asyncio.SelectorEventLoop):
 
 
 @pytest.mark.parametrize("short_of", ["capacity", "payload_budget"])
-def test_cancelling_waiters_newest_first_searches_no_line(tmp_path, monkeypatch, short_of):
+def test_cancelling_waiters_newest_first_does_not_search_the_other_waiters(
+    tmp_path, monkeypatch, short_of
+):
     waiters, budget = 500, 10 if short_of == "payload_budget" else "1MiB"
     config = Config(payload_budget=budget, streams={"s": Stream(queue="never_drop", capacity=1)})
     monkeypatch.setattr(asyncio, "Future", CountingLoop.Future)

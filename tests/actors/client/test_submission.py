@@ -71,7 +71,7 @@ KINDS = [
 
 
 async def repeats(kind, first, again):
-    """Whether `again` gets the task of `first` after a restart."""
+    """Returns whether submitting `again` gets the task of `first` after a restart."""
     world = sim.World()
     async with world.open_runtime(kinds=KINDS) as runtime:
         task = await runtime.submit(kind, first, key="once")

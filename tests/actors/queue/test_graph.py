@@ -1,4 +1,4 @@
-"""Blocking is kept up step by step, and must equal what a fresh look at the graph gives."""
+"""The graph tracks blocked tasks incrementally, and must agree with a computation from scratch."""
 
 import msgspec
 from hypothesis import given, settings
@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from slackwater.actors.queue.graph import TaskGraph
 from slackwater.actors.queue.task import QueuedTask
+from slackwater.actors.terms.stored_task import describe_tasks
 from slackwater.actors.terms.tasks import CHECKPOINT_VERSION, Dependency
 from slackwater.storage.submissions import parameters_digest
 from slackwater.storage.tables import TaskRow
@@ -24,7 +25,7 @@ def queued(id, dependencies):
 
 def is_blocked(graph, task):
     unfinished = filter(None, (graph.get(each.task) for each in task.dependencies))
-    return any(each.stopped or is_blocked(graph, each) for each in unfinished)
+    return any(each.stored.is_stopped or is_blocked(graph, each) for each in unfinished)
 
 
 @settings(derandomize=True, max_examples=300)
@@ -40,8 +41,13 @@ def test_a_task_is_blocked_exactly_while_one_that_it_depends_on_is_stopped(edges
         graph.add(queued(id, [earlier for earlier, later in edges if earlier < later == id]))
     for id, state in changes:
         if task := graph.get(id):
-            task.durable = task.durable._replace(state=state)
-            graph.remove(task) if state == "done" else graph.propagate(task)
+            task.stored.state = state
+            if state == "done":
+                graph.remove(task)
+            else:
+                graph.propagate(task)
         for each in graph:
-            if not each.stopped:
+            if not each.stored.is_stopped:
                 assert (each.info().state == "blocked") == is_blocked(graph, each)
+        as_status_shows = describe_tasks(each.stored for each in graph)
+        assert [each.info().state for each in graph] == [info.state for info in as_status_shows]

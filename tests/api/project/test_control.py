@@ -1,3 +1,5 @@
+"""Controlling many tasks at once."""
+
 import pytest
 
 from slackwater import UsageError, open_runtime

@@ -84,8 +84,8 @@ def test_gc_removes_only_what_nothing_needs(tmp_path):
     users = [assets / "notes.txt", tmp_path / ".download.partial", tmp_path / "IMG_1.JPG"]
     for path in unneeded + users:
         path.write_bytes(b"four")
-    told = json.loads(command("verify", tmp_path, "--json"))
-    assert (told["problems"], told["unneeded_files"]) == ([], 2)
+    reported = json.loads(command("verify", tmp_path, "--json"))
+    assert (reported["problems"], reported["unneeded_files"]) == ([], 2)
 
     assert json.loads(command("gc", tmp_path, "--json")) == {"files": 2, "bytes": 8}
     assert all(path.exists() for path in [*users, assets / asset.digest])
@@ -106,7 +106,7 @@ def test_gc_spares_an_asset_that_was_passed_on(tmp_path, finish):
     assert (len(states(tmp_path)), (tmp_path / "assets" / asset.digest).exists()) == (1, True)
 
 
-def test_a_task_whose_copy_is_damaged_too_can_be_given_up_and_its_key_used_again(tmp_path):
+def test_a_task_whose_copy_is_damaged_too_can_be_pruned_and_its_key_used_again(tmp_path):
     async def submit(runtime):
         return (await runtime.submit("troubled", {"count": 1, "how": "hang"}, key="once")).id
 
@@ -136,7 +136,7 @@ def test_verify_reports_damage_and_gc_has_it_computed_again(tmp_path, what):
 
 
 @pytest.mark.parametrize("name", [["status"], ["verify"], ["gc"], ["tasks", "prune"]])
-def test_a_folder_that_is_no_project_is_refused_and_left_empty(tmp_path, name):
+def test_a_folder_that_is_not_a_project_is_refused_and_left_empty(tmp_path, name):
     assert "is no project" in command(*name, tmp_path, status=2)
     assert not list(tmp_path.iterdir())
 

@@ -37,7 +37,7 @@ simulated = pytest.mark.simulated
 
 
 def cases(name, *values):
-    """By number, since some of the values cannot be printed."""
+    """Parametrizes a test with numbered ids, since some of the values cannot be printed."""
     return pytest.mark.parametrize(name, values, ids=map(str, range(len(values))))
 
 
@@ -93,8 +93,8 @@ async def test_a_bad_count_is_a_failed_reading(tmp_path, count, caplog):
     backend = SimpleNamespace(infer=giving("served"), count=giving(count))
     async with opened(tmp_path, backend) as runtime:
         assert (await runtime.infer("s", b"")).value == "served"
-        told = await runtime.statistics()
-    assert told.monitor.failed_readings == told.monitor.readings > 0
+        reported = await runtime.statistics()
+    assert reported.monitor.failed_readings == reported.monitor.readings > 0
     warnings = caplog.text.count("such readings are ignored")
     assert warnings == (0 if isinstance(count, BaseException) else 1)
 
@@ -300,7 +300,7 @@ async def test_a_bug_in_the_report_of_a_call_is_not_swallowed():
 @simulated
 async def test_tokens_are_charged_by_bytes_and_not_by_characters():
     async def model(prompt, max_tokens):
-        """Its tokens are bytes, so three of them make one character."""
+        """A model whose tokens are bytes, so three of them make one character."""
         return "潮" * (max_tokens // 3)
 
     stream = Stream(queue="fifo", generative=Generative(max_total_tokens=12))
@@ -313,15 +313,19 @@ async def test_tokens_are_charged_by_bytes_and_not_by_characters():
 
 
 class Key:
-    """Equal to all of its class, until it breaks."""
+    """A key that equals every other `Key`, and raises once it is broken."""
 
     broken = False
 
     def __hash__(self):
-        return 1 // (not self.broken)
+        if self.broken:
+            raise RuntimeError
+        return 1
 
     def __eq__(self, other):
-        return bool(1 // (not (self.broken or other.broken)))
+        if self.broken or other.broken:
+            raise RuntimeError
+        return True
 
 
 @simulated

@@ -1,4 +1,4 @@
-"""What a kind's rebuilding function is told of a task that has begun."""
+"""The cursor that a kind's `rebuild` gets when a task resumes."""
 
 import pytest
 
@@ -9,23 +9,21 @@ pytestmark = pytest.mark.simulated
 
 
 async def test_the_cursor_is_the_first_item_that_is_not_committed(tmp_path):
-    cursors, world, trouble = [], sim.World(cpus=1), tmp_path / "trouble"
+    cursors, world, fault = [], sim.World(cpus=1), tmp_path / "fault"
 
     def rebuild(checkpoint):
         cursors.append(checkpoint.cursor)
         return checkpoint.parameters(Troubled)
 
     kinds = [Kind("troubled", 1, rebuild)]
-    trouble.touch()
+    fault.touch()
     async with world.open_runtime(kinds=kinds) as runtime:
-        task = await runtime.submit(
-            "troubled", Troubled(count=20, bad=7, while_exists=str(trouble))
-        )
+        task = await runtime.submit("troubled", Troubled(count=20, bad=7, while_exists=str(fault)))
         with pytest.raises(TaskError) as raised:
             await task.wait()
     assert raised.value.task.items_done == 19
 
-    trouble.unlink()
+    fault.unlink()
     async with world.open_runtime(kinds=kinds) as runtime:
         task = await runtime.task(task.id)
         await task.retry()

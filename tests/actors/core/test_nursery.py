@@ -180,9 +180,9 @@ async def test_a_committed_asset_survives_a_loss_of_power():
 
 
 async def test_a_bad_item_is_retried_under_one_key_then_named_and_the_rest_finish(tmp_path):
-    log, trouble = str(tmp_path / "log"), tmp_path / "trouble"
-    trouble.touch()
-    parameters = {"count": 200, "bad": 57, "log": log, "while_exists": str(trouble)}
+    log, fault = str(tmp_path / "log"), tmp_path / "fault"
+    fault.touch()
+    parameters = {"count": 200, "bad": 57, "log": log, "while_exists": str(fault)}
     async with sim.World().open_runtime(kinds=KINDS) as runtime:
         task = await runtime.submit("troubled", parameters)
         total = await runtime.submit("total", after={"numbers": task})
@@ -191,7 +191,7 @@ async def test_a_bad_item_is_retried_under_one_key_then_named_and_the_rest_finis
         assert (await task.info()).items_done == 199
         assert Counter(Counter(lines(log)).values()) == {1: 199, 3: 1}
 
-        trouble.unlink()
+        fault.unlink()
         await task.retry()
         assert await total.result() == {"total": sum(squares(200).values())}
 

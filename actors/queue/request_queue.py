@@ -1,4 +1,4 @@
-"""The queue's live half. A request is its own until it is dispatched or refused."""
+"""The queue's half for live requests, which holds each until it is dispatched or refused."""
 
 import math
 from collections.abc import Iterator, Set
@@ -7,7 +7,7 @@ from typing import assert_never
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.admission import AdmitRequest, Ended, RequestOffer, WithdrawRequest
 from slackwater.actors.messages.streams import CallerLeft, Request, RequestChosen, Shed
-from slackwater.actors.queue.waiting import Waiting
+from slackwater.actors.queue.stream_queue import StreamQueue
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.fresh import ROUNDING_S
 from slackwater.actors.terms.requests import Reason, RefusedError
@@ -17,12 +17,12 @@ Inbox = Request | AdmitRequest | Shed | CallerLeft
 
 class RequestQueue:
     def __init__(self, config: Config, counted_models: Set[str]) -> None:
-        self._waiting = {name: Waiting(stream) for name, stream in config.streams.items()}
+        self._waiting = {name: StreamQueue(stream) for name, stream in config.streams.items()}
         self._payload_limit = config.payload_bytes
         self._counted_models = counted_models
         self._offers: dict[str, RequestOffer] = {}
-        self._unsettled: dict[str, Waiting] = {}
-        """Streams in which something waits, or did at the last decision."""
+        self._active: dict[str, StreamQueue] = {}
+        """The streams that have a waiting request, or had one at the last `settle`."""
         self._admitted: list[AdmitRequest] = []
         self.wake_at = math.inf
 
@@ -31,30 +31,29 @@ class RequestQueue:
             case Request() if message.size > self._payload_limit:
                 return [_refusal(message, "too_large")]
             case Request():
-                waiting = self._unsettled[message.stream] = self._waiting[message.stream]
-                # What has gone stale must not take up the newcomer's room.
+                waiting = self._active[message.stream] = self._waiting[message.stream]
+                # Stale requests must not take up the new one's room.
                 answers = list(_expire(waiting, now))
-                if loser := waiting.add(message, now):
-                    answers.append(_refusal(*loser))
+                if refused := waiting.add(message, now):
+                    answers.append(_refusal(*refused))
                 return answers
             case AdmitRequest():
                 # A request later in this mailbox may have replaced the payload that is next now.
                 self._admitted.append(message)
                 return []
-            case Shed() | CallerLeft():
-                shed = isinstance(message, Shed)
-                if shed:
-                    self._offers.pop(message.stream, None)
-                request = self._waiting[message.stream].remove(message.ticket)
-                return [_refusal(request, "stale" if shed else "cancelled")] if request else []
+            case Shed():
+                self._offers.pop(message.stream, None)
+                return self._refuse(message, "stale")
+            case CallerLeft():
+                return self._refuse(message, "cancelled")
             case _:
                 assert_never(message)
 
     def settle(self, now: float) -> Iterator[Message]:
         self.wake_at = math.inf
         while self._admitted:
-            yield from self._hand_over(self._admitted.pop(0), now)
-        for name, waiting in list(self._unsettled.items()):
+            yield from self._choose(self._admitted.pop(0), now)
+        for name, waiting in list(self._active.items()):
             yield from _expire(waiting, now)
             if offer := waiting.offer():
                 self.wake_at = min(self.wake_at, waiting.head_fresh_until() + ROUNDING_S)
@@ -62,15 +61,22 @@ class RequestQueue:
                     self._offers[name] = offer
                     yield offer
             else:
-                del self._unsettled[name]
+                del self._active[name]
                 if self._offers.pop(name, None):
                     yield WithdrawRequest(name)
 
     def statistics(self) -> dict[str, int]:
         return {name: len(waiting) for name, waiting in self._waiting.items()}
 
-    def _hand_over(self, admit: AdmitRequest, now: float) -> list[Message]:
-        """Hands over what is next, which may be newer than the offer, if the grant covers it."""
+    def _refuse(self, message: Shed | CallerLeft, reason: Reason) -> list[Message]:
+        request = self._waiting[message.stream].remove(message.ticket)
+        return [_refusal(request, reason)] if request else []
+
+    def _choose(self, admit: AdmitRequest, now: float) -> list[Message]:
+        """Gives the grant to the stream's next request, which may be newer than the offered one.
+
+        A grant that does not cover that request is ended unused.
+        """
         offer = admit.offer
         waiting = self._waiting[offer.stream]
         self._offers.pop(offer.stream, None)
@@ -83,7 +89,7 @@ class RequestQueue:
         return [*messages, RequestChosen(admit.grant, head, admit.model, admit.tokens, counted)]
 
 
-def _expire(waiting: Waiting, now: float) -> Iterator[Message]:
+def _expire(waiting: StreamQueue, now: float) -> Iterator[Message]:
     while now > waiting.head_fresh_until() and (head := waiting.head()):
         waiting.remove(head.ticket)
         yield _refusal(head, "stale")

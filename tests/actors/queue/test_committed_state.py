@@ -1,4 +1,4 @@
-"""Callers see only what is committed, and are told truly why the database takes no more."""
+"""Callers see only what is committed, and are told why the database takes no more writes."""
 
 import sqlite3
 
@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from slackwater import MachineError, sim
-from slackwater.actors.queue.task import QueuedTask
+from slackwater.actors.terms.stored_task import StoredTask
 from slackwater.sim.ports.storage import sqlite_error
 from tests.jobs import KINDS
 
@@ -68,7 +68,7 @@ async def test_a_repeated_cancel_does_not_pass_for_durable():
         assert (await task.info()).state != "cancelled"
 
 
-async def test_a_database_that_another_program_has_locked_is_no_full_disk():
+async def test_a_database_that_another_program_has_locked_is_not_reported_as_a_full_disk():
     world = sim.World()
     async with world.open_runtime(kinds=KINDS) as runtime:
         task = await runtime.submit("square", {"count": 100})
@@ -83,9 +83,9 @@ async def test_a_database_that_another_program_has_locked_is_no_full_disk():
 
 
 @pytest.mark.parametrize("order", [list, reversed])
-async def test_stopping_and_starting_a_chain_takes_steps_in_proportion(order, monkeypatch):
+async def test_stopping_and_starting_a_chain_takes_linear_time(order, monkeypatch):
     steps, length = 0, 300
-    is_stopped = QueuedTask.stopped.fget
+    is_stopped = StoredTask.is_stopped.fget
 
     def counted(task):
         nonlocal steps
@@ -96,7 +96,7 @@ async def test_stopping_and_starting_a_chain_takes_steps_in_proportion(order, mo
         chain = []
         for _ in range(length):
             chain.append(await runtime.submit("square", {"count": 1}, after=chain[-1:]))
-        monkeypatch.setattr(QueuedTask, "stopped", property(counted))
+        monkeypatch.setattr(StoredTask, "is_stopped", property(counted))
         await chain[0].cancel()
         reasons = {info.reason for info in (await runtime.unfinished())[1:]}
         assert reasons == {"task 1 (square) is cancelled: retry it to go on"}

@@ -1,4 +1,4 @@
-"""The open items of one planned task: which wait for what, and which are ready.
+"""The unfinished items of one planned task: which wait for inputs, and which are ready.
 
 Only a window of the plan is in memory. It is filled a page at a time, in the order of the plan.
 """
@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from slackwater.actors.messages.tasks import Finished, ItemsLoaded, PlanLoaded
+from slackwater.actors.messages.tasks import FinishedItem, ItemsLoaded, PlanLoaded
 from slackwater.actors.terms.tasks import Dependency
 from slackwater.kinds.worker.orders import PlannedItem, ReadyItem, Result
 from slackwater.storage.tables import PAGE_ITEMS
@@ -19,7 +19,7 @@ WINDOW_BYTES = 16 * 2**20
 
 
 class _OpenItem(msgspec.Struct, gc=False):
-    """Holds nothing that Python's collector tracks, as dicts of strings and numbers are not.
+    """An unfinished item. The garbage collector tracks neither it nor its dicts of strings.
 
     A window of tracked objects would set off a full collection, of 10 to 30 ms, every few pages.
     """
@@ -27,39 +27,43 @@ class _OpenItem(msgspec.Struct, gc=False):
     planned: PlannedItem
     fingerprints: dict[str, str]
     digests: dict[str, str]
-    """Of the results that it needs and that are committed, by source."""
+    """Like `fingerprints`, has an entry for each input that is committed, keyed by `_input_id`."""
     missing: int
+    """The number of inputs that are not committed yet."""
     fingerprint: str = ""
     """Empty until no input is missing."""
 
 
-def _source(task: int, key: str) -> str:
+def _input_id(task: int, key: str) -> str:
     return f"{task} {key}"
 
 
-class Items:
+class ItemWindow:
     def __init__(
         self,
         token: str,
         plan: PlanLoaded,
         dependencies: Iterable[Dependency],
         suspects: Iterable[int],
-        set_aside: Iterable[int],
+        exhausted: Iterable[int],
     ) -> None:
         self._token = token
         self._count = plan.item_count
         self.done = plan.items_done
         self._next_start = plan.first_open if self.done < self._count else None
-        """The position of the first open item that is not loaded, if there is one."""
+        """The position of the first unfinished item that is not loaded, if there is one."""
         self._is_loading = False
         self._task_named = {dependency.name: dependency.task for dependency in dependencies}
         self._window: dict[int, _OpenItem] = {}
         self._window_bytes = 0
         self._waiting: dict[str, dict[int, None]] = defaultdict(dict)
-        """By source, the positions of the items that wait for it, in order."""
+        """For each input, the positions of the items that wait for it, in order."""
         self._suspects = set(suspects)
-        self._set_aside = set(set_aside)
-        self.unsearched: deque[int] = deque()
+        """Items that may have caused a failure. Each runs alone, to find the culprit."""
+        self._exhausted = set(exhausted)
+        """Items that have no attempts left."""
+        self.to_look_up: deque[int] = deque()
+        """Reusable items that have their inputs, and whose result may already be stored."""
         self.ready: deque[int] = deque()
 
     def __len__(self) -> int:
@@ -70,11 +74,11 @@ class Items:
         if self._next_start is None or self._is_loading:
             return False
         has_room = len(self._window) < WINDOW_ITEMS and self._window_bytes < WINDOW_BYTES
-        # Items that are set aside must not hold up the rest, however large they are.
-        return has_room or self._window.keys() <= self._set_aside
+        # Exhausted items must not hold up the rest, however large they are.
+        return has_room or self._window.keys() <= self._exhausted
 
     def start_loading(self) -> int:
-        """Where the page starts."""
+        """Marks the next page as requested, and returns its first position."""
         assert self._next_start is not None
         self._is_loading = True
         return self._next_start
@@ -82,24 +86,24 @@ class Items:
     def add(self, page: ItemsLoaded) -> None:
         self._is_loading, self._next_start = False, page.next_start
         for position, planned in page.items.items():
-            sources = set(self._sources(planned))
-            self._window[position] = _OpenItem(planned, {}, {}, len(sources))
+            input_ids = set(self._input_ids(planned))
+            self._window[position] = _OpenItem(planned, {}, {}, len(input_ids))
             self._window_bytes += planned.size
-            for source in sources:
-                self._waiting[source][position] = None
-            if not sources:
-                self._release(position)
+            for input_id in input_ids:
+                self._waiting[input_id][position] = None
+            if not input_ids:
+                self._on_inputs_complete(position)
         for task, key, fingerprint, digest in page.upstream:
             self.supply(task, key, fingerprint, digest)
 
     def cursor(self) -> int:
-        """The first position that is not finished."""
+        """Returns the first position that is not finished."""
         return next(
             iter(self._window), self._count if self._next_start is None else self._next_start
         )
 
     def upcoming(self) -> int:
-        """How many are ready. While none waits for its needs, those not yet loaded count too."""
+        """Counts the ready items. While no item waits for inputs, the unloaded ones count too."""
         unloaded = self._count - self.done - len(self._window)
         return len(self.ready) if self._waiting else len(self.ready) + unloaded
 
@@ -107,18 +111,18 @@ class Items:
         return self._window[position].planned.key
 
     def supply(self, task: int, key: str, fingerprint: str, digest: str) -> None:
-        """Takes note of a dependency's committed result. Hearing of one twice does no harm."""
-        source = _source(task, key)
-        for position in self._waiting.pop(source, ()):
+        """Passes a dependency's committed result to the items that wait for it. Idempotent."""
+        input_id = _input_id(task, key)
+        for position in self._waiting.pop(input_id, ()):
             item = self._window[position]
-            item.fingerprints[source], item.digests[source] = fingerprint, digest
+            item.fingerprints[input_id], item.digests[input_id] = fingerprint, digest
             item.missing -= 1
             if not item.missing:
-                self._release(position)
+                self._on_inputs_complete(position)
 
-    def take_unsearched(self) -> dict[int, str]:
-        count = min(PAGE_ITEMS, len(self.unsearched))
-        positions = [self.unsearched.popleft() for _ in range(count)]
+    def take_lookups(self) -> dict[int, str]:
+        count = min(PAGE_ITEMS, len(self.to_look_up))
+        positions = [self.to_look_up.popleft() for _ in range(count)]
         return {position: self._window[position].fingerprint for position in positions}
 
     @property
@@ -126,49 +130,53 @@ class Items:
         return bool(self.ready) and self.ready[0] in self._suspects
 
     def take_ready(self, batch: int) -> dict[int, ReadyItem]:
-        """At most a page, since the event loop takes in all their results at once."""
+        """Takes up to `batch` items, at most a page: the loop gets all their results at once."""
         positions, batch = [self.ready.popleft()], min(batch, PAGE_ITEMS)
         if positions[0] not in self._suspects:
             while len(positions) < batch and self.ready and not self.next_is_suspect:
                 positions.append(self.ready.popleft())
         return {position: self._ready_item(self._window[position]) for position in positions}
 
-    def give_back(self, positions: list[int], *, suspect: bool = False) -> None:
+    def requeue(self, positions: list[int], *, suspect: bool = False) -> None:
         self.ready.extendleft(reversed(positions))
         if suspect:
             self._suspects.update(positions)
 
-    def set_aside(self, position: int) -> None:
-        self._set_aside.add(position)
+    def mark_exhausted(self, position: int) -> None:
+        self._exhausted.add(position)
 
     def reinstate(self, positions: list[int]) -> None:
-        """Items that were set aside. Any that are not loaded or wait for needs will follow."""
-        self._set_aside.clear()
+        """Requeues exhausted items. Any that are not loaded, or lack inputs, follow when ready."""
+        self._exhausted.clear()
         self._suspects.update(positions)
         loaded = [position for position in positions if position in self._window]
-        self.give_back([position for position in loaded if self._window[position].fingerprint])
+        self.requeue([position for position in loaded if self._window[position].fingerprint])
 
-    def finish(self, position: int, digest: str, result: Result | None = None) -> Finished:
+    def finish(self, position: int, digest: str, result: Result | None = None) -> FinishedItem:
         self.done += 1
         self._suspects.discard(position)
         item = self._window.pop(position)
         planned = item.planned
         self._window_bytes -= planned.size
         reusable = bool(planned.identity)
-        return Finished(position, planned.key, item.fingerprint, digest, reusable, result)
+        return FinishedItem(position, planned.key, item.fingerprint, digest, reusable, result)
 
-    def _release(self, position: int) -> None:
+    def _on_inputs_complete(self, position: int) -> None:
         item = self._window[position]
-        digests = [item.digests[source] for source in self._sources(item.planned)]
+        digests = [item.digests[input_id] for input_id in self._input_ids(item.planned)]
         item.fingerprint = item.planned.fingerprint(self._token, digests)
-        if position not in self._set_aside:
-            (self.unsearched if item.planned.identity else self.ready).append(position)
+        if position in self._exhausted:
+            return
+        if item.planned.identity:
+            self.to_look_up.append(position)
+        else:
+            self.ready.append(position)
 
-    def _sources(self, planned: PlannedItem) -> list[str]:
-        return [_source(self._task_named[name], key) for name, key in planned.needs]
+    def _input_ids(self, planned: PlannedItem) -> list[str]:
+        return [_input_id(self._task_named[name], key) for name, key in planned.needs]
 
     def _ready_item(self, item: _OpenItem) -> ReadyItem:
         planned = item.planned
-        fingerprints = [item.fingerprints[source] for source in self._sources(planned)]
+        fingerprints = [item.fingerprints[input_id] for input_id in self._input_ids(planned)]
         inputs = list(zip(planned.needs, fingerprints, strict=True))
         return ReadyItem(planned.key, item.fingerprint, planned.value, inputs)

@@ -6,7 +6,7 @@ import pytest
 
 from slackwater import Item, Job, Kind, TaskError, sim
 from slackwater.actors.messages.tasks import Committed, ItemsLoaded
-from slackwater.actors.queue.items import WINDOW_ITEMS
+from slackwater.actors.queue.item_window import WINDOW_ITEMS
 from slackwater.sim.world import PROJECT
 from slackwater.storage.tables import PAGE_ITEMS
 from tests.jobs import KINDS, squares
@@ -87,7 +87,7 @@ async def test_a_plan_that_was_half_stored_is_made_again():
     assert world.files.sizes(PROJECT / "assets") == {}
 
 
-async def test_an_item_that_is_set_aside_holds_up_no_later_page():
+async def test_an_item_with_no_attempts_left_holds_up_no_later_page():
     count = 2 * WINDOW_ITEMS
     async with quick_world().open_runtime(kinds=KINDS) as runtime:
         task = await runtime.submit("troubled", {"count": count, "bad": 3})

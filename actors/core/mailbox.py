@@ -1,0 +1,94 @@
+"""An actor's mailbox: a bounded anyio channel with a single receiver.
+
+The receiver waits on the event loop's own primitive, and then drains the channel with
+`receive_nowait`. The channel's `receive` would do the same job, but it goes through the loop twice
+and builds an event and a task record each time. A request wakes about ten mailboxes, so that would
+raise its CPU time by two thirds on asyncio, and by half on trio (see benchmarks/infer.py).
+"""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
+
+import anyio
+import anyio.lowlevel
+
+if TYPE_CHECKING:
+    import trio
+
+M = TypeVar("M")
+
+
+class Mailbox(Generic[M]):
+    """A context manager, which closes the channel on exit."""
+
+    def __init__(self, bound: int) -> None:
+        self._sender, self._receiver = anyio.create_memory_object_stream[M](bound)
+        self._count = 0
+        loop = anyio.lowlevel.current_token().native_token
+        is_asyncio = isinstance(loop, asyncio.AbstractEventLoop)
+        self._waker = _AsyncioWaker() if is_asyncio else _TrioWaker()
+
+    def put(self, message: M) -> None:
+        """Never waits. The bound covers all that the client admits, so an overflow is a bug."""
+        self._sender.send_nowait(message)
+        self._count += 1
+        self._waker.wake()
+
+    def filled(self) -> Awaitable[None]:
+        """Waits until the mailbox holds a message. Always yields to the event loop."""
+        return anyio.lowlevel.checkpoint() if self._count else self._waker.wait()
+
+    def take(self) -> list[M]:
+        """Receives every waiting message, which saves a trip through the event loop for each."""
+        count, self._count = self._count, 0
+        if count == 1:
+            return [self._receiver.receive_nowait()]
+        return [self._receiver.receive_nowait() for _ in range(count)]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._sender.close()
+        self._receiver.close()
+
+
+class _AsyncioWaker:
+    """Parks one asyncio task until `wake`, which does nothing while no task is parked."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._future: asyncio.Future[None] | None = None
+
+    def wait(self) -> Awaitable[None]:
+        self._future = self._loop.create_future()
+        return self._future
+
+    def wake(self) -> None:
+        future, self._future = self._future, None
+        if future is not None and not future.done():
+            future.set_result(None)
+
+
+class _TrioWaker:
+    """Parks one trio task until `wake`, which does nothing while no task is parked."""
+
+    def __init__(self) -> None:
+        import trio.lowlevel  # here, so that an asyncio application never loads trio
+
+        self._trio = trio.lowlevel
+        self._task: trio.lowlevel.Task | None = None
+
+    def wait(self) -> Awaitable[None]:
+        self._task = self._trio.current_task()
+        return self._trio.wait_task_rescheduled(self._abort)
+
+    def wake(self) -> None:
+        task, self._task = self._task, None
+        if task is not None:
+            self._trio.reschedule(task)
+
+    def _abort(self, _: object) -> "trio.lowlevel.Abort":
+        self._task = None
+        return self._trio.Abort.SUCCEEDED

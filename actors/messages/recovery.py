@@ -1,0 +1,31 @@
+"""Messages by which reconciliation repairs a project, through the store, as the runtime opens."""
+
+from collections.abc import Sequence
+
+from slackwater.actors.messages import Message, Ticket
+from slackwater.errors import SlackwaterError
+from slackwater.storage.database import Query, Row, Write
+
+
+class Recover(Message, frozen=True):
+    """Asks reconciliation to repair what a crash or a failing disk has left behind."""
+
+    ticket: Ticket
+    runs_tasks: bool
+    """False for a runtime that only controls tasks, which must open on a full disk too."""
+
+
+class Transact(Message, frozen=True):
+    """Asks the store to run these statements in order, in a transaction of their own."""
+
+    writes: Sequence[Write]
+    queries: Sequence[Query]
+
+
+class Transacted(Message, frozen=True):
+    outcome: list[list[Row]] | SlackwaterError
+    """The rows of each query, or the error that ended the transaction."""
+
+
+class ActorsStarted(Message, frozen=True):
+    """Recovery is over, and every actor is listening."""

@@ -1,0 +1,224 @@
+"""Translates each command to the store into a database operation and its reply."""
+
+from collections.abc import Sequence
+from typing import assert_never
+
+import msgspec
+from msgspec.structs import replace
+
+from slackwater.actors.messages import Answer, Message, Ticket
+from slackwater.actors.messages.recovery import Transact, Transacted
+from slackwater.actors.messages.tasks import (
+    Commit,
+    Committed,
+    DispatchOrders,
+    FindLastId,
+    FindLatest,
+    FindNeeds,
+    FindResults,
+    InsertTask,
+    LoadItems,
+    LoadPlan,
+    Prune,
+    ReadResults,
+    ReadRows,
+    ReadTask,
+    ReadUnfinished,
+    ResolveInputs,
+    ResultsFound,
+    StorePlan,
+    TaskInserted,
+)
+from slackwater.actors.store import plans, results
+from slackwater.actors.store.operations import GroupedOperation, Operation
+from slackwater.actors.terms.stored_task import decode_task
+from slackwater.errors import SlackwaterError, UsageError
+from slackwater.kinds.encoding import checked_value, encode
+from slackwater.kinds.worker.orders import PlanOrder, RunOrder
+from slackwater.kinds.worker.spool import Spool
+from slackwater.storage import space, submissions, tables
+from slackwater.storage.assets import Assets
+from slackwater.storage.database import Database, Query, Row
+from slackwater.storage.files import OffLoop
+from slackwater.storage.tables import TaskRow
+
+Inbox = (
+    Commit
+    | InsertTask
+    | StorePlan
+    | ReadResults
+    | ResolveInputs
+    | FindResults
+    | LoadPlan
+    | LoadItems
+    | FindNeeds
+    | ReadTask
+    | ReadRows
+    | FindLatest
+    | FindLastId
+    | Prune
+    | ReadUnfinished
+    | Transact
+)
+
+
+def operation_for(message: Inbox, assets: Assets, off_loop: OffLoop) -> Operation:
+    match message:
+        case Commit():
+            return _commit(message)
+        case InsertTask():
+            return _insert_task(message)
+        case StorePlan():
+            return plans.store_plan(message, Spool(assets), off_loop)
+        case ReadResults():
+            return results.read_results(message)
+        case ResolveInputs():
+            if isinstance(message.dispatch.orders[0], PlanOrder):
+                return results.PlanningInputs(message, Spool(assets), off_loop)
+            return _resolve_items(message.dispatch)
+        case FindResults():
+            return _find_results(message)
+        case LoadPlan():
+            return plans.load_plan(message)
+        case LoadItems():
+            return plans.load_items(message)
+        case FindNeeds():
+            return plans.find_needs(message)
+        case ReadTask():
+            return _read_task(message)
+        case ReadRows():
+            return _read_rows(message.ticket, tables.tasks_by_id(message.tasks))
+        case ReadUnfinished():
+            return _read_rows(message.ticket, tables.UNFINISHED_TASKS)
+        case FindLatest():
+            return _read_value(message.ticket, tables.latest_done(message.key_prefix))
+        case FindLastId():
+            return _read_value(message.ticket, tables.LAST_TASK_ID)
+        case Transact():
+            return _SingleTransaction(message)
+        case Prune():
+            return _Pruning(message)
+        case _:
+            assert_never(message)
+
+
+class _SingleTransaction:
+    """Runs apart from the group commit, which may reorder statements. An error is its reply."""
+
+    ticket: Ticket | None = None
+
+    def __init__(self, transact: Transact) -> None:
+        self._transact = transact
+
+    async def advance(self, database: Database) -> Message:
+        writes, queries = self._transact.writes, self._transact.queries
+        try:
+            return Transacted(await database.transact(writes, queries))
+        except SlackwaterError as error:
+            return Transacted(error)
+
+
+class _Pruning:
+    """Deletes one batch of tasks. After the last batch it also deletes their items and results."""
+
+    def __init__(self, prune: Prune) -> None:
+        self.ticket: Ticket | None = prune.ticket
+        self._prune = prune
+        self._leftovers: space.Deletions | None = None
+
+    async def advance(self, database: Database) -> Message | None:
+        prune = self._prune
+        if self._leftovers is None:
+            tasks = space.prunable_tasks(prune.states, prune.key_prefix, prune.keep, prune.last_id)
+            if await tasks.advance(database):
+                return Answer(prune.ticket, True)
+            self._leftovers = space.leftovers_of_tasks()
+        if await self._leftovers.advance(database):
+            return None
+        await space.shrink(database)
+        return Answer(prune.ticket, False)
+
+
+def _insert_task(insert: InsertTask) -> GroupedOperation:
+    row = insert.row
+
+    def answer(same_key: Sequence[Row] = ()) -> Message:
+        return TaskInserted(insert.ticket, row, TaskRow(*same_key[0][1:]) if same_key else row)
+
+    lookup = None if row.key is None else (tables.tasks_by_key, row.key)
+    columns = msgspec.structs.astuple(row)
+    writes = [tables.insert_task(columns), submissions.copy([columns])]
+    return GroupedOperation(answer, writes, lookup=lookup, ticket=insert.ticket)
+
+
+def _read_rows(ticket: Ticket, query: Query) -> GroupedOperation:
+    def answer(rows: list[Row]) -> Message:
+        return Answer(ticket, [TaskRow(*row) for row in rows])
+
+    return GroupedOperation(answer, queries=[query], ticket=ticket)
+
+
+def _read_value(ticket: Ticket, query: Query) -> GroupedOperation:
+    return GroupedOperation(lambda rows: Answer(ticket, rows[0][0]), queries=[query], ticket=ticket)
+
+
+def _read_task(read: ReadTask) -> GroupedOperation:
+    def answer(rows: list[Row]) -> Message:
+        if not rows:
+            return Answer(read.ticket, UsageError(f"the project has no task {read.task}"))
+        return Answer(read.ticket, decode_task(TaskRow(*rows[0])).info())
+
+    return GroupedOperation(answer, lookup=(tables.tasks_by_id, read.task), ticket=read.ticket)
+
+
+def _find_results(find: FindResults) -> GroupedOperation:
+    def answer(rows: list[tuple[str, str]]) -> Message:
+        stored = dict(rows)
+        digests = {position: stored.get(key) for position, key in find.fingerprints.items()}
+        return ResultsFound(find.task, digests)
+
+    return GroupedOperation(answer, queries=[tables.result_digests(find.fingerprints.values())])
+
+
+def _commit(commit: Commit) -> GroupedOperation:
+    failure = encode(commit.failure) if commit.failure else None
+    writes = [
+        tables.insert_results(
+            (
+                item.fingerprint,
+                item.digest,
+                None if item.reusable else commit.task,
+                item.result.assets,
+                item.result.value,
+            )
+            for item in commit.finished
+            if item.result
+        ),
+        tables.advance_task(commit.task, commit.state, failure, commit.items_done, commit.cursor),
+    ]
+    if commit.plan:
+        writes += plans.plan_writes(commit.task, commit.plan, commit.finished[0].fingerprint)
+    else:
+        fingerprints = ((item.position, item.fingerprint) for item in commit.finished)
+        writes.append(tables.finish_items(commit.task, fingerprints))
+    if commit.failed_attempts is None:
+        writes.append(tables.note_troubles(commit.task, None))
+    elif commit.failed_attempts:
+        records = [(position, encode(each)) for position, each in commit.failed_attempts.items()]
+        writes.append(tables.note_troubles(commit.task, records))
+    return GroupedOperation(lambda: Committed(commit), writes)
+
+
+def _resolve_items(dispatch: DispatchOrders) -> GroupedOperation:
+    runs = [order for order in dispatch.orders if isinstance(order, RunOrder)]
+    needs = [{key for item in order.items for _, key in item.inputs} for order in runs]
+
+    def answer(rows: list[Row]) -> Message:
+        values = {fingerprint: checked_value(*stored) for fingerprint, *stored in rows}
+        orders = [
+            replace(order, results={key: values[key] for key in keys if key in values})
+            for order, keys in zip(runs, needs, strict=True)
+        ]
+        return replace(dispatch, orders=orders)
+
+    return GroupedOperation(answer, queries=[tables.result_values(set[str]().union(*needs))])

@@ -1,0 +1,153 @@
+"""Decodes a task's stored row, and decides which state users are shown for the task.
+
+The queue, the store and `slackwater status` all describe tasks through this module.
+"""
+
+from collections.abc import Container, Iterable, Iterator, Mapping
+
+import msgspec
+
+from slackwater.actors.terms.tasks import (
+    CHECKPOINT_VERSION,
+    Dependency,
+    ShownState,
+    State,
+    TaskInfo,
+)
+from slackwater.kinds.contract import Estimate
+from slackwater.kinds.worker.failure import Failure
+from slackwater.storage.submissions import parameters_digest
+from slackwater.storage.tables import TaskRow
+
+decode_dependencies = msgspec.json.Decoder(list[Dependency]).decode
+_decode_estimate = msgspec.msgpack.Decoder(Estimate).decode
+_decode_failure = msgspec.msgpack.Decoder(Failure).decode
+
+_START_OVER = "cancel and prune it with `slackwater tasks`, and submit it again"
+
+
+class StoredTask(msgspec.Struct):
+    """What is committed of a task. Users are shown nothing else."""
+
+    id: int
+    key: str | None
+    kind: str | None
+    priority: int
+    item_count: int | None
+    items_done: int
+    cursor: int
+    state: State = "pending"
+    failure: Failure | None = None
+    dependencies: list[Dependency] = []
+    estimate: Estimate | None = None
+    """The estimate that was stored with the plan."""
+    defect: str = ""
+    """Why this runtime can never run the task. Such a task is kept as it is."""
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the task blocks all that depend on it, directly or through unfinished tasks."""
+        return self.state in ("failed", "cancelled") or bool(self.defect)
+
+    def info(
+        self, *, blocker: "StoredTask | None" = None, is_running: bool = False, waits_for: str = ""
+    ) -> TaskInfo:
+        """Describes the task to users.
+
+        `blocker` is a stopped task that blocks this one. `waits_for` is the disk problem, if any,
+        that delays the task.
+        """
+        state: ShownState = self.state
+        reason, failure = waits_for, self.failure
+        if self.state == "done":
+            reason = ""
+        elif self.state == "cancelled":
+            reason = "retry it to go on"
+        elif self.defect:
+            state, reason = "unrunnable", self.defect
+        elif self.state == "failed":
+            reason = failure.message if failure else ""
+        elif blocker:
+            cause = blocker.info()
+            state, failure = "blocked", cause.failure
+            reason = f"task {cause.id} ({cause.kind}) is {cause.state}: {cause.reason}"
+        elif self.state == "pending" and is_running:
+            state = "running"
+        return TaskInfo(
+            id=self.id,
+            key=self.key,
+            kind=self.kind,
+            priority=self.priority,
+            state=state,
+            items_done=self.items_done,
+            item_count=self.item_count,
+            reason=reason,
+            failure=failure,
+        )
+
+
+def decode_task(row: TaskRow, versions: Mapping[str, int] | None = None) -> StoredTask:
+    """Decodes a row without trusting it: any damage becomes the task's `defect`.
+
+    If `versions` gives the version of each registered kind, an unknown kind is a defect too.
+    """
+    task = StoredTask(
+        row.id, row.key, row.kind, row.priority, row.item_count, row.items_done, row.cursor
+    )
+    if row.checkpoint_version != CHECKPOINT_VERSION:
+        task.defect = f"unsupported checkpoint version {row.checkpoint_version}: upgrade slackwater"
+        return task
+    try:
+        task.state = msgspec.convert(row.state, State)
+        dependencies = decode_dependencies(row.dependencies)
+        if row.failure is not None:
+            task.failure = _decode_failure(row.failure)
+        if row.item_count is not None:
+            task.estimate = _decode_estimate(row.estimate or b"")
+        _check_consistency(row, dependencies)
+    except (msgspec.DecodeError, TypeError, ValueError) as error:
+        task.defect = corruption_defect(str(error))
+        return task
+    task.dependencies = dependencies
+    if versions is not None:
+        task.defect = _kind_defect(row, versions)
+    return task
+
+
+def describe_tasks(tasks: Iterable[StoredTask], running: Container[int] = ()) -> Iterator[TaskInfo]:
+    """Describes all the tasks of a project, which must come in the order of their ids."""
+    blockers: dict[int, StoredTask] = {}
+    """For each task that blocks its dependants, the stopped task that is the cause."""
+    for task in tasks:
+        blocker = next((blockers[d.task] for d in task.dependencies if d.task in blockers), None)
+        cause = task if task.is_stopped else blocker
+        if cause and task.state != "done":
+            blockers[task.id] = cause
+        yield task.info(blocker=blocker, is_running=task.id in running)
+
+
+def corruption_defect(cause: str) -> str:
+    return f"corrupt checkpoint ({cause}): run gc, and if that does not mend it, {_START_OVER}"
+
+
+def _check_consistency(row: TaskRow, dependencies: list[Dependency]) -> None:
+    if parameters_digest(row.parameters) != row.parameters_digest:
+        raise ValueError("the parameters do not match their fingerprint")
+    if not row.kind:
+        raise ValueError("it has no kind")
+    if any(dependency.task >= row.id for dependency in dependencies):
+        raise ValueError("it depends on a later task")
+    for number in (row.priority, row.items_done, row.cursor, row.item_count or 0):
+        if type(number) is not int:
+            raise ValueError(f"{number!r} is stored in place of a number")
+
+
+def _kind_defect(row: TaskRow, versions: Mapping[str, int]) -> str:
+    if row.kind is None or row.kind not in versions:
+        return f"unknown kind {row.kind}: pass it to open_runtime in kinds="
+    if row.kind_version != versions[row.kind]:
+        return (
+            f"unsupported kind version {row.kind_version}, where {versions[row.kind]} is "
+            f"registered: open the project with that version, or {_START_OVER}"
+        )
+    return ""

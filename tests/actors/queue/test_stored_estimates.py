@@ -1,0 +1,65 @@
+"""A task resumes only if its job accepts the estimate that was stored with its plan."""
+
+import anyio
+import pytest
+
+from slackwater import Estimate, Kind, TaskError, sim
+from slackwater.actors.messages.admission import AdmitTask
+from slackwater.kinds.encoding import encode
+from tests.jobs import Square, squares
+
+pytestmark = pytest.mark.simulated
+
+
+ZERO = Estimate(memory_bytes=0, max_cores=0, max_batch=0, item_limit_s=0)
+
+
+def sized(memory_bytes, earlier=(), seen=None):
+    class Sized(Square):
+        @classmethod
+        def rebuild(cls, checkpoint):
+            if seen is not None:
+                seen.append(checkpoint.estimate)
+            return super().rebuild(checkpoint)
+
+        def estimate(self):
+            return Estimate(memory_bytes=memory_bytes)
+
+        def earlier_estimates(self):
+            return [Estimate(memory_bytes=each) for each in earlier]
+
+    return [Kind("sized", 1, Sized.rebuild)]
+
+
+async def half_done(world):
+    async with world.open_runtime(kinds=sized(1000)) as runtime:
+        await runtime.submit("sized", {"count": 200})
+        await anyio.sleep(0.5)
+    return "SELECT parameters, estimate, token FROM tasks"
+
+
+async def test_a_declared_earlier_estimate_becomes_the_current_one_in_memory_only():
+    world, seen, reserved = sim.World(), [], set()
+    stored = await half_done(world)
+    before = world.database.connection.execute(stored).fetchall()
+
+    def observe(message):
+        if isinstance(message, AdmitTask) and not message.offer.planning:
+            reserved.add(message.contract.memory_bytes)
+
+    async with world.open_runtime(kinds=sized(2000, [1000], seen), observe=observe) as runtime:
+        assert await (await runtime.task(1)).result() == squares(200)
+        assert (await runtime.statistics()).queue.computed["sized"] < 200
+    assert (set(seen), reserved) == ({Estimate(memory_bytes=1000)}, {2000})
+    assert world.database.connection.execute(stored).fetchall() == before
+
+
+@pytest.mark.parametrize("stored", [Estimate(memory_bytes=1000), ZERO], ids=["similar", "zero"])
+async def test_any_other_stored_estimate_is_refused_as_corrupt(stored):
+    world = sim.World()
+    await half_done(world)
+    world.database.connection.execute("UPDATE tasks SET estimate = ?", [encode(stored)])
+    async with world.open_runtime(kinds=sized(2000, [1001])) as runtime:
+        with pytest.raises(TaskError, match="unrunnable: corrupt checkpoint"):
+            await (await runtime.task(1)).wait()
+        assert (await runtime.statistics()).store.commits == 0
