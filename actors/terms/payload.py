@@ -98,6 +98,8 @@ def _children(value: Any) -> list[Any]:
 
 
 def _nbytes(value: Any) -> int | None:
+    if getattr(getattr(value, "dtype", None), "hasobject", False) is True:
+        return None  # a NumPy array of objects counts only its pointers
     size = getattr(value, "nbytes", None)
     return size if type(size) is int and size >= 0 else None
 
