@@ -7,11 +7,17 @@ import itertools
 import math
 import tempfile
 import time
+from collections.abc import (
+    Callable,
+    Sequence,
+)
+from typing import Any
 
 import anyio
 import numpy as np
 from markdown_report import print_report
 from matching_jobs import KINDS, match, seeded_descriptors, submit_inputs
+from numpy.typing import NDArray
 
 import slackwater
 from slackwater.gpu.adapters import best_adapter, is_hardware
@@ -21,15 +27,19 @@ from slackwater.vision.matching import cpu
 from slackwater.vision.matching.descriptors import Descriptors
 from slackwater.vision.matching.neighbours import Neighbours
 
+Pairs = Sequence[tuple[int, int]]
+Search = Callable[[Pairs], Any]
+"""Takes pairs of set numbers, and returns each query's two smallest distances."""
 
-def cpu_search(sets):
+
+def cpu_search(sets: Sequence[NDArray[np.uint8]]) -> Search:
     layouts = [cpu.Layout(Descriptors(values)) for values in sets]
     return lambda pairs: [
         _two_distances(cpu.search(layouts[one], layouts[other])) for one, other in pairs
     ]
 
 
-def shader_search(sets):
+def shader_search(sets: Sequence[NDArray[np.uint8]]) -> Search:
     search = NearestSearch(best_adapter()).search
     rows = [Rows(str(number), values) for number, values in enumerate(sets)]
     return lambda pairs: [
@@ -38,7 +48,7 @@ def shader_search(sets):
     ]
 
 
-def pytorch_search(sets):
+def pytorch_search(sets: Sequence[NDArray[np.uint8]]) -> Search:
     import torch
 
     # Small integers and their sums are exact in float32, and also on tensor cores.
@@ -47,18 +57,18 @@ def pytorch_search(sets):
     floats = [torch.from_numpy(values).to(device).float() for values in sets]
     norms = [values.square().sum(1) for values in floats]
 
-    def two_nearest(one, other):
+    def two_nearest(one: int, other: int) -> Any:
         partial = torch.addmm(norms[other], floats[one], floats[other].T, alpha=-2)
         return partial.topk(2, largest=False).values + norms[one][:, None]
 
     return lambda pairs: torch.stack([two_nearest(*pair) for pair in pairs]).cpu().numpy()
 
 
-def _two_distances(found):
+def _two_distances(found: Neighbours) -> NDArray[Any]:
     return np.column_stack((found.distance, found.runner_up))
 
 
-def kernel_row(name, search, pairs):
+def kernel_row(name: str, search: Search, pairs: Pairs) -> dict[str, str]:
     """Times one search over all pairs, after a warm-up, and returns its row of the table."""
     search(pairs[:1])
     started = time.perf_counter()
@@ -68,7 +78,7 @@ def kernel_row(name, search, pairs):
     return {"search": name, "pairs per second": f"{len(pairs) / seconds:,.1f}", "digest": digest}
 
 
-async def durable_row(device, photos, features):
+async def durable_row(device: str, photos: int, features: int) -> dict[str, str]:
     """Times the matching task from submission to commit, and returns its row of the table."""
     with tempfile.TemporaryDirectory() as project:
         async with slackwater.open_runtime(project, kinds=KINDS) as runtime:
@@ -81,7 +91,7 @@ async def durable_row(device, photos, features):
     return {"search": f"durable, {device}", "pairs per second": f"{rate:,.1f}", "digest": digest}
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=int, default=48)
     parser.add_argument("--features", type=int, default=8192)

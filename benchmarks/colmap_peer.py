@@ -13,13 +13,13 @@ TUNED_MAX_IMAGE_SIZE = 1024
 MAX_EXHAUSTIVE_PHOTOS = 60
 
 
-def with_defaults(photos, database, sparse):
+def with_defaults(photos: Path, database: Path, sparse: Path) -> None:
     pycolmap.extract_features(database, photos)
     pycolmap.match_exhaustive(database)
     pycolmap.incremental_mapping(database, photos, sparse)
 
 
-def tuned_for_speed(photos, database, sparse):
+def tuned_for_speed(photos: Path, database: Path, sparse: Path) -> None:
     """Small images, a camera for each size, few pairs on large sets, and the global mapper."""
     from PIL import Image
 

@@ -8,7 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import (
+    Mapping,
+    Sequence,
+)
 from pathlib import Path
+from typing import Any
 
 from markdown_report import dataset_name, print_columns
 from processes import measure_process
@@ -16,7 +21,11 @@ from processes import measure_process
 ADDED_PHOTOS = 5
 
 
-def timed(*arguments, program=("-m", "slackwater"), environment=None):
+def timed(
+    *arguments: object,
+    program: Sequence[str] = ("-m", "slackwater"),
+    environment: Mapping[str, str] | None = None,
+) -> tuple[float, bytes]:
     """Runs a Python process, and returns its seconds and its standard output."""
     command = [sys.executable, *program, *map(str, arguments)]
     started = time.perf_counter()
@@ -26,13 +35,15 @@ def timed(*arguments, program=("-m", "slackwater"), environment=None):
     return time.perf_counter() - started, done.stdout
 
 
-def reconstruct(photos, project, *options, environment=None):
+def reconstruct(
+    photos: Path, project: Path, *options: str, environment: Mapping[str, str] | None = None
+) -> tuple[float, dict[str, Any]]:
     arguments = "reconstruct", photos, "-o", project, "--json", *options
     seconds, stdout = timed(*arguments, environment=environment)
     return seconds, json.loads(stdout)
 
 
-def time_commands_on_finished(photos, project):
+def time_commands_on_finished(photos: Path, project: Path) -> dict[str, float]:
     """Times each command that works on a finished project."""
     seconds = {"unchanged rerun": reconstruct(photos, project)[0]}
     (project / "report.html").unlink()
@@ -47,7 +58,7 @@ def time_commands_on_finished(photos, project):
     return seconds
 
 
-def time_adding_photos(photos, scratch):
+def time_adding_photos(photos: Path, scratch: Path) -> float:
     """Times adding the last few photos to a model of all the others."""
     files = sorted(photos.iterdir())
     (growing := scratch / "photos").mkdir()
@@ -58,7 +69,7 @@ def time_adding_photos(photos, scratch):
     return seconds
 
 
-def under_memory_limit(photos, project, digest):
+def under_memory_limit(photos: Path, project: Path, digest: str) -> str:
     command = [sys.executable, "-m", "slackwater", "reconstruct", photos, "-o", project]
     with tempfile.TemporaryFile() as output:
         _, peak_bytes, _ = measure_process(
@@ -69,7 +80,7 @@ def under_memory_limit(photos, project, digest):
     return f"{peak_bytes >> 20} MiB, {'same' if same else 'ANOTHER'} digest"
 
 
-def column(photos, scratch):
+def column(photos: Path, scratch: Path) -> dict[str, str]:
     """Returns one folder's column of the table."""
     no_cache = os.environ | {"NUMBA_CACHE_DIR": str(scratch)}
     first_s, _ = reconstruct(photos, scratch / "cold", environment=no_cache)
@@ -87,7 +98,7 @@ def column(photos, scratch):
     return {name: f"{s:.2f}" for name, s in seconds.items()} | {"with --memory 1GiB": limited}
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", metavar="PHOTOS_DIR", type=Path, nargs="+")
     columns = {}

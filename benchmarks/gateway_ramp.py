@@ -63,7 +63,7 @@ def run(
         f"{', '.join(call_times)}.\n"
         "With the better limit on open calls for each path, as in the published ramp, the detector "
         f"misses {best['gateway', 'detector']:g} windows per mille through the gateway, and "
-        f"{best['Triton in_fresh_process', 'detector']:g} on Triton alone."
+        f"{best['Triton alone', 'detector']:g} on Triton alone."
     )
     return BenchmarkResult(rows, method)
 

@@ -20,14 +20,16 @@ from slackwater.actors.governor.tuning import Tuner
 BATCHES = 1, 8, 64
 
 
-def timed(photos, cpus=None, batch=None, watch_loop=False):
+def timed(
+    photos: Path, cpus: int | None = None, batch: int | None = None, watch_loop: bool = False
+) -> tuple[float, list[float]]:
     """Reconstructs, and returns the seconds and the loop's lags. `batch` turns off the tuning."""
     if batch:
         Costs.batch = property(lambda self: batch, lambda self, learned: None)
         Tuner.observe = lambda *_, **__: None
     lags = []
 
-    async def main(project):
+    async def main(project: str) -> float:
         reconstruct, config = slackwater.reconstruct, slackwater.Config(cpus=cpus)
         async with (
             slackwater.open_runtime(project, config=config) as runtime,
@@ -44,7 +46,7 @@ def timed(photos, cpus=None, batch=None, watch_loop=False):
         return anyio.run(main, project), lags
 
 
-def row(photos, repeats):
+def row(photos: Path, repeats: int) -> dict[str, str]:
     _, lags = in_fresh_process(timed, photos, watch_loop=True)
     cores = len(os.sched_getaffinity(0))
     # Fewer cores are far slower, so one run with half of them represents all smaller counts.
@@ -68,7 +70,7 @@ def row(photos, repeats):
     }
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", metavar="PHOTOS_DIR", type=Path, nargs="+")
     parser.add_argument("--repeats", type=int, default=2)

@@ -4,6 +4,10 @@ import argparse
 import statistics
 import tempfile
 import time
+from collections.abc import (
+    Awaitable,
+    Callable,
+)
 
 import anyio
 import psutil
@@ -16,12 +20,12 @@ PAYLOAD = bytes(150_000)
 STREAM = slackwater.Stream(importance="protected", period_ms=33, deadline_ms=33, max_age_ms=66)
 
 
-async def backend(payload):
+async def backend(payload: bytes) -> bytes:
     await anyio.lowlevel.checkpoint()
     return payload
 
 
-async def median_us(call, count):
+async def median_us(call: Callable[[], Awaitable[object]], count: int) -> float:
     seconds = []
     for _ in range(count):
         started = time.perf_counter()
@@ -30,7 +34,7 @@ async def median_us(call, count):
     return 1e6 * statistics.median(seconds)
 
 
-async def measure(requests):
+async def measure(requests: int) -> dict[str, str]:
     config, process = slackwater.Config(streams={"model": STREAM}), psutil.Process()
     with tempfile.TemporaryDirectory() as project:
         backends = {"model": backend}
@@ -50,7 +54,7 @@ async def measure(requests):
     }
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--requests",

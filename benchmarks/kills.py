@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -20,20 +21,20 @@ from slackwater.photos.state.keys import RECORD_MARK
 from slackwater.sim.scene import render_photos
 
 VICTIMS = "parent", "worker", "group"
-KILLS_PER_PROJECT = 2  # Three kills could hit the same item, which would rightly fail its task.
+KILLS_PER_PROJECT = 2  # three could hit the same item, which would rightly fail its task
 EXIT_LIMIT_S = 5
 
 
-def slackwater(*arguments):
+def slackwater(*arguments: object) -> list[str]:
     return [sys.executable, "-m", "slackwater", *map(str, arguments)]
 
 
-def reconstruct(photos, project):
+def reconstruct(photos: Path, project: Path) -> dict[str, Any]:
     command = slackwater("reconstruct", photos, "-o", project, "--json")
     return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
 
 
-def committed_items(project):
+def committed_items(project: Path) -> int:
     with closing(sqlite3.connect(project / "slackwater.db")) as connection:
         if not connection.execute("PRAGMA user_version").fetchone()[0]:
             return 0
@@ -45,7 +46,7 @@ def committed_items(project):
         return connection.execute(query, [RECORD_MARK]).fetchone()[0]
 
 
-def marked_processes(marker):
+def marked_processes(marker: str) -> list[psutil.Process]:
     """Finds a run's processes by a marker in their environment, which orphans keep too."""
     found = []
     for process in psutil.process_iter():
@@ -55,7 +56,7 @@ def marked_processes(marker):
     return found
 
 
-def kill_once(photos, project, victim, after_s, rng):
+def kill_once(photos: Path, project: Path, victim: str, after_s: float, rng: random.Random) -> bool:
     """Starts a run and kills the victim after a delay. Returns whether it was still there."""
     command = slackwater("reconstruct", photos, "-o", project)
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -82,7 +83,7 @@ def kill_once(photos, project, victim, after_s, rng):
     return killed
 
 
-def run_kills(photos, scratch, kills, seed):
+def run_kills(photos: Path, scratch: Path, kills: int, seed: int) -> Counter[str]:
     """Kills and resumes reconstructions, with checks. Returns how often each victim was killed."""
     rng, kill_counts = random.Random(seed), Counter()
     reconstruct(photos, scratch / "warm")
@@ -108,7 +109,7 @@ def run_kills(photos, scratch, kills, seed):
     return kill_counts
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, nargs="?", help="by default, a rendered scene")
     parser.add_argument("--kills", type=int, default=200)

@@ -5,6 +5,12 @@ import statistics
 import tempfile
 import time
 from array import array
+from collections.abc import (
+    Awaitable,
+    Callable,
+    Iterable,
+    Sequence,
+)
 from contextlib import suppress
 
 import anyio
@@ -19,7 +25,7 @@ MEMORY_PERIOD_S = 0.1
 MEMORY = "512MiB"
 
 
-def resident_bytes(processes):
+def resident_bytes(processes: Iterable[psutil.Process]) -> int:
     total = 0
     for process in processes:
         with suppress(psutil.Error):
@@ -27,11 +33,11 @@ def resident_bytes(processes):
     return total
 
 
-async def measure_step(work):
+async def measure_step(work: Callable[[], Awaitable[object]]) -> tuple[float, Sequence[float], int]:
     """Awaits `work`, and returns its seconds, the event loop's lags and the peak memory."""
     lags, peak, this_process = array("d"), 0, psutil.Process()
 
-    async def read_memory():
+    async def read_memory() -> None:
         nonlocal peak
         while True:
             workers = await anyio.to_thread.run_sync(this_process.children)
@@ -49,15 +55,15 @@ async def measure_step(work):
     return seconds, lags, peak
 
 
-async def measure(folder, items):
+async def measure(folder: str, items: int) -> list[dict[str, str]]:
     config, rows = slackwater.Config(memory=MEMORY), []
     async with slackwater.open_runtime(folder, kinds=[COUNT, INCREMENT], config=config) as runtime:
         numbers = await runtime.submit(COUNT, {"items": items})
 
-        async def increment():
+        async def increment() -> None:
             await (await runtime.submit(INCREMENT, each={"numbers": numbers})).wait()
 
-        async def read():
+        async def read() -> dict[str, int]:
             results = await numbers.result(int)
             assert len(results) == items
             return results
@@ -81,7 +87,7 @@ async def measure(folder, items):
     return rows
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=1_000_000)
     with tempfile.TemporaryDirectory() as folder:

@@ -59,7 +59,7 @@ def peers(queries: Bytes, targets: Bytes) -> list[Contender]:
 
 
 def kernels(queries: Bytes, targets: Bytes) -> list[Contender]:
-    def search(instructions: cpu.Instructions) -> Neighbours:
+    def search(instructions: cpu.InstructionSet) -> Neighbours:
         return cpu.search(
             *(cpu.Layout(Descriptors(one), instructions) for one in (queries, targets))
         )

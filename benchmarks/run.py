@@ -12,7 +12,7 @@ from pathlib import Path
 from slackwater.gpu.adapters import has_hardware_gpu
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", metavar="PHOTOS_DIR", nargs="+")
     folders = parser.parse_args().folders

@@ -14,7 +14,7 @@ from matching_jobs import KINDS, match, submit_inputs
 
 import slackwater
 from slackwater.actors.ports.host import LocalHost
-from slackwater.actors.terms.supply import Supply
+from slackwater.actors.terms.supply import Coverage, Supply
 
 PERIOD_MS = 1000 / 30
 STREAM = slackwater.Stream(
@@ -29,15 +29,15 @@ _BLOCK = bytes(50_000)
 _CONFINE = LocalHost.confine
 
 
-def model(frame):
+def model(frame: bytes) -> None:
     """Computes for half a period of this thread's own processor time, without the GIL."""
     until = time.thread_time() + MODEL_CPU_S
     while time.thread_time() < until:
         hashlib.sha256(_BLOCK)
 
 
-async def run_camera(runtime, supply):
-    async def call(captured_at):
+async def run_camera(runtime: slackwater.Runtime, supply: Supply) -> None:
+    async def call(captured_at: float) -> None:
         try:
             await runtime.infer("model", b"", captured_at=captured_at)
         except slackwater.RefusedError:
@@ -52,7 +52,7 @@ async def run_camera(runtime, supply):
             calls.start_soon(call, min(captured_at, runtime.now()))
 
 
-async def measure(tasks_on_slots, with_stream):
+async def measure(tasks_on_slots: str, with_stream: bool) -> tuple[float, str, Coverage]:
     """Returns the matching's seconds and digest, and the stream's coverage meanwhile."""
     config = slackwater.Config(cpus=1, tasks_on_slots=tasks_on_slots, streams={"model": STREAM})
     with tempfile.TemporaryDirectory() as project:
@@ -71,12 +71,14 @@ async def measure(tasks_on_slots, with_stream):
                 return runtime.now() - started, digest, supply.coverage(runtime.now())
 
 
-def run(tasks_on_slots, low_priority, with_stream=True):
+def run(
+    tasks_on_slots: str, low_priority: bool, with_stream: bool = True
+) -> tuple[float, str, Coverage]:
     LocalHost.confine = _CONFINE if low_priority else lambda *_: False
     return anyio.run(measure, tasks_on_slots, with_stream)
 
 
-def main():
+def main() -> None:
     psutil.Process().cpu_affinity([max(os.sched_getaffinity(0))])
     turns = [[run("none", True, False), *(run(*w) for w in MODES.values())] for _ in range(REPEATS)]
     alone, *others = (tuple(zip(*runs, strict=True)) for runs in zip(*turns, strict=True))

@@ -4,8 +4,13 @@ import sqlite3
 import tempfile
 import threading
 import time
+from collections.abc import (
+    Callable,
+    Iterator,
+)
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import anyio
 from markdown_report import print_report
@@ -23,8 +28,8 @@ ROUND_TRIPS = 50_000
 FULL_SYNC = 2  # SQLite's PRAGMA synchronous = FULL
 
 
-async def tasks_per_second(runtime, count):
-    async def caller(numbers):
+async def tasks_per_second(runtime: slackwater.Runtime, count: int) -> float:
+    async def caller(numbers: Iterator[int]) -> None:
         for number in numbers:
             task = await runtime.submit(DOUBLE, {"number": number})
             assert await task.result() == {"": 2 * number}
@@ -36,10 +41,10 @@ async def tasks_per_second(runtime, count):
     return count / (time.perf_counter() - started)
 
 
-def with_slackwater(folder):
+def with_slackwater(folder: Path) -> tuple[float, float, float]:
     """Returns the rate on a new project, the time to open a full one, and the rate on that."""
 
-    async def main():
+    async def main() -> tuple[float, float, float]:
         async with slackwater.open_runtime(folder, kinds=[DOUBLE]) as runtime:
             fresh = await tasks_per_second(runtime, STORED_TASKS // 5)
             await tasks_per_second(runtime, STORED_TASKS - STORED_TASKS // 5)
@@ -51,14 +56,14 @@ def with_slackwater(folder):
     return anyio.run(main)
 
 
-def with_huey(folder, count=3000):
+def with_huey(folder: Path, count: int = 3000) -> float:
     from huey import SqliteHuey
 
     huey = SqliteHuey(filename=str(folder / "huey.db"), fsync=True)
     assert huey.storage.sql("PRAGMA synchronous", results=True) == [(FULL_SYNC,)]
     double = huey.task(name="double")(lambda number: 2 * number)
 
-    def consume():
+    def consume() -> None:
         while task := huey.dequeue():
             huey.execute(task)
 
@@ -70,14 +75,14 @@ def with_huey(folder, count=3000):
     return count / (time.perf_counter() - started)
 
 
-def with_dbos(folder, count=500):
+def with_dbos(folder: Path, count: int = 500) -> float:
     from dbos import DBOS
 
     path = folder / "dbos.db"
     DBOS(config={"name": "bench", "system_database_url": f"sqlite:///{path}", "log_level": "ERROR"})
 
     @DBOS.workflow()
-    def double(number):
+    def double(number: int) -> int:
         return 2 * number
 
     DBOS.launch()
@@ -92,7 +97,7 @@ def with_dbos(folder, count=500):
     return rate
 
 
-def in_threads(function):
+def in_threads(function: Callable[[], object]) -> None:
     threads = [threading.Thread(target=function) for _ in range(PEER_THREADS)]
     for thread in threads:
         thread.start()
@@ -108,14 +113,14 @@ class Pong(Message, frozen=True):
     number: int
 
 
-def our_round_trips(folder):
+def our_round_trips(folder: Path) -> float:
     class Echo(Actor):
         inbox = Ping
 
-        def handle(self, message, now):
+        def handle(self, message: Ping, now: float) -> list[Message]:
             return [Pong(message.number)]
 
-    async def main():
+    async def main() -> float:
         bus = MessageBus()
         with Mailbox(1) as mailbox, Mailbox(1) as replies:
             bus.listen(Pong, replies.put)
@@ -132,11 +137,11 @@ def our_round_trips(folder):
     return anyio.run(main)
 
 
-def pykka_round_trips(folder):
+def pykka_round_trips(folder: Path) -> float:
     import pykka
 
     class Echo(pykka.ThreadingActor):
-        def on_receive(self, message):
+        def on_receive(self, message: int) -> int:
             return message
 
     echo = Echo.start()
@@ -148,13 +153,13 @@ def pykka_round_trips(folder):
     return rate
 
 
-def isolated(function):
+def isolated(function: Callable[[Path], Any]) -> Any:
     """Calls `function(folder)` in a new process, with a new temporary folder."""
     with tempfile.TemporaryDirectory() as folder:
         return in_fresh_process(function, Path(folder))
 
 
-def main():
+def main() -> None:
     fresh, opening_s, loaded = isolated(with_slackwater)
     huey, dbos = isolated(with_huey), isolated(with_dbos)
     trips, pykka = isolated(our_round_trips), isolated(pykka_round_trips)

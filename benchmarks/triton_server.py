@@ -7,7 +7,12 @@ import signal
 import socket
 import subprocess
 import time
+from collections.abc import (
+    Callable,
+    Sequence,
+)
 from pathlib import Path
+from typing import Any, Self
 
 import tritonclient.grpc as triton
 
@@ -18,7 +23,7 @@ PORTS = range(12_000, 32_000)
 _ports = iter(secrets.SystemRandom().sample(PORTS, len(PORTS)))
 
 
-def free_address():
+def free_address() -> str:
     """Returns a loopback address that is free now, and never the same one twice."""
     for port in _ports:
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
@@ -26,7 +31,7 @@ def free_address():
     raise RuntimeError("no port is free")
 
 
-def until(condition, timeout_s=30):
+def until(condition: Callable[[], Any], timeout_s: float = 30) -> Any:
     """Polls until the condition holds, because another process offers no event to wait on."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
@@ -35,7 +40,7 @@ def until(condition, timeout_s=30):
     return value
 
 
-def is_ready(address):
+def is_ready(address: str) -> bool:
     """Asks whether a server is ready, on a new channel so that no reconnect backoff applies."""
     options = [("grpc.use_local_subchannel_pool", 1)]
     with (
@@ -49,7 +54,7 @@ def is_ready(address):
 class TritonServer:
     """A Triton process. `venv` is the folder in which .ci/install-triton has installed it."""
 
-    def __init__(self, venv, folder, *options):
+    def __init__(self, venv: str, folder: Path, *options: str) -> None:
         self._options = options
         self._venv = Path(venv).absolute()
         self._log = Path(folder) / "triton.log"
@@ -58,7 +63,9 @@ class TritonServer:
         self.repository = Path(folder) / "models"
         self.address = free_address()
 
-    def add_model(self, name, config, code, versions=(1,), instance=""):
+    def add_model(
+        self, name: str, config: str, code: str, versions: Sequence[int] = (1,), instance: str = ""
+    ) -> None:
         for version in versions:
             (folder := self.repository / name / str(version)).mkdir(parents=True)
             (folder / "model.py").write_text(code)
@@ -66,7 +73,7 @@ class TritonServer:
             f'backend: "python"\ninstance_group {{ kind: KIND_CPU count: 1 {instance} }}\n{config}'
         )
 
-    def start(self):
+    def start(self) -> None:
         home = self._venv / "lib/python3.11/site-packages/pytriton/tritonserver"
         command = [
             home / "bin/tritonserver",
@@ -91,7 +98,7 @@ class TritonServer:
         until(lambda: self._process.poll() is not None or is_ready(self.address), START_TIMEOUT_S)
         assert self._process.poll() is None, self._log.read_text()
 
-    def kill(self):
+    def kill(self) -> None:
         """Kills the server and its models' processes at once, and removes their shared memory."""
         if self._process:
             with contextlib.suppress(ProcessLookupError):
@@ -101,7 +108,7 @@ class TritonServer:
         for region in Path("/dev/shm").glob(f"{self._regions}*"):
             region.unlink()
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         try:
             self.start()
         except BaseException:
@@ -109,5 +116,5 @@ class TritonServer:
             raise
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.kill()

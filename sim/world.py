@@ -54,9 +54,13 @@ class World:
         overhead_s: float = 0.0005,
     ) -> None:
         self.host = SimulatedHost(random.Random(f"host {seed}"), cpus, memory_bytes)
+        """The machine, with its clock `now()`, `suspend(seconds)` and its memory `pressure`."""
         self.device = SimulatedDevice()
+        """The accelerator's clocks, which the runtime uses if its `Config` has a `device`."""
         self.files = MemoryFiles()
+        """The file system. `lose_power()` discards whatever has not been synced."""
         self.database = MemoryDatabase()
+        """The SQLite database. Set its `before_step` hook to make a write fail."""
         weakref.finalize(self, self.database.connection.close)
         self._cost, self._overhead_s = cost, overhead_s
         self.workers: list[SimulatedWorker] = []

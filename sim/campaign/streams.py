@@ -38,7 +38,7 @@ async def _run(seed: int, log_messages: list[str]) -> Counter[str]:
         await _check_future_capture_is_refused(runtime)
         await anyio.sleep_until((FAULTS_END_MS + 2 * CALL_TIMEOUT_MS) / 1000)
         healthy_at = (scenario.duration_ms - HEALTHY_MS) / 1000
-        # After any other fault, the runtime must recover by the counter alone.
+        # Only these faults need an operator. After the others the runtime must recover by itself.
         if any(simulation.faults.fired[kind] for kind in COUNTER_BREAKING_FAULTS):
             while anyio.current_time() < healthy_at - DRAIN_S:
                 await _act_as_operator(simulation, runtime, invariants, log_messages)

@@ -27,7 +27,7 @@ TASK_FAULTS = (
     "damaged submission",
 )
 OUTAGES = "full disk", "locked database"
-MAX_WORKER_DEATHS = 2  # Three deaths could hit the same item, which would rightly fail its task.
+MAX_WORKER_DEATHS = 2  # three could hit the same item, which would rightly fail its task
 
 
 class PowerCut(BaseException):
@@ -65,10 +65,8 @@ class TaskFaultInjector:
             await anyio.sleep(rng.uniform(0, 0.3))
             fault = rng.choice([*OUTAGES, "worker death", "memory pressure", "suspend"])
             if fault in OUTAGES:
-                self._outage, self._outage_until = (
-                    fault,
-                    anyio.current_time() + rng.uniform(0, 1.5),
-                )
+                self._outage = fault
+                self._outage_until = anyio.current_time() + rng.uniform(0, 1.5)
                 await anyio.sleep(rng.uniform(0, 3))
                 continue
             if fault == "memory pressure":

@@ -6,61 +6,20 @@ from collections import Counter
 import anyio
 
 from slackwater.actors.client.runtime import Runtime
-from slackwater.actors.client.task import Task
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.tasks import Committed, DispatchOrders
 from slackwater.actors.reconciliation.orphans import named_files, survey
-from slackwater.errors import MachineError
-from slackwater.kinds.contract import Estimate, Inputs, Item, Job, Kind, Work
 from slackwater.kinds.worker.orders import RunOrder
 from slackwater.sim.campaign.invariants import require
 from slackwater.sim.campaign.task_faults import PowerCut, TaskFaultInjector
+from slackwater.sim.campaign.task_pipeline import KINDS, WriteFiles, submit_pipeline
 from slackwater.sim.world import PROJECT, World
 from slackwater.storage import damage
-from slackwater.storage.assets import Asset, Assets
+from slackwater.storage.assets import Assets
 
 POWER_CUTS = 5
 RECOVERY_TIMEOUT_S = 60.0
 CHECK_PERIOD_S = 0.1
-
-
-class WriteFiles(Job):
-    revision = 1
-    count: int
-    value_bytes: int
-    """The size of each item's value. Large values make a paged plan, which uses the spool."""
-
-    def plan(self, inputs: Inputs) -> list[Item]:
-        return [Item(str(number), bytes(self.value_bytes)) for number in range(self.count)]
-
-    def estimate(self) -> Estimate:
-        return Estimate(max_batch=4)
-
-    def run(self, work: Work) -> Asset:
-        return work.save_file(b"x" * int(work.key) + b"!")
-
-
-class MeasureFiles(Job):
-    def plan(self, inputs: Inputs) -> list[Item]:
-        return [Item(key, needs=[("files", key)]) for key in inputs.keys("files")]
-
-    def run(self, work: Work) -> int:
-        return len(work.read(work.input("files", work.key, Asset)))
-
-
-class SumSizes(Job):
-    def plan(self, inputs: Inputs) -> list[Item]:
-        return [Item("sum", sum(inputs.results("sizes", int).values()))]
-
-    def run(self, work: Work) -> int:
-        return work.value(int)
-
-
-KINDS = [
-    Kind("store", 1, WriteFiles.rebuild),
-    Kind("measure", 1, MeasureFiles.rebuild),
-    Kind("add", 1, SumSizes.rebuild),
-]
 
 
 class _RecomputationCheck:
@@ -83,12 +42,11 @@ async def run_task_seed(seed: int) -> Counter[str]:
     """Runs the pipeline through power cuts and to its end. Returns how often each fault fired."""
     rng = random.Random(f"tasks {seed}")
     world = World(seed, cpus=rng.randint(1, 4), cost=lambda kind, items, contract: 0.04 * items)
-    faults, recomputation_check, count = (
-        TaskFaultInjector(world, rng),
-        _RecomputationCheck(),
-        rng.randint(10, 40),
-    )
-    job, id_by_kind = WriteFiles(count=count, value_bytes=rng.choice([0, 40_000])), dict[str, int]()
+    faults = TaskFaultInjector(world, rng)
+    recomputation_check = _RecomputationCheck()
+    count = rng.randint(10, 40)
+    job = WriteFiles(count=count, value_bytes=rng.choice([0, 40_000]))
+    id_by_kind: dict[str, int] = {}
     for _ in range(POWER_CUTS):
         faults.arm_power_cut()
         try:
@@ -98,13 +56,14 @@ async def run_task_seed(seed: int) -> Counter[str]:
             ):
                 tasks.start_soon(faults.inject_until_power_cut)
                 tasks.start_soon(_check_progress_is_durable, runtime, world)
-                await _submit_pipeline(runtime, job, id_by_kind)
+                await submit_pipeline(runtime, job, id_by_kind)
         except* PowerCut:
             world.files.lose_power()
-        named = _check_storage(world)
-        if named and rng.random() < 0.1:
-            faults.corrupt_asset(named)
-            recomputation_check.committed.clear()
+        referenced = _check_storage(world)
+        if referenced and rng.random() < 0.1:
+            faults.corrupt_asset(referenced)
+            recomputation_check.committed.clear()  # a damaged result must be computed again
+            # Opening the project repairs it.
             async with world.open_runtime(kinds=KINDS):
                 pass
         elif rng.random() < 0.1:
@@ -116,7 +75,7 @@ async def run_task_seed(seed: int) -> Counter[str]:
     faults.clear()
     async with world.open_runtime(kinds=KINDS, observe=recomputation_check) as runtime:
         with anyio.move_on_after(RECOVERY_TIMEOUT_S) as recovery:
-            result = await (await _submit_pipeline(runtime, job, id_by_kind)).result(int)
+            result = await (await submit_pipeline(runtime, job, id_by_kind)).result(int)
         require(not recovery.cancelled_caught, "the tasks do not finish")
         require(result == {"sum": count * (count + 1) // 2}, "the result is wrong")
         statistics = await runtime.statistics()
@@ -126,30 +85,6 @@ async def run_task_seed(seed: int) -> Counter[str]:
     leftovers = survey(Assets(PROJECT, world.files), _check_storage(world), 0)
     require(not leftovers.temporary, "a temporary file is left")
     return faults.fired
-
-
-async def _submit_pipeline(runtime: Runtime, job: WriteFiles, id_by_kind: dict[str, int]) -> Task:
-    """Submits the three tasks, retrying through outages, and returns the last one."""
-
-    async def submit(kind: str, parameters: object = None, **needs: dict[str, Task]) -> Task:
-        while True:
-            try:
-                task = await runtime.submit(
-                    kind,
-                    parameters,
-                    after=needs.get("after", {}),
-                    each=needs.get("each", {}),
-                    key=kind,
-                )
-            except MachineError:
-                await anyio.sleep(0.1)
-            else:
-                require(id_by_kind.setdefault(kind, task.id) == task.id, "a task has lost its id")
-                return task
-
-    files = await submit("store", job)
-    sizes = await submit("measure", each={"files": files})
-    return await submit("add", after={"sizes": sizes})
 
 
 async def _check_progress_is_durable(runtime: Runtime, world: World) -> None:
@@ -167,8 +102,8 @@ async def _check_progress_is_durable(runtime: Runtime, world: World) -> None:
 def _check_storage(world: World) -> set[str]:
     """Checks that the database and the files agree. Returns the digests that results refer to."""
     sql = world.database.connection.execute
-    named = named_files(sql(*damage.NAMED_FILES))
-    found = survey(Assets(PROJECT, world.files), named, float("inf"))
+    referenced = named_files(sql(*damage.NAMED_FILES))
+    found = survey(Assets(PROJECT, world.files), referenced, float("inf"))
     require(not (found.missing or found.damaged), "a row names a file that is not durable")
     require(not sql(*damage.LOST_RESULTS).fetchall(), "an item is done without its result")
     for done, cursor, committed, first_open in sql(
@@ -177,4 +112,4 @@ def _check_storage(world: World) -> set[str]:
         " FROM tasks JOIN items ON task = id WHERE item_count NOT NULL GROUP BY id"
     ):
         require((done, cursor) == (committed, first_open), "results and cursor disagree")
-    return named
+    return referenced

@@ -35,12 +35,14 @@ _MALFORMED_COUNTS: tuple[tuple[Any, Any], ...] = (
 class Cost(Settings, frozen=True, kw_only=True):
     """The latency of a simulated model: a log-normal distribution, given by two percentiles.
 
-    `p50_ms` is the median, and `p99_ms` the 99th percentile. Samples are clamped between half the
-    median and three times the 99th percentile. A generative model takes this long for each token.
+    Samples are clamped between half the median and three times the 99th percentile. A generative
+    model takes this long for each token.
     """
 
     p50_ms: Milliseconds
+    """The median latency."""
     p99_ms: Milliseconds
+    """The 99th percentile of the latency."""
 
     def check(self) -> None:
         if self.p99_ms < self.p50_ms:
@@ -72,7 +74,7 @@ class SimulatedBackend:
     """A backend with seeded latencies and a counter of finished calls, for use in virtual time.
 
     As on a real server, a call runs to its end even if its caller has left, and calls queue while
-    all slots are busy. `executions` records every call.
+    all slots are busy.
 
     - `costs` gives the latency of each model, by name.
     - `clock` is the runtime's clock, such as `world.host.now`.
@@ -105,6 +107,7 @@ class SimulatedBackend:
         self._uncounted: list[Execution] = []
         self._finished: Counter[str] = Counter()
         self.executions: list[Execution] = []
+        """Every call that has reached the server, with its `start` and `end`."""
 
     def running(self) -> list[Execution]:
         """Returns the calls that have arrived and not yet ended, including queued ones."""

@@ -86,6 +86,7 @@ class SimulatedCameras:
             if capture_ms >= self._scenario.duration_ms:
                 return
             await trio.sleep_until((capture_ms + camera.transport_ms) / 1000)
+            # On the runtime's clock, which runs ahead of trio's after a suspend.
             captured_at = self._runtime.now() - max(0, trio.current_time() - capture_ms / 1000)
             open_frames = [frame for frame in open_frames if frame.ended_at > captured_at]
             if camera.open_calls and len(open_frames) >= camera.open_calls:
@@ -96,14 +97,14 @@ class SimulatedCameras:
             if flood:
                 size = min(max(size, self._scenario.payload_bytes // 2), MAX_FRAME_BYTES)
             for _ in range(round(burst.factor or 1) if burst else 1):
-                self.frames.append(Frame(len(self.frames), stream, captured_at, size))
-                open_frames.append(self.frames[-1])
+                frame = Frame(len(self.frames), stream, captured_at, size)
+                self.frames.append(frame)
+                open_frames.append(frame)
                 if self._faults.maybe_fire("leaving_callers", stream):
-                    calls.start_soon(
-                        self._call_and_give_up, self.frames[-1], rng.random() * period_ms / 1000
-                    )
+                    timeout_s = rng.random() * period_ms / 1000
+                    calls.start_soon(self._call_and_give_up, frame, timeout_s)
                 else:
-                    calls.start_soon(self._call, self.frames[-1])
+                    calls.start_soon(self._call, frame)
 
     async def _call_and_give_up(self, frame: Frame, timeout_s: float) -> None:
         with trio.move_on_after(timeout_s):

@@ -74,6 +74,7 @@ class Simulation:
         elif fault.kind == "suspend":
             self.world.host.suspend(fault.for_ms / 1000)
         else:
+            assert fault.kind == "foreign_calls"
             for model in [fault.target] if fault.target else self.scenario.models_in_use():
                 self.backend.count_foreign_calls(model, round(fault.factor or 1))
 

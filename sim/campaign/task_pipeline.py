@@ -1,0 +1,76 @@
+"""The task campaign's workload: three tasks that write files, measure them and add the sizes."""
+
+import anyio
+
+from slackwater.actors.client.runtime import Runtime
+from slackwater.actors.client.task import Task
+from slackwater.errors import MachineError
+from slackwater.kinds.contract import Estimate, Inputs, Item, Job, Kind, Work
+from slackwater.sim.campaign.invariants import require
+from slackwater.storage.assets import Asset
+
+
+class WriteFiles(Job):
+    revision = 1
+    count: int
+    value_bytes: int
+    """The size of each item's value. Large values make a paged plan, which uses the spool."""
+
+    def plan(self, inputs: Inputs) -> list[Item]:
+        return [Item(str(number), bytes(self.value_bytes)) for number in range(self.count)]
+
+    def estimate(self) -> Estimate:
+        return Estimate(max_batch=4)
+
+    def run(self, work: Work) -> Asset:
+        return work.save_file(b"x" * int(work.key) + b"!")
+
+
+class MeasureFiles(Job):
+    def plan(self, inputs: Inputs) -> list[Item]:
+        return [Item(key, needs=[("files", key)]) for key in inputs.keys("files")]
+
+    def run(self, work: Work) -> int:
+        return len(work.read(work.input("files", work.key, Asset)))
+
+
+class SumSizes(Job):
+    def plan(self, inputs: Inputs) -> list[Item]:
+        return [Item("sum", sum(inputs.results("sizes", int).values()))]
+
+    def run(self, work: Work) -> int:
+        return work.value(int)
+
+
+KINDS = [
+    Kind("store", 1, WriteFiles.rebuild),
+    Kind("measure", 1, MeasureFiles.rebuild),
+    Kind("add", 1, SumSizes.rebuild),
+]
+
+
+async def submit_pipeline(runtime: Runtime, job: WriteFiles, id_by_kind: dict[str, int]) -> Task:
+    """Submits the three tasks, retrying through outages, and returns the last one.
+
+    `id_by_kind` remembers each task's id, to check that a restart finds the same task again.
+    """
+
+    async def submit(kind: str, parameters: object = None, **needs: dict[str, Task]) -> Task:
+        while True:
+            try:
+                task = await runtime.submit(
+                    kind,
+                    parameters,
+                    after=needs.get("after", {}),
+                    each=needs.get("each", {}),
+                    key=kind,
+                )
+            except MachineError:
+                await anyio.sleep(0.1)
+            else:
+                require(id_by_kind.setdefault(kind, task.id) == task.id, "a task has lost its id")
+                return task
+
+    files = await submit("store", job)
+    sizes = await submit("measure", each={"files": files})
+    return await submit("add", after={"sizes": sizes})
