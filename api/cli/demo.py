@@ -1,22 +1,24 @@
-"""`slackwater demo`"""
+"""`slackwater demo`: reconstructs a rendered scene, and compares the poses with the true ones."""
 
 from pathlib import Path
 
 import numpy as np
 
-from slackwater.cli.reconstruct import Request, run_reconstruct, show_summary
+from slackwater.actors.terms.config import Config
+from slackwater.cli.reconstruct import run_reconstruct, show_summary
 from slackwater.cli.terminal import note, say
 from slackwater.errors import UsageError
-from slackwater.photos.intake import Intake
 from slackwater.photos.outputs.layout import MODELS_FOLDER
+from slackwater.photos.photo_changes import PhotoChanges
+from slackwater.photos.reconstruction import ReconstructCall
 from slackwater.sim.scene import render_photos
 from slackwater.sim.scene.accuracy import auc, pose_errors_deg
 
-PHOTOS = "demo-photos"
+PHOTOS_FOLDER = "demo-photos"
 
 
 def run_demo(project: Path, as_json: bool) -> None:
-    photos = project / PHOTOS
+    photos = project / PHOTOS_FOLDER
     if (project / MODELS_FOLDER).exists() and not photos.exists():
         raise UsageError(f"{project} holds another model: give the demo a folder of its own")
     note(f"Rendering a scene with known cameras into {photos}")
@@ -25,7 +27,8 @@ def run_demo(project: Path, as_json: bool) -> None:
         truth = render_photos(photos, exif=False)
     except OSError as error:
         raise UsageError(f"{photos}: {error.strerror}; choose another folder with -o") from error
-    summary = run_reconstruct(Request(Intake(photos), project), as_json)
+    call = ReconstructCall(PhotoChanges(photos))
+    summary = run_reconstruct(project, call, Config(), wait=False, as_json=as_json)
 
     found = {name: np.array(pose) for name, pose in summary.camera_from_world.items()}
     errors = pose_errors_deg(found, truth.camera_from_world)

@@ -1,10 +1,10 @@
-"""What `slackwater export` shows, while it works and afterwards."""
+"""The progress and the summary that `slackwater export` prints."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from slackwater.cli.progress import Step, progress
+from slackwater.cli.progress import ProgressRow, progress
 from slackwater.cli.terminal import note, say, say_json
 from slackwater.photos.export.folder import IMAGES_FOLDER
 from slackwater.photos.export.writing import Exported, OnImage
@@ -13,7 +13,7 @@ from slackwater.photos.export.writing import Exported, OnImage
 @contextmanager
 def image_progress() -> Iterator[OnImage]:
     with progress() as show:
-        yield lambda made, total: show([Step("Undistorting", made, total, is_running=True)])
+        yield lambda made, total: show([ProgressRow("Undistorting", made, total, is_running=True)])
 
 
 def show_export(exported: Exported, folder: Path, as_json: bool) -> None:

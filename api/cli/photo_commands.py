@@ -1,12 +1,15 @@
-"""The commands that turn photos into a model."""
+"""The commands of the photo application: `demo`, `reconstruct` and `export`.
+
+Each imports what it runs only when it is called, so that `--help` stays fast.
+"""
 
 from pathlib import Path
+from typing import get_args
 
 import click
 
 from slackwater.cli import options
-from slackwater.cli.export_command import export
-from slackwater.photos.choices import Features, Matcher, Quality
+from slackwater.photos.choices import ExportFormat, Features, Matcher, Quality
 
 
 @click.command(epilog=options.examples("demo", "demo -o harbour --json"))
@@ -71,15 +74,75 @@ def reconstruct(
     It leaves PROJECT/sparse/0 in COLMAP's format, points.ply and report.html.
     """
     from slackwater.actors.terms.config import Config
-    from slackwater.cli.reconstruct import Request, run_reconstruct, show_summary
-    from slackwater.photos.intake import Intake
+    from slackwater.cli.reconstruct import run_reconstruct, show_summary
     from slackwater.photos.options import OptionChanges
+    from slackwater.photos.photo_changes import PhotoChanges
+    from slackwater.photos.reconstruction import ReconstructCall
 
-    intake = Intake(photos, forget, keep, scan_set)
     config = Config(cpus=cpus, memory=memory, scheduler=scheduler)
-    changes = OptionChanges(quality, features, intrinsics, reset_options)
-    request = Request(intake, project, config, changes, matcher, remap, wait)
-    show_summary(run_reconstruct(request, as_json), project, as_json)
+    call = ReconstructCall(
+        PhotoChanges(photos, forget, keep, scan_set),
+        OptionChanges(quality, features, intrinsics, reset_options),
+        matcher,
+        remap,
+    )
+    summary = run_reconstruct(project, call, config, wait=wait, as_json=as_json)
+    show_summary(summary, project, as_json)
+
+
+@click.command(
+    epilog=options.examples(
+        "export statue --format 3dgs -o splats --max-size 1600",
+        "export statue --format colmap-text -o text --model 1",
+    )
+)
+@options.project
+@click.option(
+    "--format",
+    type=click.Choice(get_args(ExportFormat)),
+    required=True,
+    help="3dgs (Gaussian splatting) and nerfstudio come with undistorted images.",
+)
+@options.output("folder", "DIR", "Replaces an earlier export.", required=True)
+@click.option(
+    "--max-size", type=click.IntRange(16), metavar="N", help="The images' longest side, in pixels."
+)
+@click.option(
+    "--model", type=click.IntRange(0), default=0, metavar="N", help="The one in sparse/N."
+)
+@click.option(
+    "--positions",
+    is_flag=True,
+    help="Adds cameras.csv, with the latitude and longitude of each photo.",
+)
+@options.as_json
+def export(
+    project: Path,
+    format: ExportFormat,
+    folder: Path,
+    max_size: int | None,
+    model: int,
+    positions: bool,
+    as_json: bool,
+) -> None:
+    """Write a model for splatting, NeRF or another tool.
+
+    No file says where on Earth the photos were taken, unless you give --positions.
+    """
+    from slackwater.cli.export import image_progress, show_export
+    from slackwater.photos.export import writing
+
+    with image_progress() as on_image:
+        exported = writing.export(
+            project,
+            format,
+            folder,
+            max_size=max_size,
+            model=model,
+            positions=positions,
+            on_image=on_image,
+        )
+    show_export(exported, folder, as_json)
 
 
 COMMANDS = demo, reconstruct, export

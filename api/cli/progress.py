@@ -11,125 +11,131 @@ from typing import NamedTuple
 from slackwater.cli.terminal import note
 
 LOG_PERIOD_S = 10.0
-PACE_WINDOW_S = 30.0  # long enough to span many commits, and short enough to follow a change
+RATE_WINDOW_S = 30.0  # long enough to span many commits, and short enough to follow a change
 
 
-class Step(NamedTuple):
+class ProgressRow(NamedTuple):
+    """The progress of one stage of the work."""
+
     title: str
     done: int
     total: int | None
-    """None until it is known."""
+    """None until the number of items is known."""
     is_running: bool
 
 
-Show = Callable[[Iterable[Step]], None]
+ShowProgress = Callable[[Iterable[ProgressRow]], None]
 
 
-class _Pace:
-    """Of one step. It counts from the first advance, which has start-up and reused items in it."""
+class _TimeEstimator:
+    """Estimates the time that one stage has left.
+
+    The rate leaves out the first advance, which includes start-up and reused items.
+    """
 
     def __init__(self) -> None:
         self._began_at: float | None = None
         self._done: int | None = None
         self._advances: deque[tuple[float, int]] = deque()
 
-    def outlook(self, step: Step, now: float) -> str:
-        """The time left, or until that can be told the time so far."""
-        if self._done not in (None, step.done):
-            self._advances.append((now, step.done))
-        self._done = step.done
-        while len(self._advances) > 2 and self._advances[1][0] < now - PACE_WINDOW_S:
+    def update(self, row: ProgressRow, now: float) -> str:
+        """Takes the stage's progress, and words the time left, or else the time spent so far."""
+        if self._done not in (None, row.done):
+            self._advances.append((now, row.done))
+        self._done = row.done
+        while len(self._advances) > 2 and self._advances[1][0] < now - RATE_WINDOW_S:
             self._advances.popleft()
-        if self._began_at is None and step.is_running:
+        if self._began_at is None and row.is_running:
             self._began_at = now
-        if self._began_at is None or step.done == step.total:
+        if self._began_at is None or row.done == row.total:
             return ""
-        since, done_then = self._advances[0] if self._advances else (now, step.done)
-        if step.total is None or step.done <= done_then:
+        since, done_then = self._advances[0] if self._advances else (now, row.done)
+        if row.total is None or row.done <= done_then:
             return f"{_duration(now - self._began_at)} so far"
-        left_s = (step.total - step.done) * (now - since) / (step.done - done_then)
+        left_s = (row.total - row.done) * (now - since) / (row.done - done_then)
         return f"about {_duration(left_s)} left"
 
 
-class Log:
-    """A line for each step that ends, and now and then one for those under way."""
+class ProgressLog:
+    """Prints a line for each stage that ends, and now and then one for each running stage."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._last_line_at = clock()
-        self._paces: dict[str, _Pace] = defaultdict(_Pace)
+        self._estimators: dict[str, _TimeEstimator] = defaultdict(_TimeEstimator)
         self._ended: set[str] = set()
 
-    def show(self, steps: Iterable[Step]) -> None:
+    def show(self, rows: Iterable[ProgressRow]) -> None:
         now = self._clock()
         overdue = now - self._last_line_at >= LOG_PERIOD_S
-        for step in steps:
-            outlook = self._paces[step.title].outlook(step, now)
-            if step.done == step.total and step.title not in self._ended:
-                self._ended.add(step.title)
-            elif not (overdue and outlook):
+        for row in rows:
+            timing = self._estimators[row.title].update(row, now)
+            if row.done == row.total and row.title not in self._ended:
+                self._ended.add(row.title)
+            elif not (overdue and timing):
                 continue
-            note(f"{step.title}: {', '.join(filter(None, [_count(step), outlook]))}")
+            note(f"{row.title}: {', '.join(filter(None, [_count(row), timing]))}")
             self._last_line_at = now
 
 
-class _Notices(logging.Handler):
-    """Each worker announces the same compiling, and once is enough."""
+class _DistinctMessages(logging.Handler):
+    """Prints each log message once, since every worker announces that it compiles its kernels."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._said: set[str] = set()
+        self._shown: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self._said:
-            self._said.add(message)
+        if (message := record.getMessage()) not in self._shown:
+            self._shown.add(message)
             note(message)
 
 
 @contextmanager
-def progress() -> Iterator[Show]:
-    logger, notices = logging.getLogger("slackwater"), _Notices()
-    logger.addHandler(notices)
+def progress() -> Iterator[ShowProgress]:
+    """Gives a function that shows progress. Slackwater's log messages are shown meanwhile too."""
+    logger, handler = logging.getLogger("slackwater"), _DistinctMessages()
+    logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
         if sys.stderr.isatty():
             with _bars() as show:
                 yield show
         else:
-            yield Log().show
+            yield ProgressLog().show
     finally:
-        logger.removeHandler(notices)
+        logger.removeHandler(handler)
 
 
 @contextmanager
-def _bars() -> Iterator[Show]:
+def _bars() -> Iterator[ShowProgress]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskID
 
-    columns = "{task.description}", BarColumn(), "{task.fields[count]}", "{task.fields[outlook]}"
+    columns = "{task.description}", BarColumn(), "{task.fields[count]}", "{task.fields[timing]}"
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bars:
-        rows: dict[str, TaskID] = {}
-        paces: dict[str, _Pace] = defaultdict(_Pace)
+        ids: dict[str, TaskID] = {}
+        estimators: dict[str, _TimeEstimator] = defaultdict(_TimeEstimator)
 
-        def show(steps: Iterable[Step]) -> None:
-            for step in steps:
-                if step.title not in rows:
-                    rows[step.title] = bars.add_task(step.title, total=1, count="", outlook="")
+        def show(rows: Iterable[ProgressRow]) -> None:
+            for row in rows:
+                if row.title not in ids:
+                    ids[row.title] = bars.add_task(row.title, total=1, count="", timing="")
                 bars.update(
-                    rows[step.title],
-                    total=step.total or 1,  # with none, rich would make the bar pulse
-                    completed=step.done,
-                    count=_count(step),
-                    outlook=paces[step.title].outlook(step, time.monotonic()),
+                    ids[row.title],
+                    total=row.total or 1,  # without a total, rich would make the bar pulse
+                    completed=row.done,
+                    count=_count(row),
+                    timing=estimators[row.title].update(row, time.monotonic()),
                 )
 
         yield show
 
 
-def _count(step: Step) -> str:
-    if step.total == 1:
-        return "done" if step.done else ""
-    return "" if step.total is None else f"{step.done:,} of {step.total:,}"
+def _count(row: ProgressRow) -> str:
+    if row.total == 1:
+        return "done" if row.done else ""
+    return "" if row.total is None else f"{row.done:,} of {row.total:,}"
 
 
 def _duration(seconds: float) -> str:

@@ -1,8 +1,8 @@
-"""`slackwater reconstruct`"""
+"""Running `slackwater reconstruct`, and printing its summary."""
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -10,39 +10,28 @@ import msgspec
 
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.tasks import TaskError, TaskInfo
-from slackwater.cli.progress import Step, progress
+from slackwater.cli.progress import ProgressRow, progress
 from slackwater.cli.terminal import note, say, say_json
 from slackwater.errors import SlackwaterError
 from slackwater.opening import open_runtime
-from slackwater.photos.choices import Matcher
-from slackwater.photos.intake import Intake
-from slackwater.photos.options import OptionChanges
+from slackwater.photos import pipeline
 from slackwater.photos.outputs.layout import POINTS_NAME, REPORT_NAME, has_model, model_folder
-from slackwater.photos.pipeline import TITLES
-from slackwater.photos.reconstruction import NoModelError, Summary, reconstruct
+from slackwater.photos.reconstruction import ReconstructCall, run_call
+from slackwater.photos.summary import NoModelError, Summary
 from slackwater.storage import database
 
 
-@dataclass(frozen=True)
-class Request:
-    intake: Intake
-    project: Path
-    config: Config = field(default_factory=Config)
-    changes: OptionChanges = field(default_factory=OptionChanges)
-    matcher: Matcher = "auto"
-    remap: bool = False
-    wait: bool = False
-
-
-def run_reconstruct(request: Request, as_json: bool) -> Summary:
-    # A mistyped call should leave no project behind.
-    request.changes.checked()
-    if not os.path.exists(request.project / database.FILE_NAME):  # noqa: PTH110 (never raises)
-        request.intake.survey({})
+def run_reconstruct(
+    project: Path, call: ReconstructCall, config: Config, *, wait: bool, as_json: bool
+) -> Summary:
+    # Checked before the project is opened, so that a mistyped call leaves no project behind.
+    call = replace(call, option_changes=call.option_changes.checked())
+    if not os.path.exists(project / database.FILE_NAME):  # noqa: PTH110 (never raises)
+        call.photo_changes.scan({})
     try:
-        return anyio.run(_reconstruct, request)
+        return anyio.run(_reconstruct, project, call, config, wait)
     except NoModelError as error:
-        show_summary(error.summary, request.project, as_json)
+        show_summary(error.summary, project, as_json)
         raise
     except TaskError as error:
         if (failure := error.task.failure) is None:
@@ -55,41 +44,29 @@ def run_reconstruct(request: Request, as_json: bool) -> Summary:
         raise
 
 
-async def _reconstruct(request: Request) -> Summary:
-    async with open_runtime(request.project, config=request.config, wait=request.wait) as runtime:
+async def _reconstruct(project: Path, call: ReconstructCall, config: Config, wait: bool) -> Summary:
+    async with open_runtime(project, config=config, wait=wait) as runtime:
         with progress() as show:
-            return await reconstruct(
-                runtime,
-                request.intake.photos,
-                forget=request.intake.forget,
-                keep=request.intake.keep,
-                scan_set=request.intake.scan_set,
-                quality=request.changes.quality,
-                features=request.changes.features,
-                matcher=request.matcher,
-                intrinsics=request.changes.intrinsics,
-                reset_options=request.changes.reset,
-                remap=request.remap,
-                on_progress=lambda stages: show(_steps(stages)),
-            )
+            return await run_call(runtime, call, lambda stages: show(progress_rows(stages)))
 
 
-def _steps(stages: Mapping[str, TaskInfo]) -> Iterator[Step]:
-    for name, title in TITLES.items():
+def progress_rows(stages: Mapping[str, TaskInfo]) -> Iterator[ProgressRow]:
+    for name, title in pipeline.titles().items():
         if stage := stages.get(name):
-            yield Step(title, stage.items_done, stage.item_count, stage.state == "running")
+            yield ProgressRow(title, stage.items_done, stage.item_count, stage.state == "running")
 
 
-def show_summary(summary: Summary, project: Path, as_json: bool, **more: float) -> None:
+def show_summary(summary: Summary, project: Path, as_json: bool, **extra_fields: float) -> None:
+    """Prints a summary. `extra_fields` are added to its JSON form."""
     if as_json:
         fields = msgspec.structs.asdict(summary)
         del fields["camera_from_world"]
-        say_json(fields | more)
+        say_json(fields | extra_fields)
         return
-    for left_out in summary.skipped:
-        say(f"{left_out.photo}: {left_out.reason}; skipped")
-    for doubt in summary.suspect:
-        say(f"{doubt.photo}: suspect: {doubt.reason} (--forget it to leave it out)")
+    for skipped in summary.skipped:
+        say(f"{skipped.photo}: {skipped.reason}; skipped")
+    for suspect in summary.suspect:
+        say(f"{suspect.photo}: suspect: {suspect.reason} (--forget it to leave it out)")
     if summary.forgotten:
         first, *others = summary.forgotten
         which = f"{first} and {len(others):,} more" if others else first

@@ -1,4 +1,4 @@
-"""The choices that commands offer. They stand apart so that `--help` need load nothing else."""
+"""The values that command-line options accept. This module is apart so that `--help` stays fast."""
 
 from typing import Literal
 

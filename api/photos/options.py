@@ -10,6 +10,8 @@ from slackwater.vision.cameras.intrinsics import Intrinsics
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
+    """The options of a model, as `reconstruct` describes them."""
+
     quality: Quality = "normal"
     features: Features = "rootsift"
     intrinsics: str | None = None
@@ -19,14 +21,14 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         return None if self.intrinsics is None else Intrinsics.parse(self.intrinsics)
 
     def as_flags(self) -> str:
-        """Those that differ from the defaults, as the command line takes them."""
+        """The options that differ from the defaults, as command-line flags."""
         defaults = msgspec.structs.asdict(Options())
         chosen = msgspec.structs.asdict(self).items()
         return " ".join(f"--{name} {value}" for name, value in chosen if value != defaults[name])
 
 
 class OptionChanges(msgspec.Struct, frozen=True):
-    """What one call says of the options. None leaves an option as it is."""
+    """What one call says about the options. None leaves an option as it is."""
 
     quality: Quality | None = None
     features: Features | None = None
@@ -34,6 +36,7 @@ class OptionChanges(msgspec.Struct, frozen=True):
     reset: bool = False
 
     def checked(self) -> Self:
+        """Refuses unknown values, and returns the changes with `intrinsics` in its normal form."""
         for choice, allowed in ((self.quality, Quality), (self.features, Features)):
             if choice is not None:
                 check_choice(choice, allowed)
@@ -51,5 +54,6 @@ class OptionChanges(msgspec.Struct, frozen=True):
 
 
 def check_choice(choice: object, allowed: object) -> None:
+    """Refuses a value that the `Literal` type `allowed` does not list."""
     if choice not in get_args(allowed):
         raise UsageError(f"{choice!r} is not one of {', '.join(get_args(allowed))}")

@@ -1,10 +1,13 @@
-"""The tasks that turn photos into a model, and how they depend on each other."""
+"""The stages that turn photos into a model, and how they depend on each other.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+To add a stage, write its job and list it in `stages`. Running it, its progress, the summary, the
+report and pruning all follow from that list.
+"""
 
-from slackwater.actors.client.runtime import Runtime
-from slackwater.actors.client.task import Task
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
+
 from slackwater.kinds.builtin.campaign.results import Entries
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.builtin.develop.job import DevelopBatch
@@ -16,36 +19,27 @@ from slackwater.kinds.builtin.pairs.job import GeneratePairs
 from slackwater.kinds.builtin.tracks.job import BuildTracks
 from slackwater.kinds.builtin.triage.job import Triage
 from slackwater.kinds.builtin.verification.job import VerifyPairs
-from slackwater.kinds.contract import Job
+from slackwater.kinds.contract import Job, Kind
 from slackwater.photos.choices import Features, Matcher, Quality
 from slackwater.photos.options import Options
-from slackwater.photos.state.keys import KEY_PREFIX, RECORD_MARK, digest_of, prefix_of
-from slackwater.photos.state.stored_stages import restart
+from slackwater.photos.state.keys import digest_of
 
-TITLES = {
-    "files": "Reading files",
-    "developed": "Developing",
-    "photos": "Checking photos",
-    "features": "Finding features",
-    "index": "Indexing",
-    "pairs": "Choosing pairs",
-    "matches": "Matching",
-    "verified": "Verifying",
-    "tracks": "Building tracks",
-    "model": "Mapping",
-}
-"""What people call the stages, in their order."""
-
-REPLACEMENT_MARK = "+"
-"""Ends the key of a task that takes the place of a damaged one."""
+# The two tasks that come before the listed stages: see `photo_changes.py`.
+FILES = "files"
+CAMPAIGN = "campaign"
+# The stages whose results the application itself reads.
+PHOTOS = "photos"
+FEATURES = "features"
+VERIFIED = "verified"
+MODEL = "model"
 
 _EXTRACTORS: dict[Features, type[ExtractSift | ExtractOrbBatch]] = {
     "rootsift": ExtractRootSift,
     "sift": ExtractSift,
     "orb": ExtractOrbBatch,
 }
-# How the side of the searched image and the number of features compare with the extractor's own.
-_EFFORT: dict[Quality, tuple[float, float]] = {
+# Factors on the extractor's defaults: for the searched image's side, and the number of features.
+_QUALITY_FACTORS: dict[Quality, tuple[float, float]] = {
     "fast": (5 / 6, 1 / 2),
     "normal": (1, 1),
     "high": (2, 2),
@@ -54,91 +48,103 @@ _EFFORT: dict[Quality, tuple[float, float]] = {
 
 @dataclass(frozen=True)
 class Stage:
+    """One task of a reconstruction."""
+
     name: str
+    """Part of the task's key, and the name under which later stages depend on it."""
     job: Job
     after: Sequence[str] = ()
+    """The stages that must be done before this one is planned."""
     each: Sequence[str] = ()
-    scope: str = ""
-    """Stands in its key before the digest, so that related tasks share a prefix."""
-    context: object = None
-    """What tells it from another task with the same job and dependencies."""
+    """The stages whose results this one's items wait for one by one."""
+    _: KW_ONLY
+    title: str = ""
+    """What progress and the report call the stage."""
+    own_kind: Kind | None = None
+    """The job's kind, if the catalogue of built-in kinds does not list it."""
+    only_if: Callable[[Entries], bool] | None = None
+    """Whether the photos need this stage. If they do not, later stages run without it."""
+
+    @property
+    def kind(self) -> Kind:
+        return self.own_kind or KIND_OF_JOB[type(self.job)]
 
 
-def stages(entries: Entries, options: Options, matcher: Matcher) -> list[Stage]:
-    """What follows the task named campaign, which gave these entries."""
-    extract = extraction(options.quality, options.features)
+def stages(options: Options, matcher: Matcher = "auto") -> list[Stage]:
+    """Every stage, after those that it depends on.
+
+    A stage that is listed after the model runs once there is one, and gets its record as `MODEL`.
+    """
+    develop = DevelopBatch()
+    extract = extraction_job(options.quality, options.features)
     triage = Triage(max_side=max(Triage().max_side, extract.max_side))
-    developing = any(
-        e.role == "used" and e.photo.needs_developing for e in entries.values() if e.photo
-    )
-    develop = [Stage("developed", DevelopBatch(), after=["campaign"])] if developing else []
+    match = MatchPairs(device=matcher)
+    mapping = MapScene(intrinsics=options.lens)
     return [
-        *develop,
-        Stage("photos", triage, after=["campaign", *(stage.name for stage in develop)]),
-        Stage("features", extract, after=["photos"]),
-        Stage("index", UpdateIndex(), each=["features"]),
-        Stage("pairs", GeneratePairs(), after=["photos", "features"], each=["index"]),
-        Stage("matches", MatchPairs(device=matcher), after=["pairs"], each=["features"]),
-        Stage("verified", VerifyPairs(), each=["matches", "features"]),
-        Stage("tracks", BuildTracks(), after=["features"], each=["verified"]),
-        Stage(
-            "model",
-            MapScene(intrinsics=options.lens),
-            after=["photos", "features"],
-            each=["verified", "tracks"],
-        ),
+        # name, job, after, each
+        Stage("developed", develop, [CAMPAIGN], title="Developing", only_if=needs_developing),
+        Stage(PHOTOS, triage, [CAMPAIGN, "developed"], title="Checking photos"),
+        Stage(FEATURES, extract, [PHOTOS], title="Finding features"),
+        Stage("index", UpdateIndex(), [], [FEATURES], title="Indexing"),
+        Stage("pairs", GeneratePairs(), [PHOTOS, FEATURES], ["index"], title="Choosing pairs"),
+        Stage("matches", match, ["pairs"], [FEATURES], title="Matching"),
+        Stage(VERIFIED, VerifyPairs(), [], ["matches", FEATURES], title="Verifying"),
+        Stage("tracks", BuildTracks(), [FEATURES], [VERIFIED], title="Building tracks"),
+        Stage(MODEL, mapping, [PHOTOS, FEATURES], [VERIFIED, "tracks"], title="Mapping"),
     ]
 
 
-def extraction(quality: Quality, features: Features) -> ExtractSift | ExtractOrbBatch:
-    usual = _EXTRACTORS[features]()
-    side, count = _EFFORT[quality]
-    return type(usual)(
-        max_side=round(usual.max_side * side), max_features=round(usual.max_features * count)
-    )
+def titles() -> dict[str, str]:
+    """The title of each stage that users see, by its name, in the pipeline's order."""
+    listed = {stage.name: stage.title or stage.name for stage in stages(Options())}
+    return {FILES: "Reading files"} | listed
 
 
-async def submit(
-    runtime: Runtime, stages: Sequence[Stage], earlier: Mapping[str, Task]
-) -> dict[str, Task]:
-    """Submits the stages, or finds them again by their keys. Returns them after `earlier`.
+def own_kinds() -> list[Kind]:
+    """The kinds that a runtime needs for the pipeline, besides those in the catalogue."""
+    return [stage.own_kind for stage in stages(Options()) if stage.own_kind]
 
-    What is unfinished of any other reconstruction is cancelled. Its results stay, for reuse.
+
+def model_options_digest(options: Options) -> str:
+    """A digest of the jobs that decide a model. A model is extended only while this stays equal.
+
+    The matcher's device changes no result. A stage that only some photos need counts by its
+    revision alone, so that the first such photo does not start the model afresh.
     """
-    tasks = dict(earlier)
-    for stage in stages:
-        after = {name: tasks[name] for name in stage.after}
-        each = {name: tasks[name] for name in stage.each}
-        key = _key_of(stage, [task.id for task in (after | each).values()])
-        tasks[stage.name] = await find_or_submit(runtime, stage.job, key, after=after, each=each)
-
-    current = {task.id for task in tasks.values()}
-    for info in await runtime.unfinished():
-        is_stage = info.key and info.key.startswith(KEY_PREFIX) and RECORD_MARK not in info.key
-        if is_stage and info.id not in current and info.state != "cancelled":
-            await (await runtime.task(info.id)).cancel()
-    return tasks
+    needed = {MODEL}
+    deciding: list[Stage] = []
+    for stage in reversed(stages(options, "auto")):
+        if stage.name in needed:
+            needed.update(stage.after, stage.each)
+            deciding.insert(0, stage)
+    jobs = [(s.kind.name, s.job.revision, s.job) for s in deciding if s.only_if is None]
+    return digest_of((jobs, *(s.job.revision for s in deciding if s.only_if)))
 
 
-async def find_or_submit(
-    runtime: Runtime, job: Job, key: str, *, after: Mapping[str, Task], each: Mapping[str, Task]
-) -> Task:
-    """A task that is done or on its way, however an earlier one with this key was stopped."""
-    while True:
-        task = await runtime.submit(KIND_OF_JOB[type(job)], job, after=after, each=each, key=key)
-        if await restart(task):
-            return task
-        key += REPLACEMENT_MARK
-
-
-async def has_unrunnable(runtime: Runtime) -> bool:
-    return any(
-        info.state == "unrunnable" and info.key and info.key.startswith(KEY_PREFIX)
-        for info in await runtime.unfinished()
+def extraction_job(quality: Quality, features: Features) -> ExtractSift | ExtractOrbBatch:
+    default = _EXTRACTORS[features]()
+    side, count = _QUALITY_FACTORS[quality]
+    return type(default)(
+        max_side=round(default.max_side * side), max_features=round(default.max_features * count)
     )
 
 
-def _key_of(stage: Stage, dependencies: Sequence[int]) -> str:
-    kind = KIND_OF_JOB[type(stage.job)]
-    identity = kind.name, kind.version, stage.job.revision, stage.job, dependencies, stage.context
-    return f"{prefix_of(stage.name)}{stage.scope}{digest_of(identity)}"
+def needs_developing(entries: Entries) -> bool:
+    return any(e.role == "used" and e.photo.needs_developing for e in entries.values() if e.photo)
+
+
+class TriageInput(NamedTuple):
+    """What decides triage's result for a photo. A new input needs the photo's original file."""
+
+    digest: str
+    name: str
+    scan_set: str
+    kept: bool
+
+
+def triage_inputs(entries: Entries) -> set[TriageInput]:
+    return {
+        TriageInput(entry.photo.digest, entry.name, entry.scan_set, entry.kept)
+        for entry in entries.values()
+        if entry.role == "used" and entry.photo
+    }

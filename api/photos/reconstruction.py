@@ -1,95 +1,51 @@
-"""Photos in, model out: runs the pipeline, writes its files, and sums up."""
+"""`reconstruct`: updates a project's photos and options, runs the pipeline, writes the outputs."""
 
-import importlib
 import logging
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-import anyio
 import anyio.to_thread
-import msgspec
 
 from slackwater.actors.client.runtime import Runtime
-from slackwater.actors.client.task import Task
-from slackwater.actors.queue.actor import QueueStatistics
-from slackwater.actors.terms.tasks import TaskError, TaskInfo
-from slackwater.errors import DataError, UsageError
-from slackwater.kinds.builtin.campaign.job import RunCampaign
-from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
+from slackwater.actors.terms.tasks import TaskError
 from slackwater.kinds.builtin.features.results import Features as PhotoFeatures
-from slackwater.kinds.builtin.mapping.job import ExtendScene
-from slackwater.kinds.builtin.mapping.results import Origin, Reconstruction
-from slackwater.kinds.builtin.photos.job import ImportImages
+from slackwater.kinds.builtin.mapping.results import Model
 from slackwater.kinds.builtin.photos.results import Photo, Skipped
-from slackwater.kinds.contract import Job
-from slackwater.photos import lineage, pipeline
-from slackwater.photos.accounting import account
+from slackwater.photos import failures, pipeline
 from slackwater.photos.choices import Features, Matcher, Quality
-from slackwater.photos.intake import Intake, Locations
 from slackwater.photos.options import OptionChanges, Options, check_choice
+from slackwater.photos.outcomes import collect_outcomes
+from slackwater.photos.outputs.images import check_developed_folder
 from slackwater.photos.outputs.layout import has_model
-from slackwater.photos.report.updating import Run, prepare_report, update_report
-from slackwater.photos.state import project_state
+from slackwater.photos.photo_changes import Locations, PhotoChanges, run_campaign
+from slackwater.photos.pipeline import CAMPAIGN, FEATURES, MODEL, PHOTOS
+from slackwater.photos.pipeline_run import PipelineRun
+from slackwater.photos.report.updating import prepare_report, update_report
+from slackwater.photos.stage_tasks import OnProgress, StageTasks, has_unrunnable_task
+from slackwater.photos.state import output_record, project_state
 from slackwater.photos.state.migration import migrate
+from slackwater.photos.state.output_record import OutputRecord
+from slackwater.photos.state.project_state import LoadedState
+from slackwater.photos.summary import FinishedRun, no_model_error, summarise
+from slackwater.photos.summary import NoModelError as NoModelError
+from slackwater.photos.summary import Summary as Summary
+from slackwater.photos.work_meter import WorkMeter
 
-PROGRESS_PERIOD_S = 0.2
-
-OnProgress = Callable[[Mapping[str, TaskInfo]], None]
+if TYPE_CHECKING:
+    from slackwater.photos.outputs.project import WrittenOutputs
 
 _log = logging.getLogger("slackwater.photos.reconstruction")
 
 
-class Remark(msgspec.Struct, frozen=True):
-    photo: str
-    reason: str
-
-
-class Summary(msgspec.Struct, frozen=True, kw_only=True):
-    photos: int
-    """In the project, from this call and earlier ones. Each is either registered or skipped."""
-    registered: int
-    points: int
-    reprojection_px: float | None
-    models: list[int]
-    """How many photos each model has. The first is in `sparse/0`."""
-    digest: str | None
-    """Of the model files."""
-    origin: Origin | None
-    """Of the first model, if GPS has placed it: it is then in metres, east-north-up."""
-    computed: dict[str, int]
-    """Items computed by this call, by kind."""
-    seconds: dict[str, float]
-    """That workers spent on them, by kind."""
-    skipped: list[Remark]
-    suspect: list[Remark]
-    """Photos that triage doubts. They are used all the same."""
-    forgotten: list[str]
-    scan_sets: dict[str, int]
-    """How many usable photos each has."""
-    options: Options
-    """Those of this model, which the project remembers."""
-    camera_from_world: dict[str, list[list[float]]]
-    """The 3x4 pose of each photo in the first model, by name."""
-
-
-class NoModelError(DataError):
-    """The photos support no model. Whatever model the project had is left as it was."""
-
-    def __init__(self, message: str, summary: Summary) -> None:
-        super().__init__(message)
-        self.summary = summary
-
-
 @dataclass(frozen=True)
-class _Call:
-    intake: Intake
-    changes: OptionChanges
-    matcher: Matcher
-    remap: bool
-    on_progress: OnProgress | None
+class ReconstructCall:
+    """The arguments of one call of `reconstruct`."""
+
+    photo_changes: PhotoChanges
+    option_changes: OptionChanges = OptionChanges()  # noqa: RUF009 (it is frozen)
+    matcher: Matcher = "auto"
+    remap: bool = False
 
 
 async def reconstruct(
@@ -107,148 +63,130 @@ async def reconstruct(
     remap: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Summary:
-    """Adds folders or files of photos to the runtime's project, and builds a model of all it has.
+    """Adds photos to the runtime's project, and builds a sparse 3D model of all the photos it has.
 
-    Calling it again resumes, and computes only what a changed photo or option affects. `forget`
-    removes photos, and `keep` uses them whatever triage says; both take names or paths, and last.
-    `scan_set` names the new photos' set. `on_progress` gets each stage's task a few times a second.
-    `intrinsics` is a COLMAP camera model such as `RADIAL_FISHEYE`, or `SIMPLE_PINHOLE:f,cx,cy`.
-    That, `quality` and `features` last too; `reset_options` first goes back to their defaults.
-    `remap` maps all photos afresh, where the stored model would be kept or extended.
+    The model is written to `sparse/0` in the project's folder, beside `points.ply` and
+    `report.html`. Calling again resumes, and computes only what a changed photo or option affects.
+    The project remembers its photos, `forget`, `keep`, `quality`, `features` and `intrinsics`.
+
+    - `photos`: a folder, a photo or a video, or several of them.
+    - `forget`: names or paths of photos to remove from the model.
+    - `keep`: names or paths of photos to use although they were forgotten, or triage rejects them.
+    - `scan_set`: the name of the new photos' set. By default it is their folder's name.
+    - `quality`: `fast`, `normal` or `high`. A new project has `normal`.
+    - `features`: `rootsift`, `sift` or `orb`. A new project has `rootsift`.
+    - `matcher`: `auto`, `cpu` or `gpu`. This changes the speed, never the result.
+    - `intrinsics`: a COLMAP camera model for all photos, such as `RADIAL_FISHEYE`, or one with its
+      parameters, such as `SIMPLE_PINHOLE:f,cx,cy`.
+    - `reset_options`: first returns `quality`, `features` and `intrinsics` to their defaults.
+    - `remap`: maps all photos afresh, where the stored model would be kept or extended.
+    - `on_progress`: is called a few times a second with each stage's `TaskInfo`, by stage name.
+
+    Raises `UsageError` for a wrong call, which changes neither photos nor options; `NoModelError`
+    if the photos support no model; `TaskError` if a stage fails; and `DataError` if the project is
+    damaged beyond what can be computed again.
     """
-    changes = OptionChanges(quality, features, intrinsics, reset_options).checked()
+    call = ReconstructCall(
+        PhotoChanges(photos, forget, keep, scan_set),
+        OptionChanges(quality, features, intrinsics, reset_options).checked(),
+        matcher,
+        remap,
+    )
     check_choice(matcher, Matcher)
-    call = _Call(Intake(photos, forget, keep, scan_set), changes, matcher, remap, on_progress)
-    before = (await runtime.statistics()).queue
-    try:
-        return await _reconstruct(runtime, call, before)
-    except TaskError:
-        if not await pipeline.has_unrunnable(runtime):
-            raise
-    # A damaged plan shows only when its task starts. The next submission replaces that task.
-    return await _reconstruct(runtime, call, before)
+    return await run_call(runtime, call, on_progress)
 
 
-async def _reconstruct(runtime: Runtime, call: _Call, before: QueueStatistics) -> Summary:
-    known = await project_state.recall(runtime) or await migrate(runtime, remap=call.remap)
-    remembered = known.state.options if known else Options()
-    options = call.changes.applied_to(remembered)
-    if options != call.changes.applied_to(Options()):
-        _log.info("Going on with the project's options: %s", options.as_flags())
+async def run_call(
+    runtime: Runtime, call: ReconstructCall, on_progress: OnProgress | None
+) -> Summary:
+    """`reconstruct`, with arguments that have been checked."""
+    meter = await WorkMeter.start(runtime)
+    with failures.worded_for_users():
+        try:
+            return await _attempt(runtime, call, on_progress, meter)
+        except TaskError:
+            if not await has_unrunnable_task(runtime):
+                raise
+        # A damaged plan shows only when its task starts. The next submission replaces that task.
+        return await _attempt(runtime, call, on_progress, meter)
 
-    started = (await runtime.statistics()).queue
-    follow = partial(_follow, on_progress=call.on_progress)
-    request, tasks = await call.intake.run(runtime, known, follow)
-    taken_in = (await runtime.statistics()).queue
-    if known and not tasks:
-        known = await project_state.with_options(runtime, known, options)
-    else:
-        replaces = known.id if known else 0
-        known = await project_state.remember(runtime, tasks["campaign"], request, options, replaces)
 
-    entries = known.entries
-    stages = pipeline.stages(entries, options, call.matcher)
-    earlier = tasks | {"campaign": known.record}
-    try:
-        tasks = await lineage.submit(runtime, stages, entries, earlier, remap=call.remap)
-        # A stored model is done before the tasks that precede it.
-        await follow(tasks, "tracks")
-        is_mapping = (await tasks["model"].info()).state != "done"
-        thumbnails = await prepare_report(runtime, tasks["photos"]) if is_mapping else {}
-        await follow(tasks, "model")
-    except UsageError:
-        # Options that do not fit the photos must not refuse every later call too.
-        await project_state.with_options(runtime, known, remembered)
-        raise
-    await lineage.record(runtime, tasks["model"])
+async def _attempt(
+    runtime: Runtime, call: ReconstructCall, on_progress: OnProgress | None, meter: WorkMeter
+) -> Summary:
+    tasks = StageTasks(runtime, on_progress)
+    before = await project_state.load(runtime) or await migrate(runtime, remap=call.remap)
+    project = await _apply_changes(runtime, tasks, call, before, meter)
 
-    (result,) = (await tasks["model"].result(Reconstruction)).values()
-    usable, skipped, suspect, forgotten, _ = accounted = account(
-        entries,
-        await tasks["photos"].result(Photo | Skipped),
-        await tasks["features"].result(PhotoFeatures | Skipped),
+    steps = PipelineRun(runtime, tasks, project, call.matcher)
+    async with failures.undoing_impossible_call(runtime, before, project, call.option_changes):
+        if pipeline.needs_developing(project.entries):
+            await anyio.to_thread.run_sync(check_developed_folder, runtime.project)
+        await steps.submit_up_to_model(remap=call.remap)
+        await steps.wait_until_mapping()
+        is_mapping = (await tasks[MODEL].info()).state != "done"
+        thumbnails = await prepare_report(runtime, tasks[PHOTOS]) if is_mapping else {}
+        result = await steps.finish_model()
+
+    outcomes = collect_outcomes(
+        project.entries,
+        await tasks[PHOTOS].result(Photo | Skipped),
+        await tasks[FEATURES].result(PhotoFeatures | Skipped),
         result.left_out,
     )
-    digest, poses = None, {}
+    written = None
     if result.models:
-        # NumPy must not load on the event loop.
-        outputs = await anyio.to_thread.run_sync(
-            importlib.import_module, "slackwater.photos.outputs.project"
-        )
-        digest, poses = await anyio.to_thread.run_sync(
-            outputs.write_outputs, runtime.project, result.models, usable, runtime.read
-        )
-    run = Run(tasks, entries, accounted, result.models, digest, before, thumbnails)
-    await update_report(runtime, run)
+        await steps.submit_after_model()
+        written = await _write_outputs(runtime, result.models, outcomes.usable)
+        ids = {stage.name: tasks[stage.name].id for stage in steps.stages}
+        await output_record.save(runtime, OutputRecord(ids, written.file_digests))
+        await steps.wait_until_done()
 
-    after = (await runtime.statistics()).queue
-    computed = Counter(after.computed) - Counter(before.computed)
-    # Records are of the campaign's kind, but compute nothing.
-    campaign = KIND_OF_JOB[RunCampaign].name
-    computed[campaign] = taken_in.computed.get(campaign, 0) - started.computed.get(campaign, 0)
-    jobs: list[type[Job]] = [
-        ImportImages,
-        RunCampaign,
-        *(type(stage.job) for stage in stages),
-        ExtendScene,
-    ]
-    sizes = [len(model.photos) for model in result.models]
-    points = sum(model.point_count for model in result.models)
-    error_px = sum(model.reprojection_px * model.point_count for model in result.models)
-    summary = Summary(
-        photos=sum(sizes) + len(skipped),
-        registered=sum(sizes),
-        points=points,
-        reprojection_px=round(error_px / points, 4) if points else None,
-        models=sizes,
-        digest=digest,
-        origin=result.models[0].origin if result.models else None,
-        computed={KIND_OF_JOB[job].name: computed[KIND_OF_JOB[job].name] for job in jobs},
-        seconds={
-            kind: round(after.seconds[kind] - before.seconds.get(kind, 0), 3) for kind in +computed
-        },
-        skipped=[Remark(*entry) for entry in sorted(skipped.items())],
-        suspect=[Remark(*entry) for entry in sorted(suspect.items())],
-        forgotten=forgotten,
-        scan_sets=dict(Counter(photo.scan_set for photo in usable.values())),
-        options=options,
-        camera_from_world=poses,
+    run = FinishedRun(
+        stages=steps.stages,
+        options=project.state.options,
+        entries=project.entries,
+        outcomes=outcomes,
+        models=result.models,
+        digest=written.digest if written else None,
+        camera_from_world=written.camera_from_world if written else {},
     )
+    work = await meter.read()
+    await update_report(runtime, run, tasks, work, thumbnails)
+    summary = summarise(run, work)
     if not result.models:
-        raise NoModelError(_why_no_model(len(usable), forgotten, runtime.project), summary)
+        raise no_model_error(summary, has_earlier_model=has_model(runtime.project))
     return summary
 
 
-async def _follow(tasks: Mapping[str, Task], last: str, on_progress: OnProgress | None) -> None:
-    """Waits for the last stage, which is blocked, and says why, if any other stops."""
-    infos: dict[str, TaskInfo] = {}
-    try:
-        if on_progress is None:
-            return await tasks[last].wait()
-        while last not in infos or infos[last].state != "done":
-            with anyio.move_on_after(PROGRESS_PERIOD_S):
-                await tasks[last].wait()
-            for name, task in tasks.items():
-                if name not in infos or infos[name].state != "done":
-                    infos[name] = await task.info()
-            on_progress(dict(infos))
-    except TaskError as error:
-        if (failure := error.task.failure) and failure.fault == "usage":
-            raise UsageError(failure.message) from error
-        raise
+async def _apply_changes(
+    runtime: Runtime,
+    tasks: StageTasks,
+    call: ReconstructCall,
+    before: LoadedState | None,
+    meter: WorkMeter,
+) -> LoadedState:
+    """Saves the project's state with the call's photos and options, and returns it."""
+    options = call.option_changes.applied_to(before.state.options if before else Options())
+    if options != call.option_changes.applied_to(Options()):
+        _log.info("Going on with the project's options: %s", options.as_flags())
+
+    async with meter.counting_campaign():
+        request = await run_campaign(runtime, tasks, call.photo_changes, before)
+    if request is None:
+        assert before, "only a call that repeats the last one has no request"
+        return await project_state.save_options(runtime, before, options)
+    replaces = before.id if before else 0
+    return await project_state.save(runtime, tasks[CAMPAIGN], request, options, replaces=replaces)
 
 
-def _why_no_model(usable: int, forgotten: list[str], project: Path) -> str:
-    if usable < 2:
-        back = ", or give a forgotten one again as a file" if forgotten else ""
-        cause = (
-            f"{'only one' if usable else 'no'} photo is usable, and a model needs two or more "
-            f"(add photos{back})"
-        )
-    else:
-        cause = (
-            "no two photos overlap enough from different positions; take each photo a step to "
-            "the side of the last, sharing about two thirds of its view"
-        )
-    kept = "; the earlier model is left as it was" if has_model(project) else ""
-    return f"no model: {cause}{kept}"
+async def _write_outputs(
+    runtime: Runtime, models: Sequence[Model], photos: Mapping[str, Photo]
+) -> "WrittenOutputs":
+    def write() -> "WrittenOutputs":
+        # This loads NumPy, which must not happen on the event loop.
+        from slackwater.photos.outputs.project import write_outputs
+
+        return write_outputs(runtime.project, models, photos, runtime.read)
+
+    return await anyio.to_thread.run_sync(write)

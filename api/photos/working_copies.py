@@ -1,39 +1,47 @@
-"""Finding the working copies with which a call's changed files are compared."""
+"""Finding the working copies with which the campaign compares a call's changed files."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 
 from slackwater.actors.client.runtime import Runtime
-from slackwater.errors import DataError
+from slackwater.errors import DataError, UsageError
 from slackwater.kinds.builtin.campaign.recognition import last_path
 from slackwater.kinds.builtin.campaign.results import Entries
 from slackwater.kinds.builtin.photos.results import Photo, Skipped
-from slackwater.photos.state.stored_stages import StoredStages
+from slackwater.photos.pipeline import PHOTOS
+from slackwater.photos.state.snapshot import ProjectSnapshot
 
 
 async def to_compare(
-    runtime: Runtime, remembered: Entries, found: Mapping[str, Photo | Skipped]
+    runtime: Runtime, known: Entries, found: Mapping[str, Photo | Skipped]
 ) -> dict[str, str]:
-    """Their paths by photo digest: none if no photo was overwritten, and otherwise all.
+    """The working copies' paths by photo digest: none if no photo was overwritten, or else all.
 
-    The others show whether a likeness is special, or common as on a tripod.
+    The copies of the other photos show whether a likeness is special, or common as on a tripod.
     """
-    digests = {photo.digest for photo in found.values() if isinstance(photo, Photo)}
-    photos = {key: e.photo for key, e in remembered.items() if e.photo}
-    plain = {key: photo.digest for key, photo in photos.items() if not photo.needs_developing}
-    if not any(
-        digest not in digests and last_path(key, remembered[key]) in found
-        for key, digest in plain.items()
-    ):
-        return {}
+    found_digests = {photo.digest for photo in found.values() if isinstance(photo, Photo)}
+    undeveloped = {
+        key: entry.photo.digest
+        for key, entry in known.items()
+        if entry.photo and not entry.photo.needs_developing
+    }
+    is_any_overwritten = any(
+        digest not in found_digests and last_path(key, known[key]) in found
+        for key, digest in undeveloped.items()
+    )
+    return await _paths(runtime, set(undeveloped.values())) if is_any_overwritten else {}
 
-    wanted, paths = set(plain.values()), dict[str, str]()
-    for triage in (await StoredStages.read(runtime)).of("photos"):
-        if triage.state == "done" and len(paths) < len(wanted):
-            with suppress(DataError):  # then the tags have to tell
-                results = await (await runtime.task(triage.id)).result(Photo | Skipped)
-                for photo in results.values():
-                    if isinstance(photo, Photo) and photo.working_copy and photo.digest in wanted:
-                        file = runtime.project / "assets" / photo.working_copy.asset.digest
-                        paths.setdefault(photo.digest, str(file))
+
+async def _paths(runtime: Runtime, digests: set[str]) -> dict[str, str]:
+    paths: dict[str, str] = {}
+    for triage in (await ProjectSnapshot.take(runtime.project)).done_of_stage(PHOTOS):
+        if len(paths) == len(digests):
+            break
+        # If the task is damaged or has just been pruned, the campaign compares EXIF tags instead.
+        with suppress(DataError, UsageError):
+            results = await (await runtime.task(triage.id)).result(Photo | Skipped)
+            for photo in results.values():
+                if isinstance(photo, Photo) and photo.working_copy and photo.digest in digests:
+                    file = runtime.project / "assets" / photo.working_copy.asset.digest
+                    paths.setdefault(photo.digest, str(file))
     return paths

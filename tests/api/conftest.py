@@ -1,3 +1,5 @@
+"""A headless browser, for the tests of HTML pages."""
+
 import os
 import shutil
 
@@ -7,7 +9,7 @@ from playwright.sync_api import sync_playwright
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 
-# Playwright's event loop holds the thread for as long as this lasts, so it ends with the module.
+# Playwright's event loop holds the thread while the browser is open, so it ends with the module.
 @pytest.fixture(scope="module")
 def browser():
     found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
@@ -20,11 +22,16 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a file, and fails the test if it raises, complains or loads another."""
-    tab, troubles = browser.new_page(offline=True), []
-    tab.on("pageerror", troubles.append)
-    tab.on("console", troubles.append)
-    tab.on("request", lambda asked: asked.is_navigation_request() or troubles.append(asked))
+    """Gives a function that opens a page. An error, log line or request from it fails the test."""
+    tab, problems = browser.new_page(offline=True), []
+    tab.on("pageerror", problems.append)
+    tab.on("console", problems.append)
+
+    def on_request(request):
+        if not request.is_navigation_request():
+            problems.append(request)
+
+    tab.on("request", on_request)
 
     def open_file(path):
         tab.goto(path.as_uri())
@@ -32,4 +39,4 @@ def visit(browser):
 
     yield open_file
     tab.close()
-    assert not troubles
+    assert not problems

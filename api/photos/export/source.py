@@ -1,64 +1,105 @@
 """Finding the model that lies in `sparse/N`, and its photos, without locking the project."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from slackwater.errors import DataError, UsageError
+from slackwater.kinds.builtin.campaign.recognition import last_path
 from slackwater.kinds.builtin.campaign.results import Entry
 from slackwater.kinds.builtin.mapping.results import Model, Origin, Reconstruction
 from slackwater.kinds.builtin.photos.results import Photo, Skipped
-from slackwater.kinds.encoding import checked_value, decode
-from slackwater.photos.formats.colmap import encode_colmap
+from slackwater.photos.outcomes import photos_by_digest
 from slackwater.photos.outputs.layout import model_folder, model_numbers
 from slackwater.photos.outputs.model import LoadedModel
 from slackwater.photos.outputs.stored_pixels import in_stored_frames
-from slackwater.photos.state.keys import KEY_PREFIX
-from slackwater.project.status import reading
-from slackwater.storage import tables
+from slackwater.photos.pipeline import CAMPAIGN, MODEL, PHOTOS
+from slackwater.photos.state import model_history, output_record, records, unrecorded_outputs
+from slackwater.photos.state.snapshot import ProjectSnapshot, read_results
+from slackwater.project.status import Rows, reading
 from slackwater.storage.arrays import unpack
-from slackwater.storage.assets import Assets
-from slackwater.storage.database import Query, Row
+from slackwater.storage.assets import Asset, Assets
 from slackwater.storage.files import Disk
-
-_Rows = Callable[[Query], Iterable[Row]]
 
 
 @dataclass(frozen=True)
 class Source:
+    """The model that an export is made from, with its photos."""
+
     solved: LoadedModel
-    """In the frames of the working copies."""
+    """The model as the mapper solved it, in the orientation of the working copies."""
     stored: LoadedModel
-    """In the stored pixels of the images that it names, as `sparse/N` has it."""
+    """The model as `sparse/N` has it, in the stored pixels of the images that it names."""
     origin: Origin | None
     photos: list[Photo]
+    """The model's photos, in its order."""
     paths: dict[str, list[str]]
-    """By digest, where originals were last seen."""
+    """Where the originals were last seen, by digest."""
     assets: Assets
 
 
+class _ExportAssets(Assets):
+    """Words the error for a lost file for `export`, which cannot compute one again."""
+
+    def get(self, asset: Asset) -> memoryview:
+        try:
+            return super().get(asset)
+        except DataError as error:
+            problem = f"{self.folder / asset.digest} is missing or damaged"
+            raise _reconstruct_first(self.folder.parent, problem) from error
+
+
 def open_source(project: Path, number: int) -> Source:
-    """The newest tasks may not be the ones: a run can fail, or go back to earlier options."""
-    folder, assets = model_folder(project, number), Assets(project, Disk())
+    """Reads the model in `sparse/<number>`. Refuses a folder that somebody else has changed."""
+    folder, assets = model_folder(project, number), _ExportAssets(project, Disk())
     with reading(project) as rows:
         if not folder.is_dir():
             raise UsageError(_why_absent(project, number))
-        for result in _finished(rows, "model", Reconstruction):
-            for model in result[""].models[number : number + 1]:
-                unnamed = LoadedModel.of(model, unpack(assets.get(model.arrays)), model.photos)
-                if not _holds(folder, unnamed, only="points3D.bin"):
-                    continue
-                for photos in _namings(rows, model):
-                    solved = replace(unnamed, names=[photo.name for photo in photos])
-                    stored = in_stored_frames(solved, [photo.working_copy for photo in photos])
-                    if _holds(folder, stored):
-                        return Source(solved, stored, model.origin, photos, _paths(rows), assets)
-    raise DataError(
-        f"{folder} is not as reconstruct left it: run `slackwater reconstruct -o {project}` first"
-    )
+        snapshot = ProjectSnapshot.from_rows(rows)
+        if snapshot.of_stage(output_record.STAGE):
+            found = _recorded_model_and_photos(rows, snapshot, project, number, assets)
+        else:
+            find = unrecorded_outputs.find_model_and_photos
+            found = find(rows, snapshot, project, number, assets.get)
+        if found is None:
+            raise _reconstruct_first(project, f"{folder} is not as reconstruct left it")
+        paths = _original_paths(rows, snapshot)
+
+    model, by_digest = found
+    photos = [by_digest[digest] for digest in model.photos]
+    names = [photo.name for photo in photos]
+    solved = LoadedModel.of(model, unpack(assets.get(model.arrays)), names)
+    stored = in_stored_frames(solved, [photo.working_copy for photo in photos])
+    return Source(solved, stored, model.origin, photos, paths, assets)
+
+
+def _recorded_model_and_photos(
+    rows: Rows, snapshot: ProjectSnapshot, project: Path, number: int, assets: Assets
+) -> tuple[Model, dict[str, Photo]] | None:
+    """Takes the newest run that wrote what the folder holds, which may be a restored backup."""
+    runs = (outputs for _, outputs in output_record.read_all(snapshot))
+    outputs = next((run for run in runs if run.matches_folder(project, number)), None)
+    if outputs is None:
+        return None
+    record = snapshot.get(outputs.tasks[MODEL])
+    result = records.peek_value(record, Reconstruction) if record else None
+    if record and result and not model_history.has_arrays(result, assets.get):
+        mapping = model_history.mapping_task_id(record.key, record.id)
+        if not model_history.tasks_to_map_again(snapshot, mapping, assets.get):
+            raise model_history.pruned_error()
+    if result is None or not snapshot.is_done(outputs.tasks[PHOTOS]):
+        raise _reconstruct_first(project, "the stored model or one of its photos is damaged")
+    triaged = read_results(rows, outputs.tasks[PHOTOS], Photo | Skipped)
+    return result.models[number], photos_by_digest(triaged)
+
+
+def _original_paths(rows: Rows, snapshot: ProjectSnapshot) -> dict[str, list[str]]:
+    paths: dict[str, list[str]] = {}
+    for campaign in snapshot.done_of_stage(CAMPAIGN)[:1]:
+        for key, entry in read_results(rows, campaign.id, Entry).items():
+            # Another file has taken the place of a photo whose key is no path.
+            if entry.photo and key == last_path(key, entry):
+                paths.setdefault(entry.photo.digest, []).append(key)
+    return paths
 
 
 def _why_absent(project: Path, number: int) -> str:
@@ -67,33 +108,5 @@ def _why_absent(project: Path, number: int) -> str:
     return f"{project} has no model {number}: choose from {', '.join(map(str, present))}"
 
 
-def _finished(rows: _Rows, stage: str, type: Any) -> Iterator[dict[str, Any]]:
-    """The results of each of a stage's finished tasks, newest first."""
-    for task in reversed([tables.TaskRow(*row) for row in rows(tables.ALL_TASKS)]):
-        if task.state == "done" and (task.key or "").startswith(f"{KEY_PREFIX}{stage}/"):
-            items = [row[1:] for row in rows(tables.item_values([task.id])) if row[1] is not None]
-            try:
-                yield {key: decode(checked_value(*stored), type) for key, *stored in items}
-            except msgspec.DecodeError as error:
-                raise DataError(f"task {task.id} is damaged: run gc, then reconstruct") from error
-
-
-def _namings(rows: _Rows, model: Model) -> Iterator[list[Photo]]:
-    """The model's photos as each run described them. Of two that are alike, the first counts."""
-    for results in _finished(rows, "photos", Photo | Skipped):
-        photos = {each.digest: each for each in reversed(results.values()) if type(each) is Photo}
-        if photos.keys() >= set(model.photos):
-            yield [photos[digest] for digest in model.photos]
-
-
-def _paths(rows: _Rows) -> dict[str, list[str]]:
-    paths: dict[str, list[str]] = {}
-    for path, entry in next(_finished(rows, "campaign", Entry), {}).items():
-        if entry.photo:
-            paths.setdefault(entry.photo.digest, []).append(path)
-    return paths
-
-
-def _holds(folder: Path, model: LoadedModel, only: str = "*") -> bool:
-    files = {folder / name: data for name, data in encode_colmap(model).items()}
-    return all(p.is_file() and p.read_bytes() == files[p] for p in files if p.match(only))
+def _reconstruct_first(project: Path, problem: str) -> DataError:
+    return DataError(f"{problem}: run `slackwater reconstruct -o {project}` first")

@@ -13,23 +13,27 @@ from slackwater.storage.files import Files, publish
 
 IMAGES_FOLDER = "images"
 
+ReadAsset = Callable[[Asset], memoryview]
 
-def write_images(
-    files: Files, project: Path, images: Mapping[str, Asset], read: Callable[[Asset], memoryview]
-) -> None:
-    """Makes the folder hold these images, by their names in the model, and none of our others.
 
-    A manifest has the digest of each, so that an unchanged run reads none. It lists a file as
-    unknown before the file changes, so a crash leaves nothing trusted or forgotten wrongly.
+def check_developed_folder(project: Path) -> None:
+    """Refuses to take over an `images/developed` that holds the user's own files."""
+    folder = project / IMAGES_FOLDER / DEVELOPED_FOLDER
+    if not (folder / MANIFEST).is_file() and any(folder.glob("[!.]*")):
+        raise UsageError(f"{folder} holds files that Slackwater did not write: rename it")
+
+
+def write_images(files: Files, project: Path, images: Mapping[str, Asset], read: ReadAsset) -> None:
+    """Makes the folder hold these images, by their names in the model, and removes our others.
+
+    A manifest has the digest of each image, so that an unchanged run reads none. A file's digest is
+    blanked before the file changes, so after a crash no file is wrongly trusted or left behind.
     """
     root = project / IMAGES_FOLDER
     folder = root / DEVELOPED_FOLDER
     manifest = folder / MANIFEST
-    if not manifest.is_file():
-        if not images:
-            return
-        if any(folder.glob("[!.]*")):
-            raise UsageError(f"{folder} holds files that Slackwater did not write: rename it")
+    if images:
+        check_developed_folder(project)
     listed = _read_manifest(manifest)
     wanted = {name: asset.digest for name, asset in images.items()}
     outdated = [
@@ -52,10 +56,10 @@ def write_images(
 
 
 def _read_manifest(manifest: Path) -> dict[str, str]:
-    """A damaged one vouches for nothing, and none for a file outside its folder."""
+    """Digests by file name. Ignores a damaged manifest, and any name outside the folder."""
     try:
         listed = msgspec.json.decode(manifest.read_bytes(), type=dict[str, str])
-    except (FileNotFoundError, msgspec.DecodeError):
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, msgspec.DecodeError):
         return {}
     return {
         name: digest

@@ -1,4 +1,4 @@
-"""Where the outputs lie in a project. This loads nothing heavy."""
+"""Where the outputs lie in a project. This module loads no NumPy."""
 
 from pathlib import Path
 

@@ -1,6 +1,7 @@
 """Writing the models that `reconstruct` leaves in the project folder."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -11,29 +12,28 @@ from slackwater.kinds.builtin.photos.results import Photo
 from slackwater.photos.formats import ply
 from slackwater.photos.formats.colmap import encode_colmap
 from slackwater.photos.formats.origin import encode_origin
-from slackwater.photos.outputs.images import write_images
+from slackwater.photos.outputs.images import ReadAsset, write_images
 from slackwater.photos.outputs.layout import POINTS_NAME
 from slackwater.photos.outputs.model import LoadedModel
 from slackwater.photos.outputs.replacing import update_signed
 from slackwater.photos.outputs.sparse_folder import write_models
 from slackwater.photos.outputs.stored_pixels import in_stored_frames
 from slackwater.storage.arrays import unpack
-from slackwater.storage.assets import Asset
 from slackwater.storage.files import Disk
 
-Read = Callable[[Asset], memoryview]
 
-
-class Written(NamedTuple):
+class WrittenOutputs(NamedTuple):
     digest: str
-    """Of the model files."""
+    """A SHA-256 over the files in `sparse/`."""
     camera_from_world: dict[str, list[list[float]]]
-    """Of the first model, by name."""
+    """The poses in the first model, by photo name."""
+    file_digests: list[dict[str, str]]
+    """For each model, the SHA-256 of its COLMAP files by name."""
 
 
 def write_outputs(
-    project: Path, models: Sequence[Model], photos: Mapping[str, Photo], read: Read
-) -> Written:
+    project: Path, models: Sequence[Model], photos: Mapping[str, Photo], read: ReadAsset
+) -> WrittenOutputs:
     """Writes `sparse/N`, `points.ply` and `images/`, for one or more models.
 
     `photos` are by digest. Files that would not change are left untouched.
@@ -41,24 +41,28 @@ def write_outputs(
     loaded = [load_model(model, photos, read) for model in models]
     registered = [photos[digest] for model in models for digest in model.photos]
     developed = {photo.name: photo.developed for photo in registered if photo.developed}
+    colmap_files = [encode_colmap(model) for model in loaded]
     encoded = [
-        encode_colmap(arrays) | encode_origin(model.origin)
-        for arrays, model in zip(loaded, models, strict=True)
+        colmap | encode_origin(model.origin)
+        for colmap, model in zip(colmap_files, models, strict=True)
     ]
     files, largest = Disk(), loaded[0]
-    with writing(project):
+    with explaining_write_errors(project):
         files.make_folder(project)
         write_images(files, project, developed, read)
         digest = write_models(files, project, encoded)
         points = ply.encode_ply(largest.points, largest.colours)
         update_signed(files, project / POINTS_NAME, points, ply.SIGNATURE)
-    return Written(
-        digest, dict(zip(largest.names, largest.camera_from_world.tolist(), strict=True))
-    )
+    poses = dict(zip(largest.names, largest.camera_from_world.tolist(), strict=True))
+    file_digests = [
+        {name: hashlib.sha256(data).hexdigest() for name, data in colmap.items()}
+        for colmap in colmap_files
+    ]
+    return WrittenOutputs(digest, poses, file_digests)
 
 
 @contextmanager
-def writing(project: Path) -> Iterator[None]:
+def explaining_write_errors(project: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -68,8 +72,8 @@ def writing(project: Path) -> Iterator[None]:
         ) from error
 
 
-def load_model(model: Model, photos: Mapping[str, Photo], read: Read) -> LoadedModel:
+def load_model(model: Model, photos: Mapping[str, Photo], read: ReadAsset) -> LoadedModel:
     """A mapper's model as other tools need it: named, and in each image's stored pixels."""
-    own = [photos[digest] for digest in model.photos]
-    loaded = LoadedModel.of(model, unpack(read(model.arrays)), [photo.name for photo in own])
-    return in_stored_frames(loaded, [photo.working_copy for photo in own])
+    members = [photos[digest] for digest in model.photos]
+    loaded = LoadedModel.of(model, unpack(read(model.arrays)), [photo.name for photo in members])
+    return in_stored_frames(loaded, [photo.working_copy for photo in members])

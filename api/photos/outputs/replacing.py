@@ -17,13 +17,16 @@ def update(files: Files, path: Path, data: bytes) -> None:
 
 
 def update_signed(files: Files, path: Path, data: bytes, signature: bytes) -> None:
-    """For a file at the top of the project, which is ours if it starts with `signature`."""
-    if path.is_file() and (head := bytes(files.read(path)[: len(signature)])) and head != signature:
-        set_aside(files, path.parent, path)
+    """Updates a file at the top of the project. One that lacks our `signature` is set aside."""
+    if path.is_file():
+        head = bytes(files.read(path)[: len(signature)])
+        if head and head != signature:
+            set_aside(files, path.parent, path)
     update(files, path, data)
 
 
 def set_aside(files: Files, project: Path, path: Path) -> None:
+    """Moves a file or folder that is not ours to a free name in `sparse-kept`, with a warning."""
     kept = project / KEPT_FOLDER
     targets = (kept / f"{path.stem}-{copy}{path.suffix}" for copy in itertools.count(1))
     target = next(each for each in targets if not each.exists())

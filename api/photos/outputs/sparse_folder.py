@@ -1,8 +1,8 @@
 """Keeping `sparse/N` up to date, without mixing two models or losing a file that is not ours.
 
-A manifest in each folder has the digests of the files that we put there. Outdated files go before
-it changes, and new ones come after. So at any moment the folder holds part or all of one model,
-and the manifest vouches for all of it.
+A manifest in each folder has the digests of the files that we put there. Outdated files are removed
+before the manifest changes, and new ones are written after. So at any moment the folder holds part
+or all of one model, and the manifest lists each of those files.
 """
 
 import hashlib
@@ -68,18 +68,19 @@ def _remove(files: Files, folder: Path, names: Sequence[str]) -> None:
 
 
 def _present(folder: Path) -> dict[str, bytes]:
+    """The manifest line of each model file that is in the folder now, by name."""
     paths = [folder / name for name in (*_BINARY, origin.FILE_NAME)]
     return {p.name: _manifest_line(p.name, p.read_bytes()) for p in paths if p.is_file()}
 
 
 def _is_ours(folder: Path, present: Mapping[str, bytes]) -> bool:
-    """Whether no model but ours is there. One that another tool has since changed is not ours."""
+    """Whether the folder is free of other tools' models, which include ours once it is edited."""
     if (folder / MANIFEST).is_file():
-        vouched = (folder / MANIFEST).read_bytes().splitlines(keepends=True)
-        return all(line in vouched for line in present.values())
+        listed = (folder / MANIFEST).read_bytes().splitlines(keepends=True)
+        return all(line in listed for line in present.values())
     return not (present or folder.is_file() or any((folder / name).exists() for name in _TEXT))
 
 
 def _manifest_line(name: str, data: bytes) -> bytes:
-    """As `sha256sum` prints it."""
+    """A file's line in the format of `sha256sum`."""
     return f"{hashlib.sha256(data).hexdigest()}  {name}\n".encode()

@@ -1,62 +1,70 @@
-"""Where more photos would help most: at the gaps and the weakest joints of the view graph."""
+"""Where more photos would help most: at the gaps and the weakest edges of the view graph."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from slackwater.photos.report.findings import Link, Shot
+from slackwater.photos.report.content import PhotoRow, ViewGraphEdge
 
-# About three times what verification accepts. A joint with fewer can bend.
+# About three times what verification accepts. A model can bend at an edge with fewer matches.
 WEAK_MATCHES = 50
 
 
 class Advice(NamedTuple):
-    """Shoot between these two shots, given by index."""
+    """The advice to take photos between two existing ones, given by their rows' indices."""
 
     why: Literal["apart", "unplaced", "unmatched", "weak"]
-    """Of `first`: it is in a smaller model; in none; shares no match; or hangs by few matches."""
+    """What is wrong with `first`: it is in a smaller model than `second`; it is in no model, with
+    matches or without any; or only few matches hold it in its model.
+    """
     first: int
     second: int
     matches: int
 
 
-def advise(shots: Sequence[Shot], links: Sequence[Link]) -> list[Advice]:
-    """Gaps come first. The order of the shots' names is taken for that of their taking."""
+def advise(rows: Sequence[PhotoRow], edges: Sequence[ViewGraphEdge]) -> list[Advice]:
+    """Lists gaps, then weak edges. Assumes that the photos were taken in the order of `rows`."""
     gaps, weak = [], []
-    for one, other, matches in _strongest_forest(shots, links):
-        second, first = sorted((one, other), key=lambda shot: _rank(shots[shot]))
-        if shots[first].model is None:
+    for one, other, matches in _maximum_spanning_tree(rows, edges):
+        second, first = sorted((one, other), key=lambda index: _model_rank(rows[index]))
+        if rows[first].model is None:
             gaps.append(Advice("unplaced" if matches else "unmatched", first, second, matches))
-        elif shots[first].model != shots[second].model:
+        elif rows[first].model != rows[second].model:
             gaps.append(Advice("apart", first, second, matches))
         elif matches < WEAK_MATCHES:
             weak.append(Advice("weak", first, second, matches))
     gaps.sort(key=lambda gap: (gap.why != "apart", gap.first))
-    return gaps + sorted(weak, key=lambda joint: joint.matches)
+    return gaps + sorted(weak, key=lambda advice: advice.matches)
 
 
-def _strongest_forest(shots: Sequence[Shot], links: Sequence[Link]) -> Iterator[Link]:
-    """Kruskal's, within the models first. What no match joins is joined in the order of taking."""
-    groups = list(range(len(shots)))
+def _maximum_spanning_tree(
+    rows: Sequence[PhotoRow], edges: Sequence[ViewGraphEdge]
+) -> Iterator[ViewGraphEdge]:
+    """Kruskal's algorithm, which here prefers edges within a model, and then many matches.
 
-    def group(shot: int) -> int:
-        while groups[shot] != shot:
-            groups[shot] = groups[groups[shot]]
-            shot = groups[shot]
-        return shot
+    Parts that no match joins are joined at successive photos, by edges with 0 matches.
+    """
+    parents = list(range(len(rows)))
 
-    def order(link: Link) -> tuple[int, bool, int]:
-        models = shots[link.first].model, shots[link.second].model
-        return models.count(None), models[0] != models[1], -link.matches
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = parents[parents[index]]
+            index = parents[index]
+        return index
 
-    mapped = [index for index, shot in enumerate(shots) if shot.is_mapped]
-    placed = [index for index in mapped if shots[index].model is not None]
-    successive = [Link(*pair, 0) for run in (placed, mapped) for pair in itertools.pairwise(run)]
-    for link in sorted([*links, *successive], key=order):
-        if (first := group(link.first)) != (second := group(link.second)):
-            groups[first] = second
-            yield link
+    def order(edge: ViewGraphEdge) -> tuple[int, bool, int]:
+        models = rows[edge.first].model, rows[edge.second].model
+        return models.count(None), models[0] != models[1], -edge.matches
+
+    usable = [index for index, row in enumerate(rows) if row.reached_mapper]
+    registered = [index for index in usable if rows[index].model is not None]
+    successive = [*itertools.pairwise(registered), *itertools.pairwise(usable)]
+    for edge in sorted([*edges, *(ViewGraphEdge(*pair, 0) for pair in successive)], key=order):
+        if (first := root(edge.first)) != (second := root(edge.second)):
+            parents[first] = second
+            yield edge
 
 
-def _rank(shot: Shot) -> float:
-    return float("inf") if shot.model is None else shot.model
+def _model_rank(row: PhotoRow) -> float:
+    return math.inf if row.model is None else row.model

@@ -1,4 +1,4 @@
-"""Filling in `report.html`, which names no folder, place or camera."""
+"""Filling in the template `report.html`. The page reveals no folder, location or camera."""
 
 import base64
 from collections import Counter
@@ -6,18 +6,26 @@ from collections.abc import Sequence, Sized
 from pathlib import Path
 
 from slackwater.pages import page
+from slackwater.photos.outputs.images import ReadAsset
 from slackwater.photos.outputs.layout import REPORT_NAME
 from slackwater.photos.outputs.model import LoadedModel
-from slackwater.photos.outputs.project import Read, load_model, writing
+from slackwater.photos.outputs.project import explaining_write_errors, load_model
 from slackwater.photos.outputs.replacing import update_signed
 from slackwater.photos.report.advice import Advice, advise
-from slackwater.photos.report.findings import SIGNATURE, Effort, Findings, Shot, stamp_line
+from slackwater.photos.report.content import (
+    SIGNATURE,
+    PhotoRow,
+    ReportContent,
+    StageTiming,
+    row_indices,
+    stamp_line,
+)
 from slackwater.photos.report.thumbnails import thumbnails
 from slackwater.photos.report.view import encode_views
 from slackwater.photos.report.view_graph import draw_view_graph
 from slackwater.storage.files import Disk
 
-MAX_ADVICE = 12  # about one trip's worth; the table has each photo's own reason
+MAX_ADVICE = 12  # about one more outing's worth; the table gives every photo's own reason
 MAX_EAGER_THUMBNAILS = 200  # more would hold the page up, so they load as it scrolls
 
 _HEADINGS = "Photo", "Verdict", "Overlaps", "Matches", "Points", "Error (px)", "Focal (px)"
@@ -31,34 +39,33 @@ _ADVICE = {
 }
 
 
-def write_report(project: Path, findings: Findings, read: Read) -> None:
-    shots = findings.shots
-    photos = {shot.photo.digest: shot.photo for shot in shots if shot.photo and shot.is_mapped}
-    index = {shot.photo.digest: i for i, shot in enumerate(shots) if shot.photo and shot.is_mapped}
-    models = [load_model(model, photos, read) for model in findings.models]
-    members = [[index[digest] for digest in model.photos] for model in findings.models]
-    placed = [(own, model.centres()) for own, model in zip(members, models, strict=True)]
+def write_report(project: Path, content: ReportContent, read: ReadAsset) -> None:
+    rows = content.rows
+    photos = {row.photo.digest: row.photo for row in rows if row.photo and row.reached_mapper}
+    index = row_indices(rows)
+    models = [load_model(model, photos, read) for model in content.models]
+    rows_of_models = [[index[digest] for digest in model.photos] for model in content.models]
+    centres = [model.centres() for model in models]
+    jpegs = thumbnails(rows, read, content.thumbnails)
     data = page.fill(
         page.source(__name__, "report.html"),
-        stamp=stamp_line(findings.stamp),
-        summary=_summary(models, len(shots)),
-        views=encode_views(models, members),
-        advice=_advice(shots, advise(shots, findings.links)),
-        graph=draw_view_graph(shots, findings.links, placed),
-        efforts=_efforts(findings.efforts),
+        stamp=stamp_line(content.stamp),
+        summary=_summary(models, len(rows)),
+        views=encode_views(models, rows_of_models),
+        advice=_advice(rows, advise(rows, content.edges)),
+        graph=draw_view_graph(rows, content.edges, rows_of_models, centres),
+        timings=_timings(content.timings),
         scripts=page.source(__name__, "photos.js") + page.source(__name__, "view.js"),
         headings="".join(f"<th><button>{heading}</button></th>" for heading in _HEADINGS),
-        photos=_photos(
-            findings, _measures(models, members), thumbnails(shots, read, findings.thumbnails)
-        ),
+        photos=_photo_table(content, _model_cells(models, rows_of_models), jpegs),
     )
-    with writing(project):
+    with explaining_write_errors(project):
         update_signed(Disk(), project / REPORT_NAME, data, SIGNATURE.encode())
 
 
-def _summary(models: Sequence[LoadedModel], shots: int) -> str:
+def _summary(models: Sequence[LoadedModel], photo_count: int) -> str:
     registered = sum(len(model.names) for model in models)
-    figures = [("Photos registered", f"{registered:,} of {shots:,}")]
+    figures = [("Photos registered", f"{registered:,} of {photo_count:,}")]
     if not models:
         return page.figures(figures)
     if len(models) > 1:
@@ -72,87 +79,96 @@ def _summary(models: Sequence[LoadedModel], shots: int) -> str:
     return page.figures(figures)
 
 
-def _advice(shots: Sequence[Shot], advice: Sequence[Advice]) -> str:
-    def link(shot: int) -> str:
-        return f'<a href="#shot-{shot}">{page.text(shots[shot].name)}</a>'
+def _advice(rows: Sequence[PhotoRow], advice: Sequence[Advice]) -> str:
+    def link(index: int) -> str:
+        return f'<a href="#photo-{index}">{page.text(rows[index].name)}</a>'
 
-    # The same words would serve each of these, so the first stands for all.
+    # The advice is the same for all unmatched photos, so it is given once.
     unmatched = [each for each in advice if each.why == "unmatched"]
     advice = [each for each in advice if each.why != "unmatched" or each is unmatched[0]]
     lines = [
         _ADVICE[why].format(
             first=link(first),
             second=link(second),
-            model=f"sparse/{shots[first].model}",
+            model=f"sparse/{rows[first].model}",
             matches=matches,
-            more=_more(unmatched),
+            more=_and_more(unmatched),
             shared=f"They share {matches:,} matches" if matches else "They share no match yet",
         )
         for why, first, second, matches in advice[:MAX_ADVICE]
     ]
     if len(advice) > MAX_ADVICE:
         lines.append(f"There are {len(advice) - MAX_ADVICE:,} more such places.")
-    if unusable := [index for index, shot in enumerate(shots) if not shot.is_mapped]:
-        lines.append(f"{link(unusable[0])}{_more(unusable)} could not be used: the table says why.")
-    if not any(shot.model is not None for shot in shots):
+    if unusable := [index for index, row in enumerate(rows) if not row.reached_mapper]:
+        lines.append(
+            f"{link(unusable[0])}{_and_more(unusable)} could not be used: the table says why."
+        )
+    if not any(row.model is not None for row in rows):
         lines.insert(0, "There is no model. Take each photo a step to the side of the last.")
-    lines = lines or ["Nothing: the photos hold together."]
+    if not lines:
+        lines.append("Nothing: the photos hold together.")
     return "".join(f"<li><p>{line}</p></li>\n" for line in lines)
 
 
-def _more(named_by_first: Sized) -> str:
-    return f" and {len(named_by_first) - 1:,} more" if len(named_by_first) > 1 else ""
+def _and_more(group: Sized) -> str:
+    """The words that follow the name of a group's first photo."""
+    return f" and {len(group) - 1:,} more" if len(group) > 1 else ""
 
 
-def _efforts(efforts: Sequence[Effort]) -> str:
-    longest = max((effort.seconds for effort in efforts), default=0) or 1
+def _timings(timings: Sequence[StageTiming]) -> str:
+    longest = max((timing.seconds for timing in timings), default=0) or 1
     return "".join(
         page.row(
             [
-                stage,
+                title,
                 f"{items:,}" if items else "reused",
                 f"{seconds:,.2f}",
                 f'<div class="bar" style="width: {seconds / longest:.1%}"></div>',
             ]
         )
-        for stage, items, seconds in efforts
+        for title, items, seconds in timings
     )
 
 
-def _measures(
-    models: Sequence[LoadedModel], members: Sequence[Sequence[int]]
+def _model_cells(
+    models: Sequence[LoadedModel], rows_of_models: Sequence[Sequence[int]]
 ) -> dict[int, list[str]]:
-    """For each registered shot, its cells of points, error and focal length."""
+    """The cells for points, error and focal length of each registered photo, by row index."""
     return {
-        shot: [f"{points:,}", f"{error:.2f}", f"{model.cameras[camera].parameters[0]:,.0f}"]
-        for model, own in zip(models, members, strict=True)
-        for shot, camera, points, error in zip(
-            own, model.camera_of_photo, *model.by_photo(), strict=True
+        index: [f"{points:,}", f"{error:.2f}", f"{model.cameras[camera].parameters[0]:,.0f}"]
+        for model, indices in zip(models, rows_of_models, strict=True)
+        for index, camera, points, error in zip(
+            indices, model.camera_of_photo, *model.by_photo(), strict=True
         )
     }
 
 
-def _photos(
-    findings: Findings, measures: dict[int, list[str]], jpegs: Sequence[bytes | None]
+def _photo_table(
+    content: ReportContent, model_cells: dict[int, list[str]], jpegs: Sequence[bytes | None]
 ) -> str:
-    """Those that need attention come first."""
-    partners: Counter[int] = Counter()
+    """The table's rows as HTML. The photos that need attention come first."""
+    overlaps: Counter[int] = Counter()
     matches: Counter[int] = Counter()
-    for link in findings.links:
-        partners.update(link[:2])
-        matches.update(dict.fromkeys(link[:2], link.matches))
+    for edge in content.edges:
+        for index in (edge.first, edge.second):
+            overlaps[index] += 1
+            matches[index] += edge.matches
     loading = "lazy" if len(jpegs) > MAX_EAGER_THUMBNAILS else "eager"
-    rows: dict[str, list[str]] = {"bad": [], "doubt": [], "good": []}
-    for index, (shot, jpeg) in enumerate(zip(findings.shots, jpegs, strict=True)):
-        source = jpeg and f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
-        remark = f"<br><small>{page.text(shot.remark)}</small>" if shot.remark else ""
-        where = f" in sparse/{shot.model}" if shot.model else ""
+    groups: dict[str, list[str]] = {"bad": [], "doubt": [], "good": []}
+    for index, (row, jpeg) in enumerate(zip(content.rows, jpegs, strict=True)):
+        remark = f"<br><small>{page.text(row.remark)}</small>" if row.remark else ""
+        where = f" in sparse/{row.model}" if row.model else ""
         cells = [
-            f'<img loading="{loading}" alt="" src="{source}">' if source else "",
-            page.text(shot.name) + remark,
-            f'<span class="{shot.style}">{shot.verdict}</span>{where}',
-            *(f"{count[index]:,}" if shot.is_mapped else "" for count in (partners, matches)),
-            *measures.get(index, [""] * 3),
+            _image(jpeg, loading) if jpeg else "",
+            page.text(row.name) + remark,
+            f'<span class="{row.css_class}">{row.verdict}</span>{where}',
+            *(f"{count[index]:,}" if row.reached_mapper else "" for count in (overlaps, matches)),
+            *model_cells.get(index, [""] * 3),
         ]
-        rows[shot.style].append(page.row(cells, f' id="shot-{index}"'))
-    return "".join(row for group in rows.values() for row in group)
+        groups[row.css_class].append(page.row(cells, f' id="photo-{index}"'))
+    return "".join(line for group in groups.values() for line in group)
+
+
+def _image(jpeg: bytes, loading: str) -> str:
+    source = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    return f'<img loading="{loading}" alt="" src="{source}">'

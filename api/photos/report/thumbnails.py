@@ -1,4 +1,4 @@
-"""Small upright JPEGs of the photos, with no tags."""
+"""Small upright JPEGs of the photos, without EXIF tags."""
 
 import io
 import os
@@ -9,29 +9,33 @@ from PIL import Image
 
 from slackwater.kinds.builtin.photos.results import Photo
 from slackwater.kinds.builtin.triage.turning import TURNS_TO_UPRIGHT
-from slackwater.photos.outputs.project import Read
-from slackwater.photos.report.findings import Shot, Thumbnails
+from slackwater.photos.outputs.images import ReadAsset
+from slackwater.photos.report.content import PhotoRow, Thumbnails
 
-# About 3 KB each, so that a thousand weigh what a few photos do.
+# About 3 KB each, so that a thousand take as much space as a few photos.
 SIDE, QUALITY = 128, 65
-MAX_THREADS = 4  # each may hold a rejected original, which need not decode at reduced size
-MAX_ORIGINAL_PIXELS = 80_000_000  # a little more, and Pillow warns of a bomb
+MAX_THREADS = 4  # each may have to decode a rejected original at full size
+MAX_ORIGINAL_PIXELS = 80_000_000  # a little more, and Pillow warns of a decompression bomb
 
 
-def thumbnails(shots: Sequence[Shot], read: Read, made: Thumbnails) -> list[bytes | None]:
-    """For each shot, or None if it cannot be shown."""
+def thumbnails(rows: Sequence[PhotoRow], read: ReadAsset, made: Thumbnails) -> list[bytes | None]:
+    """A thumbnail for each row, or None if it cannot be shown. Reuses those in `made`."""
 
-    def of(shot: Shot) -> bytes | None:
-        if shot.photo is None:
+    def of_row(row: PhotoRow) -> bytes | None:
+        if row.photo is None:
             return None
-        return made[shot.photo] if shot.photo in made else thumbnail(shot.photo, read, shot.path)
+        return made[row.photo] if row.photo in made else thumbnail(row.photo, read, row.path)
 
     with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
-        return list(pool.map(of, shots))
+        return list(pool.map(of_row, rows))
 
 
-def thumbnail(photo: Photo, read: Read, path: str = "") -> bytes | None:
-    """With Pillow alone. The kinds' decoder changes settings that here are the application's."""
+def thumbnail(photo: Photo, read: ReadAsset, path: str = "") -> bytes | None:
+    """Makes a thumbnail from the photo's working copy, or else from the file at `path`.
+
+    This runs in the application's process. So it uses Pillow directly, and not the workers'
+    decoder, which changes Pillow's global settings.
+    """
     source: io.BytesIO | str = path
     try:
         if photo.working_copy:
@@ -39,14 +43,14 @@ def thumbnail(photo: Photo, read: Read, path: str = "") -> bytes | None:
         elif photo.needs_developing or photo.width * photo.height > MAX_ORIGINAL_PIXELS:
             return None
         with Image.open(source, formats=["JPEG", "PNG", "TIFF", "WEBP"]) as image:
-            if image.mode.startswith(("I", "F")):  # deep grey, which Pillow would clip to white
+            if image.mode.startswith(("I", "F")):  # over 8 bits, which Pillow would clip to white
                 return None
             image.thumbnail((SIDE, SIDE), reducing_gap=1.0)
             # Pillow turns a TIFF as it loads it.
             turns = 0 if image.format == "TIFF" else TURNS_TO_UPRIGHT[photo.orientation]
             upright = image.convert("RGB").rotate(90 * turns, expand=True)
-    except Exception:  # a rejected file may be damaged in any way, and a picture is worth no run
+    except Exception:  # a rejected file may be damaged in any way, which must not fail the run
         return None
-    upright.info.clear()  # or its comment would be saved
+    upright.info.clear()  # or the original's JPEG comment would be saved
     upright.save(jpeg := io.BytesIO(), "JPEG", quality=QUALITY, optimize=True)
     return jpeg.getvalue()

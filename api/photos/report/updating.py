@@ -1,51 +1,47 @@
-"""Keeping `report.html` up to date: gathers a run's findings, unless the page has them already."""
+"""Keeping `report.html` up to date: gathers a run's content, unless the page shows it already."""
 
 import importlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import anyio.from_thread
 import anyio.to_thread
 
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
-from slackwater.actors.queue.actor import QueueStatistics
-from slackwater.kinds.builtin.campaign.results import Entries
-from slackwater.kinds.builtin.mapping.results import Model
+from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
+from slackwater.kinds.builtin.mapping.job import ExtendScene
 from slackwater.kinds.builtin.pairs.results import photos_of
+from slackwater.kinds.builtin.photos.job import ImportImages
 from slackwater.kinds.builtin.photos.results import Photo, Skipped
 from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.photos import pipeline
-from slackwater.photos.accounting import Account
 from slackwater.photos.outputs.layout import has_model
-from slackwater.photos.report.findings import Effort, Findings, Link, Shot, Thumbnails, is_reported
+from slackwater.photos.pipeline import FILES, MODEL, VERIFIED
+from slackwater.photos.report.content import (
+    PhotoRow,
+    ReportContent,
+    StageTiming,
+    Thumbnails,
+    ViewGraphEdge,
+    is_up_to_date,
+    row_indices,
+)
 from slackwater.photos.state.keys import digest_of
+from slackwater.photos.summary import FinishedRun
+from slackwater.photos.work_meter import WorkDone
 
 
-@dataclass(frozen=True)
-class Run:
-    tasks: Mapping[str, Task]
-    entries: Entries
-    account: Account
-    models: Sequence[Model]
-    digest: str | None
-    """Of the model files."""
-    before: QueueStatistics
-    thumbnails: Thumbnails
-
-
-async def prepare_report(runtime: Runtime, photos: Task) -> Thumbnails:
-    """Does what needs no model. The mapper leaves a core free for that."""
-    usable = [
-        one for one in (await photos.result(Photo | Skipped)).values() if isinstance(one, Photo)
-    ]
+async def prepare_report(runtime: Runtime, triage: Task) -> Thumbnails:
+    """Loads the report's libraries and makes its thumbnails, on a core that the mapper leaves."""
+    results = await triage.result(Photo | Skipped)
+    photos = [result for result in results.values() if isinstance(result, Photo)]
 
     def prepare() -> Thumbnails:
         importlib.import_module("slackwater.photos.report.rendering")
         from slackwater.photos.report.thumbnails import thumbnail
 
         made = {}
-        for photo in usable:
+        for photo in photos:
             anyio.from_thread.check_cancelled()
             made[photo] = thumbnail(photo, runtime.read)
         return made
@@ -53,53 +49,63 @@ async def prepare_report(runtime: Runtime, photos: Task) -> Thumbnails:
     return await anyio.to_thread.run_sync(prepare)
 
 
-async def update_report(runtime: Runtime, run: Run) -> None:
-    """A run that found no model gets a page too, unless an earlier model stays with its own."""
+async def update_report(
+    runtime: Runtime,
+    run: FinishedRun,
+    tasks: Mapping[str, Task],
+    work: WorkDone,
+    thumbnails: Thumbnails,
+) -> None:
+    """Writes the page. A run that found no model leaves the page of an earlier model as it is."""
     if not run.models and await anyio.to_thread.run_sync(has_model, runtime.project):
         return
-    stamp = digest_of((run.digest, run.account))
-    if await anyio.to_thread.run_sync(is_reported, runtime.project, stamp):
+    stamp = digest_of((run.digest, run.outcomes))
+    if await anyio.to_thread.run_sync(is_up_to_date, runtime.project, stamp):
         return
-    shots = _shots(run)
-    index = {shot.photo.digest: i for i, shot in enumerate(shots) if shot.photo and shot.is_mapped}
-    links = [
-        Link(index[photos_of(pair)[0]], index[photos_of(pair)[1]], verdict.count)
-        for pair, verdict in (await run.tasks["verified"].result(Verified | Rejected)).items()
+    rows = _rows(run)
+    index = row_indices(rows)
+    edges = [
+        ViewGraphEdge(index[photos_of(pair)[0]], index[photos_of(pair)[1]], verdict.count)
+        for pair, verdict in (await tasks[VERIFIED].result(Verified | Rejected)).items()
         if isinstance(verdict, Verified)
     ]
-    findings = Findings(
-        stamp, run.models, shots, links, await _efforts(runtime, run), run.thumbnails
-    )
-    report = await anyio.to_thread.run_sync(
-        importlib.import_module, "slackwater.photos.report.rendering"
-    )
-    await anyio.to_thread.run_sync(report.write_report, runtime.project, findings, runtime.read)
+    timings = _timings(run, work, has_read_files=FILES in tasks)
+    content = ReportContent(stamp, run.models, rows, edges, timings, thumbnails)
+
+    def write() -> None:
+        # This loads NumPy and Pillow, which must not happen on the event loop.
+        from slackwater.photos.report.rendering import write_report
+
+        write_report(runtime.project, content, runtime.read)
+
+    await anyio.to_thread.run_sync(write)
 
 
-def _shots(run: Run) -> list[Shot]:
-    account = run.account
+def _rows(run: FinishedRun) -> list[PhotoRow]:
+    outcomes = run.outcomes
     model_of = {digest: n for n, model in enumerate(run.models) for digest in model.photos}
-    remarks = account.skipped | account.suspect
-    shots = {name: Shot(name, reason) for name, reason in account.skipped.items()}
+    remarks = outcomes.skipped | outcomes.suspect
+    rows = {name: PhotoRow(name, reason) for name, reason in outcomes.skipped.items()}
     for path, entry in run.entries.items():
-        if entry.role == "used" and entry.name in shots:
-            shots[entry.name] = Shot(entry.name, remarks[entry.name], entry.photo, path=path)
-    for digest, name in account.names.items():
-        shots[name] = Shot(
-            name, remarks.get(name, ""), account.photos[digest], model_of.get(digest)
-        )
-    return [shots[name] for name in sorted(shots)]
+        if entry.role == "used" and entry.name in rows:
+            rows[entry.name] = PhotoRow(entry.name, remarks[entry.name], entry.photo, path=path)
+    for digest, name in outcomes.names.items():
+        photo = outcomes.usable[digest]
+        rows[name] = PhotoRow(name, remarks.get(name, ""), photo, model_of.get(digest))
+    return [rows[name] for name in sorted(rows)]
 
 
-async def _efforts(runtime: Runtime, run: Run) -> list[Effort]:
-    before, after = run.before, (await runtime.statistics()).queue
-    kinds = {stage: (await task.info()).kind or "" for stage, task in run.tasks.items()}
+def _timings(run: FinishedRun, work: WorkDone, *, has_read_files: bool) -> list[StageTiming]:
+    kinds = {stage.name: [stage.kind] for stage in run.stages}
+    kinds[MODEL].append(KIND_OF_JOB[ExtendScene])
+    if has_read_files:
+        kinds[FILES] = [KIND_OF_JOB[ImportImages]]
     return [
-        Effort(
+        StageTiming(
             title,
-            after.computed.get(kind, 0) - before.computed.get(kind, 0),
-            after.seconds.get(kind, 0) - before.seconds.get(kind, 0),
+            sum(work.items[kind.name] for kind in kinds[name]),
+            sum(work.seconds.get(kind.name, 0) for kind in kinds[name]),
         )
-        for stage, title in pipeline.TITLES.items()
-        if (kind := kinds.get(stage))
+        for name, title in pipeline.titles().items()
+        if name in kinds
     ]

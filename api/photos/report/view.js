@@ -1,9 +1,13 @@
-// The report's 3D view. It draws on a plain canvas, and so needs no GPU. `view.py` has the data.
+// The report's 3D view. It draws on a plain canvas, and so needs no GPU.
+// `view.py` encodes its data.
 
-const NEAREST = 0.01;
-const PICK_PX = 18;
+const MIN_DEPTH = 0.01;
+const PICK_PX = 18; // the pointer picks a camera within this distance
+const MIN_DRAG_PX = 4; // a shorter drag counts as a click
+// A camera is five vertices, its centre and four corners, of three coordinates each.
+const FLOATS_PER_CAMERA = 15;
 const CAMERA_EDGES = [[0, 1], [0, 2], [0, 3], [0, 4], [1, 2], [2, 3], [3, 4], [4, 1]];
-// Right, down and away.
+// The movement for each key: right, down and away.
 const KEYS = {
   ArrowLeft: [-0.03, 0, 0], ArrowRight: [0.03, 0, 0], ArrowUp: [0, -0.03, 0],
   ArrowDown: [0, 0.03, 0], "+": [0, 0, -0.1], "=": [0, 0, -0.1], "-": [0, 0, 0.1],
@@ -24,7 +28,9 @@ class Viewer {
       this.pointers.has(event.pointerId) ? this.drag(event) : this.hover(event);
     canvas.onpointerleave = () => this.pick(-1);
     canvas.onclick = () => {
-      if (this.picked >= 0 && this.dragged < 4) location.hash = `shot-${this.shots[this.picked]}`;
+      if (this.picked >= 0 && this.dragged < MIN_DRAG_PX) {
+        location.hash = `photo-${this.rows[this.picked]}`;
+      }
     };
     canvas.ondblclick = () => this.reset();
     canvas.oncontextmenu = (event) => event.preventDefault();
@@ -33,7 +39,7 @@ class Viewer {
       event.preventDefault();
       this.move(...KEYS[event.key], event.shiftKey);
     };
-    // Until it is clicked, the wheel is the page's. A pinch on a touchpad comes with Ctrl.
+    // Until the canvas is clicked, the wheel scrolls the page. A touchpad sends a pinch with Ctrl.
     canvas.onwheel = (event) => {
       if (document.activeElement !== canvas && !event.ctrlKey) return;
       event.preventDefault();
@@ -47,19 +53,21 @@ class Viewer {
     this.points = new Float32Array(bytes(view.points).buffer);
     this.cameras = new Float32Array(bytes(view.cameras).buffer);
     this.colours = bytes(view.colours);
-    [this.shots, this.home, this.picked] = [view.shots, view.eye, -1];
+    this.rows = view.rows;
+    this.initialViewpoint = view.viewpoint;
+    this.picked = -1; // the camera under the pointer, if any
     this.reset();
   }
 
   reset() {
-    this.eye = structuredClone(this.home);
+    this.viewpoint = structuredClone(this.initialViewpoint);
     this.draw();
   }
 
-  // Right, down and forward, as the eye has them.
+  // The viewpoint's right, down and forward axes, in the scene's coordinates.
   axes() {
-    const [cosYaw, sinYaw] = [Math.cos(this.eye.yaw), Math.sin(this.eye.yaw)];
-    const [cosPitch, sinPitch] = [Math.cos(this.eye.pitch), Math.sin(this.eye.pitch)];
+    const [cosYaw, sinYaw] = [Math.cos(this.viewpoint.yaw), Math.sin(this.viewpoint.yaw)];
+    const [cosPitch, sinPitch] = [Math.cos(this.viewpoint.pitch), Math.sin(this.viewpoint.pitch)];
     return [
       [cosYaw, 0, -sinYaw],
       [-sinPitch * sinYaw, cosPitch, -sinPitch * cosYaw],
@@ -67,11 +75,12 @@ class Viewer {
     ];
   }
 
+  // Returns a function that projects the vertex at `array[at]` onto the canvas.
   projector() {
     const [right, down, forward] = this.axes();
-    const { target, distance } = this.eye;
+    const { target, distance } = this.viewpoint;
     const { width, height } = this.canvas;
-    const focal = this.eye.focal * height;
+    const focal = this.viewpoint.focal * height;
     return (array, at) => {
       const x = array[at] - target[0], y = array[at + 1] - target[1], z = array[at + 2] - target[2];
       const depth = forward[0] * x + forward[1] * y + forward[2] * z + distance;
@@ -83,47 +92,49 @@ class Viewer {
     };
   }
 
-  move(right, down, away, sliding) {
-    const { eye } = this;
-    if (sliding) {
+  move(right, down, away, panning) {
+    const { viewpoint } = this;
+    if (panning) {
       const axes = this.axes();
-      const span = eye.distance / eye.focal;
-      eye.target = eye.target.map((at, i) => at - span * (right * axes[0][i] + down * axes[1][i]));
+      const span = viewpoint.distance / viewpoint.focal;
+      const shift = (i) => span * (right * axes[0][i] + down * axes[1][i]);
+      viewpoint.target = viewpoint.target.map((coordinate, i) => coordinate - shift(i));
     } else {
-      eye.yaw += 4 * right;
-      eye.pitch = Math.max(-Math.PI / 2, Math.min(Math.PI / 2, eye.pitch + 4 * down));
+      viewpoint.yaw += 4 * right;
+      viewpoint.pitch = Math.max(-Math.PI / 2, Math.min(Math.PI / 2, viewpoint.pitch + 4 * down));
     }
-    eye.distance *= Math.exp(away);
+    viewpoint.distance *= Math.exp(away);
     this.drawSoon();
   }
 
+  // One pointer rotates the view. Two fingers, Shift or another button pan it, and a pinch zooms.
   drag(event) {
     const last = this.pointers.get(event.pointerId);
     const other = [...this.pointers.values()].find((each) => each !== last);
-    const apart = (finger) => Math.hypot(finger.x - other.x, finger.y - other.y) + 1;
+    const distanceToOther = (finger) => Math.hypot(finger.x - other.x, finger.y - other.y) + 1;
     const [right, down] = [event.x - last.x, event.y - last.y];
     const side = this.canvas.clientHeight * this.pointers.size;
     this.pointers.set(event.pointerId, event);
     this.dragged += Math.hypot(right, down);
-    if (this.dragged >= 4) this.pick(-1);
-    const away = other ? Math.log(apart(last) / apart(event)) : 0;
+    if (this.dragged >= MIN_DRAG_PX) this.pick(-1);
+    const away = other ? Math.log(distanceToOther(last) / distanceToOther(event)) : 0;
     this.move(right / side, down / side, away, other || event.shiftKey || event.buttons > 1);
   }
 
   hover(event) {
     const project = this.projector();
     const scale = this.canvas.width / this.canvas.clientWidth;
-    const gaps = this.shots.map((_, camera) => {
-      const { x, y, depth } = project(this.cameras, 15 * camera);
-      const gap = Math.hypot(x / scale - event.offsetX, y / scale - event.offsetY);
-      return depth > NEAREST ? gap : Infinity;
+    const distances = this.rows.map((_, camera) => {
+      const { x, y, depth } = project(this.cameras, FLOATS_PER_CAMERA * camera);
+      const distance = Math.hypot(x / scale - event.offsetX, y / scale - event.offsetY);
+      return depth > MIN_DEPTH ? distance : Infinity;
     });
-    const least = gaps.reduce((one, other) => Math.min(one, other));
-    this.pick(least < PICK_PX ? gaps.indexOf(least) : -1, event);
+    const least = distances.reduce((one, other) => Math.min(one, other));
+    this.pick(least < PICK_PX ? distances.indexOf(least) : -1, event);
   }
 
   pick(camera, event) {
-    preview(camera < 0 ? null : `shot-${this.shots[camera]}`, event);
+    preview(camera < 0 ? null : `photo-${this.rows[camera]}`, event);
     this.canvas.style.cursor = camera < 0 ? "" : "pointer";
     if (camera !== this.picked) this.drawSoon();
     this.picked = camera;
@@ -145,7 +156,7 @@ class Viewer {
     }
     const project = this.projector();
     this.drawPoints(project);
-    this.drawCameras(project, this.shots.keys(), "#ff9f43", scale);
+    this.drawCameras(project, this.rows.keys(), "#ff9f43", scale);
     if (this.picked >= 0) this.drawCameras(project, [this.picked], "#fff", 2 * scale);
   }
 
@@ -154,12 +165,13 @@ class Viewer {
     const { width, height } = image;
     const pixels = new Uint32Array(image.data.buffer).fill(0);
     depths.fill(Infinity);
-    // Few points are drawn larger, and so are near ones.
-    const usual = width * Math.min(0.003, 0.5 / Math.sqrt(points.length));
+    // Points are drawn larger if there are few of them, and if they are near.
+    const baseSize = width * Math.min(0.003, 0.5 / Math.sqrt(points.length));
     for (let at = 0; at < points.length; at += 3) {
       const { x, y, depth } = project(points, at);
-      const dot = Math.max(1, Math.round(usual * Math.min(1.5, this.home.distance / depth)));
-      if (!(depth > NEAREST && x >= 0 && y >= 0 && x < width - dot && y < height - dot)) continue;
+      const nearness = Math.min(1.5, this.initialViewpoint.distance / depth);
+      const dot = Math.max(1, Math.round(baseSize * nearness));
+      if (!(depth > MIN_DEPTH && x >= 0 && y >= 0 && x < width - dot && y < height - dot)) continue;
       const colour = 255 << 24 | colours[at + 2] << 16 | colours[at + 1] << 8 | colours[at];
       for (let row = 0; row < dot; row++) {
         const first = Math.floor(y + row) * width + Math.floor(x);
@@ -177,8 +189,9 @@ class Viewer {
     const { context } = this;
     [context.strokeStyle, context.lineWidth, context.lineCap] = [colour, lineWidth, "round"];
     for (const camera of cameras) {
-      const corners = [0, 3, 6, 9, 12].map((offset) => project(this.cameras, 15 * camera + offset));
-      if (corners.some((corner) => corner.depth <= NEAREST)) continue;
+      const start = FLOATS_PER_CAMERA * camera;
+      const corners = [0, 3, 6, 9, 12].map((offset) => project(this.cameras, start + offset));
+      if (corners.some((corner) => corner.depth <= MIN_DEPTH)) continue;
       context.beginPath();
       for (const [from, to] of CAMERA_EDGES) {
         context.moveTo(corners[from].x, corners[from].y);
@@ -192,11 +205,11 @@ class Viewer {
 function showViews(figure, views) {
   figure.hidden = false;
   const viewer = new Viewer(figure.querySelector("canvas"));
-  const choice = figure.querySelector("select");
-  choice.append(...views.map((view, n) => new Option(`sparse/${n}: ${view.shots.length} photos`)));
-  choice.hidden = views.length < 2;
-  choice.onchange = () => viewer.show(views[choice.selectedIndex]);
-  choice.onchange();
+  const menu = figure.querySelector("select");
+  menu.append(...views.map((view, n) => new Option(`sparse/${n}: ${view.rows.length} photos`)));
+  menu.hidden = views.length < 2;
+  menu.onchange = () => viewer.show(views[menu.selectedIndex]);
+  menu.onchange();
   return viewer;
 }
 

@@ -1,4 +1,4 @@
-"""The points and cameras that the report's 3D view draws, and from where it first looks."""
+"""The points and cameras that the report's 3D view draws, and its initial viewpoint."""
 
 import base64
 import math
@@ -12,25 +12,27 @@ from slackwater.photos.outputs.model import LoadedModel
 
 Floats = NDArray[np.float64]
 
-# The page draws them without a GPU on each move of the mouse, and each costs 20 bytes of it.
+# The page draws all points without a GPU on each move of the mouse, and each adds 20 bytes to it.
 MAX_POINTS = 60_000
-# The share of the points within the view's unit of length. The rest may be far background.
+# The scene is scaled so that this share of the points lies within the unit sphere.
+# The rest may be far background.
 FITTED_SHARE = 0.8
-# From a camera's centre to its corners, in those units. Close ones are small, or they would merge.
+# The least and greatest distance from a drawn camera's centre to its corners, after that scaling.
+# Cameras that stand close together are drawn small, or they would merge.
 CAMERA_SIZES = 0.015, 0.14
-FEW_CAMERAS = 30  # more are smaller too, or they would hide the points
+FEW_CAMERAS = 30  # more cameras are drawn smaller, or they would hide the points
 MIN_MEDIAN_BRIGHTNESS = 0.6  # or a scene at dusk would vanish against the dark background
-SAMPLE = 400  # of points or cameras, wherever an estimate will do
+SAMPLE_SIZE = 400  # of points or cameras, wherever an estimate will do
 
 _FOCAL = 1.6  # in heights of the page's canvas, which is 5 by 3
-# From the axis to its edges, over the focal length, less a margin.
-_REACH = 0.85 * np.array([5 / 6, 1 / 2]) / _FOCAL
-_PITCH = 0.5
-_YAWS = np.linspace(-1.2, 1.2, 13)
+# The tangents of half the horizontal and vertical field of view, less a margin.
+_HALF_FIELD = 0.85 * np.array([5 / 6, 1 / 2]) / _FOCAL
+_PITCH = 0.5  # radians
+_YAWS = np.linspace(-1.2, 1.2, 13)  # the candidates for the initial viewpoint
 
 
-class Eye(msgspec.Struct, frozen=True):
-    """It looks at `target`, from `distance`, turned about y by `yaw` and then down by `pitch`."""
+class Viewpoint(msgspec.Struct, frozen=True):
+    """A camera that looks at `target` from `distance`, rotated by `yaw` about y, then `pitch`."""
 
     target: list[float]
     distance: float
@@ -39,7 +41,7 @@ class Eye(msgspec.Struct, frozen=True):
     focal: float = _FOCAL
 
 
-class View(msgspec.Struct, frozen=True):
+class ModelView(msgspec.Struct, frozen=True):
     """One model, upright, centred and of unit size. Arrays are base64, and positions float32.
 
     y is down, and the cameras mostly look along z.
@@ -50,64 +52,69 @@ class View(msgspec.Struct, frozen=True):
     colours: str
     """(n, 3) bytes"""
     cameras: str
-    """(m, 5, 3): each one's centre, then its four corners."""
-    shots: Sequence[int]
-    """(m,): each camera's row in the table."""
-    eye: Eye
+    """(m, 5, 3): each camera's centre, then its four corners."""
+    rows: Sequence[int]
+    """(m,): the index of each camera's row in the table of photos."""
+    viewpoint: Viewpoint
 
 
-def encode_views(models: Sequence[LoadedModel], shots: Sequence[Sequence[int]]) -> str:
-    """A JSON list of each model's `View`."""
+def encode_views(models: Sequence[LoadedModel], rows_of_models: Sequence[Sequence[int]]) -> str:
+    """A JSON list of each model's `ModelView`."""
     step = max(math.ceil(sum(len(model.points) for model in models) / MAX_POINTS), 1)
-    views = [_view(model, own, step) for model, own in zip(models, shots, strict=True)]
+    views = [_view(model, rows, step) for model, rows in zip(models, rows_of_models, strict=True)]
     return msgspec.json.encode(views).decode()
 
 
-def _view(model: LoadedModel, shots: Sequence[int], step: int) -> View:
+def _view(model: LoadedModel, rows: Sequence[int], step: int) -> ModelView:
+    """The view of a model with every `step`th point."""
     points, centres = model.points[::step], model.centres()
     rotations = model.camera_from_world[:, :, :3]
     fitted = points if len(points) else centres
     middle = np.median(fitted, axis=0)
     radius = float(np.quantile(np.linalg.norm(fitted - middle, axis=1), FITTED_SHARE)) or 1.0
     crowding = math.sqrt(FEW_CAMERAS / len(centres))
-    room = min(0.7 * _spacing(centres) / radius, CAMERA_SIZES[1] * crowding)
+    room = min(0.7 * _median_spacing(centres) / radius, CAMERA_SIZES[1] * crowding)
     size = np.clip(room, *CAMERA_SIZES) * radius
-    cameras = centres[:, None] + size * _outlines(model) @ rotations
+    cameras = centres[:, None] + size * _frustums(model) @ rotations
 
-    view_from_world = _facing(rotations) / radius
-    points, cameras = ((each - middle) @ view_from_world.T for each in (points, cameras))
+    scene_from_world = _scene_axes(rotations) / radius
+    points, cameras = ((each - middle) @ scene_from_world.T for each in (points, cameras))
     near = points[np.linalg.norm(points, axis=1) < 1.3]
     shown = np.vstack([_sample(near), _sample(cameras).reshape(-1, 3)])
-    # From behind the cameras, unless a turn shows the scene much larger, as it does a street.
-    eyes = (_fitting(shown, yaw) for yaw in _YAWS.tolist())
-    eye = min(eyes, key=lambda eye: eye.distance * (1 + 0.3 * abs(eye.yaw)))
+    # From behind the cameras, unless another yaw shows the scene much larger (a street).
+    viewpoints = (_closest_viewpoint(shown, yaw) for yaw in _YAWS.tolist())
+    viewpoint = min(
+        viewpoints, key=lambda viewpoint: viewpoint.distance * (1 + 0.3 * abs(viewpoint.yaw))
+    )
     arrays = points.astype("<f4"), _brightened(model.colours[::step]), cameras.astype("<f4")
-    positions, colours, outlines = (base64.b64encode(each.tobytes()).decode() for each in arrays)
-    return View(positions, colours, outlines, shots, eye)
+    positions, colours, frustums = (base64.b64encode(each.tobytes()).decode() for each in arrays)
+    return ModelView(positions, colours, frustums, rows, viewpoint)
 
 
-def _fitting(shown: Floats, yaw: float) -> Eye:
-    """The nearest eye that has nearly all of these (n, 3) places in sight."""
+def _closest_viewpoint(shown: Floats, yaw: float) -> Viewpoint:
+    """The closest viewpoint with this yaw that sees nearly all of these (n, 3) positions."""
     cos, sin = math.cos(yaw), math.sin(yaw)
-    turn = np.array([[cos, 0, -sin], [0, 1, 0], [sin, 0, cos]])
+    yawing = np.array([[cos, 0, -sin], [0, 1, 0], [sin, 0, cos]])
     cos, sin = math.cos(_PITCH), math.sin(_PITCH)
-    eye_from_view = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]]) @ turn
-    xy, z = np.split(shown @ eye_from_view.T, [2], axis=1)
-    # Where the four sides of its sight touch the scene. It stands where opposite ones meet.
-    low = np.quantile(xy + _REACH * z, 0.005, axis=0)
-    high = np.quantile(xy - _REACH * z, 0.995, axis=0)
-    distance = float(((high - low) / 2 / _REACH).max())
-    return Eye((np.append((low + high) / 2, 0) @ eye_from_view).tolist(), max(distance, 0.5), yaw)
+    viewer_from_scene = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]]) @ yawing
+    xy, z = np.split(shown @ viewer_from_scene.T, [2], axis=1)
+    # Push the frustum's four sides against the scene. The viewpoint is where opposite sides meet.
+    low = np.quantile(xy + _HALF_FIELD * z, 0.005, axis=0)
+    high = np.quantile(xy - _HALF_FIELD * z, 0.995, axis=0)
+    distance = float(((high - low) / 2 / _HALF_FIELD).max())
+    return Viewpoint(
+        (np.append((low + high) / 2, 0) @ viewer_from_scene).tolist(), max(distance, 0.5), yaw
+    )
 
 
-def _spacing(centres: Floats) -> float:
-    """The usual distance from a camera to the nearest other."""
-    offsets = _sample(centres, SAMPLE // 10)[:, None] - centres
+def _median_spacing(centres: Floats) -> float:
+    """The median distance from a camera to the nearest other."""
+    offsets = _sample(centres, SAMPLE_SIZE // 10)[:, None] - centres
     return float(np.median(np.partition(np.linalg.norm(offsets, axis=2), 1, axis=1)[:, 1]))
 
 
-def _sample(rows: Floats, count: int = SAMPLE) -> Floats:
-    return rows[:: len(rows) // count + 1]
+def _sample(array: Floats, count: int = SAMPLE_SIZE) -> Floats:
+    return array[:: len(array) // count + 1]
 
 
 def _brightened(colours: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -118,16 +125,16 @@ def _brightened(colours: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.asarray((255 * curve).round().astype(np.uint8)[colours])
 
 
-def _outlines(model: LoadedModel) -> Floats:
-    """(m, 5, 3): the centre and the unit rays to the corners, in each photo's own frame."""
+def _frustums(model: LoadedModel) -> Floats:
+    """(m, 5, 3): the centre and the unit rays to the corners, in each camera's coordinates."""
     rays = np.array([(c.width / 2, c.height / 2, c.parameters[0]) for c in model.cameras])
     rays /= np.linalg.norm(rays, axis=1, keepdims=True)
     signs = np.array([(0, 0, 0), (-1, -1, 1), (1, -1, 1), (1, 1, 1), (-1, 1, 1)])
     return np.asarray(rays[model.camera_of_photo, None] * signs)
 
 
-def _facing(rotations: Floats) -> Floats:
-    """From a world with z up to a frame with y down, that faces as the cameras mostly do."""
+def _scene_axes(rotations: Floats) -> Floats:
+    """The rotation from the world (z up) to axes with y down, and z where most cameras look."""
     x, y, _ = rotations[:, 2].sum(axis=0)
     heading, down = math.atan2(y, x), np.array([0.0, 0, -1])
     forward = np.array([math.cos(heading), math.sin(heading), 0])

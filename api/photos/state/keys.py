@@ -1,4 +1,7 @@
-"""How a reconstruction's tasks are keyed, so that any later call finds them again."""
+"""The keys of a reconstruction's tasks, by which any later call finds those tasks again.
+
+Every key is `reconstruct/STAGE/...`. Stored projects hold these keys, so their form cannot change.
+"""
 
 import hashlib
 
@@ -6,7 +9,9 @@ from slackwater.kinds.encoding import encode
 
 KEY_PREFIX = "reconstruct/"
 RECORD_MARK = "record-"
-"""Is in the key of each task of `records`, and in no other."""
+"""Appears in the key of every record (see `records.py`), and in no other key."""
+REPLACEMENT_MARK = "+"
+"""Appended to the key of a task that replaces a damaged one."""
 
 
 def digest_of(value: object) -> str:
@@ -15,3 +20,11 @@ def digest_of(value: object) -> str:
 
 def prefix_of(stage: str) -> str:
     return f"{KEY_PREFIX}{stage}/"
+
+
+def stage_of(key: str) -> str:
+    return key.removeprefix(KEY_PREFIX).partition("/")[0]
+
+
+def is_record(key: str) -> bool:
+    return RECORD_MARK in key

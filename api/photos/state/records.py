@@ -1,26 +1,36 @@
-"""Records: tasks that give back the values in their own parameters.
+"""Records: tasks that store values, by returning their own parameters as their results.
 
 A record reads no file and depends on no stage. So damage to any other task leaves it alone, and its
 own results, if they are lost, come back as they were.
 """
 
 from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
 import anyio.to_thread
+import msgspec
 
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
 from slackwater.actors.terms.limits import MAX_PARAMETER_BYTES
+from slackwater.errors import DataError
 from slackwater.kinds.builtin.campaign.job import Record, RunCampaign
-from slackwater.kinds.encoding import encode
-from slackwater.photos import pipeline
-from slackwater.photos.state.keys import RECORD_MARK
+from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
+from slackwater.kinds.encoding import decode, encode
+from slackwater.photos.state.keys import RECORD_MARK, is_record
+from slackwater.photos.state.resuming import find_or_submit, finish
+from slackwater.photos.state.snapshot import TaskSnapshot
+
+T = TypeVar("T")
 
 PART_BYTES = MAX_PARAMETER_BYTES // 4  # small enough for the event loop to encode and hash
 
 
 async def write(runtime: Runtime, prefix: str, name: str, values: Mapping[str, object]) -> Task:
-    """A done task with these results. The same `prefix` and `name` give the same task."""
+    """Returns a done task with `values` as its results. The same prefix and name find it again.
+
+    Values that exceed one task's parameters are split into parts, on which the record depends.
+    """
     key = f"{prefix}{RECORD_MARK}{name}"
     *first, last = await anyio.to_thread.run_sync(lambda: list(_split(values)))
     parts = {
@@ -35,21 +45,36 @@ async def write(runtime: Runtime, prefix: str, name: str, values: Mapping[str, o
 async def newest(runtime: Runtime, prefix: str) -> Task | None:
     """Like `Runtime.latest`, but a record counts in any state: damage reopens a done task."""
     done = await runtime.latest(prefix)
-    ids = [
+    unfinished = [
         info.id
         for info in await runtime.unfinished()
-        if info.key and info.key.startswith(prefix) and RECORD_MARK in info.key
+        if info.key and info.key.startswith(prefix) and is_record(info.key)
     ]
-    if ids and (done is None or max(ids) > done.id):
-        return await runtime.task(max(ids))
+    if unfinished and (done is None or max(unfinished) > done.id):
+        return await runtime.task(max(unfinished))
     return done
+
+
+async def read_value(runtime: Runtime, id: int, type: type[T]) -> T:
+    """The value of a record that holds one, under the key "". Runs the record first if need be."""
+    record = await finish(runtime, id)
+    return (await record.result(type))[""]
+
+
+def peek_value(record: TaskSnapshot, type: type[T]) -> T | None:
+    """Like `read_value`, but from the parameters, so nothing runs. None if they are damaged."""
+    try:
+        stored = decode(record.parameters, RunCampaign).record
+        return msgspec.convert(stored.results.get(""), type) if stored else None
+    except (DataError, msgspec.DecodeError):
+        return None
 
 
 async def _submit(
     runtime: Runtime, key: str, values: dict[str, object], parts: Mapping[str, Task]
 ) -> Task:
     job = RunCampaign(paths=[], record=Record(key, values))
-    return await pipeline.find_or_submit(runtime, job, key, after=parts, each={})
+    return await find_or_submit(runtime, KIND_OF_JOB[RunCampaign], job, key, after=parts, each={})
 
 
 def _split(values: Mapping[str, object]) -> Iterator[dict[str, object]]:

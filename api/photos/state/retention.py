@@ -1,119 +1,146 @@
-"""Which of a reconstruction's tasks a project still needs, so that pruning spares them."""
+"""Which of a reconstruction's tasks a project still needs, so that pruning spares them.
 
-from collections.abc import Iterator
+The snapshot may be taken at any moment of a running call, so each record counts as soon as it is
+submitted. The tasks that the call has not recorded yet are spared because it holds their handles.
+"""
+
 from contextlib import suppress
 from typing import TypeVar
 
+import anyio.to_thread
+
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
-from slackwater.errors import DataError
+from slackwater.errors import DataError, UsageError
 from slackwater.kinds.builtin.campaign.results import Entries, Entry
 from slackwater.kinds.builtin.mapping.results import Reconstruction
-from slackwater.photos import lineage, pipeline
-from slackwater.photos.state import migration, project_state
-from slackwater.photos.state.keys import RECORD_MARK
-from slackwater.photos.state.project_state import State
-from slackwater.photos.state.stored_stages import StoredStages
+from slackwater.photos.pipeline import CAMPAIGN, MODEL, PHOTOS, TriageInput, triage_inputs
+from slackwater.photos.state import migration, model_history, output_record, project_state, records
+from slackwater.photos.state.keys import is_record, stage_of
+from slackwater.photos.state.project_state import ProjectState
+from slackwater.photos.state.snapshot import ProjectSnapshot, TaskSnapshot
 
 T = TypeVar("T")
 
 
 async def needed_tasks(runtime: Runtime) -> list[Task]:
-    """Pruning spares these while their handles are held, and all that they depend on.
+    """Handles of the needed tasks. Pruning spares these while they are held, with their inputs.
 
-    It runs no task. Where it cannot tell without, it keeps more.
+    This runs no task. Where it cannot tell what is needed without running one, it keeps more.
     """
-    stored = await StoredStages.read(runtime)
+    snapshot = await ProjectSnapshot.take(runtime.project)
     tasks = []
-    for id in sorted(await _needed(runtime, stored) & stored.keys()):
-        with suppress(DataError):  # a damaged row is of no use
+    for id in sorted(await _needed_ids(runtime, snapshot) & snapshot.keys()):
+        with suppress(DataError, UsageError):  # its row is damaged, or another prune has deleted it
             tasks.append(await runtime.task(id))
     return tasks
 
 
-async def _needed(runtime: Runtime, stored: StoredStages) -> set[int]:
-    # What an interrupted run has computed, for the next to reuse.
-    needed = {
-        id
-        for stage in pipeline.TITLES
-        for id in [task.id for task in stored.of(stage) if task.state == "done"][:1]
-    }
-    copies = project_state.copies_of_state(stored)
+async def _needed_ids(runtime: Runtime, snapshot: ProjectSnapshot) -> set[int]:
+    copies = project_state.newest_copies(snapshot)
     if not copies:
-        return set(stored) if migration.is_needed(stored) else needed
-    states = [found[""] for id in copies if (found := await _results(runtime, stored, id, State))]
-    if not states or not (entries := await _results(runtime, stored, states[0].record, Entry)):
-        return set(stored)
-    needed |= {*copies, states[0].record}
-    if _is_done(stored, states[0].campaign):
-        needed.add(states[0].campaign)
-    needed |= await _triage_tasks(runtime, stored, states[0], entries)
-    return needed | await _model_tasks(runtime, stored)
+        return set(snapshot) if migration.is_needed(snapshot) else _newest_of_each_stage(snapshot)
+    state = next(filter(None, (records.peek_value(copy, ProjectState) for copy in copies)), None)
+    if state is None:
+        return set(snapshot)
+    entries = await _results(runtime, snapshot, state.record, Entry)
+    if entries is None:
+        return set(snapshot)
+
+    needed = {state.record, *(copy.id for copy in copies)}
+    if snapshot.is_done(state.campaign):
+        needed.add(state.campaign)
+    return (
+        needed
+        | _newest_of_each_stage(snapshot)
+        | _tasks_of_outputs(snapshot)
+        | await _triage_tasks(runtime, snapshot, state, entries)
+        | await _model_tasks(runtime, snapshot)
+    )
+
+
+def _newest_of_each_stage(snapshot: ProjectSnapshot) -> set[int]:
+    """What an interrupted run has computed, for the next run to reuse."""
+    newest = {stage_of(task.key): task.id for task in snapshot.values() if task.is_done}
+    return set(newest.values())
+
+
+def _tasks_of_outputs(snapshot: ProjectSnapshot) -> set[int]:
+    """The tasks of the run that wrote `sparse/`, for export and for an unchanged rerun."""
+    for id, outputs in output_record.read_all(snapshot):
+        return {id, *filter(snapshot.is_done, outputs.tasks.values())}
+    return set()
 
 
 async def _triage_tasks(
-    runtime: Runtime, stored: StoredStages, state: State, entries: Entries
+    runtime: Runtime, snapshot: ProjectSnapshot, state: ProjectState, entries: Entries
 ) -> set[int]:
-    """One for each photo's working copy, also if it is forgotten: its file may be gone for good."""
-    photos = {entry.photo.digest for entry in entries.values() if entry.photo}
+    """A task for each photo's working copy. Forgotten photos count: their files may be gone."""
+    digests = {entry.photo.digest for entry in entries.values() if entry.photo}
     names = {entry.name for entry in entries.values()}
-    tasks = sorted(
-        stored.of("photos"),
-        key=lambda task: (task.state != "done", task.dependencies.get("campaign") != state.record),
-    )
-    needed, covered = set(), set[tuple[str, str, str, bool]]()
-    for task in tasks:
-        if not task.is_planned and task.dependencies.get("campaign") != state.record:
+
+    def is_current(task: TaskSnapshot) -> bool:
+        return task.dependencies.get(CAMPAIGN) == state.record
+
+    needed: set[int] = set()
+    covered: set[TriageInput] = set()
+    for task in sorted(snapshot.of_stage(PHOTOS), key=lambda t: (not t.is_done, not is_current(t))):
+        if not task.is_planned and not is_current(task):
             continue  # it has no results, and no run will plan it
-        judged = await _results(runtime, stored, task.dependencies.get("campaign", 0), Entry)
-        wanted = {s for s in _subjects(judged or {}) if s[0] in photos and s[1] in names}
-        if judged is None or wanted - covered:
+        its_entries = await _results(runtime, snapshot, task.dependencies.get(CAMPAIGN, 0), Entry)
+        if its_entries is None:
             needed.add(task.id)
-        if task.state == "done":
+            continue
+        wanted = {i for i in triage_inputs(its_entries) if i.digest in digests and i.name in names}
+        if wanted - covered:
+            needed.add(task.id)
+        if task.is_done:
             covered |= wanted
     return needed
 
 
-def _subjects(entries: Entries) -> Iterator[tuple[str, str, str, bool]]:
-    """What tells one result of triage from another."""
-    for entry in entries.values():
-        if entry.role == "used" and entry.photo:
-            yield entry.photo.digest, entry.name, entry.scan_set, entry.kept
-
-
-async def _model_tasks(runtime: Runtime, stored: StoredStages) -> set[int]:
-    """For each set of options the last result, and the last with a model, which stays on disk."""
-    needed = set()
-    has_result, has_model = set(), set()
-    for task in stored.of("model"):
-        family, is_record = lineage.family_of(task.key), RECORD_MARK in task.key
-        if family in has_model or not (is_record or task.state == "done"):
+async def _model_tasks(runtime: Runtime, snapshot: ProjectSnapshot) -> set[int]:
+    """For each set of options the last result, and the last that has a model."""
+    needed: set[int] = set()
+    options_with_result, options_with_model = set(), set()
+    for task in snapshot.of_stage(MODEL):
+        options = model_history.options_part(task.key)
+        if options in options_with_model:
             continue
-        results = await _results(runtime, stored, task.id, Reconstruction)
-        is_model = results is None or bool(results[""].models)
-        if is_model or family not in has_result:
+        if is_record(task.key):
+            result = records.peek_value(task, Reconstruction)
+        elif task.is_done:
+            result = (await _results(runtime, snapshot, task.id, Reconstruction) or {}).get("")
+        else:
+            continue
+        may_have_model = result is None or bool(result.models)
+        if may_have_model or options not in options_with_result:
             needed.add(task.id)
-            if is_record:
-                mapping = lineage.mapping_task(task.key)
-                is_whole = results and await lineage.has_arrays(runtime, results[""])
-                # One that damage has set back is of use only to bring a lost model back.
-                if _is_done(stored, mapping) or not is_whole:
-                    needed.add(mapping)
-        has_result.add(family)
-        if is_model:
-            has_model.add(family)
+            needed |= await anyio.to_thread.run_sync(
+                _mapping_tasks, runtime, snapshot, task, result
+            )
+        options_with_result.add(options)
+        if may_have_model:
+            options_with_model.add(options)
     return needed
 
 
-def _is_done(stored: StoredStages, id: int) -> bool:
-    return id in stored and stored[id].state == "done"
+def _mapping_tasks(
+    runtime: Runtime, snapshot: ProjectSnapshot, model: TaskSnapshot, result: Reconstruction | None
+) -> set[int]:
+    """The tasks that can compute a model again. This hashes files, so call it in a thread."""
+    mapping = model_history.mapping_task_id(model.key, model.id)
+    if not (model.is_done and result and model_history.has_arrays(result, runtime.read)):
+        return {mapping, *model_history.tasks_to_map_again(snapshot, mapping, runtime.read)}
+    # A task that damage has reopened is of use only to bring a lost model back.
+    return {mapping} if snapshot.is_done(mapping) else set()
 
 
 async def _results(
-    runtime: Runtime, stored: StoredStages, id: int, type: type[T]
+    runtime: Runtime, snapshot: ProjectSnapshot, id: int, type: type[T]
 ) -> dict[str, T] | None:
-    """None where they would first have to be computed again."""
-    if _is_done(stored, id):
-        with suppress(DataError):
+    """A task's results, or None if they would first have to be computed again."""
+    if snapshot.is_done(id):
+        with suppress(DataError, UsageError):
             return await (await runtime.task(id)).result(type)
     return None

@@ -37,7 +37,7 @@ def sql(project, statement, *parameters):
 
 
 def newest(project, key, kind="%"):
-    """The id of the newest task whose key is like this."""
+    """The id of the newest task whose key starts with `reconstruct/<key>`."""
     query = "SELECT max(id) FROM tasks WHERE key LIKE ? AND kind LIKE ?"
     ((id,),) = sql(project, query, f"reconstruct/{key}%", kind)
     assert id is not None
@@ -53,15 +53,17 @@ def _result(project, task, item):
 
 
 def flip_result(project, task, item=""):
+    """Flips a bit in the result of the last item whose key ends with `item`."""
     fingerprint, value, _ = _result(project, task, item)
     flipped = value[:-1] + bytes([value[-1] ^ 1])
     sql(project, "UPDATE results SET value = ? WHERE fingerprint = ?", flipped, fingerprint)
 
 
 def lose_asset(project, task, item=""):
+    """Deletes the file of the last item whose key ends with `item`."""
     (digest,) = _result(project, task, item)[2].split()
     (project / "assets" / digest).unlink()
 
 
-def spoil_plan(project, task):
+def corrupt_plan(project, task):
     sql(project, "UPDATE items SET plan = x'c1' WHERE task = ?", task)

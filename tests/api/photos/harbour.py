@@ -29,6 +29,7 @@ def source(view):
 
 
 def put(folder, views):
+    """Copies the photos with these view numbers into a folder, and returns the folder."""
     folder.mkdir(parents=True, exist_ok=True)
     for view in views:
         shutil.copy(source(view), folder)
@@ -36,14 +37,14 @@ def put(folder, views):
 
 
 def images(project):
-    """The first model's images by name, as another tool reads them; and the model."""
+    """Reads `sparse/0` with pycolmap. Returns its images by name, and the model."""
     model = pycolmap.Reconstruction(project / "sparse/0")
     model.update_point_3d_errors()
     return {image.name: image for image in model.images.values()}, model
 
 
 def worst_error_deg(camera_from_world):
-    """Of poses by view."""
+    """The largest pose error against the true cameras, given poses by view number."""
     true = _rendered()[1].camera_from_world
     found = {name(view): pose for view, pose in camera_from_world.items()}
     return pose_errors_deg(found, {key: true[key] for key in found}).max()

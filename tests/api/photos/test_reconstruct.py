@@ -7,8 +7,6 @@ import pytest
 from PIL import Image
 
 import slackwater
-from slackwater.kinds.builtin.develop.job import DevelopBatch
-from slackwater.photos import lineage
 from tests.api.photos import harbour
 from tests.vision.images.pictures import exif, save, save_dng, save_video, stored_for, texture
 
@@ -102,12 +100,6 @@ async def test_a_call_that_fails_leaves_the_model(runtime, tmp_path):
         await slackwater.reconstruct(runtime, forget=card)
     assert len(harbour.images(runtime.project)[0]) == 3
     assert (await slackwater.reconstruct(runtime, keep=card)).digest == first.digest
-
-
-def test_a_new_way_of_developing_starts_the_model_afresh(monkeypatch):
-    before = lineage._options_digest([])
-    monkeypatch.setattr(DevelopBatch, "revision", DevelopBatch.revision + 1)
-    assert lineage._options_digest([]) != before
 
 
 @pytest.mark.parametrize("features", ["rootsift", "orb"])

@@ -157,8 +157,9 @@ def test_ctrl_c_exits_130_and_the_same_command_resumes_its_tasks(finished, tmp_p
     summary = reconstruct(card, "-o", project)
     assert summary["digest"] == finished[1]["digest"]
     assert not summary["computed"]["photo_quality.triage"] and summary["computed"]["sparse_sfm.run"]
-    *resumed, model_record = tasks(project)
-    assert [task["id"] for task in resumed] == interrupted and "record" in model_record["key"]
+    *resumed, model_record, output_record = tasks(project)
+    assert [task["id"] for task in resumed] == interrupted
+    assert "record" in model_record["key"] and "record" in output_record["key"]
 
 
 def test_the_demo_finds_the_true_cameras(tmp_path):

@@ -11,17 +11,18 @@ import anyio
 import pytest
 
 from slackwater import DataError, TaskError, open_runtime
+from slackwater.photos.export.writing import export
 from slackwater.project.maintenance import verify
 from tests.api.photos import harbour
 from tests.api.photos.damage import (
     cancel_all,
+    corrupt_plan,
     flip_result,
     gc,
     lose_asset,
     newest,
     prune,
     reconstruct,
-    spoil_plan,
     sql,
 )
 from tests.storage.cells import every_damage
@@ -56,6 +57,7 @@ def put_back(original):
 
 
 def outcome(summary):
+    """What must be the same after any damage."""
     return summary.digest, summary.scan_sets, summary.forgotten, summary.options
 
 
@@ -76,10 +78,10 @@ def previous_record(project):
     return sql(project, query, mapping(project))[0][0]
 
 
-def stop_and_spoil(project, task):
+def make_unrunnable(project, task):
     flip_result(project, task)
     gc(project)
-    spoil_plan(project, task)
+    corrupt_plan(project, task)
 
 
 DAMAGE = {
@@ -91,6 +93,7 @@ DAMAGE = {
     "model": lambda p: flip_result(p, mapping(p)),
     "model's record": lambda p: flip_result(p, newest(p, "model")),
     "model's arrays": lambda p: lose_asset(p, mapping(p)),
+    "output record": lambda p: flip_result(p, newest(p, "outputs")),
     "earlier model's arrays": lambda p: lose_asset(p, newest(p, "model", "sparse%")),
 }
 
@@ -116,9 +119,9 @@ def test_what_is_lost_comes_back_with_the_cards(original, project, what):
     assert outcome(reconstruct(project)) == outcome(original.summary)
 
 
-@pytest.mark.parametrize("key", ["memory", "campaign/record", "features", "model"])
+@pytest.mark.parametrize("key", ["memory", "campaign/record", "features", "model", "outputs"])
 def test_a_task_that_can_never_run_again_is_replaced(original, project, key):
-    stop_and_spoil(project, newest(project, key))
+    make_unrunnable(project, newest(project, key))
     try:
         reconstruct(project)
     except TaskError as error:  # a dependant has read the plan before the task itself did
@@ -150,18 +153,52 @@ def test_a_lost_working_copy_names_its_photo_and_both_ways_out_work(original, pr
     assert outcome(reconstruct(project)) == outcome(original.summary)
 
 
+@pytest.mark.parametrize("given_up", [False, True], ids=["at once", "cancel and prune"])
+def test_deleted_assets_give_the_same_chain_of_models_again(original, project, given_up):
+    put_back(original)
+    shutil.rmtree(project / "assets")
+    if given_up:
+        cancel_all(project)
+        prune(project)
+    with pytest.raises(DataError, match=r"run `slackwater reconstruct -o .*` first"):
+        export(project, "ply", project / "export")
+    restored = reconstruct(project)
+    assert outcome(restored) == outcome(original.summary)
+    assert restored.computed["incremental_reconstruction.run"] == 2
+    assert verify(project).problems == []
+    prune(project)
+    assert export(project, "ply", project / "export").photos == 5
+
+
+def test_deleted_assets_come_back_from_photos_that_have_moved(tmp_path):
+    project, cards = tmp_path / "project", tmp_path / "cards"
+    reconstruct(project, harbour.put(cards, range(3)), quality="fast")
+    before = reconstruct(project, harbour.put(cards, [3]))
+    shutil.rmtree(project / "assets")
+    assert reconstruct(project, cards.rename(tmp_path / "moved")).digest == before.digest
+
+
+def test_a_lost_model_and_the_one_that_it_extends_come_back_without_the_cards(original, project):
+    lose_asset(project, mapping(project))
+    lose_asset(project, previous_record(project))
+    assert outcome(reconstruct(project)) == outcome(original.summary)
+
+
 def test_a_model_that_cannot_come_back_is_an_error_until_it_is_mapped_afresh(project):
+    prune(project)
     lose_asset(project, mapping(project))
     lose_asset(project, previous_record(project))
     for _ in range(2):
-        with pytest.raises(DataError, match=r"stored model is damaged.*--remap"):
-            reconstruct(project)
+        for command in (reconstruct, lambda path: export(path, "ply", path / "export")):
+            with pytest.raises(DataError, match=r"stored model is damaged.*--remap") as caught:
+                command(project)
+            assert "run again" not in str(caught.value)
     afresh = reconstruct(project, remap=True)
     assert (afresh.registered, afresh.computed["sparse_sfm.run"]) == (5, 1)
     assert reconstruct(project).digest == afresh.digest
 
 
-def test_a_project_whose_memory_is_deleted_is_not_taken_for_a_new_one(project):
+def test_a_project_whose_state_is_deleted_is_not_taken_for_a_new_one(project):
     for table in ("tasks", "submissions"):
         sql(project, f"DELETE FROM {table} WHERE key LIKE 'reconstruct/memory/%'")
     with pytest.raises(DataError, match="record of the photos and options is damaged"):
@@ -179,13 +216,13 @@ def test_an_applications_prune_spares_the_photos_and_the_model(original, project
     assert outcome(reconstruct(project)) == outcome(original.summary)
 
 
-def test_stages_that_damage_has_set_back_for_good_are_pruned(project):
+def test_stages_that_damage_has_reopened_for_good_are_pruned(project):
     lose_asset(project, previous_record(project))
     gc(project)
     cancel_all(project)
-    set_back = mapping(project)
+    reopened = mapping(project)
     prune(project)
-    assert sql(project, "SELECT id FROM tasks WHERE id = ?", set_back) == []
+    assert sql(project, "SELECT id FROM tasks WHERE id = ?", reopened) == []
     assert reconstruct(project).registered == 5
 
 

@@ -9,7 +9,9 @@ import pytest
 from slackwater import DataError, open_runtime
 from slackwater.kinds.builtin.mapping.results import Reconstruction
 from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.photos.export.writing import export
 from slackwater.photos.outputs.project import write_outputs
+from slackwater.photos.state import unrecorded_outputs
 from tests.api.photos.damage import cancel_all, flip_result, gc, lose_asset, prune, reconstruct
 
 FIRST_FILES, FIRST_CAMPAIGN, FIRST_TRIAGE = 1, 2, 3
@@ -18,7 +20,7 @@ LAST_CAMPAIGN, LAST_TRIAGE, LAST_MODEL = 22, 23, 30
 
 @pytest.fixture
 def project(tmp_path):
-    """With the outputs that the sample leaves out."""
+    """A copy of the stored project, with the outputs that the repository leaves out."""
     project = shutil.copytree(Path(__file__).parents[2] / "storage/format-1", tmp_path / "project")
 
     async def write():
@@ -48,6 +50,20 @@ def test_its_photos_choices_options_and_model_are_there(project, outputs):
     assert not summary.computed["incremental_reconstruction.run"]
     prune(project)
     assert reconstruct(project, keep="view_000.jpg").registered == 5
+
+
+def test_it_exports_without_a_run_unless_its_folder_has_been_changed(project, tmp_path):
+    assert export(project, "ply", tmp_path / "out").points == 1004
+    (project / "sparse/0/images.bin").write_bytes(b"")
+    with pytest.raises(DataError, match="not as reconstruct left it"):
+        export(project, "ply", tmp_path / "out")
+
+
+def test_after_a_run_it_exports_from_its_record_and_compares_no_model(project, monkeypatch):
+    reconstruct(project)
+    prune(project)
+    monkeypatch.delattr(unrecorded_outputs, "find_model_and_photos")
+    assert export(project, "ply", project / "export").points == 1004
 
 
 @pytest.mark.parametrize("task", [FIRST_CAMPAIGN, LAST_CAMPAIGN])

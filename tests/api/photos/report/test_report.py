@@ -10,7 +10,13 @@ from PIL import ExifTags, Image
 
 from slackwater.kinds.builtin.photos.results import Photo, WorkingCopy
 from slackwater.photos.report import view
-from slackwater.photos.report.findings import Effort, Findings, Link, Shot, is_reported
+from slackwater.photos.report.content import (
+    PhotoRow,
+    ReportContent,
+    StageTiming,
+    ViewGraphEdge,
+    is_up_to_date,
+)
 from slackwater.photos.report.rendering import write_report
 from slackwater.photos.report.thumbnails import thumbnails
 from slackwater.sim.scene.camera import looking_at
@@ -25,17 +31,17 @@ def copy_of(pixels):
     return WorkingCopy(Asset("copy", jpeg.getvalue()), *pixels.shape[1::-1], 1.0, 0)
 
 
-def report(project, *arrays, name="día {}.jpg", others=(), links=()):
+def report(project, *arrays, name="día {}.jpg", others=(), edges=()):
     models, photos, read = stored(arrays, name)
     secrets = {
         "working_copy": copy_of(quadrants()),
         "gps": GpsFix(48.8584, 2.2945),
         "camera": "SN77",
     }
-    shots = [Shot(p.name, "", replace(p, **secrets), int(p.digest[0])) for p in photos.values()]
-    efforts = [Effort("Matching", 45, 1.5), Effort("Mapping", 0, 0.0)]
-    findings = Findings("stamp", models, [*shots, *others], links, efforts)
-    write_report(project, findings, lambda asset: asset.inline or read(asset))
+    rows = [PhotoRow(p.name, "", replace(p, **secrets), int(p.digest[0])) for p in photos.values()]
+    timings = [StageTiming("Matching", 45, 1.5), StageTiming("Mapping", 0, 0.0)]
+    content = ReportContent("stamp", models, [*rows, *others], edges, timings)
+    write_report(project, content, lambda asset: asset.inline or read(asset))
     return project / "report.html"
 
 
@@ -46,21 +52,26 @@ def cells(tab, selector):
 def test_the_page_accounts_for_every_photo(tmp_path, visit):
     arrays, lost = random_arrays(), Photo(name="x.jpg", digest="x", width=9, height=9)
     lost = replace(lost, working_copy=copy_of(quadrants()))
-    others = [Shot("x.jpg", "no overlap", lost), Shot("y.cr2", "cut short")]
-    links = [Link(0, 1, 900), Link(1, 2, 300), Link(2, 3, 400), Link(1, 4, 20)]
-    tab = visit(report(tmp_path, arrays, others=others, links=links))
+    others = [PhotoRow("x.jpg", "no overlap", lost), PhotoRow("y.cr2", "cut short")]
+    edges = [
+        ViewGraphEdge(0, 1, 900),
+        ViewGraphEdge(1, 2, 300),
+        ViewGraphEdge(2, 3, 400),
+        ViewGraphEdge(1, 4, 20),
+    ]
+    tab = visit(report(tmp_path, arrays, others=others, edges=edges))
 
     assert tab.locator("dd").first.inner_text() == "4 of 6"
     errors = arrays["error_px"][arrays["photo_index"] == 1]
     measures = ["3", "1,220", str(len(errors)), f"{errors.mean():.2f}", "900"]
-    assert cells(tab, "#shot-1")[1:] == ["día 0-1.jpg", "good", *measures]
-    assert cells(tab, "#shot-4")[1:5] == ["x.jpg\nno overlap", "not placed", "1", "20"]
-    assert cells(tab, "#shot-5")[1:4] == ["y.cr2\ncut short", "skipped", ""]
+    assert cells(tab, "#photo-1")[1:] == ["día 0-1.jpg", "good", *measures]
+    assert cells(tab, "#photo-4")[1:5] == ["x.jpg\nno overlap", "not placed", "1", "20"]
+    assert cells(tab, "#photo-5")[1:4] == ["y.cr2\ncut short", "skipped", ""]
     assert "between x.jpg and día 0-1.jpg" in tab.locator("li").first.inner_text()
-    assert cells(tab, "#efforts")[:7] == ["Matching", "45", "1.50", "", "Mapping", "reused", "0.00"]
+    assert cells(tab, "#timings")[:7] == ["Matching", "45", "1.50", "", "Mapping", "reused", "0.00"]
 
     tab.locator("circle").last.click()
-    assert tab.locator("tr:target").get_attribute("id") == "shot-4"
+    assert tab.locator("tr:target").get_attribute("id") == "photo-4"
     assert tab.locator("tr:target img").evaluate("i => i.decode().then(() => i.naturalWidth)") == 96
 
 
@@ -74,12 +85,12 @@ def test_the_view_turns_when_it_is_dragged(tmp_path, visit):
 
 def test_names_stay_text_and_the_page_gives_nothing_away(tmp_path, visit):
     name = '<b>$view &amp; "</title></script>{}.jpg'
-    others, links = [Shot("<i>{0}.jpg", "<u>")], [Link(0, 1, 20)]
-    path = report(tmp_path, random_arrays(), name=name, others=others, links=links)
+    others, edges = [PhotoRow("<i>{0}.jpg", "<u>")], [ViewGraphEdge(0, 1, 20)]
+    path = report(tmp_path, random_arrays(), name=name, others=others, edges=edges)
     tab = visit(path)
     tab.locator("circle").first.hover()
-    assert cells(tab, "#shot-0")[1] == tab.inner_text("#preview") == name.format("0-0")
-    assert cells(tab, "#shot-4")[1] == "<i>{0}.jpg\n<u>" and not tab.locator("b, i, u").count()
+    assert cells(tab, "#photo-0")[1] == tab.inner_text("#preview") == name.format("0-0")
+    assert cells(tab, "#photo-4")[1] == "<i>{0}.jpg\n<u>" and not tab.locator("b, i, u").count()
     source = re.sub(r"[\w+/]{100,}", "", path.read_text("utf-8"))
     assert not any(secret in source for secret in (str(tmp_path), "://", "48.85", "SN77"))
 
@@ -97,15 +108,17 @@ def test_a_camera_shows_its_photo_and_leads_to_its_row_in_any_model(tmp_path, vi
 
 def test_a_run_with_no_model_says_what_to_shoot_once(tmp_path, visit):
     photo = Photo(name="", digest="", width=9, height=9, working_copy=copy_of(quadrants()))
-    tab = visit(report(tmp_path, others=[Shot(name, "no overlap", photo) for name in "abcd"]))
+    tab = visit(report(tmp_path, others=[PhotoRow(name, "no overlap", photo) for name in "abcd"]))
     assert tab.locator("dd").all_inner_texts() == ["0 of 4"] and tab.is_hidden("canvas")
     headline, advice = tab.locator("li").all_inner_texts()
     assert "no model" in headline and "Nothing leads to b and 2 more" in advice
 
 
 def test_a_thousand_photos_make_a_bounded_page_that_sorts_and_searches(tmp_path, visit):
-    links = [Link(a, (a + b) % 1000, a + 30 - b) for a in range(1000) for b in range(1, 30)]
-    path = report(tmp_path, random_arrays(photos=1000, points=20), links=links)
+    edges = [
+        ViewGraphEdge(a, (a + b) % 1000, a + 30 - b) for a in range(1000) for b in range(1, 30)
+    ]
+    path = report(tmp_path, random_arrays(photos=1000, points=20), edges=edges)
     source = path.read_text("utf-8")
     assert source.count("<img") == 1000 and len(re.findall(r"M\d+ \d+Q", source)) <= 6000
 
@@ -119,9 +132,9 @@ def test_a_thousand_photos_make_a_bounded_page_that_sorts_and_searches(tmp_path,
 
 
 def test_a_page_knows_what_it_reports(tmp_path):
-    assert not is_reported(tmp_path, "stamp")
+    assert not is_up_to_date(tmp_path, "stamp")
     report(tmp_path, random_arrays())
-    assert is_reported(tmp_path, "stamp") and not is_reported(tmp_path, "other")
+    assert is_up_to_date(tmp_path, "stamp") and not is_up_to_date(tmp_path, "other")
 
 
 def test_thumbnails_are_small_and_upright_and_a_lost_file_has_none(tmp_path):
@@ -129,8 +142,11 @@ def test_thumbnails_are_small_and_upright_and_a_lost_file_has_none(tmp_path):
     path = save(tmp_path / "rejected.png", np.rot90(upright))
     photo = Photo(name="", digest=digest(path), width=600, height=400, orientation=6)
     copied = replace(photo, working_copy=copy_of(np.rot90(upright)))
-    shots = [Shot("", "", copied), *(Shot("", "", photo, path=p) for p in (path, tmp_path / "no"))]
-    *jpegs, lost = thumbnails(shots, lambda asset: asset.inline, {})
+    rows = [
+        PhotoRow("", "", copied),
+        *(PhotoRow("", "", photo, path=p) for p in (path, tmp_path / "no")),
+    ]
+    *jpegs, lost = thumbnails(rows, lambda asset: asset.inline, {})
     assert lost is None
     for image in (Image.open(io.BytesIO(jpeg)) for jpeg in jpegs):
         assert image.size == (85, 128)
@@ -142,7 +158,7 @@ def test_a_rejected_photos_thumbnail_is_upright_and_has_none_of_its_tags(tmp_pat
     (exif := Image.Exif()).update({ExifTags.Base.Orientation: 6, ExifTags.Base.Model: "SN77"})
     Image.fromarray(np.rot90(quadrants(400, 600))).save(tmp_path / name, exif=exif, comment="SN77")
     photo = Photo(name="", digest="", width=600, height=400, orientation=6)
-    (jpeg,) = thumbnails([Shot("", "", photo, path=tmp_path / name)], None, {})
+    (jpeg,) = thumbnails([PhotoRow("", "", photo, path=tmp_path / name)], None, {})
     assert Image.open(io.BytesIO(jpeg)).size == (85, 128) and b"SN77" not in jpeg
 
 

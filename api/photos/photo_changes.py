@@ -1,0 +1,153 @@
+"""Merging the photos that a call adds, forgets or keeps with those that the project knows."""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import anyio.to_thread
+import msgspec
+
+from slackwater.actors.client.runtime import Runtime
+from slackwater.actors.client.task import Task
+from slackwater.errors import UsageError
+from slackwater.kinds.builtin.campaign.job import RunCampaign, ScanSet
+from slackwater.kinds.builtin.campaign.results import Entries
+from slackwater.kinds.builtin.photos.file_names import VIDEO_SUFFIXES, without_companions
+from slackwater.kinds.builtin.photos.job import ImportImages
+from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.photos.scan import PhotoFile, absolute, as_text, is_our_output, scan
+from slackwater.photos import working_copies
+from slackwater.photos.pipeline import CAMPAIGN, FILES, Stage
+from slackwater.photos.stage_tasks import StageTasks, cancel_stages
+from slackwater.photos.state.keys import digest_of
+from slackwater.photos.state.project_state import LoadedState
+
+Location = str | os.PathLike[str]
+Locations = Location | Iterable[Location]
+
+_WORKING_COPIES = "working_copies"
+
+_log = logging.getLogger("slackwater.photos.intake")
+
+
+@dataclass(frozen=True)
+class PhotoChanges:
+    """What one call says about photos."""
+
+    photos: Locations = ()
+    forget: Locations = ()
+    keep: Locations = ()
+    scan_set: str | None = None
+
+    def scan(self, known: Entries) -> tuple[RunCampaign, list[PhotoFile]]:
+        """Returns the campaign job for these changes, and every file that it will see.
+
+        Raises `UsageError` for a call that cannot work. This lists folders, but reads no photo.
+        """
+        paths, files = _scan_inputs(self.photos, known)
+        if not known:
+            _check_first_photos(files)
+        forget, keep = (tuple(map(as_text, _texts(names))) for names in (self.forget, self.keep))
+        base = absolute(os.curdir) if forget or keep else ""
+        scan_set = _checked_scan_set(self.scan_set)
+        job = RunCampaign(paths=paths, scan_set=scan_set, forget=forget, keep=keep, base=base)
+        return job, files
+
+
+async def run_campaign(
+    runtime: Runtime, tasks: StageTasks, changes: PhotoChanges, project: LoadedState | None
+) -> str | None:
+    """Reads the call's files, and leaves the merged entries as the results of `tasks[CAMPAIGN]`.
+
+    Returns a digest of the call. If the call repeats the last one, runs nothing and returns None.
+    """
+    known = project.entries if project else {}
+    job, files = await anyio.to_thread.run_sync(changes.scan, known)
+    request = digest_of((job, job.revision, files, ImportImages.revision))
+    if project and project.state.request == request:
+        return None
+
+    known_files = tuple(file.path for file in files if file.path in known)
+    import_files = ImportImages(paths=job.paths, known=known_files)
+    await tasks.submit(Stage(FILES, import_files), context=files)
+    await cancel_stages(runtime, sparing=tasks.values())
+    if project is None:
+        await tasks.submit(Stage(CAMPAIGN, job, after=[FILES]))
+    else:
+        await _submit_later_campaign(runtime, tasks, job, project)
+    await tasks.wait_for([CAMPAIGN])
+    return request
+
+
+async def _submit_later_campaign(
+    runtime: Runtime, tasks: StageTasks, job: RunCampaign, project: LoadedState
+) -> None:
+    """Submits a campaign that gets the project's entries, and working copies if it needs them."""
+    await tasks.wait_for([FILES])
+    found = await tasks[FILES].result(Photo | Skipped)
+    also_after: dict[str, Task] = {}
+    if copies := await working_copies.to_compare(runtime, project.entries, found):
+        job = msgspec.structs.replace(job, working_copies=copies)
+        import_copies = ImportImages(paths=[], known=tuple(sorted(copies.values())))
+        unshown = StageTasks(runtime, on_progress=None)
+        await unshown.submit(Stage(_WORKING_COPIES, import_copies))
+        also_after.update(unshown)
+    also_after["previous"] = project.entries_record
+    stage = Stage(CAMPAIGN, job, after=[FILES])
+    await tasks.submit(stage, also_after=also_after, context=project.id)
+
+
+def _scan_inputs(photos: Locations, known: Entries) -> tuple[list[str], list[PhotoFile]]:
+    """The given paths that are to be read, and the files in them along with the known ones."""
+    paths = sorted(without_companions(set(map(absolute, _texts(photos)))))
+    known_paths = _with_parent_folders(known)
+    unplugged = [path for path in paths if path in known_paths and not os.path.exists(path)]  # noqa: PTH110
+    for path in unplugged:
+        _log.warning("%s is not there; going on with the photos that the project knows", path)
+        paths.remove(path)
+    files = scan(paths, known)
+    empty = set(paths) - known_paths - _with_parent_folders(file.path for file in files)
+    if len(empty) < len(paths):  # a shell's `*` gives the outputs that lie among the photos
+        outputs = set(filter(is_our_output, empty))
+        paths, empty = [path for path in paths if path not in outputs], empty - outputs
+    if empty:
+        raise UsageError(
+            f"{min(empty)} holds no photos: give a folder of JPEG, PNG, TIFF, WebP, HEIC or "
+            "RAW files, or a video"
+        )
+    return paths, files
+
+
+def _with_parent_folders(files: Iterable[str]) -> set[str]:
+    paths = set(files)
+    folders = {PurePath(path).parent for path in paths}
+    return paths | {str(above) for folder in folders for above in (folder, *folder.parents)}
+
+
+def _check_first_photos(files: Sequence[PhotoFile]) -> None:
+    if not files:
+        raise UsageError("the project has no photos yet: give a folder of them")
+    if len(files) == 1 and not files[0].path.lower().endswith(tuple(VIDEO_SUFFIXES)):
+        raise UsageError(
+            f"{files[0].path} is only one photo: a model needs two or more that overlap"
+        )
+
+
+def _texts(locations: Locations) -> tuple[str, ...]:
+    several = [locations] if isinstance(locations, str | os.PathLike) else locations
+    texts = tuple(os.fspath(location) for location in several)
+    if "" in texts:  # an unset shell variable, which would stand for the current folder
+        raise UsageError("an empty name means no photo: give a name or a path")
+    return texts
+
+
+def _checked_scan_set(name: str | None) -> str | None:
+    if name is None:
+        return None
+    try:
+        checked: str = msgspec.convert(as_text(name), ScanSet)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{name!r} cannot name a scan set: choose a plain folder name") from error
+    return checked

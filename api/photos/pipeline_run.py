@@ -1,0 +1,103 @@
+"""Running the pipeline for a project's photos, where the stored model is reused or extended."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import msgspec
+
+from slackwater.actors.client.runtime import Runtime
+from slackwater.actors.client.task import Task
+from slackwater.kinds.builtin.mapping.job import ExtendScene
+from slackwater.kinds.builtin.mapping.results import Reconstruction
+from slackwater.photos import pipeline
+from slackwater.photos.choices import Matcher
+from slackwater.photos.pipeline import CAMPAIGN, MODEL, Stage
+from slackwater.photos.stage_tasks import StageTasks, cancel_stages
+from slackwater.photos.state import model_history
+from slackwater.photos.state.project_state import LoadedState
+
+
+class PipelineRun:
+    """The steps of one run, in the order in which they are called."""
+
+    def __init__(
+        self, runtime: Runtime, tasks: StageTasks, project: LoadedState, matcher: Matcher
+    ) -> None:
+        self._runtime = runtime
+        self._tasks = tasks
+        self._entries = project.entries
+        self._options = project.state.options
+        self._entries_record = project.entries_record
+
+        listed = pipeline.stages(self._options, matcher)
+        unneeded = {s.name for s in listed if s.only_if and not s.only_if(self._entries)}
+        self.stages = [_without(stage, unneeded) for stage in listed if stage.name not in unneeded]
+        position = [stage.name for stage in self.stages].index(MODEL)
+        self._before_model = self.stages[:position]
+        self._model = self.stages[position]
+        self._after_model = self.stages[position + 1 :]
+
+    async def submit_up_to_model(self, *, remap: bool) -> None:
+        """Submits the stages up to the model, and cancels what earlier calls left unfinished."""
+        self._tasks[CAMPAIGN] = self._entries_record
+        for stage in self._before_model:
+            await self._tasks.submit(stage)
+        await self._submit_model(remap)
+        await cancel_stages(self._runtime, sparing=self._tasks.values())
+
+    async def wait_until_mapping(self) -> None:
+        await self._tasks.wait_for(stage.name for stage in self._before_model)
+
+    async def finish_model(self) -> Reconstruction:
+        """Waits for the model, and puts its record in the place of its mapping task."""
+        await self._tasks.wait_for([MODEL])
+        self._tasks[MODEL] = await model_history.write_record(self._runtime, self._tasks[MODEL])
+        return await model_history.result_of(self._tasks[MODEL])
+
+    async def submit_after_model(self) -> None:
+        for stage in self._after_model:
+            await self._tasks.submit(stage)
+
+    async def wait_until_done(self) -> None:
+        await self._tasks.wait_for(stage.name for stage in self._after_model)
+
+    async def _submit_model(self, remap: bool) -> None:
+        """Reuses the last finished model with these options, extends it, or maps from scratch.
+
+        Only a finished model counts, so a run that was killed finds the same one again.
+        """
+        scope = model_history.key_scope(self._options, self._entries)
+        newest = await model_history.newest(self._runtime, self._options)
+        if newest is None or remap:
+            context = newest.id if newest else None
+            await self._tasks.submit(self._model, scope=scope, context=context)
+            return
+
+        previous = await self._record_of(newest)
+        if model_history.has_same_photos(await model_history.key_of(previous), self._entries):
+            self._tasks[MODEL] = previous
+        elif (await model_history.result_of(previous)).models:
+            job = ExtendScene(**msgspec.structs.asdict(self._model.job))
+            await self._tasks.submit(
+                replace(self._model, job=job),
+                also_after={model_history.PREVIOUS: previous},
+                scope=scope,
+                context=previous.id,
+            )
+        else:
+            await self._tasks.submit(self._model, scope=scope, context=previous.id)
+
+    async def _record_of(self, model: Task) -> Task:
+        if record := await model_history.intact_record(self._runtime, model):
+            return record
+        # This call's stages know where the photos are now. The earlier ones reuse their results.
+        await self.wait_until_mapping()
+        return await model_history.restore(self._runtime, model)
+
+
+def _without(stage: Stage, dependencies: Collection[str]) -> Stage:
+    return replace(
+        stage,
+        after=[name for name in stage.after if name not in dependencies],
+        each=[name for name in stage.each if name not in dependencies],
+    )

@@ -1,0 +1,91 @@
+"""What the report shows of a run, and whether the page is up to date. This loads no NumPy."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from slackwater.kinds.builtin.mapping.results import Model
+from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.photos.outputs.layout import REPORT_NAME
+
+SIGNATURE = "<!doctype html>\n<!-- Slackwater report"
+REVISION = 2  # raise it when the page shows something new, so that the next run writes it again
+_HEAD_BYTES = 512  # enough for the stamp line
+
+Thumbnails = Mapping[Photo, bytes | None]
+"""Each photo's small JPEG, or None if it cannot be shown."""
+
+
+class PhotoRow(NamedTuple):
+    """A row of the table of photos: a file or a video's frame, whatever became of it."""
+
+    name: str
+    remark: str
+    """Why the photo is suspect, or in no model."""
+    photo: Photo | None = None
+    model: int | None = None
+    """The number of the model that has the photo."""
+    path: str = ""
+    """The file of a photo that did not reach the mapper. Only its thumbnail is made from this."""
+
+    @property
+    def reached_mapper(self) -> bool:
+        """Only a photo that reached the mapper has edges in the view graph."""
+        return self.photo is not None and not self.path
+
+    @property
+    def verdict(self) -> str:
+        if self.model is None:
+            return "not placed" if self.reached_mapper else "skipped"
+        return "suspect" if self.remark else "good"
+
+    @property
+    def css_class(self) -> str:
+        if self.model is None:
+            return "bad"
+        return "doubt" if self.remark else "good"
+
+
+class ViewGraphEdge(NamedTuple):
+    """Two photos by their rows' indices, and their number of verified matches."""
+
+    first: int
+    second: int
+    matches: int
+
+
+class StageTiming(NamedTuple):
+    title: str
+    items: int
+    seconds: float
+    """The sum over all workers."""
+
+
+class ReportContent(NamedTuple):
+    stamp: str
+    """A digest that changes with everything here but the timings."""
+    models: Sequence[Model]
+    rows: Sequence[PhotoRow]
+    """The photos, sorted by name."""
+    edges: Sequence[ViewGraphEdge]
+    timings: Sequence[StageTiming]
+    thumbnails: Thumbnails = {}
+    """The thumbnails that have been made already."""
+
+
+def row_indices(rows: Sequence[PhotoRow]) -> dict[str, int]:
+    """The index of the row of each photo that reached the mapper, by digest."""
+    return {row.photo.digest: i for i, row in enumerate(rows) if row.photo and row.reached_mapper}
+
+
+def stamp_line(stamp: str) -> str:
+    """The start of the page, which says what content it shows."""
+    return f"{SIGNATURE} {REVISION} of {stamp} -->"
+
+
+def is_up_to_date(project: Path, stamp: str) -> bool:
+    try:
+        with (project / REPORT_NAME).open("rb") as page:
+            return stamp_line(stamp).encode() in page.read(_HEAD_BYTES)
+    except OSError:
+        return False

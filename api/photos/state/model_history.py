@@ -1,0 +1,165 @@
+"""The models that a project has computed: their keys and records, and restoring a lost one.
+
+Each finished model is copied into a record, and the next mapping task extends that record. So no
+model depends on the stages of earlier ones, which can be pruned. With a digest for each capital
+word, a mapping task's key is `model/OPTIONS/PHOTOS-INPUTS`, and the key of its record is
+`model/OPTIONS/PHOTOS-record-` followed by the mapping task's id.
+"""
+
+from contextlib import suppress
+
+import anyio.to_thread
+
+from slackwater.actors.client.runtime import Runtime
+from slackwater.actors.client.task import Task
+from slackwater.actors.terms.tasks import TaskError
+from slackwater.errors import DataError, UsageError
+from slackwater.kinds.builtin.campaign.results import Entries
+from slackwater.kinds.builtin.mapping.results import Reconstruction
+from slackwater.photos import pipeline
+from slackwater.photos.options import Options
+from slackwater.photos.outputs.images import ReadAsset
+from slackwater.photos.pipeline import MODEL
+from slackwater.photos.state import records
+from slackwater.photos.state.keys import (
+    RECORD_MARK,
+    REPLACEMENT_MARK,
+    digest_of,
+    is_record,
+    prefix_of,
+)
+from slackwater.photos.state.resuming import finish
+from slackwater.photos.state.snapshot import ProjectSnapshot
+
+PREVIOUS = "previous"
+"""The name under which a mapping task depends on the model that it extends."""
+
+
+def key_scope(options: Options, entries: Entries) -> str:
+    """The `OPTIONS/PHOTOS-` part of the key of a model with these options and photos."""
+    return f"{pipeline.model_options_digest(options)}/{_photos_digest(entries)}-"
+
+
+def options_part(key: str) -> str:
+    """The part of a model's key that all models with the same options share."""
+    return key.rpartition("/")[0]
+
+
+def has_same_photos(key: str, entries: Entries) -> bool:
+    """Whether the model with this key was computed from the photos that `entries` use."""
+    return key.rpartition("/")[2].startswith(_photos_digest(entries))
+
+
+def mapping_task_id(key: str, id: int) -> int:
+    """The task that computed a model, given the key and id of that task or of its record."""
+    if not is_record(key):
+        return id
+    return int(key.partition(RECORD_MARK)[2].rstrip(REPLACEMENT_MARK))
+
+
+def has_arrays(result: Reconstruction, read: ReadAsset) -> bool:
+    """Whether each model's file of arrays is intact. This hashes them, so call it in a thread."""
+    try:
+        for model in result.models:
+            read(model.arrays)
+    except DataError:
+        return False
+    return True
+
+
+def tasks_to_map_again(snapshot: ProjectSnapshot, mapping: int, read: ReadAsset) -> list[int]:
+    """The mapping tasks that must run, oldest first, for the task `mapping` to give its model.
+
+    A task can extend a model only if that model's arrays exist. So the list goes back to a model
+    that is intact, or to one that was mapped from scratch. It is empty if a task has been pruned.
+    """
+    chain = []
+    while mapping in snapshot:
+        chain.append(mapping)
+        previous = snapshot.dependency(snapshot[mapping], PREVIOUS)
+        # A task of release 0.1.0 depends on the earlier mapping task itself, which so runs first.
+        if previous is None or not is_record(previous.key):
+            return chain[::-1]
+        result = records.peek_value(previous, Reconstruction)
+        if result and has_arrays(result, read):
+            return chain[::-1]
+        mapping = mapping_task_id(previous.key, previous.id)
+    return []
+
+
+async def key_of(task: Task) -> str:
+    return (await task.info()).key or ""
+
+
+async def newest(runtime: Runtime, options: Options) -> Task | None:
+    """The last finished model with these options: its record, or else its mapping task."""
+    prefix = f"{prefix_of(MODEL)}{pipeline.model_options_digest(options)}/"
+    return await records.newest(runtime, prefix)
+
+
+async def result_of(model: Task) -> Reconstruction:
+    return (await model.result(Reconstruction))[""]
+
+
+async def write_record(runtime: Runtime, model: Task) -> Task:
+    """Returns the record of a finished mapping task. A record is returned as it is."""
+    key = await key_of(model)
+    if is_record(key):
+        return model
+    # Untyped, so that the bytes stay the same: they seed an extension.
+    result = await model.result()
+    return await records.write(runtime, f"{key.partition('-')[0]}-", str(model.id), result)
+
+
+async def intact_record(runtime: Runtime, model: Task) -> Task | None:
+    """The model's record, or None if the model has to be computed again."""
+    info = await model.info()
+    if info.state != "done" and not is_record(info.key or ""):
+        return None
+    with suppress(TaskError):
+        record = await write_record(runtime, await finish(runtime, model.id))
+        if await anyio.to_thread.run_sync(has_arrays, await result_of(record), runtime.read):
+            return record
+    return None
+
+
+async def restore(runtime: Runtime, model: Task) -> Task:
+    """Computes a lost model again, after any lost models that it extends. Returns its record."""
+    mapping = mapping_task_id(await key_of(model), model.id)
+    snapshot = await ProjectSnapshot.take(runtime.project)
+    ids = await anyio.to_thread.run_sync(tasks_to_map_again, snapshot, mapping, runtime.read)
+    if not ids:
+        raise pruned_error()
+    try:
+        chain = [await runtime.task(id) for id in ids]
+        # Opening the project has resumed them all, but each fails until the one before is done.
+        for task in chain[1:]:
+            await task.cancel()
+        for task in chain:
+            await finish(runtime, task.id)
+    except (TaskError, UsageError) as error:
+        raise damage_error(error) from error
+    record = await write_record(runtime, chain[-1])
+    if not await anyio.to_thread.run_sync(has_arrays, await result_of(record), runtime.read):
+        raise damage_error("its file is still missing")
+    return record
+
+
+def damage_error(cause: object) -> DataError:
+    return DataError(
+        f"the stored model is damaged and could not be computed again ({cause}); "
+        "if that stays so, give --remap to map all photos afresh"
+    )
+
+
+def pruned_error() -> DataError:
+    return DataError(
+        "the stored model is damaged, and the tasks that could compute it again have been pruned: "
+        "run reconstruct with --remap to map all photos afresh"
+    )
+
+
+def _photos_digest(entries: Entries) -> str:
+    """A digest of the used photos' content, wherever they lie and whatever they are called."""
+    used = [entry for entry in entries.values() if entry.role == "used"]
+    return digest_of(sorted((e.photo.digest, e.kept, e.forgotten_frames) for e in used if e.photo))

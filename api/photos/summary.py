@@ -1,0 +1,133 @@
+"""What `reconstruct` returns: the summary of a model, or the error that there is none."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from slackwater.errors import DataError
+from slackwater.kinds.builtin.campaign.job import RunCampaign
+from slackwater.kinds.builtin.campaign.results import Entries
+from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
+from slackwater.kinds.builtin.mapping.job import ExtendScene
+from slackwater.kinds.builtin.mapping.results import Model, Origin
+from slackwater.kinds.builtin.photos.job import ImportImages
+from slackwater.photos.options import Options
+from slackwater.photos.outcomes import PhotoOutcomes
+from slackwater.photos.pipeline import Stage
+from slackwater.photos.work_meter import WorkDone
+
+
+class PhotoNote(msgspec.Struct, frozen=True):
+    """Why a photo is skipped or suspect."""
+
+    photo: str
+    """The photo's name in the project."""
+    reason: str
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
+    """The result of `reconstruct`: the project's models, and what the call computed for them."""
+
+    photos: int
+    """The number of photos from this call and earlier ones. Each is registered or skipped."""
+    registered: int
+    """The number of photos that have a pose in a model."""
+    points: int
+    """The number of 3D points in all models."""
+    reprojection_px: float | None
+    """The mean reprojection error of the points, in full-size pixels. None without a model."""
+    models: list[int]
+    """The number of photos in each model, largest first. The first model is in `sparse/0`."""
+    digest: str | None
+    """A SHA-256 over the files in `sparse/`. None without a model."""
+    origin: Origin | None
+    """Where GPS has placed the first model, which is then in metres, east-north-up; or None."""
+    computed: dict[str, int]
+    """The number of items that this call computed, by kind. Reused items do not count."""
+    seconds: dict[str, float]
+    """The time that workers spent on those items, by kind."""
+    skipped: list[PhotoNote]
+    """The files that are in no model, each as `photo` (its name) and `reason`."""
+    suspect: list[PhotoNote]
+    """The photos that triage doubts, each as `photo` and `reason`. They are used all the same."""
+    forgotten: list[str]
+    """The names of the photos that have been removed with `forget`."""
+    scan_sets: dict[str, int]
+    """The number of usable photos in each scan set."""
+    options: Options
+    """The model's `quality`, `features` and `intrinsics`, which the project remembers."""
+    camera_from_world: dict[str, list[list[float]]]
+    """The 3x4 pose of each photo in the first model, by name."""
+
+
+class NoModelError(DataError):
+    """The photos support no model. Any earlier model of the project is left as it was.
+
+    The attribute `summary` is the call's `Summary`, which says why each photo was skipped.
+    """
+
+    def __init__(self, message: str, summary: Summary) -> None:
+        super().__init__(message)
+        self.summary = summary
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    """The results of a run of the pipeline, from which its summary and its report are made."""
+
+    stages: Sequence[Stage]
+    options: Options
+    entries: Entries
+    outcomes: PhotoOutcomes
+    models: Sequence[Model]
+    digest: str | None
+    """A SHA-256 over the files in `sparse/`. None without a model."""
+    camera_from_world: dict[str, list[list[float]]]
+
+
+def summarise(run: FinishedRun, work: WorkDone) -> Summary:
+    sizes = [len(model.photos) for model in run.models]
+    points = sum(model.point_count for model in run.models)
+    error_px = sum(model.reprojection_px * model.point_count for model in run.models)
+    kinds = [
+        KIND_OF_JOB[ImportImages],
+        KIND_OF_JOB[RunCampaign],
+        *(stage.kind for stage in run.stages),
+        KIND_OF_JOB[ExtendScene],
+    ]
+    return Summary(
+        photos=sum(sizes) + len(run.outcomes.skipped),
+        registered=sum(sizes),
+        points=points,
+        reprojection_px=round(error_px / points, 4) if points else None,
+        models=sizes,
+        digest=run.digest,
+        origin=run.models[0].origin if run.models else None,
+        computed={kind.name: work.items[kind.name] for kind in kinds},
+        seconds={kind: round(work.seconds[kind], 3) for kind, n in work.items.items() if n},
+        skipped=[PhotoNote(*note) for note in sorted(run.outcomes.skipped.items())],
+        suspect=[PhotoNote(*note) for note in sorted(run.outcomes.suspect.items())],
+        forgotten=run.outcomes.forgotten,
+        scan_sets=dict(Counter(photo.scan_set for photo in run.outcomes.usable.values())),
+        options=run.options,
+        camera_from_world=run.camera_from_world,
+    )
+
+
+def no_model_error(summary: Summary, *, has_earlier_model: bool) -> NoModelError:
+    usable = sum(summary.scan_sets.values())
+    if usable < 2:
+        back = ", or give a forgotten one again as a file" if summary.forgotten else ""
+        cause = (
+            f"{'only one' if usable else 'no'} photo is usable, and a model needs two or more "
+            f"(add photos{back})"
+        )
+    else:
+        cause = (
+            "no two photos overlap enough from different positions; take each photo a step to "
+            "the side of the last, sharing about two thirds of its view"
+        )
+    kept = "; the earlier model is left as it was" if has_earlier_model else ""
+    return NoModelError(f"no model: {cause}{kept}", summary)
