@@ -63,7 +63,7 @@ class Runtime:
     """An open project, which serves live streams and runs durable tasks.
 
     `open_runtime` yields one. Use it only inside that `async with`, and only from the event loop
-    on which it was opened. The attribute `config` is the `Config` in force.
+    on which it was opened.
     """
 
     def __init__(
@@ -83,6 +83,7 @@ class Runtime:
         self._mailboxes = mailboxes
         self._registry = registry
         self.config = config
+        """The `Config` that the runtime was opened with."""
         self._requests = RequestClient(client, config, host.now)
         self._host = host
         self._assets = assets
@@ -240,7 +241,12 @@ class Runtime:
         return self._assets.get(asset)
 
     async def statistics(self) -> Statistics:
-        """Returns a snapshot of each actor's counters, which `status` and the metrics show."""
+        """Returns a snapshot of each actor's counters, which `status` and the metrics show.
+
+        The snapshot is a msgspec struct with a field for each actor: `queue`, `governor`, `budget`,
+        `actuation`, `executor`, `store` and `monitor`, `coverage` by stream, and `reconciliation`
+        by model.
+        """
         return Statistics(
             **{
                 name: await self._client.ask(AskStatistics, send=send)

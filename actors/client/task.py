@@ -25,13 +25,13 @@ class Task:
     """A handle on a durable task, from `Runtime.submit`, `Runtime.task` or `Runtime.latest`.
 
     The task runs whether or not anyone holds or awaits its handle, and cancelling an `await` does
-    not cancel the task. `Runtime.prune` keeps every task that a live handle refers to. The
-    attribute `id` is the task's number, by which `Runtime.task` finds it again after a restart.
+    not cancel the task. `Runtime.prune` keeps every task that a live handle refers to.
     """
 
     def __init__(self, client: Client, id: int) -> None:
         self.client = client
         self.id = id
+        """The task's number, by which `Runtime.task` finds it again, also after a restart."""
         client.handles.add(self)
 
     def __repr__(self) -> str:

@@ -3,7 +3,7 @@
 The receiver waits on the event loop's own primitive, and then drains the channel with
 `receive_nowait`. The channel's `receive` would do the same job, but it goes through the loop twice
 and builds an event and a task record each time. A request wakes about ten mailboxes, so that would
-raise its CPU time by two thirds on asyncio, and by half on trio (see benchmarks/infer.py).
+raise its CPU time by two thirds on asyncio, and by half on trio, in benchmarks/infer.py.
 """
 
 import asyncio

@@ -72,11 +72,12 @@ class TaskInfo(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class TaskError(SlackwaterError):
-    """A task has stopped without a result. The attribute `task` is its `TaskInfo`."""
+    """A task has stopped without a result."""
 
     def __init__(self, task: TaskInfo) -> None:
         super().__init__(task)
         self.task = task
+        """The task's `TaskInfo`, with its `state`, `reason` and `failure`."""
         if task.failure and task.failure.traceback:
             self.add_note(f"In the worker:\n{task.failure.traceback}")
 

@@ -1,26 +1,15 @@
 """The graph tracks blocked tasks incrementally, and must agree with a computation from scratch."""
 
-import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slackwater.actors.queue.graph import TaskGraph
 from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.terms.stored_task import describe_tasks
-from slackwater.actors.terms.tasks import CHECKPOINT_VERSION, Dependency
-from slackwater.storage.submissions import parameters_digest
-from slackwater.storage.tables import TaskRow
+from tests.actors.task_rows import task_row
 
 TASKS = 6
 ids = st.integers(1, TASKS)
-
-
-def queued(id, dependencies):
-    links = msgspec.json.encode([Dependency(str(d), d, True) for d in dependencies]).decode()
-    digest = parameters_digest(b"")
-    return QueuedTask(
-        TaskRow(id, None, "kind", 1, 0, links, "", CHECKPOINT_VERSION, b"", digest, "pending")
-    )
 
 
 def is_blocked(graph, task):
@@ -38,7 +27,8 @@ def is_blocked(graph, task):
 def test_a_task_is_blocked_exactly_while_one_that_it_depends_on_is_stopped(edges, changes):
     graph = TaskGraph()
     for id in range(1, TASKS + 1):
-        graph.add(queued(id, [earlier for earlier, later in edges if earlier < later == id]))
+        dependencies = [earlier for earlier, later in edges if earlier < later == id]
+        graph.add(QueuedTask(task_row(id, dependencies)))
     for id, state in changes:
         if task := graph.get(id):
             task.stored.state = state

@@ -3,6 +3,8 @@
 import pytest
 
 from slackwater import Asset, DataError, sim
+from slackwater.actors.messages.admission import TaskOffer
+from slackwater.actors.messages.recovery import Transacted
 from slackwater.sim.world import PROJECT
 from tests.jobs import KINDS
 
@@ -41,3 +43,14 @@ async def test_damage_that_opening_did_not_reach_is_found_on_reading_and_mended_
     async with world.open_runtime(kinds=KINDS) as runtime:
         await (await runtime.task(task.id)).wait()
         assert len(runtime.load(asset)["ramp"]) == 9000
+
+
+async def test_no_task_is_offered_before_recovery_has_ended():
+    world, seen = sim.World(), []
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        task = await runtime.submit("square", {"count": 300})
+    async with world.open_runtime(kinds=KINDS, observe=seen.append) as runtime:
+        await (await runtime.task(task.id)).wait()
+    types = [type(message) for message in seen]
+    first_offer = types.index(TaskOffer)
+    assert Transacted in types[:first_offer] and Transacted not in types[first_offer:]

@@ -1,0 +1,15 @@
+"""Builds the stored row of a task."""
+
+import msgspec
+
+from slackwater.actors.terms.tasks import CHECKPOINT_VERSION, Dependency
+from slackwater.storage.submissions import parameters_digest
+from slackwater.storage.tables import TaskRow
+
+
+def task_row(id, after=(), **columns):
+    """Returns an intact row of a pending task, but for the given columns."""
+    dependencies = msgspec.json.encode([Dependency(str(d), d, True) for d in after]).decode()
+    digest = parameters_digest(b"")
+    row = TaskRow(id, None, "kind", 1, 0, dependencies, "", CHECKPOINT_VERSION, b"", digest, "")
+    return msgspec.structs.replace(row, **{"state": "pending"} | columns)
