@@ -1,6 +1,5 @@
 """Starts the actors in one task group, on the ports that it is given, and ends them together."""
 
-import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from slackwater.actors.client.client import Client
 from slackwater.actors.client.runtime import Runtime, TasksToKeep
 from slackwater.actors.core.actor import Actor, start_actor
 from slackwater.actors.core.bus import MessageBus
+from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.core.mailbox import Mailbox
 from slackwater.actors.coverage import CoverageLedger
 from slackwater.actors.executor.actor import Executor
@@ -43,7 +43,7 @@ from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database
 from slackwater.storage.files import OffLoop
 
-_log = logging.getLogger("slackwater.streams")
+_log = GuardedLogger("slackwater.streams")
 
 
 @dataclass(frozen=True, kw_only=True)

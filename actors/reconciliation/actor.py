@@ -5,7 +5,6 @@ each call whose end is unknown in quarantine, until a late reply, the backend's 
 operator shows that the call has ended.
 """
 
-import logging
 import math
 from collections.abc import Iterable, Iterator, Set
 from typing import assert_never
@@ -15,6 +14,7 @@ from anyio.abc import TaskGroup
 
 from slackwater.actors.core.actor import Actor
 from slackwater.actors.core.bus import MessageBus
+from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.admission import ONE_CALL, Ended
 from slackwater.actors.messages.recovery import ActorsStarted, Recover, Transacted
@@ -38,7 +38,7 @@ Inbox = _ModelMessage | Recover | Transacted | ActorsStarted
 
 REMINDER_PERIOD_S = 60.0  # for as long as a slot waits for the operator
 
-_log = logging.getLogger("slackwater.streams")
+_log = GuardedLogger("slackwater.streams")
 
 
 class ModelStatistics(msgspec.Struct, frozen=True):

@@ -4,13 +4,13 @@ A baseline is the counter's value at a moment when none of our calls was running
 baseline plus the calls dispatched since. When the counter reaches the target, all calls have ended.
 """
 
-import logging
 import math
 from dataclasses import dataclass
 
+from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.terms.finished import Count, Proof
 
-_log = logging.getLogger("slackwater.streams")
+_log = GuardedLogger("slackwater.streams")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 What the user submitted is restored from its second copy. Everything else can be computed again.
 """
 
-import logging
 import re
 from collections.abc import Iterable, Set
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import get_args
 
 import msgspec
 
+from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.terms.tasks import State
 from slackwater.kinds.contract import Estimate
 from slackwater.kinds.encoding import encode
@@ -32,7 +32,7 @@ _STATE_LOST = encode(Failure("data", "its stored state was damaged: retry it to 
 _COPIED_AT_ONCE = 4096
 _WRONG_TYPE = re.compile(r"[\w-]+ value in ")
 
-_log = logging.getLogger("slackwater.tasks")
+_log = GuardedLogger("slackwater.tasks")
 
 
 class ProgressDamage(msgspec.Struct, frozen=True):

@@ -1,6 +1,5 @@
 """The store actor. All the commands that arrive during one commit share the next (group commit)."""
 
-import logging
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from anyio.abc import TaskGroup
 
 from slackwater.actors.core.actor import Actor
 from slackwater.actors.core.bus import MessageBus
+from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.core.mailbox import Mailbox
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.tasks import DiskFailed
@@ -22,7 +22,7 @@ from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, Query, Row, Write
 from slackwater.storage.files import OffLoop
 
-_log = logging.getLogger("slackwater.tasks")
+_log = GuardedLogger("slackwater.tasks")
 
 
 class StoreStatistics(msgspec.Struct, frozen=True):
