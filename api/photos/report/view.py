@@ -81,11 +81,9 @@ def _view(model: LoadedModel, rows: Sequence[int], step: int) -> ModelView:
     points, cameras = ((each - middle) @ scene_from_world.T for each in (points, cameras))
     near = points[np.linalg.norm(points, axis=1) < 1.3]
     shown = np.vstack([_sample(near), _sample(cameras).reshape(-1, 3)])
-    # From behind the cameras, unless another yaw shows the scene much larger (a street).
-    viewpoints = (_closest_viewpoint(shown, yaw) for yaw in _YAWS.tolist())
-    viewpoint = min(
-        viewpoints, key=lambda viewpoint: viewpoint.distance * (1 + 0.3 * abs(viewpoint.yaw))
-    )
+    # Look from behind the cameras, unless another yaw shows the scene much larger, as in a street.
+    candidates = (_closest_viewpoint(shown, yaw) for yaw in _YAWS.tolist())
+    viewpoint = min(candidates, key=lambda each: each.distance * (1 + 0.3 * abs(each.yaw)))
     arrays = points.astype("<f4"), _brightened(model.colours[::step]), cameras.astype("<f4")
     positions, colours, frustums = (base64.b64encode(each.tobytes()).decode() for each in arrays)
     return ModelView(positions, colours, frustums, rows, viewpoint)
@@ -102,9 +100,8 @@ def _closest_viewpoint(shown: Floats, yaw: float) -> Viewpoint:
     low = np.quantile(xy + _HALF_FIELD * z, 0.005, axis=0)
     high = np.quantile(xy - _HALF_FIELD * z, 0.995, axis=0)
     distance = float(((high - low) / 2 / _HALF_FIELD).max())
-    return Viewpoint(
-        (np.append((low + high) / 2, 0) @ viewer_from_scene).tolist(), max(distance, 0.5), yaw
-    )
+    target = np.append((low + high) / 2, 0) @ viewer_from_scene
+    return Viewpoint(target.tolist(), max(distance, 0.5), yaw)
 
 
 def _median_spacing(centres: Floats) -> float:
@@ -118,6 +115,7 @@ def _sample(array: Floats, count: int = SAMPLE_SIZE) -> Floats:
 
 
 def _brightened(colours: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Applies the gamma that lifts a dark scene's median to `MIN_MEDIAN_BRIGHTNESS`."""
     median = float(np.median(colours.max(axis=1))) / 255 if len(colours) else 1
     if not 0 < median < MIN_MEDIAN_BRIGHTNESS:
         return colours

@@ -28,12 +28,16 @@ async def needed_tasks(runtime: Runtime) -> list[Task]:
 
     This runs no task. Where it cannot tell what is needed without running one, it keeps more.
     """
-    snapshot = await ProjectSnapshot.take(runtime.project)
     tasks = []
-    for id in sorted(await _needed_ids(runtime, snapshot) & snapshot.keys()):
-        with suppress(DataError, UsageError):  # its row is damaged, or another prune has deleted it
-            tasks.append(await runtime.task(id))
-    return tasks
+    snapshot = await ProjectSnapshot.take(runtime.project)
+    while True:
+        for id in sorted(await _needed_ids(runtime, snapshot) & snapshot.keys()):
+            with suppress(DataError, UsageError):  # it is damaged, or another prune has deleted it
+                tasks.append(await runtime.task(id))
+        # A call may meanwhile have recorded old tasks as current, and then dropped their handles.
+        earlier, snapshot = snapshot, await ProjectSnapshot.take(runtime.project)
+        if not any(is_record(snapshot[id].key) for id in snapshot.keys() - earlier.keys()):
+            return tasks
 
 
 async def _needed_ids(runtime: Runtime, snapshot: ProjectSnapshot) -> set[int]:

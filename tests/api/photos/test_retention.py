@@ -1,9 +1,13 @@
 """Pruning beside a running `reconstruct` loses nothing that the project was told."""
 
+import gc
+
 import anyio
 import pytest
 
 import slackwater
+from slackwater.photos.state import retention
+from slackwater.project.status import stored_tasks
 from tests.api.photos import harbour
 
 pytestmark = pytest.mark.anyio
@@ -61,3 +65,26 @@ async def test_a_prune_before_and_after_each_submission_loses_nothing(
 
     monkeypatch.setattr(runtime, "submit", submit_between_prunes)
     await forget_add_and_be_refused(runtime, tmp_path / "card")
+
+
+async def test_a_whole_call_within_a_prune_keeps_the_earlier_tasks_that_it_returns_to(
+    runtime, tmp_path, monkeypatch
+):
+    for name in (LAST, harbour.name(2)):
+        await slackwater.reconstruct(runtime, forget=name)
+    photo = tmp_path / "card" / harbour.name(2)
+    needed_ids, summaries = retention._needed_ids, []
+
+    async def call_after_the_snapshot(*arguments):
+        needed = await needed_ids(*arguments)
+        if not summaries:
+            summaries.append(await slackwater.reconstruct(runtime, photo))
+            gc.collect()
+        return needed
+
+    monkeypatch.setattr(retention, "_needed_ids", call_after_the_snapshot)
+    await runtime.prune("")
+    left = stored_tasks(runtime.project)
+    again = await slackwater.reconstruct(runtime, photo)
+    assert (again.digest, again.forgotten) == (summaries[0].digest, [LAST])
+    assert stored_tasks(runtime.project) == left
