@@ -29,7 +29,7 @@ Locations = Location | Iterable[Location]
 
 _WORKING_COPIES = "working_copies"
 
-_log = logging.getLogger("slackwater.photos.intake")
+_log = logging.getLogger("slackwater.photos.reconstruction")
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class WrittenOutputs(NamedTuple):
     camera_from_world: dict[str, list[list[float]]]
     """The poses in the first model, by photo name."""
     file_digests: list[dict[str, str]]
-    """For each model, the SHA-256 of its COLMAP files by name."""
+    """The SHA-256 of each model's COLMAP files, by file name."""
 
 
 def write_outputs(

@@ -22,7 +22,7 @@ class OutputRecord(msgspec.Struct, frozen=True):
     tasks: dict[str, int]
     """The id of the run's task for each stage. The id for the model is that of its record."""
     file_digests: list[dict[str, str]]
-    """For each folder `sparse/N`, the SHA-256 of its COLMAP files by name."""
+    """The SHA-256 of the COLMAP files in each folder `sparse/N`, by file name."""
 
     def matches_folder(self, project: Path, number: int) -> bool:
         """Whether `sparse/<number>` holds the files that this run wrote there."""

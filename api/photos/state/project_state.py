@@ -25,7 +25,7 @@ from slackwater.photos.state.resuming import finish
 from slackwater.photos.state.snapshot import ProjectSnapshot, TaskSnapshot
 
 STAGE = "memory"
-"""Stands for the stage in the keys of the state's records."""
+"""Stands for the stage in the keys of the state's records, as stored projects have them."""
 
 
 class ProjectState(msgspec.Struct, frozen=True, kw_only=True):

@@ -104,7 +104,7 @@ async def _triage_tasks(
 
 
 async def _model_tasks(runtime: Runtime, snapshot: ProjectSnapshot) -> set[int]:
-    """For each set of options the last result, and the last that has a model."""
+    """The last mapping result for each set of options, and the last one that has a model."""
     needed: set[int] = set()
     options_with_result, options_with_model = set(), set()
     for task in snapshot.of_stage(MODEL):

@@ -70,21 +70,23 @@ async def test_a_prune_before_and_after_each_submission_loses_nothing(
 async def test_a_whole_call_within_a_prune_keeps_the_earlier_tasks_that_it_returns_to(
     runtime, tmp_path, monkeypatch
 ):
-    for name in (LAST, harbour.name(2)):
-        await slackwater.reconstruct(runtime, forget=name)
-    photo = tmp_path / "card" / harbour.name(2)
+    # Moving the photos changes the entries but not the model, so no new task depends on old ones.
+    card = tmp_path / "card"
+    for place in ("first", "second"):
+        card = card.rename(tmp_path / place)
+        await slackwater.reconstruct(runtime, card)
+    card = card.rename(tmp_path / "first")
     needed_ids, summaries = retention._needed_ids, []
 
     async def call_after_the_snapshot(*arguments):
         needed = await needed_ids(*arguments)
         if not summaries:
-            summaries.append(await slackwater.reconstruct(runtime, photo))
+            summaries.append(await slackwater.reconstruct(runtime, card))
             gc.collect()
         return needed
 
     monkeypatch.setattr(retention, "_needed_ids", call_after_the_snapshot)
     await runtime.prune("")
     left = stored_tasks(runtime.project)
-    again = await slackwater.reconstruct(runtime, photo)
-    assert (again.digest, again.forgotten) == (summaries[0].digest, [LAST])
+    assert (await slackwater.reconstruct(runtime, card)).digest == summaries[0].digest
     assert stored_tasks(runtime.project) == left
