@@ -1,4 +1,7 @@
-"""The array types of the mapper, and ranges of rows in arrays that are grouped by `starts`."""
+"""Array type aliases, and operations on arrays whose rows are sorted into consecutive groups.
+
+Such an array comes with `starts`: group g has the rows from `starts[g]` up to `starts[g + 1]`.
+"""
 
 from typing import Any
 
@@ -10,18 +13,18 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 
-def starts_of(counts: Indices) -> Indices:
-    return np.concatenate([np.zeros(1, np.intp), np.cumsum(counts)])
+def group_starts(sizes: Indices) -> Indices:
+    """Returns the first row of each group, followed by the total number of rows."""
+    return np.concatenate([np.zeros(1, np.intp), np.cumsum(sizes)])
 
 
-def rows_of(starts: Indices, groups: Indices) -> Indices:
-    """The rows of these groups, one group after another."""
-    counts = starts[groups + 1] - starts[groups]
-    return np.arange(counts.sum()) + np.repeat(starts[groups] - starts_of(counts)[:-1], counts)
+def group_rows(starts: Indices, groups: Indices) -> Indices:
+    """Returns the rows of the given groups, one group after another."""
+    sizes = starts[groups + 1] - starts[groups]
+    return np.arange(sizes.sum()) + np.repeat(starts[groups] - group_starts(sizes)[:-1], sizes)
 
 
-def sums_by(groups: Indices, values: NDArray[Any], count: int) -> Floats:
-    """(count, k), from (n, k) values."""
-    return np.column_stack([np.bincount(groups, column, count) for column in values.T]).astype(
-        float
-    )
+def group_sums(group_of_row: Indices, values: NDArray[Any], group_count: int) -> Floats:
+    """Sums the rows of (n, k) values by group, into a (group_count, k) array."""
+    sums = [np.bincount(group_of_row, column, group_count) for column in values.T]
+    return np.column_stack(sums).astype(float)

@@ -1,1 +1,1 @@
-"""Camera models: projection, calibration and undistortion."""
+"""Camera models, the intrinsics of a reconstruction's cameras, and undistortion."""

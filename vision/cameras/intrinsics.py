@@ -1,53 +1,72 @@
-"""What a user knows of the lens, in COLMAP's terms."""
+"""The `--intrinsics` option: the camera model of all photos, and optionally its parameters."""
 
 import math
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 
 from slackwater.errors import UsageError
-
-_PARAMETERS = {
-    "SIMPLE_PINHOLE": "f,cx,cy",
-    "SIMPLE_RADIAL": "f,cx,cy,k",
-    "RADIAL": "f,cx,cy,k1,k2",
-    "SIMPLE_RADIAL_FISHEYE": "f,cx,cy,k",
-    "RADIAL_FISHEYE": "f,cx,cy,k1,k2",
-}
-_FORMS = ", ".join(f"{model}:{names}" for model, names in _PARAMETERS.items())
+from slackwater.vision.cameras import models
+from slackwater.vision.cameras.camera_model import CameraModel
 
 
 class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The lens of every photo. Without `parameters`, only its projection is known."""
+    """What the user knows about the lens. Without `parameters`, the mapper estimates them."""
 
     model: str
+    """COLMAP's name of a listed camera model, or of one of its special cases."""
     parameters: tuple[float, ...] = ()
     """In full-size pixels, with the first pixel's centre at (0.5, 0.5). They are not refined."""
 
     def __post_init__(self) -> None:
-        if self.model not in _PARAMETERS:
-            raise UsageError(f"intrinsics: {self.model!r} is not a model; give one of {_FORMS}")
-        names = _PARAMETERS[self.model]
-        if self.parameters and len(self.parameters) != len(names.split(",")):
-            raise UsageError(f"intrinsics: {self.model} takes {names}; give all of them, or none")
-        if not all(map(math.isfinite, self.parameters)) or min(self.parameters[:3], default=1) <= 0:
+        if self.model not in _accepted_forms():
+            raise UsageError(f"intrinsics: {self.model!r} is not a model; give one of {_usage()}")
+        model, names = _accepted_forms()[self.model]
+        if self.parameters and len(self.parameters) != len(names):
+            raise UsageError(
+                f"intrinsics: {self.model} takes {','.join(names)}; give all of them, or none"
+            )
+        in_pixels = self.parameters[: model.distortion.start]
+        if not all(map(math.isfinite, self.parameters)) or any(each <= 0 for each in in_pixels):
             raise UsageError("intrinsics: give finite numbers, with f, cx and cy in pixels above 0")
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """From `MODEL` or `MODEL:f,cx,cy,...`."""
+        """Parses `MODEL` or `MODEL:f,cx,cy,...`."""
         model, _, numbers = text.partition(":")
         try:
             parameters = tuple(map(float, numbers.split(","))) if numbers else ()
         except ValueError as error:
-            raise UsageError(f"intrinsics: {numbers!r} is not numbers; give {_FORMS}") from error
+            raise UsageError(f"intrinsics: {numbers!r} is not numbers; give {_usage()}") from error
         return cls(model.strip().upper(), parameters)
 
     def __str__(self) -> str:
-        """As `parse` takes it."""
+        """Returns the text that `parse` accepts."""
         numbers = ",".join(repr(number).removesuffix(".0") for number in self.parameters)
         return f"{self.model}:{numbers}" if numbers else self.model
 
     @property
-    def fisheye(self) -> bool:
-        return self.model.endswith("FISHEYE")
+    def camera_model(self) -> CameraModel:
+        """The model that is solved and written. For a special case, that is the general model."""
+        return _accepted_forms()[self.model].camera_model
+
+
+class _Form(NamedTuple):
+    camera_model: CameraModel
+    parameter_names: tuple[str, ...]
+
+
+def _accepted_forms() -> dict[str, _Form]:
+    return {
+        name: _Form(model, parameter_names)
+        for model in models.MODELS
+        for name, parameter_names in {
+            **model.special_cases,
+            model.name: model.parameter_names,
+        }.items()
+    }
+
+
+def _usage() -> str:
+    forms = _accepted_forms().items()
+    return ", ".join(f"{name}:{','.join(form.parameter_names)}" for name, form in forms)

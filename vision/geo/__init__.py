@@ -1,1 +1,1 @@
-"""Placing a model: upright, and on the Earth by GPS."""
+"""Georeferencing: making a reconstruction upright, and placing it on the Earth by GPS."""

@@ -7,6 +7,6 @@ class GpsFix(msgspec.Struct, frozen=True):
     latitude_deg: float
     longitude_deg: float
     altitude_m: float | None = None
-    """Above sea level."""
+    """The height above sea level."""
     accuracy_m: float | None = None
-    """Horizontal, where the receiver states it."""
+    """The horizontal accuracy, if the receiver states it."""

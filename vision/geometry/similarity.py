@@ -1,4 +1,4 @@
-"""A change of frame that keeps shapes."""
+"""A similarity transform of 3D points: scale, rotation and translation."""
 
 from typing import NamedTuple, Self
 
@@ -10,14 +10,17 @@ from slackwater.vision.arrays import Floats
 class Similarity(NamedTuple):
     scale: float
     rotation: Floats
-    shift: Floats
+    translation: Floats
 
     def __call__(self, points: Floats) -> Floats:
-        return points @ (self.scale * self.rotation.T) + self.shift
+        return points @ (self.scale * self.rotation.T) + self.translation
 
     @classmethod
     def fit(cls, rotation: Floats, sources: Floats, targets: Floats, weights: Floats) -> Self:
-        """With this rotation, gives (n, 3) sources the targets' middle and spread (Horn 1987)."""
+        """Finds the scale and translation for a known rotation (Horn 1987).
+
+        The result gives the (n, 3) sources the weighted centroid and spread of the targets.
+        """
         source, target = (np.average(each, 0, weights) for each in (sources, targets))
         before, after = (weights @ np.square(each) for each in (sources - source, targets - target))
         scale = float(np.sqrt(after.sum() / before.sum()))

@@ -1,4 +1,4 @@
-"""From an image file's bytes to what a pinhole sees, by the cheapest way that is sharp."""
+"""Decodes and undistorts an image file, by the cheapest method that keeps it sharp."""
 
 import functools
 import math
@@ -8,17 +8,17 @@ import cv2
 import numpy as np
 from cv2.typing import MatLike
 
-from slackwater.kinds.builtin.mapping.results import Camera
-from slackwater.vision.cameras.undistortion import maps_of
+from slackwater.vision.cameras.camera import Camera
+from slackwater.vision.cameras.undistortion import remap_tables
 from slackwater.vision.images.decode import MIN_SHARE_OF_MAX_SIDE, decode_bytes
 
-# Of the input, at the peak: two maps and a BGRA image, on a grid of up to twice as many pixels.
+# Peak memory for each input pixel: two maps and a BGRA image, with up to twice as many pixels.
 BYTES_PER_PIXEL = 2 * (8 + 4)
-# `cv2.remap` takes under 32,767 pixels a side, and the finer grid may be √2 of the original.
-MAX_FAST_SIDE = 23_000
+# `cv2.remap` takes under 32,767 pixels a side, and a supersampled side may be √2 of the original.
+MAX_BILINEAR_SIDE = 23_000
 
 _JPEG_START = b"\xff\xd8"
-_REDUCING = {
+_DECODE_FLAG_BY_REDUCTION = {
     1: cv2.IMREAD_COLOR,
     2: cv2.IMREAD_REDUCED_COLOR_2,
     4: cv2.IMREAD_REDUCED_COLOR_4,
@@ -27,54 +27,64 @@ _REDUCING = {
 
 
 class Resampler:
-    """Threads may share one. It keeps two cameras' maps, so give it photos camera by camera.
+    """Resamples photos into the BGR or BGRA images of pinhole cameras. Threads may share one.
 
-    `scale` is the camera's pixels for each of the file's, and `turns` are as in `pinhole`. The
-    results are BGR or BGRA.
+    Only two cameras' remap tables are cached, so pass the photos camera by camera. `turns` and
+    `scale` are as in `remap_tables`.
     """
 
     def __init__(self) -> None:
-        self._maps = functools.lru_cache(2)(maps_of)
-        self._building_maps = threading.Lock()
+        self._tables = functools.lru_cache(2)(remap_tables)
+        self._tables_lock = threading.Lock()
 
-    def original(
+    def resample_original(
         self, name: str, data: bytes, camera: Camera, turns: int, pinhole: Camera
     ) -> MatLike:
-        """Bilinear, which is several times as fast as bicubic, wherever it blurs next to nothing.
+        """Resamples a full-size photo, bilinearly where possible: that is several times as fast.
 
-        That is so on a camera's own pixels, which have little detail near their pitch, and on a
-        grid that is halved afterwards.
+        Bilinear sampling hardly blurs a sensor's own pixels, which have little detail near their
+        pitch, or a supersampled image that is halved afterwards.
         """
-        if not data.startswith(_JPEG_START) or max(camera.width, camera.height) > MAX_FAST_SIDE:
-            return self.bicubic(name, data, camera, 1, turns, pinhole)
-        shrink = camera.parameters[0] / pinhole.parameters[0]
-        fineness = 1 if shrink < math.sqrt(2) else 2
-        reduction = min(_REDUCING, key=lambda each: abs(math.log(each * fineness / shrink)))
-        # OpenCV checks less than our decoder does, but triage has had these very bytes.
-        flags = _REDUCING[reduction] | cv2.IMREAD_IGNORE_ORIENTATION
+        is_too_large = max(camera.width, camera.height) > MAX_BILINEAR_SIDE
+        if is_too_large or not data.startswith(_JPEG_START):
+            return self.resample_bicubic(name, data, camera, 1, turns, pinhole)
+        shrink = camera.focal_lengths[0] / pinhole.focal_lengths[0]
+        supersampling = 1 if shrink < math.sqrt(2) else 2
+        reduction = min(
+            _DECODE_FLAG_BY_REDUCTION, key=lambda each: abs(math.log(each * supersampling / shrink))
+        )
+        # OpenCV checks less than `decode_bytes`, but triage has already decoded the same bytes.
+        flags = _DECODE_FLAG_BY_REDUCTION[reduction] | cv2.IMREAD_IGNORE_ORIENTATION
         if (pixels := cv2.imdecode(np.frombuffer(data, np.uint8), flags)) is None:
-            return self.bicubic(name, data, camera, 1, turns, pinhole)
+            return self.resample_bicubic(name, data, camera, 1, turns, pinhole)
         pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2BGRA)  # OpenCV is fastest with four channels
-        fine = _enlarged(pinhole, fineness)
-        pixels = self._remap(pixels, camera, reduction, turns, fine, cv2.INTER_LINEAR)
-        if fineness == 1:
+        target = _enlarged(pinhole, supersampling)
+        pixels = self._remap(pixels, camera, reduction, turns, target, cv2.INTER_LINEAR)
+        if supersampling == 1:
             return pixels
         return cv2.resize(pixels, (pinhole.width, pinhole.height), interpolation=cv2.INTER_AREA)
 
-    def bicubic(
+    def resample_bicubic(
         self, name: str, data: bytes, camera: Camera, scale: float, turns: int, pinhole: Camera
     ) -> MatLike:
-        side = max(camera.width, camera.height) * pinhole.parameters[0] / camera.parameters[0]
+        """Resamples an image of any format and scale, such as a reduced working copy."""
+        side = max(camera.width, camera.height) * pinhole.focal_lengths[0] / camera.focal_lengths[0]
         decoded = decode_bytes(name, data, math.ceil(side / MIN_SHARE_OF_MAX_SIDE), colour=True)
         pixels = cv2.cvtColor(decoded.pixels, cv2.COLOR_RGB2BGR)
         return self._remap(pixels, camera, scale * decoded.scale, turns, pinhole, cv2.INTER_CUBIC)
 
     def _remap(
-        self, pixels: MatLike, camera: Camera, scale: float, turns: int, pinhole: Camera, how: int
+        self,
+        pixels: MatLike,
+        camera: Camera,
+        scale: float,
+        turns: int,
+        pinhole: Camera,
+        interpolation: int,
     ) -> MatLike:
-        with self._building_maps:
-            maps = self._maps(camera, scale, turns, pinhole)
-        return cv2.remap(pixels, *maps, how, borderMode=cv2.BORDER_REPLICATE)
+        with self._tables_lock:
+            tables = self._tables(camera, scale, turns, pinhole)
+        return cv2.remap(pixels, *tables, interpolation, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _enlarged(pinhole: Camera, factor: int) -> Camera:

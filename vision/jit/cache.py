@@ -1,8 +1,9 @@
-"""Compiled code on disk. Whatever happens to a file or folder, it costs only compile time.
+"""A disk cache of compiled kernels. A damaged file or unwritable folder costs only compile time.
 
-numba's own cache raises if no folder can be written or a file is cut short, runs machine code
-without checking it, and loads the whole compiler first: SciPy and 200 other modules in every
-worker. This one takes its place, with one checksummed file for each signature and no index.
+numba's own cache raises if no folder can be written or a file is truncated, runs machine code
+without checking it, misses changes in the other files that a kernel calls, and loads the whole
+compiler first: SciPy and 200 other modules in every worker. This cache replaces it, with one
+checksummed file for each signature and no index.
 """
 
 import functools
@@ -24,6 +25,8 @@ from numba.core import serialize
 from numba.core.compiler import CompileResult
 from numba.misc.appdirs import user_cache_dir
 
+from slackwater.vision.jit.dependencies import code_fingerprint
+
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 _log = logging.getLogger("slackwater.compiling")
@@ -32,7 +35,7 @@ _log = logging.getLogger("slackwater.compiling")
 class _Folder(NamedTuple):
     path: Path
     is_fallback: bool
-    """A fallback may lie where other users can write, so it must prove to be private."""
+    """A fallback folder may lie where other users can write, so it is used only if private."""
 
     def is_trusted(self) -> bool:
         return not self.is_fallback or _is_private(self.path)
@@ -42,19 +45,17 @@ class _Folder(NamedTuple):
 
 
 class CodeCache:
-    """What a numba dispatcher asks of its `_cache`. `options` are those that it compiles with."""
+    """Implements the `_cache` of a numba dispatcher that compiles `function` with `options`."""
 
     def __init__(self, function: Callable[..., Any], options: object) -> None:
         source = Path(function.__code__.co_filename)
+        self._function = function
         self._name = f"{source.stem}.{function.__name__}"
         self.cache_path = Path(numba.config.CACHE_DIR or source.parent / "__pycache__")
         # Read now, since the file may be replaced before the function is first called.
-        self._origin = (
+        self._identity = (
             hashlib.sha256(source.read_bytes()).digest(),
-            function.__module__,
-            function.__qualname__,
             function.__code__.co_firstlineno,
-            [cell.cell_contents for cell in function.__closure__ or ()],
             options,
             numba.__version__,
             sys.implementation.cache_tag,
@@ -82,19 +83,22 @@ class CodeCache:
         _warn_of_no_folder()
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
-        key = repr((self._origin, [str(one) for one in signature], codegen.magic_tuple()))
+        # The call graph is complete only now: a subroutine may be defined below its kernel.
+        code = code_fingerprint(self._function)
+        types = [str(argument) for argument in signature]
+        key = repr((self._identity, code, types, codegen.magic_tuple()))
         return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc"
 
     def _folders(self) -> Iterator[_Folder]:
         yield _Folder(self.cache_path, is_fallback=False)
-        for path in _fallbacks():
-            # Links above it are followed once, so that the folder that is checked is the one used.
+        for path in _fallback_paths():
+            # Resolve links in the parents once, so that the folder that is checked is the one used.
             yield _Folder(Path(os.path.realpath(path.parent), path.name), is_fallback=True)
 
 
-def _fallbacks() -> Iterator[Path]:
+def _fallback_paths() -> Iterator[Path]:
     in_home = Path(user_cache_dir("slackwater", appauthor=False))
-    if in_home.is_absolute():  # without a home, it keeps its "~"
+    if in_home.is_absolute():  # without a home folder, the path still starts with "~"
         yield in_home
     user = "" if sys.platform == "win32" else f"-{os.geteuid()}"
     with suppress(OSError):  # there may be no temporary folder that can be written
@@ -128,7 +132,7 @@ def _read(file: Path) -> bytes | None:
 
 
 def _write(file: Path, payload: bytes) -> None:
-    """Needs no sync: what a power cut leaves fails its checksum."""
+    """Writes without fsync, since a file that a power cut damages fails its checksum."""
     unfinished = file.with_suffix(f".{uuid.uuid4().hex[:16]}.tmp")
     try:
         unfinished.write_bytes(_checksum(file, payload) + payload)

@@ -1,4 +1,4 @@
-"""Compiling hot loops with numba: once per machine, and never in silence."""
+"""Decorators that compile hot loops with numba, once per machine, and log when they do."""
 
 import logging
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import numba
 from numba.core import event
 
 from slackwater.vision.jit.cache import CodeCache
+from slackwater.vision.jit.dependencies import call_graph
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,9 +22,9 @@ _OPTIONS = {
 
 
 def kernel(function: F) -> F:
-    """Compiles a function that Python calls. It is cached on disk, and releases the GIL.
+    """Compiles a function that Python calls. The code is cached on disk, and releases the GIL.
 
-    It cannot make arrays: hand it those that it fills.
+    A kernel cannot allocate arrays, so its caller passes in the outputs and any scratch space.
     """
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = CodeCache(function, _OPTIONS)
@@ -31,20 +32,50 @@ def kernel(function: F) -> F:
 
 
 def subroutine(function: F) -> F:
-    """Compiles a function that only kernels call, which saves building its Python wrapper.
-
-    Keep it in its callers' file: the cache notices no change in another.
-    """
-    return cast(F, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))
+    """Lets kernels call and inline a function. No Python wrapper is compiled, which saves time."""
+    return _register(function, forceinline=True)
 
 
 def reduction(function: F) -> F:
-    """A subroutine whose sums may be regrouped into vectors. One processor type has one order."""
-    regrouping = {"reassoc", "contract"}
-    return cast(F, numba.extending.register_jitable(fastmath=regrouping, **_OPTIONS)(function))
+    """Marks a subroutine whose sums may be reordered for SIMD, in one order per processor type."""
+    return _register(function, fastmath={"reassoc", "contract"})
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
+def subroutine_with_callees(function: F) -> F:
+    """Makes subroutines of an undecorated function and of all the functions that it calls.
+
+    This lets kernels call into modules that must be importable without numba.
+    """
+    for each in call_graph(function):
+        if not hasattr(each, "numba_options"):
+            subroutine(each)
+    return function
+
+
+def variant(label: str) -> Callable[[F], F]:
+    """Adds a label to the name of a closure, which must differ for each set of captured values.
+
+    Machine code is linked by name, so two cached variants with one name could be confused.
+    """
+
+    def rename(function: F) -> F:
+        function.__qualname__ += f"_{label}"
+        return function
+
+    return rename
+
+
+def _register(function: F, **options: object) -> F:
+    # The cache reads this attribute. Sets are sorted, since their order varies between processes.
+    vars(function)["numba_options"] = {
+        name: sorted(value) if isinstance(value, set) else value for name, value in options.items()
+    }
+    return cast(F, numba.extending.register_jitable(**options, **_OPTIONS)(function))
+
+
+class _CompilationLogger(event.Listener):  # type: ignore[misc]
+    """Logs the first compilation in each package of `vision`, to explain the wait."""
+
     def __init__(self) -> None:
         self._announced: set[str] = set()
 
@@ -59,4 +90,4 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _CompilationLogger())

@@ -1,1 +1,4 @@
-"""Incremental structure from motion: cameras and points from tracks."""
+"""Incremental structure from motion: camera poses and 3D points from feature tracks.
+
+Start reading at `pipeline.py`. Every threshold is in `options.py`.
+"""

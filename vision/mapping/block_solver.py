@@ -1,33 +1,36 @@
-"""Solves a symmetric system that is given as the 6x6 blocks on and above its diagonal."""
+"""Solves a symmetric linear system that is given as the square blocks on and above its diagonal.
+
+Block i lies in block row `rows[i]` and block column `columns[i]`, and `rows` is sorted.
+"""
 
 import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices
 
-MAX_DENSE_NODES = 200  # beyond this, skipping the zeros repays loading SciPy
 
-
-def dense(rows: Indices, columns: Indices, blocks: Floats) -> Floats:
-    nodes, size = rows.max() + 1, blocks.shape[1]
-    matrix = np.zeros((nodes, size, nodes, size))
+def dense_matrix(rows: Indices, columns: Indices, blocks: Floats) -> Floats:
+    count, size = rows.max() + 1, blocks.shape[1]
+    matrix = np.zeros((count, size, count, size))
     matrix[columns, :, rows] = blocks.mT
     matrix[rows, :, columns] = blocks
-    return matrix.reshape(nodes * size, -1)
+    return matrix.reshape(count * size, -1)
 
 
-def solve(rows: Indices, columns: Indices, blocks: Floats, right: Floats) -> Floats:
-    """`right` and the solution are (nodes, 6). Raises `LinAlgError` for a singular system."""
-    nodes = len(right)
-    if nodes <= MAX_DENSE_NODES:
-        solution = np.linalg.solve(dense(rows, columns, blocks), right.ravel())
-        return np.asarray(solution, np.float64).reshape(right.shape)
+def solve_dense(rows: Indices, columns: Indices, blocks: Floats, right_side: Floats) -> Floats:
+    """Solves for a (block rows, block size) right side. Raises `LinAlgError` if it is singular."""
+    solution = np.linalg.solve(dense_matrix(rows, columns, blocks), right_side.ravel())
+    return np.asarray(solution, np.float64).reshape(right_side.shape)
 
+
+def solve_sparse(rows: Indices, columns: Indices, blocks: Floats, right_side: Floats) -> Floats:
+    """Does what `solve_dense` does, by a sparse factorisation."""
     from scipy.sparse import bsr_array
     from scipy.sparse.linalg import splu
 
+    # Adding the transpose below doubles the diagonal blocks.
     halved = blocks * np.where(rows == columns, 0.5, 1)[:, None, None]
-    row_starts = np.searchsorted(rows, np.arange(nodes + 1))
-    upper = bsr_array((halved, columns, row_starts), shape=(right.size, right.size))
+    row_starts = np.searchsorted(rows, np.arange(len(right_side) + 1))
+    upper = bsr_array((halved, columns, row_starts), shape=(right_side.size, right_side.size))
     try:
         # The matrix is positive definite, so it needs no pivoting and keeps its symmetric order.
         factors = splu(
@@ -38,4 +41,4 @@ def solve(rows: Indices, columns: Indices, blocks: Floats, right: Floats) -> Flo
         )
     except RuntimeError as error:
         raise np.linalg.LinAlgError(error) from error
-    return np.asarray(factors.solve(right.ravel())).reshape(right.shape)
+    return np.asarray(factors.solve(right_side.ravel())).reshape(right_side.shape)

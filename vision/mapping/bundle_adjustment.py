@@ -1,251 +1,260 @@
-"""Bundle adjustment by Levenberg-Marquardt on the cameras alone.
+"""Bundle adjustment by Levenberg-Marquardt on the reduced camera system.
 
 Each trial step is judged only after the points have followed it (variable projection; Hong, Zach
-and Fitzgibbon 2017). That carries the focal length along its narrow valley, from far away.
+and Fitzgibbon 2017). That lets a focal length travel far along its narrow valley of the cost.
 """
 
-import copy
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from slackwater.vision.arrays import Floats, Indices, Mask, rows_of, starts_of
-from slackwater.vision.cameras.lenses import CX, FOCAL, K1, PARAMETERS
-from slackwater.vision.geometry.rotations import rotation_of
-from slackwater.vision.mapping import block_solver
-from slackwater.vision.mapping import normal_equations as equations
-from slackwater.vision.mapping.normal_equations import NODE, Cameras, Sightings
-from slackwater.vision.mapping.reconstruction import Bundle
-
-FIRST_DAMPING, MIN_DAMPING, MAX_DAMPING = 1e-5, 1e-9, 1e2
-POINT_STEPS = 2  # one follows the cameras, and one mends what linearising left
-MIN_GAIN = 3e-3  # of the cost
-MIN_STRAIN_CHANGE = 0.03
-MIN_TURN = math.radians(0.1)  # of one photo against another
-NOISE_PER_SCALE = 0.4  # an observation's deviation, by which priors are weighed against it
+from slackwater.vision.arrays import Floats, Indices, Mask, group_rows, group_starts
+from slackwater.vision.geometry.rotations import rotation_from_vector
+from slackwater.vision.mapping import block_solver, normal_equations
+from slackwater.vision.mapping.camera_priors import CameraPriors
+from slackwater.vision.mapping.normal_equations import FIXED, POSE_SIZE, CameraState, Observations
+from slackwater.vision.mapping.options import BundleAdjustmentOptions, IntrinsicsPriors
+from slackwater.vision.mapping.reconstruction import Reconstruction
 
 
-@dataclass(frozen=True)
-class Freedom:
-    """The deviation of each intrinsic's prior. With 0, it stays as it is."""
-
-    focal: float = 0.0
-    """As a share of a stated focal length. A guessed one is held less."""
-    centre: float = 0.0
-    """As a share of the image's longer side."""
-    k1: float = 0.0
-    k2: float = 0.0
-
-
-GUESSED_FOCAL_SLACK = 5
-# What a lens's terms leave out is the same in every photo, and drags a focal length that the views
-# hardly show. So more photos than this say no more against its prior.
-INDEPENDENT_PHOTOS = 20
-CROP_DEVIATIONS = 3.0  # of a principal point's prior; further out, a crop is the likelier cause
-
-
-class _State(NamedTuple):
-    cameras: Cameras
+class _Solution(NamedTuple):
+    cameras: CameraState
     points: Floats
-    robust: Floats
+    robust_weights: Floats
     errors: Floats
     cost: float
-    strain: float
-    """The part of the cost that the fixes make."""
+    gps_cost: float
+    """The cost of the GPS priors, which `cost` includes."""
 
 
-class Adjustment:
-    """Of these tracks' points and the `moving` photos. `scale_px` is that of the robust loss."""
+class _Sparsity(NamedTuple):
+    """The structure of the reduced camera matrix. Pose blocks come first, then camera blocks."""
+
+    blocks_of_row: Indices
+    """(m, 2): each observation's pose block and camera block, or `FIXED`."""
+    entry_of: Indices
+    """For parameter blocks a <= b that share a point, `entry_of[a, b]` indexes their entry."""
+    rows: Indices
+    """The block row of each entry."""
+    columns: Indices
+
+
+class BundleAdjuster:
+    """Refines the points of some tracks, and the poses and cameras that observe them.
+
+    Without `priors`, the intrinsics stay fixed. With `moving`, only the marked photos' poses
+    change. Constructing an adjuster measures the errors, and changes nothing.
+    """
 
     def __init__(
         self,
-        bundle: Bundle,
+        model: Reconstruction,
         tracks: Indices,
-        scale_px: float,
-        freedom: Freedom = Freedom(),
+        options: BundleAdjustmentOptions,
+        priors: IntrinsicsPriors | None = None,
         moving: Mask | None = None,
     ) -> None:
-        self._bundle, self._tracks, self._scale = bundle, tracks, scale_px
-        rows = rows_of(bundle.starts, tracks)
-        self.rows = rows = rows[bundle.used[rows]]
-        photo = bundle.photo[rows]
-        lens = bundle.lenses.of_photo[photo]
-        starts = starts_of(bundle.length[tracks])
-        self._seen = Sightings(starts, photo, lens, bundle.xy[rows], bundle.weight[rows])
-        self._scratch = np.zeros((2, 16)), np.zeros((3, 4)), np.zeros((3, 4))
+        self._model, self._tracks, self._options = model, tracks, options
+        rows = group_rows(model.track_starts, tracks)
+        self.rows = rows = rows[model.is_inlier[rows]]
+        """The observations that take part."""
+        cameras, photo = model.cameras, model.photo[rows]
+        camera = cameras.of_photo[photo]
+        starts = group_starts(model.track_length[tracks])
+        self._observations = Observations(starts, photo, camera, model.xy[rows], model.weight[rows])
+        self._scratch = normal_equations.scratch_arrays(cameras.models)
 
         self._photos = _distinct(photo if moving is None else photo[moving[photo]])
-        refines_lenses = freedom != Freedom() and not bundle.lenses.values_given
-        self._lenses = _distinct(lens if refines_lenses else lens[:0])
-        self._set_priors(freedom)
-        cameras = Cameras(
-            bundle.rotations, bundle.centres, bundle.lenses.values, bundle.lenses.fisheye
+        refines_intrinsics = priors is not None and cameras.is_refined.any()
+        self._cameras = _distinct(camera) if refines_intrinsics else np.empty(0, np.intp)
+        self._priors = CameraPriors(
+            cameras, self._cameras, self._photos, priors or IntrinsicsPriors(), options
         )
-        self._state = self._settle(cameras, bundle.points[tracks], self._seen.weight, steps=0)
+        self._noise_px = options.noise_per_loss_scale * options.loss_scale_px
+        self._gps_weights = (self._noise_px / model.gps_deviations[self._photos]) ** 2
+
+        poses, self._camera_size = len(self._photos), cameras.parameters.shape[1]
+        shape = poses + len(self._cameras), normal_equations.block_size(cameras.models)
+        self._is_free = np.zeros(shape, np.bool_)
+        self._is_free[:poses, :POSE_SIZE] = True
+        self._is_free[poses:, : self._camera_size] = self._priors.is_free
+
+        state = CameraState(model.rotations, model.centres, cameras.parameters, cameras.model_index)
+        self._solution = self._evaluate(state, model.points[tracks], self._observations.weight, 0)
 
     @property
     def errors(self) -> Floats:
-        """Of the observations in `rows`, in pixels."""
-        return self._state.errors
+        """The reprojection error of each observation in `rows`, in pixels."""
+        return self._solution.errors
 
     @property
     def cost(self) -> float:
-        return self._state.cost
+        return self._solution.cost
 
     def refine_points(self, steps: int) -> None:
+        """Moves only the points, and writes them to the reconstruction."""
         for _ in range(steps):
-            self._state = self._settle(*self._state[:3], steps=1)
-        self._bundle.points[self._tracks] = self._state.points
+            now = self._solution
+            self._solution = self._evaluate(now.cameras, now.points, now.robust_weights, 1)
+        self._model.points[self._tracks] = self._solution.points
 
-    def run(self, iterations: int) -> None:
-        nodes, block_of, rows, columns = self._layout()
-        # Fixes act on the bends that the photos hardly resist, and damping would hold those back.
-        damping = MIN_DAMPING if self._fix_weights.any() else FIRST_DAMPING
-        for _ in range(iterations if len(rows) else 0):
-            blocks, gradient = self.linearise(nodes, block_of, len(rows))
-            before = self._state
-            while self._state is before and damping <= MAX_DAMPING:
-                self._try_step(rows, columns, blocks, gradient, damping)
-                damping *= 10 if self._state is before else 0.1
-            damping = max(damping, MIN_DAMPING)
-            if self._has_settled(before):
-                break
-        bundle = self._bundle
-        bundle.rotations, bundle.centres, bundle.lenses.values, _ = self._state.cameras
-        bundle.points[self._tracks] = self._state.points
-        if len(self._lenses):
-            bundle.refresh_rays()
-
-    def linearise(self, nodes: Indices, block_of: Indices, count: int) -> tuple[Floats, Floats]:
-        """The blocks of the reduced normal matrix, and half the gradient of the cost."""
-        state, size = self._state, len(block_of)
-        blocks, gradient = np.zeros((count, NODE, NODE)), np.zeros((size, NODE))
-        equations.eliminate_points(
-            self._seen,
-            *state[:3],
-            nodes,
-            block_of,
-            blocks,
-            gradient,
-            np.empty(size, np.intp),
-            np.empty((size, 3, NODE)),
-            *self._scratch,
-        )
-        lens_nodes, each = np.arange(len(self._photos), size), np.arange(PARAMETERS)
-        weights, offsets, _ = self._lens_priors(state.cameras)
-        blocks[block_of[lens_nodes, lens_nodes][:, None], each, each] += weights
-        gradient[lens_nodes, :PARAMETERS] += weights * offsets
-        poses, shift = np.arange(len(self._photos)), np.arange(3, NODE)
-        blocks[block_of[poses, poses][:, None], shift, shift] += self._fix_weights
-        gradient[poses, 3:] += self._fix_weights * self._strays(state.cameras)
-        return blocks, gradient
+    def run(self, max_iterations: int) -> None:
+        """Moves poses, intrinsics and points, and writes them to the reconstruction."""
+        if self._is_free.size:
+            self._minimise(max_iterations)
+        model = self._model
+        model.rotations, model.centres, model.cameras.parameters, _ = self._solution.cameras
+        model.points[self._tracks] = self._solution.points
+        if len(self._cameras):
+            model.update_rays()
 
     def pose_covariance(self) -> Floats:
-        """(n, 6, n, 6), of the moving photos' turns and centres. It is vast along the frame."""
-        nodes, block_of, rows, columns = self._layout()
-        blocks, _ = self.linearise(nodes, block_of, len(rows))
-        unit, scaled = self._scaled(rows, columns, blocks, MIN_DAMPING)
-        deviation, size = NOISE_PER_SCALE * self._scale * unit.ravel(), NODE * len(self._photos)
-        inverse = np.linalg.inv(block_solver.dense(rows, columns, scaled))
-        covariance = (inverse * deviation * deviation[:, None])[:size, :size]
-        return np.asarray(covariance.reshape(-1, NODE, len(self._photos), NODE))
+        """Returns the (n, 6, n, 6) covariance of the moving photos' rotations and centres.
 
-    def _has_settled(self, before: _State) -> bool:
-        """A weak link or a bend is a small part of the cost, so they are watched on their own."""
-        now = self._state
-        turns = before.cameras.rotations[self._photos].mT @ now.cameras.rotations[self._photos]
+        The gauge is not fixed, so only quantities that do not depend on it are meaningful.
+        """
+        sparsity = self._sparsity()
+        matrix, _ = self._linearise(sparsity)
+        scales, scaled = self._precondition(sparsity, matrix, self._options.min_damping)
+        deviation = self._noise_px * scales.ravel()
+        inverse = np.linalg.inv(block_solver.dense_matrix(sparsity.rows, sparsity.columns, scaled))
+        covariance = (inverse * deviation * deviation[:, None]).reshape(2 * scales.shape)
+        poses = len(self._photos)
+        return np.asarray(covariance[:poses, :POSE_SIZE, :poses, :POSE_SIZE])
+
+    def _minimise(self, max_iterations: int) -> None:
+        options, sparsity = self._options, self._sparsity()
+        # GPS priors act on bends that the photos hardly resist, and damping would hold those back.
+        damping = options.min_damping if self._gps_weights.any() else options.initial_damping
+        for _ in range(max_iterations):
+            matrix, gradient = self._linearise(sparsity)
+            before = self._solution
+            while damping <= options.max_damping:
+                if better := self._try_step(sparsity, matrix, gradient, damping):
+                    self._solution = better
+                    damping = max(damping * 0.1, options.min_damping)
+                    break
+                damping *= 10
+            if self._has_converged(before):
+                return
+
+    def _has_converged(self, before: _Solution) -> bool:
+        """Tests rotations and GPS too, since a weak link or a bend is a small part of the cost."""
+        now, options = self._solution, self._options
+        changes = before.cameras.rotations[self._photos].mT @ now.cameras.rotations[self._photos]
         return bool(
-            before.cost - now.cost <= MIN_GAIN * before.cost
-            and abs(before.strain - now.strain) <= MIN_STRAIN_CHANGE * before.strain
-            and np.ptp(turns, axis=0).max() < MIN_TURN
+            before.cost - now.cost <= options.cost_tolerance * before.cost
+            and abs(before.gps_cost - now.gps_cost) <= options.gps_cost_tolerance * before.gps_cost
+            and np.ptp(changes, axis=0).max() < math.radians(options.rotation_tolerance_deg)
         )
 
-    def _set_priors(self, freedom: Freedom) -> None:
-        lenses, chosen = self._bundle.lenses, self._lenses
-        focal = lenses.expected_focal[chosen]
-        slack = np.where(lenses.stated[chosen], 1, GUESSED_FOCAL_SLACK)
-        centre, one = freedom.centre * lenses.side[chosen], np.ones(len(chosen))
-        deviations = np.column_stack(
-            [freedom.focal * focal * slack, centre, centre, freedom.k1 * one, freedom.k2 * one]
+    def _sparsity(self) -> _Sparsity:
+        blocks, observations = len(self._is_free), self._observations
+        pose_block = np.full(len(self._model.centres), FIXED)
+        camera_block = np.full(len(self._model.cameras.parameters), FIXED)
+        pose_block[self._photos] = np.arange(len(self._photos))
+        camera_block[self._cameras] = np.arange(len(self._photos), blocks)
+        blocks_of_row = np.column_stack(
+            [pose_block[observations.photo], camera_block[observations.camera]]
         )
-        self._free = np.ones((len(self._photos) + len(chosen), NODE))
-        self._free[len(self._photos) :] = np.pad(deviations > 0, ((0, 0), (0, NODE - PARAMETERS)))
-        self._lone = np.bincount(lenses.of_photo)[chosen] == 1
-        noise = self._noise = NOISE_PER_SCALE * self._scale
-        self._prior_weights = (noise / np.where(deviations, deviations, np.inf)) ** 2
-        users = np.bincount(lenses.of_photo[self._photos], minlength=len(lenses.values))[chosen]
-        self._prior_weights[:, FOCAL] *= np.maximum(users / INDEPENDENT_PHOTOS, 1)
-        self._fix_weights = (noise / self._bundle.fix_deviations[self._photos]) ** 2
+        entry_of = np.zeros((blocks, blocks), np.intp)
+        normal_equations.mark_coupled_blocks(observations.starts, blocks_of_row, entry_of)
+        rows, columns = np.nonzero(entry_of)
+        entry_of[rows, columns] = np.arange(len(rows))
+        return _Sparsity(blocks_of_row, entry_of, rows, columns)
 
-    def _strays(self, cameras: Cameras) -> Floats:
-        return cameras.centres[self._photos] - self._bundle.fixes[self._photos]
+    def _linearise(self, sparsity: _Sparsity) -> tuple[Floats, Floats]:
+        """Returns the entries of the reduced camera matrix, and half the gradient of the cost."""
+        now, (blocks, size), poses = self._solution, self._is_free.shape, len(self._photos)
+        matrix, gradient = np.zeros((len(sparsity.rows), size, size)), np.zeros((blocks, size))
+        normal_equations.point_elimination_kernel(self._model.cameras.models)(
+            self._observations,
+            now.cameras,
+            now.points,
+            now.robust_weights,
+            sparsity.blocks_of_row,
+            sparsity.entry_of,
+            matrix,
+            gradient,
+            np.empty(blocks, np.intp),
+            np.empty((blocks, 3, size)),
+            *self._scratch,
+        )
+        diagonal = sparsity.entry_of.diagonal()[:, None]
+        weights, residuals, _ = self._priors.evaluate(now.cameras.parameters)
+        intrinsics, centre = np.arange(self._camera_size), np.arange(3, POSE_SIZE)
+        matrix[diagonal[poses:], intrinsics, intrinsics] += weights
+        gradient[poses:, intrinsics] += weights * residuals
+        matrix[diagonal[:poses], centre, centre] += self._gps_weights
+        gradient[:poses, centre] += self._gps_weights * self._gps_residuals(now.cameras)
+        return matrix, gradient
 
-    def _lens_priors(self, cameras: Cameras) -> tuple[Floats, Floats, float]:
-        """Their weights here, the offsets from what they expect, and their cost."""
-        weights, offsets = self._prior_weights.copy(), cameras.lenses[self._lenses]
-        offsets[:, FOCAL] -= self._bundle.lenses.expected_focal[self._lenses]
-        costs = weights * offsets**2
-        # A photo with a lens of its own may be a crop, so its centre's prior has Cauchy's tail.
-        centres, reach = (self._lone, slice(CX, K1)), (CROP_DEVIATIONS * self._noise) ** 2
-        loss = 1 + costs[centres].sum(axis=1, keepdims=True) / reach
-        weights[centres] /= loss
-        costs[centres] = 0
-        return weights, offsets, float(costs.sum() + reach * np.log(loss).sum())
-
-    def _layout(self) -> tuple[Indices, Indices, Indices, Indices]:
-        """Each observation's two nodes, and where the blocks of linked nodes lie."""
-        size = len(self._free)
-        pose_node = np.full(len(self._bundle.centres), -1)
-        lens_node = np.full(len(self._bundle.lenses.values), -1)
-        pose_node[self._photos] = np.arange(len(self._photos))
-        lens_node[self._lenses] = np.arange(len(self._photos), size)
-        nodes = np.column_stack([pose_node[self._seen.photo], lens_node[self._seen.lens]])
-        block_of = np.zeros((size, size), np.intp)
-        equations.link_nodes(self._seen.starts, nodes, block_of)
-        rows, columns = np.nonzero(block_of)
-        block_of[rows, columns] = np.arange(len(rows))
-        return nodes, block_of, rows, columns
-
-    def _scaled(
-        self, rows: Indices, columns: Indices, blocks: Floats, damping: float
+    def _precondition(
+        self, sparsity: _Sparsity, matrix: Floats, damping: float
     ) -> tuple[Floats, Floats]:
-        """Each unknown's unit, and the blocks in those units."""
-        on_diagonal, each = np.flatnonzero(rows == columns)[:, None], np.arange(NODE)
-        # Scaling to a unit diagonal evens out the units, and takes the fixed unknowns out.
-        unit = self._free / np.sqrt(blocks[on_diagonal, each, each].clip(min=1e-30))
-        scaled = blocks * unit[rows, :, None] * unit[columns, None, :]
-        scaled[on_diagonal, each, each] = 1 + damping
-        return unit, scaled
+        """Returns a scale for each unknown, and the damped matrix scaled to a unit diagonal.
+
+        Scaling evens out the units, and a scale of 0 takes a fixed unknown out of the system.
+        """
+        diagonal, each = sparsity.entry_of.diagonal()[:, None], np.arange(matrix.shape[1])
+        norms = np.sqrt(matrix[diagonal, each, each].clip(min=1e-30))
+        scales = np.where(self._is_free, 1 / norms, 0)
+        scaled = matrix * scales[sparsity.rows, :, None] * scales[sparsity.columns, None, :]
+        scaled[diagonal, each, each] = 1 + damping
+        return scales, scaled
 
     def _try_step(
-        self, rows: Indices, columns: Indices, blocks: Floats, gradient: Floats, damping: float
-    ) -> None:
-        unit, scaled = self._scaled(rows, columns, blocks, damping)
+        self, sparsity: _Sparsity, matrix: Floats, gradient: Floats, damping: float
+    ) -> _Solution | None:
+        """Returns the solution after one damped step, or None if that is no improvement."""
+        scales, scaled = self._precondition(sparsity, matrix, damping)
+        is_small = len(scales) <= self._options.max_dense_blocks
+        solve = block_solver.solve_dense if is_small else block_solver.solve_sparse
         try:
-            step = -unit * block_solver.solve(rows, columns, scaled, unit * gradient)
+            step = -scales * solve(sparsity.rows, sparsity.columns, scaled, scales * gradient)
         except np.linalg.LinAlgError:
-            return
-        moved = copy.deepcopy(self._state.cameras)
-        rotations, centres, lenses, _ = moved
-        turns, shifts = np.hsplit(step[: len(self._photos)], 2)
-        rotations[self._photos] = rotation_of(turns) @ rotations[self._photos]
-        centres[self._photos] += shifts
-        lenses[self._lenses] += step[len(self._photos) :, :PARAMETERS]
-        trial = self._settle(moved, *self._state[1:3], POINT_STEPS)
-        if trial.cost < self._state.cost and (lenses[:, FOCAL] > 0).all():
-            self._state = trial
+            return None
+        now, photos = self._solution, self._photos
+        moved = CameraState._make(array.copy() for array in now.cameras)
+        rotation_steps, centre_steps = np.hsplit(step[: len(photos), :POSE_SIZE], 2)
+        moved.rotations[photos] = rotation_from_vector(rotation_steps) @ moved.rotations[photos]
+        moved.centres[photos] += centre_steps
+        moved.parameters[self._cameras] += step[len(photos) :, : self._camera_size]
+        trial = self._evaluate(moved, now.points, now.robust_weights, self._options.point_steps)
+        focals = moved.parameters[:, self._model.cameras.layout.focal]
+        return trial if trial.cost < now.cost and (focals > 0).all() else None
 
-    def _settle(self, cameras: Cameras, points: Floats, robust: Floats, steps: int) -> _State:
-        points, robust, errors = points.copy(), robust.copy(), np.empty(len(robust))
-        cost = equations.refine_points(
-            self._seen, cameras, self._scale, steps, points, robust, errors, *self._scratch
+    def _evaluate(
+        self, cameras: CameraState, points: Floats, robust_weights: Floats, point_steps: int
+    ) -> _Solution:
+        """Lets copies of the points follow the cameras for some steps, and computes the cost."""
+        points, robust_weights = points.copy(), robust_weights.copy()
+        errors = np.empty(len(robust_weights))
+        cost = normal_equations.point_refinement_kernel(self._model.cameras.models)(
+            self._observations,
+            cameras,
+            self._options.loss_scale_px,
+            point_steps,
+            points,
+            robust_weights,
+            errors,
+            *self._scratch,
         )
-        cost += self._lens_priors(cameras)[2]
-        strain = float((self._fix_weights * self._strays(cameras) ** 2).sum())
-        cost = cost + strain if math.isfinite(cost + strain) else math.inf
-        return _State(cameras, points, robust, errors, cost, strain)
+        gps_cost = float((self._gps_weights * self._gps_residuals(cameras) ** 2).sum())
+        cost = cost + self._priors.evaluate(cameras.parameters).cost + gps_cost
+        if not math.isfinite(cost):
+            cost = math.inf
+        return _Solution(cameras, points, robust_weights, errors, cost, gps_cost)
+
+    def _gps_residuals(self, cameras: CameraState) -> Floats:
+        return cameras.centres[self._photos] - self._model.gps_positions[self._photos]
+
+
+def soft_inlier_count(model: Reconstruction, options: BundleAdjustmentOptions) -> float:
+    """Scores a model by its observations, each of which counts less the larger its error is."""
+    errors = BundleAdjuster(model, model.triangulated_tracks(), options).errors
+    return float((1 / (1 + (2 * errors / options.loss_scale_px) ** 2)).sum())
 
 
 def _distinct(indices: Indices) -> Indices:

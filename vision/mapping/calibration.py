@@ -1,149 +1,163 @@
-"""Finds the lenses of a grown model: their terms, their projection, and who shares one."""
+"""Self-calibrates a grown model: its cameras' parameters and models, and which photos share one."""
+
+import enum
+from typing import assert_never
 
 import numpy as np
 
-from slackwater.vision.arrays import Indices, Mask
-from slackwater.vision.cameras.lenses import CX, FOCAL, K1, K2
-from slackwater.vision.mapping.bundle_adjustment import Adjustment, Freedom
-from slackwater.vision.mapping.incremental import (
-    SCALE_PX,
-    TRACKS_PER_PHOTO,
-    adjust,
-    adjust_around,
-    close_observations,
-)
-from slackwater.vision.mapping.reconstruction import Bundle
-from slackwater.vision.mapping.selection import strongest_tracks
-
-FREE = Freedom(focal=0.05, centre=0.006, k1=0.1, k2=0.1)
-# A few photos cannot tell a shifted principal point from a turn.
-CAUTIOUS = Freedom(focal=0.05, k1=0.05, k2=0.02)
-MIN_PHOTOS_FOR_CENTRE = 3
-# With square pixels, four photos fix a focal length and a principal point each. One more checks.
-MIXED = Freedom(focal=0.05, centre=0.006, k1=0.05, k2=0.02)
-MIN_PHOTOS_FOR_OWN_CENTRES = 5
-CROPPED = Freedom(focal=0.05, centre=0.05, k1=0.02)
-
-# A pinhole imitates a fisheye with k1 = -1/3, and a wide rectilinear lens has far less.
-FISHEYE_SUSPECTED_K1 = -0.15
-MAX_FISHEYE_SIDES = 0.75  # in a narrower view, two radial terms fit any projection
-
-PROBED_PHOTOS = 16  # if the worst fitting of a larger model need no zoom of their own, none does
-MIN_SPLIT_GAIN = 0.15  # of the cost; one focal length for each photo gains a little by chance
-MIN_SPLIT_GAIN_PX = 0.12  # in very sharp photos, it also takes up other small faults of the lens
-MIN_SPLIT_ZOOM = 0.03  # an unknown principal point can pass for less
-SAME_FOCAL_SHARE = 0.02
-
-FEW_NEW_SHARE = 0.15  # of the photos; so few hardly move the others
-FITTING_ERROR_PX = 0.6  # what keypoints give under the right lens
-
-FINAL_ITERATIONS = 10
+from slackwater.vision.arrays import Indices
+from slackwater.vision.cameras.models.radial import K1, RADIAL
+from slackwater.vision.cameras.models.radial_fisheye import RADIAL_FISHEYE
+from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster, soft_inlier_count
+from slackwater.vision.mapping.incremental import adjust_global_bundle
+from slackwater.vision.mapping.options import CalibrationOptions, IntrinsicsPriors, MapperOptions
+from slackwater.vision.mapping.reconstruction import Reconstruction
+from slackwater.vision.mapping.track_selection import select_tracks
 
 
-def calibrate(bundle: Bundle) -> Bundle:
-    """Frees the lenses, and gives photos their own where one focal length does not fit them."""
-    if freedom_of(bundle) == MIXED:
-        for _ in range(2):  # the second round has the points that a crop refused
-            adjust(bundle, CROPPED, FINAL_ITERATIONS)
-    adjust(bundle, freedom_of(bundle), FINAL_ITERATIONS)
-    if bundle.lenses.values_given:
-        return bundle
-    bundle = _with_best_projection(bundle)
-    registered = np.flatnonzero(bundle.registered)
-    if len(np.unique(bundle.lenses.of_photo[registered])) == len(registered):
-        return bundle
-    if len(registered) > PROBED_PHOTOS and _split(bundle, _worst_fitting(bundle)) is None:
-        return bundle
-    if (split := _split(bundle, registered)) is None:
-        return bundle
-    # What the shared lens made of its other terms only made up for the focal lengths.
-    split.lenses.values[:, CX:] = 0
-    split.lenses.stated[:] = False
-    split.lenses.expected_focal = split.lenses.values[:, FOCAL].copy()
-    split.refresh_rays()
-    for _ in range(2):  # the second round has the points that the shared lens refused
-        adjust(split, CAUTIOUS, FINAL_ITERATIONS)
-    return regroup(split, bundle.lenses.of_photo)
+class CameraSharing(enum.Enum):
+    """How the registered photos share cameras, which decides how much can be calibrated."""
+
+    SHARED = enum.auto()
+    """Several photos for each camera."""
+    MIXED = enum.auto()
+    """Nearly a camera for each photo, but enough photos to find their principal points."""
+    FEW_PHOTOS = enum.auto()
+    """Too few photos for either."""
 
 
-def _split(bundle: Bundle, photos: Indices) -> Bundle | None:
-    """The model with a focal length for each of these photos, if that fits them far better."""
-    split, everyone = bundle.copy(), np.arange(len(bundle.registered))
-    moving = np.isin(everyone, photos)
-    split.lenses = bundle.lenses.regrouped(np.where(moving, ~everyone, bundle.lenses.of_photo))
-    tracks = strongest_tracks(bundle, TRACKS_PER_PHOTO, photos)
-    apart = Adjustment(split, tracks, SCALE_PX, Freedom(focal=1), moving)
-    own, shared_errors = moving[bundle.photo[apart.rows]], apart.errors
-    apart.run(FINAL_ITERATIONS)
-    before, after = (
-        np.log1p((e[own] / SCALE_PX) ** 2).mean() for e in (shared_errors, apart.errors)
-    )
-    zooms = np.log(split.lenses.focal(photos) / bundle.lenses.focal(photos))
-    gains = before - after > MIN_SPLIT_GAIN * before + MIN_SPLIT_GAIN_PX**2
-    return split if gains and np.ptp(zooms) > MIN_SPLIT_ZOOM else None
+def camera_sharing(model: Reconstruction, options: CalibrationOptions) -> CameraSharing:
+    if model.registered_count >= options.min_photos_per_shared_camera * _camera_count(model):
+        return CameraSharing.SHARED
+    if model.registered_count >= options.min_photos_for_mixed_cameras:
+        return CameraSharing.MIXED
+    return CameraSharing.FEW_PHOTOS
 
 
-def _worst_fitting(bundle: Bundle) -> Indices:
-    seen = Adjustment(bundle, strongest_tracks(bundle, TRACKS_PER_PHOTO), SCALE_PX)
-    photo = bundle.photo[seen.rows]
-    mean_error = np.bincount(photo, seen.errors) / np.bincount(photo).clip(min=1)
-    return np.argsort(-mean_error, kind="stable")[
-        : min(PROBED_PHOTOS, np.count_nonzero(mean_error))
-    ]
+def calibration_priors(model: Reconstruction, options: CalibrationOptions) -> IntrinsicsPriors:
+    match sharing := camera_sharing(model, options):
+        case CameraSharing.SHARED:
+            return options.shared_priors
+        case CameraSharing.MIXED:
+            return options.mixed_priors
+        case CameraSharing.FEW_PHOTOS:
+            return options.cautious_priors
+        case _:
+            assert_never(sharing)
 
 
-def fit_in(bundle: Bundle, new: Mask) -> bool:
-    """Adjusts a few new photos alone. False if the whole model must be calibrated again."""
-    if not are_few(new, bundle):
-        return False
-    if not new.any():
-        return True
-    photos = np.flatnonzero(new)
-    adjust_around(bundle, photos.tolist())
-    seen = Adjustment(bundle, strongest_tracks(bundle, TRACKS_PER_PHOTO, photos), SCALE_PX)
-    errors = [seen.errors[bundle.photo[seen.rows] == photo] for photo in photos]
-    return all(len(each) and np.median(each) < FITTING_ERROR_PX for each in errors)
+def calibrate(model: Reconstruction, options: MapperOptions) -> Reconstruction:
+    """Refines all intrinsics, and tries a fisheye model and a focal length for each photo.
+
+    The given model is changed too. Go on with the one that is returned.
+    """
+    if camera_sharing(model, options.calibration) is CameraSharing.MIXED:
+        _adjust_twice(model, options.calibration.crop_priors, options)
+    _adjust(model, calibration_priors(model, options.calibration), options)
+    if not model.cameras.model_is_fixed:
+        model = _try_fisheye(model, options)
+    if not model.cameras.focal_is_fixed:
+        model = _try_separate_zooms(model, options)
+    return model
 
 
-def are_few(new: Mask, bundle: Bundle) -> bool:
-    return bool(new.sum() < FEW_NEW_SHARE * bundle.registered.sum())
-
-
-def _with_best_projection(bundle: Bundle) -> Bundle:
-    lenses = bundle.lenses
-    bulging = ~lenses.fisheye & (lenses.values[:, K1] < FISHEYE_SUSPECTED_K1)
-    bulging &= lenses.values[:, FOCAL] < MAX_FISHEYE_SIDES * lenses.side
-    if lenses.projection_given or not bulging.any():
-        return bundle
-    other = bundle.copy()
-    other.lenses.fisheye |= bulging
-    other.lenses.values[bulging, K1 : K2 + 1] = 0
-    for _ in range(2):  # the second round has the points at the rim
-        adjust(other, freedom_of(other), FINAL_ITERATIONS)
-    return max(bundle, other, key=close_observations)
-
-
-def regroup(split: Bundle, may_share: Indices) -> Bundle:
-    """Lets photos of one `may_share` group share a lens again where their focal lengths agree."""
-    focal = split.lenses.values[split.lenses.of_photo, FOCAL]
-    groups = np.arange(len(focal))
-    order = np.lexsort((focal, may_share))
-    order = order[split.registered[order]]
-    leader = order[0]
+def merge_equal_cameras(
+    model: Reconstruction, group_of_photo: Indices, options: MapperOptions
+) -> None:
+    """Lets photos of one group share a camera if their focal lengths agree, and adjusts."""
+    focal = model.cameras.focal[model.cameras.of_photo]
+    max_ratio = 1 + options.calibration.same_focal_tolerance
+    order = np.lexsort((focal, group_of_photo))
+    order = order[model.registered[order]]
+    first, first_of_photo = order[0], np.arange(len(focal))
     for photo in order:
-        alike = may_share[photo] == may_share[leader]
-        if not (alike and focal[photo] < (1 + SAME_FOCAL_SHARE) * focal[leader]):
-            leader = photo
-        groups[photo] = leader
-    split.lenses = split.lenses.regrouped(groups)
-    split.lenses.expected_focal = split.lenses.values[:, FOCAL].copy()
-    adjust(split, freedom_of(split), FINAL_ITERATIONS)
+        same_group = group_of_photo[photo] == group_of_photo[first]
+        if not (same_group and focal[photo] < max_ratio * focal[first]):
+            first = photo
+        first_of_photo[photo] = first
+    model.cameras = model.cameras.regrouped(first_of_photo)
+    model.cameras.prior_focal = model.cameras.focal
+    _adjust(model, calibration_priors(model, options.calibration), options)
+
+
+def _try_fisheye(model: Reconstruction, options: MapperOptions) -> Reconstruction:
+    """Returns a copy in which wide, barrel-distorted cameras are fisheyes, if that fits better."""
+    cameras, limits = model.cameras, options.calibration
+    suspects = cameras.model_index == cameras.models.index(RADIAL)
+    suspects &= cameras.parameters[:, K1] < limits.fisheye_suspect_k1
+    suspects &= cameras.focal < limits.max_fisheye_focal_ratio * cameras.longer_side
+    if not suspects.any():
+        return model
+    fisheye = model.copy()
+    fisheye.cameras.model_index[suspects] = cameras.models.index(RADIAL_FISHEYE)
+    fisheye.cameras.parameters[suspects, RADIAL_FISHEYE.distortion] = 0
+    _adjust_twice(fisheye, calibration_priors(fisheye, limits), options)
+    return max(model, fisheye, key=lambda each: soft_inlier_count(each, options.bundle_adjustment))
+
+
+def _try_separate_zooms(model: Reconstruction, options: MapperOptions) -> Reconstruction:
+    """Returns a copy with a camera for each zoom, if the photos of one camera have several."""
+    registered = np.flatnonzero(model.registered)
+    if _camera_count(model) == len(registered):
+        return model
+    is_large = len(registered) > options.calibration.zoom_test_photos
+    if is_large and _with_own_focals(model, _worst_fitting_photos(model, options), options) is None:
+        return model
+    if (split := _with_own_focals(model, registered, options)) is None:
+        return model
+    # The shared camera's other parameters only made up for the wrong focal lengths.
+    cameras = split.cameras
+    to_reset = cameras.is_refined
+    to_reset[cameras.layout.focal] = False
+    cameras.parameters[:, to_reset] = 0
+    cameras.focal_is_trusted[:] = False
+    cameras.prior_focal = cameras.focal
+    split.update_rays()
+    _adjust_twice(split, options.calibration.cautious_priors, options)
+    merge_equal_cameras(split, model.cameras.of_photo, options)
     return split
 
 
-def freedom_of(bundle: Bundle) -> Freedom:
-    cameras = len(np.unique(bundle.lenses.of_photo[bundle.registered]))
-    photos = bundle.registered.sum()
-    if photos >= MIN_PHOTOS_FOR_CENTRE * cameras:
-        return FREE
-    return MIXED if photos >= MIN_PHOTOS_FOR_OWN_CENTRES else CAUTIOUS
+def _with_own_focals(
+    model: Reconstruction, photos: Indices, options: MapperOptions
+) -> Reconstruction | None:
+    """Returns a copy with a focal length for each of these photos, if that fits them far better."""
+    limits, adjustment = options.calibration, options.bundle_adjustment
+    moving = np.isin(np.arange(len(model.registered)), photos)
+    split = model.copy()
+    split.cameras = model.cameras.with_own_camera_for(moving)
+    tracks = select_tracks(model, options.tracks, photos)
+    adjuster = BundleAdjuster(split, tracks, adjustment, limits.zoom_test_priors, moving)
+    in_photos = moving[model.photo[adjuster.rows]]
+
+    def mean_loss() -> float:
+        return float(np.log1p((adjuster.errors[in_photos] / adjustment.loss_scale_px) ** 2).mean())
+
+    before = mean_loss()
+    adjuster.run(limits.iterations)
+    fits_better = before - mean_loss() > limits.min_zoom_gain * before + limits.min_zoom_gain_px**2
+    zooms = np.log(split.cameras.focal_of(photos) / model.cameras.focal_of(photos))
+    return split if fits_better and np.ptp(zooms) > limits.min_zoom_range else None
+
+
+def _worst_fitting_photos(model: Reconstruction, options: MapperOptions) -> Indices:
+    tracks = select_tracks(model, options.tracks)
+    measured = BundleAdjuster(model, tracks, options.bundle_adjustment)
+    photo = model.photo[measured.rows]
+    mean_error = np.bincount(photo, measured.errors) / np.bincount(photo).clip(min=1)
+    count = min(options.calibration.zoom_test_photos, np.count_nonzero(mean_error))
+    return np.argsort(-mean_error, kind="stable")[:count]
+
+
+def _camera_count(model: Reconstruction) -> int:
+    return len(np.unique(model.cameras.of_photo[model.registered]))
+
+
+def _adjust(model: Reconstruction, priors: IntrinsicsPriors, options: MapperOptions) -> None:
+    adjust_global_bundle(model, priors, options.calibration.iterations, options)
+
+
+def _adjust_twice(model: Reconstruction, priors: IntrinsicsPriors, options: MapperOptions) -> None:
+    """Adjusts a second time, with the observations that were outliers under the old intrinsics."""
+    _adjust(model, priors, options)
+    _adjust(model, priors, options)

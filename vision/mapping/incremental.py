@@ -1,126 +1,97 @@
-"""Incremental mapping: from a well-chosen pair, one photo at a time."""
-
-from collections.abc import Iterator, Sequence
+"""Grows a reconstruction one photo at a time: register, triangulate, adjust."""
 
 import numpy as np
 
-from slackwater.vision.arrays import Mask
-from slackwater.vision.mapping.bundle_adjustment import Adjustment, Freedom
-from slackwater.vision.mapping.reconstruction import Bundle
-from slackwater.vision.mapping.resection import MIN_INLIERS, resect
-from slackwater.vision.mapping.selection import strongest_tracks
+from slackwater.vision.arrays import Indices, Mask
+from slackwater.vision.mapping.absolute_pose import estimate_absolute_pose
+from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
+from slackwater.vision.mapping.options import IntrinsicsPriors, MapperOptions
+from slackwater.vision.mapping.reconstruction import Reconstruction
+from slackwater.vision.mapping.track_selection import select_tracks
 from slackwater.vision.mapping.triangulation import triangulate
-from slackwater.vision.mapping.view_graph import Pair
-from slackwater.vision.two_view.relative_pose import RelativePose, relative_poses
-
-ENOUGH_ANGLE_DEG = 8.0  # a wider baseline adds nothing to a start
-MIN_START_ANGLE_DEG = 1.0
-GOOD_ENOUGH_START = 0.7  # of the best score that an unjudged pair could have
-MAX_STARTS_JUDGED = 300
-JUDGING_PHOTOS = 4  # enough to tell which of a plane's two poses is the real one
-
-GROWTH_BETWEEN_ADJUSTMENTS = 1.35
-GROWTH_BETWEEN_TRIES = 1.2  # of the points that a photo sees, once it has failed
-PHOTOS_BETWEEN_LOCAL_ADJUSTMENTS = 6
-TRACKS_PER_PHOTO = 100
-ITERATIONS = 5
-EARLY_PHOTOS, EARLY_ITERATIONS = 5, 20  # a guessed focal length may have far to go
-SCALE_PX = 1.0
-GROWING = Freedom(focal=0.05, k1=0.1)
-# A missing radial term bends a model more the larger it gets, and by now the photos can tell it.
-GROWN, GROWN_PHOTOS = Freedom(focal=0.05, k1=0.1, k2=0.1), 20
 
 
-def starts(blank: Bundle, pairs: Sequence[Pair], eligible: Mask, seed: int) -> Iterator[Bundle]:
-    """Small models to grow from, the most promising first. No two share a starting photo."""
-    waiting = [pair for pair in pairs if eligible[pair.first] and eligible[pair.second]]
-    waiting = sorted(waiting, key=lambda pair: -pair.inliers)[:MAX_STARTS_JUDGED][::-1]
-    judged: list[tuple[float, Pair, list[RelativePose]]] = []
-    taken: set[int] = set()
-    while waiting or judged:
-        judged.sort(key=lambda each: each[0])
-        hope = GOOD_ENOUGH_START * ENOUGH_ANGLE_DEG * waiting[-1].inliers if waiting else 0
-        if waiting and (not judged or hope > judged[-1][0]):
-            pair = waiting.pop()
-            poses = relative_poses(pair, blank.lenses)
-            angles = [pose.angle_deg for pose in poses]
-            if poses and max(angles) >= MIN_START_ANGLE_DEG:
-                # A small step ahead passes for a plane, whose false pose has the wider angle.
-                angle = min(*angles, ENOUGH_ANGLE_DEG)
-                share = poses[0].in_front / len(pair.sample)
-                judged.append((pair.inliers * share * angle, pair, poses))
-            continue
-        _, pair, poses = judged.pop()
-        if taken.isdisjoint(pair[:2]):
-            taken.update(pair[:2])
-            yield _best_start(blank, pair, poses, eligible, seed)
+class IncrementalMapper:
+    """Adds the `eligible` photos to a reconstruction, which it changes in place."""
 
+    def __init__(self, model: Reconstruction, eligible: Mask, options: MapperOptions) -> None:
+        self._model, self._eligible, self._options = model, eligible, options
+        self._visible_at_failure = np.zeros(len(eligible))
 
-def grow(bundle: Bundle, eligible: Mask, seed: int, until: int | None = None) -> None:
-    """Registers every eligible photo that it can, or stops when `until` are."""
-    adjusted = count = int(bundle.registered.sum())
-    failed_with = np.zeros(len(eligible))
-    recent: list[int] = []
-    while count != until:
-        hopeful = eligible & ~bundle.registered & (bundle.visible >= MIN_INLIERS)
-        hopeful &= bundle.visible > GROWTH_BETWEEN_TRIES * failed_with
-        photo = int(np.argmax(bundle.visible * hopeful))
-        if hopeful[photo]:
-            if not resect(bundle, photo, seed):
-                failed_with[photo] = bundle.visible[photo]
+    def register_images(self, max_photos: int | None = None) -> None:
+        """Registers photos until no more can be, or until the model has `max_photos`."""
+        model, options = self._model, self._options.incremental
+        size_when_adjusted = model.registered_count
+        unadjusted: list[int] = []
+        while model.registered_count != max_photos:
+            photo = self.register_next_image()
+            if photo is None:
+                # A global adjustment may help the remaining photos, unless one has just run.
+                all_registered = model.registered[self._eligible].all()
+                if all_registered or model.registered_count == size_when_adjusted:
+                    return
+            else:
+                unadjusted.append(photo)
+            size = model.registered_count
+            if photo is None or size >= options.global_adjustment_growth * size_when_adjusted:
+                self._adjust_all()
+                size_when_adjusted, unadjusted = size, []
+            elif len(unadjusted) >= options.photos_per_local_adjustment:
+                adjust_local_bundle(model, np.array(unadjusted), self._options)
+                unadjusted = []
+
+    def register_next_image(self) -> int | None:
+        """Registers and returns the photo that sees the most points, of those whose pose fits."""
+        model, options = self._model, self._options
+        while (photo := self._find_next_image()) is not None:
+            pose = estimate_absolute_pose(model, photo, options.absolute_pose, options.seed)
+            if pose is None:
+                self._visible_at_failure[photo] = model.visible_points[photo]
                 continue
-            triangulate(bundle, bundle.track[bundle.seen_by(photo)])
-            count, recent = count + 1, [*recent, photo]
-        elif count == adjusted or not (eligible & ~bundle.registered).any():
-            return
-        if count >= GROWTH_BETWEEN_ADJUSTMENTS * adjusted or not hopeful[photo]:
-            freedom = GROWING if count < GROWN_PHOTOS else GROWN
-            adjust(bundle, freedom, EARLY_ITERATIONS if count <= EARLY_PHOTOS else ITERATIONS)
-            adjusted, recent, failed_with[:] = count, [], 0
-        elif len(recent) >= PHOTOS_BETWEEN_LOCAL_ADJUSTMENTS:
-            adjust_around(bundle, recent)
-            recent = []
+            if pose.zoom != 1:
+                model.cameras.scale_focal(model.cameras.of_photo[photo], pose.zoom)
+                model.update_rays()
+            model.register(photo, pose.rotation, pose.centre)
+            triangulate(model, options.triangulation, model.tracks_of(photo))
+            return photo
+        return None
+
+    def _find_next_image(self) -> int | None:
+        visible, retry_growth = self._model.visible_points, self._options.incremental.retry_growth
+        candidates = self._eligible & registrable_photos(self._model, self._options)
+        candidates &= visible > retry_growth * self._visible_at_failure
+        if not candidates.any():
+            return None
+        return int(np.argmax(np.where(candidates, visible, 0)))
+
+    def _adjust_all(self) -> None:
+        size, options = self._model.registered_count, self._options.incremental
+        is_early, is_large = size <= options.early_photos, size >= options.large_model_photos
+        priors = options.large_model_priors if is_large else options.small_model_priors
+        iterations = options.early_iterations if is_early else options.global_iterations
+        adjust_global_bundle(self._model, priors, iterations, self._options)
+        self._visible_at_failure[:] = 0
 
 
-def adjust(bundle: Bundle, freedom: Freedom, iterations: int = ITERATIONS) -> None:
-    tracks = strongest_tracks(bundle, TRACKS_PER_PHOTO)
-    Adjustment(bundle, tracks, SCALE_PX, freedom).run(iterations)
-    triangulate(bundle)
+def registrable_photos(model: Reconstruction, options: MapperOptions) -> Mask:
+    """Marks the unregistered photos that see enough points for a pose."""
+    return ~model.registered & (model.visible_points >= options.absolute_pose.min_inliers)
 
 
-def adjust_around(bundle: Bundle, photos: list[int]) -> None:
-    """Moves only these photos, and the points that they see."""
-    moving = np.isin(np.arange(len(bundle.registered)), photos)
-    tracks = strongest_tracks(bundle, TRACKS_PER_PHOTO, np.array(photos))
-    Adjustment(bundle, tracks, SCALE_PX, moving=moving).run(ITERATIONS // 2)
-    triangulate(
-        bundle, np.unique(bundle.track[np.concatenate([bundle.seen_by(p) for p in photos])])
-    )
+def adjust_global_bundle(
+    model: Reconstruction, priors: IntrinsicsPriors | None, iterations: int, options: MapperOptions
+) -> None:
+    """Adjusts all poses, and the intrinsics if `priors` are given. Then retriangulates."""
+    tracks = select_tracks(model, options.tracks)
+    BundleAdjuster(model, tracks, options.bundle_adjustment, priors).run(iterations)
+    triangulate(model, options.triangulation)
 
 
-def _best_start(
-    blank: Bundle, pair: Pair, poses: list[RelativePose], eligible: Mask, seed: int
-) -> Bundle:
-    bundles = []
-    for pose in poses:
-        bundles.append(bundle := blank.copy())
-        bundle.place(pair.first, np.eye(3), np.zeros(3))
-        bundle.place(pair.second, pose.rotation, pose.centre)
-        triangulate(bundle, bundle.track[bundle.seen_by(pair.first)])
-        adjust(bundle, Freedom())
-        if len(poses) > 1:
-            grow(bundle, eligible, seed, until=JUDGING_PHOTOS)
-    return max(bundles, key=_fit_of_all_tracks) if len(bundles) > 1 else bundles[0]
-
-
-def _fit_of_all_tracks(bundle: Bundle) -> float:
-    """With the narrow ones too, or the pose that feigns the wider angles would have more."""
-    other = bundle.copy()
-    triangulate(other, min_angle_deg=0)
-    return close_observations(other)
-
-
-def close_observations(bundle: Bundle) -> float:
-    """How many observations the model explains, each counted by how closely."""
-    errors = Adjustment(bundle, np.flatnonzero(bundle.length), SCALE_PX).errors
-    return float((1 / (1 + (2 * errors / SCALE_PX) ** 2)).sum())
+def adjust_local_bundle(model: Reconstruction, photos: Indices, options: MapperOptions) -> None:
+    """Adjusts only these photos' poses, and retriangulates the tracks that they see."""
+    moving = np.isin(np.arange(len(model.registered)), photos)
+    tracks = select_tracks(model, options.tracks, photos)
+    adjuster = BundleAdjuster(model, tracks, options.bundle_adjustment, moving=moving)
+    adjuster.run(options.incremental.local_iterations)
+    seen = np.unique(np.concatenate([model.tracks_of(photo) for photo in photos]))
+    triangulate(model, options.triangulation, seen)

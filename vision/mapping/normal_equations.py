@@ -1,105 +1,119 @@
-"""The inner loops of bundle adjustment: projection, its Jacobians, and the Schur complement.
+"""The kernels of bundle adjustment: reprojection errors, Jacobians and the Schur complement.
 
-Cameras' unknowns come in nodes of six: a pose's turn and centre, or a lens's five and a spare.
-Errors go through Cauchy's loss, `scale**2 * log(1 + weight * error**2 / scale**2)`.
+The unknowns that remain after the points are eliminated form parameter blocks of one size. A block
+is a pose (a rotation vector, then a centre) or a camera's parameters, padded to `block_size`.
+Errors go through the Cauchy loss, `scale**2 * log(1 + weight * error**2 / scale**2)`.
+
+The kernels are compiled for a tuple of camera models, so that the block size is a constant.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
-from slackwater.vision.arrays import Floats, Indices, Mask
-from slackwater.vision.jit.kernels import kernel, subroutine
+import numpy as np
 
-NODE = 6
-POINT = 2 * NODE  # the Jacobian's columns are pose, lens, point
-RESIDUAL = POINT + 3
-BEHIND_PX = 1000.0  # what an observation costs whose point is behind its camera
-ON_AXIS = 1e-12
-POINT_DAMPING = 1e-10  # only keeps a far point's depth from dividing by zero
+from slackwater.vision.arrays import Floats, Indices
+from slackwater.vision.cameras.compiled import CameraModels, dispatcher, variant_label
+from slackwater.vision.jit.kernels import kernel, subroutine, variant
+
+POSE_SIZE = 6
+FIXED = -1  # in place of a parameter block's index
+# An observation's Jacobian is (3, 2, block size): by pose, camera and point, for u and for v.
+POSE, CAMERA, POINT = range(3)
+RESIDUAL = 3  # the column after the point's three, which holds the residual
+BEHIND_CAMERA_PX = 1000.0  # the error of an observation whose point is behind its camera
+POINT_DAMPING = 1e-10  # only keeps a distant point's depth from dividing by zero
 
 
-class Sightings(NamedTuple):
+class Observations(NamedTuple):
     """The observations of the points that are adjusted, ordered by point."""
 
     starts: Indices
     photo: Indices
-    lens: Indices
+    camera: Indices
     xy: Floats
     weight: Floats
 
 
-class Cameras(NamedTuple):
+class CameraState(NamedTuple):
+    """The pose of each photo, and the intrinsics of each camera."""
+
     rotations: Floats
     centres: Floats
-    lenses: Floats
-    fisheye: Mask
+    parameters: Floats
+    model_index: Indices
+
+
+def block_size(models: CameraModels) -> int:
+    return max(POSE_SIZE, *(len(model.parameter_names) for model in models))
+
+
+def scratch_arrays(models: CameraModels) -> tuple[Floats, Floats, Floats]:
+    """Returns the kernels' last three arguments: `jacobian`, `system` and `inverse`."""
+    return np.zeros((3, 2, block_size(models))), np.zeros((3, 4)), np.zeros((3, 4))
+
+
+@functools.cache
+def reprojection(
+    models: CameraModels,
+) -> Callable[[Observations, CameraState, int, Floats, Floats], float]:
+    project = dispatcher(models, "project")
+
+    @subroutine
+    @variant(variant_label(models))
+    def reproject(
+        observations: Observations, state: CameraState, row: int, point: Floats, jacobian: Floats
+    ) -> float:
+        """Fills in one observation's Jacobian and residual, and returns its squared error.
+
+        Returns -1 if the point is behind the camera.
+        """
+        photo, camera, r = observations.photo[row], observations.camera[row], state.rotations
+        dx = point[0] - state.centres[photo, 0]
+        dy = point[1] - state.centres[photo, 1]
+        dz = point[2] - state.centres[photo, 2]
+        z = r[photo, 2, 0] * dx + r[photo, 2, 1] * dy + r[photo, 2, 2] * dz
+        if not z > 0:
+            return -1.0
+        inverse_z = 1 / z
+        x = (r[photo, 0, 0] * dx + r[photo, 0, 1] * dy + r[photo, 0, 2] * dz) * inverse_z
+        y = (r[photo, 1, 0] * dx + r[photo, 1, 1] * dy + r[photo, 1, 2] * dz) * inverse_z
+        u, v, du_dx, du_dy, dv_dx, dv_dy = project(
+            state.model_index[camera], (state.parameters[camera], x, y, jacobian[CAMERA])
+        )
+        squared_error = 0.0
+        for axis in range(2):
+            pixel, by_x, by_y = (u, du_dx, du_dy) if axis == 0 else (v, dv_dx, dv_dy)
+            by_z = -(by_x * x + by_y * y)
+            jacobian[POSE, axis, 0] = by_z * y - by_y
+            jacobian[POSE, axis, 1] = by_x - by_z * x
+            jacobian[POSE, axis, 2] = by_y * x - by_x * y
+            for k in range(3):
+                by_point = by_x * r[photo, 0, k] + by_y * r[photo, 1, k] + by_z * r[photo, 2, k]
+                jacobian[POINT, axis, k] = by_point * inverse_z
+                jacobian[POSE, axis, 3 + k] = -(by_point * inverse_z)
+            residual = pixel - observations.xy[row, axis]
+            jacobian[POINT, axis, RESIDUAL] = residual
+            squared_error += residual * residual
+        return squared_error
+
+    return reproject
 
 
 @subroutine
-def _project(seen: Sightings, cameras: Cameras, row: int, point: Floats, out: Floats) -> float:
-    """Fills (2, 16) with the Jacobians and the residual. Returns its square, or -1 if behind."""
-    view, lens, rotations, lenses = seen.photo[row], seen.lens[row], cameras[0], cameras[2]
-    dx = point[0] - cameras.centres[view, 0]
-    dy = point[1] - cameras.centres[view, 1]
-    dz = point[2] - cameras.centres[view, 2]
-    z = rotations[view, 2, 0] * dx + rotations[view, 2, 1] * dy + rotations[view, 2, 2] * dz
-    if not z > 0:
-        return -1.0
-    near = 1 / z
-    x = (
-        rotations[view, 0, 0] * dx + rotations[view, 0, 1] * dy + rotations[view, 0, 2] * dz
-    ) * near
-    y = (
-        rotations[view, 1, 0] * dx + rotations[view, 1, 1] * dy + rotations[view, 1, 2] * dz
-    ) * near
-    focal, k1, k2 = lenses[lens, 0], lenses[lens, 3], lenses[lens, 4]
-    r2 = x * x + y * y
-    shrink, bulge, slope = 1.0, 1 + r2 * (k1 + k2 * r2), 2 * k1 + 4 * k2 * r2
-    if cameras.fisheye[lens] and r2 > ON_AXIS:
-        # The angle from the axis takes the place of its tangent.
-        tangent2, shrink = r2, math.atan(math.sqrt(r2)) / math.sqrt(r2)
-        r2 *= shrink * shrink
-        bulge = shrink * (1 + r2 * (k1 + k2 * r2))
-        slope = ((1 + r2 * (3 * k1 + 5 * k2 * r2)) / (1 + tangent2) - bulge) / tangent2
-    squared = 0.0
-    for axis in range(2):
-        t = y if axis else x
-        by_x = focal * (t * slope * x + (0.0 if axis else bulge))
-        by_y = focal * (t * slope * y + (bulge if axis else 0.0))
-        by_z = -(by_x * x + by_y * y)
-        out[axis, 0], out[axis, 1], out[axis, 2] = (
-            by_z * y - by_y,
-            by_x - by_z * x,
-            by_y * x - by_x * y,
-        )
-        for k in range(3):
-            along = by_x * rotations[view, 0, k] + by_y * rotations[view, 1, k]
-            out[axis, POINT + k] = (along + by_z * rotations[view, 2, k]) * near
-            out[axis, 3 + k] = -out[axis, POINT + k]
-        out[axis, NODE], out[axis, NODE + 1], out[axis, NODE + 2] = (
-            t * bulge,
-            1.0 - axis,
-            float(axis),
-        )
-        out[axis, NODE + 3] = focal * t * shrink * r2
-        out[axis, NODE + 4] = out[axis, NODE + 3] * r2
-        out[axis, RESIDUAL] = focal * t * bulge + lenses[lens, 1 + axis] - seen.xy[row, axis]
-        squared += out[axis, RESIDUAL] * out[axis, RESIDUAL]
-    return squared
-
-
-@subroutine
-def _add_to_point(jacobian: Floats, weight: float, system: Floats) -> None:
-    """`system` is (3, 4): the point's normal matrix, and its gradient."""
+def _add_to_point_system(jacobian: Floats, weight: float, system: Floats) -> None:
+    """Adds an observation to the (3, 4) `system`: its point's normal matrix and gradient."""
     for i in range(3):
-        u, v = weight * jacobian[0, POINT + i], weight * jacobian[1, POINT + i]
+        u, v = weight * jacobian[POINT, 0, i], weight * jacobian[POINT, 1, i]
         for j in range(4):
-            system[i, j] += u * jacobian[0, POINT + j] + v * jacobian[1, POINT + j]
+            system[i, j] += u * jacobian[POINT, 0, j] + v * jacobian[POINT, 1, j]
 
 
 @subroutine
-def _invert(system: Floats, inverse: Floats) -> None:
-    """Writes the inverse and the Gauss-Newton step as (3, 4), and clears `system` for the next."""
+def _solve_point_system(system: Floats, inverse: Floats) -> None:
+    """Writes the inverse matrix and the Gauss-Newton step to `inverse`, and clears `system`."""
     damping = POINT_DAMPING * (system[0, 0] + system[1, 1] + system[2, 2]) + 1e-30
     a, d, f = system[0, 0] + damping, system[1, 1] + damping, system[2, 2] + damping
     b, c, e = system[0, 1], system[0, 2], system[1, 2]
@@ -116,129 +130,151 @@ def _invert(system: Floats, inverse: Floats) -> None:
             system[i, j] = 0.0
 
 
-@kernel
-def refine_points(
-    seen: Sightings,
-    cameras: Cameras,
-    scale: float,
-    steps: int,
-    points: Floats,
-    robust: Floats,
-    errors: Floats,
-    jacobian: Floats,
-    system: Floats,
-    inverse: Floats,
-) -> float:
-    """Moves each point by Gauss-Newton steps under the `robust` weights, then renews those.
+@functools.cache
+def point_refinement_kernel(models: CameraModels) -> Callable[..., float]:
+    reproject = reprojection(models)
 
-    Returns the cost. `errors` gets each observation's error in pixels.
-    """
-    cost = 0.0
-    for index in range(len(points)):
-        point = points[index]
-        for step in range(steps + 1):
-            for row in range(seen.starts[index], seen.starts[index + 1]):
-                squared = _project(seen, cameras, row, point, jacobian)
+    @kernel
+    @variant(variant_label(models))
+    def refine_points(
+        observations: Observations,
+        state: CameraState,
+        loss_scale: float,
+        steps: int,
+        points: Floats,
+        robust_weights: Floats,
+        errors: Floats,
+        jacobian: Floats,
+        system: Floats,
+        inverse: Floats,
+    ) -> float:
+        """Moves each point by weighted Gauss-Newton steps, and returns the cost.
+
+        Afterwards `errors` and `robust_weights` hold each observation's new error and weight.
+        """
+        cost = 0.0
+        for index in range(len(points)):
+            point = points[index]
+            for step in range(steps + 1):  # the last pass only measures
+                for row in range(observations.starts[index], observations.starts[index + 1]):
+                    squared = reproject(observations, state, row, point, jacobian)
+                    if step < steps:
+                        if squared >= 0:
+                            _add_to_point_system(jacobian, robust_weights[row], system)
+                    else:
+                        error = math.sqrt(squared) if squared >= 0 else BEHIND_CAMERA_PX
+                        weight = observations.weight[row]
+                        loss = 1 + weight * error * error / (loss_scale * loss_scale)
+                        errors[row], robust_weights[row] = error, weight / loss
+                        cost += math.log(loss)
                 if step < steps:
-                    if squared >= 0:
-                        _add_to_point(jacobian, robust[row], system)
-                else:
-                    errors[row] = math.sqrt(squared) if squared >= 0 else BEHIND_PX
-                    loss = 1 + seen.weight[row] * errors[row] * errors[row] / (scale * scale)
-                    robust[row] = seen.weight[row] / loss
-                    cost += math.log(loss)
-            if step < steps:
-                _invert(system, inverse)
-                for k in range(3):
-                    point[k] += inverse[k, 3]
-    return cost * scale * scale
+                    _solve_point_system(system, inverse)
+                    for k in range(3):
+                        point[k] += inverse[k, 3]
+        return cost * loss_scale * loss_scale
+
+    return refine_points
 
 
 @kernel
-def link_nodes(starts: Indices, nodes: Indices, links: Indices) -> None:
-    """Sets `links[a, b]` to 1 for nodes that share a point. `nodes` is (m, 2); -1 is fixed."""
+def mark_coupled_blocks(starts: Indices, blocks_of_row: Indices, coupled: Indices) -> None:
+    """Sets `coupled[a, b]` to 1 for parameter blocks a <= b that share a point.
+
+    `blocks_of_row` is (m, 2): each observation's pose block and camera block, or `FIXED`.
+    """
     for index in range(len(starts) - 1):
         for one in range(2 * starts[index], 2 * starts[index + 1]):
-            a = nodes[one >> 1, one & 1]
-            if a >= 0:
+            a = blocks_of_row[one >> 1, one & 1]
+            if a != FIXED:
                 for other in range(2 * starts[index], 2 * starts[index + 1]):
-                    b = nodes[other >> 1, other & 1]
+                    b = blocks_of_row[other >> 1, other & 1]
                     if b >= a:
-                        links[a, b] = 1
+                        coupled[a, b] = 1
 
 
-@kernel
-def eliminate_points(
-    seen: Sightings,
-    cameras: Cameras,
-    points: Floats,
-    robust: Floats,
-    nodes: Indices,
-    block_of: Indices,
-    blocks: Floats,
-    gradient: Floats,
-    touched: Indices,
-    coupling: Floats,
-    jacobian: Floats,
-    system: Floats,
-    inverse: Floats,
-) -> None:
-    """Adds up the cameras' reduced normal equations, in `blocks[block_of[a, b]]` for a <= b.
+@functools.cache
+def point_elimination_kernel(models: CameraModels) -> Callable[..., None]:
+    reproject, size = reprojection(models), block_size(models)
 
-    `touched` and `coupling`, (nodes, 3, 6), take one point's nodes and their terms with it.
-    """
-    for index in range(len(points)):
-        count = 0
-        for row in range(seen.starts[index], seen.starts[index + 1]):
-            if _project(seen, cameras, row, points[index], jacobian) < 0:
-                continue
-            weight = robust[row]
-            _add_to_point(jacobian, weight, system)
-            for side in range(2):
-                node = nodes[row, side]
-                if node < 0:
+    @kernel
+    @variant(variant_label(models))
+    def eliminate_points(
+        observations: Observations,
+        state: CameraState,
+        points: Floats,
+        robust_weights: Floats,
+        blocks_of_row: Indices,
+        entry_of: Indices,
+        matrix: Floats,
+        gradient: Floats,
+        touched: Indices,
+        coupling: Floats,
+        jacobian: Floats,
+        system: Floats,
+        inverse: Floats,
+    ) -> None:
+        """Accumulates the reduced camera system: `matrix[entry_of[a, b]]` for blocks a <= b.
+
+        `touched` is scratch space for the parameter blocks that see the current point, and
+        `coupling`, (blocks, 3, size), for their off-diagonal terms with that point.
+        """
+        for index in range(len(points)):
+            count = 0
+            for row in range(observations.starts[index], observations.starts[index + 1]):
+                if reproject(observations, state, row, points[index], jacobian) < 0:
                     continue
-                place = 0 if side else count
-                while place < count and touched[place] != node:
-                    place += 1
-                if place == count:
-                    touched[count] = node
-                    count += 1
-                    for k in range(3):
-                        for i in range(NODE):
-                            coupling[place, k, i] = 0.0
-                for i in range(NODE):
-                    u = weight * jacobian[0, side * NODE + i]
-                    v = weight * jacobian[1, side * NODE + i]
-                    gradient[node, i] += u * jacobian[0, RESIDUAL] + v * jacobian[1, RESIDUAL]
-                    for k in range(3):
-                        coupling[place, k, i] += (
-                            u * jacobian[0, POINT + k] + v * jacobian[1, POINT + k]
+                weight = robust_weights[row]
+                _add_to_point_system(jacobian, weight, system)
+                for part in range(POSE, CAMERA + 1):
+                    block = blocks_of_row[row, part]
+                    if block == FIXED:
+                        continue
+                    # A pose sees a point only once, but a shared camera may already be listed.
+                    slot = count if part == POSE else 0
+                    while slot < count and touched[slot] != block:
+                        slot += 1
+                    if slot == count:
+                        touched[count] = block
+                        count += 1
+                        for k in range(3):
+                            for i in range(size):
+                                coupling[slot, k, i] = 0.0
+                    for i in range(size):
+                        u, v = weight * jacobian[part, 0, i], weight * jacobian[part, 1, i]
+                        gradient[block, i] += (
+                            u * jacobian[POINT, 0, RESIDUAL] + v * jacobian[POINT, 1, RESIDUAL]
                         )
-                    for later in range(side, 2):
-                        if nodes[row, later] >= 0:
-                            block, column = block_of[node, nodes[row, later]], later * NODE
-                            for j in range(NODE):
-                                blocks[block, i, j] += (
-                                    u * jacobian[0, column + j] + v * jacobian[1, column + j]
+                        for k in range(3):
+                            coupling[slot, k, i] += (
+                                u * jacobian[POINT, 0, k] + v * jacobian[POINT, 1, k]
+                            )
+                        for later in range(part, CAMERA + 1):
+                            if blocks_of_row[row, later] != FIXED:
+                                entry = entry_of[block, blocks_of_row[row, later]]
+                                for j in range(size):
+                                    matrix[entry, i, j] += (
+                                        u * jacobian[later, 0, j] + v * jacobian[later, 1, j]
+                                    )
+
+            # Subtract the point's term of the Schur complement.
+            _solve_point_system(system, inverse)
+            for one in range(count):
+                for i in range(size):
+                    u, v, w = coupling[one, 0, i], coupling[one, 1, i], coupling[one, 2, i]
+                    gradient[touched[one], i] += (
+                        u * inverse[0, 3] + v * inverse[1, 3] + w * inverse[2, 3]
+                    )
+                    x = u * inverse[0, 0] + v * inverse[1, 0] + w * inverse[2, 0]
+                    y = u * inverse[0, 1] + v * inverse[1, 1] + w * inverse[2, 1]
+                    z = u * inverse[0, 2] + v * inverse[1, 2] + w * inverse[2, 2]
+                    for other in range(count):
+                        if touched[other] >= touched[one]:
+                            entry = entry_of[touched[one], touched[other]]
+                            for j in range(size):
+                                matrix[entry, i, j] -= (
+                                    x * coupling[other, 0, j]
+                                    + y * coupling[other, 1, j]
+                                    + z * coupling[other, 2, j]
                                 )
 
-        _invert(system, inverse)
-        for one in range(count):
-            for i in range(NODE):
-                u, v, w = coupling[one, 0, i], coupling[one, 1, i], coupling[one, 2, i]
-                gradient[touched[one], i] += (
-                    u * inverse[0, 3] + v * inverse[1, 3] + w * inverse[2, 3]
-                )
-                x = u * inverse[0, 0] + v * inverse[1, 0] + w * inverse[2, 0]
-                y = u * inverse[0, 1] + v * inverse[1, 1] + w * inverse[2, 1]
-                z = u * inverse[0, 2] + v * inverse[1, 2] + w * inverse[2, 2]
-                for other in range(count):
-                    if touched[other] >= touched[one]:
-                        block = block_of[touched[one], touched[other]]
-                        for j in range(NODE):
-                            blocks[block, i, j] -= (
-                                x * coupling[other, 0, j]
-                                + y * coupling[other, 1, j]
-                                + z * coupling[other, 2, j]
-                            )
+    return eliminate_points

@@ -1,94 +1,114 @@
-"""A model while it grows: all tracks, with the cameras and points that are known so far."""
+"""A model while it is built: all tracks, with the poses and points that are known so far."""
 
 import copy
 from typing import Self
 
 import numpy as np
 
-from slackwater.vision.arrays import Floats, Indices, Mask, starts_of, sums_by
-from slackwater.vision.cameras.lenses import Lenses
+from slackwater.vision.arrays import Floats, Indices, Mask, group_starts, group_sums
+from slackwater.vision.cameras.cameras import Cameras
 from slackwater.vision.geometry.similarity import Similarity
 
-KEYPOINT_VARIANCE = 0.35**2  # of an observation that stays where it was found
+KEYPOINT_VARIANCE = 0.35**2  # of an observation that has not been refined, in pixels squared
+
+_NEVER_CHANGED = "track_starts", "photo", "track", "_by_photo", "_photo_starts"
 
 
-class Bundle:
-    """n photos, t tracks, and m observations that are ordered by track, then photo."""
+class Reconstruction:
+    """Arrays for each observation, each photo and each track, in mapper pixels.
 
-    def __init__(self, starts: Indices, photo: Indices, xy: Floats, lenses: Lenses) -> None:
-        photos, tracks = len(lenses.of_photo), len(starts) - 1
-        self.starts = starts
-        self.photo = photo
-        self.track = np.repeat(np.arange(tracks), np.diff(starts))
+    Observations are ordered by track and then by photo, and a `row` is the index of one.
+    """
+
+    def __init__(self, track_starts: Indices, photo: Indices, xy: Floats, cameras: Cameras) -> None:
+        photo_count, track_count = len(cameras.of_photo), len(track_starts) - 1
+        self.cameras = cameras
+        self.track_starts = track_starts
         self._by_photo = np.argsort(photo, kind="stable")
-        self._photo_starts = starts_of(np.bincount(photo, minlength=photos))
+        self._photo_starts = group_starts(np.bincount(photo, minlength=photo_count))
 
+        # For each observation
+        self.photo = photo
+        self.track = np.repeat(np.arange(track_count), np.diff(track_starts))
         self.xy = xy
-        self.weight = np.ones(len(xy))
+        self.rays = cameras.rays(photo, xy)
+        """`xy` unprojected to the plane z = 1."""
         self.variance = np.full(len(xy), KEYPOINT_VARIANCE, np.float32)
-        self.lenses = lenses
-        self.rays = lenses.rays(photo, xy)
-        self.rotations = np.tile(np.eye(3), (photos, 1, 1))
-        """Camera from world. A point is at `rotation @ (point - centre)` in the camera."""
-        self.centres = np.zeros((photos, 3))
-        self.registered = np.zeros(photos, np.bool_)
-        self.fixes = np.zeros((photos, 3))
-        self.fix_deviations = np.full((photos, 3), np.inf)
-        """How far from its fix each centre may lie, along each axis."""
-        self.points = np.zeros((tracks, 3))
-        self.colours = np.zeros((tracks, 3), np.uint8)
-        self.sharpened = np.zeros(tracks, np.bool_)
-        """The tracks that have been looked up in the pictures, and so have a colour."""
-        self.used = np.zeros(len(xy), np.bool_)
-        """The observations that their track's point rests on."""
-        self.length = np.zeros(tracks, np.intp)
-        """How many those are. A track without a point has 0."""
-        self.visible = np.zeros(photos, np.intp)
-        """How many tracks with a point each photo has, registered or not."""
+        self.weight = np.ones(len(xy))
+        self.is_inlier = np.zeros(len(xy), np.bool_)
+        """Whether the observation contributes to its track's point."""
+
+        # For each photo
+        self.registered = np.zeros(photo_count, np.bool_)
+        self.rotations = np.tile(np.eye(3), (photo_count, 1, 1))
+        """Camera from world: a point is at `rotation @ (point - centre)` in the camera."""
+        self.centres = np.zeros((photo_count, 3))
+        self.gps_positions = np.zeros((photo_count, 3))
+        self.gps_deviations = np.full((photo_count, 3), np.inf)
+        """The standard deviation of the GPS prior along each axis; infinite without a prior."""
+        self.visible_points = np.zeros(photo_count, np.intp)
+        """The number of the photo's tracks that have a point, even if it is not registered."""
+
+        # For each track
+        self.points = np.zeros((track_count, 3))
+        self.track_length = np.zeros(track_count, np.intp)
+        """The number of inlier observations. A track without a point has 0."""
+        self.colours = np.zeros((track_count, 3), np.uint8)
+        self.is_refined = np.zeros(track_count, np.bool_)
+        """Whether keypoint refinement has visited the track, which also gives it its colour."""
+
+    @property
+    def registered_count(self) -> int:
+        return int(self.registered.sum())
 
     def copy(self) -> Self:
         other = copy.copy(self)
         for name, value in vars(self).items():
-            if name not in ("starts", "photo", "track", "_by_photo", "_photo_starts"):
+            if name not in _NEVER_CHANGED:
                 setattr(other, name, value.copy())
         return other
 
-    def seen_by(self, photo: int) -> Indices:
-        """The photo's observations."""
+    def observations_of(self, photo: int) -> Indices:
         return self._by_photo[self._photo_starts[photo] : self._photo_starts[photo + 1]]
 
-    def place(self, photo: int, rotation: Floats, centre: Floats) -> None:
+    def tracks_of(self, photo: int) -> Indices:
+        return self.track[self.observations_of(photo)]
+
+    def triangulated_tracks(self) -> Indices:
+        return np.flatnonzero(self.track_length)
+
+    def register(self, photo: int, rotation: Floats, centre: Floats) -> None:
         self.rotations[photo], self.centres[photo], self.registered[photo] = rotation, centre, True
 
-    def drop(self, photos: Mask | Indices) -> None:
+    def deregister(self, photos: Mask | Indices) -> None:
         self.registered[photos] = False
-        self.used &= self.registered[self.photo]
-        self.recount()
+        self.remove_observations(~self.registered[self.photo])
 
-    def move(self, new_from_old: Similarity) -> None:
+    def remove_observations(self, rows: Mask | Indices) -> None:
+        """Marks observations as outliers, and removes the points that keep fewer than two."""
+        self.is_inlier[rows] = False
+        self.track_length = np.bincount(self.track[self.is_inlier], minlength=len(self.points))
+        self.track_length[self.track_length < 2] = 0
+        has_point = self.track_length[self.track] > 0
+        self.is_inlier &= has_point
+        self.visible_points = np.bincount(self.photo[has_point], minlength=len(self.registered))
+
+    def transform(self, new_from_old: Similarity) -> None:
         self.rotations = self.rotations @ new_from_old.rotation.T
         self.centres, self.points = new_from_old(self.centres), new_from_old(self.points)
 
-    def refresh_rays(self) -> None:
-        """Call it when lenses or positions have changed."""
-        self.rays = self.lenses.rays(self.photo, self.xy)
+    def update_rays(self) -> None:
+        """Recomputes `rays`, which is needed after any change to `cameras` or `xy`."""
+        self.rays = self.cameras.rays(self.photo, self.xy)
 
-    def recount(self) -> None:
-        """Call it when observations have been put out of use."""
-        self.length = np.bincount(self.track[self.used], minlength=len(self.points))
-        self.length[self.length < 2] = 0
-        has_point = self.length[self.track] > 0
-        self.used &= has_point
-        self.visible = np.bincount(self.photo[has_point], minlength=len(self.registered))
-
-    def sights(self, rows: Indices) -> tuple[Floats, Floats]:
-        """The unit vector from each observation's camera to its point, and each track's sum."""
+    def viewing_directions(self, rows: Indices) -> tuple[Floats, Floats]:
+        """Returns each row's unit vector from camera to point, and their sum for each track."""
         tracks = self.track[rows]
-        sight = self.points.take(tracks, axis=0) - self.centres.take(self.photo[rows], axis=0)
-        sight /= np.sqrt(np.einsum("ij,ij->i", sight, sight))[:, None]
-        return sight, sums_by(tracks, sight, len(self.points))
+        vectors = self.points.take(tracks, axis=0) - self.centres.take(self.photo[rows], axis=0)
+        vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+        return vectors, group_sums(tracks, vectors, len(self.points))
 
-    def support(self, views: int = 2) -> Indices:
-        """How many points each photo has that rest on at least so many views."""
-        counted = self.used & (self.length[self.track] >= views)
+    def points_per_photo(self, min_track_length: int = 2) -> Indices:
+        """Counts each photo's inlier observations of points with at least this many views."""
+        counted = self.is_inlier & (self.track_length[self.track] >= min_track_length)
         return np.bincount(self.photo[counted], minlength=len(self.registered))

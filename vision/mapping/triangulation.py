@@ -1,4 +1,4 @@
-"""Points from the rays of registered photos: the nearest point to all, less those that miss it."""
+"""Triangulates each track by the weighted midpoint method, dropping its worst rays one by one."""
 
 import math
 
@@ -6,31 +6,32 @@ import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices, Mask
 from slackwater.vision.jit.kernels import kernel
-from slackwater.vision.mapping.reconstruction import Bundle
+from slackwater.vision.mapping.options import TriangulationOptions
+from slackwater.vision.mapping.reconstruction import Reconstruction
 
-MAX_ERROR_PX = 4.0
-MIN_ANGLE_DEG = 0.7  # with less, a point's depth is mostly noise
+_WEIGHT = 3  # the column of `bearings` after the direction
 
 
 def triangulate(
-    bundle: Bundle, tracks: Indices | None = None, min_angle_deg: float = MIN_ANGLE_DEG
+    model: Reconstruction, options: TriangulationOptions, tracks: Indices | None = None
 ) -> None:
-    """Finds the points of these tracks anew, or of all."""
+    """Recomputes the points and inliers of the given tracks, or of all, from registered photos."""
+    photo_count = len(model.centres)
     _triangulate(
-        np.arange(len(bundle.points)) if tracks is None else tracks,
-        bundle.starts,
-        bundle.photo,
-        bundle.rays,
-        bundle.registered,
-        bundle.rotations,
-        bundle.centres,
-        bundle.lenses.focal(np.arange(len(bundle.centres))) / MAX_ERROR_PX,
-        math.cos(math.radians(min_angle_deg)),
-        np.empty((len(bundle.centres), 4)),
-        bundle.points,
-        bundle.used,
-        bundle.length,
-        bundle.visible,
+        np.arange(len(model.points)) if tracks is None else tracks,
+        model.track_starts,
+        model.photo,
+        model.rays,
+        model.registered,
+        model.rotations,
+        model.centres,
+        model.cameras.focal_of(np.arange(photo_count)) / options.max_error_px,
+        math.cos(math.radians(options.min_angle_deg)),
+        np.empty((photo_count, 4)),
+        model.points,
+        model.is_inlier,
+        model.track_length,
+        model.visible_points,
     )
 
 
@@ -38,94 +39,97 @@ def triangulate(
 def _triangulate(
     tracks: Indices,
     starts: Indices,
-    photo: Indices,
+    photo_of_row: Indices,
     rays: Floats,
     registered: Mask,
     rotations: Floats,
     centres: Floats,
-    strictness: Floats,
+    inverse_max_angle: Floats,
     max_cosine: float,
-    scratch: Floats,
+    bearings: Floats,
     points: Floats,
-    used: Mask,
-    length: Indices,
-    visible: Indices,
+    is_inlier: Mask,
+    track_length: Indices,
+    visible_points: Indices,
 ) -> None:
-    """`scratch` takes each observation's unit direction in the world, and its weight."""
+    """Updates the last four arrays.
+
+    inverse_max_angle  for each photo, 1 over the largest angular error of an inlier
+    bearings           scratch space for each photo's unit ray in the world, and its weight
+    """
     for track in tracks:
         first, last = starts[track], starts[track + 1]
         count = 0
         for row in range(first, last):
-            view = photo[row]
-            used[row] = registered[view]
-            if used[row]:
+            photo = photo_of_row[row]
+            is_inlier[row] = registered[photo]
+            if is_inlier[row]:
                 count += 1
                 x, y = rays[row, 0], rays[row, 1]
                 norm = 1 / math.sqrt(x * x + y * y + 1)
                 for k in range(3):
-                    along = rotations[view, 0, k] * x + rotations[view, 1, k] * y
-                    scratch[view, k] = (along + rotations[view, 2, k]) * norm
-                scratch[view, 3] = 1.0
+                    along = rotations[photo, 0, k] * x + rotations[photo, 1, k] * y
+                    bearings[photo, k] = (along + rotations[photo, 2, k]) * norm
+                bearings[photo, _WEIGHT] = 1.0
 
-        weighted, narrowest = False, 1.0
+        has_depths, min_cosine = False, 1.0
         while count >= 2:
+            # The point nearest to the rays solves [[a, b, c], [b, d, e], [c, e, f]] p = (u, v, w).
             a = b = c = d = e = f = u = v = w = 0.0
             for row in range(first, last):
-                if used[row]:
-                    view = photo[row]
-                    x, y, z, s = (
-                        scratch[view, 0],
-                        scratch[view, 1],
-                        scratch[view, 2],
-                        scratch[view, 3],
-                    )
-                    cx, cy, cz = centres[view, 0], centres[view, 1], centres[view, 2]
+                if is_inlier[row]:
+                    photo = photo_of_row[row]
+                    x, y, z = bearings[photo, 0], bearings[photo, 1], bearings[photo, 2]
+                    s = bearings[photo, _WEIGHT]
+                    cx, cy, cz = centres[photo, 0], centres[photo, 1], centres[photo, 2]
                     along = x * cx + y * cy + z * cz
                     a, b, c = a + s * (1 - x * x), b - s * x * y, c - s * x * z
                     d, e, f = d + s * (1 - y * y), e - s * y * z, f + s * (1 - z * z)
-                    u, v, w = (
-                        u + s * (cx - x * along),
-                        v + s * (cy - y * along),
-                        w + s * (cz - z * along),
-                    )
+                    u += s * (cx - x * along)
+                    v += s * (cy - y * along)
+                    w += s * (cz - z * along)
             p, q, r = d * f - e * e, c * e - b * f, b * e - c * d
             inverse = 1 / (a * p + b * q + c * r)
             px = (p * u + q * v + r * w) * inverse
             py = (q * u + (a * f - c * c) * v + (b * c - a * e) * w) * inverse
             pz = (r * u + (b * c - a * e) * v + (a * d - b * b) * w) * inverse
 
-            worst, worst_miss, narrowest = first, -1.0, 1.0
+            # Find the worst ray, and the widest angle to the first ray (fx, fy, fz).
+            worst, worst_error, min_cosine = first, -1.0, 1.0
             fx = fy = fz = 0.0
             for row in range(first, last):
-                if used[row]:
-                    view = photo[row]
-                    x, y, z = px - centres[view, 0], py - centres[view, 1], pz - centres[view, 2]
-                    scratch[view, 3] = 1 / (x * x + y * y + z * z)
-                    norm = math.sqrt(scratch[view, 3])
+                if is_inlier[row]:
+                    photo = photo_of_row[row]
+                    x, y, z = px - centres[photo, 0], py - centres[photo, 1], pz - centres[photo, 2]
+                    bearings[photo, _WEIGHT] = 1 / (x * x + y * y + z * z)
+                    norm = math.sqrt(bearings[photo, _WEIGHT])
                     x, y, z = x * norm, y * norm, z * norm
-                    if worst_miss < 0:
+                    if worst_error < 0:
                         fx, fy, fz = x, y, z
                     cosine = x * fx + y * fy + z * fz
-                    if cosine < narrowest:
-                        narrowest = cosine
-                    x, y, z = x - scratch[view, 0], y - scratch[view, 1], z - scratch[view, 2]
-                    miss = (x * x + y * y + z * z) * strictness[view] * strictness[view]
-                    if not miss <= worst_miss:
-                        worst, worst_miss = row, miss
+                    if cosine < min_cosine:
+                        min_cosine = cosine
+                    x, y, z = x - bearings[photo, 0], y - bearings[photo, 1], z - bearings[photo, 2]
+                    scale = inverse_max_angle[photo]
+                    error = (x * x + y * y + z * z) * scale * scale
+                    if not error <= worst_error:  # true for NaN too
+                        worst, worst_error = row, error
             points[track, 0], points[track, 1], points[track, 2] = px, py, pz
-            # The first round only finds the depths, by which distances become angles.
-            if weighted:
-                if worst_miss < 1:
+            # The first pass only finds the depths, whose weights turn distances into angles.
+            if has_depths:
+                if worst_error < 1:
                     break
-                used[worst] = False
+                is_inlier[worst] = False
                 count -= 1
-            weighted = True
+            has_depths = True
 
-        if count < 2 or narrowest > max_cosine:
+        if count < 2 or min_cosine > max_cosine:
             count = 0
-        change = int(count > 0) - int(length[track] > 0)
-        length[track] = count
+        had_point, track_length[track] = track_length[track] > 0, count
         for row in range(first, last):
-            visible[photo[row]] += change
             if count == 0:
-                used[row] = False
+                is_inlier[row] = False
+                if had_point:
+                    visible_points[photo_of_row[row]] -= 1
+            elif not had_point:
+                visible_points[photo_of_row[row]] += 1

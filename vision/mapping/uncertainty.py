@@ -1,85 +1,88 @@
-"""How far the photos' poses could be from those that were found, and still fit as well."""
+"""Finds the photos whose poses are uncertain, from the covariance of bundle adjustment."""
 
 import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices
-from slackwater.vision.cameras.lenses import FOCAL, Lenses
+from slackwater.vision.cameras.cameras import Cameras
 from slackwater.vision.geometry.rotations import cross_matrix
-from slackwater.vision.mapping.bundle_adjustment import Adjustment, Freedom
-from slackwater.vision.mapping.calibration import FREE, MIN_PHOTOS_FOR_CENTRE
-from slackwater.vision.mapping.reconstruction import Bundle
-from slackwater.vision.mapping.selection import FINAL_TRACKS_PER_PHOTO, strongest_tracks
-
-# A covariance knows only of noise. True errors are several times as large, since those of the
-# lens's model and of the patches do not average out.
-MAX_DEVIATION_DEG = 0.5
-MAX_DEVIATION_OF_MIXED_DEG = 1.0  # it includes the lenses
-# The fewer the photos, the more of those errors a focal length that is not stated takes up.
-MAX_DEVIATION_OF_FEW_DEG = {2: 0.35, 3: 0.35, 4: 0.5}
-OVERRULED_RATIO = 1.5  # a stated focal length that has moved so far is as good as unstated
-MAX_LOOSE_SHARE = 0.25  # of a photo's pairs
-SHORT_BASELINE = 0.1  # of the longest; photos from one spot have no direction, and need none
-MAX_PHOTOS = 40  # a longer chain of good links drifts that much, and is not wrong for it
+from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
+from slackwater.vision.mapping.options import IntrinsicsPriors, MapperOptions, UncertaintyOptions
+from slackwater.vision.mapping.reconstruction import Reconstruction
+from slackwater.vision.mapping.track_selection import select_tracks
 
 
-def drop_uncertain(model: Bundle, scale_px: float) -> bool:
-    """Takes out the photos whose pose against many others is loose. False if there are none.
+def uncertain_photos(
+    model: Reconstruction, loss_scale_px: float, options: MapperOptions
+) -> Indices:
+    """Returns the photos whose pose relative to many others is uncertain.
 
-    Such a photo hangs on a few matches, or on a focal length that the views hide. `scale_px` is
-    that of the robust loss at the present noise.
+    Such a photo depends on a few matches, or on a focal length that the views do not determine.
+    `loss_scale_px` is the scale of the robust loss that suits the measured noise.
     """
-    photos = np.flatnonzero(model.support())
-    if not 2 <= len(photos) <= MAX_PHOTOS:
-        return False
-    tracks = strongest_tracks(model, FINAL_TRACKS_PER_PHOTO)
-    freedom, limit = _standard(model.lenses, photos)
-    covariance = Adjustment(model, tracks, scale_px, freedom).pose_covariance()
-    deviations = pair_deviations_deg(model.rotations[photos], model.centres[photos], covariance)
+    limits = options.uncertainty
+    photos = np.flatnonzero(model.points_per_photo())
+    if not 2 <= len(photos) <= limits.max_photos:
+        return np.empty(0, np.intp)
+    tracks = select_tracks(model, options.final.tracks)
+    priors, max_deviation_deg = _priors_and_limit(model.cameras, photos, options)
+    adjustment = options.bundle_adjustment.with_loss_scale(loss_scale_px)
+    covariance = BundleAdjuster(model, tracks, adjustment, priors).pose_covariance()
+    rotations, centres = model.rotations[photos], model.centres[photos]
+    deviations = pair_deviations_deg(rotations, centres, covariance, limits)
 
     kept = np.arange(len(photos))
     while len(kept) > 1:
-        among = deviations[np.ix_(kept, kept)]
-        if (among >= limit).sum(axis=1).max() <= MAX_LOOSE_SHARE * len(kept):
+        among_kept = deviations[np.ix_(kept, kept)]
+        loose_pairs = (among_kept >= max_deviation_deg).sum(axis=1)
+        if loose_pairs.max() <= limits.max_loose_share * len(kept):
             break
-        kept = np.delete(kept, np.argmax(among.sum(axis=1)))
-    if len(kept) == len(photos):
-        return False
-    model.drop(np.delete(photos, kept))
-    return True
+        kept = np.delete(kept, np.argmax(among_kept.sum(axis=1)))
+    return np.delete(photos, kept)
 
 
-def _standard(lenses: Lenses, photos: Indices) -> tuple[Freedom, float]:
-    """What of the lenses counts as unknown, and the deviation that is then allowed."""
-    own = np.unique(lenses.of_photo[photos])
-    change = np.abs(np.log(lenses.values[own, FOCAL] / lenses.expected_focal[own]))
-    unknown = np.count_nonzero(~lenses.stated[own] | (change > np.log(OVERRULED_RATIO)))
-    if unknown and len(photos) in MAX_DEVIATION_OF_FEW_DEG:
-        return FREE, MAX_DEVIATION_OF_FEW_DEG[len(photos)]
-    # A lens that many photos share counts as known, or its bow would condemn all flat ground.
-    if len(photos) >= MIN_PHOTOS_FOR_CENTRE * unknown:
-        return Freedom(), MAX_DEVIATION_DEG
-    return FREE, MAX_DEVIATION_OF_MIXED_DEG
+def _priors_and_limit(
+    cameras: Cameras, photos: Indices, options: MapperOptions
+) -> tuple[IntrinsicsPriors | None, float]:
+    """Returns the priors if the intrinsics count as unknown, and the deviation that is allowed."""
+    limits, calibration = options.uncertainty, options.calibration
+    used = np.unique(cameras.of_photo[photos])
+    change = np.abs(np.log(cameras.focal[used] / cameras.prior_focal[used]))
+    overruled = change > np.log(limits.overruled_focal_ratio)
+    unknown_cameras = np.count_nonzero(~cameras.focal_is_trusted[used] | overruled)
+    limit_by_photo_count = dict(limits.max_deviation_few_deg)
+    if unknown_cameras and len(photos) in limit_by_photo_count:
+        return calibration.shared_priors, limit_by_photo_count[len(photos)]
+    # A camera that many photos share counts as known. Otherwise all flat ground would be rejected,
+    # since it can bow as the distortion changes.
+    if len(photos) >= calibration.min_photos_per_shared_camera * unknown_cameras:
+        return None, limits.max_deviation_deg
+    return calibration.shared_priors, limits.max_deviation_mixed_deg
 
 
-def pair_deviations_deg(rotations: Floats, centres: Floats, covariance: Floats) -> Floats:
-    """(n, n): of each pair's relative rotation or of its baseline's direction, whichever is larger.
+def pair_deviations_deg(
+    rotations: Floats, centres: Floats, covariance: Floats, options: UncertaintyOptions
+) -> Floats:
+    """Returns the (n, n) standard deviations of the relative poses.
 
-    `covariance` is (n, 6, n, 6), of each photo's turn in its own frame and of its centre.
+    Each is that of the relative rotation or of the baseline's direction, whichever is larger.
+    `covariance` is (n, 6, n, 6), for each photo's rotation about its own axes and its centre.
     """
     first, second = np.triu_indices(len(centres), 1)
     both = np.column_stack([first, second])
     joint = covariance[both[:, :, None], :, both[:, None, :]].swapaxes(2, 3).reshape(-1, 12, 12)
 
+    # The (3, 12) Jacobians of both quantities by the two poses.
     baseline = centres[first] - centres[second]
     length = np.linalg.norm(baseline, axis=1)[:, None, None]
-    across = cross_matrix(baseline) / length.clip(min=1e-30)
-    to_world, zero = rotations.mT, np.zeros_like(across)
-    aside = across @ across
-    turn = np.concatenate([-to_world[first], zero, to_world[second], zero], axis=2)
-    shift = np.concatenate([zero, aside, length * across @ to_world[second], -aside], axis=2)
-    direction = shift / length.clip(min=SHORT_BASELINE * length.max())
-    variance = np.maximum(*(((each @ joint) * each).sum(axis=(1, 2)) for each in (turn, direction)))
+    cross = cross_matrix(baseline) / length.clip(min=1e-30)
+    to_world, zero = rotations.mT, np.zeros_like(cross)
+    sideways = cross @ cross
+    rotation = np.concatenate([-to_world[first], zero, to_world[second], zero], axis=2)
+    offset = np.concatenate([zero, sideways, length * cross @ to_world[second], -sideways], axis=2)
+    direction = offset / length.clip(min=options.short_baseline_share * length.max())
+    variances = [((each @ joint) * each).sum(axis=(1, 2)) for each in (rotation, direction)]
 
     deviations = np.zeros((len(centres), len(centres)))
-    deviations[first, second] = deviations[second, first] = np.degrees(np.sqrt(variance.clip(0)))
+    larger = np.maximum(*variances).clip(0)
+    deviations[first, second] = deviations[second, first] = np.degrees(np.sqrt(larger))
     return deviations

@@ -1,83 +1,123 @@
-"""Whether the data support a model, each of its photos, and no other model as well."""
+"""Tests whether the matches support a model and each of its photos, and no other model as well.
+
+Only `remove_unsupported_photos` changes the model.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from slackwater.vision.cameras.lenses import FOCAL
-from slackwater.vision.mapping.bundle_adjustment import Adjustment
-from slackwater.vision.mapping.calibration import FREE, freedom_of
-from slackwater.vision.mapping.incremental import ITERATIONS, TRACKS_PER_PHOTO
-from slackwater.vision.mapping.reconstruction import Bundle
-from slackwater.vision.mapping.resection import MIN_INLIERS
-from slackwater.vision.mapping.selection import strongest_tracks
-from slackwater.vision.mapping.view_graph import Pair, agreement
-
-# Of the matches between registered photos, in pairs that the model explains.
-CONVINCING_SHARE = 0.9
-CONVINCING_SHARE_OF_MIXED = 0.97  # a lens for each photo can make a wrong shape fit most pairs
-MIN_MODEL_SHARE = 0.7
-MIN_PHOTO_SHARE = 0.4
-MIN_POINTS = 30
-MIN_MEDIAN_ANGLE_DEG = 1.0
-
-MAX_AMBIGUOUS_PHOTOS = 3  # more of them seldom stand so that they hide the focal length
-RIVAL_ZOOM = 1.5
-RIVAL_COST = 1.2
-RIVAL_TURN_DEG = 0.5
-RIVAL_STEPS = 3  # poses follow a focal length only if it changes gently
-RIVAL_SCALE_PX = 4.0
+from slackwater.vision.arrays import Floats, Mask
+from slackwater.vision.geometry.rotations import bearing_vectors
+from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
+from slackwater.vision.mapping.calibration import CameraSharing, camera_sharing
+from slackwater.vision.mapping.options import MapperOptions, ValidationOptions
+from slackwater.vision.mapping.reconstruction import Reconstruction
+from slackwater.vision.mapping.track_selection import select_tracks
+from slackwater.vision.mapping.view_graph import pairs_among
+from slackwater.vision.two_view.photo_pair import PhotoPair
 
 
-def is_sound(model: Bundle, pairs: Sequence[Pair]) -> bool:
-    """Takes out the photos that the data do not support. False if no sound model is left."""
-    while True:
-        fitting, total = agreement(model, pairs)
-        # Only a third view of a point tells how far along its baseline a photo stands.
-        views = min(3, int(model.registered.sum()))
-        weak = (model.support(views) < MIN_INLIERS) | (fitting < MIN_PHOTO_SHARE * total)
-        if not (weak & model.registered).any():
-            break
-        model.drop(weak)
+def remove_unsupported_photos(
+    model: Reconstruction, pairs: Sequence[PhotoPair], options: MapperOptions
+) -> None:
+    """Deregisters unsupported photos, and then those that lose their support with them."""
+    while (unsupported := unsupported_photos(model, pairs, options)).any():
+        model.deregister(unsupported)
+
+
+def unsupported_photos(
+    model: Reconstruction, pairs: Sequence[PhotoPair], options: MapperOptions
+) -> Mask:
+    """Marks the registered photos that have too few points, or contradict their matches."""
+    fitting, total = _explained_matches(model, pairs, options.validation)
+    # Only a third view of a point tells how far along its baseline a photo stands.
+    points = model.points_per_photo(min_track_length=min(3, model.registered_count))
+    too_few_points = points < options.absolute_pose.min_inliers
+    contradicted = fitting < options.validation.min_photo_agreement * total
+    return model.registered & (too_few_points | contradicted)
+
+
+def is_valid(model: Reconstruction, pairs: Sequence[PhotoPair], options: ValidationOptions) -> bool:
+    """Whether the model has enough points, agreement and parallax to be a result."""
+    fitting, total = _explained_matches(model, pairs, options)
     return bool(
-        np.count_nonzero(model.length) >= MIN_POINTS
-        and fitting.sum() >= MIN_MODEL_SHARE * total.sum()
-        and _median_angle_deg(model) >= MIN_MEDIAN_ANGLE_DEG
+        np.count_nonzero(model.track_length) >= options.min_points
+        and fitting.sum() >= options.min_model_agreement * total.sum()
+        and _median_triangulation_angle_deg(model) >= options.min_median_angle_deg
     )
 
 
-def is_convincing(model: Bundle, pairs: Sequence[Pair]) -> bool:
-    fitting, total = agreement(model, pairs)
-    share = CONVINCING_SHARE if freedom_of(model) == FREE else CONVINCING_SHARE_OF_MIXED
+def is_convincing(
+    model: Reconstruction, pairs: Sequence[PhotoPair], options: MapperOptions
+) -> bool:
+    """Whether the model explains nearly all matches between its photos."""
+    fitting, total = _explained_matches(model, pairs, options.validation)
+    if camera_sharing(model, options.calibration) is CameraSharing.SHARED:
+        share = options.validation.convincing_agreement
+    else:
+        share = options.validation.convincing_agreement_unshared
     return bool(fitting.sum() >= share * total.sum())
 
 
-def has_rival(model: Bundle) -> bool:
-    """Whether other poses fit about as well, with another focal length where none is stated.
+def is_ambiguous(model: Reconstruction, options: MapperOptions) -> bool:
+    """Whether other poses fit about as well, with another value for a guessed focal length.
 
     That is so for two cameras whose axes meet at equal distances, as on a turntable.
     """
-    photos, guessed = np.flatnonzero(model.registered), ~model.lenses.stated
-    if len(photos) > MAX_AMBIGUOUS_PHOTOS or not guessed[model.lenses.of_photo[photos]].any():
+    limits = options.ambiguity
+    photos, guessed = np.flatnonzero(model.registered), ~model.cameras.focal_is_trusted
+    if len(photos) > limits.max_photos or not guessed[model.cameras.of_photo[photos]].any():
         return False
-    tracks = strongest_tracks(model, TRACKS_PER_PHOTO)
-    costs, turns = [], []
-    for zoom in (1, RIVAL_ZOOM, 1 / RIVAL_ZOOM):
-        rival = model.copy()
-        for _ in range(RIVAL_STEPS):
-            rival.lenses.values[guessed, FOCAL] *= zoom ** (1 / RIVAL_STEPS)
-            adjustment = Adjustment(rival, tracks, RIVAL_SCALE_PX)
-            adjustment.refine_points(2)
-            adjustment.run(ITERATIONS)
-        costs.append(adjustment.cost)
-        turns.append(rival.rotations[photos[1:]] @ rival.rotations[photos[0]].T)
-    cosines = ((np.array(turns) * turns[0]).sum(axis=(2, 3)).min(axis=1) - 1) / 2
-    differs = cosines < np.cos(np.radians(RIVAL_TURN_DEG))
-    return bool((differs & (np.array(costs) < RIVAL_COST * costs[0])).any())
+    tracks = select_tracks(model, options.tracks)
+    adjustment = options.bundle_adjustment.with_loss_scale(limits.loss_scale_px)
+    costs, rotations = [], []
+    for zoom in (1, limits.zoom, 1 / limits.zoom):
+        zoomed = model.copy()
+        for _ in range(limits.zoom_steps):
+            zoomed.cameras.scale_focal(guessed, zoom ** (1 / limits.zoom_steps))
+            adjuster = BundleAdjuster(zoomed, tracks, adjustment)
+            adjuster.refine_points(adjustment.point_steps)
+            adjuster.run(options.incremental.global_iterations)
+        costs.append(adjuster.cost)
+        rotations.append(zoomed.rotations[photos[1:]] @ zoomed.rotations[photos[0]].T)
+    # The angle between rotations A and B has the cosine (trace(A Bᵀ) - 1) / 2.
+    cosines = ((np.array(rotations) * rotations[0]).sum(axis=(2, 3)).min(axis=1) - 1) / 2
+    differs = cosines < np.cos(np.radians(limits.min_rotation_deg))
+    return bool((differs & (np.array(costs) < limits.max_cost_ratio * costs[0])).any())
 
 
-def _median_angle_deg(model: Bundle) -> float:
-    """About the angle that a typical point's rays span."""
-    has_point, (_, total) = model.length > 0, model.sights(np.flatnonzero(model.used))
-    coherence = np.linalg.norm(total[has_point], axis=1) / model.length[has_point]
-    return 2 * float(np.degrees(np.arccos(min(1, np.median(coherence)))))
+def _explained_matches(
+    model: Reconstruction, pairs: Sequence[PhotoPair], options: ValidationOptions
+) -> tuple[Floats, Floats]:
+    """Counts each photo's matches with registered photos: those in explained pairs, and all."""
+    fitting, total = np.zeros((2, len(model.registered)))
+    pairs = pairs_among(pairs, model.registered)
+    if not pairs:
+        return fitting, total
+    photos, count = np.array([pair.photos for pair in pairs]), options.matches_per_pair
+    xy = np.array([pair.sample[np.arange(count) * len(pair.sample) // count] for pair in pairs])
+    photo_of_xy = np.broadcast_to(photos[:, None], xy.shape[:3]).ravel()
+    rays = bearing_vectors(model.cameras.rays(photo_of_xy, xy.reshape(-1, 2)).reshape(xy.shape))
+    one, other = (rays[:, :, side] @ model.rotations[photos[:, side]] for side in (0, 1))
+
+    # Sampson errors on the unit sphere, from the normals of the two epipolar planes.
+    baseline = (model.centres[photos[:, 1]] - model.centres[photos[:, 0]])[:, None]
+    normal, other_normal = np.cross(baseline, one), np.cross(baseline, other)
+    slope = np.sqrt((normal**2).sum(axis=2) + (other_normal**2).sum(axis=2)).clip(min=1e-30)
+    focal = model.cameras.focal_of(photos).mean(axis=1)[:, None]
+    errors = focal * np.abs((normal * other).sum(axis=2)) / slope
+    fits = np.median(errors, axis=1) < options.max_epipolar_error_px
+
+    inliers = np.array([pair.inliers for pair in pairs])
+    np.add.at(total, photos, inliers[:, None])
+    np.add.at(fitting, photos[fits], inliers[fits, None])
+    return fitting, total
+
+
+def _median_triangulation_angle_deg(model: Reconstruction) -> float:
+    """Estimates the angle from the length of each point's mean viewing direction."""
+    has_point = model.track_length > 0
+    _, sums = model.viewing_directions(np.flatnonzero(model.is_inlier))
+    mean_length = np.linalg.norm(sums[has_point], axis=1) / model.track_length[has_point]
+    return 2 * float(np.degrees(np.arccos(min(1, np.median(mean_length)))))

@@ -1,1 +1,1 @@
-"""A finished model in the forms that other tools take."""
+"""Exports a finished model in the formats that other tools read."""

@@ -1,8 +1,8 @@
-"""Replacing an earlier export in a folder, and no other file.
+"""Replaces an earlier export in a folder, and touches no other file.
 
-A manifest has the digests of what we wrote, so a file that was changed since is no longer ours.
-New files wait in a hidden folder until all are made. While they move in, the manifest vouches for
-both the old and the new.
+A manifest lists the digests of the exported files, so a file that was changed since counts as the
+user's. New files wait in a hidden staging folder until all are written. While they are moved in,
+the manifest lists both the old and the new digests, so an interrupted export can be replaced too.
 """
 
 import hashlib
@@ -23,63 +23,77 @@ from slackwater.storage.files import TEMPORARY_SUFFIX, Disk, publish
 IMAGES_FOLDER = "images"
 
 _Manifest = dict[str, list[str]]
-_PROJECTS_OWN = "assets", MODELS_FOLDER
-_WAY_OUT = "move it, or choose another folder with -o"
+"""The accepted SHA-256 digests of each exported file, by its name."""
+_PROJECT_FOLDERS = "assets", MODELS_FOLDER
+_ADVICE = "move it, or choose another folder with -o"
 
 
 @contextmanager
-def replacing(folder: Path, names: Collection[str]) -> Iterator[Callable[[str, bytes], None]]:
-    """Gives a function that takes each named file. The export changes once the block has ended."""
+def replacing_export(
+    folder: Path, names: Collection[str]
+) -> Iterator[Callable[[str, bytes], None]]:
+    """Yields `put(name, data)` for the named files. The folder changes after the block."""
     listed = read_export_manifest(folder)
-    ours = {name for name in listed if _digest(folder / name) in listed[name]}
-    _check_room(folder, names, ours)
-    waiting = folder / f"{EXPORT_MANIFEST}{TEMPORARY_SUFFIX}"
-    shutil.rmtree(waiting, ignore_errors=True)
-    waiting.mkdir(parents=True)
+    exported = {name for name in listed if _digest(folder / name) in listed[name]}
+    _check_destination(folder, names, exported)
+    staging = folder / f"{EXPORT_MANIFEST}{TEMPORARY_SUFFIX}"
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir(parents=True)
     written: _Manifest = {}
 
     def put(name: str, data: bytes) -> None:
-        (waiting / name).parent.mkdir(parents=True, exist_ok=True)
-        (waiting / name).write_bytes(data)
+        (staging / name).parent.mkdir(parents=True, exist_ok=True)
+        (staging / name).write_bytes(data)
         written[name] = [hashlib.sha256(data).hexdigest()]
 
     try:
         yield put
-        both = {name: listed.get(name, []) + written.get(name, []) for name in {*ours, *written}}
-        _write_manifest(folder, both)
-        for name in ours:
+        old_and_new = {
+            name: listed.get(name, []) + written.get(name, []) for name in {*exported, *written}
+        }
+        _write_manifest(folder, old_and_new)
+        for name in exported:
             _remove(folder, name)
         for name in sorted(written):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(waiting / name, folder / name)
+            shutil.move(staging / name, folder / name)
         _write_manifest(folder, written)
     finally:
-        shutil.rmtree(waiting, ignore_errors=True)
+        shutil.rmtree(staging, ignore_errors=True)
 
 
-def _check_room(folder: Path, names: Collection[str], ours: Collection[str]) -> None:
+def _check_destination(folder: Path, names: Collection[str], exported: Collection[str]) -> None:
     if (folder / database.FILE_NAME).exists():
         raise UsageError(f"{folder} is a project: give a new folder, such as {folder / 'export'}")
-    for above in (real := Path(os.path.realpath(folder)), *real.parents):
-        if above.name in _PROJECTS_OWN and (above.parent / database.FILE_NAME).exists():
-            outside = above.with_name("export")
-            raise UsageError(f"{above} is the project's own: give a new folder, such as {outside}")
-    # It may be the user's own photos, among which ours would be lost.
+    for parent in (real := Path(os.path.realpath(folder)), *real.parents):
+        if parent.name in _PROJECT_FOLDERS and (parent.parent / database.FILE_NAME).exists():
+            outside = parent.with_name("export")
+            raise UsageError(f"{parent} is the project's own: give a new folder, such as {outside}")
+    # The folder may hold the user's own photos, among which the exported ones would be lost.
     images = folder / IMAGES_FOLDER
-    into_images, ours_there = (any((folder / n).parent == images for n in s) for s in (names, ours))
-    if into_images and not ours_there and any(images.glob("[!.]*")):
-        raise UsageError(f"{images} holds other files than an export's: {_WAY_OUT}")
-    for path in (folder / name for name in names if name not in ours):
-        blocked = (above for above in path.parents if os.path.lexists(above) and not above.is_dir())
-        if obstacle := path if os.path.lexists(path) else next(blocked, None):
-            raise UsageError(f"{obstacle} is in the way, and not as an export left it: {_WAY_OUT}")
+    writes_images = any((folder / name).parent == images for name in names)
+    exported_images = any((folder / name).parent == images for name in exported)
+    if writes_images and not exported_images and any(images.glob("[!.]*")):
+        raise UsageError(f"{images} holds other files than an export's: {_ADVICE}")
+    for name in names:
+        if name not in exported and (obstacle := _obstacle(folder / name)):
+            raise UsageError(f"{obstacle} is in the way, and not as an export left it: {_ADVICE}")
+
+
+def _obstacle(path: Path) -> Path | None:
+    """Returns whatever lies at the path, or a file that lies where one of its folders must be."""
+    if os.path.lexists(path):
+        return path
+    return next(
+        (each for each in path.parents if os.path.lexists(each) and not each.is_dir()), None
+    )
 
 
 def _remove(folder: Path, name: str) -> None:
     (folder / name).unlink(missing_ok=True)
-    with suppress(OSError):  # which says that it is not empty
-        for above in PurePath(name).parents[:-1]:
-            (folder / above).rmdir()
+    with suppress(OSError):  # the first folder that is not empty ends the loop
+        for parent in PurePath(name).parents[:-1]:
+            (folder / parent).rmdir()
 
 
 def _digest(path: Path) -> str | None:

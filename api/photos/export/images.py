@@ -1,4 +1,4 @@
-"""Undistorted, upright JPEGs without tags, each from the smallest image that has the detail."""
+"""Makes undistorted, upright JPEGs without EXIF, each from the smallest image that is enough."""
 
 import os
 from collections.abc import Callable
@@ -10,81 +10,88 @@ import cv2
 import psutil
 
 from slackwater.errors import DataError
-from slackwater.kinds.builtin.mapping.results import Camera
 from slackwater.kinds.builtin.triage.job import DECODING_BYTES_PER_PIXEL
 from slackwater.kinds.builtin.triage.turning import TURNS_TO_UPRIGHT
 from slackwater.photos.export.names import flat_names
 from slackwater.photos.export.source import Source
 from slackwater.storage.assets import Asset
-from slackwater.vision.cameras.undistortion import undistorted
+from slackwater.vision.cameras.camera import Camera
 from slackwater.vision.images import resampling
 from slackwater.vision.images.formats import read_unchanged
+from slackwater.vision.mapping.undistorted_model import undistort_model
 
-QUALITY = 95
+JPEG_QUALITY = 95
 # `cv2.remap` takes under 32,767 pixels a side, and its input may be 8/7 of its output.
 MAX_SIDE = 24_000
-# A working copy may stand in for a lost original that has up to this much more of the detail asked.
+# If an original is missing, its working copy may be enlarged by up to this factor instead.
 MAX_ENLARGEMENT = 1.15
-# For the photos in flight. One runs whatever it needs.
+# The memory for the photos that are resampled at once. One photo always runs, whatever it needs.
 MEMORY_BYTES = 2 * 2**30
 
 
-class _Input(NamedTuple):
+class _InputImage(NamedTuple):
     image: Asset | str
-    """A file of the project, or the path of an original."""
+    """An asset of the project, or the path of an original."""
     camera: Camera
     scale: float | None
-    """Of a working copy: the camera's pixels for each of its own."""
+    """The camera's pixels for each pixel of a working copy, or None for a full-size image."""
     turns: int
 
 
-class Images:
-    """Raises `DataError` at once if an original is needed and gone."""
+class UndistortedImages:
+    """The images of an export, and the `model` that fits them.
+
+    The constructor raises `DataError` if an original is needed and missing.
+    """
 
     def __init__(self, source: Source, max_side: int | None) -> None:
         self._source = source
         turns = [TURNS_TO_UPRIGHT[photo.orientation] for photo in source.photos]
-        model = undistorted(source.solved, turns, min(max_side or MAX_SIDE, MAX_SIDE))
+        model = undistort_model(source.solved, turns, min(max_side or MAX_SIDE, MAX_SIDE))
         self.model = replace(model, names=flat_names(model.names))
         self._pinholes = [model.cameras[camera] for camera in model.camera_of_photo]
-        self._lost: dict[str, int] = {}
-        self._inputs = [self._choose(photo, turn) for photo, turn in enumerate(turns)]
-        if self._lost:
-            raise DataError(_why_lost(self._lost))
+        self._missing: dict[str, int] = {}
+        """For each missing original, the longest side that its working copy can give."""
+        self._inputs = [self._choose_input(photo, turn) for photo, turn in enumerate(turns)]
+        if self._missing:
+            raise DataError(_missing_originals_message(self._missing))
         self._resampler = resampling.Resampler()
 
     def write(
         self, put: Callable[[str, bytes], None], on_image: Callable[[int, int], None]
     ) -> None:
         """Calls `put` with each image's name and bytes, from several threads."""
+
+        def write_one(photo: int) -> None:
+            put(self.model.names[photo], self._encode_jpeg(photo))
+
         photos = self.model.camera_of_photo.argsort(kind="stable").tolist()
-        with ThreadPoolExecutor(self._threads()) as pool:
-            made = pool.map(lambda photo: put(self.model.names[photo], self._jpeg(photo)), photos)
+        with ThreadPoolExecutor(self._thread_count()) as pool:
+            made = pool.map(write_one, photos)
             try:
                 for count, _ in enumerate(made, 1):
                     on_image(count, len(photos))
             finally:
                 pool.shutdown(cancel_futures=True)
 
-    def _choose(self, index: int, turns: int) -> _Input:
+    def _choose_input(self, index: int, turns: int) -> _InputImage:
         source, pinhole = self._source, self._pinholes[index]
         photo, copy = source.photos[index], source.photos[index].working_copy
-        assert copy, "triage gives every photo one"
-        solved, stored = (
-            m.cameras[m.camera_of_photo[index]] for m in (source.solved, source.stored)
-        )
-        enlargement = copy.scale * pinhole.parameters[0] / solved.parameters[0]
+        assert copy, "triage gives every photo a working copy"
+        solved = source.solved.cameras[source.solved.camera_of_photo[index]]
+        stored = source.stored.cameras[source.stored.camera_of_photo[index]]
+        enlargement = copy.scale * pinhole.focal_lengths[0] / solved.focal_lengths[0]
         if enlargement > 1:
             paths = source.paths.get(photo.digest, [])
-            # Path.is_file raises where a folder is denied.
+            # Path.is_file would raise if a folder may not be read.
             if full := photo.developed or next(filter(os.path.isfile, paths), None):
-                return _Input(full, stored, None, (turns + copy.turns) % 4)
+                return _InputImage(full, stored, None, (turns + copy.turns) % 4)
             if enlargement > MAX_ENLARGEMENT:
                 side = max(pinhole.width, pinhole.height) * MAX_ENLARGEMENT / enlargement
-                self._lost[paths[0] if paths else photo.name] = int(side)
-        return _Input(copy.asset, solved, copy.scale, turns)
+                self._missing[paths[0] if paths else photo.name] = int(side)
+        return _InputImage(copy.asset, solved, copy.scale, turns)
 
-    def _threads(self) -> int:
+    def _thread_count(self) -> int:
         pixels = max(
             each.camera.width * each.camera.height / (each.scale or 1) ** 2 for each in self._inputs
         )
@@ -92,7 +99,7 @@ class Images:
         fitting = memory / pixels / (DECODING_BYTES_PER_PIXEL + resampling.BYTES_PER_PIXEL)
         return max(1, min(cv2.getNumberOfCPUs(), int(fitting)))
 
-    def _jpeg(self, index: int) -> bytes:
+    def _encode_jpeg(self, index: int) -> bytes:
         photo, pinhole = self._source.photos[index], self._pinholes[index]
         image, camera, scale, turns = self._inputs[index]
         if isinstance(image, Asset):
@@ -100,10 +107,12 @@ class Images:
         else:
             data = _read_original(image, photo.digest)
         if scale is None:
-            pixels = self._resampler.original(photo.name, data, camera, turns, pinhole)
+            pixels = self._resampler.resample_original(photo.name, data, camera, turns, pinhole)
         else:
-            pixels = self._resampler.bicubic(photo.name, data, camera, scale, turns, pinhole)
-        return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, QUALITY])[1].tobytes()
+            pixels = self._resampler.resample_bicubic(
+                photo.name, data, camera, scale, turns, pinhole
+            )
+        return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
 
 
 def _read_original(path: str, digest: str) -> bytes:
@@ -116,7 +125,7 @@ def _read_original(path: str, digest: str) -> bytes:
         ) from error
 
 
-def _why_lost(sides: dict[str, int]) -> str:
+def _missing_originals_message(sides: dict[str, int]) -> str:
     which = f"and {len(sides) - 1:,} more originals are" if len(sides) > 1 else "is"
     return (
         f"{min(sides)} {which} gone: bring the photos back, or give their new folder to "

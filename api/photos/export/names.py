@@ -1,4 +1,4 @@
-"""Names for images that other tools do not trip over. They differ in any letter case."""
+"""Makes image names that other tools accept, and that stay distinct when case is ignored."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ MAX_STEM = 100  # well within any file system's limit
 
 
 def flat_names(names: Sequence[str]) -> list[str]:
-    """For JPEGs in one folder. Trainers assume ASCII, and that the first dot ends the stem."""
+    """Names JPEGs for one folder. Trainers assume ASCII, and that the first dot ends the stem."""
     flat = []
     for name in names:
         letters = unicodedata.normalize("NFKD", _split(name)[0]).encode("ascii", "ignore").decode()
@@ -21,7 +21,7 @@ def flat_names(names: Sequence[str]) -> list[str]:
 
 
 def unspaced_names(names: Sequence[str]) -> list[str]:
-    """COLMAP's text reader ends a name at its first space. Names without one stay as they are."""
+    """Replaces white space, since COLMAP's text reader ends a name at its first space."""
     spaced = [name for name in names if re.search(r"\s", name)]
     joined = [re.sub(r"\s", "_", name) for name in spaced]
     taken = {name.lower() for name in names}
@@ -29,11 +29,11 @@ def unspaced_names(names: Sequence[str]) -> list[str]:
     return [renamed.get(name, name) for name in names]
 
 
-def _distinct(names: Sequence[str], wishes: Sequence[str], taken: set[str]) -> list[str]:
-    """Numbers the wishes that collide, in the order of the names."""
+def _distinct(names: Sequence[str], proposals: Sequence[str], taken: set[str]) -> list[str]:
+    """Returns the proposals, and numbers those that collide, in the order of the original names."""
     given = {}
-    for name, wish in sorted(zip(names, wishes, strict=True)):
-        (stem, suffix), count, given[name] = _split(wish), 1, wish
+    for name, proposal in sorted(zip(names, proposals, strict=True)):
+        (stem, suffix), count, given[name] = _split(proposal), 1, proposal
         while given[name].lower() in taken:
             count += 1
             given[name] = f"{stem}-{count}{suffix}"

@@ -1,4 +1,4 @@
-"""The files that make up each format, and writing them."""
+"""Exports a model: chooses the files of each format, and writes them to a folder."""
 
 import os
 from collections.abc import Callable
@@ -10,10 +10,10 @@ import msgspec
 
 from slackwater.errors import MachineError, UsageError
 from slackwater.photos.choices import ExportFormat
-from slackwater.photos.export.folder import IMAGES_FOLDER, replacing
+from slackwater.photos.export.folder import IMAGES_FOLDER, replacing_export
 from slackwater.photos.export.names import unspaced_names
 from slackwater.photos.export.source import open_source
-from slackwater.photos.formats.colmap_text import encode_colmap_text
+from slackwater.photos.formats.colmap import encode_colmap_text
 from slackwater.photos.formats.ply import encode_ply
 from slackwater.photos.formats.positions import encode_positions
 from slackwater.photos.formats.trainers import encode_3dgs, encode_nerfstudio
@@ -21,20 +21,22 @@ from slackwater.photos.outputs.layout import model_numbers
 from slackwater.photos.outputs.model import LoadedModel
 
 if TYPE_CHECKING:
-    from slackwater.photos.export.images import Images
+    from slackwater.photos.export.images import UndistortedImages
 
-POSITIONS = "cameras.csv"
+POSITIONS_FILE = "cameras.csv"
 
 OnImage = Callable[[int, int], None]
-"""Gets how many are made, and of how many."""
+"""Receives the number of images written so far, and their total."""
 
 
 class Exported(msgspec.Struct, frozen=True):
+    """A summary of what an export wrote."""
+
     photos: int
     points: int
     images: int
     files: list[str]
-    """Besides the images, relative to the folder."""
+    """The files other than images, relative to the folder."""
     warnings: list[str]
 
 
@@ -48,7 +50,7 @@ def export(
     positions: bool = False,
     on_image: OnImage = lambda made, total: None,
 ) -> Exported:
-    """Writes the model in `sparse/<model>`. Only with `positions` does any file say where it is."""
+    """Exports `sparse/<model>`. No file says where it is, unless `positions` is set."""
     try:
         source = open_source(project, model)
         if positions and source.origin is None:
@@ -58,40 +60,39 @@ def export(
             )
         images = None
         if format in ("3dgs", "nerfstudio"):
-            from slackwater.photos.export.images import (
-                Images,  # and OpenCV, which the others do without
-            )
+            # Imported here, so that the other formats do not load OpenCV.
+            from slackwater.photos.export.images import UndistortedImages
 
-            images = Images(source, max_size)
-        shown = images.model if images else source.stored
+            images = UndistortedImages(source, max_size)
+        exported = images.model if images else source.stored
         if format == "colmap-text":
-            shown = replace(shown, names=unspaced_names(shown.names))
-        files = _encode(format, shown)
+            exported = replace(exported, names=unspaced_names(exported.names))
+        files = _encode(format, exported)
         if positions and source.origin:
             fixes = [photo.gps for photo in source.photos]
-            files[POSITIONS] = encode_positions(shown, source.origin, fixes)
+            files[POSITIONS_FILE] = encode_positions(exported, source.origin, fixes)
         _write(folder, files, images, on_image)
     except OSError as error:
         raise MachineError(
             f"{error.filename or folder}: {error.strerror} "
             "(check the folder's permissions and the free space, and export again)"
         ) from error
-    photos, warnings = len(shown.names), []
+    photos, warnings = len(exported.names), []
     if model == 0 and len(models := model_numbers(project)) > 1:
         warnings.append(f"This is the largest of {len(models)} models: --model takes another")
-    if not positions and os.path.isfile(folder / POSITIONS):  # noqa: PTH113 (never raises)
+    if not positions and os.path.isfile(folder / POSITIONS_FILE):  # noqa: PTH113 (never raises)
         warnings.append(
-            f"{folder / POSITIONS} stays, since it is not as an export left it "
+            f"{folder / POSITIONS_FILE} stays, since it is not as an export left it "
             "(it may say where the photos were taken: remove it before you share the folder)"
         )
     if max_size and not images:
         warnings.append(f"--max-size changes nothing, since {format} has no images")
-    if not images and (renamed := sorted(set(shown.names) - set(source.stored.names))):
+    if not images and (renamed := sorted(set(exported.names) - set(source.stored.names))):
         warnings.append(
             f"COLMAP text cannot hold a space, so {len(renamed):,} names have _ instead, as in "
             f"{renamed[0]} (rename the photos alike, or use the project's binary model)"
         )
-    return Exported(photos, len(shown.points), photos if images else 0, sorted(files), warnings)
+    return Exported(photos, len(exported.points), photos if images else 0, sorted(files), warnings)
 
 
 def _encode(format: ExportFormat, model: LoadedModel) -> dict[str, bytes]:
@@ -109,10 +110,10 @@ def _encode(format: ExportFormat, model: LoadedModel) -> dict[str, bytes]:
 
 
 def _write(
-    folder: Path, files: dict[str, bytes], images: "Images | None", on_image: OnImage
+    folder: Path, files: dict[str, bytes], images: "UndistortedImages | None", on_image: OnImage
 ) -> None:
     names = [f"{IMAGES_FOLDER}/{name}" for name in images.model.names] if images else []
-    with replacing(folder, [*files, *names]) as put:
+    with replacing_export(folder, [*files, *names]) as put:
         for name, data in files.items():
             put(name, data)
         if images:

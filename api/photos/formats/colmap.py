@@ -1,14 +1,18 @@
-"""A model in COLMAP's binary format. Every id is the index plus one, and all is little-endian."""
+"""Encodes a model in COLMAP's binary and text formats.
+
+Every id is the index plus one, and binary numbers are little-endian.
+"""
 
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
+import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from slackwater.photos.outputs.model import LoadedModel
-
-_CAMERA_MODEL_IDS = {"RADIAL": 3, "RADIAL_FISHEYE": 9}
+from slackwater.vision.arrays import Floats, Indices
+from slackwater.vision.geometry.rotations import quaternions
 
 _COUNT = struct.Struct("<Q")
 _OBSERVATION = np.dtype([("xy", "<f8", 2), ("point", "<u8")])
@@ -17,15 +21,23 @@ _POINT = np.dtype(
 )
 _TRACK_ENTRY = np.dtype([("image", "<u4"), ("observation", "<u4")])
 
+_TEXT_HEADERS = {
+    "cameras.txt": "CAMERA_ID, MODEL, WIDTH, HEIGHT, PARAMS[]",
+    "images.txt": "IMAGE_ID, QW, QX, QY, QZ, TX, TY, TZ, CAMERA_ID, NAME / (X, Y, POINT3D_ID)[]",
+    "points3D.txt": "POINT3D_ID, X, Y, Z, R, G, B, ERROR, (IMAGE_ID, POINT2D_IDX)[]",
+}
+_COMMA_TO_SPACE = bytes.maketrans(b",", b" ")
 
-class PhotoOrder(NamedTuple):
-    """COLMAP lists observations by photo, and a point names its own by their places there."""
 
-    rows: NDArray[np.intp]
-    starts: NDArray[np.intp]
-    """Of each photo in `rows`, and then their end."""
-    places: NDArray[np.intp]
-    """Of each observation in its photo's list."""
+class _ObservationsByPhoto(NamedTuple):
+    """COLMAP lists observations by photo, and a track names them by their place in that list."""
+
+    rows: Indices
+    """The model's observations, ordered by photo."""
+    starts: Indices
+    """Where each photo starts in `rows`, followed by their total number."""
+    places: Indices
+    """Each observation's index in its photo's list."""
 
     @classmethod
     def of(cls, model: LoadedModel) -> Self:
@@ -37,64 +49,60 @@ class PhotoOrder(NamedTuple):
 
 
 def encode_colmap(model: LoadedModel) -> dict[str, bytes]:
-    """The three files, by name."""
-    order = PhotoOrder.of(model)
+    """Returns the three binary files, by name."""
+    order = _ObservationsByPhoto.of(model)
     return {
-        "cameras.bin": _cameras(model),
-        "images.bin": _images(model, order.rows, order.starts),
-        "points3D.bin": _points(model, order.places),
+        "cameras.bin": _binary_cameras(model),
+        "images.bin": _binary_images(model, order),
+        "points3D.bin": _binary_points(model, order),
     }
 
 
-def quaternions(rotations: NDArray[np.float64]) -> NDArray[np.float64]:
-    """(n, 3, 3) rotations as (n, 4) unit quaternions w, x, y, z, with w not negative."""
-    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotations.transpose(1, 2, 0)
-    # This is 4 q qᵀ. Its row with the largest diagonal is accurate at any angle (Shepperd 1978).
-    outer = np.array(
-        [
-            [1 + xx + yy + zz, zy - yz, xz - zx, yx - xy],
-            [zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx],
-            [xz - zx, xy + yx, 1 - xx + yy - zz, yz + zy],
-            [yx - xy, xz + zx, yz + zy, 1 - xx - yy + zz],
-        ]
-    )
-    rows = outer[outer.diagonal().argmax(axis=1), :, np.arange(len(rotations))]
-    return np.asarray(rows / np.copysign(np.linalg.norm(rows, axis=1), rows[:, 0])[:, None])
+def encode_colmap_text(model: LoadedModel) -> dict[str, bytes]:
+    """Returns the three text files, by name. No image may have a space in its name."""
+    order = _ObservationsByPhoto.of(model)
+    bodies = _text_cameras(model), _text_images(model, order), _text_points(model, order)
+    return {
+        name: b"\n".join([f"# {header}".encode(), *lines, b""])
+        for (name, header), lines in zip(_TEXT_HEADERS.items(), bodies, strict=True)
+    }
 
 
-def _cameras(model: LoadedModel) -> bytes:
+def _poses(model: LoadedModel) -> Floats:
+    """Returns each photo's quaternion and translation, as (n, 7)."""
+    poses = model.camera_from_world
+    return np.column_stack([quaternions(poses[:, :, :3]), poses[:, :, 3]])
+
+
+def _binary_cameras(model: LoadedModel) -> bytes:
     parts = [_COUNT.pack(len(model.cameras))]
-    for index, camera in enumerate(model.cameras):
-        model_id = _CAMERA_MODEL_IDS[camera.model]
-        parts.append(struct.pack("<IiQQ", index + 1, model_id, camera.width, camera.height))
+    for camera_id, camera in enumerate(model.cameras, 1):
+        model_id = camera.camera_model.colmap_id
+        parts.append(struct.pack("<IiQQ", camera_id, model_id, camera.width, camera.height))
         parts.append(np.array(camera.parameters, "<f8").tobytes())
     return b"".join(parts)
 
 
-def _images(model: LoadedModel, by_photo: NDArray[np.intp], starts: NDArray[np.intp]) -> bytes:
-    observations = np.empty(len(by_photo), _OBSERVATION)
-    observations["xy"] = model.xy.take(by_photo, axis=0)
-    observations["point"] = model.point_index[by_photo] + 1
-    poses = model.camera_from_world
-    turns_and_shifts = np.column_stack([quaternions(poses[:, :, :3]), poses[:, :, 3]])
-
+def _binary_images(model: LoadedModel, order: _ObservationsByPhoto) -> bytes:
+    observations = np.empty(len(order.rows), _OBSERVATION)
+    observations["xy"] = model.xy.take(order.rows, axis=0)
+    observations["point"] = model.point_index[order.rows] + 1
     parts = [_COUNT.pack(len(model.names))]
-    for index, name in enumerate(model.names):
-        seen = observations[starts[index] : starts[index + 1]]
-        camera_id = model.camera_of_photo[index] + 1
-        parts.append(struct.pack("<I7dI", index + 1, *turns_and_shifts[index], camera_id))
-        parts += [name.encode() + b"\0", _COUNT.pack(len(seen)), seen.tobytes()]
+    for photo, (name, pose) in enumerate(zip(model.names, _poses(model), strict=True)):
+        own = observations[order.starts[photo] : order.starts[photo + 1]]
+        parts.append(struct.pack("<I7dI", photo + 1, *pose, model.camera_of_photo[photo] + 1))
+        parts += [name.encode() + b"\0", _COUNT.pack(len(own)), own.tobytes()]
     return b"".join(parts)
 
 
-def _points(model: LoadedModel, place_in_photo: NDArray[np.intp]) -> bytes:
+def _binary_points(model: LoadedModel, order: _ObservationsByPhoto) -> bytes:
     lengths, errors = model.by_point()
     points = np.empty(len(lengths), _POINT)
     points["id"] = np.arange(len(points)) + 1
     points["xyz"], points["rgb"] = model.points, model.colours
     points["error"], points["length"] = errors, lengths
-    entries = np.empty(len(place_in_photo), _TRACK_ENTRY)
-    entries["image"], entries["observation"] = model.photo_index + 1, place_in_photo
+    entries = np.empty(len(order.places), _TRACK_ENTRY)
+    entries["image"], entries["observation"] = model.photo_index + 1, order.places
 
     # Each point is followed by its track. A mask interleaves the two without a loop.
     runs = np.column_stack([np.full_like(lengths, _POINT.itemsize), lengths * entries.itemsize])
@@ -102,3 +110,34 @@ def _points(model: LoadedModel, place_in_photo: NDArray[np.intp]) -> bytes:
     body = np.empty(len(in_track), np.uint8)
     body[~in_track], body[in_track] = points.view(np.uint8), entries.view(np.uint8)
     return b"".join([_COUNT.pack(len(points)), body.data])
+
+
+def _text_cameras(model: LoadedModel) -> Iterator[bytes]:
+    for camera_id, camera in enumerate(model.cameras, 1):
+        values = camera.width, camera.height, *camera.parameters
+        yield f"{camera_id} {camera.model} ".encode() + _numbers(values)
+
+
+def _text_images(model: LoadedModel, order: _ObservationsByPhoto) -> Iterator[bytes]:
+    poses = _poses(model).tolist()
+    for photo, rows in enumerate(np.split(order.rows, order.starts[1:-1])):
+        camera_id = int(model.camera_of_photo[photo]) + 1
+        yield _numbers([photo + 1, poses[photo], camera_id]) + f" {model.names[photo]}".encode()
+        x, y = model.xy[rows].T.tolist()
+        yield _numbers(list(zip(x, y, (model.point_index[rows] + 1).tolist(), strict=True)))
+
+
+def _text_points(model: LoadedModel, order: _ObservationsByPhoto) -> Iterator[bytes]:
+    lengths, errors = model.by_point()
+    entries = np.column_stack([model.photo_index + 1, order.places]).ravel().tolist()
+    ends = 2 * np.cumsum(lengths)
+    columns = (each.tolist() for each in (model.points, model.colours, errors, ends))
+    start = 0
+    for point_id, (*point, end) in enumerate(zip(*columns, strict=True), 1):
+        yield _numbers([point_id, point, entries[start:end]])
+        start = end
+
+
+def _numbers(nested: object) -> bytes:
+    """Joins nested numbers with spaces. JSON keeps every digit, and is far faster than `str`."""
+    return msgspec.json.encode(nested).translate(_COMMA_TO_SPACE, b"[]")

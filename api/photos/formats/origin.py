@@ -1,4 +1,4 @@
-"""Where on the Earth a model lies, as a file beside it."""
+"""Encodes `origin.json`, which says where on the Earth a model lies."""
 
 import msgspec
 
@@ -8,9 +8,9 @@ FILE_NAME = "origin.json"
 
 
 def encode_origin(origin: Origin | None) -> dict[str, bytes]:
-    """The file by name, or nothing for a model that GPS has not placed."""
+    """Returns the file by name, or no file for a model that GPS has not placed."""
     if origin is None:
         return {}
-    frame = {"datum": "WGS 84", "axes": "east-north-up", "unit": "m"}
-    text = msgspec.json.encode(msgspec.structs.asdict(origin) | frame)
+    coordinate_frame = {"datum": "WGS 84", "axes": "east-north-up", "unit": "m"}
+    text = msgspec.json.encode(msgspec.structs.asdict(origin) | coordinate_frame)
     return {FILE_NAME: msgspec.json.format(text) + b"\n"}

@@ -1,4 +1,4 @@
-"""Coloured points as a binary PLY file."""
+"""Encodes coloured points as a binary PLY file."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ SIGNATURE = b"ply\nformat binary_little_endian 1.0\ncomment Written by Slackwate
 def encode_ply(
     points: NDArray[np.float64], colours: NDArray[np.uint8], *, with_normals: bool = False
 ) -> bytes:
-    """From (n, 3) points and (n, 3) RGB colours. Normals are zero, for readers that demand them."""
+    """Encodes (n, 3) points and RGB colours. Any normals are zero, for readers that need some."""
     axes = ["x", "y", "z", "nx", "ny", "nz"] if with_normals else ["x", "y", "z"]
     # Single precision, because several viewers and splatting tools read no other.
     vertices = np.zeros(len(points), [("floats", "<f4", len(axes)), ("rgb", "u1", 3)])

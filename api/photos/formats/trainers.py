@@ -1,6 +1,4 @@
-"""What radiance-field trainers read beside their images. Each takes a model of pinholes."""
-
-import struct
+"""Encodes the files that radiance-field trainers read. The model must have PINHOLE cameras."""
 
 import msgspec
 import numpy as np
@@ -10,40 +8,34 @@ from slackwater.photos.formats.colmap import encode_colmap
 from slackwater.photos.formats.ply import encode_ply
 from slackwater.photos.outputs.model import LoadedModel
 
-_COLMAP_PINHOLE = 1
 _NERFSTUDIO_POINTS = "sparse_pc.ply"
 
 
 def encode_3dgs(model: LoadedModel) -> dict[str, bytes]:
-    cameras = [struct.pack("<Q", len(model.cameras))]
-    for number, camera in enumerate(model.cameras, 1):
-        focal, cx, cy, *_ = camera.parameters
-        fields = number, _COLMAP_PINHOLE, camera.width, camera.height, focal, focal, cx, cy
-        cameras.append(struct.pack("<IiQQ4d", *fields))
-    files = encode_colmap(model) | {
-        "cameras.bin": b"".join(cameras),
-        # A trainer would make this once, and go on reading it after the model has changed.
-        "points3D.ply": encode_ply(model.points, model.colours, with_normals=True),
-    }
+    """Returns the files for 3D Gaussian Splatting, by path."""
+    files = encode_colmap(model)
+    # A trainer would make this file once, and go on reading it after the model has changed.
+    files["points3D.ply"] = encode_ply(model.points, model.colours, with_normals=True)
     return {f"sparse/0/{name}": data for name, data in files.items()}
 
 
 def encode_nerfstudio(model: LoadedModel) -> dict[str, bytes]:
-    lenses = [
-        {"w": camera.width, "h": camera.height, "fl_x": focal, "fl_y": focal, "cx": cx, "cy": cy}
+    """Returns the files for nerfstudio, by path. Its format calls each photo a frame."""
+    intrinsics = [
+        {"w": camera.width, "h": camera.height, "fl_x": fx, "fl_y": fy, "cx": cx, "cy": cy}
         for camera in model.cameras
-        for focal, cx, cy, *_ in [camera.parameters]
+        for fx, fy, cx, cy in [camera.parameters]
     ]
-    # Its cameras have y up, and look along -z.
+    # nerfstudio's cameras have y up, and look along -z.
     world_from_camera = np.tile(np.eye(4), (len(model.names), 1, 1))
     world_from_camera[:, :3, :3] = model.camera_from_world[:, :, :3].mT * (1, -1, -1)
     world_from_camera[:, :3, 3] = model.centres()
-    # Intrinsics at the top would override those of each frame.
-    shared = len(lenses) == 1
+    # Intrinsics at the top level would override those of each photo.
+    shared = len(intrinsics) == 1
     frames = [
         {
             "file_path": f"{IMAGES_FOLDER}/{model.names[photo]}",
-            **({} if shared else lenses[model.camera_of_photo[photo]]),
+            **({} if shared else intrinsics[model.camera_of_photo[photo]]),
             "transform_matrix": world_from_camera[photo].tolist(),
             "colmap_im_id": photo + 1,
         }
@@ -51,7 +43,7 @@ def encode_nerfstudio(model: LoadedModel) -> dict[str, bytes]:
     ]
     transforms = {
         "camera_model": "OPENCV",
-        **(lenses[0] if shared else {}),
+        **(intrinsics[0] if shared else {}),
         **dict.fromkeys(("k1", "k2", "p1", "p2"), 0.0),
         "ply_file_path": _NERFSTUDIO_POINTS,
         "frames": frames,

@@ -1,4 +1,8 @@
-"""From the frames in which cameras were solved back to the stored pixels of the named images."""
+"""Converts a model from the orientation of the working copies to that of the image files.
+
+Triage may turn a working copy, so that portrait and landscape photos share one camera. Other tools
+read the image files, and need the model in those files' stored pixels.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.kinds.builtin.mapping.results import Camera
 from slackwater.kinds.builtin.photos.results import WorkingCopy
 from slackwater.photos.outputs.model import LoadedModel
 
@@ -21,15 +24,11 @@ def in_stored_frames(model: LoadedModel, copies: Sequence[WorkingCopy | None]) -
     cameras = [model.cameras[index] for index in model.camera_of_photo]
     poses, xy = model.camera_from_world.copy(), model.xy.copy()
     for index, copy in turned.items():
-        rotation, shift = _stored_from_turned(copy)
+        rotation, offset = _stored_from_turned(copy)
         poses[index, :2] = rotation @ poses[index, :2]
-        seen = model.photo_index == index
-        xy[seen] = xy[seen] @ rotation.T + shift
-        camera = cameras[index]
-        focal, cx, cy, *distortion = camera.parameters
-        size = (camera.height, camera.width) if copy.turns % 2 else (camera.width, camera.height)
-        centre = (rotation @ (cx, cy) + shift).tolist()
-        cameras[index] = Camera(camera.model, *size, (focal, *centre, *distortion))
+        rows = model.photo_index == index
+        xy[rows] = xy[rows] @ rotation.T + offset
+        cameras[index] = cameras[index].turned(copy.turns, tuple(offset.tolist()))
     numbers = {camera: number for number, camera in enumerate(dict.fromkeys(cameras))}
     return replace(
         model,
@@ -41,7 +40,7 @@ def in_stored_frames(model: LoadedModel, copies: Sequence[WorkingCopy | None]) -
 
 
 def _stored_from_turned(copy: WorkingCopy) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """A (2, 2) rotation and a (2,) shift of pixel positions."""
+    """Returns the (2, 2) rotation and the (2,) offset that convert pixel positions."""
     rotation = np.linalg.matrix_power(_CLOCKWISE, copy.turns)
     # The copy was turned with its partial last row and column, so its own extent counts.
     far_corner = rotation @ (copy.columns * copy.scale, copy.rows * copy.scale)

@@ -1,1 +1,1 @@
-"""Cameras and 3D points from tracks."""
+"""The mapping stage: camera poses and 3D points from feature tracks."""

@@ -1,12 +1,13 @@
-"""`sparse_sfm.run` and `incremental_reconstruction.run`: one item, from all tracks and pairs."""
+"""The jobs `sparse_sfm.run` and `incremental_reconstruction.run`, which each have one item."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from slackwater.errors import UsageError
 from slackwater.kinds.builtin.features.results import Features
-from slackwater.kinds.builtin.mapping.results import MAX_KEPT_PICTURES, Model, Reconstruction
+from slackwater.kinds.builtin.mapping.results import Model, Reconstruction
 from slackwater.kinds.builtin.pairs.results import photos_of
 from slackwater.kinds.builtin.photos.results import Photo, Skipped
 from slackwater.kinds.builtin.tracks.results import Tracks
@@ -14,23 +15,33 @@ from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.vision.cameras.intrinsics import Intrinsics
 
-PICTURE_SIDE = 1600  # patches gain nothing from more, since surfaces are not flat at that scale
-PICTURE_BYTES = 2 * MIB
-BYTES_PER_PHOTO = MIB  # of tracks, and of the models that are tried
+if TYPE_CHECKING:
+    from slackwater.vision.mapping.inputs import MapperInput
+
+# Keypoints are refined in images of up to this size. More gains nothing, since surfaces are not
+# flat at that scale.
+IMAGE_SIDE = 1600
+IMAGE_BYTES = 2 * MIB
+MAX_CACHED_IMAGES = 96  # the rest are decoded again when they are needed
+BYTES_PER_PHOTO = MIB  # for the tracks and the candidate models
 MAX_CORES = 8
 LIMIT_S = 24 * 3600.0
-FEW_FEATURES = 100
+FEW_FEATURES = 100  # a photo with fewer is told that it lacks texture, rather than overlap
 MAX_OFF_CENTRE = 0.2  # of a side; a principal point further out was meant for another size
 
 
-class Sources(msgspec.Struct, frozen=True):
+class MappingItem(msgspec.Struct, frozen=True):
     photos: dict[str, tuple[str, Photo]]
-    """By digest, with the key of each."""
+    """Each photo with its item's key, by digest."""
     pairs: list[str]
+    """The keys of the pairs that verification has judged."""
 
 
 class MapScene(Job):
-    """Wire it with `after=` photos and features, and `each=` verified and tracks."""
+    """Builds models from scratch.
+
+    Submit it with photos and features in `after=`, and verified and tracks in `each=`.
+    """
 
     revision = 8
 
@@ -44,13 +55,13 @@ class MapScene(Job):
             if isinstance(photo, Photo) and isinstance(features.get(photo.digest), Features)
         }
         if self.intrinsics and self.intrinsics.parameters:
-            _check_fit(self.intrinsics, [photo for _, photo in photos.values()])
-        sources = Sources(dict(sorted(photos.items())), sorted(inputs.keys("verified")))
+            _check_intrinsics_fit(self.intrinsics, [photo for _, photo in photos.values()])
+        item = MappingItem(dict(sorted(photos.items())), sorted(inputs.keys("verified")))
         needs = [("tracks", key) for key in inputs.keys("tracks")]
-        needs += [("features", digest) for digest in sources.photos]
-        needs += [("verified", pair) for pair in sources.pairs]
-        pictures = min(len(photos), MAX_KEPT_PICTURES) * PICTURE_BYTES
-        return [Item("", sources, needs, pictures + len(photos) * BYTES_PER_PHOTO)]
+        needs += [("features", digest) for digest in item.photos]
+        needs += [("verified", pair) for pair in item.pairs]
+        image_bytes = min(len(photos), MAX_CACHED_IMAGES) * IMAGE_BYTES
+        return [Item("", item, needs, image_bytes + len(photos) * BYTES_PER_PHOTO)]
 
     def estimate(self) -> Estimate:
         return Estimate(memory_bytes=96 * MIB, max_cores=MAX_CORES, item_limit_s=LIMIT_S)
@@ -69,81 +80,88 @@ class MapScene(Job):
         ]
 
     def run(self, work: Work) -> Reconstruction:
-        from slackwater.kinds.builtin.mapping.conversion import Frames
-        from slackwater.kinds.builtin.photos.pixels import load_pixels
-        from slackwater.vision.images.decode import Decoded
-        from slackwater.vision.mapping.mapper import Mapper
-        from slackwater.vision.mapping.pictures import Pictures
+        from slackwater.kinds.builtin.mapping import conversion
+        from slackwater.vision.mapping.options import MapperOptions
+        from slackwater.vision.mapping.pipeline import IncrementalPipeline
 
-        sources, tracks = work.value(Sources), work.input("tracks", "", Tracks)
-        features = [work.input("features", digest, Features) for digest in tracks.photos]
+        tracks = work.input("tracks", "", Tracks)
         if not tracks.photos:
             return Reconstruction([], {})
-        frames = Frames([sources.photos[digest][1] for digest in tracks.photos], features)
-        index = {digest: position for position, digest in enumerate(tracks.photos)}
-        pairs = []
-        for key in sources.pairs:
-            if isinstance(verdict := work.input("verified", key, Verified | Rejected), Verified):
-                first, second = (index[digest] for digest in photos_of(key))
-                pairs.append(frames.pair(first, second, verdict, work.load(verdict.arrays)))
-
-        def decode(photo: int) -> Decoded:
-            return load_pixels(
-                work, *sources.photos[tracks.photos[photo]], PICTURE_SIDE, colour=True
-            )
-
-        observations = work.load(tracks.arrays)
-        blank, feature_index = (
-            frames.bundle(observations, self.intrinsics),
-            observations["feature_index"],
+        features = [work.input("features", digest, Features) for digest in tracks.photos]
+        pipeline = IncrementalPipeline(
+            self._mapper_input(work, tracks, features),
+            MapperOptions(seed=work.seed),
+            cores=work.contract.cores,
+            cached_images=MAX_CACHED_IMAGES,
         )
-        predecessors = [
-            frames.recall(model, work.load(model.arrays), blank, feature_index)
-            for model in self._stored_models(work)
-        ]
-        with Pictures(blank, frames.pixel_sizes, decode, work.contract.cores) as pictures:
-            mapper = Mapper(blank, frames.photos, pictures, predecessors, work.seed)
-            models = [frames.model(found, feature_index, work) for found in mapper.models(pairs)]
+        models = [conversion.save_model(work, model, tracks.photos) for model in pipeline.run()]
         models.sort(key=lambda model: -len(model.photos))
 
-        placed = {digest for model in models for digest in model.photos}
-        overlapping = {photo for pair in pairs for photo in pair[:2]}
-        return Reconstruction(
-            models,
-            {
-                digest: _why_left_out(features[position], position in overlapping)
-                for digest, position in index.items()
-                if digest not in placed
-            },
+        registered = {digest for model in models for digest in model.photos}
+        paired = pipeline.paired_photos
+        left_out = {
+            digest: _why_left_out(features[index], overlaps=index in paired)
+            for index, digest in enumerate(tracks.photos)
+            if digest not in registered
+        }
+        return Reconstruction(models, left_out)
+
+    def _mapper_input(
+        self, work: Work, tracks: Tracks, features: Sequence[Features]
+    ) -> "MapperInput":
+        from slackwater.kinds.builtin.mapping import conversion
+        from slackwater.kinds.builtin.photos.pixels import load_pixels
+        from slackwater.vision.mapping.inputs import MapperInput
+
+        item = work.value(MappingItem)
+        keys, photos = zip(*(item.photos[digest] for digest in tracks.photos), strict=True)
+        index = {digest: position for position, digest in enumerate(tracks.photos)}
+        return MapperInput(
+            photos=list(map(conversion.photo_metadata, photos, features)),
+            tracks=conversion.load_tracks(work, tracks),
+            pairs=(
+                conversion.load_pair(work, index[first], index[second], result)
+                for key in item.pairs
+                if isinstance(result := work.input("verified", key, Verified | Rejected), Verified)
+                for first, second in [photos_of(key)]
+            ),
+            decode=lambda n: load_pixels(work, keys[n], photos[n], IMAGE_SIDE, colour=True),
+            intrinsics=self.intrinsics,
+            previous_models=(
+                conversion.load_model(work, model, index) for model in self._previous_models(work)
+            ),
         )
 
-    def _stored_models(self, work: Work) -> list[Model]:
+    def _previous_models(self, work: Work) -> list[Model]:
         return []
 
 
 class ExtendScene(MapScene):
-    """Wire it like `MapScene`, with the earlier result of either as `previous` in `after=`.
+    """Extends the models of an earlier `MapScene` or `ExtendScene` with other photos.
 
-    That result must come from the same kind of features and the same `intrinsics`.
+    Submit it like `MapScene`, with the earlier task as `previous` in `after=`. That task must have
+    used the same kind of features and the same `intrinsics`.
     """
 
     def plan(self, inputs: Inputs) -> list[Item]:
         (item,), previous = super().plan(inputs), inputs.keys("previous")
         if previous != [""]:
-            raise UsageError("'previous' is no model: pass the task of an earlier reconstruction")
+            raise UsageError(
+                "'previous' is not a model: pass the task of an earlier reconstruction"
+            )
         return [msgspec.structs.replace(item, needs=[*item.needs, ("previous", "")])]
 
-    def _stored_models(self, work: Work) -> list[Model]:
+    def _previous_models(self, work: Work) -> list[Model]:
         return work.input("previous", "", Reconstruction).models
 
 
-def _check_fit(intrinsics: Intrinsics, photos: Sequence[Photo]) -> None:
-    _, cx, cy, *_ = intrinsics.parameters
+def _check_intrinsics_fit(intrinsics: Intrinsics, photos: Sequence[Photo]) -> None:
+    cx, cy = intrinsics.parameters[intrinsics.camera_model.principal_point]
     for photo in photos:
         size = f"{photo.name} has {photo.width} x {photo.height} pixels"
         if (photo.width, photo.height) != (photos[0].width, photos[0].height):
             raise UsageError(
-                f"intrinsics fit one size, but {size} and {photos[0].name} has not "
+                f"intrinsics fit one size, but {size} and {photos[0].name} differs "
                 "(give the model without its parameters, or leave one size out)"
             )
         if max(abs(cx / photo.width - 0.5), abs(cy / photo.height - 0.5)) > MAX_OFF_CENTRE:
@@ -153,7 +171,7 @@ def _check_fit(intrinsics: Intrinsics, photos: Sequence[Photo]) -> None:
             )
 
 
-def _why_left_out(features: Features, overlaps: bool) -> str:
+def _why_left_out(features: Features, *, overlaps: bool) -> str:
     if overlaps:
         return (
             "it overlaps other photos, but too little or from the same spot to be placed "

@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from slackwater.kinds.builtin.mapping.results import Camera, Model
+from slackwater.kinds.builtin.mapping.results import Model
 from slackwater.kinds.builtin.photos.results import Photo
 from slackwater.photos.outputs.model import LoadedModel
 from slackwater.photos.outputs.project import write_outputs
 from slackwater.storage.arrays import pack
 from slackwater.storage.assets import Asset
+from slackwater.vision.cameras.camera import Camera
 
 CAMERAS = [
     Camera("RADIAL", 640, 480, (700, 321, 238, -0.1, 0.02)),
@@ -43,11 +44,11 @@ def random_arrays(seed=0, photos=4, points=50):
 
 def loaded(arrays):
     names = [f"{index}.jpg" for index in range(len(arrays["camera_of_photo"]))]
-    return LoadedModel(names, CAMERAS, 0.625, **arrays)
+    return LoadedModel(names=names, cameras=CAMERAS, reprojection_px=0.625, **arrays)
 
 
 def stored(models, name="día {}.jpg"):
-    """Models, photos and their reader, from arrays. A photo's digest is `<model>-<index>`."""
+    """Returns models, photos and an asset reader. A photo's digest is `<model>-<index>`."""
     described = [
         Model(
             photos=[f"{number}-{index}" for index in range(len(arrays["camera_of_photo"]))],

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slackwater.kinds.builtin.mapping.results import Camera
-from slackwater.vision.cameras.undistortion import maps_of, pinhole_of, rays_of, undistorted
+from slackwater.vision.cameras.camera import Camera
+from slackwater.vision.cameras.undistortion import clamped_rays, remap_tables, undistorted_camera
 from slackwater.vision.images.resampling import Resampler
+from slackwater.vision.mapping.undistorted_model import undistort_model
 from tests.api.photos.models import loaded, random_arrays
 from tests.vision.images.pictures import blobs
 
@@ -28,8 +29,8 @@ def colmap(camera):
 @pytest.mark.parametrize("camera", [BARREL, PINCUSHION, FISHEYE])
 def test_a_spot_lands_where_colmap_says_that_its_ray_does(camera, turns):
     half, spots = blobs(camera.width // 2, camera.height // 2, sigma=1.5, spacing=40)
-    pinhole = pinhole_of(camera, turns, 500)
-    image = cv2.remap(half, *maps_of(camera, 2, turns, pinhole), cv2.INTER_CUBIC)
+    pinhole = undistorted_camera(camera, turns, 500)
+    image = cv2.remap(half, *remap_tables(camera, 2, turns, pinhole), cv2.INTER_CUBIC)
 
     x, y = colmap(camera).cam_from_img(2 * spots).T
     for _ in range(turns):
@@ -49,9 +50,11 @@ def test_a_spot_lands_where_colmap_says_that_its_ray_does(camera, turns):
 def test_an_original_is_resampled_in_place_at_any_size(suffix, max_side):
     camera = Camera("RADIAL", 851, 637, (800, 430, 311, -0.1, 0))
     grey, spots = blobs(camera.width, camera.height, sigma=7, spacing=130)
-    pinhole = pinhole_of(camera, 1, max_side)
+    pinhole = undistorted_camera(camera, 1, max_side)
     image, tinted = (
-        Resampler().original("", cv2.imencode(suffix, pixels)[1].tobytes(), camera, 1, pinhole)
+        Resampler().resample_original(
+            "", cv2.imencode(suffix, pixels)[1].tobytes(), camera, 1, pinhole
+        )
         for pixels in (grey, np.full((*grey.shape, 3), (20, 90, 200), np.uint8))
     )
     assert image.shape[:2] == (pinhole.height, pinhole.width)
@@ -81,24 +84,24 @@ def test_an_original_is_resampled_in_place_at_any_size(suffix, max_side):
 )
 def test_every_pixel_of_a_pinhole_was_seen_once(model, focal, centre, distortion, turns, max_side):
     camera = Camera(model, 200, 150, (focal, *centre, *distortion))
-    pinhole = pinhole_of(camera, turns, max_side)
-    x, y = maps_of(camera, 1, turns, pinhole)
+    pinhole = undistorted_camera(camera, turns, max_side)
+    x, y = remap_tables(camera, 1, turns, pinhole)
     assert min(x.min(), y.min()) >= -0.5 and x.max() <= 199.5 and y.max() <= 149.5
     assert max(pinhole.width, pinhole.height) <= min(max_side, 200)
-    corner = rays_of(camera, np.array([[x[0, 0], y[0, 0]]]) + 0.5)
+    corner = clamped_rays(camera, np.array([[x[0, 0], y[0, 0]]]) + 0.5)
     reach = np.hypot(pinhole.width - 1, pinhole.height - 1) / 2 / pinhole.parameters[0]
     assert np.linalg.norm(corner) == pytest.approx(reach, rel=0.01)
 
 
 def test_a_perfect_camera_loses_no_pixel():
     camera = Camera("RADIAL", 640, 480, (700, 320, 240, 0, 0))
-    assert pinhole_of(camera, 1, 9999) == Camera("RADIAL", 480, 640, (700, 240, 320, 0, 0))
+    assert undistorted_camera(camera, 1, 9999) == Camera("PINHOLE", 480, 640, (700, 700, 240, 320))
 
 
-def test_observations_keep_their_error_and_those_cropped_away_go():
+def test_observations_keep_their_error_and_those_outside_the_pinhole_are_dropped():
     model = loaded(random_arrays(points=200))
     model = replace(model, xy=np.where(model.point_index[:, None] == 7, -50, model.xy))
-    flat = undistorted(model, [0, 1, 2, 3], 9999)
-    assert 150 < len(flat.points) < 200 and not (flat.points == model.points[7]).any()
-    assert flat.error_px.mean() == pytest.approx(model.error_px.mean(), rel=0.05)
-    assert flat.by_point()[0].min() >= 2
+    undistorted = undistort_model(model, [0, 1, 2, 3], 9999)
+    assert 150 < len(undistorted.points) < 200 and not (undistorted.points == model.points[7]).any()
+    assert undistorted.error_px.mean() == pytest.approx(model.error_px.mean(), rel=0.05)
+    assert undistorted.by_point()[0].min() >= 2

@@ -4,6 +4,7 @@ import stat
 import subprocess
 import sys
 import tempfile
+import types
 
 import numba
 import numpy as np
@@ -64,7 +65,7 @@ def install(tmp_path, monkeypatch):
 
 
 def test_a_cached_kernel_runs_without_the_compiler(install):
-    """It rests on names that are numba's own, so this fails if numba changes them."""
+    """The cache uses numba's private names, so this fails if numba changes them."""
     environment = os.environ | {"NUMBA_CACHE_DIR": str(install.root / "chosen")}
     first, second = (
         subprocess.check_output([sys.executable, install.script], env=environment, text=True)
@@ -82,6 +83,45 @@ def test_other_types_and_other_source_are_compiled_anew(install):
     ]
     install.script.write_text(KERNEL.replace("at**0.5", "at * 0.5"))
     assert install.run() == "compiled"
+
+
+CALLER = """
+import callee
+from slackwater.vision.jit.kernels import kernel
+
+@kernel
+def roots(values):
+    return callee.outer(4.0)
+"""
+CALLEE = """
+from slackwater.vision.jit.kernels import subroutine_with_callees
+
+POWER = 0.5
+
+def inner(value):
+    return value**POWER
+
+@subroutine_with_callees
+def outer(value):
+    return inner(value)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("inner(value)\n", "inner(value) + 2\n"), ("value**POWER", "value"), ("0.5", "1.0")],
+    ids=["subroutine", "its callee", "constant"],
+)
+def test_a_change_in_another_file_that_a_kernel_calls_is_compiled(install, monkeypatch, old, new):
+    def run(source):
+        monkeypatch.setitem(sys.modules, "callee", callee := types.ModuleType("callee"))
+        exec(source, vars(callee))
+        roots = runpy.run_path(install.script, run_name=__name__)["roots"]
+        return roots(np.empty(5)), "loaded" if roots.stats.cache_hits else "compiled"
+
+    install.script.write_text(CALLER)
+    assert [run(CALLEE), run(CALLEE)] == [(2, "compiled"), (2, "loaded")]
+    assert run(CALLEE.replace(old, new)) == (4, "compiled")
 
 
 def flipped(content, at):

@@ -1,24 +1,22 @@
-"""Maps projected points, with no pictures: quick, and for any camera path and lens."""
+"""Synthetic scenes for the mapper: projected points without images, for any path and lens."""
 
 from dataclasses import dataclass
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 
-from slackwater.kinds.builtin.mapping.conversion import Frames
-from slackwater.kinds.builtin.photos.results import Photo
 from slackwater.sim.scene import survey as survey
 from slackwater.sim.scene.accuracy import pose_errors_deg
 from slackwater.sim.scene.camera import centre_of, looking_at
-from slackwater.vision.cameras.lenses import FOCAL
 from slackwater.vision.geo.fix import GpsFix
 from slackwater.vision.images.decode import Decoded
-from slackwater.vision.mapping.mapper import Mapper
-from slackwater.vision.mapping.pictures import Pictures
+from slackwater.vision.mapping.inputs import FeatureTracks, MapperInput, PhotoMetadata
+from slackwater.vision.mapping.options import MapperOptions
+from slackwater.vision.mapping.pipeline import IncrementalPipeline
 from slackwater.vision.mapping.triangulation import triangulate
-from slackwater.vision.mapping.view_graph import Pair
+from slackwater.vision.two_view.photo_pair import PhotoPair
 
+OPTIONS = MapperOptions()
 SIZE = np.array([768, 576])
 NOISE_PX = 0.25
 
@@ -38,17 +36,17 @@ class View:
     k3: float = 0.0
 
     def project(self, points):
-        """Pixels from the image's middle, and which of them are in the image."""
+        """Returns pixels from the image's centre, and which of them are in the image."""
         seen = points @ self.pose[:, :3].T + self.pose[:, 3]
         rays = seen[:, :2] / seen[:, 2:]
         radius = np.linalg.norm(rays, axis=1, keepdims=True)
-        bent = np.arctan(radius) if self.fisheye else radius
-        bulge = 1 + self.k1 * bent**2 + self.k2 * bent**4 + self.k3 * bent**6
-        xy = self.focal * rays / radius * bent * bulge + self.principal_point
-        unfolded = (3 * self.k1 * bent**2 + 7 * self.k3 * bent**6)[:, 0] > -0.7
+        ideal = np.arctan(radius) if self.fisheye else radius
+        factor = 1 + self.k1 * ideal**2 + self.k2 * ideal**4 + self.k3 * ideal**6
+        xy = self.focal * rays / radius * ideal * factor + self.principal_point
+        unfolded = (3 * self.k1 * ideal**2 + 7 * self.k3 * ideal**6)[:, 0] > -0.7
         return xy, (seen[:, 2] > 0.5) & unfolded & (np.abs(xy) < SIZE / 2).all(axis=1)
 
-    def photo(self, index):
+    def metadata(self):
         gps = None
         if self.fix is not None:
             east, north, up = self.fix.tolist()
@@ -58,12 +56,10 @@ class View:
                 None if np.isnan(up) else survey.ALTITUDE_M + up,
             )
         width, height = SIZE.tolist()
-        return Photo(
-            name=str(index),
-            digest=str(index),
+        return PhotoMetadata(
             width=width,
             height=height,
-            camera=self.camera,
+            camera_key=self.camera,
             focal_px=self.exif_focal,
             gps=gps,
             orientation=self.orientation,
@@ -83,8 +79,8 @@ def arc(count, step_deg=9, distance=10, wobble=0.6, middle=(0, 0, 0), **lens):
     return views
 
 
-def observe(views, points, reach=4):
-    """Tracks and pairs. A photo is paired with those `reach` others that share the most."""
+def observe(views, points, neighbours=4):
+    """Returns tracks and pairs. Each photo is paired with the `neighbours` that share most."""
     rng, seen, positions = np.random.default_rng(1), [], []
     for view in views:
         xy, inside = view.project(points)
@@ -92,69 +88,91 @@ def observe(views, points, reach=4):
         positions.append(xy[inside] + rng.normal(0, NOISE_PX, (inside.sum(), 2)))
     track = np.concatenate(seen)
     photo = np.repeat(np.arange(len(views)), [len(each) for each in seen])
-    order = np.argsort(track, kind="stable")
-    starts = np.flatnonzero(np.diff(track[order], prepend=-1, append=len(points)))
-    tracks = {"starts": starts, "photo_index": photo[order]}
-    tracks["xy"] = np.concatenate(positions)[order] + SIZE / 2
+    tracks = make_tracks(track, photo, np.concatenate(positions))
 
     chosen = set()
     for one in range(len(views)):
         shared = np.bincount(photo[np.isin(track, seen[one], kind="table")], minlength=len(views))
         shared[one] = 0
-        best = np.argsort(-shared, kind="stable")[:reach].tolist()
+        best = np.argsort(-shared, kind="stable")[:neighbours].tolist()
         chosen |= {(min(one, other), max(one, other)) for other in best if shared[other] >= 15}
     pairs = []
     for one, other in sorted(chosen):
         both, here, there = np.intersect1d(seen[one], seen[other], return_indices=True)
         sample = np.stack([positions[one][here], positions[other][there]], axis=1)[:128]
         homography, fits = cv2.findHomography(sample[:, 0], sample[:, 1], cv2.RANSAC, 2.25)
-        flat = bool(fits.mean() > 0.85)
+        is_planar = bool(fits.mean() > 0.85)
         matrix = (
-            homography if flat else cv2.findFundamentalMat(*sample.swapaxes(0, 1), cv2.FM_8POINT)[0]
+            homography
+            if is_planar
+            else cv2.findFundamentalMat(*sample.swapaxes(0, 1), cv2.FM_8POINT)[0]
         )
-        pairs.append(Pair(one, other, len(both), flat, sample, matrix))
+        pairs.append(make_pair(one, other, len(both), is_planar, sample, matrix))
     return tracks, pairs
 
 
-def blank(views, tracks, intrinsics=None):
-    photos = [view.photo(index) for index, view in enumerate(views)]
-    frames = Frames(photos, [SimpleNamespace(pixel_size=1.0)] * len(views))
-    return frames, frames.bundle(tracks, intrinsics)
+def make_tracks(track, photo, xy):
+    """Sorts observations into tracks. Positions are given from the image's centre."""
+    order = np.argsort(track, kind="stable")
+    starts = np.flatnonzero(np.diff(track[order], prepend=-1, append=track.max() + 1))
+    return FeatureTracks(starts, photo[order], track[order].astype(np.uint16), xy[order] + SIZE / 2)
+
+
+def make_pair(first, second, inliers, is_planar, sample, matrix):
+    """Converts a pair whose positions are given from the image's centre."""
+    centred_from_full = np.eye(3)
+    centred_from_full[:2, 2] = -SIZE / 2
+    left = np.linalg.inv(centred_from_full) if is_planar else centred_from_full.T
+    matrix = left @ matrix @ centred_from_full
+    return PhotoPair(first, second, inliers, is_planar, sample + SIZE / 2, matrix)
+
+
+def pipeline(views, tracks, pairs, intrinsics=None):
+    black = Decoded(np.zeros((3, 4, 3), np.uint8), SIZE[0] / 4, *SIZE)
+    given = MapperInput(
+        photos=[view.metadata() for view in views],
+        tracks=tracks,
+        pairs=pairs,
+        decode=lambda _: black,
+        intrinsics=intrinsics,
+    )
+    return IncrementalPipeline(given, OPTIONS, cores=1, cached_images=96)
+
+
+def empty_model(views, points):
+    return pipeline(views, *observe(views, points, neighbours=0)).empty
 
 
 def true_model(views, points):
-    """With the true poses, and the first view's focal length."""
-    _, bundle = blank(views, observe(views, points, reach=0)[0])
-    bundle.lenses.values[:, FOCAL] = views[0].focal
-    bundle.refresh_rays()
+    """Returns a model with the true poses, and the first view's focal length."""
+    model = empty_model(views, points)
+    model.cameras.parameters[:, 0] = views[0].focal
+    model.update_rays()
     for index, centre in enumerate(centres(views)):
-        bundle.place(index, views[index].pose[:, :3], centre)
-    triangulate(bundle)
-    return bundle
+        model.register(index, views[index].pose[:, :3], centre)
+    triangulate(model, OPTIONS.triangulation)
+    return model
 
 
 def map_observed(views, tracks, pairs, intrinsics=None):
-    frames, bundle = blank(views, tracks, intrinsics)
-    grey = Decoded(np.zeros((3, 4, 3), np.uint8), SIZE[0] / 4, *SIZE)
-    with Pictures(bundle, frames.pixel_sizes, lambda _: grey, 1) as pictures:
-        return list(Mapper(bundle, frames.photos, pictures, [], seed=0).models(pairs))
+    return [each.model for each in pipeline(views, tracks, pairs, intrinsics).reconstructions()]
 
 
 def models(views, points, intrinsics=None):
     return map_observed(views, *observe(views, points), intrinsics)
 
 
-def whole(views, points, intrinsics=None, max_error_deg=0.3):
-    """The one model, which must hold every photo in its true pose."""
-    (found,) = models(views, points, intrinsics)
-    assert found.bundle.registered.all()
-    assert np.median(errors_deg(found.bundle, views)) < max_error_deg
-    return found
+def map_whole_scene(views, points, intrinsics=None, max_error_deg=0.3):
+    """Maps the scene, and asserts that one model has every photo in its true pose."""
+    (model,) = models(views, points, intrinsics)
+    assert model.registered.all()
+    assert np.median(errors_deg(model, views)) < max_error_deg
+    return model
 
 
-def errors_deg(bundle, views):
-    poses = np.concatenate([bundle.rotations, -bundle.rotations @ bundle.centres[..., None]], 2)
-    own = np.flatnonzero(bundle.registered)
+def errors_deg(model, views):
+    poses = np.concatenate([model.rotations, -model.rotations @ model.centres[..., None]], 2)
+    own = np.flatnonzero(model.registered)
     return pose_errors_deg({n: poses[n] for n in own}, {n: views[n].pose for n in own})
 
 
@@ -162,13 +180,13 @@ def centres(views):
     return np.array([centre_of(view.pose) for view in views])
 
 
-def tilt_deg(bundle, views):
-    """Between the model's z and the world's."""
-    return np.degrees(np.arccos(min(1, bundle.rotations[0, :, 2] @ views[0].pose[:, 2])))
+def tilt_deg(model, views):
+    """Returns the angle between the model's z axis and the world's."""
+    return np.degrees(np.arccos(min(1, model.rotations[0, :, 2] @ views[0].pose[:, 2])))
 
 
 def nadir_survey(strips, per_strip, points_per_photo=150, **lens):
-    """Views from 60 m that overlap by about two thirds, and the flat ground under them."""
+    """Returns views from 60 m that overlap by about two thirds, and the flat ground under them."""
     rng, views = np.random.default_rng(2), []
     for strip, place in np.ndindex(strips, per_strip):
         centre = np.array([20.0 * strip, 13.0 * place, 60]) + rng.normal(0, 0.3, 3)

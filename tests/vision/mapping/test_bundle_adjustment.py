@@ -1,91 +1,100 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slackwater.vision.cameras.lenses import Lenses
-from slackwater.vision.geometry.rotations import rotation_of
-from slackwater.vision.mapping import block_solver
-from slackwater.vision.mapping.bundle_adjustment import Adjustment, Freedom
-from slackwater.vision.mapping.normal_equations import RESIDUAL, Cameras, Sightings, _project
+from slackwater.vision.geometry.rotations import rotation_from_vector
+from slackwater.vision.mapping import normal_equations
+from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
+from slackwater.vision.mapping.initial_cameras import DEFAULT_MODELS
+from slackwater.vision.mapping.normal_equations import POINT, RESIDUAL, CameraState, Observations
+from slackwater.vision.mapping.options import IntrinsicsPriors
 from slackwater.vision.mapping.triangulation import triangulate
 from tests.vision.mapping import synthetic
+from tests.vision.mapping.synthetic import OPTIONS
 
-LENS = np.array([500, 4, -3, -0.08, 0.01])
-
-
-def projected(unknowns, rotation, fisheye):
-    """The Jacobians and the residual, at a turn, a centre, a lens, a spare and a point."""
-    turn, centre, lens, _, point = np.split(unknowns, [3, 6, 11, 12])
-    cameras = Cameras((rotation_of(turn) @ rotation)[None], centre[None], lens[None], [fisheye])
-    out = np.zeros((2, 16))
-    assert _project(Sightings([0, 1], [0], [0], np.zeros((1, 2)), [1]), cameras, 0, point, out) >= 0
-    return out
+PARAMETERS = np.array([500, 4, -3, -0.08, 0.01])
 
 
-@given(seed=st.integers(0, 999), fisheye=st.booleans())
-def test_jacobians_are_the_numeric_ones_and_rays_undo_the_projection(seed, fisheye):
+def reprojected(unknowns, rotation, model_index):
+    """Returns the Jacobian array at a pose step, a padded camera and a point."""
+    step, centre, parameters, _, point = np.split(unknowns, [3, 6, 11, 12])
+    rotations = (rotation_from_vector(step) @ rotation)[None]
+    state = CameraState(rotations, centre[None], parameters[None], [model_index])
+    observations = Observations([0, 1], [0], [0], np.zeros((1, 2)), [1])
+    jacobian, *_ = normal_equations.scratch_arrays(DEFAULT_MODELS)
+    reproject = normal_equations.reprojection(DEFAULT_MODELS)
+    assert reproject(observations, state, 0, point, jacobian) >= 0
+    return jacobian
+
+
+@given(seed=st.integers(0, 999), model_index=st.integers(0, 1))
+def test_jacobians_are_the_numeric_ones_and_unprojection_gives_the_ray(seed, model_index):
     rng = np.random.default_rng(seed)
-    rotation, centre, ray = (
-        rotation_of(rng.normal(size=3)),
-        rng.normal(size=3),
-        rng.uniform(-1, 1, 2),
-    )
-    at = np.concatenate([np.zeros(3), centre, LENS, [0], centre + 4 * np.append(ray, 1) @ rotation])
+    rotation, centre = rotation_from_vector(rng.normal(size=3)), rng.normal(size=3)
+    ray = rng.uniform(-1, 1, 2)
+    point = centre + 4 * np.append(ray, 1) @ rotation
+    at = np.concatenate([np.zeros(3), centre, PARAMETERS, [0], point])
     ahead, behind = (
-        np.array([projected(at + step, rotation, fisheye)[:, RESIDUAL] for step in steps])
+        np.array([reprojected(at + s, rotation, model_index)[POINT, :, RESIDUAL] for s in steps])
         for steps in (1e-6 * np.eye(15), -1e-6 * np.eye(15))
     )
-    out = projected(at, rotation, fisheye)
-    assert out[:, :RESIDUAL] == pytest.approx((ahead - behind).T / 2e-6, abs=1e-4)
-
-    one = np.ones(1)
-    lenses = Lenses(np.zeros(1, np.intp), LENS[None], one, one > 0, one, np.array([fisheye]))
-    assert lenses.rays(0, out[None, :, RESIDUAL])[0] == pytest.approx(ray, abs=1e-5)
+    jacobian = reprojected(at, rotation, model_index)
+    assert np.hstack(jacobian)[:, :15] == pytest.approx((ahead - behind).T / 2e-6, abs=1e-4)
+    found = DEFAULT_MODELS[model_index].unproject(PARAMETERS, *jacobian[POINT, :, RESIDUAL])
+    assert found == pytest.approx(ray, abs=1e-5)
 
 
 def disturbed():
     views = synthetic.arc(6, exif_focal=800)
-    _, bundle = synthetic.blank(views, synthetic.observe(views, synthetic.cloud(150), reach=0)[0])
-    rng = np.random.default_rng(0)
+    model, rng = synthetic.empty_model(views, synthetic.cloud(150)), np.random.default_rng(0)
     for index, centre in enumerate(synthetic.centres(views)):
-        bundle.place(index, views[index].pose[:, :3], centre + rng.normal(0, 0.01, 3))
-    triangulate(bundle)
-    return views, bundle
+        model.register(index, views[index].pose[:, :3], centre + rng.normal(0, 0.01, 3))
+    triangulate(model, OPTIONS.triangulation)
+    return views, model
 
 
-def adjusted(bundle, **options):
-    adjustment = Adjustment(bundle, np.flatnonzero(bundle.length), 1.0, **options)
-    adjustment.run(20)
-    return adjustment
+def adjusted(model, options=OPTIONS.bundle_adjustment, **arguments):
+    adjuster = BundleAdjuster(model, model.triangulated_tracks(), options, **arguments)
+    adjuster.run(20)
+    return adjuster
 
 
 def test_adjusting_reaches_the_noise_despite_outliers():
-    views, bundle = disturbed()
-    bundle.xy[::25] += 30
-    errors = adjusted(bundle, freedom=Freedom(focal=0.05)).errors
+    views, model = disturbed()
+    model.xy[::25] += 30
+    errors = adjusted(model, priors=IntrinsicsPriors(focal=0.05)).errors
     assert np.median(errors) < 1.3 * synthetic.NOISE_PX
-    assert synthetic.errors_deg(bundle, views).max() < 0.3
+    assert synthetic.errors_deg(model, views).max() < 0.3
 
 
 def test_only_the_moving_photos_move():
-    _, bundle = disturbed()
-    before, moving = bundle.centres.copy(), np.arange(6) > 3
-    adjusted(bundle, moving=moving)
-    assert ((bundle.centres != before).any(axis=1) == moving).all()
+    _, model = disturbed()
+    before, moving = model.centres.copy(), np.arange(6) > 3
+    adjusted(model, moving=moving)
+    assert ((model.centres != before).any(axis=1) == moving).all()
 
 
-def test_fixes_draw_the_model_to_them():
-    views, bundle = disturbed()
-    bundle.fixes[:], bundle.fix_deviations[:] = 1.1 * synthetic.centres(views) + 1, 0.1
-    adjusted(bundle)
-    assert np.abs(bundle.centres - bundle.fixes).max() < 0.03
+def test_only_the_parameters_that_are_not_fixed_change():
+    _, model = disturbed()
+    before, model.cameras.fixed_parameters = model.cameras.parameters.copy(), ("f", "cy")
+    adjusted(model, priors=OPTIONS.calibration.shared_priors)
+    assert (model.cameras.parameters != before).tolist() == [[False, True, False, True, True]]
 
 
-def test_the_sparse_solver_agrees_with_the_dense_one(monkeypatch):
+def test_gps_priors_pull_the_model_to_them():
+    views, model = disturbed()
+    model.gps_positions[:], model.gps_deviations[:] = 1.1 * synthetic.centres(views) + 1, 0.1
+    adjusted(model)
+    assert np.abs(model.centres - model.gps_positions).max() < 0.03
+
+
+def test_the_sparse_solver_agrees_with_the_dense_one():
     (_, dense), (_, sparse) = disturbed(), disturbed()
-    adjusted(dense, freedom=Freedom(focal=0.05, k1=0.1))
-    monkeypatch.setattr(block_solver, "MAX_DENSE_NODES", 0)
-    adjusted(sparse, freedom=Freedom(focal=0.05, k1=0.1))
+    priors = IntrinsicsPriors(focal=0.05, k1=0.1)
+    adjusted(dense, priors=priors)
+    adjusted(sparse, replace(OPTIONS.bundle_adjustment, max_dense_blocks=0), priors=priors)
     assert sparse.centres == pytest.approx(dense.centres, abs=1e-6)
-    assert sparse.lenses.values == pytest.approx(dense.lenses.values, abs=1e-5)
+    assert sparse.cameras.parameters == pytest.approx(dense.cameras.parameters, abs=1e-5)

@@ -14,6 +14,6 @@ def test_flat_names_are_plain_and_differ_in_any_case(names):
         assert stem and stem.isascii() and not set(stem) & set("/ \n") and suffix == "jpg"
 
 
-def test_only_names_with_spaces_change_and_they_take_no_other_photos():
+def test_only_names_with_spaces_change_and_they_collide_with_no_other_name():
     names = ["a b.jpg", "a_b.jpg", "día/c\n.png"]
     assert unspaced_names(names) == ["a_b-2.jpg", "a_b.jpg", "día/c_.png"]

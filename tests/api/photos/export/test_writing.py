@@ -28,7 +28,7 @@ from slackwater.photos.export.writing import export
 from slackwater.photos.formats.trainers import encode_nerfstudio
 from slackwater.sim.scene import exif_of, render_photos
 from slackwater.sim.scene.survey import _fix
-from slackwater.vision.cameras.undistortion import undistorted
+from slackwater.vision.mapping.undistorted_model import undistort_model
 from tests.api.photos.models import loaded, random_arrays
 
 T = Image.Transpose
@@ -89,7 +89,7 @@ def unplugged(root):
 
 
 def assert_points_fall_on_their_colours(path, xy, colours):
-    """They do so better than a pixel to any side."""
+    """Asserts that the colours match better at `xy` than one pixel to any side."""
     grey = np.asarray(Image.open(path), float).mean(axis=2)
     inside = ((xy >= 2) & (xy + 2 < grey.shape[::-1])).all(axis=1)
     assert inside.sum() > 100
@@ -148,7 +148,9 @@ def test_nerfstudio_cameras_look_along_minus_z_at_their_points(root, tmp_path):
 
 def test_one_camera_is_stated_once_for_nerfstudio():
     model = loaded(random_arrays() | {"camera_of_photo": np.zeros(4, np.int32)})
-    transforms = json.loads(encode_nerfstudio(undistorted(model, [0] * 4, 320))["transforms.json"])
+    transforms = json.loads(
+        encode_nerfstudio(undistort_model(model, [0] * 4, 320))["transforms.json"]
+    )
     assert (transforms["w"], transforms["cx"]) == (320, 160) and "w" not in transforms["frames"][0]
 
 
@@ -181,10 +183,12 @@ def test_no_file_says_where_the_photos_were_taken_unless_asked(root, tmp_path, f
 
     origin = json.loads((root / "project/sparse/0/origin.json").read_text())
     degrees = origin["latitude_deg"], origin["longitude_deg"]
-    telling = [str(root), "cameras.csv", f"{degrees[0]:.9f}"[:8]]
-    telling = [text.encode() for text in telling] + [struct.pack("<d", value) for value in degrees]
+    revealing = [str(root), "cameras.csv", f"{degrees[0]:.9f}"[:8]]
+    revealing = [text.encode() for text in revealing] + [
+        struct.pack("<d", value) for value in degrees
+    ]
     for path in filter(Path.is_file, (tmp_path / "here").rglob("*")):
-        assert not any(each in path.read_bytes() for each in telling), path
+        assert not any(each in path.read_bytes() for each in revealing), path
         if path.suffix == ".jpg":
             with Image.open(path) as image:
                 assert [marker for marker, _ in image.applist] == ["APP0"]  # JFIF's header
@@ -233,7 +237,7 @@ def test_an_export_among_the_photos_adds_no_photo(root, tmp_path):
     assert [file.path for file in scan([card]) if file not in before] == [str(mine)]
 
 
-def test_it_exports_what_sparse_holds_and_says_so_if_that_is_not_ours(root, tmp_path):
+def test_export_takes_the_model_in_sparse_and_refuses_one_that_was_changed(root, tmp_path):
     project = shutil.copytree(root / "project", tmp_path / "project")
     reconstruct(project, forget=["six.jpg"])
     assert export(project, "ply", tmp_path / "out").photos == 5

@@ -97,16 +97,7 @@ def test_given_intrinsics_come_back_and_must_fit_the_photos(harbour):
         harbour.map(range(6), MapScene(intrinsics=Intrinsics("SIMPLE_PINHOLE", (2000, 960, 720))))
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["", "OPENCV", "RADIAL:1,2,3", "RADIAL:a", "SIMPLE_PINHOLE:0,1,1", "SIMPLE_PINHOLE:nan,1,1"],
-)
-def test_wrong_intrinsics_are_refused(text):
-    with pytest.raises(UsageError, match="intrinsics: "):
-        Intrinsics.parse(text)
-
-
-def test_added_photos_join_the_model_in_its_frame(harbour):
+def test_added_photos_join_the_model_in_its_coordinate_frame(harbour):
     before = harbour.map(range(4))
     after = harbour.map(range(6), previous=before)
     assert sizes(after) == [6] and harbour.worst_error_deg(after) < 0.5
@@ -125,7 +116,7 @@ def test_an_extension_reserves_as_much_memory_as_a_new_model(harbour):
     assert extension.memory_bytes == afresh.memory_bytes > 0
 
 
-def test_removed_photos_leave_and_no_picture_is_decoded(harbour, monkeypatch):
+def test_removing_photos_decodes_no_image(harbour, monkeypatch):
     before, afresh = harbour.map(range(6)), harbour.map(range(4))
     monkeypatch.setattr(pixels, "load_pixels", None)
     after = harbour.map(range(4), previous=before)
@@ -134,7 +125,7 @@ def test_removed_photos_leave_and_no_picture_is_decoded(harbour, monkeypatch):
     assert kept.point_count > 0.9 * found.point_count and kept.reprojection_px < 0.2
 
 
-def test_new_photos_join_separate_models_in_the_frame_of_the_larger(survey):
+def test_new_photos_join_separate_models_in_the_coordinate_frame_of_the_larger(survey):
     before = survey.map([0, 1, 12, 13, 21, 22])
     after = survey.map(range(24), previous=before)
     assert sizes(before) == [4, 2] and sizes(after) == [24] and survey.worst_error_deg(after) < 1

@@ -1,6 +1,7 @@
-"""Aligns a small patch of one photo with another, under an affine warp and a change of exposure.
+"""Aligns a small template with an image, under an affine warp and a change of exposure.
 
-It is inverse compositional Lucas-Kanade (Baker and Matthews 2004).
+The method is inverse compositional Lucas-Kanade (Baker and Matthews 2004). Its settings are
+constants rather than options, because the kernel is unrolled and vectorised for them.
 """
 
 import math
@@ -14,44 +15,51 @@ from slackwater.vision.jit.kernels import kernel, reduction, subroutine
 RADIUS = 5
 SIDE = 2 * RADIUS + 1
 AREA = SIDE * SIDE
+TEMPLATE_SIDE = SIDE + 2  # with a border for the gradients
 MAX_STEPS = 10
 CONVERGED_PX = 0.02
-ROUNDING = 1e-5  # of a sum of squares; pixels that vary by less are blank, and correlate by chance
+# Samples whose variance is below this share of their sum of squares are blank: only their rounding
+# errors would correlate.
+BLANK_SHARE = 1e-5
 MARGIN = 0.01  # keeps a sample's four pixels inside the image, whatever the rounding
-# Holds the warp's linear part where the texture does not, as a share of the texture's strength.
+# Damps the warp's linear part where the texture does not fix it, relative to the squared gradients.
 AFFINE_DAMPING = 0.3
 
-LANES = 128  # the area, padded with zeros to whole vectors
-# The rows of the kernel's table. The first are the patch's change with each unknown.
+# The kernel works on a table with a column for each pixel of the patch, padded to whole vectors.
+LANES = 128
+# The table's first rows are the steepest-descent images, one for each unknown: the exposure's bias
+# and gain, the four entries of the warp's linear part, and its shift.
 UNKNOWNS = 8
 BIAS, GAIN, LINEAR, SHIFT_X, SHIFT_Y = 0, 1, 2, 6, 7
-SAMPLES, X, Y, RIGHTWARD, DOWNWARD = range(UNKNOWNS, UNKNOWNS + 5)
+# The other rows hold the image's samples, the pixels' offsets, and the bilinear weights.
+SAMPLES, X, Y, FRACTION_X, FRACTION_Y = range(UNKNOWNS, UNKNOWNS + 5)
 
 Pixels = NDArray[np.uint8]
 Table = NDArray[np.float32]
 Warp = tuple[float, float, float, float, float, float]
 
 
-def cut(image: Pixels, pixels: NDArray[np.intp]) -> Pixels:
-    """The patches around (n, 2) pixels, with a border for their gradients."""
+def cut_templates(image: Pixels, pixels: NDArray[np.intp]) -> Pixels:
+    """Returns the (n, TEMPLATE_SIDE, TEMPLATE_SIDE) templates around (n, 2) pixels."""
     offsets = np.arange(-RADIUS - 1, RADIUS + 2)
     rows = (pixels[:, 1, None] + offsets).clip(0, image.shape[0] - 1)
     columns = (pixels[:, 0, None] + offsets).clip(0, image.shape[1] - 1)
     return np.asarray(image[rows[:, :, None], columns[:, None, :]])
 
 
-def align(image: Pixels, patches: Pixels, warps: Floats) -> tuple[Floats, Floats]:
-    """Refines (n, 2, 3) warps, from a patch's offsets to the image's pixel indices, in place.
+def align(image: Pixels, templates: Pixels, warps: Floats) -> tuple[Floats, Floats]:
+    """Refines (n, 2, 3) warps, from a template's offsets to pixel indices, in place.
 
-    Returns each one's correlation, or -1, and the variance of its position in the patch's pixels.
+    Returns each template's normalised cross-correlation, which is -1 on failure, and the variance
+    of its position in its own pixels squared.
     """
     correlation, variance = np.full(len(warps), -1.0), np.zeros(len(warps))
-    table = np.zeros((DOWNWARD + 1, LANES), np.float32)
+    table = np.zeros((FRACTION_Y + 1, LANES), np.float32)
     table[BIAS, :AREA] = 1
     table[Y, :AREA], table[X, :AREA] = np.indices((SIDE, SIDE)).reshape(2, -1) - RADIUS
     scratch = table, np.empty(LANES, np.uint32), np.zeros((UNKNOWNS, UNKNOWNS)), np.zeros(UNKNOWNS)
     rows, columns = image.shape
-    _align(image.ravel(), rows, columns, patches, warps, correlation, variance, *scratch)
+    _align(image.ravel(), rows, columns, templates, warps, correlation, variance, *scratch)
     return correlation, variance
 
 
@@ -60,7 +68,7 @@ def _align(
     pixels: Pixels,
     rows: int,
     columns: int,
-    patches: Pixels,
+    templates: Pixels,
     warps: Floats,
     correlation: Floats,
     variance: Floats,
@@ -70,55 +78,62 @@ def _align(
     step: Floats,
 ) -> None:
     for index in range(len(warps)):
-        mean = _tabulate(patches, index, table)
+        mean = _tabulate_template(templates, index, table)
         _factorise(table, factor)
-        spread, likeness = _dot(table, GAIN, GAIN), -1.0
+        template_energy, ncc = _dot(table, GAIN, GAIN), -1.0
         a, b, u = warps[index, 0, 0], warps[index, 0, 1], warps[index, 0, 2]
         c, d, v = warps[index, 1, 0], warps[index, 1, 1], warps[index, 1, 2]
         for _ in range(MAX_STEPS):
-            wide, high = RADIUS * (abs(a) + abs(b)) + MARGIN, RADIUS * (abs(c) + abs(d)) + MARGIN
-            if not (wide <= u < columns - 1 - wide and high <= v < rows - 1 - high):
-                likeness = -1.0
+            reach_x = RADIUS * (abs(a) + abs(b)) + MARGIN
+            reach_y = RADIUS * (abs(c) + abs(d)) + MARGIN
+            if not (reach_x <= u < columns - 1 - reach_x and reach_y <= v < rows - 1 - reach_y):
+                ncc = -1.0
                 break
             _sample(pixels, columns, (a, b, u, c, d, v), mean, table, words)
             for unknown in range(UNKNOWNS):
                 step[unknown] = _dot(table, unknown, SAMPLES)
-            power = _dot(table, SAMPLES, SAMPLES)
-            squares = power - step[BIAS] * step[BIAS] / AREA
-            if squares <= ROUNDING * power:
-                likeness = -1.0
+            energy = _dot(table, SAMPLES, SAMPLES)
+            centred_energy = energy - step[BIAS] * step[BIAS] / AREA
+            if centred_energy <= BLANK_SHARE * energy:
+                ncc = -1.0
                 break
-            likeness = step[GAIN] / math.sqrt(squares * spread)
+            ncc = step[GAIN] / math.sqrt(centred_energy * template_energy)
 
+            # Compose the warp [[a, b, u], [c, d, v]] with the inverse of [[p, q, x], [r, s, y]].
             _solve(factor, step)
-            dimming = 1 / step[GAIN]
-            p, q = 1 + step[LINEAR] * dimming, step[LINEAR + 1] * dimming
-            r, s = step[LINEAR + 2] * dimming, 1 + step[LINEAR + 3] * dimming
-            x, y, shrink = step[SHIFT_X] * dimming, step[SHIFT_Y] * dimming, 1 / (p * s - q * r)
-            a, b = (a * s - b * r) * shrink, (b * p - a * q) * shrink
-            c, d = (c * s - d * r) * shrink, (d * p - c * q) * shrink
+            inverse_gain = 1 / step[GAIN]
+            p, q = 1 + step[LINEAR] * inverse_gain, step[LINEAR + 1] * inverse_gain
+            r, s = step[LINEAR + 2] * inverse_gain, 1 + step[LINEAR + 3] * inverse_gain
+            x, y = step[SHIFT_X] * inverse_gain, step[SHIFT_Y] * inverse_gain
+            inverse_det = 1 / (p * s - q * r)
+            a, b = (a * s - b * r) * inverse_det, (b * p - a * q) * inverse_det
+            c, d = (c * s - d * r) * inverse_det, (d * p - c * q) * inverse_det
             u, v = u - a * x - b * y, v - c * x - d * y
             if x * x + y * y < CONVERGED_PX * CONVERGED_PX:
                 break
 
         warps[index, 0, 0], warps[index, 0, 1], warps[index, 0, 2] = a, b, u
         warps[index, 1, 0], warps[index, 1, 1], warps[index, 1, 2] = c, d, v
-        noise = spread * (1 - likeness * likeness) / (AREA - UNKNOWNS)
+        # The position's variance is the trace of the last 2 x 2 block of the inverse matrix.
+        noise = template_energy * (1 - ncc * ncc) / (AREA - UNKNOWNS)
         x, y = factor[SHIFT_X, SHIFT_X], factor[SHIFT_Y, SHIFT_Y]
         skew = factor[SHIFT_Y, SHIFT_X] * x
-        correlation[index], variance[index] = likeness, noise * (x * x + (1 + skew * skew) * y * y)
+        correlation[index], variance[index] = ncc, noise * (x * x + (1 + skew * skew) * y * y)
 
 
 @subroutine
-def _tabulate(patches: Pixels, index: int, table: Table) -> np.float32:
-    """Returns the patch's mean. It is taken off all values, which leaves float32 enough digits."""
+def _tabulate_template(templates: Pixels, index: int, table: Table) -> np.float32:
+    """Fills in a template's steepest-descent images, and returns its mean.
+
+    The mean is subtracted from all values, which leaves float32 enough digits.
+    """
     half = np.float32(0.5)
     for row in range(SIDE):
         for column in range(SIDE):
             at = row * SIDE + column
-            table[GAIN, at] = patches[index, row + 1, column + 1]
-            right, left = patches[index, row + 1, column + 2], patches[index, row + 1, column]
-            below, above = patches[index, row + 2, column + 1], patches[index, row, column + 1]
+            table[GAIN, at] = templates[index, row + 1, column + 1]
+            right, left = templates[index, row + 1, column + 2], templates[index, row + 1, column]
+            below, above = templates[index, row + 2, column + 1], templates[index, row, column + 1]
             table[SHIFT_X, at] = half * (np.float32(right) - np.float32(left))
             table[SHIFT_Y, at] = half * (np.float32(below) - np.float32(above))
     mean = np.float32(_dot(table, BIAS, GAIN) / AREA)
@@ -139,7 +154,11 @@ def _sample(
     table: Table,
     words: NDArray[np.uint32],
 ) -> None:
-    """Bilinear samples under the warp. Apart from the loop that reads pixels, each vectorises."""
+    """Samples the image bilinearly under the warp, into the table's `SAMPLES` row.
+
+    `words` first holds each sample's pixel index, and then its four pixels packed into bytes. That
+    way, every loop but the one that reads pixels is vectorised.
+    """
     a, b, c, d = np.float32(warp[0]), np.float32(warp[1]), np.float32(warp[3]), np.float32(warp[4])
     # Offsets from a whole pixel keep their digits in float32.
     middle = int(warp[5]) * columns + int(warp[2])
@@ -147,7 +166,7 @@ def _sample(
     for at in range(LANES):
         x, y = a * table[X, at] + b * table[Y, at] + u, c * table[X, at] + d * table[Y, at] + v
         column, row = np.floor(x), np.floor(y)
-        table[RIGHTWARD, at], table[DOWNWARD, at] = x - column, y - row
+        table[FRACTION_X, at], table[FRACTION_Y, at] = x - column, y - row
         words[at] = middle + np.int32(row) * np.int32(columns) + np.int32(column)
     one, down = np.uint64(1), np.uint64(columns)
     for at in range(AREA):
@@ -157,9 +176,10 @@ def _sample(
         words[at] = top | bottom << 16
     for at in range(LANES):
         left, right = _byte(words[at], 0), _byte(words[at], 1)
-        left += table[DOWNWARD, at] * (_byte(words[at], 2) - left)
-        right += table[DOWNWARD, at] * (_byte(words[at], 3) - right)
-        table[SAMPLES, at] = (left + table[RIGHTWARD, at] * (right - left) - mean) * table[BIAS, at]
+        left += table[FRACTION_Y, at] * (_byte(words[at], 2) - left)
+        right += table[FRACTION_Y, at] * (_byte(words[at], 3) - right)
+        value = left + table[FRACTION_X, at] * (right - left)
+        table[SAMPLES, at] = (value - mean) * table[BIAS, at]
 
 
 @subroutine
@@ -177,9 +197,9 @@ def _dot(table: Table, one: int, other: int) -> float:
 
 @subroutine
 def _factorise(table: Table, factor: Floats) -> None:
-    """Cholesky's factor of the normal matrix, with its diagonal inverted.
+    """Writes the Cholesky factor of the normal matrix, with its diagonal inverted.
 
-    A patch without texture gives NaN, and then fails every test.
+    A template without texture gives NaN, and then fails every test.
     """
     damping = AFFINE_DAMPING * (_dot(table, SHIFT_X, SHIFT_X) + _dot(table, SHIFT_Y, SHIFT_Y))
     for i in range(UNKNOWNS):
@@ -195,6 +215,7 @@ def _factorise(table: Table, factor: Floats) -> None:
 
 @subroutine
 def _solve(factor: Floats, step: Floats) -> None:
+    """Solves the normal equations in place: `step` comes in as their right side."""
     for i in range(UNKNOWNS):
         value = step[i]
         for k in range(i):

@@ -4,17 +4,21 @@ import pytest
 from slackwater.sim.scene.camera import looking_at
 from slackwater.sim.scene.survey import bow
 from slackwater.vision.cameras.intrinsics import Intrinsics
-from slackwater.vision.cameras.lenses import CX, K1
+from slackwater.vision.cameras.models.radial import CX, K1
 from tests.vision.mapping import synthetic
-from tests.vision.mapping.synthetic import View, arc, cloud, models, whole
+from tests.vision.mapping.synthetic import View, arc, cloud, map_whole_scene, models
 
 
-def focals(found):
-    return found.bundle.lenses.focal(np.flatnonzero(found.bundle.registered))
+def focals(model):
+    return model.cameras.focal_of(np.flatnonzero(model.registered))
 
 
-def cameras(found):
-    return len(set(found.bundle.lenses.of_photo))
+def camera_count(model):
+    return len(set(model.cameras.of_photo))
+
+
+def model_names(cameras):
+    return {cameras.models[index].name for index in cameras.model_index}
 
 
 def street(count, **lens):
@@ -28,22 +32,22 @@ def street(count, **lens):
 
 @pytest.mark.parametrize("focal", [400, 800, 2400])
 def test_the_focal_length_comes_from_the_photos(focal):
-    found = whole(arc(6, distance=focal / 80, wobble=0.4, focal=focal), cloud())
-    assert focals(found) == pytest.approx(focal, rel=0.02)
-    assert cameras(found) == 1
+    model = map_whole_scene(arc(6, distance=focal / 80, wobble=0.4, focal=focal), cloud())
+    assert focals(model) == pytest.approx(focal, rel=0.02)
+    assert camera_count(model) == 1
 
 
 @pytest.mark.parametrize("stated", [300, 560, 1300, 2500])
 def test_a_wrong_focal_length_in_exif_is_overruled(stated):
-    found = whole(arc(6, camera="a", exif_focal=stated), cloud(), max_error_deg=0.6)
-    assert focals(found) == pytest.approx(800, rel=0.03)
+    model = map_whole_scene(arc(6, camera="a", exif_focal=stated), cloud(), max_error_deg=0.6)
+    assert focals(model) == pytest.approx(800, rel=0.03)
 
 
 @pytest.mark.parametrize("k1", [-0.2, 0.1])
 def test_distortion_is_found(k1):
-    lenses = whole(arc(7, k1=k1), cloud(extent=(5, 5, 3))).bundle.lenses
-    assert lenses.values[0, K1] == pytest.approx(k1, abs=0.015)
-    assert not lenses.fisheye.any()
+    cameras = map_whole_scene(arc(7, k1=k1), cloud(extent=(5, 5, 3))).cameras
+    assert cameras.parameters[0, K1] == pytest.approx(k1, abs=0.015)
+    assert model_names(cameras) == {"RADIAL"}
 
 
 @pytest.mark.parametrize("exif", [True, False])
@@ -53,17 +57,17 @@ def test_photos_of_one_size_get_a_camera_for_each_zoom(exif):
         view.focal = 1150
     for view in views if exif else ():
         view.camera, view.exif_focal = str(view.focal), view.focal
-    found = whole(views, cloud())
-    assert focals(found) == pytest.approx([view.focal for view in views], rel=0.02)
-    assert cameras(found) == 2
+    model = map_whole_scene(views, cloud())
+    assert focals(model) == pytest.approx([view.focal for view in views], rel=0.02)
+    assert camera_count(model) == 2
 
 
 def test_each_photo_may_have_its_own_zoom():
     views = arc(8)
     for view, focal in zip(views, [600, 1400, 800, 1000, 700, 1700, 900, 1200], strict=True):
         view.focal = focal
-    found = whole(views, cloud(), max_error_deg=0.5)
-    assert focals(found) == pytest.approx([view.focal for view in views], rel=0.04)
+    model = map_whole_scene(views, cloud(), max_error_deg=0.5)
+    assert focals(model) == pytest.approx([view.focal for view in views], rel=0.04)
 
 
 def test_cropped_photos_get_principal_points_of_their_own():
@@ -71,38 +75,40 @@ def test_cropped_photos_get_principal_points_of_their_own():
     for index, view in enumerate(views):
         view.camera = str(index)
     views[2].principal_point, views[5].principal_point = (90, -40), (-70, 0)
-    lenses = whole(views, cloud(700, (5, 5, 3)), max_error_deg=0.5).bundle.lenses
+    cameras = map_whole_scene(views, cloud(700, (5, 5, 3)), max_error_deg=0.5).cameras
     expected = np.array([view.principal_point for view in views])
-    assert lenses.values[lenses.of_photo, CX:K1] == pytest.approx(expected, abs=10)
+    assert cameras.parameters[cameras.of_photo, CX:K1] == pytest.approx(expected, abs=10)
 
 
 def test_one_zoomed_photo_joins_the_others():
     views = arc(12)
     views[5].focal = 1500
-    assert focals(whole(views, cloud())) == pytest.approx([v.focal for v in views], rel=0.03)
+    assert focals(map_whole_scene(views, cloud())) == pytest.approx(
+        [v.focal for v in views], rel=0.03
+    )
 
 
 @pytest.mark.parametrize("given", [None, "RADIAL_FISHEYE", "SIMPLE_RADIAL_FISHEYE:330,384,288,.02"])
 def test_a_fisheye_is_recognised_or_given(given):
     views = arc(8, distance=4, wobble=0.3, focal=330, k1=0.02, fisheye=True)
-    found = whole(views, cloud(700, (7, 7, 4)), given and Intrinsics.parse(given))
-    assert found.bundle.lenses.fisheye.all()
-    assert focals(found) == pytest.approx(330, rel=0.01)
+    model = map_whole_scene(views, cloud(700, (7, 7, 4)), given and Intrinsics.parse(given))
+    assert model_names(model.cameras) == {"RADIAL_FISHEYE"}
+    assert focals(model) == pytest.approx(330, rel=0.01)
 
 
 def test_given_intrinsics_are_not_refined():
-    found = whole(arc(4), cloud(), Intrinsics("SIMPLE_PINHOLE", (802, 385, 288)))
-    assert found.bundle.lenses.values.tolist() == [[802, 1, 0, 0, 0]]
+    model = map_whole_scene(arc(4), cloud(), Intrinsics("SIMPLE_PINHOLE", (802, 385, 288)))
+    assert model.cameras.parameters.tolist() == [[802, 1, 0, 0, 0]]
 
 
 @pytest.mark.parametrize("exif_focal", [800, None])
 def test_a_flat_scene_is_mapped(exif_focal):
     views = arc(6, step_deg=12, exif_focal=exif_focal)
-    whole(views, cloud(extent=(4, 4, 0)), max_error_deg=0.6)
+    map_whole_scene(views, cloud(extent=(4, 4, 0)), max_error_deg=0.6)
 
 
 def test_two_photos_are_enough():
-    whole(arc(2, step_deg=15, exif_focal=800), cloud(), max_error_deg=0.5)
+    map_whole_scene(arc(2, step_deg=15, exif_focal=800), cloud(), max_error_deg=0.5)
 
 
 def test_two_photos_that_hide_their_focal_length_give_no_model():
@@ -110,17 +116,17 @@ def test_two_photos_that_hide_their_focal_length_give_no_model():
 
 
 def test_a_turntable_is_mapped():
-    whole(arc(10, step_deg=20, wobble=0, focal=1200), cloud(300, (2, 2, 2)))
+    map_whole_scene(arc(10, step_deg=20, wobble=0, focal=1200), cloud(300, (2, 2, 2)))
 
 
 def test_forward_motion_is_mapped():
-    whole(*street(12, exif_focal=800), max_error_deg=0.5)
+    map_whole_scene(*street(12, exif_focal=800), max_error_deg=0.5)
 
 
 @pytest.mark.parametrize("photos", [6, 10])
 def test_small_steps_ahead_are_not_taken_for_a_plane_seen_from_the_side(photos):
     views, walls = street(38, exif_focal=800)
-    whole(views[:photos], walls, max_error_deg=0.5)
+    map_whole_scene(views[:photos], walls, max_error_deg=0.5)
 
 
 @pytest.mark.parametrize("exif_focal", [800, None])
@@ -144,7 +150,7 @@ def test_photos_that_do_not_overlap_give_no_model():
 
 def test_unconnected_scenes_give_a_model_each():
     views, points = two_scenes()
-    found = [each.bundle for each in models(views, points)]
+    found = models(views, points)
     assert [np.flatnonzero(each.registered).tolist() for each in found] == [
         [3, 4, 5, 6, 7],
         [0, 1, 2],
@@ -162,28 +168,25 @@ def test_a_repeated_facade_does_not_fold_the_model():
         [patch, np.add(patch, (19.5, 0, 0)), cloud(1200, (15, 1.5, 4), (10, 0, 1), seed=1)]
     )
     tracks, pairs = synthetic.observe(views, points)
-    starts = tracks["starts"]
-    track = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    track = np.repeat(np.arange(len(tracks.starts) - 1), np.diff(tracks.starts))
     track[(track >= 60) & (track < 120)] -= 60
-    order = np.argsort(track, kind="stable")
-    tracks = {name: tracks[name][order] for name in ("photo_index", "xy")}
-    tracks["starts"] = np.flatnonzero(np.diff(track[order], prepend=-1, append=len(points)))
+    tracks = synthetic.make_tracks(track, tracks.photo_index, tracks.xy - synthetic.SIZE / 2)
     sample = np.stack([views[0].project(patch)[0], views[-1].project(points[60:120])[0]], axis=1)
-    pairs.append(pairs[0]._replace(first=0, second=13, inliers=60, flat=True, sample=sample))
-    (found,) = synthetic.map_observed(views, tracks, pairs)
-    assert found.bundle.registered.all() and synthetic.errors_deg(found.bundle, views).max() < 2
+    pairs.append(synthetic.make_pair(0, 13, 60, True, sample, np.eye(3)))
+    (model,) = synthetic.map_observed(views, tracks, pairs)
+    assert model.registered.all() and synthetic.errors_deg(model, views).max() < 2
 
 
 def test_gps_keeps_flat_ground_flat_under_a_distorting_lens():
     views, ground = synthetic.nadir_survey(5, 7, k1=-0.1, exif_focal=800)
-    free = models(views, ground)[0].bundle
-    held = whole(synthetic.with_gps(views, 0.05), ground).bundle
-    assert bow(held.points[held.length > 0]) < bow(free.points[free.length > 0]) / 3
+    free = models(views, ground)[0]
+    held = map_whole_scene(synthetic.with_gps(views, 0.05), ground)
+    assert bow(held.points[held.track_length > 0]) < bow(free.points[free.track_length > 0]) / 3
 
 
 @pytest.mark.parametrize("lens", [{"k1": -0.2, "k2": 0.15}, {"k1": -0.15, "k2": 0.15, "k3": -0.1}])
-def test_a_wide_survey_does_not_drag_the_focal_length_that_it_hardly_shows(lens):
+def test_a_wide_survey_keeps_the_exif_focal_length_that_it_hardly_constrains(lens):
     views, ground = synthetic.nadir_survey(10, 14, exif_focal=800, **lens)
-    model = whole(synthetic.with_gps(views, 1), ground).bundle
-    assert model.lenses.focal(0) == pytest.approx(800, rel=0.01)
-    assert bow(model.points[model.length > 0]) < 0.002
+    model = map_whole_scene(synthetic.with_gps(views, 1), ground)
+    assert model.cameras.focal_of(0) == pytest.approx(800, rel=0.01)
+    assert bow(model.points[model.track_length > 0]) < 0.002

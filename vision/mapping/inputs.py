@@ -1,0 +1,56 @@
+"""The mapper's input. Positions and lengths are in the full-size pixels of each photo."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slackwater.vision.cameras.intrinsics import Intrinsics
+from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.images.decode import Decoded
+from slackwater.vision.mapping.sparse_model import MappedModel
+from slackwater.vision.two_view.photo_pair import PhotoPair
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhotoMetadata:
+    width: int
+    height: int
+    pixel_size: float = 1.0
+    """The photo's pixels for each pixel of the image that was searched for features."""
+    camera_key: str = ""
+    """Equal for photos that EXIF puts on one camera, lens and zoom."""
+    focal_px: float | None = None
+    """The focal length that EXIF states."""
+    orientation: int = 1
+    """EXIF's orientation, from 1 to 8."""
+    gps: GpsFix | None = None
+
+
+class FeatureTracks(NamedTuple):
+    """m observations, ordered by track and then by photo."""
+
+    starts: NDArray[np.integer[Any]]
+    """Each track's first observation, followed by m."""
+    photo_index: NDArray[np.integer[Any]]
+    feature_index: NDArray[np.uint16]
+    """Each observation's index among its photo's features."""
+    xy: NDArray[np.floating[Any]]
+    """(m, 2)"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MapperInput:
+    """Everything refers to a photo by its index in `photos`."""
+
+    photos: Sequence[PhotoMetadata]
+    tracks: FeatureTracks
+    pairs: Iterable[PhotoPair]
+    """Read once, so a generator saves holding every pair twice."""
+    decode: Callable[[int], Decoded]
+    """Returns a photo's RGB pixels, at any scale. Several threads call it."""
+    intrinsics: Intrinsics | None = None
+    previous_models: Iterable[MappedModel] = ()
+    """Earlier results to extend, from the same features and `intrinsics`. Read once."""

@@ -1,0 +1,77 @@
+"""Runs the strategies on one connected group of photos, and picks the best candidate model.
+
+A concession is a freedom that a model takes against the initial cameras: it has more cameras than
+EXIF and the image sizes suggest, or it ignores a focal length in EXIF.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from slackwater.vision.mapping.bundle_adjustment import soft_inlier_count
+from slackwater.vision.mapping.reconstruction import Reconstruction
+from slackwater.vision.mapping.strategies import (
+    FALLBACK_STRATEGIES,
+    STRATEGIES,
+    MappingProblem,
+    Strategy,
+)
+from slackwater.vision.mapping.validation import is_convincing, is_valid, remove_unsupported_photos
+
+
+def find_best_model(problem: MappingProblem) -> Reconstruction | None:
+    """Returns the first conclusive candidate, or else the best, or None if none is acceptable."""
+    options = problem.options
+    best, best_score = None, 0.0
+    for strategies in (STRATEGIES, FALLBACK_STRATEGIES):
+        for model in _valid_candidates(strategies, problem):
+            convincing = is_convincing(model, problem.pairs, options)
+            concessions = _count_concessions(model, problem)
+            if concessions and not convincing:
+                continue
+            if convincing and _is_conclusive(model, problem):
+                return model
+            score = soft_inlier_count(model, options.bundle_adjustment)
+            score /= options.search.concession_penalty**concessions
+            if score > best_score:
+                best, best_score = model, score
+        if best and _confirms_initial_cameras(best, problem):
+            break  # freer cameras could only add false matches, by making them fit
+    return best
+
+
+def _valid_candidates(
+    strategies: Sequence[Strategy], problem: MappingProblem
+) -> Iterator[Reconstruction]:
+    for strategy in strategies:
+        for model in strategy(problem):
+            remove_unsupported_photos(model, problem.pairs, problem.options)
+            if is_valid(model, problem.pairs, problem.options.validation):
+                yield model
+
+
+def _count_concessions(model: Reconstruction, problem: MappingProblem) -> int:
+    initial, final = problem.empty.cameras, model.cameras
+    before, after = initial.of_photo[model.registered], final.of_photo[model.registered]
+    concessions = 0
+    if len(set(after)) > len(set(before)):
+        concessions += 1
+    if (initial.focal_is_trusted[before] & ~final.focal_is_trusted[after]).any():
+        concessions += 1
+    return concessions
+
+
+def _is_conclusive(model: Reconstruction, problem: MappingProblem) -> bool:
+    """Whether a convincing model is so complete that no further candidate is worth building."""
+    options = problem.options.search
+    if model.registered_count <= options.nearly_all_share * problem.photos.sum():
+        return False
+    # In a small new model, a concession may hide a misplaced photo, so another start is tried.
+    is_small = model.registered_count <= options.max_fragile_photos
+    return not (is_small and not problem.previous_models and _count_concessions(model, problem))
+
+
+def _confirms_initial_cameras(model: Reconstruction, problem: MappingProblem) -> bool:
+    return (
+        model.registered_count >= problem.options.search.min_checking_photos
+        and _count_concessions(model, problem) == 0
+        and is_convincing(model, problem.pairs, problem.options)
+    )

@@ -1,0 +1,341 @@
+"""The mapper's thresholds: one options struct for each algorithm, and `MapperOptions` for all.
+
+Lengths named `_px` are in mapper pixels (see `pixel_scaling.py`). A deviation is a standard
+deviation. Changing a default changes the models, so raise the mapping job's `revision` with it.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from slackwater.vision.geo.gps_alignment import GpsAlignmentOptions
+from slackwater.vision.geo.upright import UprightOptions
+from slackwater.vision.two_view.focal import FocalGuessOptions
+from slackwater.vision.two_view.relative_pose import RelativePoseOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntrinsicsPriors:
+    """The deviation of each intrinsic parameter's Gaussian prior. 0 holds a parameter fixed.
+
+    The priors are centred on the prior focal length, the image's centre, and no distortion.
+    """
+
+    focal: float = 0.0
+    """As a share of the prior focal length."""
+    principal_point: float = 0.0
+    """As a share of the image's longer side."""
+    k1: float = 0.0
+    k2: float = 0.0
+    other_distortion: float = 0.0
+    """For every further coefficient of a camera model, such as a tangential one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BundleAdjustmentOptions:
+    loss_scale_px: float = 1.0
+    """The scale of the Cauchy loss: errors well beyond it hardly count."""
+    noise_per_loss_scale: float = 0.4
+    """An observation's deviation as a share of the loss scale. It weighs the priors."""
+    initial_damping: float = 1e-5
+    min_damping: float = 1e-9
+    """Some damping must remain, because the coordinate frame is not fixed."""
+    max_damping: float = 1e2
+    """If even this much damping gives no better step, the adjustment ends."""
+    point_steps: int = 2
+    """After a camera step, one point step follows it and one corrects the linearisation error."""
+    cost_tolerance: float = 3e-3
+    """Convergence needs a step that lowers the cost by less than this share."""
+    gps_cost_tolerance: float = 0.03
+    """Convergence also needs the cost of the GPS priors to change by less than this share."""
+    rotation_tolerance_deg: float = 0.1
+    """Convergence also needs no photo to rotate by this much relative to another."""
+    guessed_focal_slack: float = 5
+    """The prior on a guessed focal length is this many times wider than on a trusted one."""
+    independent_photos: int = 20
+    """The focal length prior's weight grows with the number of photos beyond this.
+
+    What a camera model leaves out is the same in every photo, and would otherwise drag a focal
+    length that the views hardly constrain, as over flat ground.
+    """
+    crop_deviations: float = 3.0
+    """Beyond this many deviations, a single photo's principal point is likelier due to a crop."""
+    max_dense_blocks: int = 200
+    """With more poses and cameras than this, a sparse solver repays the time to load SciPy."""
+
+    def with_loss_scale(self, loss_scale_px: float) -> Self:
+        return replace(self, loss_scale_px=loss_scale_px)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackSelectionOptions:
+    per_photo: int = 100
+    """A photo's pose is fixed well by this many of its longest tracks."""
+    enough_long_tracks: int = 100
+    """Two-view tracks only fill a photo up to this many: nothing checks their depth."""
+    long_track_views: int = 6
+    """Longer tracks rank no higher: they cost more than they add, and crowd the scene's middle."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriangulationOptions:
+    max_error_px: float = 4.0
+    """An observation that misses its point by more is left out. Rough early poses must pass."""
+    min_angle_deg: float = 0.7
+    """With a smaller triangulation angle, a point's depth is mostly noise."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AbsolutePoseOptions:
+    max_error_px: float = 4.0
+    """RANSAC's inlier threshold. It allows for a camera that is not calibrated yet."""
+    min_inliers: int = 12
+    """A photo needs this many points, both to be registered and to stay registered."""
+    min_inlier_share: float = 0.25
+    """A smaller share of inliers may be a chance fit, and takes RANSAC long to find."""
+    max_correspondences: int = 150
+    """More only cost time, since bundle adjustment refines the pose."""
+    zoom_search: tuple[float, float, int] = (0.35, 2.8, 13)
+    """The least and greatest factor tried on a new camera's focal length, and the steps."""
+    skip_zoom_inlier_share: float = 0.8
+    """With this share of inliers, no other focal length is tried."""
+    min_zoomed_inliers: int = 30
+    """With a free focal length, a few points on a small object also fit its mirror image."""
+    min_zoomed_inlier_share: float = 0.5
+    """Stricter than `min_inlier_share`, for the same reason."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InitialPairOptions:
+    """A pair's score is its number of matches in front of both cameras, times their angle."""
+
+    min_angle_deg: float = 1.0
+    """A pair with a smaller triangulation angle gives no depths to register photos against."""
+    sufficient_angle_deg: float = 8.0
+    """A wider angle adds nothing to a start, and so nothing to the score."""
+    sufficient_score_share: float = 0.7
+    """A pair is taken once it has this share of the best score that an unscored pair could have."""
+    max_scored_pairs: int = 300
+    """Only this many pairs are considered, those with the most inliers."""
+    deciding_photos: int = 4
+    """This many photos tell which of a planar pair's two poses is the real one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class IncrementalOptions:
+    global_adjustment_growth: float = 1.35
+    """The whole model is adjusted each time it grows by this factor, so the cost stays linear."""
+    photos_per_local_adjustment: int = 6
+    """In between, each batch of this many new photos is adjusted alone."""
+    retry_growth: float = 1.2
+    """A photo that failed to register is retried when its visible points grow by this factor."""
+    global_iterations: int = 5
+    local_iterations: int = 2
+    early_photos: int = 5
+    """A model of up to this many photos gets `early_iterations`."""
+    early_iterations: int = 20
+    """A guessed focal length may have far to go."""
+    small_model_priors: IntrinsicsPriors = field(default=IntrinsicsPriors(focal=0.05, k1=0.1))
+    large_model_photos: int = 20
+    """From this many photos on, k2 is refined too.
+
+    A missing radial term bends a model more the larger it gets, and these photos can determine it.
+    """
+    large_model_priors: IntrinsicsPriors = field(
+        default=IntrinsicsPriors(focal=0.05, k1=0.1, k2=0.1)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrationOptions:
+    iterations: int = 10
+    """For each bundle adjustment from calibration on."""
+
+    min_photos_per_shared_camera: int = 3
+    """With this many photos for each camera, all intrinsics are well determined."""
+    shared_priors: IntrinsicsPriors = field(
+        default=IntrinsicsPriors(
+            focal=0.05, principal_point=0.006, k1=0.1, k2=0.1, other_distortion=0.01
+        )
+    )
+    min_photos_for_mixed_cameras: int = 5
+    """With square pixels, four photos fix a focal length and principal point each. One checks."""
+    mixed_priors: IntrinsicsPriors = field(
+        default=IntrinsicsPriors(focal=0.05, principal_point=0.006, k1=0.05, k2=0.02)
+    )
+    crop_priors: IntrinsicsPriors = field(
+        default=IntrinsicsPriors(focal=0.05, principal_point=0.05, k1=0.02)
+    )
+    """Mixed cameras get these first, so that a cropped photo's principal point can move far."""
+    cautious_priors: IntrinsicsPriors = field(
+        default=IntrinsicsPriors(focal=0.05, k1=0.05, k2=0.02)
+    )
+    """For a few photos, which cannot tell a shifted principal point from a rotation."""
+
+    fisheye_suspect_k1: float = -0.15
+    """A perspective model imitates a fisheye with k1 = -1/3. A rectilinear lens has far less."""
+    max_fisheye_focal_ratio: float = 0.75
+    """Focal length over longer side. In a narrower view, two radial terms fit any projection."""
+
+    zoom_test_photos: int = 16
+    """If this many worst-fitting photos need no focal length of their own, no photo does."""
+    zoom_test_priors: IntrinsicsPriors = field(default=IntrinsicsPriors(focal=1))
+    min_zoom_gain: float = 0.15
+    """The share of the cost that separate focal lengths must save. They save some by chance."""
+    min_zoom_gain_px: float = 0.12
+    """They must save this too: in very sharp photos, they also absorb small faults of the lens."""
+    min_zoom_range: float = 0.03
+    """They must also differ by this share, since an unknown principal point can mimic less."""
+    same_focal_tolerance: float = 0.02
+    """Photos whose focal lengths agree within this share go back to sharing a camera."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtensionOptions:
+    """For adding photos to a previous model."""
+
+    min_shared_photos: int = 2
+    """A previous model counts if this many of its photos remain. One photo gives no scale."""
+    few_new_share: float = 0.15
+    """New photos below this share of the model hardly move the others."""
+    max_median_error_px: float = 0.6
+    """Keypoints give this error under the right intrinsics. More calls for a new calibration."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeypointRefinementOptions:
+    min_correlation: float = 0.85
+    """Patches that correlate less do not show the same surface."""
+    max_shift_px: float = 1.5
+    """A patch that moves further has slid to another feature."""
+    variance_factor: float = 4
+    """Neighbouring pixels share their errors, so a fit underestimates its variance this much."""
+    variance_floor: float = 0.06**2
+    """In decoded pixels squared. No patch does better, since surfaces are not flat."""
+    old_neighbours_per_photo: int = 3
+    """When a model is extended, this many old photos are decoded for each new one."""
+    max_anchor_variance_share: float = 0.9
+    """An old observation counts as refined below this share of an unrefined one's variance."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinalRefinementOptions:
+    tracks: TrackSelectionOptions = field(default=TrackSelectionOptions(per_photo=700))
+    """The last adjustments set the accuracy, so they use more tracks."""
+    point_loss_scale_px: float = 0.5
+    """The loss scale for refining all points, before the noise has been measured."""
+    loss_scale_per_median: float = 2.0
+    """Afterwards, the loss scale is this multiple of the median error."""
+    two_view_error_factor: float = 2.0
+    """A two-view point absorbs three of its four errors, so it shows only half of the noise."""
+    outlier_error_per_median: float = 8.0
+    """An observation whose error exceeds this multiple of the median is dropped."""
+    min_outlier_error_px: float = 0.75
+    """Smaller errors are always kept, since unrefined keypoints have them."""
+    max_error_px: float = 2.0
+    """Larger errors are always dropped."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidationOptions:
+    """Agreement is the share of verified matches that lie in pairs which the model explains."""
+
+    max_epipolar_error_px: float = 2.0
+    """A model explains a pair if the median Sampson error of its matches is below this."""
+    matches_per_pair: int = 32
+    """This sample is enough, since most matches fit a right model and few fit a wrong one."""
+    min_photo_agreement: float = 0.4
+    """A photo with less is misplaced, and is removed."""
+    min_model_agreement: float = 0.7
+    """A model with less is rejected."""
+    convincing_agreement: float = 0.9
+    """A model with this much needs no comparison with other attempts."""
+    convincing_agreement_unshared: float = 0.97
+    """The same for photos with their own cameras, which can make a wrong shape fit most pairs."""
+    min_points: int = 30
+    min_median_angle_deg: float = 1.0
+    """With a smaller triangulation angle, the photos are a panorama and show no depth."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AmbiguityOptions:
+    """For the test whether another focal length, with other poses, fits about as well."""
+
+    max_photos: int = 3
+    """More photos seldom stand so that they hide the focal length."""
+    zoom: float = 1.5
+    """The focal length is multiplied and divided by this."""
+    zoom_steps: int = 3
+    """Poses follow a focal length only if it changes gradually."""
+    loss_scale_px: float = 4.0
+    """Wide, so that the errors right after a step still count."""
+    max_cost_ratio: float = 1.2
+    """An alternative fits about as well if its cost is within this factor."""
+    min_rotation_deg: float = 0.5
+    """An alternative matters if a relative rotation differs by this much."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UncertaintyOptions:
+    max_deviation_deg: float = 0.5
+    """A pair of photos is loose if its relative pose has this deviation.
+
+    A covariance knows only of noise. True errors are several times as large, since those of the
+    camera model and of the patches do not average out.
+    """
+    max_deviation_mixed_deg: float = 1.0
+    """The limit with many unknown cameras, whose uncertainty is then included."""
+    max_deviation_few_deg: tuple[tuple[int, float], ...] = ((2, 0.35), (3, 0.35), (4, 0.5))
+    """The limit by number of photos, with an unknown focal length, which absorbs those errors."""
+    overruled_focal_ratio: float = 1.5
+    """A trusted focal length that has moved by this factor counts as unknown."""
+    max_loose_share: float = 0.25
+    """A photo is uncertain if more than this share of its pairs are loose."""
+    short_baseline_share: float = 0.1
+    """Baselines under this share of the longest count less: one spot has no direction."""
+    max_photos: int = 40
+    """Larger models are not tested: a long chain of good links drifts that much, and is right."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    """For trying strategies, and choosing among their candidate models."""
+
+    max_initial_pairs: int = 3
+    nearly_all_share: float = 0.9
+    """A convincing model with this share of the photos is taken: other starts would end alike."""
+    concession_penalty: float = 1.25
+    """Each concession divides a model's score by this: freer cameras fit more even when wrong."""
+    min_checking_photos: int = 4
+    """Fewer photos cannot check each other."""
+    max_fragile_photos: int = 20
+    """Up to this many photos, a camera of its own can make a misplaced photo fit."""
+    min_calibrating_photos: int = 5
+    """A camera calibrated from this many photos is trusted in the models that follow."""
+    other_focal_ratios: tuple[float, ...] = (1.0, 2.0, 0.5)
+    """Focal lengths to try if the guess fails, as multiples of the image's longer side."""
+    recoverable_focal_factor: float = 1.4
+    """Bundle adjustment recovers from a guess that is off by less, so no closer one is tried."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MapperOptions:
+    seed: int = 0
+    """For RANSAC."""
+    search: SearchOptions = field(default_factory=SearchOptions)
+    focal_guess: FocalGuessOptions = field(default_factory=FocalGuessOptions)
+    relative_pose: RelativePoseOptions = field(default_factory=RelativePoseOptions)
+    initial_pair: InitialPairOptions = field(default_factory=InitialPairOptions)
+    incremental: IncrementalOptions = field(default_factory=IncrementalOptions)
+    absolute_pose: AbsolutePoseOptions = field(default_factory=AbsolutePoseOptions)
+    triangulation: TriangulationOptions = field(default_factory=TriangulationOptions)
+    tracks: TrackSelectionOptions = field(default_factory=TrackSelectionOptions)
+    bundle_adjustment: BundleAdjustmentOptions = field(default_factory=BundleAdjustmentOptions)
+    calibration: CalibrationOptions = field(default_factory=CalibrationOptions)
+    extension: ExtensionOptions = field(default_factory=ExtensionOptions)
+    validation: ValidationOptions = field(default_factory=ValidationOptions)
+    keypoints: KeypointRefinementOptions = field(default_factory=KeypointRefinementOptions)
+    final: FinalRefinementOptions = field(default_factory=FinalRefinementOptions)
+    uncertainty: UncertaintyOptions = field(default_factory=UncertaintyOptions)
+    ambiguity: AmbiguityOptions = field(default_factory=AmbiguityOptions)
+    upright: UprightOptions = field(default_factory=UprightOptions)
+    gps: GpsAlignmentOptions = field(default_factory=GpsAlignmentOptions)

@@ -1,0 +1,61 @@
+"""Converts between the full-size pixels of photos and mapper pixels.
+
+Mapper pixels are those of the image that was searched for features, measured from its centre. One
+threshold then suits photos of every size.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slackwater.vision.arrays import Floats, Indices
+from slackwater.vision.cameras.camera import Camera
+from slackwater.vision.cameras.camera_model import CameraModel
+from slackwater.vision.cameras.cameras import Cameras
+from slackwater.vision.mapping.inputs import PhotoMetadata
+from slackwater.vision.two_view.photo_pair import PhotoPair
+
+
+class PixelScaling:
+    def __init__(self, photos: Sequence[PhotoMetadata]) -> None:
+        self._photos = photos
+        self._centres = np.array([(photo.width, photo.height) for photo in photos]) / 2
+        self.pixel_sizes = np.array([photo.pixel_size for photo in photos])
+
+    def xy_to_mapper(self, photos: Indices, xy: NDArray[Any]) -> Floats:
+        centres = self._centres.take(photos, axis=0)
+        return np.asarray((xy - centres) / self.pixel_sizes[photos, None])
+
+    def xy_to_full(self, photos: Indices, xy: Floats) -> Floats:
+        return np.asarray(xy * self.pixel_sizes[photos, None] + self._centres[photos])
+
+    def pair_to_mapper(self, pair: PhotoPair) -> PhotoPair:
+        full_from_first, full_from_second = map(self._full_from_mapper, pair.photos)
+        left = np.linalg.inv(full_from_second) if pair.is_planar else full_from_second.T
+        return pair._replace(
+            sample=self.xy_to_mapper(np.array(pair.photos), pair.sample),
+            matrix=left @ pair.matrix @ full_from_first,
+        )
+
+    def parameters_to_mapper(
+        self, photos: Indices, parameters: Floats, model: CameraModel
+    ) -> Floats:
+        """Converts camera parameters that have one row for each of the photos."""
+        focal = parameters[:, model.focal] / self.pixel_sizes[photos, None]
+        principal_point = self.xy_to_mapper(photos, parameters[:, model.principal_point])
+        return np.column_stack([focal, principal_point, parameters[:, model.distortion]])
+
+    def camera_to_full(self, cameras: Cameras, photo: int) -> Camera:
+        """Returns the photo's camera in full-size pixels."""
+        index = cameras.of_photo[photo]
+        model, values = cameras.models[cameras.model_index[index]], cameras.parameters[index]
+        focal = values[model.focal] * self.pixel_sizes[photo]
+        cx, cy, _ = self._full_from_mapper(photo) @ [*values[model.principal_point], 1]
+        parameters = tuple(map(float, (*focal, cx, cy, *values[model.distortion])))
+        return Camera(model.name, self._photos[photo].width, self._photos[photo].height, parameters)
+
+    def _full_from_mapper(self, photo: int) -> Floats:
+        size, (x, y) = self.pixel_sizes[photo], self._centres[photo]
+        return np.array([[size, 0, x], [0, size, y], [0, 0, 1]])

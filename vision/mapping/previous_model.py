@@ -1,0 +1,120 @@
+"""Extends a previous model: its poses are the start, and its coordinate frame is kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slackwater.vision.arrays import Floats, Indices, Mask
+from slackwater.vision.cameras.cameras import Cameras
+from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geometry.rotations import nearest_rotation
+from slackwater.vision.geometry.similarity import Similarity
+from slackwater.vision.mapping.options import ExtensionOptions, TriangulationOptions
+from slackwater.vision.mapping.pixel_scaling import PixelScaling
+from slackwater.vision.mapping.reconstruction import Reconstruction
+from slackwater.vision.mapping.sparse_model import REMOVED_PHOTO, MappedModel
+from slackwater.vision.mapping.triangulation import triangulate
+
+_FEATURES_PER_PHOTO = 2**16  # a feature's index is a uint16
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreviousModel:
+    """Each array has a row for each of the previous model's photos that is still in the input."""
+
+    photos: Indices
+    rotations: Floats
+    centres: Floats
+    camera: Indices
+    """Equal for photos that shared a camera."""
+    parameters: Floats
+    """The parameters of the photo's camera, in mapper pixels."""
+    model_index: Indices
+    """The model of the photo's camera, as in `Cameras`."""
+    origin: GpsFix | None
+
+    @classmethod
+    def of(cls, mapped: MappedModel, cameras: Cameras, scaling: PixelScaling) -> Self:
+        remains = mapped.photos != REMOVED_PHOTO
+        photos, camera = mapped.photos[remains], mapped.camera_of_photo[remains].astype(np.intp)
+        parameters = np.array([each.parameters for each in mapped.cameras])[camera]
+        model_index = [cameras.models.index(each.camera_model) for each in mapped.cameras]
+        return cls(
+            photos=photos,
+            rotations=mapped.camera_from_world[remains][:, :, :3],
+            centres=mapped.centres()[remains],
+            camera=camera,
+            parameters=scaling.parameters_to_mapper(photos, parameters, cameras.layout),
+            model_index=np.array(model_index)[camera],
+            origin=mapped.origin,
+        )
+
+    def count_shared(self, photos: Mask) -> int:
+        return int(photos[self.photos].sum())
+
+    def restore(
+        self, empty: Reconstruction, eligible: Mask, options: TriangulationOptions
+    ) -> Reconstruction:
+        """Returns a model with the eligible photos' previous poses, and the current tracks."""
+        model, groups = empty.copy(), empty.cameras.of_photo
+        # A new photo starts with the camera of an old photo whose size and EXIF agree with its own.
+        camera_of_group = np.arange(groups.max() + 1) + self.camera.max() + 1
+        camera_of_group[groups[self.photos]] = self.camera
+        camera_of_photo = camera_of_group[groups]
+        camera_of_photo[self.photos] = self.camera
+        cameras = model.cameras = empty.cameras.regrouped(camera_of_photo)
+        old = cameras.of_photo[self.photos]
+        cameras.parameters[old], cameras.model_index[old] = self.parameters, self.model_index
+        guessed = old[~cameras.focal_is_trusted[old]]
+        cameras.prior_focal[guessed] = cameras.focal[guessed]
+        model.rotations[self.photos], model.centres[self.photos] = self.rotations, self.centres
+        model.registered[self.photos] = eligible[self.photos]
+        model.update_rays()
+        triangulate(model, options)
+        return model
+
+    def previous_from_current(self, model: Reconstruction) -> Similarity:
+        """Fits the transform from the model's coordinate frame to the previous model's."""
+        shared = model.registered[self.photos]
+        photos = self.photos[shared]
+        # Rotations fix the roll around a straight path, which centres do not.
+        rotation = nearest_rotation((self.rotations[shared].mT @ model.rotations[photos]).sum(0))
+        centres = model.centres[photos]
+        return Similarity.fit(rotation, centres, self.centres[shared], np.ones(len(photos)))
+
+
+def restore_refined_keypoints(
+    empty: Reconstruction,
+    feature_index: NDArray[np.uint16],
+    mapped: MappedModel,
+    scaling: PixelScaling,
+) -> None:
+    """Copies a previous model's refined positions and colours to the same features in `empty`."""
+    photo = mapped.photos[mapped.photo_index]
+    remaining = np.flatnonzero(photo != REMOVED_PHOTO)
+    _, rows, matched = np.intersect1d(
+        empty.photo * _FEATURES_PER_PHOTO + feature_index,
+        (photo * _FEATURES_PER_PHOTO + mapped.feature_index)[remaining],
+        assume_unique=True,
+        return_indices=True,
+    )
+    old_rows = remaining[matched]
+    empty.xy[rows] = scaling.xy_to_mapper(photo[old_rows], mapped.xy[old_rows])
+    empty.variance[rows] = mapped.variance[old_rows]
+    empty.colours[empty.track[rows]] = mapped.colours[mapped.point_index[old_rows]]
+    empty.is_refined[empty.track[rows]] = True
+
+
+def best_previous_model(
+    previous_models: Sequence[PreviousModel], photos: Mask, options: ExtensionOptions
+) -> PreviousModel | None:
+    """Returns the previous model that has the most of these photos, if it has enough."""
+    best = max(previous_models, key=lambda each: each.count_shared(photos), default=None)
+    return best if best and best.count_shared(photos) >= options.min_shared_photos else None
+
+
+def has_few_new_photos(model: Reconstruction, new: Mask, options: ExtensionOptions) -> bool:
+    return bool(new.sum() < options.few_new_share * model.registered_count)

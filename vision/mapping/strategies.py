@@ -1,0 +1,172 @@
+"""The strategies that build candidate models of one connected group of photos.
+
+Each is a generator, so it does only as much work as the search asks for. `STRATEGIES` are tried in
+order. `FALLBACK_STRATEGIES` distrust the cameras that EXIF suggests, and come after those.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from slackwater.vision.arrays import Indices, Mask
+from slackwater.vision.cameras.cameras import Cameras
+from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
+from slackwater.vision.mapping.calibration import calibrate, merge_equal_cameras
+from slackwater.vision.mapping.incremental import (
+    IncrementalMapper,
+    adjust_local_bundle,
+    registrable_photos,
+)
+from slackwater.vision.mapping.initial_pair import initial_models
+from slackwater.vision.mapping.options import MapperOptions
+from slackwater.vision.mapping.previous_model import (
+    PreviousModel,
+    best_previous_model,
+    has_few_new_photos,
+)
+from slackwater.vision.mapping.reconstruction import Reconstruction
+from slackwater.vision.mapping.track_selection import select_tracks
+from slackwater.vision.mapping.validation import is_convincing
+from slackwater.vision.two_view.focal import guess_focal_lengths
+from slackwater.vision.two_view.photo_pair import PhotoPair
+
+
+@dataclass(frozen=True, kw_only=True)
+class MappingProblem:
+    empty: Reconstruction
+    """All tracks and the initial cameras, with no registered photo. Strategies copy it."""
+    photos: Mask
+    """The connected group of photos to map."""
+    pairs: Sequence[PhotoPair]
+    """The verified pairs among those photos."""
+    previous_models: Sequence[PreviousModel]
+    options: MapperOptions
+
+
+Strategy = Callable[[MappingProblem], Iterator[Reconstruction]]
+
+
+def extend_previous_model(problem: MappingProblem) -> Iterator[Reconstruction]:
+    """Adds the new photos to a previous model, and recalibrates only if they call for it."""
+    options = problem.options
+    previous = best_previous_model(problem.previous_models, problem.photos, options.extension)
+    if previous is None:
+        return
+    model = previous.restore(problem.empty, problem.photos, options.triangulation)
+    new = problem.photos & ~model.registered
+    IncrementalMapper(model, problem.photos, options).register_images()
+    if model.registered[problem.photos].all() and has_few_new_photos(model, new, options.extension):
+        if new.any():
+            adjust_local_bundle(model, np.flatnonzero(new), options)
+        if _photos_fit_their_cameras(model, np.flatnonzero(new), options):
+            yield model
+            return
+    yield _grow_and_calibrate(model, problem)
+
+
+def start_from_best_pairs(problem: MappingProblem) -> Iterator[Reconstruction]:
+    """Grows a model from each of the best initial pairs, until two in a row end alike."""
+    options = problem.options
+    starts = initial_models(problem.empty, problem.pairs, problem.photos, options)
+    last_registered = np.zeros_like(problem.photos)
+    for start in itertools.islice(starts, options.search.max_initial_pairs):
+        model = _grow_and_calibrate(start, problem)
+        yield model  # the search removes its unsupported photos before this goes on
+        is_repeat = (model.registered == last_registered).all()
+        if is_repeat and is_convincing(model, problem.pairs, options):
+            return
+        last_registered = model.registered
+
+
+def try_other_focal_lengths(problem: MappingProblem) -> Iterator[Reconstruction]:
+    """Replaces guessed focal lengths, since no pair on a turntable says anything about them."""
+    cameras, options = problem.empty.cameras, problem.options.search
+    guessed = ~cameras.focal_is_trusted
+    used = cameras.of_photo[problem.photos & guessed[cameras.of_photo]]
+    if not len(used):
+        return
+    for ratio in options.other_focal_ratios:
+        factor = np.median(cameras.focal[used] / cameras.longer_side[used]) / ratio
+        if max(factor, 1 / factor) > options.recoverable_focal_factor:
+            other = cameras.copy()
+            other.prior_focal[guessed] = ratio * cameras.longer_side[guessed]
+            other.set_focal(guessed, other.prior_focal[guessed])
+            if start := _start_with(other, problem):
+                yield _grow_and_calibrate(start, problem)
+
+
+def ignore_exif_focal_lengths(problem: MappingProblem) -> Iterator[Reconstruction]:
+    """Guesses every focal length from the matches, in case EXIF is wrong."""
+    cameras = problem.empty.cameras
+    if cameras.focal_is_trusted[cameras.of_photo[problem.photos]].any():
+        yield from _map_with_guessed_focals(cameras.copy(), problem)
+
+
+def give_each_photo_a_camera(problem: MappingProblem) -> Iterator[Reconstruction]:
+    """Assumes that each photo without a focal length in EXIF has a zoom of its own."""
+    cameras = problem.empty.cameras
+    guessed = ~cameras.focal_is_trusted[cameras.of_photo]
+    if guessed[problem.photos].any():
+        yield from _map_with_guessed_focals(cameras.with_own_camera_for(guessed), problem)
+
+
+STRATEGIES: list[Strategy] = [extend_previous_model, start_from_best_pairs, try_other_focal_lengths]
+FALLBACK_STRATEGIES: list[Strategy] = [ignore_exif_focal_lengths, give_each_photo_a_camera]
+
+
+def _map_with_guessed_focals(cameras: Cameras, problem: MappingProblem) -> Iterator[Reconstruction]:
+    if cameras.focal_is_fixed:
+        return
+    options = problem.options
+    cameras.focal_is_trusted[:] = False
+    guess_focal_lengths(cameras, problem.pairs, options.focal_guess)
+    if model := _start_with(cameras, problem):
+        IncrementalMapper(model, problem.photos, options).register_images()
+        merge_equal_cameras(model, problem.empty.cameras.of_photo, options)
+        yield model
+
+
+def _start_with(cameras: Cameras, problem: MappingProblem) -> Reconstruction | None:
+    """Returns the model of the best initial pair under other cameras, if any pair will do."""
+    empty = problem.empty.copy()
+    empty.cameras = cameras
+    empty.update_rays()
+    return next(initial_models(empty, problem.pairs, problem.photos, problem.options), None)
+
+
+def _grow_and_calibrate(model: Reconstruction, problem: MappingProblem) -> Reconstruction:
+    options = problem.options
+    IncrementalMapper(model, problem.photos, options).register_images()
+    model = calibrate(model, options)
+    if not (problem.photos & registrable_photos(model, options)).any():
+        return model
+
+    # The remaining photos may have needed the calibration.
+    size = model.registered_count
+    IncrementalMapper(model, problem.photos, options).register_images()
+    if model.registered_count > size:
+        model = calibrate(model, options)
+
+    # Or they may have another zoom than the photos whose camera they were given.
+    size, cameras = model.registered_count, model.cameras
+    maybe_zoomed = ~model.registered & ~cameras.focal_is_trusted[cameras.of_photo]
+    model.cameras = cameras.with_own_camera_for(maybe_zoomed)
+    IncrementalMapper(model, problem.photos & maybe_zoomed, options).register_images()
+    if model.registered_count > size:
+        model = calibrate(model, options)
+        merge_equal_cameras(model, problem.empty.cameras.of_photo, options)
+    return model
+
+
+def _photos_fit_their_cameras(
+    model: Reconstruction, photos: Indices, options: MapperOptions
+) -> bool:
+    if not len(photos):
+        return True
+    tracks = select_tracks(model, options.tracks, photos)
+    measured = BundleAdjuster(model, tracks, options.bundle_adjustment)
+    errors = [measured.errors[model.photo[measured.rows] == photo] for photo in photos]
+    limit = options.extension.max_median_error_px
+    return all(len(each) > 0 and np.median(each) < limit for each in errors)

@@ -1,0 +1,31 @@
+"""Selects the tracks for a bundle adjustment: a photo's longest few hundred fix its pose."""
+
+import numpy as np
+
+from slackwater.vision.arrays import Indices, group_starts
+from slackwater.vision.mapping.options import TrackSelectionOptions
+from slackwater.vision.mapping.reconstruction import Reconstruction
+
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def select_tracks(
+    model: Reconstruction, options: TrackSelectionOptions, photos: Indices | None = None
+) -> Indices:
+    """Returns the union of the longest tracks of each given photo, or of every photo."""
+    if photos is None:
+        rows = np.flatnonzero(model.is_inlier)
+    else:
+        rows = np.concatenate([model.observations_of(photo) for photo in photos])
+        rows = rows[model.is_inlier[rows]]
+    tracks, photo, longest = model.track[rows], model.photo[rows], options.long_track_views
+    length = model.track_length[tracks]
+    # Every photo breaks ties in the same scattered order, so that photos choose the same tracks.
+    tie_break = (tracks * _GOLDEN_RATIO) % 1
+    order = np.argsort(photo * (longest + 1) - np.minimum(length, longest) + tie_break)
+    tracks, length, counts = tracks[order], length[order], np.bincount(photo)
+    rank_in_photo = np.arange(len(order)) - np.repeat(group_starts(counts)[:-1], counts)
+    quota = np.where(length > 2, options.per_photo, options.enough_long_tracks)
+    chosen = np.zeros(len(model.points), np.bool_)
+    chosen[tracks[rank_in_photo < quota]] = True
+    return np.flatnonzero(chosen)
