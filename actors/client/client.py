@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 from weakref import WeakSet
 
-import anyio
-
 from slackwater.actors.client.semaphore import Semaphore
 from slackwater.actors.core.bus import MessageBus
+from slackwater.actors.core.mailbox import Waker, waker_type
 from slackwater.actors.messages import Answer, Message, Ticket
 from slackwater.actors.messages.tasks import Committed, DiskFailed, TasksSettled
 from slackwater.actors.terms.limits import MAX_OPEN_CALLS
@@ -18,22 +17,27 @@ from slackwater.errors import MachineError, UsageError
 
 
 class PendingAnswer:
-    """A future: the value or exception that one caller waits for."""
+    """A future: the value or exception that one caller waits for.
 
-    __slots__ = ("_value", "arrived")
+    The caller waits as an actor does on its mailbox. On asyncio, an anyio event would add a tenth
+    to the CPU time of a small task.
+    """
 
-    def __init__(self) -> None:
-        self.arrived = anyio.Event()
+    __slots__ = ("_value", "_waker", "is_set")
+
+    def __init__(self, waker: Waker) -> None:
+        self._waker = waker
         self._value: object = None
+        self.is_set = False
 
     def set(self, value: object) -> None:
-        self._value = value
-        self.arrived.set()
+        self._value, self.is_set = value, True
+        self._waker.wake()
 
     async def wait(self) -> Any:
         """Returns the value, or raises it if it is an exception."""
-        if not self.arrived.is_set():
-            await self.arrived.wait()
+        if not self.is_set:
+            await self._waker.wait()
         if isinstance(self._value, Exception):
             try:
                 raise self._value
@@ -48,6 +52,7 @@ class Client:
 
     def __init__(self, bus: MessageBus) -> None:
         self.bus = bus
+        self._new_waker = waker_type()
         self._tickets = itertools.count(1)
         self._pending: dict[Ticket, tuple[PendingAnswer, Semaphore]] = {}
         self._permits = Semaphore(MAX_OPEN_CALLS)
@@ -83,7 +88,7 @@ class Client:
         if self._closed:
             permits.release()
             raise _closed_error()
-        ticket, answer = next(self._tickets), PendingAnswer()
+        ticket, answer = next(self._tickets), PendingAnswer(self._new_waker())
         self._pending[ticket] = answer, permits
         (send or self.bus.send)(make_message(ticket))
         return await answer.wait()
@@ -91,7 +96,7 @@ class Client:
     @contextmanager
     def subscribe(self, task: int, *, commits: bool = False) -> Iterator[PendingAnswer]:
         """Yields a future for the task's next `TasksSettled` or, with `commits`, `Committed`."""
-        notice, key = PendingAnswer(), (task, commits)
+        notice, key = PendingAnswer(self._new_waker()), (task, commits)
         subscribers = self._subscribers[key]
         subscribers.add(notice)
         try:
@@ -134,7 +139,7 @@ class Client:
         for (task, _), subscribers in self._subscribers.items():
             if tasks is None or task in tasks:
                 for notice in subscribers:
-                    if not notice.arrived.is_set():
+                    if not notice.is_set:
                         notice.set(make_error())
 
 

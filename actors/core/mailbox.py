@@ -1,14 +1,14 @@
 """An actor's mailbox: a bounded anyio channel with a single receiver.
 
-The receiver waits on the event loop's own primitive, and then drains the channel with
+The receiver waits on a `Waker`, the event loop's own primitive, and then drains the channel with
 `receive_nowait`. The channel's `receive` would do the same job, but it goes through the loop twice
 and builds an event and a task record each time. A request wakes about ten mailboxes, so that would
 raise its CPU time by two thirds on asyncio, and by half on trio, in benchmarks/infer.py.
 """
 
 import asyncio
-from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Generic, Self, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Generic, Protocol, Self, TypeVar
 
 import anyio
 import anyio.lowlevel
@@ -25,9 +25,7 @@ class Mailbox(Generic[M]):
     def __init__(self, bound: int) -> None:
         self._sender, self._receiver = anyio.create_memory_object_stream[M](bound)
         self._count = 0
-        loop = anyio.lowlevel.current_token().native_token
-        is_asyncio = isinstance(loop, asyncio.AbstractEventLoop)
-        self._waker = _AsyncioWaker() if is_asyncio else _TrioWaker()
+        self._waker = waker_type()()
 
     def put(self, message: M) -> None:
         """Never waits. The bound covers all that the client admits, so an overflow is a bug."""
@@ -54,8 +52,22 @@ class Mailbox(Generic[M]):
         self._receiver.close()
 
 
+class Waker(Protocol):
+    """Parks one task until `wake`, which does nothing while no task is parked."""
+
+    def wait(self) -> Awaitable[None]: ...
+
+    def wake(self) -> None: ...
+
+
+def waker_type() -> Callable[[], Waker]:
+    """Returns the class of waker for the running event loop."""
+    loop = anyio.lowlevel.current_token().native_token
+    return _AsyncioWaker if isinstance(loop, asyncio.AbstractEventLoop) else _TrioWaker
+
+
 class _AsyncioWaker:
-    """Parks one asyncio task until `wake`, which does nothing while no task is parked."""
+    __slots__ = ("_future", "_loop")
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -72,7 +84,7 @@ class _AsyncioWaker:
 
 
 class _TrioWaker:
-    """Parks one trio task until `wake`, which does nothing while no task is parked."""
+    __slots__ = ("_task", "_trio")
 
     def __init__(self) -> None:
         import trio.lowlevel  # here, so that an asyncio application never loads trio
