@@ -188,7 +188,7 @@ async def test_start_up_names_what_is_not_enforced(caplog):
 
 
 async def test_evidence_is_refused_if_proven_and_needs_measurements_if_qualified():
-    with pytest.raises(UsageError, match="runtimes are measured and have no proven bound"):
+    with pytest.raises(UsageError, match="latencies are measured and have no proven bound"):
         Stream(evidence_required="proven")
     with pytest.raises(UsageError, match="give each p50_ms and p99_ms"):
         Stream(evidence_required="qualified_slo")
