@@ -1,1 +1,10 @@
-"""Camera models, the intrinsics of a reconstruction's cameras, and undistortion."""
+"""Camera models, calibrated cameras and undistortion.
+
+camera_model   the interface of a camera model
+models/        each model in a file of its own, and the list of them
+compiled       calls the models' functions from kernels
+camera         one calibrated camera, as results store it
+cameras        the intrinsics of a reconstruction's cameras, while the mapper refines them
+intrinsics     the `--intrinsics` option
+undistortion   from any camera to a pinhole
+"""

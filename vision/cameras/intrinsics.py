@@ -16,7 +16,7 @@ class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     model: str
     """COLMAP's name of a listed camera model, or of one of its special cases."""
     parameters: tuple[float, ...] = ()
-    """In full-size pixels, with the first pixel's centre at (0.5, 0.5). They are not refined."""
+    """Fixed values in full-size pixels, with the first pixel's centre at (0.5, 0.5)."""
 
     def __post_init__(self) -> None:
         if self.model not in _accepted_forms():

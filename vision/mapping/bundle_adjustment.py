@@ -34,7 +34,7 @@ class _Sparsity(NamedTuple):
     blocks_of_row: Indices
     """(m, 2): each observation's pose block and camera block, or `FIXED`."""
     entry_of: Indices
-    """For parameter blocks a <= b that share a point, `entry_of[a, b]` indexes their entry."""
+    """`entry_of[a, b]` indexes the matrix entry of parameter blocks a <= b that share a point."""
     rows: Indices
     """The block row of each entry."""
     columns: Indices

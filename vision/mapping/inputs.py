@@ -21,7 +21,7 @@ class PhotoMetadata:
     pixel_size: float = 1.0
     """The photo's pixels for each pixel of the image that was searched for features."""
     camera_key: str = ""
-    """Equal for photos that EXIF puts on one camera, lens and zoom."""
+    """A key that is equal for photos that EXIF puts on one camera, lens and zoom."""
     focal_px: float | None = None
     """The focal length that EXIF states."""
     orientation: int = 1
@@ -43,14 +43,14 @@ class FeatureTracks(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class MapperInput:
-    """Everything refers to a photo by its index in `photos`."""
+    """All that the mapper needs. Every field refers to a photo by its index in `photos`."""
 
     photos: Sequence[PhotoMetadata]
     tracks: FeatureTracks
     pairs: Iterable[PhotoPair]
-    """Read once, so a generator saves holding every pair twice."""
+    """The verified pairs. They are read once, so a generator saves holding every pair twice."""
     decode: Callable[[int], Decoded]
     """Returns a photo's RGB pixels, at any scale. Several threads call it."""
     intrinsics: Intrinsics | None = None
     previous_models: Iterable[MappedModel] = ()
-    """Earlier results to extend, from the same features and `intrinsics`. Read once."""
+    """Earlier results to extend, from the same features and `intrinsics`. They are read once."""

@@ -183,6 +183,7 @@ def mark_coupled_blocks(starts: Indices, blocks_of_row: Indices, coupled: Indice
     `blocks_of_row` is (m, 2): each observation's pose block and camera block, or `FIXED`.
     """
     for index in range(len(starts) - 1):
+        # `one` and `other` each run over both columns of the point's rows.
         for one in range(2 * starts[index], 2 * starts[index + 1]):
             a = blocks_of_row[one >> 1, one & 1]
             if a != FIXED:

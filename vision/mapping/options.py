@@ -21,13 +21,13 @@ class IntrinsicsPriors:
     """
 
     focal: float = 0.0
-    """As a share of the prior focal length."""
+    """The deviation as a share of the prior focal length."""
     principal_point: float = 0.0
-    """As a share of the image's longer side."""
+    """The deviation as a share of the image's longer side."""
     k1: float = 0.0
     k2: float = 0.0
     other_distortion: float = 0.0
-    """For every further coefficient of a camera model, such as a tangential one."""
+    """The deviation of every further coefficient of a camera model, such as a tangential one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +60,7 @@ class BundleAdjustmentOptions:
     crop_deviations: float = 3.0
     """Beyond this many deviations, a single photo's principal point is likelier due to a crop."""
     max_dense_blocks: int = 200
-    """With more poses and cameras than this, a sparse solver repays the time to load SciPy."""
+    """A sparse solver repays the time to load SciPy only beyond this many poses and cameras."""
 
     def with_loss_scale(self, loss_scale_px: float) -> Self:
         return replace(self, loss_scale_px=loss_scale_px)
@@ -81,7 +81,7 @@ class TriangulationOptions:
     max_error_px: float = 4.0
     """An observation that misses its point by more is left out. Rough early poses must pass."""
     min_angle_deg: float = 0.7
-    """With a smaller triangulation angle, a point's depth is mostly noise."""
+    """A point with a smaller triangulation angle is dropped, since its depth is mostly noise."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,15 +93,15 @@ class AbsolutePoseOptions:
     min_inlier_share: float = 0.25
     """A smaller share of inliers may be a chance fit, and takes RANSAC long to find."""
     max_correspondences: int = 150
-    """More only cost time, since bundle adjustment refines the pose."""
+    """More correspondences only cost time, since bundle adjustment refines the pose."""
     zoom_search: tuple[float, float, int] = (0.35, 2.8, 13)
     """The least and greatest factor tried on a new camera's focal length, and the steps."""
     skip_zoom_inlier_share: float = 0.8
-    """With this share of inliers, no other focal length is tried."""
+    """No other focal length is tried once a pose has this share of inliers."""
     min_zoomed_inliers: int = 30
-    """With a free focal length, a few points on a small object also fit its mirror image."""
+    """Another focal length needs this many inliers: it lets a few fit an object's mirror image."""
     min_zoomed_inlier_share: float = 0.5
-    """Stricter than `min_inlier_share`, for the same reason."""
+    """Another focal length also needs this share of inliers, for the same reason."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +125,7 @@ class IncrementalOptions:
     global_adjustment_growth: float = 1.35
     """The whole model is adjusted each time it grows by this factor, so the cost stays linear."""
     photos_per_local_adjustment: int = 6
-    """In between, each batch of this many new photos is adjusted alone."""
+    """Each batch of this many new photos is adjusted alone, between the global adjustments."""
     retry_growth: float = 1.2
     """A photo that failed to register is retried when its visible points grow by this factor."""
     global_iterations: int = 5
@@ -148,33 +148,33 @@ class IncrementalOptions:
 @dataclass(frozen=True, kw_only=True)
 class CalibrationOptions:
     iterations: int = 10
-    """For each bundle adjustment from calibration on."""
+    """The iteration limit of each bundle adjustment from calibration on."""
 
     min_photos_per_shared_camera: int = 3
-    """With this many photos for each camera, all intrinsics are well determined."""
+    """This many photos for each camera determine all intrinsics well."""
     shared_priors: IntrinsicsPriors = field(
         default=IntrinsicsPriors(
             focal=0.05, principal_point=0.006, k1=0.1, k2=0.1, other_distortion=0.01
         )
     )
     min_photos_for_mixed_cameras: int = 5
-    """With square pixels, four photos fix a focal length and principal point each. One checks."""
+    """Four photos with square pixels fix a focal length and principal point each. One checks."""
     mixed_priors: IntrinsicsPriors = field(
         default=IntrinsicsPriors(focal=0.05, principal_point=0.006, k1=0.05, k2=0.02)
     )
     crop_priors: IntrinsicsPriors = field(
         default=IntrinsicsPriors(focal=0.05, principal_point=0.05, k1=0.02)
     )
-    """Mixed cameras get these first, so that a cropped photo's principal point can move far."""
+    """Mixed cameras get these priors first, so a cropped photo's principal point can move far."""
     cautious_priors: IntrinsicsPriors = field(
         default=IntrinsicsPriors(focal=0.05, k1=0.05, k2=0.02)
     )
-    """For a few photos, which cannot tell a shifted principal point from a rotation."""
+    """The priors for a few photos, which cannot tell a shifted principal point from a rotation."""
 
     fisheye_suspect_k1: float = -0.15
     """A perspective model imitates a fisheye with k1 = -1/3. A rectilinear lens has far less."""
     max_fisheye_focal_ratio: float = 0.75
-    """Focal length over longer side. In a narrower view, two radial terms fit any projection."""
+    """Beyond this focal length per longer side, two radial terms fit any projection."""
 
     zoom_test_photos: int = 16
     """If this many worst-fitting photos need no focal length of their own, no photo does."""
@@ -182,16 +182,16 @@ class CalibrationOptions:
     min_zoom_gain: float = 0.15
     """The share of the cost that separate focal lengths must save. They save some by chance."""
     min_zoom_gain_px: float = 0.12
-    """They must save this too: in very sharp photos, they also absorb small faults of the lens."""
+    """The square of this must be saved too: in sharp photos, zooms also absorb lens faults."""
     min_zoom_range: float = 0.03
-    """They must also differ by this share, since an unknown principal point can mimic less."""
+    """The focal lengths must differ by this share, since a wrong principal point mimics less."""
     same_focal_tolerance: float = 0.02
     """Photos whose focal lengths agree within this share go back to sharing a camera."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExtensionOptions:
-    """For adding photos to a previous model."""
+    """The options for adding photos to a previous model."""
 
     min_shared_photos: int = 2
     """A previous model counts if this many of its photos remain. One photo gives no scale."""
@@ -210,7 +210,7 @@ class KeypointRefinementOptions:
     variance_factor: float = 4
     """Neighbouring pixels share their errors, so a fit underestimates its variance this much."""
     variance_floor: float = 0.06**2
-    """In decoded pixels squared. No patch does better, since surfaces are not flat."""
+    """The least variance, in decoded pixels squared. Surfaces are not flat, so none is better."""
     old_neighbours_per_photo: int = 3
     """When a model is extended, this many old photos are decoded for each new one."""
     max_anchor_variance_share: float = 0.9
@@ -250,15 +250,16 @@ class ValidationOptions:
     convincing_agreement: float = 0.9
     """A model with this much needs no comparison with other attempts."""
     convincing_agreement_unshared: float = 0.97
-    """The same for photos with their own cameras, which can make a wrong shape fit most pairs."""
+    """The same limit for unshared cameras, which can make a wrong shape fit most pairs."""
     min_points: int = 30
+    """A model with fewer points may be a chance fit."""
     min_median_angle_deg: float = 1.0
-    """With a smaller triangulation angle, the photos are a panorama and show no depth."""
+    """Photos with a smaller triangulation angle are a panorama, and show no depth."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class AmbiguityOptions:
-    """For the test whether another focal length, with other poses, fits about as well."""
+    """The options of the test whether another focal length and other poses fit about as well."""
 
     max_photos: int = 3
     """More photos seldom stand so that they hide the focal length."""
@@ -267,7 +268,7 @@ class AmbiguityOptions:
     zoom_steps: int = 3
     """Poses follow a focal length only if it changes gradually."""
     loss_scale_px: float = 4.0
-    """Wide, so that the errors right after a step still count."""
+    """The loss is wide, so that the errors right after a step still count."""
     max_cost_ratio: float = 1.2
     """An alternative fits about as well if its cost is within this factor."""
     min_rotation_deg: float = 0.5
@@ -298,9 +299,10 @@ class UncertaintyOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    """For trying strategies, and choosing among their candidate models."""
+    """The options for trying strategies, and for choosing among their candidate models."""
 
     max_initial_pairs: int = 3
+    """Each initial pair costs a whole reconstruction, so few are tried."""
     nearly_all_share: float = 0.9
     """A convincing model with this share of the photos is taken: other starts would end alike."""
     concession_penalty: float = 1.25
@@ -320,7 +322,7 @@ class SearchOptions:
 @dataclass(frozen=True, kw_only=True)
 class MapperOptions:
     seed: int = 0
-    """For RANSAC."""
+    """RANSAC's random seed."""
     search: SearchOptions = field(default_factory=SearchOptions)
     focal_guess: FocalGuessOptions = field(default_factory=FocalGuessOptions)
     relative_pose: RelativePoseOptions = field(default_factory=RelativePoseOptions)

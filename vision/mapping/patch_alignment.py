@@ -99,8 +99,8 @@ def _align(
                 break
             ncc = step[GAIN] / math.sqrt(centred_energy * template_energy)
 
-            # Compose the warp [[a, b, u], [c, d, v]] with the inverse of [[p, q, x], [r, s, y]].
             _solve(factor, step)
+            # Compose the warp [[a, b, u], [c, d, v]] with the inverse of [[p, q, x], [r, s, y]].
             inverse_gain = 1 / step[GAIN]
             p, q = 1 + step[LINEAR] * inverse_gain, step[LINEAR + 1] * inverse_gain
             r, s = step[LINEAR + 2] * inverse_gain, 1 + step[LINEAR + 3] * inverse_gain

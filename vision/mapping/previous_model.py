@@ -29,7 +29,7 @@ class PreviousModel:
     rotations: Floats
     centres: Floats
     camera: Indices
-    """Equal for photos that shared a camera."""
+    """The index of the photo's camera in the previous model."""
     parameters: Floats
     """The parameters of the photo's camera, in mapper pixels."""
     model_index: Indices

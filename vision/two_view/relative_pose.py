@@ -21,7 +21,7 @@ class RelativePoseOptions:
     """RANSAC's inlier threshold for the essential matrix."""
     confidence: float = 0.999
     max_iterations: int = 200
-    """Few are needed, since the matches are already verified."""
+    """RANSAC needs few iterations, since the matches are already verified."""
     min_share_in_front: float = 0.9
     """A second pose is kept if it has this share of the best pose's points in front of it."""
     min_parallax_px: float = 1.5

@@ -84,9 +84,8 @@ def _obstacle(path: Path) -> Path | None:
     """Returns whatever lies at the path, or a file that lies where one of its folders must be."""
     if os.path.lexists(path):
         return path
-    return next(
-        (each for each in path.parents if os.path.lexists(each) and not each.is_dir()), None
-    )
+    files = (each for each in path.parents if os.path.lexists(each) and not each.is_dir())
+    return next(files, None)
 
 
 def _remove(folder: Path, name: str) -> None:

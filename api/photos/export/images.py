@@ -51,7 +51,7 @@ class UndistortedImages:
         self.model = replace(model, names=flat_names(model.names))
         self._pinholes = [model.cameras[camera] for camera in model.camera_of_photo]
         self._missing: dict[str, int] = {}
-        """For each missing original, the longest side that its working copy can give."""
+        """The longest side that the working copy can give, for each missing original."""
         self._inputs = [self._choose_input(photo, turn) for photo, turn in enumerate(turns)]
         if self._missing:
             raise DataError(_missing_originals_message(self._missing))

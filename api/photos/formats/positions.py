@@ -24,17 +24,14 @@ _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@])")
 
 def encode_positions(model: LoadedModel, origin: Origin, gps: Sequence[GpsFix | None]) -> bytes:
     """Returns a row for each photo. A residual is position less fix. Unknown cells are empty."""
-    geodetic_origin = np.array(
-        [origin.latitude_deg, origin.longitude_deg, origin.altitude_m or 0.0]
-    )
+    zero = np.array([origin.latitude_deg, origin.longitude_deg, origin.altitude_m or 0.0])
     centres = model.centres()
-    geodetic = geodetic_from_enu(centres, geodetic_origin)
-    fixes = np.array(
-        [(f.latitude_deg, f.longitude_deg, f.altitude_m) if f else (None,) * 3 for f in gps], float
-    )
-    residuals = centres - enu_from_geodetic(
-        np.where(np.isnan(fixes), geodetic, fixes), geodetic_origin
-    )
+    geodetic = geodetic_from_enu(centres, zero)
+    fixes = np.full_like(geodetic, np.nan)
+    for photo, fix in enumerate(gps):
+        if fix:
+            fixes[photo] = fix.latitude_deg, fix.longitude_deg, fix.altitude_m  # None becomes NaN
+    residuals = centres - enu_from_geodetic(np.where(np.isnan(fixes), geodetic, fixes), zero)
     residuals[np.isnan(fixes)] = np.nan
     if origin.altitude_m is None:
         geodetic[:, 2] = residuals[:, 2] = np.nan
@@ -42,11 +39,9 @@ def encode_positions(model: LoadedModel, origin: Origin, gps: Sequence[GpsFix | 
     text = io.StringIO()
     table = csv.writer(text)
     table.writerow(_COLUMNS)
-    for name, row in sorted(
-        zip(model.names, np.hstack([geodetic, residuals]).tolist(), strict=True)
-    ):
-        cells = map(_cell, row, _DECIMALS)
-        table.writerow([_FORMULA.sub("'", name), *cells])
+    rows = np.hstack([geodetic, residuals]).tolist()
+    for name, row in sorted(zip(model.names, rows, strict=True)):
+        table.writerow([_FORMULA.sub("'", name), *map(_cell, row, _DECIMALS)])
     return text.getvalue().encode()
 
 

@@ -1,14 +1,15 @@
 """Converts between stored results and the input and output types of `vision.mapping`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.mapping.results import STORED_ARRAYS, Model, Origin
+from slackwater.kinds.builtin.pairs.results import photos_of
 from slackwater.kinds.builtin.photos.results import Photo
 from slackwater.kinds.builtin.tracks.results import Tracks
-from slackwater.kinds.builtin.verification.results import Verified
+from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import Work
 from slackwater.vision.geo.fix import GpsFix
 from slackwater.vision.mapping.inputs import FeatureTracks, PhotoMetadata
@@ -33,11 +34,16 @@ def load_tracks(work: Work, tracks: Tracks) -> FeatureTracks:
     return FeatureTracks._make(arrays[name] for name in FeatureTracks._fields)
 
 
-def load_pair(work: Work, first: int, second: int, verified: Verified) -> PhotoPair:
-    arrays = work.load(verified.arrays)
-    return PhotoPair(
-        first, second, verified.count, verified.flat, arrays["sample"], arrays["matrix"]
-    )
+def load_pairs(
+    work: Work, keys: Iterable[str], index_of_digest: Mapping[str, int]
+) -> Iterator[PhotoPair]:
+    """Yields the pairs that verification accepted."""
+    for key in keys:
+        if isinstance(pair := work.input("verified", key, Verified | Rejected), Verified):
+            first, second = (index_of_digest[digest] for digest in photos_of(key))
+            arrays = work.load(pair.arrays)
+            sample, matrix = arrays["sample"], arrays["matrix"]
+            yield PhotoPair(first, second, pair.count, pair.flat, sample, matrix)
 
 
 def load_model(work: Work, model: Model, index_of_digest: Mapping[str, int]) -> MappedModel:

@@ -8,10 +8,8 @@ import msgspec
 from slackwater.errors import UsageError
 from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.mapping.results import Model, Reconstruction
-from slackwater.kinds.builtin.pairs.results import photos_of
 from slackwater.kinds.builtin.photos.results import Photo, Skipped
 from slackwater.kinds.builtin.tracks.results import Tracks
-from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.vision.cameras.intrinsics import Intrinsics
 
@@ -119,12 +117,7 @@ class MapScene(Job):
         return MapperInput(
             photos=list(map(conversion.photo_metadata, photos, features)),
             tracks=conversion.load_tracks(work, tracks),
-            pairs=(
-                conversion.load_pair(work, index[first], index[second], result)
-                for key in item.pairs
-                if isinstance(result := work.input("verified", key, Verified | Rejected), Verified)
-                for first, second in [photos_of(key)]
-            ),
+            pairs=conversion.load_pairs(work, item.pairs, index),
             decode=lambda n: load_pixels(work, keys[n], photos[n], IMAGE_SIDE, colour=True),
             intrinsics=self.intrinsics,
             previous_models=(
