@@ -7,7 +7,8 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
-from slackwater.actors.core.bus import Actor, MessageBus
+from slackwater.actors.core.actor import Actor
+from slackwater.actors.core.bus import MessageBus
 from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.device import ClocksRead

@@ -8,7 +8,7 @@ from typing import assert_never
 
 import msgspec
 
-from slackwater.actors.core.bus import Actor
+from slackwater.actors.core.actor import Actor
 from slackwater.actors.messages import Answer, Message
 from slackwater.actors.messages.admission import BudgetFreed, Denied, Ended, Granted, Reserve
 from slackwater.actors.messages.streams import AskTokensLeft, CloseTokenAccount, OpenTokenAccount

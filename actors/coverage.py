@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from slackwater.actors.core.bus import Actor
+from slackwater.actors.core.actor import Actor
 from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.streams import Lagging, RequestEnded

@@ -35,9 +35,9 @@ if TYPE_CHECKING:
     from slackwater.kinds.contract import Pause as Pause
     from slackwater.kinds.contract import Work as Work
     from slackwater.opening import open_runtime as open_runtime
-    from slackwater.photos.reconstruction import NoModelError as NoModelError
-    from slackwater.photos.reconstruction import Summary as Summary
     from slackwater.photos.reconstruction import reconstruct as reconstruct
+    from slackwater.photos.summary import NoModelError as NoModelError
+    from slackwater.photos.summary import Summary as Summary
     from slackwater.storage.assets import Asset as Asset
 
 # Every worker and every command imports this package, so a name loads only when it is used.
@@ -52,7 +52,8 @@ _NAMES = {
     "actors.terms.tasks": ["TaskError", "TaskInfo"],
     "kinds.contract": ["Checkpoint", "Estimate", "Inputs", "Item", "Job", "Kind", "Pause", "Work"],
     "opening": ["open_runtime"],
-    "photos.reconstruction": ["NoModelError", "Summary", "reconstruct"],
+    "photos.reconstruction": ["reconstruct"],
+    "photos.summary": ["NoModelError", "Summary"],
     "storage.assets": ["Asset"],
     "errors": ["DataError", "MachineError", "SlackwaterError", "UsageError"],
 }

@@ -23,6 +23,7 @@ from slackwater.errors import UsageError
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.registry import Registry
+from slackwater.photos import pipeline
 from slackwater.photos.state.keys import KEY_PREFIX
 from slackwater.project.status import STATUS_NAME, has_foreign_status, require_project
 from slackwater.storage.assets import Assets
@@ -58,9 +59,9 @@ async def open_runtime(
     """
     config = Config.of(config)
     folder = Path(project).absolute()  # noqa: ASYNC240
-    registry = Registry([*KIND_OF_JOB.values(), *kinds])
+    registry = Registry([*KIND_OF_JOB.values(), *pipeline.own_kinds(), *kinds])
     hello = Hello(os.fsencode(folder), registry.paths())
-    if len(registry) > len(KIND_OF_JOB):
+    if len(registry) > len(KIND_OF_JOB) + len(pipeline.own_kinds()):
         await Processes(hello).check_kinds()
     async with AsyncExitStack() as stack:
         ports = _ports(*await stack.enter_async_context(open_storage(folder, wait=wait)), hello)

@@ -18,7 +18,9 @@ from processes import in_fresh_process
 from small_jobs import DOUBLE
 
 import slackwater
-from slackwater.actors.core.bus import Actor, Mailbox, MessageBus, start
+from slackwater.actors.core.actor import Actor, start_actor
+from slackwater.actors.core.bus import MessageBus
+from slackwater.actors.core.mailbox import Mailbox
 from slackwater.actors.messages import Message
 
 CALLERS = 512  # concurrent requests of an application; each submits a task and awaits it
@@ -125,7 +127,7 @@ def our_round_trips(folder: Path) -> float:
         with Mailbox(1) as mailbox, Mailbox(1) as replies:
             bus.listen(Pong, replies.put)
             async with anyio.create_task_group() as tasks:
-                start(Echo(), mailbox, tasks, bus, time.monotonic)
+                start_actor(Echo(), mailbox, tasks, bus, time.monotonic)
                 started = time.perf_counter()
                 for number in range(ROUND_TRIPS):
                     bus.send(Ping(number))

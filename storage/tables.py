@@ -176,15 +176,6 @@ def advance_task(task: int, state: str, failure: bytes | None, done: int, cursor
     )
 
 
-def item_values(tasks: Iterable[int]) -> Query:
-    """Rows of (task, key, value, digest). A task without items has one of NULLs."""
-    return Query(
-        "SELECT id, items.key, value, digest FROM tasks LEFT JOIN items ON task = id"
-        f" LEFT JOIN results USING (fingerprint) WHERE id {IN_LIST} ORDER BY id, position",
-        as_list(tasks),
-    )
-
-
 def item_counts(tasks: Iterable[int]) -> Query:
     return Query(f"SELECT id, item_count FROM tasks WHERE id {IN_LIST}", as_list(tasks))
 

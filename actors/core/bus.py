@@ -4,12 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, get_args
 
-from slackwater.actors.core.actor import Actor as Actor  # until every import is moved
-from slackwater.actors.core.actor import start_actor
-from slackwater.actors.core.mailbox import Mailbox as Mailbox
 from slackwater.actors.messages import Message
-
-start = start_actor
 
 
 class MessageBus:

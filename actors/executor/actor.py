@@ -8,7 +8,7 @@ from anyio.abc import TaskGroup
 
 from slackwater.actors.core.actor import Actor, TimeSource
 from slackwater.actors.core.bus import MessageBus
-from slackwater.actors.executor.calls import Calls
+from slackwater.actors.executor.calls import BackendCalls
 from slackwater.actors.executor.pool import WorkerPool
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.streams import AbandonCall, DispatchCall
@@ -40,7 +40,7 @@ class Executor(Actor[Inbox]):
         clock: TimeSource,
     ) -> None:
         self._pool = WorkerPool(workers, cores, clock)
-        self._calls = Calls(backends, counted_models, call_timeout_s)
+        self._calls = BackendCalls(backends, counted_models, call_timeout_s)
 
     def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
         self._pool.start(tasks, bus)

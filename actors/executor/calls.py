@@ -29,7 +29,7 @@ class _OpenCall:
     """Whether the caller has been refused already, and reconciliation has taken over the grant."""
 
 
-class Calls:
+class BackendCalls:
     def __init__(
         self, backends: Mapping[str, Backend], counted_models: Set[str], timeout_s: float
     ) -> None:

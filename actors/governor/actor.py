@@ -4,7 +4,7 @@ from typing import assert_never
 
 import msgspec
 
-from slackwater.actors.core.bus import Actor
+from slackwater.actors.core.actor import Actor
 from slackwater.actors.governor.cores import CoreTable
 from slackwater.actors.governor.gaps import GapFinder
 from slackwater.actors.governor.gpu import GpuStatus
@@ -117,7 +117,7 @@ class Governor(Actor[Inbox]):
             case admission.TaskOffer():
                 self._task_admission.on_offer(message)
             case admission.WithdrawTask():
-                self._task_admission.on_withdrawn(message.lane)
+                self._task_admission.on_withdrawn(message.policy)
             case admission.Denied():
                 holder = self._grants.cancel(message.grant)
                 self._admission_of[holder].on_denied(message.grant)

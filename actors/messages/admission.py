@@ -51,7 +51,7 @@ class TaskOffer(Message, frozen=True):
 class WithdrawTask(Message, frozen=True):
     """No task with this device policy is ready any more."""
 
-    lane: DevicePolicy
+    policy: DevicePolicy
 
 
 class RequestOffer(Message, frozen=True):

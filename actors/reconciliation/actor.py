@@ -27,9 +27,9 @@ from slackwater.actors.messages.streams import (
     EndUnknown,
     LateReply,
 )
+from slackwater.actors.reconciliation.counter_poller import CounterPoller
 from slackwater.actors.reconciliation.ledger import Ledger
 from slackwater.actors.reconciliation.recovery import Recovery
-from slackwater.actors.reconciliation.watch import Watch
 
 _ModelMessage = (
     CountedCallStarted | CallReplied | CounterRead | EndUnknown | LateReply | DeclareIdle
@@ -64,7 +64,7 @@ class Reconciliation(Actor[Inbox]):
         self._recovery = recovery
         self._counted = counted
         self._ledgers = {model: Ledger(model, call_timeout_s) for model in models}
-        self._pollers: dict[str, Watch] = {}
+        self._pollers: dict[str, CounterPoller] = {}
         """Empty until the monitor and the governor have started, and can hear from a poller."""
         self._reminded_at = dict.fromkeys(self._ledgers, -math.inf)
 
@@ -80,7 +80,7 @@ class Reconciliation(Actor[Inbox]):
             case ActorsStarted():
                 for model, ledger in self._ledgers.items():
                     if model in self._counted:
-                        self._pollers[model] = Watch(model, ledger)
+                        self._pollers[model] = CounterPoller(model, ledger)
             case _:
                 return self._update_ledger(message, now)
         return ()

@@ -26,7 +26,7 @@ def named_files(rows: Iterable[Row]) -> set[str]:
     return {digest for (assets,) in rows for digest in (assets or "").split()}
 
 
-def survey(
+def scan_assets(
     assets: Assets, named: Set[str], hashed_bytes: float, spared: Set[str] = frozenset()
 ) -> AssetScan:
     """Compares the assets folder with the `named` digests. Blocks, so call it in a thread.

@@ -65,5 +65,5 @@ class Recovery:
         await repair.repair_on_opening(self)
         (rows,) = await self.transact([], [damage.NAMED_FILES])
         named = orphans.named_files(rows)
-        scan = partial(orphans.survey, self._assets, named, HASHED_ON_OPENING_BYTES)
+        scan = partial(orphans.scan_assets, self._assets, named, HASHED_ON_OPENING_BYTES)
         await orphans.discard_damaged(self, self._assets, await self._off_loop(scan))

@@ -27,9 +27,7 @@ from slackwater.photos.state import output_record, project_state
 from slackwater.photos.state.migration import migrate
 from slackwater.photos.state.output_record import OutputRecord
 from slackwater.photos.state.project_state import LoadedState
-from slackwater.photos.summary import FinishedRun, no_model_error, summarise
-from slackwater.photos.summary import NoModelError as NoModelError
-from slackwater.photos.summary import Summary as Summary
+from slackwater.photos.summary import FinishedRun, Summary, no_model_error, summarise
 from slackwater.photos.work_meter import WorkMeter
 
 if TYPE_CHECKING:

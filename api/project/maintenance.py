@@ -9,7 +9,12 @@ import anyio.to_thread
 import msgspec
 
 from slackwater.actors.reconciliation import repair
-from slackwater.actors.reconciliation.orphans import AssetScan, discard_damaged, named_files, survey
+from slackwater.actors.reconciliation.orphans import (
+    AssetScan,
+    discard_damaged,
+    named_files,
+    scan_assets,
+)
 from slackwater.actors.reconciliation.repair import progress_damage
 from slackwater.kinds.encoding import LOST, checked_value
 from slackwater.opening import open_storage
@@ -53,7 +58,7 @@ def verify(project: Path) -> VerifyReport:
         named, mentioned = _needed_files(rows)
         has_reopened_tasks = _has_submission_copies(rows) and any(rows(damage.REOPENED))
     tasks = stored_tasks(project)
-    found = survey(Assets(project, Disk()), named, math.inf, mentioned)
+    found = scan_assets(Assets(project, Disk()), named, math.inf, mentioned)
 
     run_gc, recompute = "run gc to have it mended", "run gc, and the next run computes it again"
     restore = "run gc, and if that cannot mend it, restore the project from a backup"
@@ -112,7 +117,7 @@ def _read(project: Path, find: Callable[[Rows], T]) -> T:
 
 def _scan_assets(project: Path, assets: Assets, hashed_bytes: float) -> AssetScan:
     named, mentioned = _read(project, _needed_files)
-    return survey(assets, named, hashed_bytes, mentioned)
+    return scan_assets(assets, named, hashed_bytes, mentioned)
 
 
 def _has_submission_copies(rows: Rows) -> bool:

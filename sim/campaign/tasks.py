@@ -8,7 +8,7 @@ import anyio
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.tasks import Committed, DispatchOrders
-from slackwater.actors.reconciliation.orphans import named_files, survey
+from slackwater.actors.reconciliation.orphans import named_files, scan_assets
 from slackwater.kinds.worker.orders import RunOrder
 from slackwater.sim.campaign.invariants import require
 from slackwater.sim.campaign.task_faults import PowerCut, TaskFaultInjector
@@ -82,7 +82,7 @@ async def run_task_seed(seed: int) -> Counter[str]:
     require(
         not (statistics.budget.reservations or statistics.governor.running), "a grant is leaked"
     )
-    leftovers = survey(Assets(PROJECT, world.files), _check_storage(world), 0)
+    leftovers = scan_assets(Assets(PROJECT, world.files), _check_storage(world), 0)
     require(not leftovers.temporary, "a temporary file is left")
     return faults.fired
 
@@ -103,7 +103,7 @@ def _check_storage(world: World) -> set[str]:
     """Checks that the database and the files agree. Returns the digests that results refer to."""
     sql = world.database.connection.execute
     referenced = named_files(sql(*damage.NAMED_FILES))
-    found = survey(Assets(PROJECT, world.files), referenced, float("inf"))
+    found = scan_assets(Assets(PROJECT, world.files), referenced, float("inf"))
     require(not (found.missing or found.damaged), "a row names a file that is not durable")
     require(not sql(*damage.LOST_RESULTS).fetchall(), "an item is done without its result")
     for done, cursor, committed, first_open in sql(

@@ -11,7 +11,7 @@ from typing import Any, Self
 import anyio.to_thread
 import msgspec
 
-from slackwater.actors.queue.task import QueuedTask
+from slackwater.actors.terms.stored_task import decode_task
 from slackwater.errors import DataError
 from slackwater.kinds.encoding import checked_value, decode
 from slackwater.photos.state.keys import KEY_PREFIX, prefix_of
@@ -99,5 +99,5 @@ def _snapshot(row: tables.TaskRow) -> TaskSnapshot:
         is_done=row.state == "done",
         is_planned=row.item_count is not None,
         parameters=checked_value(row.parameters, row.parameters_digest),
-        dependencies={each.name: each.task for each in QueuedTask(row).dependencies},
+        dependencies={each.name: each.task for each in decode_task(row).dependencies},
     )

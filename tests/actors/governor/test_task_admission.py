@@ -15,8 +15,8 @@ from slackwater.kinds.worker.orders import ReadyItem, RunOrder, StoredJob
 from slackwater.kinds.worker.runner import Runner
 from slackwater.storage.assets import Assets
 from slackwater.storage.files import Disk
+from tests.actors.full_disk import fill_disk
 from tests.actors.streaming import Model, film
-from tests.actors.test_recovery import fill_disk
 from tests.jobs import KINDS, squares
 
 pytestmark = pytest.mark.simulated

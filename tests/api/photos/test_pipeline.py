@@ -27,10 +27,6 @@ def append_stage(monkeypatch):
     monkeypatch.setattr(pipeline, "stages", lambda *arguments: [*listed(*arguments), COUNT])
 
 
-def open_runtime(project):
-    return slackwater.open_runtime(project, kinds=pipeline.own_kinds())
-
-
 def computed(summary):
     return {kind: count for kind, count in summary.computed.items() if count}
 
@@ -42,13 +38,13 @@ def model_keys(project):
 @pytest.mark.anyio
 async def test_a_stage_after_the_model_runs_is_shown_and_changes_no_model(tmp_path, monkeypatch):
     project, card = tmp_path / "project", harbour.put(tmp_path / "card", range(3))
-    async with open_runtime(project) as runtime:
+    async with slackwater.open_runtime(project) as runtime:
         without = await slackwater.reconstruct(runtime, card, quality="fast")
     keys = model_keys(project)
 
     append_stage(monkeypatch)
     shown = []
-    async with open_runtime(project) as runtime:
+    async with slackwater.open_runtime(project) as runtime:
         summary = await slackwater.reconstruct(runtime, card, on_progress=shown.append)
         count = await runtime.latest("reconstruct/count/")
         assert await count.result(int) == {"": summary.points}
@@ -61,14 +57,14 @@ async def test_a_stage_after_the_model_runs_is_shown_and_changes_no_model(tmp_pa
 async def test_a_stage_after_the_model_survives_a_prune(tmp_path, monkeypatch):
     append_stage(monkeypatch)
     project, card = tmp_path / "project", harbour.put(tmp_path / "card", range(3))
-    async with open_runtime(project) as runtime:
+    async with slackwater.open_runtime(project) as runtime:
         first = await slackwater.reconstruct(runtime, card, quality="fast")
         assert "Counting points" in (project / "report.html").read_text("utf-8")
         # After this, the current model's count is not the newest.
         await slackwater.reconstruct(runtime, features="sift")
         await slackwater.reconstruct(runtime, features="rootsift")
     shutil.rmtree(card)
-    async with open_runtime(project) as runtime:
+    async with slackwater.open_runtime(project) as runtime:
         await runtime.prune("")
         again = await slackwater.reconstruct(runtime)
     assert first.computed[COUNT_POINTS.name] == 1

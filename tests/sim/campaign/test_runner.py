@@ -10,7 +10,7 @@ from slackwater.actors.executor import calls
 from slackwater.actors.messages import Answer
 from slackwater.actors.messages.admission import Ended
 from slackwater.actors.messages.streams import CallerLeft
-from slackwater.actors.reconciliation import watch
+from slackwater.actors.reconciliation import counter_poller
 from slackwater.actors.reconciliation.actor import Reconciliation
 from slackwater.actors.reconciliation.ledger import Ledger
 from slackwater.actors.terms import supply
@@ -124,7 +124,7 @@ def readings_overtake_each_other(patch):
         if self._asked_at is not None and self.ledger.held:
             self._asked_at, self._read_at = None, now + 0.05
 
-    wrap(patch, watch.Watch, "settle", impatient)
+    wrap(patch, counter_poller.CounterPoller, "settle", impatient)
 
 
 def dispatch_never_pauses_for_the_counter(patch):
@@ -133,7 +133,7 @@ def dispatch_never_pauses_for_the_counter(patch):
             self._quiet_at = math.inf
         return original(self, now)
 
-    wrap(patch, watch.Watch, "settle", never_hold)
+    wrap(patch, counter_poller.CounterPoller, "settle", never_hold)
 
 
 def a_counter_reset_goes_unnoticed(patch):
@@ -142,7 +142,7 @@ def a_counter_reset_goes_unnoticed(patch):
 
 
 def the_first_call_does_not_wait_for_a_slow_counter(patch):
-    patch.setattr(watch, "COUNT_DEADLINE_S", watch.QUICK_READING_S)
+    patch.setattr(counter_poller, "COUNT_DEADLINE_S", counter_poller.QUICK_READING_S)
 
 
 def a_call_without_proof_is_assumed_to_have_ended(patch):
@@ -207,7 +207,7 @@ def a_late_reply_answers_again(patch):
         late = [Answer(call.dispatch.request.ticket, None)] if call.given_up else []
         return original(self, call, outcome) + late
 
-    wrap(patch, calls.Calls, "_report", again)
+    wrap(patch, calls.BackendCalls, "_report", again)
 
 
 def a_failed_call_keeps_its_grant(patch):
@@ -215,7 +215,7 @@ def a_failed_call_keeps_its_grant(patch):
         messages, failed = original(self, call, outcome), isinstance(outcome, BaseException)
         return [message for message in messages if not (failed and isinstance(message, Ended))]
 
-    wrap(patch, calls.Calls, "_report", leak)
+    wrap(patch, calls.BackendCalls, "_report", leak)
 
 
 # The search starts at a seed that is known to expose the bug, which only saves time.

@@ -9,10 +9,10 @@ import pytest
 
 from slackwater import Config, Job, Kind, MachineError, TaskError, open_runtime, sim
 from slackwater.actors.core.logs import GuardedLogger
+from tests.actors.full_disk import fill_disk
 from tests.actors.ports.workers import unruly
 from tests.actors.ports.workers.test_processes import until
 from tests.actors.ports.workers.unruly import KINDS
-from tests.actors.test_recovery import fill_disk
 from tests.jobs import lines
 
 ALL_DONE = {key: key for key in "012"}

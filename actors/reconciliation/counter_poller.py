@@ -21,7 +21,7 @@ READINGS_PER_QUIET = 2  # a baseline needs two that agree
 MAX_QUIET_PERIOD_S = 2.0  # the pauses idle the other slots, and a hung call may last long
 
 
-class Watch:
+class CounterPoller:
     def __init__(self, model: str, ledger: Ledger) -> None:
         self._model = model
         self.ledger = ledger
