@@ -65,7 +65,7 @@ class CoverageLedger(Actor[RequestEnded]):
             self._warn_if_violated(name, "miss_budget", supply.miss_budget, now)
             self._warn_if_violated(name, "minimum_background_progress_pct", supply.progress, now)
             if supply.progress:
-                lagging = _lags(supply.progress, supply.samples)
+                lagging = _is_lagging(supply.progress, supply.samples)
                 if lagging != self._lagging[name]:
                     self._lagging[name] = lagging
                     yield Lagging(name, lagging)
@@ -96,7 +96,7 @@ class CoverageLedger(Actor[RequestEnded]):
             _log.warning("%s: %s is not met: %d misses in %d samples", stream, key, missed, window)
 
 
-def _lags(progress: WeaklyHard, samples: int) -> bool:
+def _is_lagging(progress: WeaklyHard, samples: int) -> bool:
     """Whether the stream is about to miss its minimum progress.
 
     Only the last half window counts, with one sample of margin, so that the governor raises the

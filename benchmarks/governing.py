@@ -14,7 +14,7 @@ from markdown_report import dataset_name, print_report
 from processes import in_fresh_process
 
 import slackwater
-from slackwater.actors.governor.batches import Costs
+from slackwater.actors.governor.batches import CostModel
 from slackwater.actors.governor.tuning import Tuner
 
 BATCHES = 1, 8, 64
@@ -25,7 +25,7 @@ def timed(
 ) -> tuple[float, list[float]]:
     """Reconstructs, and returns the seconds and the loop's lags. `batch` turns off the tuning."""
     if batch:
-        Costs.batch = property(lambda self: batch, lambda self, learned: None)
+        CostModel.batch = property(lambda self: batch, lambda self, learned: None)
         Tuner.observe = lambda *_, **__: None
     lags = []
 

@@ -58,7 +58,7 @@ class Assets:
                 publish(self.files, self.folder / digest, data)
         except PermissionError:
             # Windows cannot replace a memory-mapped file. If it is intact, it has the same bytes.
-            if not self.is_whole(digest):
+            if not self.is_intact(digest):
                 raise
         return Asset(digest)
 
@@ -69,7 +69,7 @@ class Assets:
         path = self.folder / asset.digest
         if not self.is_digest(asset.digest):
             raise DataError(f"{asset.digest!r} names no asset")
-        if not self.is_whole(asset.digest):
+        if not self.is_intact(asset.digest):
             # Removed, because opening a project finds every missing file but hashes only some.
             self.remove(asset.digest)
             raise DataError(f"{path} is missing or damaged: run again to compute it anew")
@@ -84,7 +84,7 @@ class Assets:
             return isinstance(error, ProjectDiskError)
         return False
 
-    def is_whole(self, digest: str) -> bool:
+    def is_intact(self, digest: str) -> bool:
         """Whether the file exists and matches its digest. A file is hashed only once."""
         if digest not in self._checked:
             with suppress(FileNotFoundError), on_project_disk():

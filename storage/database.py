@@ -90,7 +90,7 @@ def damaged(path: Path, cause: str) -> DataError:
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
+def translated_errors(path: Path) -> Iterator[None]:
     """Turns SQLite's errors into ours. Those that indicate a bug pass unchanged."""
     try:
         yield

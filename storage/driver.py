@@ -47,7 +47,7 @@ class _Sqlite:
             self._portal.call(self._uninterrupted, self._disconnect)
 
     async def _call(self, function: Callable[[], Awaitable[T]]) -> T:
-        with anyio.CancelScope(shield=True), database.explained(self._path):
+        with anyio.CancelScope(shield=True), database.translated_errors(self._path):
             result: T = await self._portal.call_async(self._uninterrupted, function)
         return result
 

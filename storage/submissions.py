@@ -45,7 +45,7 @@ def has_parameters(columns: Row) -> bool:
     return isinstance(parameters, bytes) and parameters_digest(parameters) == digest
 
 
-def is_whole(columns: Row, stored_checksum: object) -> bool:
+def is_intact(columns: Row, stored_checksum: object) -> bool:
     return has_parameters(columns) and checksum(columns) == stored_checksum
 
 
@@ -88,7 +88,7 @@ def discard(task: int) -> Write:
     return Write("DELETE FROM submissions WHERE id = ?", [(task,)])
 
 
-def condemn(task: int) -> list[Write]:
+def mark_corrupt(task: int) -> list[Write]:
     """Marks a task as corrupt when both of its copies are damaged, so that it can be cancelled."""
     return [
         Write("UPDATE tasks SET parameters_digest = '' WHERE id = ?", [(task,)]),

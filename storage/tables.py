@@ -109,7 +109,7 @@ def plan_summary(task: int) -> Query:
     )
 
 
-def troubles_of(task: int) -> Query:
+def failed_attempts_of(task: int) -> Query:
     """Rows of (position, record of failed attempts)."""
     return Query("SELECT position, trouble FROM items WHERE task = ? AND trouble NOT NULL", (task,))
 
@@ -156,7 +156,7 @@ def finish_items(task: int, fingerprints: Iterable[tuple[int, str]]) -> Write:
     )
 
 
-def note_troubles(task: int, troubles: Iterable[tuple[int, bytes]] | None) -> Write:
+def record_failed_attempts(task: int, troubles: Iterable[tuple[int, bytes]] | None) -> Write:
     """Stores failed attempts by position, or clears them all if given None.
 
     Both use one statement, because a group commit keeps the order only within a statement.

@@ -190,6 +190,8 @@ def _limits(budget: int, streams: list[Stream]) -> list[int]:
     """
     limits = [budget]
     for importance in ("protected", "high"):
-        queues = any(stream.importance == importance and stream.room > 1 for stream in streams)
+        queues = any(
+            stream.importance == importance and stream.max_waiting > 1 for stream in streams
+        )
         limits.append(limits[-1] // 2 if queues else limits[-1])
     return limits

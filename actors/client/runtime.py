@@ -215,16 +215,17 @@ class Runtime:
         prefix = None if key_prefix is None else submission.checked_key(key_prefix)
         last_id: int = await self._client.ask(FindLastId)
         kept: list[Task] = []
-        if self._tasks_to_keep and prefix is not None:
-            kept = await self._tasks_to_keep(self, prefix)
 
         def prune(ticket: Ticket) -> Prune:
             held = [task.id for task in (*self._client.handles, *kept)]
             return Prune(ticket, last_id, self._prunable_states, prefix, held)
 
-        # One batch at a time, so that each keeps the tasks whose handles were made meanwhile.
-        while await self._client.ask(prune):
-            pass
+        # One batch at a time, so that each keeps the tasks that have come into use meanwhile.
+        more_to_delete = True
+        while more_to_delete:
+            if self._tasks_to_keep and prefix is not None:
+                kept = await self._tasks_to_keep(self, prefix)
+            more_to_delete = await self._client.ask(prune)
 
     def load(self, asset: Asset) -> dict[str, NDArray[Any]]:
         """Returns the named arrays that an item saved as `asset`.

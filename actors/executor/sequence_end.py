@@ -7,7 +7,7 @@ from slackwater.actors.messages import Message
 from slackwater.actors.messages.admission import Ended, FellBack, GpuProbed, SequenceStats
 from slackwater.actors.messages.tasks import DispatchOrders, OrdersEnded
 from slackwater.kinds.worker.failure import Failure
-from slackwater.kinds.worker.orders import Outcome, Plan, Ran, RunOrder
+from slackwater.kinds.worker.orders import Outcome, Plan, RunOrder, RunOutcome
 
 
 def end_messages(
@@ -20,7 +20,7 @@ def end_messages(
         if dispatch.policy == "auto" and (on_gpu := _items_on_gpu(dispatch)):
             fallbacks["backend failure"], outcomes = on_gpu, []
     else:
-        for ran in (outcome for outcome in outcomes if isinstance(outcome, Ran)):
+        for ran in (outcome for outcome in outcomes if isinstance(outcome, RunOutcome)):
             fallbacks.update(ran.fallbacks)
             if ran.has_gpu is not None:
                 yield GpuProbed(ran.has_gpu)
@@ -44,7 +44,7 @@ def _sequence_stats(outcomes: list[Outcome] | Failure) -> SequenceStats | None:
     for outcome in [outcomes] if isinstance(outcomes, Failure) else outcomes:
         if isinstance(outcome, Plan):
             items, steps = items + 1, steps + 1
-        elif isinstance(outcome, Ran) and not outcome.failure:
+        elif isinstance(outcome, RunOutcome) and not outcome.failure:
             items += len(outcome.results)
             steps, busy_s = steps + outcome.steps, busy_s + outcome.busy_s
         else:

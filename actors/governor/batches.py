@@ -10,7 +10,7 @@ TARGET_SEQUENCE_S = 0.2
 MAX_BATCH_GROWTH = 8  # per sequence, since the first few items may be unusually cheap
 
 
-class Costs:
+class CostModel:
     """Models a sequence's duration as a fixed overhead plus a time for each step.
 
     A step is an item, or the part of an item between two points at which its job can pause.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from slackwater.actors.core.logs import GuardedLogger
-from slackwater.actors.governor.batches import Costs
+from slackwater.actors.governor.batches import CostModel
 from slackwater.actors.governor.grants import GrantTable
 from slackwater.actors.governor.lookahead import Lookahead
 from slackwater.actors.governor.slots import SlotTable
@@ -57,7 +57,7 @@ class GapFinder:
         """Whether sequences on this device share the streams' slots."""
         return device in self._devices_on_slots
 
-    def request_gap(self, offer: TaskOffer, costs: Costs, now: float) -> Gap | None:
+    def request_gap(self, offer: TaskOffer, costs: CostModel, now: float) -> Gap | None:
         """Returns the gap that the offered task gets now, or notes that its kind is waiting."""
         waited_s = now - self._waiting_since.setdefault(offer.kind, now)
         if gap := self._find_gap(offer, costs, waited_s, now):
@@ -71,7 +71,9 @@ class GapFinder:
         """When a gap may open even if no message arrives."""
         return self._lookahead.next_expiry(now)
 
-    def _find_gap(self, offer: TaskOffer, costs: Costs, waited_s: float, now: float) -> Gap | None:
+    def _find_gap(
+        self, offer: TaskOffer, costs: CostModel, waited_s: float, now: float
+    ) -> Gap | None:
         if self._grants.awaits_budget("call") or self._slots.is_full:
             return None
         forecast = self._lookahead.all_guarded(now)
@@ -92,7 +94,7 @@ class GapFinder:
             return None
         return Gap(steps, max(0, seconds - costs.overhead_s))
 
-    def _on_starved(self, kind: str, costs: Costs, now: float) -> None:
+    def _on_starved(self, kind: str, costs: CostModel, now: float) -> None:
         self.starved_kinds.add(kind)
         _log.warning(
             "%s is starved: its smallest step takes %.1f ms and fits no gap between the "

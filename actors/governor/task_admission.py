@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
-from slackwater.actors.governor.batches import Costs
+from slackwater.actors.governor.batches import CostModel
 from slackwater.actors.governor.cores import ActiveSequence, CoreTable, Workload
 from slackwater.actors.governor.gaps import GapFinder
 from slackwater.actors.governor.gpu import GpuStatus
@@ -60,7 +60,7 @@ class TaskAdmission:
         self._throttle = throttle
         self._offers: dict[DevicePolicy, TaskOffer] = {}
         """The next task in each of the queue's lanes. There is one lane for each device policy."""
-        self._costs: dict[Workload, Costs] = defaultdict(Costs)
+        self._costs: dict[Workload, CostModel] = defaultdict(CostModel)
         self._tuners: dict[Workload, Tuner] = defaultdict(lambda: Tuner(capacity.cores))
         self._uncommitted: dict[int, _ThroughputSample] = {}
         self._awaits_working_memory = False

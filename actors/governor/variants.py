@@ -25,7 +25,7 @@ class VariantSet:
     """
 
     def __init__(self, name: str, stream: Stream) -> None:
-        variants = stream.choices(name)
+        variants = stream.allowed_variants(name)
         self.models = [variant.model for variant in variants]
         self.latencies = [_initial_latency(stream, variant) for variant in variants]
         """The variants' estimators for the current device state."""

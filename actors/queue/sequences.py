@@ -36,7 +36,7 @@ from slackwater.actors.queue.task import QueuedTask
 from slackwater.actors.terms.limits import DISK_RETRY_S, MAX_TASKS_PER_SEQUENCE
 from slackwater.kinds.contract import DevicePolicy
 from slackwater.kinds.worker.failure import Failure
-from slackwater.kinds.worker.orders import Outcome, Plan, PlanOrder, Ran, RunOrder
+from slackwater.kinds.worker.orders import Outcome, Plan, PlanOrder, RunOrder, RunOutcome
 from slackwater.storage.database import DiskFullError
 
 _Order = PlanOrder | RunOrder
@@ -163,7 +163,7 @@ class SequenceDispatcher:
     ) -> list[Message]:
         task, positions = part
         match outcome:
-            case Plan(ran=Ran() as ran) if item := task.finish_with_plan(outcome):
+            case Plan(ran=RunOutcome() as ran) if item := task.finish_with_plan(outcome):
                 self.seconds[task.row.kind or ""] += ran.busy_s
                 return [self._table.commit(task, [item], plan=outcome)]
             case Plan():
@@ -176,10 +176,10 @@ class SequenceDispatcher:
                     return []
                 task.stored.estimate = outcome.estimate
                 return [self._table.ask_store(StorePlan(task.id, task.dependencies, outcome))]
-            case Ran(culprit_known=False):
+            case RunOutcome(culprit_known=False):
                 task.requeue(positions, suspect=True)
                 finished, unfinished, failure = [], [], None
-            case Ran():
+            case RunOutcome():
                 self.seconds[task.row.kind or ""] += outcome.busy_s
                 finished = [
                     task.finish(position, result.digest, result)

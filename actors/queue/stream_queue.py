@@ -19,7 +19,7 @@ class StreamQueue:
 
     def __init__(self, stream: Stream) -> None:
         self._policy = stream.queue
-        self._capacity = stream.room
+        self._capacity = stream.max_waiting
         self._max_age = math.inf if stream.queue == "never_drop" else seconds(stream.max_age_ms)
         # A plain dict finds its first entry only by stepping over all that were removed.
         self._requests: OrderedDict[Hashable, tuple[Request, float]] = OrderedDict()

@@ -38,7 +38,7 @@ def scan_assets(
     damaged = []
     for digest in sorted(named & sizes.keys()):
         hashed_bytes -= sizes[digest]
-        if hashed_bytes >= 0 and not assets.is_whole(digest):
+        if hashed_bytes >= 0 and not assets.is_intact(digest):
             damaged.append(digest)
     return AssetScan(
         sorted(named - sizes.keys()),

@@ -15,7 +15,7 @@ from slackwater.actors.terms.tasks import State
 from slackwater.kinds.contract import Estimate
 from slackwater.kinds.encoding import encode
 from slackwater.kinds.worker.failure import Failure
-from slackwater.kinds.worker.stored_items import key_in
+from slackwater.kinds.worker.stored_items import decode_key
 from slackwater.storage import damage, space, submissions, tables
 from slackwater.storage.database import (
     FILE_NAME,
@@ -57,7 +57,7 @@ def progress_damage(task: TaskRow, items: Iterable[Row]) -> ProgressDamage:
     """Checks a task against its items, which are the rows of the query `damage.items_of`."""
     count, done, first_open, keys, is_plan_intact = 0, 0, None, {}, True
     for position, key, stored, is_committed in items:
-        planned_key = key_in(stored)
+        planned_key = decode_key(stored)
         if position != count or planned_key is None:
             is_plan_intact = False
         elif key != planned_key:
@@ -115,12 +115,12 @@ async def repair_submissions(database: Database, tasks: list[int]) -> None:
     original_of = {row[0]: row for row in originals}
     for *copy, checksum in copies:
         task, original = copy[0], original_of.get(copy[0])
-        if submissions.is_whole(copy, checksum):
+        if submissions.is_intact(copy, checksum):
             writes += submissions.restore(task)
-        elif original is None or submissions.is_whole(original, checksum) or [*original] == copy:
+        elif original is None or submissions.is_intact(original, checksum) or [*original] == copy:
             writes.append(submissions.discard(task))
         else:
-            writes += [*damage.reopen([task]), *submissions.condemn(task)]
+            writes += [*damage.reopen([task]), *submissions.mark_corrupt(task)]
     if writes:
         _log.warning("%d stored tasks were damaged, and are mended from their copies", len(copies))
         await database.transact(writes, [])

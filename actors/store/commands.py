@@ -202,10 +202,10 @@ def _commit(commit: Commit) -> GroupedOperation:
         fingerprints = ((item.position, item.fingerprint) for item in commit.finished)
         writes.append(tables.finish_items(commit.task, fingerprints))
     if commit.failed_attempts is None:
-        writes.append(tables.note_troubles(commit.task, None))
+        writes.append(tables.record_failed_attempts(commit.task, None))
     elif commit.failed_attempts:
         records = [(position, encode(each)) for position, each in commit.failed_attempts.items()]
-        writes.append(tables.note_troubles(commit.task, records))
+        writes.append(tables.record_failed_attempts(commit.task, records))
     return GroupedOperation(lambda: Committed(commit), writes)
 
 

@@ -23,7 +23,7 @@ from slackwater.errors import MachineError
 from slackwater.kinds.encoding import encode
 from slackwater.kinds.worker.orders import Plan, PlannedItem
 from slackwater.kinds.worker.spool import Spool
-from slackwater.kinds.worker.stored_items import ROWS, item_in, row_of
+from slackwater.kinds.worker.stored_items import ROWS, decode_item, encode_item
 from slackwater.storage import damage, tables
 from slackwater.storage.database import Database, Query, Row, Write
 from slackwater.storage.files import OffLoop
@@ -37,7 +37,7 @@ _FAILED_ATTEMPTS = msgspec.msgpack.Decoder(FailedAttempts)
 def plan_writes(task: int, plan: Plan, fingerprint: str | None = None) -> list[Write]:
     """Returns the writes for a plan that is small enough not to be spooled to files."""
     return [
-        tables.insert_items(task, 0, map(row_of, plan.items), fingerprint),
+        tables.insert_items(task, 0, map(encode_item, plan.items), fingerprint),
         tables.complete_plan(task, encode(plan.estimate), len(plan.items)),
     ]
 
@@ -71,7 +71,7 @@ def load_plan(load: LoadPlan) -> GroupedOperation:
         return PlanLoaded(load.task, count, done, first_open, failed_attempts)
 
     return GroupedOperation(
-        answer, queries=[tables.plan_summary(load.task), tables.troubles_of(load.task)]
+        answer, queries=[tables.plan_summary(load.task), tables.failed_attempts_of(load.task)]
     )
 
 
@@ -79,7 +79,7 @@ def load_items(load: LoadItems) -> GroupedOperation:
     def answer(rows: list[Row]) -> Message:
         items = {}
         for position, key, stored, _ in rows:
-            if (item := item_in(stored)) is None or item.key != key:
+            if (item := decode_item(stored)) is None or item.key != key:
                 return PlanDamaged(load.task, DAMAGED_ITEMS)
             items[position] = item
         if not items:

@@ -63,7 +63,7 @@ class Config(Settings, frozen=True, kw_only=True):
 
     def models_in_use(self) -> list[str]:
         """Every model that a stream may call."""
-        chosen = (stream.choices(name) for name, stream in self.streams.items())
+        chosen = (stream.allowed_variants(name) for name, stream in self.streams.items())
         return sorted({variant.model for variants in chosen for variant in variants})
 
     def unenforced(self) -> list[str]:

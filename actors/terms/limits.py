@@ -19,7 +19,7 @@ def open_requests(stream: Stream, slots: int) -> int:
 
     Only a `never_drop` stream is meant to reach this limit.
     """
-    return stream.room + slots + (0 if stream.queue == "never_drop" else MAX_REQUEST_BURST)
+    return stream.max_waiting + slots + (0 if stream.queue == "never_drop" else MAX_REQUEST_BURST)
 
 
 def mailbox_bound(config: Config, cores: int) -> int:

@@ -146,13 +146,13 @@ class Stream(Settings, frozen=True, kw_only=True):
         return self.importance in ("protected", "high")
 
     @property
-    def room(self) -> int:
+    def max_waiting(self) -> int:
         """How many requests may wait."""
         if self.queue == "latest":
             return 1
         return self.capacity or DEFAULT_CAPACITY
 
-    def choices(self, name: str) -> list[Variant]:
+    def allowed_variants(self, name: str) -> list[Variant]:
         """The variants that may run, best first. `name` is the stream's, and the default model."""
         allowed = [variant for variant in self.variants if variant.quality >= self.min_quality]
         return sorted(allowed, key=lambda variant: -variant.quality) or [Variant(model=name)]

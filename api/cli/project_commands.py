@@ -29,7 +29,7 @@ def verify(project: Path, as_json: bool) -> bool:
 
     Changes nothing. The exit status is 1 if anything is damaged.
     """
-    from slackwater.cli.maintenance import run_verify
+    from slackwater.cli.verify import run_verify
 
     return run_verify(project, as_json)
 
@@ -39,8 +39,8 @@ def verify(project: Path, as_json: bool) -> bool:
 @options.wait
 @options.as_json
 def gc(project: Path, wait: bool, as_json: bool) -> None:
-    """Remove the files that are damaged or no longer needed."""
-    from slackwater.cli.maintenance import run_gc
+    """Repair what is damaged, and remove files that are no longer needed."""
+    from slackwater.cli.gc import run_gc
 
     run_gc(project, wait, as_json)
 
@@ -74,7 +74,7 @@ def _add_task_command(action: "Action", help: str) -> None:
     @click.option("--all", "every", is_flag=True, help="Every unfinished task.")
     @options.wait
     def control(project: Path, numbers: tuple[int, ...], every: bool, wait: bool) -> None:
-        from slackwater.cli.maintenance import run_control
+        from slackwater.cli.tasks import run_control
 
         run_control(project, action, numbers, every, wait)
 
@@ -93,7 +93,7 @@ def prune(project: Path, wait: bool) -> None:
 
     Deletes cancelled tasks, finished tasks without a key, and the tasks of earlier reconstructions.
     """
-    from slackwater.cli.maintenance import run_prune
+    from slackwater.cli.tasks import run_prune
 
     run_prune(project, wait)
 

@@ -40,6 +40,10 @@ def say_table(rows: Sequence[Sequence[object]]) -> None:
         say("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
+def files_and_size(files: int, size_bytes: int) -> str:
+    return f"{files:,} files, {size_bytes / 2**20:,.1f} MiB"
+
+
 def _write(line: str, stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
     writable = plain(line).encode(encoding, "backslashreplace").decode(encoding)

@@ -33,7 +33,7 @@ class ConcurrentStreams(NamedTuple):
 def concurrent_streams(config: GatewayConfig) -> Iterator[ConcurrentStreams]:
     """Yields every pair of streams that the configuration lets run at once."""
     no_corun = [set(pair) for pair in config.no_corun]
-    best = {name: stream.choices(name)[0].model for name, stream in config.streams.items()}
+    best = {name: stream.allowed_variants(name)[0].model for name, stream in config.streams.items()}
     for one, other in itertools.combinations(config.streams, 2):
         if config.slots > 1 and {one, other} not in no_corun:
             yield ConcurrentStreams((one, other), (best[one], best[other]))

@@ -130,5 +130,7 @@ def _guarded_load(config: Config, quantile: Quantile) -> float:
 def _fastest_ms(name: str, stream: Stream, quantile: Quantile = "p50_ms") -> float | None:
     if stream.generative:
         return 1000 * stream.generative.cost_s(stream.generative.min_tokens, 0)
-    measured: list[float | None] = [getattr(variant, quantile) for variant in stream.choices(name)]
+    measured: list[float | None] = [
+        getattr(variant, quantile) for variant in stream.allowed_variants(name)
+    ]
     return min(filter(None, measured), default=None)

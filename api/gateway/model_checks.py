@@ -59,7 +59,7 @@ async def check_models(config: GatewayConfig, triton: Triton) -> ModelCheckResul
         f'streams.{name}.evidence_required: "qualified_slo" needs a confirmed profile of '
         f'{variant.model}: run slackwater calibrate, or write "observed"'
         for name, stream in config.streams.items()
-        for variant in stream.choices(name)
+        for variant in stream.allowed_variants(name)
         if stream.evidence_required == "qualified_slo" and variant.model not in confirmed
     ]
     streams = {
@@ -97,7 +97,7 @@ async def _describe_models(
 
 
 def _profiled_models(config: GatewayConfig) -> list[str]:
-    variants = (v for name, stream in config.streams.items() for v in stream.choices(name))
+    variants = (v for name, stream in config.streams.items() for v in stream.allowed_variants(name))
     return sorted({variant.model for variant in variants if variant.p50_ms})
 
 
@@ -121,7 +121,7 @@ def _check_profile(
 def _signature_mismatches(
     name: str, stream: Stream, models: Mapping[str, ModelDescription]
 ) -> Iterator[str]:
-    served = [variant.model for variant in stream.choices(name) if variant.model in models]
+    served = [variant.model for variant in stream.allowed_variants(name) if variant.model in models]
     for other in served[1:]:
         if _signature(models[other]) != _signature(models[served[0]]):
             problem = f"streams.{name}: {served[0]} and {other} have different inputs or outputs"

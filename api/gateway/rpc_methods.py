@@ -179,7 +179,7 @@ class RpcMethods:
         return True
 
     def _models(self, name: str) -> list[str]:
-        return [variant.model for variant in self._stream(name).choices(name)]
+        return [variant.model for variant in self._stream(name).allowed_variants(name)]
 
     def _stream(self, name: str) -> Stream:
         if name not in self._config.streams:

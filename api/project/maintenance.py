@@ -130,7 +130,7 @@ def _damaged_submissions(rows: Rows) -> list[int]:
     if not _has_submission_copies(rows):
         return []
     copies = rows(submissions.ALL_COPIES)
-    damaged = {copy[0] for *copy, checksum in copies if not submissions.is_whole(copy, checksum)}
+    damaged = {copy[0] for *copy, checksum in copies if not submissions.is_intact(copy, checksum)}
     return sorted(damaged | {task for (task,) in rows(submissions.UNEQUAL)})
 
 

@@ -54,7 +54,7 @@ def reading(project: Path) -> Iterator[Rows]:
     can_write = os.access(path.parent, os.W_OK) and shutil.disk_usage(path).free >= LOG_FILES_BYTES
     if not can_write and not Path(f"{path}-wal").exists():
         uri += "&immutable=1"
-    with database.explained(path), closing(sqlite3.connect(uri, uri=True)) as connection:
+    with database.translated_errors(path), closing(sqlite3.connect(uri, uri=True)) as connection:
         connection.text_factory = database.lenient_text
         connection.execute("BEGIN")
         database.format_version(connection.execute(*database.FORMAT).fetchone())

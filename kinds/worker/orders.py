@@ -104,7 +104,7 @@ class Result(Wire, frozen=True):
     """Digests of the asset files that the result refers to."""
 
 
-class Ran(Wire, frozen=True):
+class RunOutcome(Wire, frozen=True):
     """The outcome of a `RunOrder`."""
 
     results: list[Result]
@@ -125,11 +125,11 @@ class Plan(Wire, frozen=True):
 
     items: list[PlannedItem]
     estimate: Estimate
-    ran: Ran | None = None
+    ran: RunOutcome | None = None
     """The outcome of the plan's only item, if that was run at once."""
     spooled: list[str] = []
     """Names of the spool files that hold a large plan, in place of `items`."""
 
 
 Order = PlanOrder | RunOrder | WarmUp
-Outcome = Plan | Ran | Failure
+Outcome = Plan | RunOutcome | Failure

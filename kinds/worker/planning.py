@@ -18,7 +18,7 @@ from slackwater.kinds.worker.orders import (
     PlanOrder,
 )
 from slackwater.kinds.worker.spool import SPOOL_BYTES, SPOOL_ITEMS, Spool
-from slackwater.kinds.worker.stored_items import ItemRow, row_of
+from slackwater.kinds.worker.stored_items import ItemRow, encode_item
 from slackwater.storage.assets import Assets
 from slackwater.storage.tables import PAGE_BYTES, PAGE_ITEMS
 
@@ -96,7 +96,7 @@ def _batches(items: Iterable[PlannedItem]) -> Iterator[list[ItemRow]]:
     rows: list[ItemRow] = []
     size = 0
     for item in items:
-        rows.append(row_of(item))
+        rows.append(encode_item(item))
         size += len(rows[-1][1])
         if len(rows) == SPOOL_ITEMS or size >= SPOOL_BYTES:
             yield rows

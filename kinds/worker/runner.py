@@ -20,10 +20,10 @@ from slackwater.kinds.worker.orders import (
     Outcome,
     Plan,
     PlanOrder,
-    Ran,
     ReadyItem,
     Result,
     RunOrder,
+    RunOutcome,
     StoredJob,
     WarmUp,
 )
@@ -98,7 +98,7 @@ class Runner:
                     return self._run(opened, order, started_at)
                 case WarmUp():
                     opened.job.warm_up(self._work(order.order.items[0], order.order))
-                    return Ran([])
+                    return RunOutcome([])
                 case _:
                     assert_never(order)
         except Exception as error:
@@ -143,7 +143,7 @@ class Runner:
         ran = self._run(opened, RunOrder(order.job, contract, [ready]), math.inf)
         return ran.failure or Plan(planned.items, planned.estimate, ran)
 
-    def _run(self, opened: _OpenJob, order: RunOrder, started_at: float) -> Ran:
+    def _run(self, opened: _OpenJob, order: RunOrder, started_at: float) -> RunOutcome:
         batch = [self._work(item, order) for item in order.items]
         seconds = order.contract.seconds
         results: list[Result] = []
@@ -168,10 +168,12 @@ class Runner:
         except Exception as error:
             failure = Failure.of(error, self._assets)
             if seconds is None and len(batch) > 1 and _shares_work(opened.job):
-                return Ran([], failure, fallbacks=fallbacks, culprit_known=False)
-            return Ran(results, failure, fallbacks=fallbacks)
+                return RunOutcome([], failure, fallbacks=fallbacks, culprit_known=False)
+            return RunOutcome(results, failure, fallbacks=fallbacks)
         busy_s = self._clock() - began_at
-        return Ran(results, None, _has_gpu() if order.probe_gpu else None, steps, busy_s, fallbacks)
+        return RunOutcome(
+            results, None, _has_gpu() if order.probe_gpu else None, steps, busy_s, fallbacks
+        )
 
     def _work(self, item: ReadyItem, order: RunOrder) -> Work:
         inputs = {need: order.results.get(fingerprint, LOST) for need, fingerprint in item.inputs}
@@ -209,7 +211,7 @@ def _result(work: Work, value: object, assets: Assets) -> Result:
     if len(encoded) > MAX_RESULT_BYTES:
         raise UsageError(f"its result is over {MAX_RESULT_BYTES >> 20} MiB: use Work.save")
     saved = {asset.digest for asset in work.saved if asset.inline is None}
-    passed_on = filter(assets.is_whole, files_mentioned(encoded) - saved)
+    passed_on = filter(assets.is_intact, files_mentioned(encoded) - saved)
     return Result(encoded, hashlib.sha256(encoded).hexdigest(), sorted({*saved, *passed_on}))
 
 

@@ -32,11 +32,11 @@ _KEY = msgspec.msgpack.Decoder(_Key)
 ROWS = msgspec.msgpack.Decoder(list[ItemRow])
 
 
-def row_of(item: PlannedItem) -> ItemRow:
+def encode_item(item: PlannedItem) -> ItemRow:
     return item.key, seal(encode(item))
 
 
-def item_in(stored: object) -> PlannedItem | None:
+def decode_item(stored: object) -> PlannedItem | None:
     """Decodes a stored item, or returns None if it is damaged."""
     try:
         return _ITEM.decode(unseal(stored))
@@ -44,7 +44,7 @@ def item_in(stored: object) -> PlannedItem | None:
         return None
 
 
-def key_in(stored: object) -> str | None:
+def decode_key(stored: object) -> str | None:
     """Decodes only the key of a stored item, or returns None if the item is damaged."""
     try:
         return _KEY.decode(unseal(stored)).key
@@ -57,7 +57,7 @@ def results_page(rows: Sequence[Row], start: int) -> ResultsPage:
     task, count = rows[0][:2]
     values: dict[str, bytes] = {}
     for _, _, position, key, stored, value, digest in rows:
-        if position != start + len(values) or key is None or key_in(stored) != key:
+        if position != start + len(values) or key is None or decode_key(stored) != key:
             break
         values[key] = checked_value(value, digest)
     else:

@@ -50,7 +50,7 @@ class MemoryDatabase:
         # The two sleeps let a crash fall before the commit, or between commit and acknowledgement.
         await anyio.sleep(COMMIT_S / 2 if writes else 0)
         try:
-            with database.explained(Path(database.FILE_NAME)):
+            with database.translated_errors(Path(database.FILE_NAME)):
                 rows = await database.transact(self, writes, queries)
         finally:
             self.connection.rollback()

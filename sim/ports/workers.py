@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from slackwater.actors.ports.workers import pipes
 from slackwater.actors.ports.workers.protocols import WorkerLostError
 from slackwater.kinds.contract import Contract
-from slackwater.kinds.worker.orders import DropJob, Order, Outcome, Plan, Ran, RunOrder
+from slackwater.kinds.worker.orders import DropJob, Order, Outcome, Plan, RunOrder, RunOutcome
 from slackwater.kinds.worker.runner import Runner
 
 START_S = 0.05  # time to start a worker
@@ -66,12 +66,12 @@ class SimulatedWorker:
 
     def _outcome_and_seconds(self, order: Order) -> tuple[Outcome, float]:
         outcome = self._runner.execute(order)
-        if isinstance(order, RunOrder) and isinstance(outcome, Ran):
+        if isinstance(order, RunOrder) and isinstance(outcome, RunOutcome):
             busy_s = self._cost(order.job.kind, len(order.items), order.contract)
             return replace(outcome, busy_s=busy_s), busy_s
         if isinstance(outcome, Plan) and outcome.ran:
             return outcome, PLAN_S + self._cost(order.job.kind, 1, Contract())
-        return outcome, 0.0 if isinstance(outcome, Ran) else PLAN_S
+        return outcome, 0.0 if isinstance(outcome, RunOutcome) else PLAN_S
 
     async def drop(self, job: DropJob) -> None:
         try:

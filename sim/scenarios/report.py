@@ -93,7 +93,9 @@ def _trace_line(
     last_of_frame: dict[int, Execution],
 ) -> dict[str, object]:
     frame = frames[frame_number(execution.call.payload)]
-    models = [variant.model for variant in scenario.streams[frame.stream].choices(frame.stream)]
+    models = [
+        variant.model for variant in scenario.streams[frame.stream].allowed_variants(frame.stream)
+    ]
     is_delivery = frame.was_served and last_of_frame[frame.number] is execution
     return {
         # The key "stream" marks a delivery. "for" marks an execution that took the slot but
@@ -112,7 +114,7 @@ def _stream_report(scenario: Scenario, name: str, frames: list[Frame], end: floa
     served = [frame for frame in frames if frame.was_served]
     for frame in sorted(served, key=lambda frame: frame.ended_at):
         supply.deliver(frame.captured_at, frame.ended_at)
-    best = stream.choices(name)[0].model
+    best = stream.allowed_variants(name)[0].model
     served_by_best = sum(getattr(frame.outcome, "model", best) == best for frame in served)
     refusals = Counter(frame.outcome for frame in frames if isinstance(frame.outcome, str))
     return StreamReport(

@@ -87,7 +87,7 @@ class Scenario(Config, frozen=True, kw_only=True):
         permille = 0
         for name, stream in self.streams.items():
             tokens = stream.generative.max_total_tokens if stream.generative else 1
-            busy_ms = tokens * costs[stream.choices(name)[0].model].p50_ms
+            busy_ms = tokens * costs[stream.allowed_variants(name)[0].model].p50_ms
             permille += math.floor(1000 * busy_ms / self.period_ms(name))
         return max(permille, 1) / 1000 / self.slots
 
@@ -167,7 +167,7 @@ def _baseline_stream(name: str, stream: Stream, queue: Literal["fifo", "latest"]
         importance=stream.importance,
         queue="fifo" if generative else queue,
         capacity=1,
-        variants=stream.choices(name)[:1],
+        variants=stream.allowed_variants(name)[:1],
         generative=generative,
     )
 

@@ -17,7 +17,7 @@ from slackwater.kinds.worker.failure import Failure
 from slackwater.kinds.worker.orders import PlanOrder, ReadyItem, RunOrder, StoredJob
 from slackwater.kinds.worker.runner import Runner
 from slackwater.kinds.worker.spool import Spool
-from slackwater.kinds.worker.stored_items import ROWS, item_in
+from slackwater.kinds.worker.stored_items import ROWS, decode_item
 from slackwater.storage.arrays import unpack
 from slackwater.storage.assets import Assets
 from slackwater.storage.files import Disk
@@ -58,7 +58,7 @@ class Direct:
         plan = succeeded(runner.execute(PlanOrder(stored, inputs)))
 
         spooled = (ROWS.decode(Spool(self.assets).read(name)) for name in plan.spooled)
-        planned = plan.items or [item_in(stored) for rows in spooled for _, stored in rows]
+        planned = plan.items or [decode_item(stored) for rows in spooled for _, stored in rows]
 
         tasks = after | each
         values = {

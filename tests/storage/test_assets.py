@@ -83,7 +83,7 @@ def test_a_power_cut_leaves_the_old_file_or_the_new(last_step, folder_synced_mea
     assert files.read(path) == (b"new" if durable else b"old")
 
 
-def test_an_asset_that_cannot_be_replaced_is_kept_only_if_it_is_whole(assets, monkeypatch):
+def test_an_asset_that_cannot_be_replaced_is_kept_only_if_it_is_intact(assets, monkeypatch):
     def refuse(*paths):
         raise PermissionError
 

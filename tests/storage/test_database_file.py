@@ -12,7 +12,7 @@ import anyio
 import pytest
 
 from slackwater import DataError, MachineError, open_runtime, sim
-from slackwater.cli.maintenance import run_prune
+from slackwater.cli.tasks import run_prune
 from slackwater.project.maintenance import collect_garbage, verify
 from slackwater.project.status import stored_tasks
 from slackwater.sim.ports.storage import sqlite_error

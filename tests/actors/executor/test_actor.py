@@ -21,13 +21,20 @@ from slackwater.actors.messages.streams import (
 from slackwater.actors.messages.tasks import DispatchOrders, OrdersEnded, TasksSettled
 from slackwater.actors.ports.workers.protocols import WorkerLostError
 from slackwater.kinds.contract import Contract
-from slackwater.kinds.worker.orders import Ran, ReadyItem, Result, RunOrder, StoredJob, WarmUp
+from slackwater.kinds.worker.orders import (
+    ReadyItem,
+    Result,
+    RunOrder,
+    RunOutcome,
+    StoredJob,
+    WarmUp,
+)
 from tests.actors.driver import driving
 
 pytestmark = pytest.mark.simulated
 
 TIMEOUT_S = 2.0
-ONE_ITEM_DONE = Ran([Result(b"", "digest", [])], steps=1, busy_s=0.1)
+ONE_ITEM_DONE = RunOutcome([Result(b"", "digest", [])], steps=1, busy_s=0.1)
 
 
 class ScriptedBackend:

@@ -42,7 +42,7 @@ from slackwater.actors.queue.request_queue import RequestQueue
 from slackwater.actors.queue.task_queue import TaskQueue
 from slackwater.kinds.contract import Contract
 from slackwater.kinds.worker.failure import Failure
-from slackwater.kinds.worker.orders import Plan, PlannedItem, Ran, Result
+from slackwater.kinds.worker.orders import Plan, PlannedItem, Result, RunOutcome
 from tests.actors.task_rows import task_row
 
 RESULT = Result(b"", "digest", [])
@@ -179,7 +179,7 @@ def test_small_tasks_of_one_kind_share_a_sequence():
 def test_a_task_is_shown_as_done_and_releases_its_dependant_only_after_its_commit():
     harness = Harness(task_row(1), task_row(2, after=[1]))
     harness.plan("ab")
-    commit = harness.run(Ran([RESULT, RESULT]), batch=2)
+    commit = harness.run(RunOutcome([RESULT, RESULT]), batch=2)
     assert (commit.state, commit.items_done, commit.cursor) == ("done", 2, 2)
     assert (harness.info(1).state, harness.offer) == ("running", None)
     assert TasksSettled([1], "done") in harness.send(Committed(commit))

@@ -6,7 +6,7 @@ from contextlib import closing
 import anyio
 
 import slackwater
-from slackwater.cli.maintenance import run_control, run_prune
+from slackwater.cli.tasks import run_control, run_prune
 from slackwater.project.maintenance import collect_garbage
 
 

@@ -199,7 +199,7 @@ def four_bytes_are_charged_as_one_token(patch):
 
 
 def minimum_progress_is_only_stored(patch):
-    patch.setattr(coverage, "_lags", lambda *_: False)
+    patch.setattr(coverage, "_is_lagging", lambda *_: False)
 
 
 def a_late_reply_answers_again(patch):

@@ -1,0 +1,37 @@
+# The public names of `slackwater`. Type checkers and the lazy loader both read this list.
+
+from .actors.client.runtime import Runtime as Runtime
+from .actors.client.task import Task as Task
+from .actors.ports.backend import Backend as Backend
+from .actors.ports.backend import Call as Call
+from .actors.ports.backend import EndUnknownError as EndUnknownError
+from .actors.ports.backend import UncountedError as UncountedError
+from .actors.terms.config import Config as Config
+from .actors.terms.finished import Count as Count
+from .actors.terms.requests import Generation as Generation
+from .actors.terms.requests import Inference as Inference
+from .actors.terms.requests import Piece as Piece
+from .actors.terms.requests import RefusedError as RefusedError
+from .actors.terms.streams import Generative as Generative
+from .actors.terms.streams import MissBudget as MissBudget
+from .actors.terms.streams import Stream as Stream
+from .actors.terms.streams import Variant as Variant
+from .actors.terms.tasks import TaskError as TaskError
+from .actors.terms.tasks import TaskInfo as TaskInfo
+from .errors import DataError as DataError
+from .errors import MachineError as MachineError
+from .errors import SlackwaterError as SlackwaterError
+from .errors import UsageError as UsageError
+from .kinds.contract import Checkpoint as Checkpoint
+from .kinds.contract import Estimate as Estimate
+from .kinds.contract import Inputs as Inputs
+from .kinds.contract import Item as Item
+from .kinds.contract import Job as Job
+from .kinds.contract import Kind as Kind
+from .kinds.contract import Pause as Pause
+from .kinds.contract import Work as Work
+from .opening import open_runtime as open_runtime
+from .photos.reconstruction import reconstruct as reconstruct
+from .photos.summary import NoModelError as NoModelError
+from .photos.summary import Summary as Summary
+from .storage.assets import Asset as Asset

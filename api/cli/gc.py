@@ -1,0 +1,22 @@
+"""`slackwater gc`: repairs a project, and frees what it no longer needs."""
+
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from slackwater.cli.terminal import files_and_size, say, say_json
+from slackwater.project.maintenance import collect_garbage
+
+
+def run_gc(project: Path, wait: bool, as_json: bool) -> None:
+    freed = anyio.run(partial(collect_garbage, project, wait=wait))
+    if as_json:
+        say_json(freed)
+    else:
+        say(f"Freed {files_and_size(freed.files, freed.bytes)}")
+        if freed.reopened:
+            say(
+                f"{len(freed.reopened):,} tasks must run again because of damage. Unused results are "
+                "kept until those have run, or are cancelled and pruned."
+            )

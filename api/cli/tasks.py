@@ -1,0 +1,39 @@
+"""The commands under `slackwater tasks` that change a project."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import anyio
+
+from slackwater.actors.terms.tasks import Action, TaskInfo
+from slackwater.cli.status import show_tasks
+from slackwater.cli.terminal import say
+from slackwater.errors import UsageError
+from slackwater.opening import open_for_control
+from slackwater.photos.state.keys import KEY_PREFIX
+from slackwater.project.control import control_all
+from slackwater.project.status import stored_tasks
+
+
+def run_control(project: Path, action: Action, ids: Sequence[int], every: bool, wait: bool) -> None:
+    if bool(ids) == every:
+        raise UsageError("give the numbers of tasks, or --all")
+
+    async def control() -> list[TaskInfo]:
+        async with open_for_control(project, wait=wait) as runtime:
+            chosen = ids or [info.id for info in await runtime.unfinished()]
+            tasks = [await runtime.task(id) for id in chosen]
+            await control_all(tasks, action)
+            return [await task.info() for task in tasks]
+
+    show_tasks(anyio.run(control))
+
+
+def run_prune(project: Path, wait: bool) -> None:
+    async def prune() -> int:
+        async with open_for_control(project, wait=wait) as runtime:
+            before = stored_tasks(project)
+            await runtime.prune(KEY_PREFIX)
+            return len(before) - len(stored_tasks(project))
+
+    say(f"Pruned {anyio.run(prune):,} finished tasks; gc frees their files")
