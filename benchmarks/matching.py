@@ -17,9 +17,14 @@ import numpy as np
 from markdown_report import print_report
 from numpy.typing import NDArray
 
-from slackwater.kinds.builtin.features.results import MAX_FEATURES, MAX_SIFT_SQUARED_NORM
+from slackwater.vision.features.methods import (
+    MAX_FEATURES,
+    MAX_SIFT_SQUARED_NORM,
+    ORB_BYTES,
+    SIFT_BYTES,
+)
 from slackwater.vision.matching import cpu
-from slackwater.vision.matching.descriptors import ORB_BYTES, SIFT_BYTES, Descriptors
+from slackwater.vision.matching.descriptors import Descriptors
 from slackwater.vision.matching.neighbours import Neighbours
 
 Bytes = NDArray[np.uint8]

@@ -17,6 +17,6 @@ def run_gc(project: Path, wait: bool, as_json: bool) -> None:
         say(f"Freed {files_and_size(freed.files, freed.bytes)}")
         if freed.reopened:
             say(
-                f"{len(freed.reopened):,} tasks must run again because of damage. Unused results are "
-                "kept until those have run, or are cancelled and pruned."
+                f"{len(freed.reopened):,} tasks must run again because of damage. "
+                "Unused results are kept until those have run, or are cancelled and pruned."
             )

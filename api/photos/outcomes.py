@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from slackwater.kinds.builtin.campaign.results import Entries
 from slackwater.kinds.builtin.features.results import Features
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.photo import Photo, Skipped
 
 
 class PhotoOutcomes(NamedTuple):

@@ -14,15 +14,22 @@ from slackwater.actors.client.task import Task
 from slackwater.errors import UsageError
 from slackwater.kinds.builtin.campaign.job import RunCampaign, ScanSet
 from slackwater.kinds.builtin.campaign.results import Entries
-from slackwater.kinds.builtin.photos.file_names import VIDEO_SUFFIXES, without_companions
-from slackwater.kinds.builtin.photos.job import ImportImages
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
-from slackwater.kinds.builtin.photos.scan import PhotoFile, absolute, as_text, is_our_output, scan
+from slackwater.kinds.builtin.importing.file_names import without_companions
+from slackwater.kinds.builtin.importing.job import ImportImages
+from slackwater.kinds.builtin.importing.scan import (
+    PhotoFile,
+    absolute,
+    as_text,
+    is_our_output,
+    scan,
+)
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.photos import working_copies
 from slackwater.photos.pipeline import CAMPAIGN, FILES, Stage
 from slackwater.photos.stage_tasks import StageTasks, cancel_stages
 from slackwater.photos.state.keys import digest_of
 from slackwater.photos.state.project_state import LoadedState
+from slackwater.vision.images.file_types import VIDEO_SUFFIXES
 
 Location = str | os.PathLike[str]
 Locations = Location | Iterable[Location]

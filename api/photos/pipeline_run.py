@@ -8,7 +8,7 @@ import msgspec
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
 from slackwater.kinds.builtin.mapping.job import ExtendScene
-from slackwater.kinds.builtin.mapping.results import Reconstruction
+from slackwater.kinds.builtin.mapping.results import MappingResult
 from slackwater.photos import pipeline
 from slackwater.photos.choices import Matcher
 from slackwater.photos.pipeline import CAMPAIGN, MODEL, Stage
@@ -48,7 +48,7 @@ class PipelineRun:
     async def wait_until_mapping(self) -> None:
         await self._tasks.wait_for(stage.name for stage in self._before_model)
 
-    async def finish_model(self) -> Reconstruction:
+    async def finish_model(self) -> MappingResult:
         """Waits for the model, and puts its record in the place of its mapping task."""
         await self._tasks.wait_for([MODEL])
         self._tasks[MODEL] = await model_history.write_record(self._runtime, self._tasks[MODEL])

@@ -10,8 +10,8 @@ import anyio.to_thread
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.terms.tasks import TaskError
 from slackwater.kinds.builtin.features.results import Features as PhotoFeatures
-from slackwater.kinds.builtin.mapping.results import Model
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.mapping.results import StoredModel
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.photos import failures, pipeline
 from slackwater.photos.choices import Features, Matcher, Quality
 from slackwater.photos.options import OptionChanges, Options, check_choice
@@ -179,7 +179,7 @@ async def _apply_changes(
 
 
 async def _write_outputs(
-    runtime: Runtime, models: Sequence[Model], photos: Mapping[str, Photo]
+    runtime: Runtime, models: Sequence[StoredModel], photos: Mapping[str, Photo]
 ) -> "WrittenOutputs":
     def write() -> "WrittenOutputs":
         # This loads NumPy, which must not happen on the event loop.

@@ -10,9 +10,9 @@ from slackwater.errors import DataError
 from slackwater.kinds.builtin.campaign.job import RunCampaign
 from slackwater.kinds.builtin.campaign.results import Entries
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
+from slackwater.kinds.builtin.importing.job import ImportImages
 from slackwater.kinds.builtin.mapping.job import ExtendScene
-from slackwater.kinds.builtin.mapping.results import Model, Origin
-from slackwater.kinds.builtin.photos.job import ImportImages
+from slackwater.kinds.builtin.mapping.results import Origin, StoredModel
 from slackwater.photos.options import Options
 from slackwater.photos.outcomes import PhotoOutcomes
 from slackwater.photos.pipeline import Stage
@@ -81,7 +81,7 @@ class FinishedRun:
     options: Options
     entries: Entries
     outcomes: PhotoOutcomes
-    models: Sequence[Model]
+    models: Sequence[StoredModel]
     digest: str | None
     """A SHA-256 over the files in `sparse/`. None without a model."""
     camera_from_world: dict[str, list[list[float]]]

@@ -7,7 +7,7 @@ from slackwater.actors.client.runtime import Runtime
 from slackwater.errors import DataError, UsageError
 from slackwater.kinds.builtin.campaign.recognition import last_path
 from slackwater.kinds.builtin.campaign.results import Entries
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.photos.pipeline import PHOTOS
 from slackwater.photos.state.snapshot import ProjectSnapshot
 

@@ -5,7 +5,7 @@ import pkgutil
 from slackwater.kinds.contract import Job, Kind
 
 _JOB_OF_KIND = {
-    "import.images": "slackwater.kinds.builtin.photos.job:ImportImages",
+    "import.images": "slackwater.kinds.builtin.importing.job:ImportImages",
     "acquisition_campaign.run": "slackwater.kinds.builtin.campaign.job:RunCampaign",
     "raw.develop": "slackwater.kinds.builtin.develop.job:Develop",
     "raw.develop.batch": "slackwater.kinds.builtin.develop.job:DevelopBatch",

@@ -55,7 +55,7 @@ def render_survey(folder: Path, *, count: int, seed: int = 0) -> GroundTruth:
         name = f"survey_{index:04}.jpg"
         poses[name] = np.column_stack([rotation, -rotation @ centre])
         exif = exif_of(LENS)
-        exif[ExifTags.IFD.GPSInfo] = _fix(centre + rng.normal(0, GPS_DEVIATIONS_M))
+        exif[ExifTags.IFD.GPSInfo] = gps_tags(centre + rng.normal(0, GPS_DEVIATIONS_M))
         image = Image.fromarray(render(ground, LENS, poses[name]))
         image.save(folder / name, quality=JPEG_QUALITY, exif=exif)
     return GroundTruth(dict.fromkeys(poses, LENS), poses, ground)
@@ -83,7 +83,7 @@ def _ground(rng: np.random.Generator, extent_m: Array, margin_m: float, texel_m:
     return Face(corner, np.array([east, 0, 0]), np.array([0, -north, 0]), texture)
 
 
-def _fix(position: Array) -> dict[int, object]:
+def gps_tags(position: Array) -> dict[int, object]:
     """Returns the EXIF GPS tags of a position in the world."""
     east, north, up = position.tolist()
     return {

@@ -10,7 +10,7 @@ from slackwater.errors import MachineError
 from slackwater.gpu import nearest
 from slackwater.gpu.nearest import NearestSearch
 from slackwater.gpu.resident import Rows
-from slackwater.kinds.builtin.features.results import MAX_FEATURES
+from slackwater.vision.features.methods import MAX_FEATURES
 from slackwater.vision.matching.neighbours import Neighbours
 from tests.gpu.availability import adapter_or_skip
 from tests.vision.matching.reference import METHODS, assert_exact, extremes, tied_descriptors

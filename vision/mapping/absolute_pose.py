@@ -8,8 +8,8 @@ import numpy as np
 from slackwater.vision.arrays import Floats
 from slackwater.vision.mapping.options import AbsolutePoseOptions
 from slackwater.vision.mapping.reconstruction import Reconstruction
-from slackwater.vision.two_view.ransac import usac
-from slackwater.vision.two_view.verification import evenly
+from slackwater.vision.two_view.ransac import usac_settings
+from slackwater.vision.two_view.verification import evenly_spaced
 
 _REFINEMENTS = 2  # the second has the inliers that the first one found
 
@@ -28,7 +28,7 @@ def estimate_absolute_pose(
     """Returns None if too few points fit. A camera's first photo may find another focal length."""
     rows = model.observations_of(photo)
     rows = rows[model.track_length[model.track[rows]] > 0]
-    rows = rows[evenly(len(rows), options.max_correspondences)]
+    rows = rows[evenly_spaced(len(rows), options.max_correspondences)]
     cameras = model.cameras
     points, focal = model.points[model.track[rows]], float(cameras.focal_of(photo))
     xy = model.rays[rows] * focal
@@ -55,7 +55,7 @@ def _solve_pnp(
     middle = np.median(points, axis=0)
     size = float(np.median(np.linalg.norm(points - middle, axis=1))) or 1.0
     points, matrix = (points - middle) / size, np.diag([focal, focal, 1.0])
-    settings = usac(
+    settings = usac_settings(
         max_error=options.max_error_px, min_share=options.min_inlier_share, sample_size=3, seed=seed
     )
     # The pose is refined below, on the true reprojection errors.

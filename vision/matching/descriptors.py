@@ -10,9 +10,9 @@ from slackwater.vision.features.methods import (
     MAX_FEATURES,
     MAX_SIFT_SQUARED_NORM,
     MAX_SIFT_VALUE,
+    ORB_BYTES,
+    SIFT_BYTES,
 )
-from slackwater.vision.features.methods import ORB_BYTES as ORB_BYTES
-from slackwater.vision.features.methods import SIFT_BYTES as SIFT_BYTES
 from slackwater.vision.matching.slices import Sliced, blocks, finish
 
 

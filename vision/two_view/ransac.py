@@ -9,7 +9,9 @@ CONFIDENCE = 0.999
 MAX_ITERATIONS = 1000
 
 
-def usac(*, max_error: float, min_share: float, sample_size: int, seed: int) -> cv2.UsacParams:
+def usac_settings(
+    *, max_error: float, min_share: float, sample_size: int, seed: int
+) -> cv2.UsacParams:
     """Settings with just enough iterations to find a model that `min_share` of the data fit."""
     all_inliers_chance = min(min_share**sample_size, 0.5)
     needed = math.log1p(-CONFIDENCE) / math.log1p(-all_inliers_chance)

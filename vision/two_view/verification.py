@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from slackwater.vision.arrays import Floats
 from slackwater.vision.two_view.coherence import CoherenceOptions, coherent
-from slackwater.vision.two_view.ransac import usac
+from slackwater.vision.two_view.ransac import usac_settings
 
 
 class VerificationOptions(NamedTuple):
@@ -53,7 +53,7 @@ def verify(
     pixel_sizes  (2,), each photo's unit for `options.max_error`
     """
     max_error, min_inliers = options.max_error, options.min_inliers
-    subset = evenly(len(xy), options.max_subset)
+    subset = evenly_spaced(len(xy), options.max_subset)
     # Half of the true matches may be too isolated to look coherent.
     needed = max(options.min_subset, min_inliers * len(subset) // len(xy) // 2)
     subset = subset[coherent(xy[subset], size_angle[subset], options.coherence)]
@@ -61,7 +61,9 @@ def verify(
         return None
 
     first, second = (xy / pixel_sizes[:, None]).transpose(1, 0, 2)
-    settings = usac(max_error=max_error, min_share=needed / len(subset), sample_size=7, seed=seed)
+    settings = usac_settings(
+        max_error=max_error, min_share=needed / len(subset), sample_size=7, seed=seed
+    )
     fundamental = _fundamental(first[subset], second[subset], settings)
     fits = np.zeros(len(xy), bool)
     if fundamental is not None:
@@ -70,7 +72,9 @@ def verify(
         subset = subset[fits[subset]]
 
     max_transfer = options.transfer_error_factor * max_error
-    settings = usac(max_error=max_transfer, min_share=options.flat_share, sample_size=4, seed=seed)
+    settings = usac_settings(
+        max_error=max_transfer, min_share=options.flat_share, sample_size=4, seed=seed
+    )
     homography, _ = cv2.findHomography(first[subset], second[subset], settings)
     on_plane = np.zeros(len(xy), bool)
     if homography is not None:
@@ -92,7 +96,7 @@ def verify(
     return TwoViewGeometry(inliers, flat, from_second @ fundamental @ from_first)
 
 
-def evenly(count: int, limit: int) -> NDArray[np.intp]:
+def evenly_spaced(count: int, limit: int) -> NDArray[np.intp]:
     """At most `limit` of the indices below `count`, evenly spaced."""
     taken = min(count, limit)
     return np.arange(taken) * count // taken

@@ -15,7 +15,7 @@ from pathlib import Path, PurePath
 import msgspec
 
 from slackwater.errors import UsageError
-from slackwater.kinds.builtin.photos.scan import EXPORT_MANIFEST, read_export_manifest
+from slackwater.kinds.builtin.importing.scan import EXPORT_MANIFEST, read_export_manifest
 from slackwater.photos.outputs.layout import MODELS_FOLDER
 from slackwater.storage import database
 from slackwater.storage.files import TEMPORARY_SUFFIX, Disk, publish

@@ -11,13 +11,13 @@ import psutil
 
 from slackwater.errors import DataError
 from slackwater.kinds.builtin.triage.job import DECODING_BYTES_PER_PIXEL
-from slackwater.kinds.builtin.triage.turning import TURNS_TO_UPRIGHT
 from slackwater.photos.export.names import flat_names
 from slackwater.photos.export.source import Source
 from slackwater.storage.assets import Asset
 from slackwater.vision.cameras.camera import Camera
 from slackwater.vision.images import resampling
 from slackwater.vision.images.formats import read_unchanged
+from slackwater.vision.images.sensor_orientation import TURNS_TO_UPRIGHT
 from slackwater.vision.mapping.undistorted_model import undistort_model
 
 JPEG_QUALITY = 95

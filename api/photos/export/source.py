@@ -6,12 +6,12 @@ from pathlib import Path
 from slackwater.errors import DataError, UsageError
 from slackwater.kinds.builtin.campaign.recognition import last_path
 from slackwater.kinds.builtin.campaign.results import Entry
-from slackwater.kinds.builtin.mapping.results import Model, Origin, Reconstruction
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.mapping.results import MappingResult, Origin, StoredModel
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.photos.outcomes import photos_by_digest
 from slackwater.photos.outputs.layout import model_folder, model_numbers
 from slackwater.photos.outputs.model import LoadedModel
-from slackwater.photos.outputs.stored_pixels import in_stored_frames
+from slackwater.photos.outputs.stored_pixels import in_stored_pixels
 from slackwater.photos.pipeline import CAMPAIGN, MODEL, PHOTOS
 from slackwater.photos.state import model_history, output_record, records, unrecorded_outputs
 from slackwater.photos.state.snapshot import ProjectSnapshot, read_results
@@ -68,20 +68,20 @@ def open_source(project: Path, number: int) -> Source:
     photos = [by_digest[digest] for digest in model.photos]
     names = [photo.name for photo in photos]
     solved = LoadedModel.of(model, unpack(assets.get(model.arrays)), names)
-    stored = in_stored_frames(solved, [photo.working_copy for photo in photos])
+    stored = in_stored_pixels(solved, [photo.working_copy for photo in photos])
     return Source(solved, stored, model.origin, photos, paths, assets)
 
 
 def _recorded_model_and_photos(
     rows: Rows, snapshot: ProjectSnapshot, project: Path, number: int, assets: Assets
-) -> tuple[Model, dict[str, Photo]] | None:
+) -> tuple[StoredModel, dict[str, Photo]] | None:
     """Takes the newest run that wrote what the folder holds, which may be a restored backup."""
     runs = (outputs for _, outputs in output_record.read_all(snapshot))
     outputs = next((run for run in runs if run.matches_folder(project, number)), None)
     if outputs is None:
         return None
     record = snapshot.get(outputs.tasks[MODEL])
-    result = records.peek_value(record, Reconstruction) if record else None
+    result = records.peek_value(record, MappingResult) if record else None
     if record and result and not model_history.has_arrays(result, assets.get):
         mapping = model_history.mapping_task_id(record.key, record.id)
         if not model_history.tasks_to_map_again(snapshot, mapping, assets.get):

@@ -7,7 +7,7 @@ import msgspec
 
 from slackwater.errors import UsageError
 from slackwater.kinds.builtin.campaign.results import DEVELOPED_FOLDER
-from slackwater.kinds.builtin.photos.scan import MANIFEST
+from slackwater.kinds.builtin.importing.scan import MANIFEST
 from slackwater.storage.assets import Asset
 from slackwater.storage.files import Files, publish
 

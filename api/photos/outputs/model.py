@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from slackwater.kinds.builtin.mapping.results import SPARSE_MODEL_ARRAYS, Model
+from slackwater.kinds.builtin.mapping.results import SPARSE_MODEL_ARRAYS, StoredModel
 from slackwater.vision.mapping.sparse_model import SparseModel
 
 
@@ -16,7 +16,7 @@ class LoadedModel(SparseModel):
     """The image file name of each photo."""
 
     @classmethod
-    def of(cls, model: Model, arrays: Mapping[str, NDArray[Any]], names: list[str]) -> Self:
+    def of(cls, model: StoredModel, arrays: Mapping[str, NDArray[Any]], names: list[str]) -> Self:
         return cls(
             names=names,
             cameras=model.cameras,

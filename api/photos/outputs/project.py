@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slackwater.errors import MachineError
-from slackwater.kinds.builtin.mapping.results import Model
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.mapping.results import StoredModel
+from slackwater.kinds.builtin.photo import Photo
 from slackwater.photos.formats import ply
 from slackwater.photos.formats.colmap import encode_colmap
 from slackwater.photos.formats.origin import encode_origin
@@ -17,7 +17,7 @@ from slackwater.photos.outputs.layout import POINTS_NAME
 from slackwater.photos.outputs.model import LoadedModel
 from slackwater.photos.outputs.replacing import update_signed
 from slackwater.photos.outputs.sparse_folder import write_models
-from slackwater.photos.outputs.stored_pixels import in_stored_frames
+from slackwater.photos.outputs.stored_pixels import in_stored_pixels
 from slackwater.storage.arrays import unpack
 from slackwater.storage.files import Disk
 
@@ -32,7 +32,7 @@ class WrittenOutputs(NamedTuple):
 
 
 def write_outputs(
-    project: Path, models: Sequence[Model], photos: Mapping[str, Photo], read: ReadAsset
+    project: Path, models: Sequence[StoredModel], photos: Mapping[str, Photo], read: ReadAsset
 ) -> WrittenOutputs:
     """Writes `sparse/N`, `points.ply` and `images/`, for one or more models.
 
@@ -72,8 +72,8 @@ def explaining_write_errors(project: Path) -> Iterator[None]:
         ) from error
 
 
-def load_model(model: Model, photos: Mapping[str, Photo], read: ReadAsset) -> LoadedModel:
+def load_model(model: StoredModel, photos: Mapping[str, Photo], read: ReadAsset) -> LoadedModel:
     """A mapper's model as other tools need it: named, and in each image's stored pixels."""
     members = [photos[digest] for digest in model.photos]
     loaded = LoadedModel.of(model, unpack(read(model.arrays)), [photo.name for photo in members])
-    return in_stored_frames(loaded, [photo.working_copy for photo in members])
+    return in_stored_pixels(loaded, [photo.working_copy for photo in members])

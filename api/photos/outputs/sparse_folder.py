@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from slackwater.kinds.builtin.photos.scan import MANIFEST
+from slackwater.kinds.builtin.importing.scan import MANIFEST
 from slackwater.photos.formats import origin
 from slackwater.photos.outputs.layout import model_folder, model_numbers
 from slackwater.photos.outputs.replacing import set_aside, update

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from slackwater.kinds.builtin.mapping.results import Model
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.mapping.results import StoredModel
+from slackwater.kinds.builtin.photo import Photo
 from slackwater.photos.outputs.layout import REPORT_NAME
 
 SIGNATURE = "<!doctype html>\n<!-- Slackwater report"
@@ -64,7 +64,7 @@ class StageTiming(NamedTuple):
 class ReportContent(NamedTuple):
     stamp: str
     """A digest that changes with everything here but the timings."""
-    models: Sequence[Model]
+    models: Sequence[StoredModel]
     rows: Sequence[PhotoRow]
     """The photos, sorted by name."""
     edges: Sequence[ViewGraphEdge]

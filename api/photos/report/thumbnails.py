@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from PIL import Image
 
-from slackwater.kinds.builtin.photos.results import Photo
-from slackwater.kinds.builtin.triage.turning import TURNS_TO_UPRIGHT
+from slackwater.kinds.builtin.photo import Photo
 from slackwater.photos.outputs.images import ReadAsset
 from slackwater.photos.report.content import PhotoRow, Thumbnails
+from slackwater.vision.images.sensor_orientation import TURNS_TO_UPRIGHT
 
 # About 3 KB each, so that a thousand take as much space as a few photos.
 SIDE, QUALITY = 128, 65

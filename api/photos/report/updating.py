@@ -9,10 +9,10 @@ import anyio.to_thread
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
+from slackwater.kinds.builtin.importing.job import ImportImages
 from slackwater.kinds.builtin.mapping.job import ExtendScene
 from slackwater.kinds.builtin.pairs.results import photos_of
-from slackwater.kinds.builtin.photos.job import ImportImages
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.photos import pipeline
 from slackwater.photos.outputs.layout import has_model

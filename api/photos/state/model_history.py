@@ -15,7 +15,7 @@ from slackwater.actors.client.task import Task
 from slackwater.actors.terms.tasks import TaskError
 from slackwater.errors import DataError, UsageError
 from slackwater.kinds.builtin.campaign.results import Entries
-from slackwater.kinds.builtin.mapping.results import Reconstruction
+from slackwater.kinds.builtin.mapping.results import MappingResult
 from slackwater.photos import pipeline
 from slackwater.photos.options import Options
 from slackwater.photos.outputs.images import ReadAsset
@@ -57,7 +57,7 @@ def mapping_task_id(key: str, id: int) -> int:
     return int(key.partition(RECORD_MARK)[2].rstrip(REPLACEMENT_MARK))
 
 
-def has_arrays(result: Reconstruction, read: ReadAsset) -> bool:
+def has_arrays(result: MappingResult, read: ReadAsset) -> bool:
     """Whether each model's file of arrays is intact. This hashes them, so call it in a thread."""
     try:
         for model in result.models:
@@ -80,7 +80,7 @@ def tasks_to_map_again(snapshot: ProjectSnapshot, mapping: int, read: ReadAsset)
         # A task of release 0.1.0 depends on the earlier mapping task itself, which so runs first.
         if previous is None or not is_record(previous.key):
             return chain[::-1]
-        result = records.peek_value(previous, Reconstruction)
+        result = records.peek_value(previous, MappingResult)
         if result and has_arrays(result, read):
             return chain[::-1]
         mapping = mapping_task_id(previous.key, previous.id)
@@ -97,8 +97,8 @@ async def newest(runtime: Runtime, options: Options) -> Task | None:
     return await records.newest(runtime, prefix)
 
 
-async def result_of(model: Task) -> Reconstruction:
-    return (await model.result(Reconstruction))[""]
+async def result_of(model: Task) -> MappingResult:
+    return (await model.result(MappingResult))[""]
 
 
 async def write_record(runtime: Runtime, model: Task) -> Task:

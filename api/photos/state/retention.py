@@ -13,7 +13,7 @@ from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
 from slackwater.errors import DataError, UsageError
 from slackwater.kinds.builtin.campaign.results import Entries, Entry
-from slackwater.kinds.builtin.mapping.results import Reconstruction
+from slackwater.kinds.builtin.mapping.results import MappingResult
 from slackwater.photos.pipeline import CAMPAIGN, MODEL, PHOTOS, TriageInput, triage_inputs
 from slackwater.photos.state import migration, model_history, output_record, project_state, records
 from slackwater.photos.state.keys import is_record, stage_of
@@ -112,9 +112,9 @@ async def _model_tasks(runtime: Runtime, snapshot: ProjectSnapshot) -> set[int]:
         if options in options_with_model:
             continue
         if is_record(task.key):
-            result = records.peek_value(task, Reconstruction)
+            result = records.peek_value(task, MappingResult)
         elif task.is_done:
-            result = (await _results(runtime, snapshot, task.id, Reconstruction) or {}).get("")
+            result = (await _results(runtime, snapshot, task.id, MappingResult) or {}).get("")
         else:
             continue
         may_have_model = result is None or bool(result.models)
@@ -130,7 +130,7 @@ async def _model_tasks(runtime: Runtime, snapshot: ProjectSnapshot) -> set[int]:
 
 
 def _mapping_tasks(
-    runtime: Runtime, snapshot: ProjectSnapshot, model: TaskSnapshot, result: Reconstruction | None
+    runtime: Runtime, snapshot: ProjectSnapshot, model: TaskSnapshot, result: MappingResult | None
 ) -> set[int]:
     """The tasks that can compute a model again. This hashes files, so call it in a thread."""
     mapping = model_history.mapping_task_id(model.key, model.id)

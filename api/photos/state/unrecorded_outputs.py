@@ -7,8 +7,8 @@ model is encoded again, and compared with the folder byte for byte. This module 
 from collections.abc import Iterator
 from pathlib import Path
 
-from slackwater.kinds.builtin.mapping.results import Model, Reconstruction
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.mapping.results import MappingResult, StoredModel
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.photos.formats.colmap import encode_colmap
 from slackwater.photos.outcomes import photos_by_digest
 from slackwater.photos.outputs.images import ReadAsset
@@ -25,11 +25,11 @@ _POINTS_FILE = "points3D.bin"  # the one file that does not depend on the photos
 
 def models_with_same_points(
     rows: Rows, snapshot: ProjectSnapshot, project: Path, number: int, read: ReadAsset
-) -> Iterator[tuple[int, Model]]:
+) -> Iterator[tuple[int, StoredModel]]:
     """Each stored model that has the points of `sparse/<number>`, after its task's id."""
     points = model_folder(project, number) / _POINTS_FILE
     for task in snapshot.done_of_stage(MODEL):
-        for model in read_results(rows, task.id, Reconstruction)[""].models[number : number + 1]:
+        for model in read_results(rows, task.id, MappingResult)[""].models[number : number + 1]:
             unnamed = LoadedModel.of(model, unpack(read(model.arrays)), model.photos)
             if _holds(points, encode_colmap(unnamed)[_POINTS_FILE]):
                 yield task.id, model
@@ -37,7 +37,7 @@ def models_with_same_points(
 
 def find_model_and_photos(
     rows: Rows, snapshot: ProjectSnapshot, project: Path, number: int, read: ReadAsset
-) -> tuple[Model, dict[str, Photo]] | None:
+) -> tuple[StoredModel, dict[str, Photo]] | None:
     """The model and the photos (by digest) from which `sparse/<number>` was written, if any."""
     folder = model_folder(project, number)
     for _, model in models_with_same_points(rows, snapshot, project, number, read):

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.photo import Photo
 
 # A clock that loses power restarts at some New Year, so the first hours of a year recur often.
 RESET_CLOCK_HOURS = 6

@@ -16,7 +16,7 @@ from slackwater.kinds.builtin.campaign.capture_times import reliably_timed
 from slackwater.kinds.builtin.campaign.naming import original_first
 from slackwater.kinds.builtin.campaign.recognition import last_path
 from slackwater.kinds.builtin.campaign.results import Entries, Entry, Role
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.photo import Photo
 
 # The capture times of twins may differ this much, since a phone stamps each file as it writes it.
 MAX_TWIN_GAP_S = 2.0

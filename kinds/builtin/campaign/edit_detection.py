@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from slackwater.kinds.builtin.campaign.capture_times import reliably_timed
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.photo import Photo
 
 if TYPE_CHECKING:
     from slackwater.vision.images.tiny_comparison import TinyImages

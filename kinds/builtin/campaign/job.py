@@ -11,7 +11,7 @@ from slackwater.kinds.builtin.campaign import duplicates, keep_and_forget, namin
 from slackwater.kinds.builtin.campaign.given_paths import GivenPaths
 from slackwater.kinds.builtin.campaign.recognition import recognise
 from slackwater.kinds.builtin.campaign.results import Entries, Entry, Role
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 NameOrPath = Annotated[str, msgspec.Meta(min_length=1)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from slackwater.kinds.builtin.campaign.edit_detection import EditDetector
 from slackwater.kinds.builtin.campaign.given_paths import GivenPaths
 from slackwater.kinds.builtin.campaign.results import Entries, Entry
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.photo import Photo, Skipped
 
 FoundFiles = Mapping[str, Photo | Skipped]
 

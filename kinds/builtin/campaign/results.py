@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.photo import Photo
 
 DEVELOPED_FOLDER = "developed"
 """The folder, in the model's image names, of the images that are developed into the project."""

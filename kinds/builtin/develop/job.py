@@ -7,7 +7,7 @@ import msgspec
 
 from slackwater.kinds.builtin.campaign.results import Entry
 from slackwater.kinds.builtin.develop.results import Developed, DevelopedImage
-from slackwater.kinds.builtin.photos.results import LocatedPhoto, Photo, Skipped
+from slackwater.kinds.builtin.photo import LocatedPhoto, Photo, Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 # RAW needs the file, the mosaic, LibRaw's four 16-bit channels, and a few copies of the result.

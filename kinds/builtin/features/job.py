@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import msgspec
 
 from slackwater.kinds.builtin.features.results import Features
-from slackwater.kinds.builtin.photos.results import LocatedPhoto, Photo, Skipped
+from slackwater.kinds.builtin.photo import LocatedPhoto, Photo, Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.vision.features.methods import MAX_FEATURES, Method
 
@@ -56,7 +56,7 @@ class _Extract(Job):
         )
 
     def run(self, work: Work) -> Features | Skipped:
-        from slackwater.kinds.builtin.photos.pixels import load_pixels
+        from slackwater.kinds.builtin.pixels import load_pixels
         from slackwater.vision.features.extract import extract
         from slackwater.vision.images.formats import UnusablePhotoError
 

@@ -3,8 +3,6 @@
 import msgspec
 
 from slackwater.storage.assets import Asset
-from slackwater.vision.features.methods import MAX_FEATURES as MAX_FEATURES
-from slackwater.vision.features.methods import MAX_SIFT_SQUARED_NORM as MAX_SIFT_SQUARED_NORM
 from slackwater.vision.features.methods import Method
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.index.results import Indexed
-from slackwater.kinds.builtin.photos.results import Skipped
+from slackwater.kinds.builtin.photo import Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 

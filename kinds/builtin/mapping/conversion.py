@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from slackwater.kinds.builtin.features.results import Features
-from slackwater.kinds.builtin.mapping.results import STORED_ARRAYS, Model, Origin
+from slackwater.kinds.builtin.mapping.results import STORED_ARRAYS, Origin, StoredModel
 from slackwater.kinds.builtin.pairs.results import photos_of
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.photo import Photo
 from slackwater.kinds.builtin.tracks.results import Tracks
 from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import Work
@@ -46,7 +46,7 @@ def load_pairs(
             yield PhotoPair(first, second, pair.count, pair.flat, sample, matrix)
 
 
-def load_model(work: Work, model: Model, index_of_digest: Mapping[str, int]) -> MappedModel:
+def load_model(work: Work, model: StoredModel, index_of_digest: Mapping[str, int]) -> MappedModel:
     arrays, origin = work.load(model.arrays), None
     if model.origin:
         origin = GpsFix(
@@ -61,9 +61,9 @@ def load_model(work: Work, model: Model, index_of_digest: Mapping[str, int]) -> 
     )
 
 
-def save_model(work: Work, model: MappedModel, digests: Sequence[str]) -> Model:
+def save_model(work: Work, model: MappedModel, digests: Sequence[str]) -> StoredModel:
     fix = model.origin
-    return Model(
+    return StoredModel(
         photos=[digests[photo] for photo in model.photos.tolist()],
         cameras=model.cameras,
         point_count=len(model.points),

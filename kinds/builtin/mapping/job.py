@@ -7,8 +7,8 @@ import msgspec
 
 from slackwater.errors import UsageError
 from slackwater.kinds.builtin.features.results import Features
-from slackwater.kinds.builtin.mapping.results import Model, Reconstruction
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.mapping.results import MappingResult, StoredModel
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.builtin.tracks.results import Tracks
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.vision.cameras.intrinsics import Intrinsics
@@ -77,14 +77,14 @@ class MapScene(Job):
             for _, photo in item.value.photos.values()
         ]
 
-    def run(self, work: Work) -> Reconstruction:
+    def run(self, work: Work) -> MappingResult:
         from slackwater.kinds.builtin.mapping import conversion
         from slackwater.vision.mapping.options import MapperOptions
         from slackwater.vision.mapping.pipeline import IncrementalPipeline
 
         tracks = work.input("tracks", "", Tracks)
         if not tracks.photos:
-            return Reconstruction([], {})
+            return MappingResult([], {})
         features = [work.input("features", digest, Features) for digest in tracks.photos]
         pipeline = IncrementalPipeline(
             self._mapper_input(work, tracks, features),
@@ -102,13 +102,13 @@ class MapScene(Job):
             for index, digest in enumerate(tracks.photos)
             if digest not in registered
         }
-        return Reconstruction(models, left_out)
+        return MappingResult(models, left_out)
 
     def _mapper_input(
         self, work: Work, tracks: Tracks, features: Sequence[Features]
     ) -> "MapperInput":
         from slackwater.kinds.builtin.mapping import conversion
-        from slackwater.kinds.builtin.photos.pixels import load_pixels
+        from slackwater.kinds.builtin.pixels import load_pixels
         from slackwater.vision.mapping.inputs import MapperInput
 
         item = work.value(MappingItem)
@@ -125,7 +125,7 @@ class MapScene(Job):
             ),
         )
 
-    def _previous_models(self, work: Work) -> list[Model]:
+    def _previous_models(self, work: Work) -> list[StoredModel]:
         return []
 
 
@@ -144,8 +144,8 @@ class ExtendScene(MapScene):
             )
         return [msgspec.structs.replace(item, needs=[*item.needs, ("previous", "")])]
 
-    def _previous_models(self, work: Work) -> list[Model]:
-        return work.input("previous", "", Reconstruction).models
+    def _previous_models(self, work: Work) -> list[StoredModel]:
+        return work.input("previous", "", MappingResult).models
 
 
 def _check_intrinsics_fit(intrinsics: Intrinsics, photos: Sequence[Photo]) -> None:

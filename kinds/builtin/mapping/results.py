@@ -23,7 +23,7 @@ class Origin(msgspec.Struct, frozen=True):
     """The height above sea level, if the photos state theirs."""
 
 
-class Model(msgspec.Struct, frozen=True, kw_only=True):
+class StoredModel(msgspec.Struct, frozen=True, kw_only=True):
     """The stored sparse model of one connected scene, with z up."""
 
     photos: list[str]
@@ -41,8 +41,8 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     """If set, the model is in metres. Otherwise its scale and heading mean nothing."""
 
 
-class Reconstruction(msgspec.Struct, frozen=True):
-    models: list[Model]
+class MappingResult(msgspec.Struct, frozen=True):
+    models: list[StoredModel]
     """The models, largest first. The list is empty if the photos support no model."""
     left_out: dict[str, str]
     """The reason why each photo with features is in no model, by the photo's digest."""

@@ -10,7 +10,7 @@ from msgspec import Meta
 from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.index.results import Indexed
 from slackwater.kinds.builtin.pairs.results import Candidates, pair_key
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.vision.retrieval.capture_order import PairablePhoto, in_capture_order
 from slackwater.vision.retrieval.pair_options import PairOptions, ScanSetFilter

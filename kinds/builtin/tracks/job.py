@@ -4,7 +4,7 @@ import msgspec
 
 from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.pairs.results import photos_of
-from slackwater.kinds.builtin.photos.results import Skipped
+from slackwater.kinds.builtin.photo import Skipped
 from slackwater.kinds.builtin.tracks.results import Tracks
 from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work

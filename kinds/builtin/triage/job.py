@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from slackwater.kinds.builtin.campaign.results import Entry
 from slackwater.kinds.builtin.develop.results import Developed, DevelopedImage
-from slackwater.kinds.builtin.photos.results import Photo, Skipped, WorkingCopy
-from slackwater.kinds.builtin.triage.turning import (
+from slackwater.kinds.builtin.photo import Photo, Skipped, WorkingCopy
+from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+from slackwater.vision.images.sensor_orientation import (
     TURNS_TO_UPRIGHT,
     SensorOrientations,
     StoredShape,
 )
-from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 # The peak for a format that decodes only at full size: the file, Pillow's four bytes a pixel, and
 # the array's three.

@@ -35,7 +35,11 @@ class VerifyPairs(Job):
     def run(self, work: Work) -> Verified | Rejected:
         import numpy as np
 
-        from slackwater.vision.two_view.verification import VerificationOptions, evenly, verify
+        from slackwater.vision.two_view.verification import (
+            VerificationOptions,
+            evenly_spaced,
+            verify,
+        )
 
         matches = work.input("matches", work.key, Matches)
         if matches.count < self.min_inliers:
@@ -56,7 +60,7 @@ class VerifyPairs(Job):
         inliers = geometry.inliers
         arrays = work.save(
             indices=indices[inliers],
-            sample=xy[inliers[evenly(len(inliers), SAMPLE_SIZE)]],
+            sample=xy[inliers[evenly_spaced(len(inliers), SAMPLE_SIZE)]],
             matrix=geometry.matrix,
         )
         return Verified(count=len(inliers), flat=geometry.flat, arrays=arrays)

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from slackwater.kinds.builtin.mapping.results import Model
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.mapping.results import StoredModel
+from slackwater.kinds.builtin.photo import Photo
 from slackwater.photos.outputs.model import LoadedModel
 from slackwater.photos.outputs.project import write_outputs
 from slackwater.storage.arrays import pack
@@ -50,7 +50,7 @@ def loaded(arrays):
 def stored(models, name="día {}.jpg"):
     """Returns models, photos and an asset reader. A photo's digest is `<model>-<index>`."""
     described = [
-        Model(
+        StoredModel(
             photos=[f"{number}-{index}" for index in range(len(arrays["camera_of_photo"]))],
             cameras=CAMERAS,
             point_count=len(arrays["points"]),

@@ -7,8 +7,8 @@ import anyio
 import pytest
 
 from slackwater import DataError, open_runtime
-from slackwater.kinds.builtin.mapping.results import Reconstruction
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.mapping.results import MappingResult
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.photos.export.writing import export
 from slackwater.photos.outputs.project import write_outputs
 from slackwater.photos.state import unrecorded_outputs
@@ -25,7 +25,7 @@ def project(tmp_path):
 
     async def write():
         async with open_runtime(project) as runtime:
-            result = await (await runtime.task(LAST_MODEL)).result(Reconstruction)
+            result = await (await runtime.task(LAST_MODEL)).result(MappingResult)
             triaged = await (await runtime.task(LAST_TRIAGE)).result(Photo | Skipped)
             photos = {photo.digest: photo for photo in triaged.values()}
             write_outputs(project, result[""].models, photos, runtime.read)

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from slackwater.kinds.builtin.features.results import Features
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.contract import Item, Job
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from slackwater.kinds.builtin.campaign.job import RunCampaign
 from slackwater.kinds.builtin.campaign.results import Entry
 from slackwater.kinds.builtin.develop.job import DevelopBatch
-from slackwater.kinds.builtin.photos.job import ImportImages
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.importing.job import ImportImages
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.builtin.triage.job import Triage
 from slackwater.vision.images.formats import UnusablePhotoError
 from slackwater.vision.images.working_copy import reduce_photo

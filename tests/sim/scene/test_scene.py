@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from slackwater.errors import UsageError
-from slackwater.kinds.builtin.photos.header import read_photo
+from slackwater.kinds.builtin.importing.header import read_photo
 from slackwater.sim.scene import render_photos
 from slackwater.sim.scene.camera import SceneCamera, centre_of, looking_at
 from slackwater.sim.scene.harbour import Face

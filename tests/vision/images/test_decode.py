@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 from slackwater.errors import DataError
-from slackwater.kinds.builtin.photos.header import read_photo
+from slackwater.kinds.builtin.importing.header import read_photo
 from slackwater.vision.images.decode import decode
 from slackwater.vision.images.formats import UnusablePhotoError
 from tests.vision.images.pictures import blobs, digest, exif, noise, quadrants, save

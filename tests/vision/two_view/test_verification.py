@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slackwater.vision.two_view.coherence import CoherenceOptions, coherent
-from slackwater.vision.two_view.ransac import MAX_ITERATIONS, usac
+from slackwater.vision.two_view.ransac import MAX_ITERATIONS, usac_settings
 from slackwater.vision.two_view.verification import (
     VerificationOptions,
     epipolar_errors,
-    evenly,
+    evenly_spaced,
     verify,
 )
 
@@ -142,13 +142,13 @@ def test_epipolar_errors_are_opencvs_sampson_distances():
 
 def test_the_least_share_of_inliers_bounds_the_search():
     def iterations(share):
-        return usac(max_error=1, min_share=share, sample_size=4, seed=0).maxIterations
+        return usac_settings(max_error=1, min_share=share, sample_size=4, seed=0).maxIterations
 
     assert iterations(1) <= iterations(0.85) < iterations(0.5) < iterations(0.1) == MAX_ITERATIONS
 
 
 @given(st.integers(1, 5000), st.integers(1, 300))
 def test_even_indices_are_distinct_and_within_both_bounds(count, limit):
-    indices = evenly(count, limit)
+    indices = evenly_spaced(count, limit)
     assert len(set(indices)) == len(indices) == min(count, limit)
     assert 0 <= indices.min() <= indices.max() < count

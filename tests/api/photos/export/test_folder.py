@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from slackwater import UsageError
-from slackwater.kinds.builtin.photos.scan import EXPORT_MANIFEST as MANIFEST
+from slackwater.kinds.builtin.importing.scan import EXPORT_MANIFEST as MANIFEST
 from slackwater.photos.export.folder import replacing_export
 
 

@@ -21,13 +21,13 @@ from scipy.ndimage import map_coordinates
 
 import slackwater
 from slackwater import DataError, UsageError
-from slackwater.kinds.builtin.photos.scan import scan
+from slackwater.kinds.builtin.importing.scan import scan
 from slackwater.photos import pipeline
 from slackwater.photos.choices import ExportFormat
 from slackwater.photos.export.writing import export
 from slackwater.photos.formats.trainers import encode_nerfstudio
 from slackwater.sim.scene import exif_of, render_photos
-from slackwater.sim.scene.survey import _fix
+from slackwater.sim.scene.survey import gps_tags
 from slackwater.vision.mapping.undistorted_model import undistort_model
 from tests.api.photos.models import loaded, random_arrays
 
@@ -72,7 +72,7 @@ def root(tmp_path_factory):
     for (view, pose), name in zip(truth.camera_from_world.items(), STORED, strict=True):
         image, exif = Image.open(root / "upright" / view), exif_of(truth.intrinsics[view])
         exif[ExifTags.Base.Orientation], turn = STORED[name]
-        exif[ExifTags.IFD.GPSInfo] = _fix(-10 * pose[:, :3].T @ pose[:, 3])
+        exif[ExifTags.IFD.GPSInfo] = gps_tags(-10 * pose[:, :3].T @ pose[:, 3])
         (root / "card" / name).parent.mkdir(parents=True, exist_ok=True)
         (image if turn is None else image.transpose(turn)).save(
             root / "card" / name, quality=95, exif=exif

@@ -1,4 +1,4 @@
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.photo import Photo
 from slackwater.photos.report.advice import advise
 from slackwater.photos.report.content import PhotoRow, ViewGraphEdge
 

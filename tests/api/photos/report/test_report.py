@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 from PIL import ExifTags, Image
 
-from slackwater.kinds.builtin.photos.results import Photo, WorkingCopy
+from slackwater.kinds.builtin.photo import Photo, WorkingCopy
 from slackwater.photos.report import view
 from slackwater.photos.report.content import (
     PhotoRow,

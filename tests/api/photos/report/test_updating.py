@@ -6,7 +6,7 @@ import anyio.from_thread
 import pytest
 from PIL import Image
 
-from slackwater.kinds.builtin.photos.results import Photo, WorkingCopy
+from slackwater.kinds.builtin.photo import Photo, WorkingCopy
 from slackwater.photos.report.updating import prepare_report
 from slackwater.storage.assets import Asset
 

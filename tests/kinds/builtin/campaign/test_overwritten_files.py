@@ -9,8 +9,8 @@ from PIL import Image, ImageEnhance
 
 from slackwater.errors import DataError
 from slackwater.kinds.builtin.campaign.edit_detection import EditDetector
-from slackwater.kinds.builtin.photos.header import read_photo
-from slackwater.kinds.builtin.photos.job import ImportImages
+from slackwater.kinds.builtin.importing.header import read_photo
+from slackwater.kinds.builtin.importing.job import ImportImages
 from slackwater.sim.scene import render_photos
 from tests.kinds.builtin.photo_project import PhotoProject
 from tests.vision.images.pictures import (

@@ -12,8 +12,8 @@ from PIL.ExifTags import Base as Tag
 
 from slackwater.kinds.builtin.develop.job import Develop
 from slackwater.kinds.builtin.develop.results import Developed
-from slackwater.kinds.builtin.photos.header import read_photo
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.importing.header import read_photo
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.vision.images import exif as tags
 from slackwater.vision.images.developed_jpeg import encode_jpeg
 from tests.kinds.builtin.photo_project import PhotoProject

@@ -11,8 +11,8 @@ from slackwater.kinds.builtin.features.job import (
     ExtractSift,
 )
 from slackwater.kinds.builtin.features.results import Features
-from slackwater.kinds.builtin.photos.job import ImportImages
-from slackwater.kinds.builtin.photos.results import Skipped
+from slackwater.kinds.builtin.importing.job import ImportImages
+from slackwater.kinds.builtin.photo import Skipped
 from tests.kinds.direct import Direct
 from tests.vision.images.pictures import digest, noise, save
 

@@ -3,7 +3,7 @@ import pytest
 
 from slackwater.kinds.builtin.index.job import UpdateIndex
 from slackwater.kinds.builtin.index.results import Indexed
-from slackwater.kinds.builtin.photos.results import Skipped
+from slackwater.kinds.builtin.photo import Skipped
 from slackwater.vision.retrieval.binary_codes import INDEXED_FEATURES
 from tests.kinds.builtin.given_features import given_stages
 from tests.kinds.direct import Direct

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from slackwater.errors import UsageError
+from slackwater.kinds.builtin import pixels
 from slackwater.kinds.builtin.features.job import ExtractRootSift
+from slackwater.kinds.builtin.importing.job import ImportImages
 from slackwater.kinds.builtin.index.job import UpdateIndex
 from slackwater.kinds.builtin.mapping.job import ExtendScene, MapScene
-from slackwater.kinds.builtin.mapping.results import Reconstruction
+from slackwater.kinds.builtin.mapping.results import MappingResult
 from slackwater.kinds.builtin.matching.job import MatchPairs
 from slackwater.kinds.builtin.pairs.job import GeneratePairs
-from slackwater.kinds.builtin.photos import pixels
-from slackwater.kinds.builtin.photos.job import ImportImages
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.photo import Photo
 from slackwater.kinds.builtin.tracks.job import BuildTracks
 from slackwater.kinds.builtin.verification.job import VerifyPairs
 from slackwater.kinds.contract import Inputs
@@ -51,7 +51,7 @@ class Project(Direct):
         return self.run(job or MapScene(), after=after, each=each, cores=cores)
 
     def poses(self, task):
-        model = task.only(Reconstruction).models[0]
+        model = task.only(MappingResult).models[0]
         names = [self.names[digest] for digest in model.photos]
         return dict(zip(names, self.load(model.arrays)["camera_from_world"], strict=True))
 
@@ -72,12 +72,12 @@ def survey(tmp_path_factory):
 
 
 def sizes(task):
-    return [len(model.photos) for model in task.only(Reconstruction).models]
+    return [len(model.photos) for model in task.only(MappingResult).models]
 
 
 def test_photos_give_the_true_cameras_and_coloured_points(harbour):
     task = harbour.map(range(6))
-    (model,) = task.only(Reconstruction).models
+    (model,) = task.only(MappingResult).models
     assert len(model.photos) == 6 and harbour.worst_error_deg(task) < 0.5
     assert model.cameras[0].parameters[:3] == pytest.approx((504, 240, 180), abs=5)
     assert model.reprojection_px < 0.2 and model.origin is None
@@ -91,7 +91,7 @@ def test_cores_change_no_byte(harbour):
 
 def test_given_intrinsics_come_back_and_must_fit_the_photos(harbour):
     lens = Intrinsics("RADIAL", (504, 240, 180, -0.1, 0))
-    (model,) = harbour.map(range(6), MapScene(intrinsics=lens)).only(Reconstruction).models
+    (model,) = harbour.map(range(6), MapScene(intrinsics=lens)).only(MappingResult).models
     assert [camera.parameters for camera in model.cameras] == [lens.parameters]
     with pytest.raises(UsageError, match="full-size pixels"):
         harbour.map(range(6), MapScene(intrinsics=Intrinsics("SIMPLE_PINHOLE", (2000, 960, 720))))
@@ -121,7 +121,7 @@ def test_removing_photos_decodes_no_image(harbour, monkeypatch):
     monkeypatch.setattr(pixels, "load_pixels", None)
     after = harbour.map(range(4), previous=before)
     assert sizes(after) == [4] and harbour.worst_error_deg(after) < 0.5
-    kept, found = (task.only(Reconstruction).models[0] for task in (after, afresh))
+    kept, found = (task.only(MappingResult).models[0] for task in (after, afresh))
     assert kept.point_count > 0.9 * found.point_count and kept.reprojection_px < 0.2
 
 
@@ -129,13 +129,13 @@ def test_new_photos_join_separate_models_in_the_coordinate_frame_of_the_larger(s
     before = survey.map([0, 1, 12, 13, 21, 22])
     after = survey.map(range(24), previous=before)
     assert sizes(before) == [4, 2] and sizes(after) == [24] and survey.worst_error_deg(after) < 1
-    old, new = (task.only(Reconstruction).models[0].origin for task in (before, after))
+    old, new = (task.only(MappingResult).models[0].origin for task in (before, after))
     assert old is not None and new == old
     for name, pose in survey.poses(before).items():
         assert np.abs(survey.poses(after)[name] - pose).max() < 0.5
 
 
 def test_a_photo_that_overlaps_no_other_is_named(survey):
-    result = survey.map([0, 1, 12, 13, 21]).only(Reconstruction)
+    result = survey.map([0, 1, 12, 13, 21]).only(MappingResult)
     ((digest, reason),) = result.left_out.items()
     assert survey.names[digest] == "survey_0021.jpg" and "overlaps no other" in reason

@@ -7,7 +7,7 @@ from PIL import Image
 
 from slackwater.kinds.builtin.features.job import ExtractOrb, ExtractRootSift
 from slackwater.kinds.builtin.features.results import Features
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.vision.images.decode import decode
 from tests.kinds.builtin.photo_project import PhotoProject
 from tests.vision.images.pictures import blobs, digest, exif, save, stored_for, texture

@@ -8,11 +8,11 @@ import pytest
 from slackwater.errors import UsageError
 from slackwater.kinds.builtin.features.job import ExtractRootSift
 from slackwater.kinds.builtin.features.results import Features
+from slackwater.kinds.builtin.importing.job import ImportImages
 from slackwater.kinds.builtin.matching.job import MatchPairs
 from slackwater.kinds.builtin.pairs.job import GeneratePairs
 from slackwater.kinds.builtin.pairs.results import photos_of
-from slackwater.kinds.builtin.photos.job import ImportImages
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.photo import Photo
 from slackwater.kinds.builtin.tracks.job import BuildTracks
 from slackwater.kinds.builtin.tracks.results import Tracks
 from slackwater.kinds.builtin.verification.job import VerifyPairs

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from slackwater.errors import UsageError
-from slackwater.kinds.builtin.photos.file_names import without_companions
-from slackwater.kinds.builtin.photos.scan import scan
+from slackwater.kinds.builtin.importing.file_names import without_companions
+from slackwater.kinds.builtin.importing.scan import scan
 from tests.vision.images.pictures import box, quadrants, save, save_video
 
 LIVE = b"com.apple.quicktime.content.identifier"

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from slackwater.errors import UsageError
-from slackwater.kinds.builtin.photos.file_names import (
+from slackwater.kinds.builtin.importing.file_names import (
     companions_among,
     may_be_photo,
     may_hold_photos,

@@ -1,6 +1,6 @@
 """Loading a `Photo`'s pixels in a job, from its working copy or its original file."""
 
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.photo import Photo
 from slackwater.kinds.contract import Work
 from slackwater.vision.images.decode import Decoded, decode, decode_bytes
 from slackwater.vision.images.formats import UnusablePhotoError

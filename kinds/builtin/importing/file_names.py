@@ -7,9 +7,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from slackwater.kinds.builtin.photos.companions import are_thumbnails, is_clip, is_thumbnail
-from slackwater.vision.images.file_types import PHOTO_SUFFIXES, RAW_SUFFIXES
-from slackwater.vision.images.file_types import VIDEO_SUFFIXES as VIDEO_SUFFIXES
+from slackwater.kinds.builtin.importing.companions import are_thumbnails, is_clip, is_thumbnail
+from slackwater.vision.images.file_types import PHOTO_SUFFIXES, RAW_SUFFIXES, VIDEO_SUFFIXES
 
 # These formats cannot be read. They were meant as photos, so they are reported, not ignored.
 _UNSUPPORTED_SUFFIXES = frozenset(

@@ -2,7 +2,7 @@
 
 from PIL import ExifTags
 
-from slackwater.kinds.builtin.photos.results import Photo
+from slackwater.kinds.builtin.photo import Photo
 from slackwater.vision.images import exif, formats
 from slackwater.vision.images.header import read_header
 

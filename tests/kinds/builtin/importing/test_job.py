@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slackwater.errors import MachineError
-from slackwater.kinds.builtin.photos.header import read_photo
-from slackwater.kinds.builtin.photos.job import ImportImages
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
+from slackwater.kinds.builtin.importing.header import read_photo
+from slackwater.kinds.builtin.importing.job import ImportImages
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.vision.geo.fix import GpsFix
 from slackwater.vision.images.decode import decode
 from slackwater.vision.images.formats import UnusablePhotoError

@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 import msgspec
 
-from slackwater.kinds.builtin.photos.results import Photo, Skipped
-from slackwater.kinds.builtin.photos.scan import PhotoFile, scan
+from slackwater.kinds.builtin.importing.scan import PhotoFile, scan
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.vision.images.file_types import form_by_suffix
 
@@ -40,7 +40,7 @@ class ImportImages(Job):
         return msgspec.structs.replace(item.value, path=PurePath(item.key).name)
 
     def run(self, work: Work) -> Photo | Skipped:
-        from slackwater.kinds.builtin.photos.header import read_photo
+        from slackwater.kinds.builtin.importing.header import read_photo
         from slackwater.vision.images.formats import UnusablePhotoError
 
         file = work.value(PhotoFile)
