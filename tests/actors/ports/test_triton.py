@@ -22,7 +22,7 @@ import slackwater
 from benchmarks.triton_server import free_address
 from slackwater import Call, EndUnknownError, RefusedError, UncountedError, UsageError
 from slackwater.actors.ports.triton import open_triton
-from slackwater.actors.ports.triton import wire as wire
+from slackwater.actors.ports.triton import wire
 from slackwater.actors.ports.triton.errors import TritonError, classify_failure
 
 pytestmark = pytest.mark.anyio

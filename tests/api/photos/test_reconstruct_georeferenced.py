@@ -5,7 +5,7 @@ import pycolmap
 import pytest
 
 import slackwater
-from slackwater.sim.scene import survey as survey
+from slackwater.sim.scene import survey
 from slackwater.sim.scene.camera import centre_of
 
 pytestmark = pytest.mark.anyio

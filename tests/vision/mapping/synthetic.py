@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from slackwater.sim.scene import survey as survey
+from slackwater.sim.scene import survey
 from slackwater.sim.scene.accuracy import pose_errors_deg
 from slackwater.sim.scene.camera import centre_of, looking_at
 from slackwater.vision.geo.fix import GpsFix
