@@ -156,7 +156,7 @@ def finish_items(task: int, fingerprints: Iterable[tuple[int, str]]) -> Write:
     )
 
 
-def record_failed_attempts(task: int, troubles: Iterable[tuple[int, bytes]] | None) -> Write:
+def record_failed_attempts(task: int, attempts: Iterable[tuple[int, bytes]] | None) -> Write:
     """Stores failed attempts by position, or clears them all if given None.
 
     Both use one statement, because a group commit keeps the order only within a statement.
@@ -164,8 +164,8 @@ def record_failed_attempts(task: int, troubles: Iterable[tuple[int, bytes]] | No
     return Write(
         "UPDATE items SET trouble = ? WHERE task = ? AND position BETWEEN ? AND ?",
         [(None, task, 0, sys.maxsize)]
-        if troubles is None
-        else [(trouble, task, position, position) for position, trouble in troubles],
+        if attempts is None
+        else [(encoded, task, position, position) for position, encoded in attempts],
     )
 
 
