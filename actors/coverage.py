@@ -10,9 +10,9 @@ from slackwater.actors.core.actor import Actor
 from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.messages import Message
 from slackwater.actors.messages.streams import Lagging, RequestEnded
+from slackwater.actors.terms.coverage_meter import Coverage, CoverageMeter
 from slackwater.actors.terms.requests import Reason
 from slackwater.actors.terms.streams import Stream
-from slackwater.actors.terms.supply import Coverage, Supply
 from slackwater.actors.terms.weakly_hard import WeaklyHard
 
 WARNING_PERIOD_S = 60.0  # a budget that stays violated is logged at most this often
@@ -40,7 +40,7 @@ class CoverageLedger(Actor[RequestEnded]):
     inbox = RequestEnded
 
     def __init__(self, streams: Mapping[str, Stream], origin: float) -> None:
-        self._supplies = {name: Supply(stream, origin) for name, stream in streams.items()}
+        self._supplies = {name: CoverageMeter(stream, origin) for name, stream in streams.items()}
         self._with_budget = {
             name: supply
             for name, supply in self._supplies.items()

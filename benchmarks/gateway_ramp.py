@@ -19,7 +19,7 @@ from gateway_setup import (
 )
 
 from slackwater import Config, Stream
-from slackwater.actors.terms.supply import Coverage, Supply
+from slackwater.actors.terms.coverage_meter import Coverage, CoverageMeter
 
 OPEN_CALLS = 1, 8  # a camera drops a frame while this many of its calls are open
 FRAME_BYTES = 1024  # the published runs passed their frames in shared memory
@@ -92,7 +92,7 @@ async def _camera(
     origin: float,
     seconds: float,
 ) -> Coverage:
-    supply, period_s, end = Supply(stream, origin), stream.period_ms / 1000, origin + seconds
+    supply, period_s, end = CoverageMeter(stream, origin), stream.period_ms / 1000, origin + seconds
     calls: set[asyncio.Task[None]] = set()
 
     async def call(captured_at: float) -> None:

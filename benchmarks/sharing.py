@@ -14,7 +14,7 @@ from matching_jobs import KINDS, match, submit_inputs
 
 import slackwater
 from slackwater.actors.ports.host import LocalHost
-from slackwater.actors.terms.supply import Coverage, Supply
+from slackwater.actors.terms.coverage_meter import Coverage, CoverageMeter
 
 PERIOD_MS = 1000 / 30
 STREAM = slackwater.Stream(
@@ -36,7 +36,7 @@ def model(frame: bytes) -> None:
         hashlib.sha256(_BLOCK)
 
 
-async def run_camera(runtime: slackwater.Runtime, supply: Supply) -> None:
+async def run_camera(runtime: slackwater.Runtime, supply: CoverageMeter) -> None:
     async def call(captured_at: float) -> None:
         try:
             await runtime.infer("model", b"", captured_at=captured_at)
@@ -63,7 +63,7 @@ async def measure(tasks_on_slots: str, with_stream: bool) -> tuple[float, str, C
             await match(runtime, inputs, "cpu", 0.5)
             async with anyio.create_task_group() as tasks:
                 started = runtime.now()
-                supply = Supply(STREAM, started)
+                supply = CoverageMeter(STREAM, started)
                 if with_stream:
                     tasks.start_soon(run_camera, runtime, supply)
                 digest = await match(runtime, inputs, "cpu", 0.99)

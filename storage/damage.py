@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from slackwater.storage.database import Query, Write
-from slackwater.storage.tables import IN_LIST, as_list
+from slackwater.storage.statements import IN_LIST, as_list
 
 NAMED_FILES = Query("SELECT DISTINCT CAST(assets AS TEXT) FROM results WHERE assets != ''")
 RESULTS_WITH_FILES = Query(

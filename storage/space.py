@@ -7,7 +7,7 @@ from functools import partial
 from slackwater.errors import MachineError
 from slackwater.storage.damage import IS_STRAY_ITEM, LINKS
 from slackwater.storage.database import SHRINK_ON_COMMIT, Database, DiskFullError, Query, Write
-from slackwater.storage.tables import IN_LIST, as_list
+from slackwater.storage.statements import IN_LIST, as_list
 
 MAX_DELETED_ROWS = 16_384  # in one transaction, so that other commits get their turn
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import msgspec
 
 from slackwater.storage.database import Query, Row, Write
-from slackwater.storage.tables import IN_LIST, TaskRow, as_list
+from slackwater.storage.statements import IN_LIST, TaskRow, as_list
 
 SINCE_FORMAT = 2
 

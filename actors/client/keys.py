@@ -16,7 +16,7 @@ from slackwater.errors import UsageError
 from slackwater.kinds.encoding import decode, encode
 from slackwater.kinds.parameters import job_class
 from slackwater.kinds.registry import Registry
-from slackwater.storage.tables import TaskRow
+from slackwater.storage.statements import TaskRow
 
 
 async def check_key(

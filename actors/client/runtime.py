@@ -34,7 +34,7 @@ from slackwater.errors import UsageError
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.registry import Registry
 from slackwater.storage.assets import Asset, Assets
-from slackwater.storage.tables import TaskRow
+from slackwater.storage.statements import TaskRow
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -12,8 +12,8 @@ from slackwater.errors import UsageError
 from slackwater.kinds.contract import Kind
 from slackwater.kinds.parameters import encode_parameters
 from slackwater.kinds.registry import Registry
+from slackwater.storage.statements import TaskRow
 from slackwater.storage.submissions import parameters_digest
-from slackwater.storage.tables import TaskRow
 
 MAX_PRIORITY = 2**31
 MAX_TASK_ID = 2**63 - 1  # SQLite's largest integer

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable
 
-from slackwater.actors.governor.forecast import AcceleratorLimits, ExpectedCall, Forecast
 from slackwater.actors.governor.latency import LIKELY, SAFE, TYPICAL, Quantile
+from slackwater.actors.governor.schedulability import AcceleratorLimits, ExpectedCall, Forecast
 from slackwater.actors.governor.slots import SlotTable
 from slackwater.actors.governor.stream_state import StreamState
 from slackwater.actors.terms.config import Config

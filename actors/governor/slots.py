@@ -4,8 +4,8 @@ import math
 from collections.abc import Set
 from dataclasses import dataclass
 
-from slackwater.actors.governor.forecast import Occupancy
 from slackwater.actors.governor.latency import LatencyEstimator
+from slackwater.actors.governor.schedulability import Occupancy
 from slackwater.actors.messages.admission import RequestOffer
 
 

@@ -4,9 +4,9 @@ import bisect
 import math
 from collections.abc import Mapping
 
-from slackwater.actors.governor.forecast import Forecast
 from slackwater.actors.governor.grants import GrantTable
 from slackwater.actors.governor.lookahead import Lookahead
+from slackwater.actors.governor.schedulability import Forecast
 from slackwater.actors.governor.slots import ActiveCall, SlotTable
 from slackwater.actors.governor.stream_state import StreamState
 from slackwater.actors.governor.variants import BEST

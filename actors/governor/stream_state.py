@@ -4,8 +4,8 @@ import math
 
 from slackwater.actors.core.logs import GuardedLogger
 from slackwater.actors.governor.arrivals import ArrivalPredictor
-from slackwater.actors.governor.forecast import ExpectedCall
 from slackwater.actors.governor.latency import Quantile
+from slackwater.actors.governor.schedulability import ExpectedCall
 from slackwater.actors.governor.variants import VariantSet
 from slackwater.actors.messages.admission import RequestOffer
 from slackwater.actors.terms.config import Config

@@ -14,7 +14,7 @@ from slackwater.kinds.contract import DevicePolicy
 from slackwater.kinds.worker.failure import Failure
 from slackwater.kinds.worker.orders import Outcome, Plan, PlannedItem, PlanOrder, Result, RunOrder
 from slackwater.storage.database import Row
-from slackwater.storage.tables import TaskRow
+from slackwater.storage.statements import TaskRow
 
 
 class Submit(Message, frozen=True):

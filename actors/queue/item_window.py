@@ -11,7 +11,7 @@ import msgspec
 from slackwater.actors.messages.tasks import FinishedItem, ItemsLoaded, PlanLoaded
 from slackwater.actors.terms.tasks import Dependency
 from slackwater.kinds.worker.orders import PlannedItem, ReadyItem, Result
-from slackwater.storage.tables import PAGE_ITEMS
+from slackwater.storage.statements import PAGE_ITEMS
 
 # Another page is loaded while the window holds less. That is a full sequence for each of 16 cores.
 WINDOW_ITEMS = 4096

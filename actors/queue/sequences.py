@@ -31,8 +31,8 @@ from slackwater.actors.messages.tasks import (
 )
 from slackwater.actors.queue.retries import PLANNING
 from slackwater.actors.queue.run_queues import DEVICE_POLICIES
-from slackwater.actors.queue.table import TaskTable
 from slackwater.actors.queue.task import QueuedTask
+from slackwater.actors.queue.task_table import TaskTable
 from slackwater.actors.terms.limits import DISK_RETRY_S, MAX_TASKS_PER_SEQUENCE
 from slackwater.kinds.contract import DevicePolicy
 from slackwater.kinds.worker.failure import Failure

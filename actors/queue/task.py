@@ -11,7 +11,7 @@ from slackwater.actors.queue.retries import RetryState
 from slackwater.actors.terms.stored_task import decode_task
 from slackwater.actors.terms.tasks import TRANSITIONS, Event, TaskInfo
 from slackwater.kinds.worker.orders import PLANNING_ESTIMATE, Plan, Result, StoredJob
-from slackwater.storage.tables import TaskRow
+from slackwater.storage.statements import TaskRow
 
 
 class QueuedTask:

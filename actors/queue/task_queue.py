@@ -27,11 +27,11 @@ from slackwater.actors.messages.tasks import (
     TasksSettled,
 )
 from slackwater.actors.queue.sequences import SequenceDispatcher
-from slackwater.actors.queue.table import TaskTable
 from slackwater.actors.queue.task import QueuedTask
+from slackwater.actors.queue.task_table import TaskTable
 from slackwater.actors.terms.limits import MAX_UNFINISHED_TASKS
 from slackwater.errors import MachineError, UsageError
-from slackwater.storage.tables import TaskRow
+from slackwater.storage.statements import TaskRow
 
 Inbox = (
     Committed

@@ -16,7 +16,7 @@ from slackwater.kinds.contract import Estimate
 from slackwater.kinds.encoding import encode
 from slackwater.kinds.worker.failure import Failure
 from slackwater.kinds.worker.stored_items import decode_key
-from slackwater.storage import damage, space, submissions, tables
+from slackwater.storage import damage, space, statements, submissions
 from slackwater.storage.database import (
     FILE_NAME,
     Database,
@@ -25,7 +25,7 @@ from slackwater.storage.database import (
     Write,
     damaged,
 )
-from slackwater.storage.tables import TaskRow
+from slackwater.storage.statements import TaskRow
 
 # A task whose state is lost may have been paused or cancelled, so it must not run unasked.
 _STATE_LOST = encode(Failure("data", "its stored state was damaged: retry it to go on"))
@@ -129,7 +129,7 @@ async def repair_submissions(database: Database, tasks: list[int]) -> None:
 async def repair_progress(database: Database, tasks: Iterable[int]) -> None:
     for task in tasks:
         (row,), items = await database.transact(
-            [], [tables.tasks_by_id([task]), damage.items_of(task)]
+            [], [statements.tasks_by_id([task]), damage.items_of(task)]
         )
         await _repair_task(database, task, progress_damage(TaskRow(*row), items))
 
@@ -174,7 +174,7 @@ async def complete_redundancy(database: Database) -> None:
 
     These take disk space, so only a runtime that runs tasks builds them, and a prune needs neither.
     """
-    await database.transact([], [tables.INDEX_ITEMS_BY_KEY])
+    await database.transact([], [statements.INDEX_ITEMS_BY_KEY])
     (uncopied,) = await database.transact([], [submissions.UNCOPIED])
     for start in range(0, len(uncopied), _COPIED_AT_ONCE):
         tasks = [task for (task,) in uncopied[start : start + _COPIED_AT_ONCE]]

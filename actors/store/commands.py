@@ -36,11 +36,11 @@ from slackwater.errors import SlackwaterError, UsageError
 from slackwater.kinds.encoding import checked_value, encode
 from slackwater.kinds.worker.orders import PlanOrder, RunOrder
 from slackwater.kinds.worker.spool import Spool
-from slackwater.storage import space, submissions, tables
+from slackwater.storage import space, statements, submissions
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, Query, Row
 from slackwater.storage.files import OffLoop
-from slackwater.storage.tables import TaskRow
+from slackwater.storage.statements import TaskRow
 
 Inbox = (
     Commit
@@ -87,13 +87,13 @@ def operation_for(message: Inbox, assets: Assets, off_loop: OffLoop) -> Operatio
         case ReadTask():
             return _read_task(message)
         case ReadRows():
-            return _read_rows(message.ticket, tables.tasks_by_id(message.tasks))
+            return _read_rows(message.ticket, statements.tasks_by_id(message.tasks))
         case ReadUnfinished():
-            return _read_rows(message.ticket, tables.UNFINISHED_TASKS)
+            return _read_rows(message.ticket, statements.UNFINISHED_TASKS)
         case FindLatest():
-            return _read_value(message.ticket, tables.latest_done(message.key_prefix))
+            return _read_value(message.ticket, statements.latest_done(message.key_prefix))
         case FindLastId():
-            return _read_value(message.ticket, tables.LAST_TASK_ID)
+            return _read_value(message.ticket, statements.LAST_TASK_ID)
         case Transact():
             return _SingleTransaction(message)
         case Prune():
@@ -145,9 +145,9 @@ def _insert_task(insert: InsertTask) -> GroupedOperation:
     def answer(same_key: Sequence[Row] = ()) -> Message:
         return TaskInserted(insert.ticket, row, TaskRow(*same_key[0][1:]) if same_key else row)
 
-    lookup = None if row.key is None else (tables.tasks_by_key, row.key)
+    lookup = None if row.key is None else (statements.tasks_by_key, row.key)
     columns = msgspec.structs.astuple(row)
-    writes = [tables.insert_task(columns), submissions.copy([columns])]
+    writes = [statements.insert_task(columns), submissions.copy([columns])]
     return GroupedOperation(answer, writes, lookup=lookup, ticket=insert.ticket)
 
 
@@ -168,7 +168,7 @@ def _read_task(read: ReadTask) -> GroupedOperation:
             return Answer(read.ticket, UsageError(f"the project has no task {read.task}"))
         return Answer(read.ticket, decode_task(TaskRow(*rows[0])).info())
 
-    return GroupedOperation(answer, lookup=(tables.tasks_by_id, read.task), ticket=read.ticket)
+    return GroupedOperation(answer, lookup=(statements.tasks_by_id, read.task), ticket=read.ticket)
 
 
 def _find_results(find: FindResults) -> GroupedOperation:
@@ -177,13 +177,13 @@ def _find_results(find: FindResults) -> GroupedOperation:
         digests = {position: stored.get(key) for position, key in find.fingerprints.items()}
         return ResultsFound(find.task, digests)
 
-    return GroupedOperation(answer, queries=[tables.result_digests(find.fingerprints.values())])
+    return GroupedOperation(answer, queries=[statements.result_digests(find.fingerprints.values())])
 
 
 def _commit(commit: Commit) -> GroupedOperation:
     failure = encode(commit.failure) if commit.failure else None
     writes = [
-        tables.insert_results(
+        statements.insert_results(
             (
                 item.fingerprint,
                 item.digest,
@@ -194,18 +194,20 @@ def _commit(commit: Commit) -> GroupedOperation:
             for item in commit.finished
             if item.result
         ),
-        tables.advance_task(commit.task, commit.state, failure, commit.items_done, commit.cursor),
+        statements.advance_task(
+            commit.task, commit.state, failure, commit.items_done, commit.cursor
+        ),
     ]
     if commit.plan:
         writes += plans.plan_writes(commit.task, commit.plan, commit.finished[0].fingerprint)
     else:
         fingerprints = ((item.position, item.fingerprint) for item in commit.finished)
-        writes.append(tables.finish_items(commit.task, fingerprints))
+        writes.append(statements.finish_items(commit.task, fingerprints))
     if commit.failed_attempts is None:
-        writes.append(tables.record_failed_attempts(commit.task, None))
+        writes.append(statements.record_failed_attempts(commit.task, None))
     elif commit.failed_attempts:
         records = [(position, encode(each)) for position, each in commit.failed_attempts.items()]
-        writes.append(tables.record_failed_attempts(commit.task, records))
+        writes.append(statements.record_failed_attempts(commit.task, records))
     return GroupedOperation(lambda: Committed(commit), writes)
 
 
@@ -221,4 +223,4 @@ def _resolve_items(dispatch: DispatchOrders) -> GroupedOperation:
         ]
         return replace(dispatch, orders=orders)
 
-    return GroupedOperation(answer, queries=[tables.result_values(set[str]().union(*needs))])
+    return GroupedOperation(answer, queries=[statements.result_values(set[str]().union(*needs))])

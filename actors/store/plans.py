@@ -24,7 +24,7 @@ from slackwater.kinds.encoding import encode
 from slackwater.kinds.worker.orders import Plan, PlannedItem
 from slackwater.kinds.worker.spool import Spool
 from slackwater.kinds.worker.stored_items import ROWS, decode_item, encode_item
-from slackwater.storage import damage, tables
+from slackwater.storage import damage, statements
 from slackwater.storage.database import Database, Query, Row, Write
 from slackwater.storage.files import OffLoop
 
@@ -37,8 +37,8 @@ _FAILED_ATTEMPTS = msgspec.msgpack.Decoder(FailedAttempts)
 def plan_writes(task: int, plan: Plan, fingerprint: str | None = None) -> list[Write]:
     """Returns the writes for a plan that is small enough not to be spooled to files."""
     return [
-        tables.insert_items(task, 0, map(encode_item, plan.items), fingerprint),
-        tables.complete_plan(task, encode(plan.estimate), len(plan.items)),
+        statements.insert_items(task, 0, map(encode_item, plan.items), fingerprint),
+        statements.complete_plan(task, encode(plan.estimate), len(plan.items)),
     ]
 
 
@@ -71,7 +71,8 @@ def load_plan(load: LoadPlan) -> GroupedOperation:
         return PlanLoaded(load.task, count, done, first_open, failed_attempts)
 
     return GroupedOperation(
-        answer, queries=[tables.plan_summary(load.task), tables.failed_attempts_of(load.task)]
+        answer,
+        queries=[statements.plan_summary(load.task), statements.failed_attempts_of(load.task)],
     )
 
 
@@ -88,7 +89,7 @@ def load_items(load: LoadItems) -> GroupedOperation:
         has_needs = any(item.needs for item in items.values())
         return FindNeeds(page, load.dependencies) if has_needs else page
 
-    return GroupedOperation(answer, queries=[tables.open_items(load.task, load.start)])
+    return GroupedOperation(answer, queries=[statements.open_items(load.task, load.start)])
 
 
 def find_needs(find: FindNeeds) -> GroupedOperation:
@@ -114,7 +115,9 @@ class _Needs:
                 keys[task_named.get(name, 0)][key] = None
         self._count = sum(map(len, keys.values()))
         self.queries: list[Query] = [
-            query for task, some in keys.items() for query in tables.needed_items(task, list(some))
+            query
+            for task, some in keys.items()
+            for query in statements.needed_items(task, list(some))
         ]
 
     def page(
@@ -142,7 +145,7 @@ class _SpooledPlan:
         names = self._plan.spooled
         if self._files_stored == len(names):
             estimate, count = encode(self._plan.estimate), self._items_stored
-            await database.transact([tables.complete_plan(self._task, estimate, count)], [])
+            await database.transact([statements.complete_plan(self._task, estimate, count)], [])
             return PlanLoaded(self._task, count)
         try:
             write = await self._off_loop(self._next_write)
@@ -158,7 +161,7 @@ class _SpooledPlan:
 
     def _next_write(self) -> Write:
         rows = ROWS.decode(self._spool.read(self._plan.spooled[self._files_stored]))
-        return tables.insert_items(self._task, self._items_stored, rows)
+        return statements.insert_items(self._task, self._items_stored, rows)
 
     async def _remove(self, names: list[str]) -> None:
         await self._off_loop(lambda: self._spool.remove(names))

@@ -16,7 +16,7 @@ from slackwater.kinds.encoding import encode
 from slackwater.kinds.worker.orders import PlanInputs, PlanOrder
 from slackwater.kinds.worker.spool import SPOOL_BYTES, SPOOL_ITEMS, Spool
 from slackwater.kinds.worker.stored_items import ResultsPage, results_page
-from slackwater.storage import tables
+from slackwater.storage import statements
 from slackwater.storage.database import Database, DiskFullError, Row
 from slackwater.storage.files import OffLoop
 
@@ -32,9 +32,9 @@ def read_results(read: ReadResults) -> GroupedOperation:
 
     if read.start:
         return GroupedOperation(
-            answer, queries=[tables.item_page([read.task], read.start)], ticket=read.ticket
+            answer, queries=[statements.item_page([read.task], read.start)], ticket=read.ticket
         )
-    return GroupedOperation(answer, lookup=(tables.item_page, read.task), ticket=read.ticket)
+    return GroupedOperation(answer, lookup=(statements.item_page, read.task), ticket=read.ticket)
 
 
 class PlanningInputs:
@@ -56,7 +56,7 @@ class PlanningInputs:
 
     async def advance(self, database: Database) -> Message | None:
         if self._counts is None:
-            query = tables.item_counts({dependency.task for dependency in self._unread})
+            query = statements.item_counts({dependency.task for dependency in self._unread})
             (rows,) = await database.transact([], [query])
             self._counts = {row[0]: row[1] for row in rows}
             # A pruned dependency is left out, so that it cannot pass for one with no results.
@@ -72,8 +72,8 @@ class PlanningInputs:
 
     def _next_dependencies(self, counts: dict[int, object]) -> list[Dependency]:
         """Returns as many unread dependencies as make up about one page."""
-        first, *others = itertools.islice(self._unread, tables.PAGE_ITEMS)
-        chosen, room = [first], tables.PAGE_ITEMS
+        first, *others = itertools.islice(self._unread, statements.PAGE_ITEMS)
+        chosen, room = [first], statements.PAGE_ITEMS
         for before, dependency in itertools.pairwise([first, *others]):
             count = counts[before.task]
             room -= count if isinstance(count, int) else room
@@ -84,7 +84,9 @@ class PlanningInputs:
 
     async def _read(self, database: Database, dependencies: Sequence[Dependency]) -> None:
         whole = dependencies[0].whole
-        query = tables.item_page({each.task for each in dependencies}, self._start, values=whole)
+        query = statements.item_page(
+            {each.task for each in dependencies}, self._start, values=whole
+        )
         (rows,) = await database.transact([], [query])
         pages: dict[int, ResultsPage] = {
             task: results_page(list(theirs), self._start)

@@ -7,7 +7,7 @@ from slackwater.actors.terms.settings import byte_count
 from slackwater.errors import UsageError
 from slackwater.kinds.contract import MIB
 
-HOST_BYTES = 96 * MIB  # the runtime's own process
+RUNTIME_BYTES = 96 * MIB  # the runtime's own process
 WORKER_BYTES = 192 * MIB  # an idle worker with NumPy, OpenCV and numba loaded
 MIN_WORKING_BYTES = 128 * MIB  # per worker; with less, another worker would only wait
 CORES_PER_DESKTOP_CORE = 8  # one core in 8 is left to other programs; none on a small machine
@@ -49,7 +49,7 @@ def capacity(config: Config, machine: Machine) -> Capacity:
     cores = config.cpus or min(machine.cpu_quota, len(cpus) - desktop_cpus)
     pool = cpus[-max(cores, len(cpus) - desktop_cpus) :]
 
-    min_memory = HOST_BYTES + WORKER_BYTES + MIN_WORKING_BYTES
+    min_memory = RUNTIME_BYTES + WORKER_BYTES + MIN_WORKING_BYTES
     memory = max(machine.memory_bytes, min_memory)
     if config.memory is not None:
         memory = byte_count(config.memory, "memory")
@@ -57,5 +57,5 @@ def capacity(config: Config, machine: Machine) -> Capacity:
         raise UsageError(
             f"memory: {config.memory} is too little: give at least {min_memory // MIB}MiB"
         )
-    cores = min(cores, (memory - HOST_BYTES) // (WORKER_BYTES + MIN_WORKING_BYTES))
-    return Capacity(cores, pool, memory - HOST_BYTES - cores * WORKER_BYTES)
+    cores = min(cores, (memory - RUNTIME_BYTES) // (WORKER_BYTES + MIN_WORKING_BYTES))
+    return Capacity(cores, pool, memory - RUNTIME_BYTES - cores * WORKER_BYTES)

@@ -16,8 +16,8 @@ from slackwater.actors.terms.tasks import (
 )
 from slackwater.kinds.contract import Estimate
 from slackwater.kinds.worker.failure import Failure
+from slackwater.storage.statements import TaskRow
 from slackwater.storage.submissions import parameters_digest
-from slackwater.storage.tables import TaskRow
 
 decode_dependencies = msgspec.json.Decoder(list[Dependency]).decode
 _decode_estimate = msgspec.msgpack.Decoder(Estimate).decode

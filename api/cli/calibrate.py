@@ -4,7 +4,7 @@ from pathlib import Path
 
 import anyio
 
-from slackwater.actors.ports.extras import needing
+from slackwater.actors.ports.optional_imports import needing
 from slackwater.cli.profile import measure_models, measurement_plan, report_measurements
 from slackwater.cli.terminal import note
 from slackwater.gateway.settings import GatewayConfig

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import anyio
 
-from slackwater.actors.ports.extras import needing
+from slackwater.actors.ports.optional_imports import needing
 from slackwater.cli.terminal import say
 from slackwater.errors import SlackwaterError
 from slackwater.gateway.diagnosis import (

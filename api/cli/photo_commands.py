@@ -9,7 +9,7 @@ from typing import get_args
 import click
 
 from slackwater.cli import options
-from slackwater.photos.choices import ExportFormat, Features, Matcher, Quality
+from slackwater.photos.option_values import ExportFormat, Features, Matcher, Quality
 
 
 @click.command(epilog=options.examples("demo", "demo -o harbour --json"))

@@ -6,7 +6,7 @@ from typing import Any
 
 import anyio
 
-from slackwater.actors.ports.extras import needing
+from slackwater.actors.ports.optional_imports import needing
 from slackwater.cli.terminal import note, say, say_json, say_table
 from slackwater.errors import DataError, UsageError
 from slackwater.gateway.measurement import MIN_USABLE, LatencySeries, MeasurementPlan

@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 
 from slackwater.actors.client.runtime import Runtime
-from slackwater.actors.ports.extras import needing
+from slackwater.actors.ports.optional_imports import needing
 from slackwater.cli.signals import shutdown_signals
 from slackwater.gateway.malloc_tuning import trim_heap_periodically, tune_malloc
 from slackwater.gateway.settings import GatewayConfig

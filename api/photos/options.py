@@ -5,7 +5,7 @@ from typing import Self, get_args
 import msgspec
 
 from slackwater.errors import UsageError
-from slackwater.photos.choices import Features, Quality
+from slackwater.photos.option_values import Features, Quality
 from slackwater.vision.cameras.intrinsics import Intrinsics
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from slackwater.kinds.builtin.campaign.results import Entries
 from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.photo import Photo, Skipped
+from slackwater.kinds.builtin.photo_list.results import Entries
 
 
 class PhotoOutcomes(NamedTuple):

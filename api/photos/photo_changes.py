@@ -12,8 +12,6 @@ import msgspec
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
 from slackwater.errors import UsageError
-from slackwater.kinds.builtin.campaign.job import RunCampaign, ScanSet
-from slackwater.kinds.builtin.campaign.results import Entries
 from slackwater.kinds.builtin.importing.file_names import without_companions
 from slackwater.kinds.builtin.importing.job import ImportImages
 from slackwater.kinds.builtin.importing.scan import (
@@ -24,6 +22,8 @@ from slackwater.kinds.builtin.importing.scan import (
     scan,
 )
 from slackwater.kinds.builtin.photo import Photo, Skipped
+from slackwater.kinds.builtin.photo_list.job import ScanSet, UpdatePhotoList
+from slackwater.kinds.builtin.photo_list.results import Entries
 from slackwater.photos import working_copies
 from slackwater.photos.pipeline import CAMPAIGN, FILES, Stage
 from slackwater.photos.stage_tasks import StageTasks, cancel_stages
@@ -48,7 +48,7 @@ class PhotoChanges:
     keep: Locations = ()
     scan_set: str | None = None
 
-    def scan(self, known: Entries) -> tuple[RunCampaign, list[PhotoFile]]:
+    def scan(self, known: Entries) -> tuple[UpdatePhotoList, list[PhotoFile]]:
         """Returns the campaign job for these changes, and every file that it will see.
 
         Raises `UsageError` for a call that cannot work. This lists folders, but reads no photo.
@@ -59,7 +59,7 @@ class PhotoChanges:
         forget, keep = (tuple(map(as_text, _texts(names))) for names in (self.forget, self.keep))
         base = absolute(os.curdir) if forget or keep else ""
         scan_set = _checked_scan_set(self.scan_set)
-        job = RunCampaign(paths=paths, scan_set=scan_set, forget=forget, keep=keep, base=base)
+        job = UpdatePhotoList(paths=paths, scan_set=scan_set, forget=forget, keep=keep, base=base)
         return job, files
 
 
@@ -89,7 +89,7 @@ async def run_campaign(
 
 
 async def _submit_later_campaign(
-    runtime: Runtime, tasks: StageTasks, job: RunCampaign, project: LoadedState
+    runtime: Runtime, tasks: StageTasks, job: UpdatePhotoList, project: LoadedState
 ) -> None:
     """Submits a campaign that gets the project's entries, and working copies if it needs them."""
     await tasks.wait_for([FILES])

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
-from slackwater.kinds.builtin.campaign.results import Entries
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.builtin.develop.job import DevelopBatch
 from slackwater.kinds.builtin.features.job import ExtractOrbBatch, ExtractRootSift, ExtractSift
@@ -16,11 +15,12 @@ from slackwater.kinds.builtin.index.job import UpdateIndex
 from slackwater.kinds.builtin.mapping.job import MapScene
 from slackwater.kinds.builtin.matching.job import MatchPairs
 from slackwater.kinds.builtin.pairs.job import GeneratePairs
+from slackwater.kinds.builtin.photo_list.results import Entries
 from slackwater.kinds.builtin.tracks.job import BuildTracks
 from slackwater.kinds.builtin.triage.job import Triage
 from slackwater.kinds.builtin.verification.job import VerifyPairs
 from slackwater.kinds.contract import Job, Kind
-from slackwater.photos.choices import Features, Matcher, Quality
+from slackwater.photos.option_values import Features, Matcher, Quality
 from slackwater.photos.options import Options
 from slackwater.photos.state.keys import digest_of
 

@@ -10,7 +10,7 @@ from slackwater.actors.client.task import Task
 from slackwater.kinds.builtin.mapping.job import ExtendScene
 from slackwater.kinds.builtin.mapping.results import MappingResult
 from slackwater.photos import pipeline
-from slackwater.photos.choices import Matcher
+from slackwater.photos.option_values import Matcher
 from slackwater.photos.pipeline import CAMPAIGN, MODEL, Stage
 from slackwater.photos.stage_tasks import StageTasks, cancel_stages
 from slackwater.photos.state import model_history

@@ -13,7 +13,7 @@ from slackwater.kinds.builtin.features.results import Features as PhotoFeatures
 from slackwater.kinds.builtin.mapping.results import StoredModel
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.photos import failures, pipeline
-from slackwater.photos.choices import Features, Matcher, Quality
+from slackwater.photos.option_values import Features, Matcher, Quality
 from slackwater.photos.options import OptionChanges, Options, check_choice
 from slackwater.photos.outcomes import collect_outcomes
 from slackwater.photos.outputs.images import check_developed_folder

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import msgspec
 
 from slackwater.errors import DataError
-from slackwater.kinds.builtin.campaign.job import RunCampaign
-from slackwater.kinds.builtin.campaign.results import Entries
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.builtin.importing.job import ImportImages
 from slackwater.kinds.builtin.mapping.job import ExtendScene
 from slackwater.kinds.builtin.mapping.results import Origin, StoredModel
+from slackwater.kinds.builtin.photo_list.job import UpdatePhotoList
+from slackwater.kinds.builtin.photo_list.results import Entries
 from slackwater.photos.options import Options
 from slackwater.photos.outcomes import PhotoOutcomes
 from slackwater.photos.pipeline import Stage
@@ -93,7 +93,7 @@ def summarise(run: FinishedRun, work: WorkDone) -> Summary:
     error_px = sum(model.reprojection_px * model.point_count for model in run.models)
     kinds = [
         KIND_OF_JOB[ImportImages],
-        KIND_OF_JOB[RunCampaign],
+        KIND_OF_JOB[UpdatePhotoList],
         *(stage.kind for stage in run.stages),
         KIND_OF_JOB[ExtendScene],
     ]

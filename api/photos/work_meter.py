@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 from typing import NamedTuple, Self
 
 from slackwater.actors.client.runtime import Runtime
-from slackwater.kinds.builtin.campaign.job import RunCampaign
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
+from slackwater.kinds.builtin.photo_list.job import UpdatePhotoList
 
-_CAMPAIGN_KIND = KIND_OF_JOB[RunCampaign].name
+_CAMPAIGN_KIND = KIND_OF_JOB[UpdatePhotoList].name
 
 
 class WorkDone(NamedTuple):

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from slackwater.actors.client.runtime import Runtime
 from slackwater.errors import DataError, UsageError
-from slackwater.kinds.builtin.campaign.recognition import last_path
-from slackwater.kinds.builtin.campaign.results import Entries
 from slackwater.kinds.builtin.photo import Photo, Skipped
+from slackwater.kinds.builtin.photo_list.recognition import last_path
+from slackwater.kinds.builtin.photo_list.results import Entries
 from slackwater.photos.pipeline import PHOTOS
 from slackwater.photos.state.snapshot import ProjectSnapshot
 

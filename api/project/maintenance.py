@@ -19,7 +19,7 @@ from slackwater.actors.reconciliation.repair import progress_damage
 from slackwater.kinds.encoding import LOST, checked_value
 from slackwater.opening import open_storage
 from slackwater.project.status import Rows, reading, require_project, stored_tasks
-from slackwater.storage import damage, space, submissions, tables
+from slackwater.storage import damage, space, statements, submissions
 from slackwater.storage.assets import Assets, files_mentioned
 from slackwater.storage.database import FORMAT, Database, format_version
 from slackwater.storage.files import Disk, is_temporary
@@ -135,7 +135,7 @@ def _damaged_submissions(rows: Rows) -> list[int]:
 
 
 def _damaged_progress(rows: Rows) -> list[int]:
-    tasks = (tables.TaskRow(*row) for row in rows(tables.ALL_TASKS))
+    tasks = (statements.TaskRow(*row) for row in rows(statements.ALL_TASKS))
     return [task.id for task in tasks if progress_damage(task, rows(damage.items_of(task.id)))]
 
 

@@ -12,7 +12,7 @@ import msgspec
 from slackwater.actors.terms.stored_task import decode_task, describe_tasks
 from slackwater.actors.terms.tasks import TaskInfo
 from slackwater.errors import UsageError
-from slackwater.storage import database, tables
+from slackwater.storage import database, statements
 from slackwater.storage.database import Query, Row
 from slackwater.storage.location import has_database
 
@@ -64,7 +64,7 @@ def reading(project: Path) -> Iterator[Rows]:
 def stored_tasks(project: Path, running: Iterable[int] = ()) -> list[TaskInfo]:
     """Describes every task, oldest first. `running` has the ids of the tasks that run now."""
     with reading(project) as rows:
-        tasks = (decode_task(tables.TaskRow(*row)) for row in rows(tables.ALL_TASKS))
+        tasks = (decode_task(statements.TaskRow(*row)) for row in rows(statements.ALL_TASKS))
         return list(describe_tasks(tasks, set(running)))
 
 

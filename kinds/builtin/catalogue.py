@@ -6,7 +6,7 @@ from slackwater.kinds.contract import Job, Kind
 
 _JOB_OF_KIND = {
     "import.images": "slackwater.kinds.builtin.importing.job:ImportImages",
-    "acquisition_campaign.run": "slackwater.kinds.builtin.campaign.job:RunCampaign",
+    "acquisition_campaign.run": "slackwater.kinds.builtin.photo_list.job:UpdatePhotoList",
     "raw.develop": "slackwater.kinds.builtin.develop.job:Develop",
     "raw.develop.batch": "slackwater.kinds.builtin.develop.job:DevelopBatch",
     "photo_quality.triage": "slackwater.kinds.builtin.triage.job:Triage",

@@ -7,7 +7,7 @@ moving the files recomputes nothing.
 import msgspec
 
 from slackwater.storage.assets import Asset
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.images.file_types import Form, needs_developing
 
 

@@ -3,7 +3,7 @@
 from slackwater.kinds.builtin.photo import Photo
 from slackwater.kinds.contract import Work
 from slackwater.vision.images.decode import Decoded, decode, decode_bytes
-from slackwater.vision.images.formats import UnusablePhotoError
+from slackwater.vision.images.image_files import UnusablePhotoError
 
 
 def load_pixels(

@@ -20,7 +20,7 @@ from slackwater.kinds.worker.orders import (
 from slackwater.kinds.worker.spool import SPOOL_BYTES, SPOOL_ITEMS, Spool
 from slackwater.kinds.worker.stored_items import ItemRow, encode_item
 from slackwater.storage.assets import Assets
-from slackwater.storage.tables import PAGE_BYTES, PAGE_ITEMS
+from slackwater.storage.statements import PAGE_BYTES, PAGE_ITEMS
 
 MAX_ITEMS = 2_000_000  # the worker holds every key, to see that none is repeated
 MAX_ITEM_MEMORY_BYTES = 2**62  # with the estimate's added, it must still fit 64 bits

@@ -53,7 +53,7 @@ def decode_key(stored: object) -> str | None:
 
 
 def results_page(rows: Sequence[Row], start: int) -> ResultsPage:
-    """Reads one task's rows of `tables.item_page`. Raises `DataError` if an item is damaged."""
+    """Reads one task's rows of `statements.item_page`. Raises `DataError` if an item is damaged."""
     task, count = rows[0][:2]
     values: dict[str, bytes] = {}
     for _, _, position, key, stored, value, digest in rows:

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from slackwater.actors.client.runtime import Statistics
+from slackwater.actors.terms.coverage_meter import Coverage
 from slackwater.actors.terms.requests import Generation, Inference
 from slackwater.actors.terms.streams import Stream
-from slackwater.actors.terms.supply import Coverage
 from slackwater.sim.campaign.invariants import require
 from slackwater.sim.campaign.random_scenario import COUNTER_BREAKING_FAULTS
 from slackwater.sim.ports.backend import Execution

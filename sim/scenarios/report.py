@@ -7,8 +7,8 @@ from operator import itemgetter
 
 import msgspec
 
+from slackwater.actors.terms.coverage_meter import Coverage, CoverageMeter
 from slackwater.actors.terms.requests import Reason
-from slackwater.actors.terms.supply import Coverage, Supply
 from slackwater.sim.ports.backend import Execution
 from slackwater.sim.scenarios.background_task import BACKGROUND_KIND, SequenceRecord
 from slackwater.sim.scenarios.cameras import Frame, frame_number
@@ -110,7 +110,7 @@ def _trace_line(
 
 def _stream_report(scenario: Scenario, name: str, frames: list[Frame], end: float) -> StreamReport:
     stream = scenario.streams[name]
-    supply = Supply(msgspec.structs.replace(stream, period_ms=scenario.period_ms(name)), 0.0)
+    supply = CoverageMeter(msgspec.structs.replace(stream, period_ms=scenario.period_ms(name)), 0.0)
     served = [frame for frame in frames if frame.was_served]
     for frame in sorted(served, key=lambda frame: frame.ended_at):
         supply.deliver(frame.captured_at, frame.ended_at)

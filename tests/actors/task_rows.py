@@ -3,8 +3,8 @@
 import msgspec
 
 from slackwater.actors.terms.tasks import CHECKPOINT_VERSION, Dependency
+from slackwater.storage.statements import TaskRow
 from slackwater.storage.submissions import parameters_digest
-from slackwater.storage.tables import TaskRow
 
 
 def task_row(id, after=(), **columns):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, JpegImagePlugin, TiffImagePlugin
 
-from slackwater.vision.images import formats
+from slackwater.vision.images import image_files
 
 # A JPEG decodes at 1/2, 1/4 or 1/8 size for much less work. Falling this far short of `max_side`
 # is better than decoding four times the pixels, and then resampling them.
@@ -54,7 +54,7 @@ def decode(path: str | Path, digest: str, max_side: int, *, colour: bool = False
     Raises `DataError` if the file has changed or gone, and its subclass `UnusablePhotoError` if
     it cannot be decoded whole. Hashing, decoding and resampling release the GIL.
     """
-    return decode_bytes(path, formats.read_unchanged(path, digest), max_side, colour=colour)
+    return decode_bytes(path, image_files.read_unchanged(path, digest), max_side, colour=colour)
 
 
 def decode_bytes(path: str | Path, data: bytes, max_side: int, *, colour: bool = False) -> Decoded:
@@ -64,10 +64,10 @@ def decode_bytes(path: str | Path, data: bytes, max_side: int, *, colour: bool =
     if jpeg_end is not None and (photo.pixels[-1, -1] == _MISSING_JPEG_GREY).all():
         # A JPEG whose end marker comes too early decodes without error, and the rest is grey.
         # Added bytes change the picture only if the decoder was still waiting for more.
-        longer = data[:jpeg_end] + b"\x55" * 64 + formats.END_OF_JPEG
+        longer = data[:jpeg_end] + b"\x55" * 64 + image_files.END_OF_JPEG
         again, _ = _decode_reduced(path, longer, mode, max_side)
         if not np.array_equal(again.pixels, photo.pixels):
-            raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
+            raise image_files.UnusablePhotoError(path, image_files.ENDS_EARLY)
 
     shrink = max_side / max(photo.pixels.shape[:2])
     if shrink >= 1:
@@ -80,12 +80,12 @@ def _decode_reduced(
 ) -> tuple[Decoded, int | None]:
     """The photo as small as its decoder can give it, and for a JPEG its last end marker."""
     stream = io.BytesIO(data)
-    with formats.opened(path, stream) as image:
-        size, reduction, jpeg_end = formats.stored_size(image), 1, None
+    with image_files.opened(path, stream) as image:
+        size, reduction, jpeg_end = image_files.stored_size(image), 1, None
         if isinstance(image, JpegImagePlugin.JpegImageFile):
             # An interrupted copy can end in zeros, which the decoder would take for pixels.
-            if (jpeg_end := data.rfind(formats.END_OF_JPEG, stream.tell())) < 0:
-                raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
+            if (jpeg_end := data.rfind(image_files.END_OF_JPEG, stream.tell())) < 0:
+                raise image_files.UnusablePhotoError(path, image_files.ENDS_EARLY)
             reduction = _set_jpeg_reduction(image, mode, max_side)
             image.decodermaxblock = len(data)  # one call, which holds no GIL
         elif isinstance(image, TiffImagePlugin.TiffImageFile):
@@ -116,7 +116,7 @@ def _fix_16_bit_planes(image: TiffImagePlugin.TiffImageFile) -> None:
 
 
 def _stored_pixels(image: Image.Image, mode: str) -> NDArray[np.uint8]:
-    applied = formats.applied_orientation(image)
+    applied = image_files.applied_orientation(image)
     undo = TO_UPRIGHT.get(_OPPOSITE_ORIENTATION.get(applied, applied))
     if undo is not None:
         image = image.transpose(undo)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from slackwater.vision.images import exif, formats
+from slackwater.vision.images import exif, image_files
 from slackwater.vision.images.decode import TO_UPRIGHT, decode_bytes
 from slackwater.vision.images.file_types import Form
 
@@ -26,7 +26,7 @@ def develop(path: str, data: bytes, form: Form, orientation: int) -> TaggedImage
 
 
 def _decoded(path: str, data: bytes) -> TaggedImage:
-    with formats.opened(path, io.BytesIO(data)) as original:
+    with image_files.opened(path, io.BytesIO(data)) as original:
         longest_side, tags = max(original.size), exif.read_tags(original)
         profile = original.info.get("icc_profile") if original.mode.startswith("RGB") else None
     image = Image.fromarray(decode_bytes(path, data, longest_side, colour=True).pixels)

@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from PIL.ExifTags import GPS
 from PIL.ExifTags import Base as Tag
 
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geo.gps_fix import GpsFix
 
 Tags = Mapping[int, object]
 

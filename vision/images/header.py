@@ -5,7 +5,7 @@ from typing import BinaryIO, NamedTuple
 
 from PIL import ExifTags
 
-from slackwater.vision.images import exif, formats
+from slackwater.vision.images import exif, image_files
 from slackwater.vision.images.file_types import Form, form_by_suffix, needs_developing
 
 
@@ -40,14 +40,14 @@ def read_header(path: str, file: BinaryIO, *, with_tiny_image: bool = False) -> 
 
 
 def _read_image(path: str, file: BinaryIO, with_tiny_image: bool) -> Header:
-    with formats.opened(path, file) as image:
-        truncated = formats.ends_early(image, file)
+    with image_files.opened(path, file) as image:
+        truncated = image_files.ends_early(image, file)
         tags = exif.read_tags(image)
-        stated = formats.valid_orientation(tags.get(ExifTags.Base.Orientation))
+        stated = image_files.valid_orientation(tags.get(ExifTags.Base.Orientation))
         # The HEIF loader resets the orientation tag once it has applied it.
-        orientation = max(stated, formats.applied_orientation(image))
+        orientation = max(stated, image_files.applied_orientation(image))
         form: Form = "heif" if image.format == "HEIF" else "plain"
-        size = formats.stored_size(image)
+        size = image_files.stored_size(image)
     tiny = b""
     if with_tiny_image or needs_developing(form, orientation):
         from slackwater.vision.images import tiny_image

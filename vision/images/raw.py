@@ -9,7 +9,7 @@ import rawpy
 from numpy.typing import NDArray
 from PIL.ExifTags import Base as Tag
 
-from slackwater.vision.images import exif, formats, iso_boxes
+from slackwater.vision.images import exif, image_files, iso_boxes
 
 _UNKNOWN_FORMAT = (
     "not a RAW file that LibRaw knows, or damaged (copy it again, or export it as JPEG)"
@@ -33,12 +33,12 @@ def opened(path: str, data: bytes) -> Iterator[rawpy.RawPy]:
             # rawpy drops its reference to the buffer once it has unpacked, though previews are
             # still read from it. BytesIO hands over `data` itself, which the caller keeps alive.
             sensor.open_buffer(io.BytesIO(data))
-            formats.check_size(path, sensor.sizes.raw_width, sensor.sizes.raw_height)
+            image_files.check_size(path, sensor.sizes.raw_width, sensor.sizes.raw_height)
             yield sensor
         except rawpy.LibRawUnsufficientMemoryError as error:
             raise MemoryError from error
         except rawpy.LibRawError as error:
-            raise formats.UnusablePhotoError(path, _UNKNOWN_FORMAT) from error
+            raise image_files.UnusablePhotoError(path, _UNKNOWN_FORMAT) from error
 
 
 def orientation(sensor: rawpy.RawPy) -> int:
@@ -49,7 +49,7 @@ def orientation(sensor: rawpy.RawPy) -> int:
 def demosaic(path: str, sensor: rawpy.RawPy) -> NDArray[np.uint8]:
     """The unturned pixels: (rows, columns, 3) sRGB, or (rows, columns) if monochrome."""
     if _ends_in_zeros(sensor.raw_image_visible):
-        raise formats.UnusablePhotoError(path, formats.ENDS_EARLY)
+        raise image_files.UnusablePhotoError(path, image_files.ENDS_EARLY)
     pixels = sensor.postprocess(
         # Detail comes mostly from green, which PPG interpolates along edges at far less cost
         # than the default, AHD.
@@ -111,7 +111,7 @@ def _own_tags(data: bytes) -> exif.Tags:
 
 def _preview_tags(sensor: rawpy.RawPy) -> exif.Tags:
     try:
-        with formats.opened("preview", io.BytesIO(preview(sensor))) as image:
+        with image_files.opened("preview", io.BytesIO(preview(sensor))) as image:
             return exif.read_tags(image)
-    except formats.UnusablePhotoError:
+    except image_files.UnusablePhotoError:
         return {}

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from PIL import Image
 
-from slackwater.vision.images import formats
+from slackwater.vision.images import image_files
 from slackwater.vision.images.decode import decode_bytes
 from slackwater.vision.images.tiny_comparison import TINY_SIDE
 
@@ -24,13 +24,13 @@ def of_file(path: str, file: BinaryIO, *, at_any_cost: bool = False) -> bytes:
     A large photo that decodes only at full size gets a tiny image only `at_any_cost`.
     """
     try:
-        with formats.opened(path, file) as image:
+        with image_files.opened(path, file) as image:
             is_small = image.width * image.height <= MAX_CHEAP_PIXELS
-            if not (at_any_cost or is_small or formats.decodes_at_reduced_size(image)):
+            if not (at_any_cost or is_small or image_files.decodes_at_reduced_size(image)):
                 return b""
         file.seek(0)
         pixels = decode_bytes(path, file.read(), _DECODED_SIDE).pixels
-    except formats.UnusablePhotoError:
+    except image_files.UnusablePhotoError:
         return b""
     return _reduced(Image.fromarray(pixels)) if pixels.size else b""
 
@@ -40,7 +40,7 @@ def of_first_frame(clip: "Video") -> bytes:
     try:
         _, bgr = next(clip.frames())
         return _reduced(Image.fromarray(bgr()[..., 1]))  # the green channel stands in for grey
-    except formats.UnusablePhotoError:
+    except image_files.UnusablePhotoError:
         return b""
 
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.vision.images import formats, iso_boxes
+from slackwater.vision.images import image_files, iso_boxes
 
 Pixels = NDArray[np.uint8]
 """(rows, columns, 3) BGR."""
@@ -59,7 +59,7 @@ class Video:
                     yield number, self._convert
             number += 1
         if last_decoded < 0:
-            raise formats.UnusablePhotoError(self._path, _UNKNOWN_FORMAT)
+            raise image_files.UnusablePhotoError(self._path, _UNKNOWN_FORMAT)
 
     def with_square_pixels(self, frame: Pixels) -> Pixels:
         """Stretches a frame whose pixels are not square, which no camera model can explain.
@@ -79,7 +79,7 @@ class Video:
     def _convert(self) -> Pixels:
         converted, frame = self._capture.retrieve()
         if not converted:
-            raise formats.UnusablePhotoError(self._path, _UNKNOWN_FORMAT)
+            raise image_files.UnusablePhotoError(self._path, _UNKNOWN_FORMAT)
         return np.asarray(frame, np.uint8)
 
 
@@ -91,8 +91,8 @@ def opened(path: str) -> Iterator[Video]:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         video = Video(path, capture)
         if not capture.isOpened() or min(video.size) <= 0:
-            raise formats.UnusablePhotoError(path, _UNKNOWN_FORMAT)
-        formats.check_size(path, *video.size)
+            raise image_files.UnusablePhotoError(path, _UNKNOWN_FORMAT)
+        image_files.check_size(path, *video.size)
         yield video
     finally:
         capture.release()

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.vision.images import formats
+from slackwater.vision.images import image_files
 from slackwater.vision.images.decode import decode_bytes
 from slackwater.vision.images.quality import MEASURED_SIDE
 
@@ -36,7 +36,7 @@ def reduce_photo(path: str, data: bytes, max_side: int, turns: int) -> ReducedPh
 
     Raises `UnusablePhotoError` if the bytes cannot be decoded whole.
     """
-    with formats.opened(path, io.BytesIO(data)) as image:
+    with image_files.opened(path, io.BytesIO(data)) as image:
         size, is_jpeg = image.size, image.format == "JPEG"
     if is_jpeg and max(size) <= max_side and not turns:
         # Encoding it again would take longer, give more bytes and lose detail.
@@ -46,7 +46,7 @@ def reduce_photo(path: str, data: bytes, max_side: int, turns: int) -> ReducedPh
 
     photo = decode_bytes(path, data, max_side, colour=True)
     if not photo.pixels.size:
-        raise formats.UnusablePhotoError(path, "a mere strip of pixels")
+        raise image_files.UnusablePhotoError(path, "a mere strip of pixels")
     bgr = cv2.cvtColor(np.rot90(photo.pixels, turns), cv2.COLOR_RGB2BGR)
     quality = QUALITY if photo.scale > 1 else FULL_SIZE_QUALITY
     _, jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices
-from slackwater.vision.cameras.cameras import Cameras
+from slackwater.vision.cameras.camera_arrays import Cameras
 from slackwater.vision.mapping.options import BundleAdjustmentOptions, IntrinsicsPriors
 
 

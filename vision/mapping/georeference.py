@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from slackwater.vision.geo.fix import GpsFix
 from slackwater.vision.geo.geodesy import enu_from_geodetic
 from slackwater.vision.geo.gps_alignment import GpsAlignmentOptions, align_to_gps
+from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.geo.upright import UprightOptions, upright_from_world
 from slackwater.vision.geometry.similarity import Similarity
 from slackwater.vision.mapping.inputs import PhotoMetadata

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from slackwater.vision.cameras.cameras import Cameras
+from slackwater.vision.cameras.camera_arrays import Cameras
 from slackwater.vision.cameras.intrinsics import Intrinsics
 from slackwater.vision.cameras.models.radial import RADIAL
 from slackwater.vision.cameras.models.radial_fisheye import RADIAL_FISHEYE

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slackwater.vision.arrays import Mask
-from slackwater.vision.cameras.cameras import Cameras
+from slackwater.vision.cameras.camera_arrays import Cameras
 from slackwater.vision.mapping.bundle_adjustment import soft_inlier_count
 from slackwater.vision.mapping.incremental import IncrementalMapper, adjust_global_bundle
 from slackwater.vision.mapping.options import MapperOptions

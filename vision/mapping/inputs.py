@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slackwater.vision.cameras.intrinsics import Intrinsics
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.images.decode import Decoded
 from slackwater.vision.mapping.sparse_model import MappedModel
 from slackwater.vision.two_view.photo_pair import PhotoPair

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
 from slackwater.vision.mapping.final_refinement import refine_model
 from slackwater.vision.mapping.georeference import georeference

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from slackwater.vision.arrays import Floats, Indices
 from slackwater.vision.cameras.camera import Camera
+from slackwater.vision.cameras.camera_arrays import Cameras
 from slackwater.vision.cameras.camera_model import CameraModel
-from slackwater.vision.cameras.cameras import Cameras
 from slackwater.vision.mapping.inputs import PhotoMetadata
 from slackwater.vision.two_view.photo_pair import PhotoPair
 

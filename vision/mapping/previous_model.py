@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slackwater.vision.arrays import Floats, Indices, Mask
-from slackwater.vision.cameras.cameras import Cameras
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.cameras.camera_arrays import Cameras
+from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.geometry.rotations import nearest_rotation
 from slackwater.vision.geometry.similarity import Similarity
 from slackwater.vision.mapping.options import ExtensionOptions, TriangulationOptions

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices, Mask, group_starts, group_sums
-from slackwater.vision.cameras.cameras import Cameras
+from slackwater.vision.cameras.camera_arrays import Cameras
 from slackwater.vision.geometry.similarity import Similarity
 
 KEYPOINT_VARIANCE = 0.35**2  # of an observation that has not been refined, in pixels squared

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from slackwater.vision.arrays import Floats, Indices
 from slackwater.vision.cameras.camera import Camera
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geo.gps_fix import GpsFix
 
 REMOVED_PHOTO = -1
 

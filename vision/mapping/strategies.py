@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from slackwater.vision.arrays import Indices, Mask
-from slackwater.vision.cameras.cameras import Cameras
+from slackwater.vision.cameras.camera_arrays import Cameras
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
 from slackwater.vision.mapping.calibration import calibrate, merge_equal_cameras
 from slackwater.vision.mapping.incremental import (

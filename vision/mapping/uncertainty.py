@@ -3,7 +3,7 @@
 import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices
-from slackwater.vision.cameras.cameras import Cameras
+from slackwater.vision.cameras.camera_arrays import Cameras
 from slackwater.vision.geometry.rotations import cross_matrix
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
 from slackwater.vision.mapping.options import IntrinsicsPriors, MapperOptions, UncertaintyOptions

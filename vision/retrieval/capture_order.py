@@ -7,7 +7,7 @@ from typing import Protocol
 
 import msgspec
 
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geo.gps_fix import GpsFix
 
 EARTH_RADIUS_CM = 637_100_000  # a sphere is near enough to tell which photos are closest
 

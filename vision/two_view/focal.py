@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from slackwater.vision.arrays import Floats, Mask
-from slackwater.vision.cameras.cameras import Cameras
+from slackwater.vision.cameras.camera_arrays import Cameras
 from slackwater.vision.two_view.photo_pair import PhotoPair
 
 

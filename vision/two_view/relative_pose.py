@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from slackwater.vision.arrays import Floats
-from slackwater.vision.cameras.cameras import Cameras
+from slackwater.vision.cameras.camera_arrays import Cameras
 from slackwater.vision.geometry.rotations import bearing_vectors, nearest_rotation
 from slackwater.vision.two_view.photo_pair import PhotoPair
 

@@ -8,8 +8,8 @@ import anyio
 
 from slackwater.actors.ports.address import Address
 from slackwater.actors.ports.backend import Call
-from slackwater.actors.ports.extras import needing
 from slackwater.actors.ports.host import LocalHost
+from slackwater.actors.ports.optional_imports import needing
 from slackwater.actors.terms.finished import Count
 
 with needing("gateway"):

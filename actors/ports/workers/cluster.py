@@ -13,8 +13,8 @@ import anyio.to_thread
 import msgspec
 
 from slackwater.actors.core.logs import GuardedLogger
-from slackwater.actors.ports.extras import needing
 from slackwater.actors.ports.host import LocalHost
+from slackwater.actors.ports.optional_imports import needing
 from slackwater.actors.ports.workers import cluster_side, pipes
 from slackwater.actors.ports.workers.protocols import WorkerLostError
 from slackwater.actors.terms.capacity import HostReading, Machine

@@ -16,7 +16,7 @@ from slackwater.photos.export.source import Source
 from slackwater.storage.assets import Asset
 from slackwater.vision.cameras.camera import Camera
 from slackwater.vision.images import resampling
-from slackwater.vision.images.formats import read_unchanged
+from slackwater.vision.images.image_files import read_unchanged
 from slackwater.vision.images.sensor_orientation import TURNS_TO_UPRIGHT
 from slackwater.vision.mapping.undistorted_model import undistort_model
 

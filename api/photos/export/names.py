@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from slackwater.kinds.builtin.campaign.results import DEVELOPED_FOLDER
+from slackwater.kinds.builtin.photo_list.results import DEVELOPED_FOLDER
 
 MAX_STEM = 100  # well within any file system's limit
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, assert_never
 import msgspec
 
 from slackwater.errors import MachineError, UsageError
-from slackwater.photos.choices import ExportFormat
 from slackwater.photos.export.folder import IMAGES_FOLDER, replacing_export
 from slackwater.photos.export.names import unspaced_names
 from slackwater.photos.export.source import open_source
 from slackwater.photos.formats.colmap import encode_colmap_text
 from slackwater.photos.formats.ply import encode_ply
 from slackwater.photos.formats.positions import encode_positions
-from slackwater.photos.formats.trainers import encode_3dgs, encode_nerfstudio
+from slackwater.photos.formats.radiance_fields import encode_3dgs, encode_nerfstudio
+from slackwater.photos.option_values import ExportFormat
 from slackwater.photos.outputs.layout import model_numbers
 from slackwater.photos.outputs.model import LoadedModel
 

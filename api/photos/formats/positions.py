@@ -10,8 +10,8 @@ import numpy as np
 
 from slackwater.kinds.builtin.mapping.results import Origin
 from slackwater.photos.outputs.model import LoadedModel
-from slackwater.vision.geo.fix import GpsFix
 from slackwater.vision.geo.geodesy import enu_from_geodetic, geodetic_from_enu
+from slackwater.vision.geo.gps_fix import GpsFix
 
 _COLUMNS = (
     *("name", "latitude_deg", "longitude_deg", "altitude_m"),

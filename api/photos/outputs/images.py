@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from slackwater.errors import UsageError
-from slackwater.kinds.builtin.campaign.results import DEVELOPED_FOLDER
 from slackwater.kinds.builtin.importing.scan import MANIFEST
+from slackwater.kinds.builtin.photo_list.results import DEVELOPED_FOLDER
 from slackwater.storage.assets import Asset
 from slackwater.storage.files import Files, publish
 

@@ -8,11 +8,11 @@ import anyio.to_thread
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
 from slackwater.actors.terms.tasks import TaskError
-from slackwater.kinds.builtin.campaign.results import Entry
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.builtin.mapping.job import MapScene
+from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.kinds.encoding import decode, encode
-from slackwater.photos.choices import Features, Quality
+from slackwater.photos.option_values import Features, Quality
 from slackwater.photos.options import Options
 from slackwater.photos.outputs.layout import has_model
 from slackwater.photos.pipeline import CAMPAIGN, FEATURES, MODEL, PHOTOS, extraction_job

@@ -14,8 +14,8 @@ from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
 from slackwater.actors.terms.tasks import TaskError
 from slackwater.errors import DataError, UsageError
-from slackwater.kinds.builtin.campaign.results import Entries
 from slackwater.kinds.builtin.mapping.results import MappingResult
+from slackwater.kinds.builtin.photo_list.results import Entries
 from slackwater.photos import pipeline
 from slackwater.photos.options import Options
 from slackwater.photos.outputs.images import ReadAsset

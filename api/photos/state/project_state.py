@@ -16,7 +16,7 @@ from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
 from slackwater.actors.terms.tasks import TaskError
 from slackwater.errors import DataError, UsageError
-from slackwater.kinds.builtin.campaign.results import Entries, Entry
+from slackwater.kinds.builtin.photo_list.results import Entries, Entry
 from slackwater.photos.options import Options
 from slackwater.photos.pipeline import CAMPAIGN
 from slackwater.photos.state import records

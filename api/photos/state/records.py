@@ -14,8 +14,8 @@ from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
 from slackwater.actors.terms.limits import MAX_PARAMETER_BYTES
 from slackwater.errors import DataError
-from slackwater.kinds.builtin.campaign.job import Record, RunCampaign
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
+from slackwater.kinds.builtin.photo_list.job import Record, UpdatePhotoList
 from slackwater.kinds.encoding import decode, encode
 from slackwater.photos.state.keys import RECORD_MARK, is_record
 from slackwater.photos.state.resuming import find_or_submit, finish
@@ -64,7 +64,7 @@ async def read_value(runtime: Runtime, id: int, type: type[T]) -> T:
 def peek_value(record: TaskSnapshot, type: type[T]) -> T | None:
     """Like `read_value`, but from the parameters, so nothing runs. None if they are damaged."""
     try:
-        stored = decode(record.parameters, RunCampaign).record
+        stored = decode(record.parameters, UpdatePhotoList).record
         return msgspec.convert(stored.results.get(""), type) if stored else None
     except (DataError, msgspec.DecodeError):
         return None
@@ -73,8 +73,10 @@ def peek_value(record: TaskSnapshot, type: type[T]) -> T | None:
 async def _submit(
     runtime: Runtime, key: str, values: dict[str, object], parts: Mapping[str, Task]
 ) -> Task:
-    job = RunCampaign(paths=[], record=Record(key, values))
-    return await find_or_submit(runtime, KIND_OF_JOB[RunCampaign], job, key, after=parts, each={})
+    job = UpdatePhotoList(paths=[], record=Record(key, values))
+    return await find_or_submit(
+        runtime, KIND_OF_JOB[UpdatePhotoList], job, key, after=parts, each={}
+    )
 
 
 def _split(values: Mapping[str, object]) -> Iterator[dict[str, object]]:

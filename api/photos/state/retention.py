@@ -12,8 +12,8 @@ import anyio.to_thread
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
 from slackwater.errors import DataError, UsageError
-from slackwater.kinds.builtin.campaign.results import Entries, Entry
 from slackwater.kinds.builtin.mapping.results import MappingResult
+from slackwater.kinds.builtin.photo_list.results import Entries, Entry
 from slackwater.photos.pipeline import CAMPAIGN, MODEL, PHOTOS, TriageInput, triage_inputs
 from slackwater.photos.state import migration, model_history, output_record, project_state, records
 from slackwater.photos.state.keys import is_record, stage_of

@@ -16,7 +16,7 @@ from slackwater.errors import DataError
 from slackwater.kinds.encoding import checked_value, decode
 from slackwater.photos.state.keys import KEY_PREFIX, prefix_of
 from slackwater.project.status import Rows, reading
-from slackwater.storage import tables
+from slackwater.storage import statements
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class ProjectSnapshot(dict[int, TaskSnapshot]):
 
     @classmethod
     def from_rows(cls, rows: Rows) -> Self:
-        tasks = (tables.TaskRow(*columns) for columns in rows(tables.ALL_TASKS))
+        tasks = (statements.TaskRow(*columns) for columns in rows(statements.ALL_TASKS))
         return cls((row.id, _snapshot(row)) for row in tasks if _is_ours(row))
 
     @staticmethod
@@ -76,7 +76,7 @@ def read_results(rows: Rows, task: int, type: Any) -> dict[str, Any]:
     results: dict[str, Any] = {}
     start = 0
     while True:
-        page = [row[2:] for row in rows(tables.item_page([task], start)) if row[2] is not None]
+        page = [row[2:] for row in rows(statements.item_page([task], start)) if row[2] is not None]
         if not page:
             return results
         for position, key, _, value, digest in page:
@@ -87,11 +87,11 @@ def read_results(rows: Rows, task: int, type: Any) -> dict[str, Any]:
             start = position + 1
 
 
-def _is_ours(row: tables.TaskRow) -> bool:
+def _is_ours(row: statements.TaskRow) -> bool:
     return row.key is not None and row.key.startswith(KEY_PREFIX)
 
 
-def _snapshot(row: tables.TaskRow) -> TaskSnapshot:
+def _snapshot(row: statements.TaskRow) -> TaskSnapshot:
     return TaskSnapshot(
         id=row.id,
         key=row.key or "",

@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar
 
 import msgspec
 
-from slackwater.kinds.builtin.campaign.results import Entry
 from slackwater.kinds.builtin.develop.results import Developed, DevelopedImage
 from slackwater.kinds.builtin.photo import LocatedPhoto, Photo, Skipped
+from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 # RAW needs the file, the mosaic, LibRaw's four 16-bit channels, and a few copies of the result.
@@ -41,7 +41,7 @@ class Develop(Job):
         return item.key, self.frame_spacing if item.value.photo.form == "video" else None
 
     def run(self, work: Work) -> Developed | Skipped:
-        from slackwater.vision.images.formats import UnusablePhotoError
+        from slackwater.vision.images.image_files import UnusablePhotoError
 
         source = work.value(LocatedPhoto)
         try:
@@ -61,7 +61,7 @@ class DevelopBatch(Develop):
 def _develop_still(work: Work, source: LocatedPhoto) -> Developed:
     from slackwater.vision.images.developed_jpeg import encode_jpeg
     from slackwater.vision.images.developing import develop
-    from slackwater.vision.images.formats import read_unchanged
+    from slackwater.vision.images.image_files import read_unchanged
 
     photo = source.photo
     data = read_unchanged(source.path, photo.digest)
@@ -72,12 +72,12 @@ def _develop_still(work: Work, source: LocatedPhoto) -> Developed:
 def _develop_video(work: Work, source: LocatedPhoto, spacing: float) -> Developed | Skipped:
     from PIL import Image
 
-    from slackwater.vision.images import formats, video
+    from slackwater.vision.images import image_files, video
     from slackwater.vision.images.developed_jpeg import encode_jpeg
     from slackwater.vision.images.keyframes import KeyframeOptions, choose_frames
 
-    with formats.reading(source.path) as file:
-        formats.check_unchanged(source.path, formats.digest_of(file), source.photo.digest)
+    with image_files.reading(source.path) as file:
+        image_files.check_unchanged(source.path, image_files.digest_of(file), source.photo.digest)
         ends_early = video.ends_early(file)
     images = []
     with video.opened(source.path) as clip:

@@ -58,7 +58,7 @@ class _Extract(Job):
     def run(self, work: Work) -> Features | Skipped:
         from slackwater.kinds.builtin.pixels import load_pixels
         from slackwater.vision.features.extract import extract
-        from slackwater.vision.images.formats import UnusablePhotoError
+        from slackwater.vision.images.image_files import UnusablePhotoError
 
         source = work.value(LocatedPhoto)
         try:

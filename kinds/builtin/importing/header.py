@@ -3,16 +3,16 @@
 from PIL import ExifTags
 
 from slackwater.kinds.builtin.photo import Photo
-from slackwater.vision.images import exif, formats
+from slackwater.vision.images import exif, image_files
 from slackwater.vision.images.header import read_header
 
 
 def read_photo(path: str, name: str, *, with_tiny_image: bool = False) -> Photo:
     """Raises `UnusablePhotoError` if the file is no photo or video."""
-    with formats.reading(path) as file:
-        digest = formats.digest_of(file)
+    with image_files.reading(path) as file:
+        digest = image_files.digest_of(file)
         if not file.tell():
-            raise formats.UnusablePhotoError(path, "file is empty (copy it again)")
+            raise image_files.UnusablePhotoError(path, "file is empty (copy it again)")
         header = read_header(path, file, with_tiny_image=with_tiny_image)
     (width, height), tags = header.size, header.tags
     return Photo(

@@ -41,7 +41,7 @@ class ImportImages(Job):
 
     def run(self, work: Work) -> Photo | Skipped:
         from slackwater.kinds.builtin.importing.header import read_photo
-        from slackwater.vision.images.formats import UnusablePhotoError
+        from slackwater.vision.images.image_files import UnusablePhotoError
 
         file = work.value(PhotoFile)
         if file.problem is not None:
@@ -64,7 +64,7 @@ class ImportImages(Job):
             return 0
         if file.path not in self._known:
             return file.size
-        from slackwater.vision.images.formats import fully_decoded_pixels
+        from slackwater.vision.images.image_files import fully_decoded_pixels
 
         # The plan cannot tell which known files have changed, so it allows for each.
         return file.size + fully_decoded_pixels(file.path) * DECODING_BYTES_PER_PIXEL

@@ -11,7 +11,7 @@ from slackwater.kinds.builtin.photo import Photo
 from slackwater.kinds.builtin.tracks.results import Tracks
 from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import Work
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.mapping.inputs import FeatureTracks, PhotoMetadata
 from slackwater.vision.mapping.sparse_model import REMOVED_PHOTO, MappedModel
 from slackwater.vision.two_view.photo_pair import PhotoPair

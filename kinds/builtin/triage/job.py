@@ -6,9 +6,9 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import replace
 
-from slackwater.kinds.builtin.campaign.results import Entry
 from slackwater.kinds.builtin.develop.results import Developed, DevelopedImage
 from slackwater.kinds.builtin.photo import Photo, Skipped, WorkingCopy
+from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.vision.images.sensor_orientation import (
     TURNS_TO_UPRIGHT,
@@ -78,7 +78,7 @@ class Triage(Job):
         return self.max_side, item.value
 
     def run(self, work: Work) -> Photo | Skipped:
-        from slackwater.vision.images.formats import UnusablePhotoError, read_unchanged
+        from slackwater.vision.images.image_files import UnusablePhotoError, read_unchanged
         from slackwater.vision.images.quality import judge
         from slackwater.vision.images.working_copy import reduce_photo
 

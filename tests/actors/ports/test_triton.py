@@ -21,8 +21,7 @@ from tritonclient.grpc.service_pb2 import ModelInferRequest, ModelInferResponse
 import slackwater
 from benchmarks.triton_server import free_address
 from slackwater import Call, EndUnknownError, RefusedError, UncountedError, UsageError
-from slackwater.actors.ports.triton import open_triton
-from slackwater.actors.ports.triton import wire
+from slackwater.actors.ports.triton import open_triton, wire
 from slackwater.actors.ports.triton.errors import TritonError, classify_failure
 
 pytestmark = pytest.mark.anyio

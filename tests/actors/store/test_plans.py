@@ -8,7 +8,7 @@ from slackwater import Item, Job, Kind, TaskError, sim
 from slackwater.actors.messages.tasks import Committed, ItemsLoaded
 from slackwater.actors.queue.item_window import WINDOW_ITEMS
 from slackwater.sim.world import PROJECT
-from slackwater.storage.tables import PAGE_ITEMS
+from slackwater.storage.statements import PAGE_ITEMS
 from tests.jobs import KINDS, squares
 
 pytestmark = pytest.mark.simulated

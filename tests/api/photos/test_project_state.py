@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import slackwater
-from slackwater.kinds.builtin.campaign.results import Entry
+from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.photos.options import Options
 from slackwater.photos.state import records
 from tests.api.photos import harbour

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from pathlib import Path
 
-from slackwater.kinds.builtin.campaign.job import RunCampaign
-from slackwater.kinds.builtin.campaign.results import Entry
 from slackwater.kinds.builtin.develop.job import DevelopBatch
 from slackwater.kinds.builtin.importing.job import ImportImages
 from slackwater.kinds.builtin.photo import Photo, Skipped
+from slackwater.kinds.builtin.photo_list.job import UpdatePhotoList
+from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.kinds.builtin.triage.job import Triage
-from slackwater.vision.images.formats import UnusablePhotoError
+from slackwater.vision.images.image_files import UnusablePhotoError
 from slackwater.vision.images.working_copy import reduce_photo
 from tests.kinds.direct import Direct
 
@@ -27,7 +27,7 @@ class PhotoProject(Direct):
         after["files"] = self.run(ImportImages(paths=paths, known=known))
         copies = dict(self.working_copies)
         after["working_copies"] = self.run(ImportImages(paths=[], known=tuple(copies.values())))
-        job = RunCampaign(paths=paths, working_copies=copies, **options)
+        job = UpdatePhotoList(paths=paths, working_copies=copies, **options)
         self.campaign = self.run(job, after=after)
         self._make_working_copies(after["files"].results(Photo | Skipped))
         entries = self.campaign.results(Entry).values()

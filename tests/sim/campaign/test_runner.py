@@ -13,13 +13,13 @@ from slackwater.actors.messages.streams import CallerLeft
 from slackwater.actors.reconciliation import counter_poller
 from slackwater.actors.reconciliation.actor import Reconciliation
 from slackwater.actors.reconciliation.ledger import Ledger
-from slackwater.actors.terms import supply
+from slackwater.actors.terms import coverage_meter
 from slackwater.actors.terms.finished import Proof
 from slackwater.sim.campaign.invariants import InvariantError
 from slackwater.sim.campaign.runner import run_campaign
 from slackwater.sim.ports.storage import MemoryFiles
 from slackwater.sim.scenarios.faults import FaultInjector
-from slackwater.storage import tables
+from slackwater.storage import statements
 from slackwater.storage.database import Write
 
 QUICK_SEEDS = range(50)
@@ -64,11 +64,16 @@ def a_suspend_does_not_age_a_result(patch):
 
 
 def supply_lasts_from_delivery(patch):
-    wrap(patch, supply.Supply, "deliver", lambda original, self, _, now: original(self, now, now))
+    wrap(
+        patch,
+        coverage_meter.CoverageMeter,
+        "deliver",
+        lambda original, self, _, now: original(self, now, now),
+    )
 
 
 def a_stale_delivery_closes_a_gap(patch):
-    patch.setattr(supply, "is_fresh", lambda *_: True)
+    patch.setattr(coverage_meter, "is_fresh", lambda *_: True)
 
 
 def phase_is_ignored(patch):
@@ -76,7 +81,7 @@ def phase_is_ignored(patch):
         original(self, *arguments)
         self._first_sample = self._period
 
-    wrap(patch, supply.Supply, "__init__", without_phase)
+    wrap(patch, coverage_meter.CoverageMeter, "__init__", without_phase)
 
 
 def a_timeout_frees_the_slot(patch):
@@ -261,8 +266,8 @@ def test_the_campaign_catches_an_injected_bug(inject_bug, first_seed, caught_as,
     [
         (MemoryFiles, "sync", lambda *_: None, "not durable"),
         (MemoryFiles, "sync_folder", lambda *_: None, "not durable"),
-        (tables, "finish_items", lambda *_: Write("", []), "cursor disagree"),
-        (tables, "insert_results", lambda _: Write("", []), "without its result"),
+        (statements, "finish_items", lambda *_: Write("", []), "cursor disagree"),
+        (statements, "insert_results", lambda _: Write("", []), "without its result"),
     ],
 )
 def test_the_campaign_catches_a_write_that_is_left_out(

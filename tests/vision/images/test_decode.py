@@ -8,7 +8,7 @@ from PIL import Image
 from slackwater.errors import DataError
 from slackwater.kinds.builtin.importing.header import read_photo
 from slackwater.vision.images.decode import decode
-from slackwater.vision.images.formats import UnusablePhotoError
+from slackwater.vision.images.image_files import UnusablePhotoError
 from tests.vision.images.pictures import blobs, digest, exif, noise, quadrants, save
 
 SUFFIXES = ["jpg", "png", "tif", "webp", "heic"]

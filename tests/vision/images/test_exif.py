@@ -7,7 +7,7 @@ from PIL.ExifTags import GPS
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import IFDRational
 
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.images.exif import (
     MAX_FOCAL_RATIO,
     MIN_FOCAL_RATIO,

@@ -8,7 +8,7 @@ import numpy as np
 from slackwater.sim.scene import survey
 from slackwater.sim.scene.accuracy import pose_errors_deg
 from slackwater.sim.scene.camera import centre_of, looking_at
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.images.decode import Decoded
 from slackwater.vision.mapping.inputs import FeatureTracks, MapperInput, PhotoMetadata
 from slackwater.vision.mapping.options import MapperOptions

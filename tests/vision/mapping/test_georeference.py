@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from slackwater.sim.scene.camera import looking_at
-from slackwater.vision.geo.fix import GpsFix
 from slackwater.vision.geo.geodesy import enu_from_geodetic
+from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.geometry.rotations import rotation_from_vector
 from slackwater.vision.geometry.similarity import Similarity
 from slackwater.vision.mapping.georeference import georeference

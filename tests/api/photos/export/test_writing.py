@@ -23,9 +23,9 @@ import slackwater
 from slackwater import DataError, UsageError
 from slackwater.kinds.builtin.importing.scan import scan
 from slackwater.photos import pipeline
-from slackwater.photos.choices import ExportFormat
 from slackwater.photos.export.writing import export
-from slackwater.photos.formats.trainers import encode_nerfstudio
+from slackwater.photos.formats.radiance_fields import encode_nerfstudio
+from slackwater.photos.option_values import ExportFormat
 from slackwater.sim.scene import exif_of, render_photos
 from slackwater.sim.scene.survey import gps_tags
 from slackwater.vision.mapping.undistorted_model import undistort_model

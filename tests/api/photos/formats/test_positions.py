@@ -7,7 +7,7 @@ import pytest
 
 from slackwater.kinds.builtin.mapping.results import Origin
 from slackwater.photos.formats.positions import encode_positions
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geo.gps_fix import GpsFix
 from tests.api.photos.models import loaded, random_arrays
 
 

@@ -21,7 +21,7 @@ from slackwater.photos.report.rendering import write_report
 from slackwater.photos.report.thumbnails import thumbnails
 from slackwater.sim.scene.camera import looking_at
 from slackwater.storage.assets import Asset
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geo.gps_fix import GpsFix
 from tests.api.photos.models import loaded, random_arrays, stored
 from tests.vision.images.pictures import digest, quadrants, save
 

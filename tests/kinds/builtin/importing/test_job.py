@@ -12,9 +12,9 @@ from slackwater.errors import MachineError
 from slackwater.kinds.builtin.importing.header import read_photo
 from slackwater.kinds.builtin.importing.job import ImportImages
 from slackwater.kinds.builtin.photo import Photo, Skipped
-from slackwater.vision.geo.fix import GpsFix
+from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.images.decode import decode
-from slackwater.vision.images.formats import UnusablePhotoError
+from slackwater.vision.images.image_files import UnusablePhotoError
 from tests.kinds.direct import Direct
 from tests.vision.images.pictures import digest, exif, noise, quadrants, save
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slackwater.errors import UsageError
-from slackwater.kinds.builtin.campaign.results import Entry
+from slackwater.kinds.builtin.photo_list.results import Entry
 from tests.kinds.builtin.photo_project import PhotoProject
 from tests.vision.images.pictures import digest, exif, noise, save, save_video, stamp_video
 

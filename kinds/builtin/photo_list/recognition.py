@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from slackwater.kinds.builtin.campaign.edit_detection import EditDetector
-from slackwater.kinds.builtin.campaign.given_paths import GivenPaths
-from slackwater.kinds.builtin.campaign.results import Entries, Entry
 from slackwater.kinds.builtin.photo import Photo, Skipped
+from slackwater.kinds.builtin.photo_list.edit_detection import EditDetector
+from slackwater.kinds.builtin.photo_list.given_paths import GivenPaths
+from slackwater.kinds.builtin.photo_list.results import Entries, Entry
 
 FoundFiles = Mapping[str, Photo | Skipped]
 

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from slackwater.errors import UsageError
-from slackwater.kinds.builtin.campaign.given_paths import lies_in
-from slackwater.kinds.builtin.campaign.results import Entries
+from slackwater.kinds.builtin.photo_list.given_paths import lies_in
+from slackwater.kinds.builtin.photo_list.results import Entries
 
 
 def unforget(entries: Entries, paths: Iterable[str]) -> Entries:

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from PIL import Image, ImageEnhance
 
 from slackwater.errors import DataError
-from slackwater.kinds.builtin.campaign.edit_detection import EditDetector
 from slackwater.kinds.builtin.importing.header import read_photo
 from slackwater.kinds.builtin.importing.job import ImportImages
+from slackwater.kinds.builtin.photo_list.edit_detection import EditDetector
 from slackwater.sim.scene import render_photos
 from tests.kinds.builtin.photo_project import PhotoProject
 from tests.vision.images.pictures import (

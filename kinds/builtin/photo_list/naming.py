@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from slackwater.kinds.builtin.campaign.given_paths import GivenPaths, lies_in, relative
-from slackwater.kinds.builtin.campaign.recognition import Recognition, last_path
-from slackwater.kinds.builtin.campaign.results import DEVELOPED_FOLDER, Entries, Entry
+from slackwater.kinds.builtin.photo_list.given_paths import GivenPaths, lies_in, relative
+from slackwater.kinds.builtin.photo_list.recognition import Recognition, last_path
+from slackwater.kinds.builtin.photo_list.results import DEVELOPED_FOLDER, Entries, Entry
 
 
 class PhotoLabel(NamedTuple):

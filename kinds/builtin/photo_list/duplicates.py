@@ -12,11 +12,11 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from slackwater.kinds.builtin.campaign.capture_times import reliably_timed
-from slackwater.kinds.builtin.campaign.naming import original_first
-from slackwater.kinds.builtin.campaign.recognition import last_path
-from slackwater.kinds.builtin.campaign.results import Entries, Entry, Role
 from slackwater.kinds.builtin.photo import Photo
+from slackwater.kinds.builtin.photo_list.capture_times import reliably_timed
+from slackwater.kinds.builtin.photo_list.naming import original_first
+from slackwater.kinds.builtin.photo_list.recognition import last_path
+from slackwater.kinds.builtin.photo_list.results import Entries, Entry, Role
 
 # The capture times of twins may differ this much, since a phone stamps each file as it writes it.
 MAX_TWIN_GAP_S = 2.0

@@ -31,7 +31,7 @@ class Coverage(msgspec.Struct, frozen=True, kw_only=True):
     """The number of samples at which `minimum_background_progress_pct` was violated."""
 
 
-class Supply:
+class CoverageMeter:
     """Accumulates one stream's deliveries into its `Coverage`.
 
     Times are stored as seconds since `origin`. `now` must not decrease from call to call.

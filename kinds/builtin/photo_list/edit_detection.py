@@ -10,8 +10,8 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from slackwater.kinds.builtin.campaign.capture_times import reliably_timed
 from slackwater.kinds.builtin.photo import Photo
+from slackwater.kinds.builtin.photo_list.capture_times import reliably_timed
 
 if TYPE_CHECKING:
     from slackwater.vision.images.tiny_comparison import TinyImages

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
-from slackwater.kinds.builtin.campaign import duplicates, keep_and_forget, naming
-from slackwater.kinds.builtin.campaign.given_paths import GivenPaths
-from slackwater.kinds.builtin.campaign.recognition import recognise
-from slackwater.kinds.builtin.campaign.results import Entries, Entry, Role
 from slackwater.kinds.builtin.photo import Photo, Skipped
+from slackwater.kinds.builtin.photo_list import duplicates, keep_and_forget, naming
+from slackwater.kinds.builtin.photo_list.given_paths import GivenPaths
+from slackwater.kinds.builtin.photo_list.recognition import recognise
+from slackwater.kinds.builtin.photo_list.results import Entries, Entry, Role
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 NameOrPath = Annotated[str, msgspec.Meta(min_length=1)]
@@ -36,7 +36,7 @@ class Record(msgspec.Struct, frozen=True):
             yield from (Item(key, value) for key, value in results.items())
 
 
-class RunCampaign(Job):
+class UpdatePhotoList(Job):
     """Updates the project's list of photos from the files that are there now.
 
     Dependencies, all in `after=`:

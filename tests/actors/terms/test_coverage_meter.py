@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slackwater import MissBudget, Stream
-from slackwater.actors.terms.supply import Supply
+from slackwater.actors.terms.coverage_meter import CoverageMeter
 
 END = 400
 deliveries = st.lists(st.tuples(st.integers(0, END), st.integers(0, 60)), max_size=25).map(sorted)
@@ -15,7 +15,7 @@ deliveries = st.lists(st.tuples(st.integers(0, END), st.integers(0, 60)), max_si
 def test_coverage_is_what_counting_gives(delivered, period, max_age, phase, in_a_row):
     budget = MissBudget(max_misses=3, window=6, max_consecutive=in_a_row)
     stream = Stream(period_ms=period, max_age_ms=max_age, phase_ms=phase, miss_budget=budget)
-    supply, origin = Supply(stream, 1000.0), 1000.0
+    supply, origin = CoverageMeter(stream, 1000.0), 1000.0
     for at, age in delivered:
         supply.deliver(origin + (at - age) / 1000, origin + at / 1000)
     coverage = supply.coverage(origin + END / 1000)
