@@ -1,1 +1,1 @@
-"""Algorithms alone: arrays in, arrays out. They know no task, asset or database."""
+"""The vision algorithms: arrays in, arrays out. They know nothing of tasks or storage."""

@@ -2,9 +2,9 @@
 
 camera_model   the interface of a camera model
 models/        each model in a file of its own, and the list of them
-compiled       calls the models' functions from kernels
+compiled       makes the models' functions callable from numba kernels
 camera         one calibrated camera, as results store it
-cameras        the intrinsics of a reconstruction's cameras, while the mapper refines them
+camera_arrays  the intrinsics of a reconstruction's cameras, while the mapper refines them
 intrinsics     the `--intrinsics` option
 undistortion   from any camera to a pinhole
 """

@@ -1,6 +1,7 @@
 """The intrinsics of a reconstruction's cameras, as arrays that the mapper refines.
 
-Lengths are in mapper pixels, which `vision.mapping.pixel_scaling` defines.
+Lengths are in mapper pixels: those of the image that was searched for features, measured from its
+centre.
 """
 
 from dataclasses import dataclass, replace
@@ -15,14 +16,14 @@ from slackwater.vision.cameras.compiled import CameraModels, unproject_pixels
 
 @dataclass(kw_only=True)
 class Cameras:
-    """Photos may share a camera. Each array but `of_photo` has a row for each camera."""
+    """Cameras, which photos may share. Each array but `of_photo` has a row for each camera."""
 
     models: CameraModels
-    """The models that these cameras may have. All of them have the same parameter names."""
+    """The camera models that these cameras may have. All have the same parameter names."""
     of_photo: Indices
     """The camera of each photo."""
     model_index: Indices
-    """Indices into `models`."""
+    """The model of each camera, as an index into `models`."""
     parameters: Floats
     prior_focal: Floats
     """The focal length towards which bundle adjustment pulls."""
@@ -33,11 +34,11 @@ class Cameras:
     fixed_parameters: tuple[str, ...] = ()
     """The names of the parameters that keep their initial values."""
     model_is_fixed: bool = False
-    """Whether the user chose the camera model."""
+    """Whether the user chose the camera model, so that calibration must not try another."""
 
     @property
     def layout(self) -> CameraModel:
-        """A model that tells which column of `parameters` holds what."""
+        """Any one of `models`, to look up which column of `parameters` holds what."""
         return self.models[0]
 
     @property

@@ -21,7 +21,7 @@ class CameraModel:
     """One of COLMAP's camera models.
 
     Write the functions in plain Python, with arithmetic and `math` alone. The mapper compiles them
-    with numba, and everything else can then import a model without loading numba or NumPy.
+    with numba itself, so other code can import a model without loading numba or NumPy.
     """
 
     name: str
@@ -50,9 +50,10 @@ class CameraModel:
     fixed_parameters: tuple[str, ...] = ()
     """The names of the parameters that the mapper never refines."""
     special_cases: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """The parameter names of simpler COLMAP models that equal this one with its last terms zero.
+    """Simpler COLMAP models that equal this one with its last parameters zero.
 
-    `--intrinsics` accepts their names too. Such a camera is solved and written as this model.
+    Each one's name maps to its parameter names. `--intrinsics` accepts these models too, and such a
+    camera is solved and written as this model.
     """
 
     @property

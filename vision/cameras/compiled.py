@@ -1,7 +1,7 @@
-"""Makes the camera models' functions callable from kernels.
+"""Makes the camera models' functions callable from numba kernels.
 
 Kernels are compiled for a tuple of models, and pick each camera's model by its index in that
-tuple. So a model that a reconstruction does not use costs it no compile time and no speed.
+tuple. So a model that is not in the tuple costs neither compile time nor speed.
 """
 
 import functools
@@ -18,6 +18,7 @@ CameraModels = tuple[CameraModel, ...]
 
 
 def variant_label(models: CameraModels) -> str:
+    """Returns the suffix that names the code compiled for this tuple of models."""
     return "_or_".join(model.name for model in models)
 
 

@@ -14,14 +14,14 @@ class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What the user knows about the lens. Without `parameters`, the mapper estimates them."""
 
     model: str
-    """COLMAP's name of a listed camera model, or of one of its special cases."""
+    """COLMAP's name of a camera model in `MODELS`, or of one of its `special_cases`."""
     parameters: tuple[float, ...] = ()
     """Fixed values in full-size pixels, with the first pixel's centre at (0.5, 0.5)."""
 
     def __post_init__(self) -> None:
-        if self.model not in _accepted_forms():
+        if self.model not in _accepted_models():
             raise UsageError(f"intrinsics: {self.model!r} is not a model; give one of {_usage()}")
-        model, names = _accepted_forms()[self.model]
+        model, names = _accepted_models()[self.model]
         if self.parameters and len(self.parameters) != len(names):
             raise UsageError(
                 f"intrinsics: {self.model} takes {','.join(names)}; give all of them, or none"
@@ -37,7 +37,9 @@ class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         try:
             parameters = tuple(map(float, numbers.split(","))) if numbers else ()
         except ValueError as error:
-            raise UsageError(f"intrinsics: {numbers!r} is not numbers; give {_usage()}") from error
+            raise UsageError(
+                f"intrinsics: {numbers!r} is not a list of numbers; give {_usage()}"
+            ) from error
         return cls(model.strip().upper(), parameters)
 
     def __str__(self) -> str:
@@ -47,18 +49,20 @@ class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def camera_model(self) -> CameraModel:
-        """The model that is solved and written. For a special case, that is the general model."""
-        return _accepted_forms()[self.model].camera_model
+        """The model that is solved and written, such as RADIAL if the user gave SIMPLE_RADIAL."""
+        return _accepted_models()[self.model].camera_model
 
 
-class _Form(NamedTuple):
+class _AcceptedModel(NamedTuple):
+    """For one accepted name: the model that is solved, and the parameters that the user gives."""
+
     camera_model: CameraModel
     parameter_names: tuple[str, ...]
 
 
-def _accepted_forms() -> dict[str, _Form]:
+def _accepted_models() -> dict[str, _AcceptedModel]:
     return {
-        name: _Form(model, parameter_names)
+        name: _AcceptedModel(model, parameter_names)
         for model in models.MODELS
         for name, parameter_names in {
             **model.special_cases,
@@ -68,5 +72,5 @@ def _accepted_forms() -> dict[str, _Form]:
 
 
 def _usage() -> str:
-    forms = _accepted_forms().items()
-    return ", ".join(f"{name}:{','.join(form.parameter_names)}" for name, form in forms)
+    accepted = _accepted_models().items()
+    return ", ".join(f"{name}:{','.join(each.parameter_names)}" for name, each in accepted)

@@ -1,4 +1,4 @@
-"""Undistortion: from a camera, however it was held, to an upright pinhole with no blank pixel.
+"""Undistortion: from any camera to an upright pinhole camera whose image has no blank border.
 
 Pixel positions have the first pixel's centre at (0.5, 0.5). `turns` is the number of anticlockwise
 quarter turns that make the camera's image upright.
@@ -17,9 +17,10 @@ from slackwater.vision.cameras.models.pinhole import PINHOLE
 # The largest angle from the axis that is kept. A pinhole stretches what lies farther out by more
 # than five times.
 MAX_ANGLE = math.radians(65)
-# The table that inverts the radial distortion then errs by under a millionth of the focal length.
+# With this many rows, the look-up table that inverts the radial distortion errs by under a
+# millionth of the focal length.
 TABLE_ROWS = 4096
-SAMPLES_PER_EDGE = 257
+SAMPLES_PER_EDGE = 257  # points tested along each edge of the image, to find the field of view
 
 _ANTICLOCKWISE = np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]])
 _ROUNDING_PX = 0.01  # keeps a rounding error from costing an image its last row or column
@@ -44,7 +45,7 @@ def undistorted_camera(camera: Camera, turns: int, max_side: int) -> Camera:
 def clamped_rays(camera: Camera, xy: Floats) -> Floats:
     """Returns where the rays of (n, 2) pixels meet z = 1.
 
-    Rays are clamped to `MAX_ANGLE`, and to the angle at which the distortion folds back.
+    Rays are clamped to `MAX_ANGLE`, and to the angle beyond which the distorted radius shrinks.
     """
     model = camera.camera_model
     angles = np.linspace(0, MAX_ANGLE, TABLE_ROWS)

@@ -11,15 +11,16 @@ from slackwater.vision.features.orb import detect_orb
 from slackwater.vision.features.sift import detect_sift
 from slackwater.vision.images.decode import Decoded
 
-# The share of the darkest, and of the brightest, pixels that contrast ignores: glints, lamps
-# or a date stamp.
+# `grey_range` ignores this share of the darkest pixels, and of the brightest. They may be only
+# glints, lamps or a date stamp.
 OUTLYING_SHARE = 0.005
-# Thresholds scaled down any further would find features in noise and JPEG blocks.
+# The floor of `grey_range`. With lower thresholds, the detectors would find features in noise and
+# JPEG blocks.
 MIN_CONTRAST = 0.2
 
 
 def extract(photo: Decoded, method: Method, max_features: int) -> dict[str, NDArray[Any]]:
-    """The n features of a grey photo, coarsest first.
+    """The n features of a grey photo, sorted by decreasing size.
 
     xy           (n, 2) float32, in full-size pixels. The first pixel's centre is (0.5, 0.5).
     size         (n,) float32, the diameter of the feature in those pixels

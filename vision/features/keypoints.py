@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-# Cells along the longest side: fine enough that one tree or poster cannot take all features.
+# Keypoints are spread over a grid with this many cells along the image's longest side, so that one
+# tree or poster cannot take all of them.
 GRID_CELLS = 4
 
 
@@ -48,7 +49,7 @@ class Keypoints:
 def select(keypoints: Keypoints, count: int, longest_side: int) -> Keypoints:
     """Keeps at most `count` keypoints, taking the next strongest of each grid cell in turn.
 
-    The result is sorted coarsest first, and does not depend on the order given.
+    The result is sorted by decreasing size, and does not depend on the order of the input.
     """
     strongest = _strongest_first(keypoints)
     if len(strongest) > count:
@@ -59,7 +60,10 @@ def select(keypoints: Keypoints, count: int, longest_side: int) -> Keypoints:
 
 
 def _strongest_first(keypoints: Keypoints) -> NDArray[np.intp]:
-    """The order of falling strength. Sorting by five keys is slow, so only ties are sorted so."""
+    """The indices by decreasing strength, with ties broken by position, size and angle.
+
+    Sorting by all five keys is slow, so that is done only for the tied keypoints.
+    """
     order = np.argsort(-keypoints.strength)
     steps = np.diff(keypoints.strength[order], prepend=np.inf, append=-np.inf)
     is_tied = (steps[:-1] == 0) | (steps[1:] == 0)

@@ -1,4 +1,7 @@
-"""The feature methods, and the bounds that their descriptors keep. Loads no library."""
+"""The feature methods, and the limits on their descriptors.
+
+This module imports neither NumPy nor OpenCV, so that defining a job does not load them.
+"""
 
 from typing import Literal
 
@@ -10,5 +13,5 @@ SIFT_BYTES = 128
 # These bounds let the matchers keep every product and sum in 16 bits.
 MAX_SIFT_VALUE = 127
 MAX_SIFT_SQUARED_NORM = 2**15 - 1
-# The most in one photo, since the indices of features are stored in 16 bits.
+# The most features in one photo, since the indices of features are stored in 16 bits.
 MAX_FEATURES = 2**15

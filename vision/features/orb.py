@@ -16,14 +16,14 @@ PATCH_SIZE = 31
 
 
 class OrbOptions(NamedTuple):
-    """Which corners become candidates."""
+    """The options for detecting corners, from which `select` then keeps some."""
 
     corner_threshold: int = 12
-    """Grey levels, in an image of full contrast. OpenCV's 20 finds no corners on plain walls."""
+    """FAST's threshold in grey levels, at full contrast. OpenCV's 20 fails on plain walls."""
     candidates_per_feature: int = 2
-    """This many times the wanted number are described, which leaves room to spread them.
+    """This many corners are described for each wanted feature, so `select` can spread them out.
 
-    Choosing before describing would make OpenCV build its pyramid a second time.
+    Selecting before describing would make OpenCV build its pyramid a second time.
     """
 
 
@@ -42,7 +42,7 @@ def detect_orb(
         scaleFactor=LEVEL_RATIO,
         nlevels=LEVELS,
         patchSize=PATCH_SIZE,
-        # OpenCV's threshold must be exceeded, not just reached.
+        # OpenCV's threshold must be exceeded and ours only reached, hence the - 1.
         fastThreshold=round(options.corner_threshold * contrast) - 1,
     )
     # No patch fits in a smaller image, whose upper levels OpenCV could not even build.

@@ -14,14 +14,15 @@ from slackwater.vision.features.sift_orientation import dominant_angles
 from slackwater.vision.features.sift_patches import gradients
 from slackwater.vision.features.sift_pyramid import blur_of, build_pyramid
 
-# Grey levels, in an image of full contrast. Lowe's value finds nothing on plain walls or ground.
+# The least difference of Gaussians at a keypoint, in grey levels, in an image of full contrast.
+# Lowe's value finds nothing on plain walls or ground.
 CONTRAST_THRESHOLD = 1.2
-# A descriptor's length: one below the bound, so that rounding seldom carries it past.
+# A descriptor's Euclidean length: one below the matchers' limit, which rounding then seldom passes.
 NORM = math.isqrt(MAX_SIFT_SQUARED_NORM) - 1
 
 
 def detect_sift(grey: NDArray[np.uint8], count: int, contrast: float, *, root: bool) -> Keypoints:
-    """At most `count` features, as `select` keeps and orders them. Only those are described.
+    """At most `count` features, as `select` keeps and orders them. Only those get descriptors.
 
     `contrast` is the share of the grey scale that the image spans.
     """
@@ -29,7 +30,7 @@ def detect_sift(grey: NDArray[np.uint8], count: int, contrast: float, *, root: b
     found = [find_extrema(octave, CONTRAST_THRESHOLD * contrast) for octave in pyramid.octaves]
     extrema = np.concatenate([np.empty((0, 4)), *found])
     blur, undescribed = blur_of(extrema[:, 2]), np.empty((len(extrema), 0), np.uint8)
-    # At equal contrast, a larger blob is more likely to be found again.
+    # Strength is contrast times blur: a larger blob is more likely to be found in another photo.
     kept = Keypoints(
         extrema[:, :2], 2 * blur, np.zeros_like(blur), extrema[:, 3] * blur, undescribed
     )

@@ -1,7 +1,8 @@
 """SIFT's detector: blobs are the extrema of the differences of Gaussians.
 
-The differences are computed as they are needed, and never stored. The kernels index an octave as
-one flat array, in which `plane` is the number of pixels in a level.
+The differences are computed as they are needed, and never stored. A level is one blurred image, and
+a layer is the difference of two adjacent levels. The kernels index an octave as one flat array, in
+which `plane` is the number of pixels in a level.
 """
 
 import numpy as np
@@ -43,7 +44,8 @@ def _difference(pixels: NDArray[np.float32], at: int, plane: int) -> np.float32:
 
 @subroutine
 def _widen(low: np.float32, high: np.float32, value: np.float32) -> tuple[np.float32, np.float32]:
-    # Unlike min and max, which must handle NaN, these are one instruction each.
+    """Extends the interval from `low` to `high` so that it includes `value`."""
+    # Unlike min and max, which must handle NaN, these conditionals are one instruction each.
     return (low if low < value else value), (high if high > value else value)
 
 
@@ -56,7 +58,10 @@ def _flag_extrema(
     threshold: np.float32,
     flags: NDArray[np.bool_],
 ) -> None:
-    """Flags the pixels that exceed the eight around them, and those a layer above and below."""
+    """Flags the pixels more extreme than the threshold and their 8 + 2 nearest neighbours.
+
+    Eight are in the same layer, one is above and one below. `_fit_peaks` tests the other 16.
+    """
     for offset in range(BORDER * columns, plane - BORDER * columns):
         at = start + offset
         low, high = _widen(-threshold, threshold, _difference(pixels, at - plane, plane))

@@ -8,9 +8,11 @@ from slackwater.vision.jit.kernels import kernel, subroutine
 CELLS = 4
 DIRECTIONS = 8
 SIDE = 12  # gradients along each side of the patch
-SPACING = 1.25  # between gradients, as a multiple of the keypoint's blur
+SPACING = 1.25  # between gradients, as a multiple of the keypoint's scale (its Gaussian's sigma)
 CELL_WIDTH = 3.4  # in the same unit
-MAX_SHARE_OF_LENGTH = 0.2  # one strong edge, which light changes most, must not outweigh the rest
+# Each value is clipped to this share of the descriptor's length. Strong edges change most with the
+# lighting, and must not outweigh the rest.
+MAX_SHARE_OF_LENGTH = 0.2
 
 
 def _cell_weights() -> Floats:
@@ -52,7 +54,7 @@ def _positive(value: np.float32) -> np.float32:
 
 @kernel
 def _split_by_direction(dx: Floats, dy: Floats, split: Floats) -> None:
-    """Writes each gradient as a sum of the two directions beside it, which takes no arctangent."""
+    """Splits each gradient between the two nearest of the 8 directions, without an arctangent."""
     for quarter in range(DIRECTIONS // 2):
         cos, sin = np.float32(_QUARTER_COS[quarter]), np.float32(_QUARTER_SIN[quarter])
         for at in range(len(dx)):
@@ -63,7 +65,7 @@ def _split_by_direction(dx: Floats, dy: Floats, split: Floats) -> None:
 
 @kernel
 def _pool(values: Floats, weights: Floats, sums: Floats) -> None:
-    """Adds `weights @ values` to `sums`. Unlike BLAS, this skips zeros and sums in one order."""
+    """Adds `weights @ values` to `sums`. Unlike BLAS, it skips zeros and has a fixed order."""
     for group in range(len(values)):
         for cell in range(weights.shape[0]):
             for sample in range(weights.shape[1]):

@@ -1,7 +1,7 @@
 """The direction in which the gradients around a keypoint mostly point (Lowe 2004).
 
-Lowe repeats a keypoint for each secondary peak. Where the number of keypoints is capped, a new one
-gives more matches than a repeated one.
+Lowe repeats a keypoint for each secondary peak. Here each gets only one angle: the number of
+keypoints is capped, and a keypoint at a new position gives more matches than a repeated one.
 """
 
 import cv2
@@ -15,13 +15,13 @@ from slackwater.vision.jit.kernels import kernel
 
 BINS = 36
 SIDE = 7  # gradients along each side of the patch
-SPACING = 1.1  # between gradients, as a multiple of the keypoint's blur
+SPACING = 1.1  # between gradients, as a multiple of the keypoint's scale (its Gaussian's sigma)
 WINDOW = 1.7  # the standard deviation of the gradients' weights, in the same unit
 SMOOTHING = np.array([[1], [3], [5], [6], [5], [3], [1]], np.float32)
 
 
 def dominant_angles(pyramid: Pyramid, upright: Keypoints) -> NDArray[np.float64]:
-    """The orientation in radians of each keypoint. Their given angles must be zero."""
+    """The orientation in radians of each keypoint. The angles in `upright` must be zero."""
     along = np.exp(-0.5 * (centred(SIDE) * SPACING / WINDOW) ** 2)
     weights = np.outer(along, along).astype(np.float32).ravel()
     angles = np.empty(len(upright.xy))
@@ -49,7 +49,7 @@ def _vote(lengths: Floats, angles: Floats, weights: Floats, votes: Floats) -> No
 
 
 def _peaks(votes: Floats) -> NDArray[np.float64]:
-    """The angle of the highest peak in each column of (BINS, keypoints), by a parabola."""
+    """The angle of the highest peak in each column of (BINS, keypoints), refined by a parabola."""
     reach = len(SMOOTHING) // 2
     wrapped = votes.take(np.arange(-reach - 1, BINS + reach + 1), axis=0, mode="wrap")
     smooth = np.asarray(cv2.filter2D(wrapped, -1, SMOOTHING), np.float32)[reach:-reach]

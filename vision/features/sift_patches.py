@@ -1,4 +1,4 @@
-"""The gradients around keypoints, on a small grid that is scaled and turned with each.
+"""The gradients around keypoints, on a small grid that is scaled and rotated with each.
 
 Every keypoint then costs the same whatever its size, and later loops run across keypoints, where
 they vectorise without reordering any sum.
@@ -13,7 +13,7 @@ from slackwater.vision.features.keypoints import Keypoints
 from slackwater.vision.features.sift_pyramid import Pyramid, level_of
 from slackwater.vision.jit.kernels import kernel
 
-BLOCK = 128  # keypoints whose patches stay in the processor's cache
+BLOCK = 128  # keypoints processed at once; few enough that their patches stay in the CPU's cache
 EDGE_MARGIN = 1.01  # keeps a sample's four pixels inside its level, whatever the rounding
 
 Floats = NDArray[np.float32]
@@ -29,7 +29,8 @@ def gradients(
 ) -> Iterator[tuple[slice, Floats, Floats]]:
     """Yields each block of keypoints, with the gradients along and across their angles.
 
-    Both arrays are (side * side, keypoints), row by row, `spacing` times the blur apart.
+    Both arrays are (side * side, keypoints), with each grid in row-major order. Grid points are
+    `spacing` times the keypoint's blur (its Gaussian's sigma) apart.
     """
     levels, grids = _sampling_grids(pyramid, keypoints, spacing)
     positions = centred(side + 1).astype(np.float32)
@@ -95,7 +96,7 @@ def _sample(
             grids[keypoint, 3],
         )
         last_x, last_y = grids[keypoint, 4], grids[keypoint, 5]
-        # Kept apart from the loop that reads the pixels, this one vectorises.
+        # This loop vectorises only because the pixels are read in a separate one.
         for at in range(len(u)):
             x, y = x0 + cos * u[at] - sin * v[at], y0 + sin * u[at] + cos * v[at]
             x, y = (x if x > zero else zero), (y if y > zero else zero)

@@ -1,7 +1,10 @@
 """The Gaussian scale space of SIFT (Lowe 2004), in one buffer.
 
 Lowe doubles the image to reach its finest scales, which is three quarters of all the work. Here
-the first octave has twice the layers instead, on the image's own pixels.
+the first octave has twice the layers instead, at the image's own resolution.
+
+A level is one blurred image, and a layer is a difference of two levels that is searched for blobs.
+A blur is a Gaussian's standard deviation, in pixels.
 """
 
 import math
@@ -12,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 LAYERS = 3  # for each doubling of the blur
-FINEST_BLUR = 0.8  # standard deviations, in pixels, as are all blurs here
-MARGIN_LEVELS = 3  # n layers to search take n + 2 differences, of n + 3 levels
+FINEST_BLUR = 0.8
+MARGIN_LEVELS = 3  # searching n layers needs n + 2 differences, and so n + 3 levels
 KERNEL_RADIUS = 3  # standard deviations
 MIN_SIDE = 12  # pixels, of the smallest octave
 
@@ -33,7 +36,7 @@ class Octave:
 @dataclass(frozen=True)
 class Pyramid:
     buffer: NDArray[np.float32]
-    """One allocation, which the allocator keeps for the next photo without new page faults."""
+    """All levels in one allocation, which malloc reuses for the next photo without page faults."""
     octaves: list[Octave]
 
 
@@ -54,7 +57,7 @@ def build_pyramid(grey: NDArray[np.uint8]) -> Pyramid:
         blurs = blur_of(octave.first_level + np.arange(len(levels), dtype=np.float64)) / octave.step
         if finer is None:
             levels[1] = grey
-            # Taking the photo to have no blur of its own damps its noise and JPEG blocks.
+            # Assuming no blur in the photo itself blurs it more, which damps noise and JPEG blocks.
             _blur(levels[1], 0, blurs[0], levels[0])
         else:
             levels[:MARGIN_LEVELS] = finer[-MARGIN_LEVELS:, ::2, ::2]

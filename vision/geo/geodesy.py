@@ -22,7 +22,7 @@ def geodetic_from_enu(metres: Floats, origin: Floats) -> Floats:
     x, y, z = (_earth_centred(origin) + metres @ _enu_axes(origin).T).T
     eccentricity2, to_axis = FLATTENING * (2 - FLATTENING), np.hypot(x, y)
     # The ellipsoid's normal meets the polar axis at some depth below the Earth's centre. Each
-    # iteration comes 150 times closer to that depth.
+    # iteration divides the error of that depth by about 150.
     depth = np.zeros_like(z)
     for _ in range(LATITUDE_ITERATIONS):
         latitude = np.arctan2(z + depth, to_axis)

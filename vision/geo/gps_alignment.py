@@ -22,13 +22,13 @@ class GpsAlignmentOptions:
     default_deviation_m: float = 5.0
     """The accuracy assumed for a receiver that states none."""
     upright_deviation_deg: float = 3.0
-    """The accuracy of the vertical that the cameras suggest, which is a prior on the tilt."""
+    """The accuracy of the vertical that was estimated from the poses: a prior on the tilt."""
     independent_fixes: int = 10
     """A receiver's error drifts slowly, so more fixes than this say no more about the tilt."""
     outlier_deviations: float = 5.0
     """A fix whose residual exceeds this many deviations is an outlier."""
     max_initial_distance: float = 4.0
-    """Fixes beyond this multiple of the median distance from the middle sit out the first fit."""
+    """The first fit omits fixes beyond this multiple of the median distance from their median."""
     min_spread_deviations: float = 2.0
     """If the cameras spread less than this many deviations, the fixes give no scale or heading."""
     max_iterations: int = 30
@@ -75,7 +75,8 @@ def align_to_gps(
         weights = np.square(
             (1 - scaled[:, :2].sum(axis=1)).clip(min=0) * horizontal / deviations[:, 0]
         )
-        # The fit weighs all axes alike, so a less accurate altitude is followed only in part.
+        # The fit weighs all axes alike, so a less accurate altitude moves its target only part
+        # of the way from the camera to the fix.
         altitude_weight = np.where(scaled[:, 2] < 1, min(1, horizontal / vertical) ** 2, 0)
         targets = np.column_stack([fixes[:, :2], aligned[:, 2] + altitude_weight * residuals[:, 2]])
         if np.abs(aligned - previous).max() < options.tolerance_deviations * horizontal:

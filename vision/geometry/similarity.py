@@ -19,7 +19,7 @@ class Similarity(NamedTuple):
     def fit(cls, rotation: Floats, sources: Floats, targets: Floats, weights: Floats) -> Self:
         """Finds the scale and translation for a known rotation (Horn 1987).
 
-        The result gives the (n, 3) sources the weighted centroid and spread of the targets.
+        The transformed (n, 3) `sources` have the same weighted centroid and spread as `targets`.
         """
         source, target = (np.average(each, 0, weights) for each in (sources, targets))
         before, after = (weights @ np.square(each) for each in (sources - source, targets - target))

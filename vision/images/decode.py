@@ -12,8 +12,8 @@ from PIL import Image, JpegImagePlugin, TiffImagePlugin
 
 from slackwater.vision.images import image_files
 
-# A JPEG decodes at 1/2, 1/4 or 1/8 size for much less work. Falling this far short of `max_side`
-# is better than decoding four times the pixels, and then resampling them.
+# A JPEG decodes at 1/2, 1/4 or 1/8 size for much less work. A result as small as this share of
+# `max_side` is accepted, since the next size would mean decoding and resampling 4 times the pixels.
 MIN_SHARE_OF_MAX_SIDE = 7 / 8
 
 TO_UPRIGHT = {
@@ -27,8 +27,8 @@ TO_UPRIGHT = {
 }
 """The transposition that shows stored pixels upright, by EXIF orientation."""
 
-_MISSING_JPEG_GREY = 128
-# Every other orientation undoes itself.
+_MISSING_JPEG_GREY = 128  # what the decoder fills in where a JPEG's data ends early
+# The inverse of each EXIF orientation. Those not listed are their own inverse.
 _OPPOSITE_ORIENTATION = {6: 8, 8: 6}
 
 
@@ -49,10 +49,10 @@ class Decoded:
 
 
 def decode(path: str | Path, digest: str, max_side: int, *, colour: bool = False) -> Decoded:
-    """Reads the photo with this digest, with no side longer than `max_side`. It never enlarges.
+    """Decodes a photo, reduced if a side is longer than `max_side`. `digest` is its SHA-256.
 
     Raises `DataError` if the file has changed or gone, and its subclass `UnusablePhotoError` if
-    it cannot be decoded whole. Hashing, decoding and resampling release the GIL.
+    it cannot be decoded completely. Hashing, decoding and resampling release the GIL.
     """
     return decode_bytes(path, image_files.read_unchanged(path, digest), max_side, colour=colour)
 
@@ -63,7 +63,8 @@ def decode_bytes(path: str | Path, data: bytes, max_side: int, *, colour: bool =
     photo, jpeg_end = _decode_reduced(path, data, mode, max_side)
     if jpeg_end is not None and (photo.pixels[-1, -1] == _MISSING_JPEG_GREY).all():
         # A JPEG whose end marker comes too early decodes without error, and the rest is grey.
-        # Added bytes change the picture only if the decoder was still waiting for more.
+        # To tell that from a photo that is really grey there, insert bytes before the marker: they
+        # change the picture only if the decoder was short of data.
         longer = data[:jpeg_end] + b"\x55" * 64 + image_files.END_OF_JPEG
         again, _ = _decode_reduced(path, longer, mode, max_side)
         if not np.array_equal(again.pixels, photo.pixels):
@@ -78,7 +79,7 @@ def decode_bytes(path: str | Path, data: bytes, max_side: int, *, colour: bool =
 def _decode_reduced(
     path: str | Path, data: bytes, mode: str, max_side: int
 ) -> tuple[Decoded, int | None]:
-    """The photo as small as its decoder can give it, and for a JPEG its last end marker."""
+    """The photo, reduced only by its decoder, and for a JPEG the offset of its last end marker."""
     stream = io.BytesIO(data)
     with image_files.opened(path, stream) as image:
         size, reduction, jpeg_end = image_files.stored_size(image), 1, None
@@ -87,14 +88,14 @@ def _decode_reduced(
             if (jpeg_end := data.rfind(image_files.END_OF_JPEG, stream.tell())) < 0:
                 raise image_files.UnusablePhotoError(path, image_files.ENDS_EARLY)
             reduction = _set_jpeg_reduction(image, mode, max_side)
-            image.decodermaxblock = len(data)  # one call, which holds no GIL
+            image.decodermaxblock = len(data)  # decodes in one call, without the GIL
         elif isinstance(image, TiffImagePlugin.TiffImageFile):
             _fix_16_bit_planes(image)
         return Decoded(_stored_pixels(image, mode), float(reduction), *size), jpeg_end
 
 
 def _set_jpeg_reduction(image: Image.Image, mode: str, max_side: int) -> int:
-    """Sets the decoder to the smallest size that is large enough. Returns the factor."""
+    """Sets the decoder to the smallest size that is large enough. Returns the reduction factor."""
     width, height = image.size
     wanted = max(int(max(width, height) / (max_side * MIN_SHARE_OF_MAX_SIDE)), 1)
     drafted = image.draft(mode, (max(width // wanted, 1), max(height // wanted, 1)))
@@ -116,6 +117,7 @@ def _fix_16_bit_planes(image: TiffImagePlugin.TiffImageFile) -> None:
 
 
 def _stored_pixels(image: Image.Image, mode: str) -> NDArray[np.uint8]:
+    """The 8-bit pixels as the file stores them, undoing any orientation that Pillow applied."""
     applied = image_files.applied_orientation(image)
     undo = TO_UPRIGHT.get(_OPPOSITE_ORIENTATION.get(applied, applied))
     if undo is not None:
@@ -128,7 +130,7 @@ def _stored_pixels(image: Image.Image, mode: str) -> NDArray[np.uint8]:
 
 
 def _to_8_bits(deep: NDArray[np.generic]) -> NDArray[np.uint8]:
-    """Scales values that Pillow would clip.
+    """Scales 16-bit, 32-bit or float pixels to 8 bits. Pillow's own conversion would clip them.
 
     Sensors fill 10 to 16 bits, so white is taken to be the next power of two.
     """

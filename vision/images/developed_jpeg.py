@@ -38,7 +38,7 @@ def encode_jpeg(image: Image.Image, tags: Tags) -> bytes:
 
 
 def _writable(tags: Tags, wanted: Iterable[int]) -> dict[int, object]:
-    """The wanted tags that Pillow can write. It reads damaged values that it cannot write."""
+    """The wanted tags, without damaged values, which Pillow can read but cannot write."""
     kept = {}
     for tag in filter(tags.get, wanted):
         alone = Image.Exif()

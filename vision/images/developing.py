@@ -15,12 +15,12 @@ class TaggedImage(NamedTuple):
     tags: exif.Tags
 
 
-def develop(path: str, data: bytes, form: Form, orientation: int) -> TaggedImage:
+def develop(path: str, data: bytes, file_format: Form, orientation: int) -> TaggedImage:
     """The upright image in a still photo's bytes, with the camera's tags.
 
-    Raises `UnusablePhotoError`, which names `path`, if the bytes cannot be decoded whole.
+    Raises `UnusablePhotoError`, which names `path`, if the bytes cannot be decoded completely.
     """
-    image, tags = _demosaiced(path, data) if form == "raw" else _decoded(path, data)
+    image, tags = _demosaiced(path, data) if file_format == "raw" else _decoded(path, data)
     turn = TO_UPRIGHT.get(orientation)
     return TaggedImage(image if turn is None else image.transpose(turn), tags)
 

@@ -1,4 +1,4 @@
-"""Reading camera, time and place from EXIF. In real files, any tag may be absent, zero or stale."""
+"""Reading camera, time and place from EXIF. In real files, any tag may be absent, zero or wrong."""
 
 import math
 import re
@@ -33,7 +33,7 @@ _TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)")
 def read_tags(image: Image.Image) -> Tags:
     """The main and Exif directories in one mapping, with GPS under `GPSInfo`. Empty if damaged."""
     try:
-        # The PNG plugin's own method would decode all pixels, to look for tags behind them.
+        # The PNG plugin's own method would decode all pixels, to look for tags after them.
         return _flattened(Image.Image.getexif(image))
     except _PARSE_ERRORS:
         return {}
@@ -74,7 +74,7 @@ def camera_identity(tags: Tags) -> str:
 
 
 def has_serial_number(camera: str) -> bool:
-    """Whether a `camera_identity` names one body. Some firmware writes only zeros, or a word."""
+    """Whether a `camera_identity` has a real serial number, rather than only zeros or a word."""
     fields = camera.split("|")
     return len(fields) > 2 and re.search("[1-9]", fields[2]) is not None
 
@@ -93,7 +93,7 @@ def captured_at_s(tags: Tags) -> float | None:
 
 
 def gps(tags: Tags) -> GpsFix | None:
-    """The GPS position, or None if it is void, zero or impossible, as without a fix."""
+    """The GPS position, or None if it is marked void, is (0, 0) or is out of range."""
     fix = tags.get(Tag.GPSInfo)
     if not isinstance(fix, Mapping) or text(fix, GPS.GPSStatus) == "V":
         return None
@@ -136,6 +136,7 @@ def _focal_from_35mm_equivalent(tags: Tags, width: int, height: int) -> float:
 
 
 def _focal_from_focal_plane(tags: Tags, width: int, height: int) -> float:
+    """The focal length in pixels, or 0 if a tag is missing or the image was cropped."""
     mm_per_unit = _MM_PER_UNIT.get(_number(tags, Tag.FocalPlaneResolutionUnit) or _INCH, math.inf)
     focal = _number(tags, Tag.FocalLength) * _number(tags, Tag.FocalPlaneXResolution) / mm_per_unit
     # The resolution counts the pixels that the camera wrote. The file may since have been resized
@@ -153,7 +154,7 @@ def _number(tags: Tags, tag: int) -> float:
 
 
 def _positive(value: object) -> float:
-    """A positive number, or zero, which is also how EXIF says "unknown"."""
+    """The value if it is a finite positive number, or else 0, which is EXIF's "unknown"."""
     try:
         number = float(value) if isinstance(value, Real) else 0.0
     except ZeroDivisionError:

@@ -1,10 +1,13 @@
-"""The types of photo file: their suffixes, and which ones need developing. Loads no library."""
+"""The formats of photo files: their suffixes, and which ones need developing.
+
+This module imports neither Pillow nor OpenCV, so that listing files does not load them.
+"""
 
 from pathlib import PurePath
 from typing import Literal
 
 Form = Literal["plain", "heif", "raw", "video"]
-"""How a file holds its pixels. The plain formats are JPEG, PNG, TIFF and WebP."""
+"""A file's format, by the decoder that it needs. "plain" is JPEG, PNG, TIFF or WebP."""
 
 MIRRORED = frozenset({2, 4, 5, 7})
 """The EXIF orientations that mirror. No camera pose can explain their stored pixels."""
@@ -25,13 +28,16 @@ VIDEO_SUFFIXES = frozenset(
 
 
 def form_by_suffix(path: str | PurePath) -> Literal["raw", "video"] | None:
-    """The forms that only a suffix reveals: most RAW files look like TIFF, and videos like HEIF."""
+    """The format if the suffix is that of a RAW file or a video, or else None.
+
+    The content cannot tell these: most RAW files start like a TIFF, and most videos like a HEIF.
+    """
     suffix = PurePath(path).suffix.lower()
     if suffix in RAW_SUFFIXES:
         return "raw"
     return "video" if suffix in VIDEO_SUFFIXES else None
 
 
-def needs_developing(form: Form, orientation: int) -> bool:
+def needs_developing(file_format: Form, orientation: int) -> bool:
     """Whether a photo must be converted to an upright JPEG before other tools can use it."""
-    return form != "plain" or orientation in MIRRORED
+    return file_format != "plain" or orientation in MIRRORED

@@ -11,15 +11,16 @@ from slackwater.vision.images.file_types import Form, form_by_suffix, needs_deve
 
 class Header(NamedTuple):
     form: Form
+    """The file's format."""
     size: tuple[int, int]
     """The width and height of the stored pixels."""
     orientation: int
     """The EXIF orientation, from 1 to 8."""
     tags: exif.Tags
     tiny_image: bytes
-    """Empty unless it was asked for, or the photo needs developing."""
+    """A 32 x 32 grey thumbnail. Empty unless it was asked for, or the photo needs developing."""
     truncated: bool = False
-    """The file ends early. Only JPEG, PNG, MP4 and MOV show that without a decode."""
+    """Whether the file ends early. Without decoding, only JPEG, PNG, MP4 and MOV show that."""
     recorded_at_s: float | None = None
     """A video's creation time, in seconds since 1970."""
 
@@ -27,8 +28,8 @@ class Header(NamedTuple):
 def read_header(path: str, file: BinaryIO, *, with_tiny_image: bool = False) -> Header:
     """Reads the open file at `path`. Raises `UnusablePhotoError` if it is no photo or video.
 
-    A photo that needs developing gets a tiny image unasked, where that is cheap, because its
-    developed image will look different.
+    A photo that needs developing gets a tiny image even without `with_tiny_image`, if that is
+    cheap. Its working copy cannot give one later, since developing changes how the picture looks.
     """
     match form_by_suffix(path):
         case "raw":
@@ -46,14 +47,14 @@ def _read_image(path: str, file: BinaryIO, with_tiny_image: bool) -> Header:
         stated = image_files.valid_orientation(tags.get(ExifTags.Base.Orientation))
         # The HEIF loader resets the orientation tag once it has applied it.
         orientation = max(stated, image_files.applied_orientation(image))
-        form: Form = "heif" if image.format == "HEIF" else "plain"
+        file_format: Form = "heif" if image.format == "HEIF" else "plain"
         size = image_files.stored_size(image)
     tiny = b""
-    if with_tiny_image or needs_developing(form, orientation):
+    if with_tiny_image or needs_developing(file_format, orientation):
         from slackwater.vision.images import tiny_image
 
         tiny = tiny_image.of_file(path, file, at_any_cost=with_tiny_image)
-    return Header(form, size, orientation, tags, tiny, truncated)
+    return Header(file_format, size, orientation, tags, tiny, truncated)
 
 
 def _read_raw(path: str, file: BinaryIO) -> Header:

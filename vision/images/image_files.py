@@ -41,13 +41,13 @@ class UnusablePhotoError(DataError):
 
 @contextmanager
 def reading(path: str | Path) -> Iterator[BufferedReader]:
-    """Opens a file for reading. A drive's fault is never blamed on the photo, since it may pass."""
+    """Opens a file for reading. An I/O error may be temporary, so it becomes a `MachineError`."""
     try:
         with Path(path).open("rb") as file:
             yield file
     except (FileNotFoundError, NotADirectoryError) as error:
         raise DataError(
-            f"{path}: the photo is gone, and must be read (put it back, or --forget it)"
+            f"{path}: the photo is gone, but is still needed (put it back, or --forget it)"
         ) from error
     except OSError as error:
         raise MachineError(
@@ -67,8 +67,8 @@ def digest_of(file: BufferedReader) -> str:
     return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def check_unchanged(path: str | Path, digest: str, imported: str) -> None:
-    if digest != imported:
+def check_unchanged(path: str | Path, digest: str, digest_at_import: str) -> None:
+    if digest != digest_at_import:
         raise DataError(
             f"{path}: the photo has changed since it was imported (put it back, or --forget it)"
         )
@@ -109,7 +109,7 @@ def opened(path: str | Path, file: BinaryIO) -> Iterator[Image.Image]:
 def ends_early(image: Image.Image, file: BinaryIO) -> bool:
     """Whether a JPEG or PNG lacks its end marker. False for other formats.
 
-    `file` must be positioned where opening `image` left it, behind the tags.
+    `file` must be positioned where opening `image` left it, after the tags.
     """
     if (marker := _END_MARKERS.get(image.format or "")) is None:
         return False
@@ -123,12 +123,15 @@ def ends_early(image: Image.Image, file: BinaryIO) -> bool:
 
 
 def decodes_at_reduced_size(image: Image.Image) -> bool:
-    """True for a baseline JPEG, which alone can decode without holding its full size in memory."""
+    """True for a baseline JPEG. No other format decodes without its full size in memory."""
     return image.format in ("JPEG", "MPO") and not image.info.get("progressive")
 
 
 def fully_decoded_pixels(path: str | Path) -> int:
-    """How many pixels even the smallest decode of a file holds. Zero if it cannot be opened."""
+    """The file's number of pixels if it can be decoded only at full size, for memory estimates.
+
+    Returns 0 for a baseline JPEG, and for a file that cannot be opened.
+    """
     try:
         with reading(path) as file, opened(path, file) as image:
             return 0 if decodes_at_reduced_size(image) else image.width * image.height

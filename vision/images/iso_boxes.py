@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-# A fragmented video has two boxes for each fragment, and so some thousands for each hour.
+# Bounds the time spent on a damaged file. A fragmented video has some thousands of boxes per hour.
 MAX_BOXES = 100_000
 _FIRST_BOX_KINDS = (b"ftyp", b"moov", b"mdat", b"wide", b"free")  # old QuickTime has no ftyp
 _UUID_BYTES = 16
@@ -16,7 +16,7 @@ class Box(NamedTuple):
     start: int
     """The offset of the box's content in the file."""
     end: int
-    """The offset that the box claims as its end. In a truncated file it lies past the file's."""
+    """The offset that the box claims as its end. It may lie past the end of a truncated file."""
 
 
 def top_level(file: BinaryIO) -> list[Box]:
@@ -27,7 +27,7 @@ def top_level(file: BinaryIO) -> list[Box]:
 
 
 def find(file: BinaryIO, *kinds: bytes, max_bytes: int) -> bytes:
-    """The content of the first box at this path from the top, or no bytes if there is none."""
+    """The content of the first box nested as `kinds`, outermost first. Empty if there is none."""
     *outer, last = kinds
     boxes = top_level(file)
     for kind in outer:

@@ -1,8 +1,8 @@
 """Choosing a video's sharp, well-spaced frames in one pass.
 
-Corners are tracked from frame to frame (Lucas and Kanade 1981). A span of frames ends once they
-have moved far enough, or are lost, and gives the sharpest frame of its first half. So chosen frames
-lie between a half and one and a half spacings apart, however the camera's speed varies.
+Corners are tracked from frame to frame (Lucas and Kanade 1981). A span is a run of frames that ends
+once its corners have moved by `spacing`, or are lost. The sharpest frame of each span's first half
+is chosen. So chosen frames lie 0.5 to 1.5 spacings apart, however the camera's speed varies.
 """
 
 import itertools
@@ -28,7 +28,7 @@ class KeyframeOptions(NamedTuple):
     """Frames are reduced to at most this many pixels for tracking."""
     max_corners: int = 200
     moving_quantile: float = 0.8
-    """The quantile of the corners' movements that counts. Much of the view may stand still."""
+    """The view's movement is this quantile of the corners'. Much of the view may stand still."""
     parallax_weight: float = 10
     """Makes a degree of orbit count as a shift of 1% of the view.
 
@@ -44,8 +44,8 @@ class KeyframeOptions(NamedTuple):
 
     A jolt loses the corners, so its blurred frames form spans of their own.
     """
-    stride_share_of_age: float = 1 / 4
-    """A long span moves slowly, so the step to the next frame may be this share of its length.
+    stride_share_of_span: float = 1 / 4
+    """In a long span the view moves slowly, so frames are skipped: this share of those so far.
 
     A span's first frames are all examined, since a hand's tremor leaves only some of them sharp.
     """
@@ -124,7 +124,7 @@ def _best_of_each_span(frames: Frames, options: KeyframeOptions) -> Iterator[_Ca
             span, best, moved, span_start = _Span(grey, options), None, 0.0, number
             if span.is_blank:
                 continue
-        stride = int((number - span_start) * options.stride_share_of_age)
+        stride = int((number - span_start) * options.stride_share_of_span)
         next_wanted = number + min(stride, options.max_stride)
         if moved < options.spacing / 2:
             sharpness = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L2)

@@ -2,6 +2,7 @@
 
 A photo is as usable as its best parts: an object on black, or a sharp subject before a blurred
 background, matches well. So blur and texture are measured by tile, and relative to contrast.
+A tile's detail is its root mean square Laplacian, in grey levels.
 """
 
 import math
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 Grade = Literal["good", "suspect", "reject"]
 """A rejected photo is one that matching could do nothing with."""
 Tiles = NDArray[np.float64]
+"""(rows, columns): the detail of each tile."""
 
 # Reducing to this size averages a sensor's noise away, which would otherwise pass for detail.
 MEASURED_SIDE = 320
@@ -25,20 +27,20 @@ class QualityOptions(NamedTuple):
     """The limits at which a photo becomes suspect, or is rejected."""
 
     min_detail: float = 2.0
-    """A tile's root mean square Laplacian, in grey levels, that noise and rounding do not reach."""
+    """A tile with this much detail is textured. Noise and rounding alone give less."""
     sharpest_tiles: int = 3
     """Sharpness is the mean over this many tiles."""
     suspect_sharpness: float = 0.25
-    """A Gaussian blur of about 0.35% of the longest side.
+    """The sharpness left by a Gaussian blur of about 0.35% of the longest side.
 
-    Sharpness is the detail at one size over the detail at a quarter of it. It is over 0.4 in a
-    sharp photo, and falls towards 1/16 with blur.
+    Sharpness is the detail at one image size divided by the detail at a quarter of that size. It
+    exceeds 0.4 in a sharp photo, and falls towards 1/16 with blur.
     """
     reject_sharpness: float = 0.15
-    """A Gaussian blur of about 1.1% of the longest side."""
+    """The sharpness left by a Gaussian blur of about 1.1% of the longest side."""
     suspect_textured_share: float = 0.1
     reject_textured_share: float = 0.005
-    """These two are shares of the tiles that have `min_detail`."""
+    """A photo is suspect, or rejected, if a smaller share of its tiles is textured."""
     black: int = 5
     white: int = 250
     """A pixel at or beyond either grey level is clipped."""
@@ -71,7 +73,7 @@ def judge(
 
 def _grade_blur(levels: list[Tiles], options: QualityOptions) -> Grade:
     full, half, quarter, eighth = levels
-    # A blur this wide leaves only noise at the full size, so it is measured one level down.
+    # A blur that is wide enough to reject leaves only noise at full size, so use the half size.
     if _sharpness(half, eighth, options) < options.reject_sharpness:
         return "reject"
     return "suspect" if _sharpness(full, quarter, options) < options.suspect_sharpness else "good"

@@ -20,8 +20,9 @@ _ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)
 # LibRaw adds tags to a preview that has none, and writes time zero where it found no time.
 _EPOCH_YEARS = ("1969", "1970")
 _SRGB_GAMMA = (2.4, 12.92)
-# Some sensors end in a few rows that hold nothing.
+# Some sensors end in a few blank rows, so up to this share of the rows may be zeros.
 _MAX_BLANK_SHARE = 0.02
+# A picture has faded to black if its last nonzero rows are darker than this share of its maximum.
 _MAX_FADED_SHARE_OF_WHITE = 0.002
 
 
@@ -47,7 +48,7 @@ def orientation(sensor: rawpy.RawPy) -> int:
 
 
 def demosaic(path: str, sensor: rawpy.RawPy) -> NDArray[np.uint8]:
-    """The unturned pixels: (rows, columns, 3) sRGB, or (rows, columns) if monochrome."""
+    """The pixels in the sensor's orientation: (rows, columns, 3) sRGB, or 2D if monochrome."""
     if _ends_in_zeros(sensor.raw_image_visible):
         raise image_files.UnusablePhotoError(path, image_files.ENDS_EARLY)
     pixels = sensor.postprocess(
@@ -76,7 +77,7 @@ def preview(sensor: rawpy.RawPy) -> bytes:
     """The JPEG preview that the camera embedded, or no bytes if there is none."""
     try:
         data = sensor.extract_thumb().data
-    # rawpy has no name for the newer kinds of preview, such as HEVC and JPEG XL.
+    # rawpy raises NotImplementedError for newer formats of preview, such as HEVC and JPEG XL.
     except (rawpy.LibRawError, NotImplementedError):
         return b""
     return data if isinstance(data, bytes) else b""
@@ -85,7 +86,7 @@ def preview(sensor: rawpy.RawPy) -> bytes:
 def _ends_in_zeros(samples: NDArray[np.uint16]) -> bool:
     """Whether the last rows are zeros, as after an interrupted copy.
 
-    A black background differs from that: it is noisy, or else fades out.
+    A real black background is not mistaken for that, because it is noisy or fades out gradually.
     """
     if samples[-1].any():
         return False

@@ -29,8 +29,9 @@ _DECODE_FLAG_BY_REDUCTION = {
 class Resampler:
     """Resamples photos into the BGR or BGRA images of pinhole cameras. Threads may share one.
 
-    Only two cameras' remap tables are cached, so pass the photos camera by camera. `turns` and
-    `scale` are as in `remap_tables`.
+    Only two cameras' remap tables are cached, so pass the photos camera by camera. `turns` is the
+    number of anticlockwise quarter turns that make a photo upright, and `scale` is the camera's
+    pixels per pixel of the image. `name` only names the photo in errors.
     """
 
     def __init__(self) -> None:
@@ -40,10 +41,10 @@ class Resampler:
     def resample_original(
         self, name: str, data: bytes, camera: Camera, turns: int, pinhole: Camera
     ) -> MatLike:
-        """Resamples a full-size photo, bilinearly where possible: that is several times as fast.
+        """Resamples a full-size photo, bilinearly if possible: bicubic is several times slower.
 
-        Bilinear sampling hardly blurs a sensor's own pixels, which have little detail near their
-        pitch, or a supersampled image that is halved afterwards.
+        Bilinear sampling blurs only the finest detail. A photo at the sensor's resolution has
+        little of that, and a reduced one is sampled at twice the output size and then halved.
         """
         is_too_large = max(camera.width, camera.height) > MAX_BILINEAR_SIDE
         if is_too_large or not data.startswith(_JPEG_START):
@@ -53,7 +54,7 @@ class Resampler:
         reduction = min(
             _DECODE_FLAG_BY_REDUCTION, key=lambda each: abs(math.log(each * supersampling / shrink))
         )
-        # OpenCV checks less than `decode_bytes`, but triage has already decoded the same bytes.
+        # OpenCV detects less damage than `decode_bytes`, but triage has already checked this file.
         flags = _DECODE_FLAG_BY_REDUCTION[reduction] | cv2.IMREAD_IGNORE_ORIENTATION
         if (pixels := cv2.imdecode(np.frombuffer(data, np.uint8), flags)) is None:
             return self.resample_bicubic(name, data, camera, 1, turns, pinhole)

@@ -24,9 +24,10 @@ class StoredShape(NamedTuple):
 
 
 class SensorOrientations:
-    """Decides for each photo of a set, with the other photos from its camera as evidence."""
+    """Finds each photo's sensor orientation, helped by the other photos from its camera."""
 
     def __init__(self, photos: Iterable[StoredShape]) -> None:
+        # Orientations from 5 up swap the sides. A camera writes those only with landscape pixels.
         self._turned_by_a_program = {
             (photo.scan_set, photo.camera)
             for photo in photos
@@ -39,7 +40,8 @@ class SensorOrientations:
         That is the photo's own if its stored pixels are the sensor's, and otherwise 1.
         """
         if photo.orientation == 3:
-            # Half a turn does not show in the shape, so the camera's other photos have to tell.
+            # Orientation 3 is half a turn, which the shape cannot confirm. Trust it only if the
+            # camera is known, and no program has turned its other photos.
             turned = (photo.scan_set, photo.camera) in self._turned_by_a_program
             return 3 if photo.camera and not turned else 1
         sideways = photo.orientation in (6, 8) and photo.width >= photo.height

@@ -1,8 +1,8 @@
-"""Comparing two tiny images, to tell whether they show one picture.
+"""Comparing two tiny images (32 x 32 grey thumbnails), to tell whether they show one picture.
 
 Tones and quarter turns are ignored: one image is mapped to the other's tones by a curve. Then each
-tile's difference is taken as a share of its detail: 0 for equal tiles, and about 1 for unrelated
-ones. The typical difference is the median over the more detailed half of the tiles.
+tile's difference is taken as a share of its detail (its variance): 0 for equal tiles, and about 1
+for unrelated ones. The typical difference is the median over the more detailed half of the tiles.
 """
 
 from collections.abc import Iterator, Mapping
@@ -30,9 +30,9 @@ class ComparisonOptions(NamedTuple):
     max_typical_difference: float = 0.003
     """Encoding, resizing and a tone curve stay below this. A shift by 1% of the width does not."""
     max_tile_difference: float = 0.1
-    """The worst tile's limit. An object that turns before a still background exceeds it."""
+    """The worst tile's limit. An object that rotates against a still background exceeds it."""
     max_typical_difference_of_retouched: float = 0.015
-    """Retouching stays below this. A step to the side does not."""
+    """Retouching stays below this. A second shot from one step to the side does not."""
     max_typical_difference_of_cropped: float = 0.002
     """Strict, since the search tries many positions. Neighbouring shots lie above 0.005."""
     min_crop_share: float = 0.5
@@ -55,7 +55,7 @@ def is_same_picture(one: bytes, other: bytes, options: ComparisonOptions = _DEFA
 
 
 def is_same_view(one: bytes, other: bytes, options: ComparisonOptions = _DEFAULTS) -> bool:
-    """Whether the images agree in most parts. Equal ones do, even if they show too little."""
+    """Whether the images agree in most parts, as after retouching. Identical ones always do."""
     return one == other or any(
         typical < options.max_typical_difference_of_retouched
         for typical, _ in _differences_at_each_turn(one, other, options)
@@ -118,7 +118,10 @@ def _differences_at_each_turn(
 def _differences(
     one: _Grey, other: _Grey, options: ComparisonOptions
 ) -> Iterator[tuple[float, float]]:
-    """Yields the typical and the worst tile's difference, once for each direction of mapping."""
+    """Yields the typical and the worst tile's difference, with each image in the other's tones.
+
+    Yields nothing if the images have too little detail to be compared.
+    """
     noise = options.min_detail**2
     # No curve brings back tones that an edit has clipped, so either image may be the source.
     for source, target in (one, other), (other, one):

@@ -1,4 +1,4 @@
-"""Making a photo's tiny image: a few grey pixels, which tell an edit from another shot."""
+"""Making a photo's tiny image: a grey thumbnail that tells an edited photo from another shot."""
 
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -21,7 +21,7 @@ _DECODED_SIDE = 8 * TINY_SIDE
 def of_file(path: str, file: BinaryIO, *, at_any_cost: bool = False) -> bytes:
     """The tiny image of the stored pixels, or no bytes if they cannot be decoded.
 
-    A large photo that decodes only at full size gets a tiny image only `at_any_cost`.
+    A large photo that decodes only at full size gets none, unless `at_any_cost` is true.
     """
     try:
         with image_files.opened(path, file) as image:

@@ -1,4 +1,4 @@
-"""Reading a video with the FFmpeg that OpenCV carries."""
+"""Reading a video with the FFmpeg that is bundled with OpenCV."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ _UNKNOWN_FORMAT = (
 _INTRA_FRAME = ord("I")
 _SECONDS_FROM_1904_TO_1970 = 2_082_844_800
 
-# FFmpeg and OpenCV would print their own messages about a file that the summary names anyway.
+# FFmpeg and OpenCV would print their own messages about a damaged file, which we report anyway.
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
@@ -39,7 +39,7 @@ class Video:
             int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)),
         )
         self.lost_frames = False
-        """Whether `frames` has met damage so far."""
+        """Whether `frames` has had to skip any damaged frame so far."""
 
     def frames(self) -> Iterator[tuple[int, Callable[[], Pixels]]]:
         """Yields each intact frame's number, and a function that gives the frame upright.
@@ -52,7 +52,7 @@ class Video:
             if self._capture.grab():
                 if 0 <= last_decoded < number - 1:
                     self.lost_frames, is_intact = True, False
-                # Up to the next intra frame, the decoder invents what the lost ones showed.
+                # Up to the next intra frame, the decoder only guesses what the lost frames showed.
                 is_intact = is_intact or self._capture.get(cv2.CAP_PROP_FRAME_TYPE) == _INTRA_FRAME
                 last_decoded = number
                 if is_intact:
@@ -85,7 +85,7 @@ class Video:
 
 @contextmanager
 def opened(path: str) -> Iterator[Video]:
-    """Opens a video. Raises `UnusablePhotoError` if the file is none."""
+    """Opens a video. Raises `UnusablePhotoError` if FFmpeg cannot read the file."""
     capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
     try:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)

@@ -12,13 +12,13 @@ from slackwater.vision.images import image_files
 from slackwater.vision.images.decode import decode_bytes
 from slackwater.vision.images.quality import MEASURED_SIDE
 
-# The error is about one grey level, in a tenth of the bytes that plain pixels would take.
+# At this JPEG quality the error is about one grey level, in a tenth of the uncompressed size.
 QUALITY = 95
-# A photo that needs no reducing has no pixels to spare, so it keeps all that JPEG can hold.
+# A photo that is not reduced is small and needs all of its detail, so it gets the best quality.
 FULL_SIZE_QUALITY = 100
 
 _START_OF_IMAGE, _START_OF_SCAN = b"\xff\xd8", 0xDA
-# Application segments and comments, but for Adobe's, which says how colour is coded.
+# The markers of application segments and comments, except Adobe's, which says how colour is coded.
 _METADATA = {*range(0xE0, 0xF0), 0xFE} - {0xEE}
 
 
@@ -28,13 +28,13 @@ class ReducedPhoto(NamedTuple):
     scale: float
     """Full-size pixels per pixel of the JPEG."""
     grey: NDArray[np.uint8]
-    """The pixels for `quality.judge`: at least as large as it measures, if the photo is."""
+    """The pixels for `quality.judge`: at least `MEASURED_SIDE` long, unless the photo is not."""
 
 
 def reduce_photo(path: str, data: bytes, max_side: int, turns: int) -> ReducedPhoto:
     """Reduces a photo to `max_side`, and applies `turns` anticlockwise quarter turns.
 
-    Raises `UnusablePhotoError` if the bytes cannot be decoded whole.
+    Raises `UnusablePhotoError` if the bytes cannot be decoded completely.
     """
     with image_files.opened(path, io.BytesIO(data)) as image:
         size, is_jpeg = image.size, image.format == "JPEG"
@@ -46,7 +46,7 @@ def reduce_photo(path: str, data: bytes, max_side: int, turns: int) -> ReducedPh
 
     photo = decode_bytes(path, data, max_side, colour=True)
     if not photo.pixels.size:
-        raise image_files.UnusablePhotoError(path, "a mere strip of pixels")
+        raise image_files.UnusablePhotoError(path, "too narrow: only a thin strip of pixels")
     bgr = cv2.cvtColor(np.rot90(photo.pixels, turns), cv2.COLOR_RGB2BGR)
     quality = QUALITY if photo.scale > 1 else FULL_SIZE_QUALITY
     _, jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])

@@ -1,7 +1,7 @@
 """A disk cache of compiled kernels. A damaged file or unwritable folder costs only compile time.
 
 numba's own cache raises if no folder can be written or a file is truncated, runs machine code
-without checking it, misses changes in the other files that a kernel calls, and loads the whole
+without checking it, overlooks changes in the other files that a kernel calls, and loads the whole
 compiler first: SciPy and 200 other modules in every worker. This cache replaces it, with one
 checksummed file for each signature and no index.
 """
@@ -52,7 +52,7 @@ class CodeCache:
         self._function = function
         self._name = f"{source.stem}.{function.__name__}"
         self.cache_path = Path(numba.config.CACHE_DIR or source.parent / "__pycache__")
-        # Read now, since the file may be replaced before the function is first called.
+        # Hash the source now, since the file may be replaced before the function is first called.
         self._identity = (
             hashlib.sha256(source.read_bytes()).digest(),
             function.__code__.co_firstlineno,
@@ -83,7 +83,7 @@ class CodeCache:
         _warn_of_no_folder()
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
-        # The call graph is complete only now: a subroutine may be defined below its kernel.
+        # Not in `__init__`: a subroutine that is defined below its kernel does not exist yet then.
         code = code_fingerprint(self._function)
         types = [str(argument) for argument in signature]
         key = repr((self._identity, code, types, codegen.magic_tuple()))

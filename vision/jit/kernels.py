@@ -37,7 +37,7 @@ def subroutine(function: F) -> F:
 
 
 def reduction(function: F) -> F:
-    """Marks a subroutine whose sums may be reordered for SIMD, in one order per processor type."""
+    """Like `subroutine`, but sums may be reordered for SIMD, so results vary by processor type."""
     return _register(function, fastmath={"reassoc", "contract"})
 
 
@@ -53,9 +53,9 @@ def subroutine_with_callees(function: F) -> F:
 
 
 def variant(label: str) -> Callable[[F], F]:
-    """Adds a label to the name of a closure, which must differ for each set of captured values.
+    """Appends a label to a closure's name. Use another label for each set of captured values.
 
-    Machine code is linked by name, so two cached variants with one name could be confused.
+    Machine code is linked by name, so two cached closures with one name could be confused.
     """
 
     def rename(function: F) -> F:

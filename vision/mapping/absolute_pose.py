@@ -11,7 +11,7 @@ from slackwater.vision.mapping.reconstruction import Reconstruction
 from slackwater.vision.two_view.ransac import usac_settings
 from slackwater.vision.two_view.verification import evenly_spaced
 
-_REFINEMENTS = 2  # the second has the inliers that the first one found
+_REFINEMENTS = 2  # the second refinement uses the inliers that the first one found
 
 
 class AbsolutePose(NamedTuple):
@@ -25,7 +25,10 @@ class AbsolutePose(NamedTuple):
 def estimate_absolute_pose(
     model: Reconstruction, photo: int, options: AbsolutePoseOptions, seed: int
 ) -> AbsolutePose | None:
-    """Returns None if too few points fit. A camera's first photo may find another focal length."""
+    """Returns None if too few points fit.
+
+    For the first photo of a camera, other focal lengths are tried too if the pose fits poorly.
+    """
     rows = model.observations_of(photo)
     rows = rows[model.track_length[model.track[rows]] > 0]
     rows = rows[evenly_spaced(len(rows), options.max_correspondences)]

@@ -17,7 +17,7 @@ def dense_matrix(rows: Indices, columns: Indices, blocks: Floats) -> Floats:
 
 
 def solve_dense(rows: Indices, columns: Indices, blocks: Floats, right_side: Floats) -> Floats:
-    """Solves for a (block rows, block size) right side. Raises `LinAlgError` if it is singular."""
+    """`right_side` is (block rows, block size). Raises `LinAlgError` for a singular matrix."""
     solution = np.linalg.solve(dense_matrix(rows, columns, blocks), right_side.ravel())
     return np.asarray(solution, np.float64).reshape(right_side.shape)
 

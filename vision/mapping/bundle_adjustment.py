@@ -1,7 +1,8 @@
 """Bundle adjustment by Levenberg-Marquardt on the reduced camera system.
 
-Each trial step is judged only after the points have followed it (variable projection; Hong, Zach
-and Fitzgibbon 2017). That lets a focal length travel far along its narrow valley of the cost.
+Each trial step is judged only after the points have been optimised again (variable projection;
+Hong, Zach and Fitzgibbon 2017). That allows long steps in a focal length, which is strongly
+correlated with the points' depths.
 """
 
 import math
@@ -58,7 +59,7 @@ class BundleAdjuster:
         self._model, self._tracks, self._options = model, tracks, options
         rows = group_rows(model.track_starts, tracks)
         self.rows = rows = rows[model.is_inlier[rows]]
-        """The observations that take part."""
+        """The indices of the observations that take part."""
         cameras, photo = model.cameras, model.photo[rows]
         camera = cameras.of_photo[photo]
         starts = group_starts(model.track_length[tracks])
@@ -125,7 +126,8 @@ class BundleAdjuster:
 
     def _minimise(self, max_iterations: int) -> None:
         options, sparsity = self._options, self._sparsity()
-        # GPS priors act on bends that the photos hardly resist, and damping would hold those back.
+        # GPS priors correct a bending of the whole model, which hardly changes the reprojection
+        # errors. Damping would suppress steps in such a weakly constrained direction.
         damping = options.min_damping if self._gps_weights.any() else options.initial_damping
         for _ in range(max_iterations):
             matrix, gradient = self._linearise(sparsity)
@@ -140,7 +142,10 @@ class BundleAdjuster:
                 return
 
     def _has_converged(self, before: _Solution) -> bool:
-        """Tests rotations and GPS too, since a weak link or a bend is a small part of the cost."""
+        """Whether the cost, the GPS cost and the relative rotations have all settled.
+
+        The cost alone hardly changes while a weakly connected part turns, or the model unbends.
+        """
         now, options = self._solution, self._options
         changes = before.cameras.rotations[self._photos].mT @ now.cameras.rotations[self._photos]
         return bool(
@@ -228,7 +233,7 @@ class BundleAdjuster:
     def _evaluate(
         self, cameras: CameraState, points: Floats, robust_weights: Floats, point_steps: int
     ) -> _Solution:
-        """Lets copies of the points follow the cameras for some steps, and computes the cost."""
+        """Refines copies of the points for `point_steps` steps, and computes the cost."""
         points, robust_weights = points.copy(), robust_weights.copy()
         errors = np.empty(len(robust_weights))
         cost = normal_equations.point_refinement_kernel(self._model.cameras.models)(

@@ -1,4 +1,4 @@
-"""Self-calibrates a grown model: its cameras' parameters and models, and which photos share one."""
+"""Self-calibration: refines the intrinsics, the camera models and which photos share a camera."""
 
 import enum
 from typing import assert_never
@@ -23,7 +23,7 @@ class CameraSharing(enum.Enum):
     MIXED = enum.auto()
     """Nearly a camera for each photo, but enough photos to find their principal points."""
     FEW_PHOTOS = enum.auto()
-    """Too few photos for either."""
+    """Nearly a camera for each photo, and too few photos to find their principal points."""
 
 
 def camera_sharing(model: Reconstruction, options: CalibrationOptions) -> CameraSharing:
@@ -49,7 +49,7 @@ def calibration_priors(model: Reconstruction, options: CalibrationOptions) -> In
 def calibrate(model: Reconstruction, options: MapperOptions) -> Reconstruction:
     """Refines all intrinsics, and tries a fisheye model and a focal length for each photo.
 
-    The given model is changed too. Go on with the one that is returned.
+    `model` is changed in place, but the result may be a better copy: continue with the result.
     """
     if camera_sharing(model, options.calibration) is CameraSharing.MIXED:
         _adjust_twice(model, options.calibration.crop_priors, options)
@@ -96,11 +96,12 @@ def _try_fisheye(model: Reconstruction, options: MapperOptions) -> Reconstructio
 
 
 def _try_separate_zooms(model: Reconstruction, options: MapperOptions) -> Reconstruction:
-    """Returns a copy with a camera for each zoom, if the photos of one camera have several."""
+    """Returns a copy with a camera for each zoom setting, or `model` if no camera was zoomed."""
     registered = np.flatnonzero(model.registered)
     if _camera_count(model) == len(registered):
         return model
     is_large = len(registered) > options.calibration.zoom_test_photos
+    # In a large model, a cheap test on the worst-fitting photos comes first.
     if is_large and _with_own_focals(model, _worst_fitting_photos(model, options), options) is None:
         return model
     if (split := _with_own_focals(model, registered, options)) is None:
@@ -121,7 +122,10 @@ def _try_separate_zooms(model: Reconstruction, options: MapperOptions) -> Recons
 def _with_own_focals(
     model: Reconstruction, photos: Indices, options: MapperOptions
 ) -> Reconstruction | None:
-    """Returns a copy with a focal length for each of these photos, if that fits them far better."""
+    """Returns a copy with a focal length for each of these photos.
+
+    Returns None unless that fits them far better, and the focal lengths differ.
+    """
     limits, adjustment = options.calibration, options.bundle_adjustment
     moving = np.isin(np.arange(len(model.registered)), photos)
     split = model.copy()
@@ -158,6 +162,6 @@ def _adjust(model: Reconstruction, priors: IntrinsicsPriors, options: MapperOpti
 
 
 def _adjust_twice(model: Reconstruction, priors: IntrinsicsPriors, options: MapperOptions) -> None:
-    """Adjusts a second time, with the observations that were outliers under the old intrinsics."""
+    """Adjusts twice: the second run includes observations that the old intrinsics rejected."""
     _adjust(model, priors, options)
     _adjust(model, priors, options)

@@ -12,7 +12,7 @@ from slackwater.vision.mapping.options import BundleAdjustmentOptions, Intrinsic
 class PriorResiduals(NamedTuple):
     weights: Floats
     residuals: Floats
-    """Each parameter less its prior value."""
+    """Each parameter minus its prior value."""
     cost: float
 
 
@@ -57,6 +57,7 @@ class CameraPriors:
 def _deviations(
     cameras: Cameras, refined: Indices, priors: IntrinsicsPriors, options: BundleAdjustmentOptions
 ) -> Floats:
+    """Returns the standard deviation of each parameter's prior, or 0 for a fixed parameter."""
     layout, names = cameras.layout, cameras.layout.parameter_names
     slack = np.where(cameras.focal_is_trusted[refined], 1, options.guessed_focal_slack)
     radial = {"k1": priors.k1, "k2": priors.k2}

@@ -28,10 +28,10 @@ def refine_model(
     new: Mask,
     options: MapperOptions,
 ) -> None:
-    """Refines the model in place. `new` marks the photos that its previous model did not have."""
+    """Refines the model in place. `new` marks the photos that no earlier run had put in it."""
     refine_keypoints(model, images, new, options.keypoints)
     if not has_few_new_photos(model, new, options.extension):
-        # The poses do not fit the refined keypoints yet, so only gross outliers go at first.
+        # The poses do not fit the refined keypoints yet, so first remove only gross outliers.
         loss_scale_px = _remove_outliers(model, options, only_gross=True)
         georeference(model, photos, options)
         _adjust(model, loss_scale_px, options)
@@ -44,7 +44,8 @@ def refine_model(
         if not model.track_length.any():
             break
         _adjust(model, loss_scale_px, options)
-    model.remove_observations(~model.is_refined[model.track])  # those tracks have no colour
+    # Keypoint refinement gives a track its colour, so drop the tracks that it has not visited.
+    model.remove_observations(~model.is_refined[model.track])
     _remove_outliers(model, options)
 
 

@@ -16,7 +16,7 @@ from slackwater.vision.mapping.reconstruction import Reconstruction
 class CachedImage(NamedTuple):
     grey: NDArray[np.uint8]
     scale: float
-    """The image's pixels for each mapper pixel."""
+    """The image's pixels per mapper pixel (a pixel of the image searched for features)."""
     centre: Floats
     """The origin of mapper pixels, in the image's pixels."""
 
@@ -61,7 +61,7 @@ class ImageCache:
         return self._kept[photo].result() if photo in self._kept else self._load(photo)
 
     def for_each(self, visit: Callable[[int], None], photos: Iterable[int]) -> None:
-        """Visits the photos in parallel, so a visit may write only its own photo's data."""
+        """Calls `visit` for the photos in parallel. A call may write only its own photo's data."""
         with ThreadPoolExecutor(self._cores) as threads:
             list(threads.map(visit, photos))
 

@@ -17,6 +17,7 @@ class IncrementalMapper:
     def __init__(self, model: Reconstruction, eligible: Mask, options: MapperOptions) -> None:
         self._model, self._eligible, self._options = model, eligible, options
         self._visible_at_failure = np.zeros(len(eligible))
+        """How many points each photo saw when it last failed to register, or 0."""
 
     def register_images(self, max_photos: int | None = None) -> None:
         """Registers photos until no more can be, or until the model has `max_photos`."""
@@ -41,7 +42,7 @@ class IncrementalMapper:
                 unadjusted = []
 
     def register_next_image(self) -> int | None:
-        """Registers and returns the photo that sees the most points, of those whose pose fits."""
+        """Registers the photo that sees most points and has a pose. Returns it, or else None."""
         model, options = self._model, self._options
         while (photo := self._find_next_image()) is not None:
             pose = estimate_absolute_pose(model, photo, options.absolute_pose, options.seed)

@@ -52,7 +52,8 @@ def initial_cameras(photos: Sequence[PhotoMetadata], intrinsics: Intrinsics | No
 
 def _fix_parameters(cameras: Cameras, given: Sequence[float], scaling: PixelScaling) -> None:
     model, photos = cameras.layout, np.arange(len(cameras.of_photo))
-    padded = np.pad(given, (0, len(model.parameter_names) - len(given)))  # for a special case
+    # A simpler model, such as SIMPLE_RADIAL for RADIAL, leaves the last parameters zero.
+    padded = np.pad(given, (0, len(model.parameter_names) - len(given)))
     of_each_photo = np.tile(padded, (len(photos), 1))
     cameras.parameters[cameras.of_photo] = scaling.parameters_to_mapper(
         photos, of_each_photo, model

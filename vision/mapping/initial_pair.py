@@ -1,4 +1,4 @@
-"""Chooses the pairs of photos from which a reconstruction starts, and builds those starts."""
+"""Chooses the pairs of photos from which a reconstruction starts, and builds their models."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -39,6 +39,7 @@ def initial_models(
         if len(models) == 1:
             yield models[0]
             continue
+        # A planar pair has two possible poses. A few more photos show which one is real.
         for model in models:
             mapper = IncrementalMapper(model, eligible, options)
             mapper.register_images(options.initial_pair.deciding_photos)
@@ -48,7 +49,7 @@ def initial_models(
 def _ranked_pairs(
     pairs: Sequence[PhotoPair], cameras: Cameras, options: MapperOptions
 ) -> Iterator[_ScoredPair]:
-    """Yields pairs roughly by falling score. A pair is scored only if it could be the next."""
+    """Yields pairs roughly by falling score. Scoring is slow, so it is done only as needed."""
     limits = options.initial_pair
     unscored = sorted(pairs, key=lambda pair: -pair.inliers)[: limits.max_scored_pairs]
     sufficient_per_inlier = limits.sufficient_score_share * limits.sufficient_angle_deg
@@ -79,7 +80,10 @@ def _two_view_model(
 
 
 def _score_with_narrow_tracks(model: Reconstruction, options: MapperOptions) -> float:
-    """Counts tracks of any angle, or else the false pose would win by its wider angles."""
+    """Scores a model with no least triangulation angle.
+
+    With that limit, a planar pair's false pose would keep more points, since its angles are wider.
+    """
     model = model.copy()
     triangulate(model, replace(options.triangulation, min_angle_deg=0))
     return soft_inlier_count(model, options.bundle_adjustment)

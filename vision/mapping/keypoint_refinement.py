@@ -1,8 +1,9 @@
 """Refines keypoints to sub-pixel accuracy, by aligning each with one reference view of its track.
 
 A keypoint is detected in each photo alone and at a reduced size, so it drifts with the viewpoint.
-A track's reference is its most central view. When a model is extended, the reference is an anchor
-instead: an observation in an old photo that was refined before, and that stays where it is.
+A track's reference is its most central view. When an earlier run's model is extended, the reference
+is an anchor instead: an observation in an old photo that was refined then, and stays where it is.
+A row is the index of an observation.
 """
 
 import numpy as np
@@ -69,7 +70,7 @@ class _TrackAligner:
         side = patch_alignment.TEMPLATE_SIDE
         self._templates = np.zeros((len(model.points), side, side), np.uint8)
         self._offsets = np.zeros((len(model.points), 2))
-        """The position of each reference, from the central pixel of its template."""
+        """The sub-pixel offset of each reference from the central pixel of its template."""
         self._image_scales = np.ones(len(model.registered))
 
     def cut_templates(self, photo: int) -> None:
@@ -120,7 +121,7 @@ def _photos_to_decode(new: Mask, photo_of_row: Indices, options: KeypointRefinem
 def _anchors(
     model: Reconstruction, rows: Indices, new: Mask, options: KeypointRefinementOptions
 ) -> Indices:
-    """Returns each track's anchor, from the old photo that has the most, or `_NO_ROW`."""
+    """Returns each track's anchor, or `_NO_ROW`. Photos that offer more anchors are preferred."""
     was_refined = model.variance[rows] < options.max_anchor_variance_share * KEYPOINT_VARIANCE
     rows = rows[~new[model.photo[rows]] & was_refined]
     photos = model.photo[rows]
@@ -138,7 +139,7 @@ def _best_row_of_tracks(model: Reconstruction, rows: Indices, scores: Floats) ->
     """Returns each track's row with the highest score, or `_NO_ROW` if it has none."""
     tracks, highest = model.track[rows], np.full(len(model.points), -np.inf)
     np.maximum.at(highest, tracks, scores)
-    # The two views of a point are equally central, so rounding must not choose between them.
+    # Both views of a two-view point are equally central, and rounding must not break that tie.
     is_top = scores > highest[tracks] - 1e-9
     best = np.full(len(model.points), _NO_ROW)
     np.maximum.at(best, tracks[is_top], rows[is_top])

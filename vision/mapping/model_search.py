@@ -1,7 +1,8 @@
 """Runs the strategies on one connected group of photos, and picks the best candidate model.
 
-A concession is a freedom that a model takes against the initial cameras: it has more cameras than
-EXIF and the image sizes suggest, or it ignores a focal length in EXIF.
+A model is convincing if it explains nearly all matches between its photos, and conclusive if it
+also has nearly all photos. A concession is a departure from the initial cameras: the model has more
+cameras than EXIF and the image sizes suggest, or it ignores a focal length in EXIF.
 """
 
 from collections.abc import Iterator, Sequence
@@ -34,7 +35,7 @@ def find_best_model(problem: MappingProblem) -> Reconstruction | None:
             if score > best_score:
                 best, best_score = model, score
         if best and _confirms_initial_cameras(best, problem):
-            break  # freer cameras could only add false matches, by making them fit
+            break  # the fallbacks' extra freedom could only make false matches fit
     return best
 
 
@@ -64,7 +65,7 @@ def _is_conclusive(model: Reconstruction, problem: MappingProblem) -> bool:
     options = problem.options.search
     if model.registered_count <= options.nearly_all_share * problem.photos.sum():
         return False
-    # In a small new model, a concession may hide a misplaced photo, so another start is tried.
+    # In a small new model, a concession may hide a misplaced photo, so the search goes on.
     is_small = model.registered_count <= options.max_fragile_photos
     return not (is_small and not problem.previous_models and _count_concessions(model, problem))
 

@@ -4,7 +4,8 @@ The unknowns that remain after the points are eliminated form parameter blocks o
 is a pose (a rotation vector, then a centre) or a camera's parameters, padded to `block_size`.
 Errors go through the Cauchy loss, `scale**2 * log(1 + weight * error**2 / scale**2)`.
 
-The kernels are compiled for a tuple of camera models, so that the block size is a constant.
+The kernels are compiled for a tuple of camera models, so that the block size is a constant. A row
+is the index of an observation.
 """
 
 import functools
@@ -22,7 +23,7 @@ POSE_SIZE = 6
 FIXED = -1  # in place of a parameter block's index
 # An observation's Jacobian is (3, 2, block size): by pose, camera and point, for u and for v.
 POSE, CAMERA, POINT = range(3)
-RESIDUAL = 3  # the column after the point's three, which holds the residual
+RESIDUAL = 3  # `jacobian[POINT, :, RESIDUAL]` holds the residual, after the point's three columns
 BEHIND_CAMERA_PX = 1000.0  # the error of an observation whose point is behind its camera
 POINT_DAMPING = 1e-10  # only keeps a distant point's depth from dividing by zero
 
@@ -31,6 +32,7 @@ class Observations(NamedTuple):
     """The observations of the points that are adjusted, ordered by point."""
 
     starts: Indices
+    """Each point's first observation, followed by the number of observations."""
     photo: Indices
     camera: Indices
     xy: Floats
@@ -59,6 +61,7 @@ def scratch_arrays(models: CameraModels) -> tuple[Floats, Floats, Floats]:
 def reprojection(
     models: CameraModels,
 ) -> Callable[[Observations, CameraState, int, Floats, Floats], float]:
+    """Returns the subroutine `reproject`, compiled for these camera models."""
     project = dispatcher(models, "project")
 
     @subroutine

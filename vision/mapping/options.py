@@ -1,7 +1,9 @@
 """The mapper's thresholds: one options struct for each algorithm, and `MapperOptions` for all.
 
-Lengths named `_px` are in mapper pixels (see `pixel_scaling.py`). A deviation is a standard
-deviation. Changing a default changes the models, so raise the mapping job's `revision` with it.
+Lengths named `_px` are in mapper pixels: those of the image that was searched for features. A
+deviation is a standard deviation. A focal length is trusted if it comes from EXIF, the user or a
+calibration, and otherwise guessed. Changing a default changes the models, so raise the mapping
+job's `revision` with it.
 """
 
 from dataclasses import dataclass, field, replace
@@ -35,14 +37,17 @@ class BundleAdjustmentOptions:
     loss_scale_px: float = 1.0
     """The scale of the Cauchy loss: errors well beyond it hardly count."""
     noise_per_loss_scale: float = 0.4
-    """An observation's deviation as a share of the loss scale. It weighs the priors."""
+    """An observation's deviation as a share of the loss scale. It sets the priors' weight."""
     initial_damping: float = 1e-5
     min_damping: float = 1e-9
     """Some damping must remain, because the coordinate frame is not fixed."""
     max_damping: float = 1e2
     """If even this much damping gives no better step, the adjustment ends."""
     point_steps: int = 2
-    """After a camera step, one point step follows it and one corrects the linearisation error."""
+    """Gauss-Newton steps on the points after each camera step.
+
+    The first follows the cameras, and the second corrects the linearisation error.
+    """
     cost_tolerance: float = 3e-3
     """Convergence needs a step that lowers the cost by less than this share."""
     gps_cost_tolerance: float = 0.03
@@ -54,11 +59,14 @@ class BundleAdjustmentOptions:
     independent_photos: int = 20
     """The focal length prior's weight grows with the number of photos beyond this.
 
-    What a camera model leaves out is the same in every photo, and would otherwise drag a focal
-    length that the views hardly constrain, as over flat ground.
+    The camera model's own error is the same in every photo, so it does not average out. It would
+    otherwise bias a focal length that the views hardly constrain, as over flat ground.
     """
     crop_deviations: float = 3.0
-    """Beyond this many deviations, a single photo's principal point is likelier due to a crop."""
+    """The Cauchy scale of the prior on the principal point of a camera with only one photo.
+
+    A shift of more than this many deviations probably means that the photo was cropped.
+    """
     max_dense_blocks: int = 200
     """A sparse solver repays the time to load SciPy only beyond this many poses and cameras."""
 
@@ -69,17 +77,20 @@ class BundleAdjustmentOptions:
 @dataclass(frozen=True, kw_only=True)
 class TrackSelectionOptions:
     per_photo: int = 100
-    """A photo's pose is fixed well by this many of its longest tracks."""
+    """Bundle adjustment uses this many of each photo's longest tracks, which fix its pose well."""
     enough_long_tracks: int = 100
-    """Two-view tracks only fill a photo up to this many: nothing checks their depth."""
+    """Two-view tracks are used only to bring a photo up to this many tracks.
+
+    They come last because no third view checks their depth.
+    """
     long_track_views: int = 6
-    """Longer tracks rank no higher: they cost more than they add, and crowd the scene's middle."""
+    """Tracks with more views rank no higher: they are slow, and cluster in the scene's middle."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TriangulationOptions:
     max_error_px: float = 4.0
-    """An observation that misses its point by more is left out. Rough early poses must pass."""
+    """An observation with a larger error is left out. The limit allows for rough early poses."""
     min_angle_deg: float = 0.7
     """A point with a smaller triangulation angle is dropped, since its depth is mostly noise."""
 
@@ -99,7 +110,10 @@ class AbsolutePoseOptions:
     skip_zoom_inlier_share: float = 0.8
     """No other focal length is tried once a pose has this share of inliers."""
     min_zoomed_inliers: int = 30
-    """Another focal length needs this many inliers: it lets a few fit an object's mirror image."""
+    """A pose with another focal length needs this many inliers.
+
+    With a free focal length, a few points can also fit the object's mirror image.
+    """
     min_zoomed_inlier_share: float = 0.5
     """Another focal length also needs this share of inliers, for the same reason."""
 
@@ -111,7 +125,7 @@ class InitialPairOptions:
     min_angle_deg: float = 1.0
     """A pair with a smaller triangulation angle gives no depths to register photos against."""
     sufficient_angle_deg: float = 8.0
-    """A wider angle adds nothing to a start, and so nothing to the score."""
+    """The angle in the score is capped at this, since a wider one gives no better start."""
     sufficient_score_share: float = 0.7
     """A pair is taken once it has this share of the best score that an unscored pair could have."""
     max_scored_pairs: int = 300
@@ -151,30 +165,40 @@ class CalibrationOptions:
     """The iteration limit of each bundle adjustment from calibration on."""
 
     min_photos_per_shared_camera: int = 3
-    """This many photos for each camera determine all intrinsics well."""
+    """With this many photos per camera, cameras count as shared: all intrinsics can be found."""
     shared_priors: IntrinsicsPriors = field(
         default=IntrinsicsPriors(
             focal=0.05, principal_point=0.006, k1=0.1, k2=0.1, other_distortion=0.01
         )
     )
     min_photos_for_mixed_cameras: int = 5
-    """Four photos with square pixels fix a focal length and principal point each. One checks."""
+    """Unshared cameras count as mixed from this many photos on.
+
+    Four photos with square pixels determine a focal length and a principal point each. The fifth
+    checks them.
+    """
     mixed_priors: IntrinsicsPriors = field(
         default=IntrinsicsPriors(focal=0.05, principal_point=0.006, k1=0.05, k2=0.02)
     )
     crop_priors: IntrinsicsPriors = field(
         default=IntrinsicsPriors(focal=0.05, principal_point=0.05, k1=0.02)
     )
-    """Mixed cameras get these priors first, so a cropped photo's principal point can move far."""
+    """Used before `mixed_priors`, so that a cropped photo's principal point can move far."""
     cautious_priors: IntrinsicsPriors = field(
         default=IntrinsicsPriors(focal=0.05, k1=0.05, k2=0.02)
     )
     """The priors for a few photos, which cannot tell a shifted principal point from a rotation."""
 
     fisheye_suspect_k1: float = -0.15
-    """A perspective model imitates a fisheye with k1 = -1/3. A rectilinear lens has far less."""
+    """A camera with a lower k1 is also tried as a fisheye.
+
+    A perspective model imitates a fisheye with k1 = -1/3. A rectilinear lens is far nearer to 0.
+    """
     max_fisheye_focal_ratio: float = 0.75
-    """Beyond this focal length per longer side, two radial terms fit any projection."""
+    """No fisheye is tried above this focal length divided by the image's longer side.
+
+    In so narrow a view, two radial terms fit any projection.
+    """
 
     zoom_test_photos: int = 16
     """If this many worst-fitting photos need no focal length of their own, no photo does."""
@@ -182,23 +206,27 @@ class CalibrationOptions:
     min_zoom_gain: float = 0.15
     """The share of the cost that separate focal lengths must save. They save some by chance."""
     min_zoom_gain_px: float = 0.12
-    """The square of this must be saved too: in sharp photos, zooms also absorb lens faults."""
+    """The mean loss must also fall by the square of this.
+
+    In sharp photos the loss is small, and separate focal lengths save a large share of it just by
+    absorbing lens imperfections.
+    """
     min_zoom_range: float = 0.03
-    """The focal lengths must differ by this share, since a wrong principal point mimics less."""
+    """The focal lengths must differ by this share. A wrong principal point can explain less."""
     same_focal_tolerance: float = 0.02
     """Photos whose focal lengths agree within this share go back to sharing a camera."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExtensionOptions:
-    """The options for adding photos to a previous model."""
+    """The options for adding photos to a previous model, which an earlier run has made."""
 
     min_shared_photos: int = 2
-    """A previous model counts if this many of its photos remain. One photo gives no scale."""
+    """A previous model is extended only if this many of its photos remain. One gives no scale."""
     few_new_share: float = 0.15
-    """New photos below this share of the model hardly move the others."""
+    """New photos below this share of the model hardly move the others, so less is adjusted."""
     max_median_error_px: float = 0.6
-    """Keypoints give this error under the right intrinsics. More calls for a new calibration."""
+    """If a new photo's median error is larger, the cameras are calibrated again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,7 +238,7 @@ class KeypointRefinementOptions:
     variance_factor: float = 4
     """Neighbouring pixels share their errors, so a fit underestimates its variance this much."""
     variance_floor: float = 0.06**2
-    """The least variance, in decoded pixels squared. Surfaces are not flat, so none is better."""
+    """Added to each variance, in decoded pixels squared, since surfaces are not quite flat."""
     old_neighbours_per_photo: int = 3
     """When a model is extended, this many old photos are decoded for each new one."""
     max_anchor_variance_share: float = 0.9
@@ -226,7 +254,10 @@ class FinalRefinementOptions:
     loss_scale_per_median: float = 2.0
     """Afterwards, the loss scale is this multiple of the median error."""
     two_view_error_factor: float = 2.0
-    """A two-view point absorbs three of its four errors, so it shows only half of the noise."""
+    """Multiplies the median error if all points have only two views.
+
+    Such a point has three unknowns for four residuals, so its errors show only half of the noise.
+    """
     outlier_error_per_median: float = 8.0
     """An observation whose error exceeds this multiple of the median is dropped."""
     min_outlier_error_px: float = 0.75
@@ -242,13 +273,13 @@ class ValidationOptions:
     max_epipolar_error_px: float = 2.0
     """A model explains a pair if the median Sampson error of its matches is below this."""
     matches_per_pair: int = 32
-    """This sample is enough, since most matches fit a right model and few fit a wrong one."""
+    """The matches sampled from each pair. A small sample tells a right model from a wrong one."""
     min_photo_agreement: float = 0.4
-    """A photo with less is misplaced, and is removed."""
+    """A photo with less agreement is misplaced, and is removed."""
     min_model_agreement: float = 0.7
-    """A model with less is rejected."""
+    """A model with less agreement is rejected."""
     convincing_agreement: float = 0.9
-    """A model with this much needs no comparison with other attempts."""
+    """A model with this much agreement is convincing: it needs no comparison with others."""
     convincing_agreement_unshared: float = 0.97
     """The same limit for unshared cameras, which can make a wrong shape fit most pairs."""
     min_points: int = 30
@@ -262,11 +293,11 @@ class AmbiguityOptions:
     """The options of the test whether another focal length and other poses fit about as well."""
 
     max_photos: int = 3
-    """More photos seldom stand so that they hide the focal length."""
+    """Larger models are not tested: their poses seldom leave the focal length undetermined."""
     zoom: float = 1.5
     """The focal length is multiplied and divided by this."""
     zoom_steps: int = 3
-    """Poses follow a focal length only if it changes gradually."""
+    """The change is made in this many steps, since bundle adjustment follows only small ones."""
     loss_scale_px: float = 4.0
     """The loss is wide, so that the errors right after a step still count."""
     max_cost_ratio: float = 1.2
@@ -278,23 +309,29 @@ class AmbiguityOptions:
 @dataclass(frozen=True, kw_only=True)
 class UncertaintyOptions:
     max_deviation_deg: float = 0.5
-    """A pair of photos is loose if its relative pose has this deviation.
+    """A pair of photos is uncertain if the deviation of its relative pose is at least this.
 
-    A covariance knows only of noise. True errors are several times as large, since those of the
-    camera model and of the patches do not average out.
+    The limit is low because a covariance reflects only noise. True errors are several times as
+    large, since those of the camera model and of keypoint refinement do not average out.
     """
     max_deviation_mixed_deg: float = 1.0
-    """The limit with many unknown cameras, whose uncertainty is then included."""
+    """The limit if many focal lengths are unknown. The covariance then includes the intrinsics."""
     max_deviation_few_deg: tuple[tuple[int, float], ...] = ((2, 0.35), (3, 0.35), (4, 0.5))
-    """The limit by number of photos, with an unknown focal length, which absorbs those errors."""
+    """(number of photos, limit), for very few photos with an unknown focal length.
+
+    These limits are strict, because the focal length absorbs the systematic errors.
+    """
     overruled_focal_ratio: float = 1.5
     """A trusted focal length that has moved by this factor counts as unknown."""
-    max_loose_share: float = 0.25
-    """A photo is uncertain if more than this share of its pairs are loose."""
+    max_uncertain_pair_share: float = 0.25
+    """A photo is uncertain if more than this share of its pairs are uncertain."""
     short_baseline_share: float = 0.1
-    """Baselines under this share of the longest count less: one spot has no direction."""
+    """The direction of a baseline under this share of the longest one counts less.
+
+    Two photos taken from one spot have no direction between them, however good their poses.
+    """
     max_photos: int = 40
-    """Larger models are not tested: a long chain of good links drifts that much, and is right."""
+    """Larger models are not tested: in a long, correct chain, drift alone exceeds the limits."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -304,19 +341,25 @@ class SearchOptions:
     max_initial_pairs: int = 3
     """Each initial pair costs a whole reconstruction, so few are tried."""
     nearly_all_share: float = 0.9
-    """A convincing model with this share of the photos is taken: other starts would end alike."""
+    """A convincing model with more than this share of the photos ends the search."""
     concession_penalty: float = 1.25
-    """Each concession divides a model's score by this: freer cameras fit more even when wrong."""
+    """Each concession divides a model's score by this: freer cameras fit more even when wrong.
+
+    A concession is having more cameras than EXIF suggests, or ignoring a focal length in EXIF.
+    """
     min_checking_photos: int = 4
-    """Fewer photos cannot check each other."""
+    """A model needs this many photos to confirm its cameras, or to be made of leftover photos.
+
+    Fewer photos cannot check each other.
+    """
     max_fragile_photos: int = 20
-    """Up to this many photos, a camera of its own can make a misplaced photo fit."""
+    """In a model of up to this many photos, an extra camera can make a misplaced photo fit."""
     min_calibrating_photos: int = 5
     """A camera calibrated from this many photos is trusted in the models that follow."""
     other_focal_ratios: tuple[float, ...] = (1.0, 2.0, 0.5)
     """Focal lengths to try if the guess fails, as multiples of the image's longer side."""
     recoverable_focal_factor: float = 1.4
-    """Bundle adjustment recovers from a guess that is off by less, so no closer one is tried."""
+    """A focal length within this factor of the guess is skipped: adjustment would find it."""
 
 
 @dataclass(frozen=True, kw_only=True)

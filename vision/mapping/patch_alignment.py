@@ -17,7 +17,7 @@ SIDE = 2 * RADIUS + 1
 AREA = SIDE * SIDE
 TEMPLATE_SIDE = SIDE + 2  # with a border for the gradients
 MAX_STEPS = 10
-CONVERGED_PX = 0.02
+CONVERGED_PX = 0.02  # a smaller shift ends the iteration
 # Samples whose variance is below this share of their sum of squares are blank: only their rounding
 # errors would correlate.
 BLANK_SHARE = 1e-5
@@ -160,7 +160,7 @@ def _sample(
     way, every loop but the one that reads pixels is vectorised.
     """
     a, b, c, d = np.float32(warp[0]), np.float32(warp[1]), np.float32(warp[3]), np.float32(warp[4])
-    # Offsets from a whole pixel keep their digits in float32.
+    # Positions are taken relative to a whole pixel, so that float32 is precise enough.
     middle = int(warp[5]) * columns + int(warp[2])
     u, v = np.float32(warp[2] - int(warp[2])), np.float32(warp[5] - int(warp[5]))
     for at in range(LANES):
@@ -199,7 +199,7 @@ def _dot(table: Table, one: int, other: int) -> float:
 def _factorise(table: Table, factor: Floats) -> None:
     """Writes the Cholesky factor of the normal matrix, with its diagonal inverted.
 
-    A template without texture gives NaN, and then fails every test.
+    A template without texture gives NaN, which fails the later comparisons, so it is rejected.
     """
     damping = AFFINE_DAMPING * (_dot(table, SHIFT_X, SHIFT_X) + _dot(table, SHIFT_Y, SHIFT_Y))
     for i in range(UNKNOWNS):

@@ -1,7 +1,8 @@
 """The mapper's entry point: from feature tracks to one sparse model for each connected scene.
 
 For each connected group of photos, `model_search` grows and calibrates a model, and
-`final_refinement` makes it precise. A model that fails `validation` loses photos, or is not given.
+`final_refinement` makes it precise. `validation` then removes unsupported photos, or rejects the
+whole model. A previous model is the result of an earlier run, which this run extends.
 """
 
 from collections.abc import Iterator, Sequence
@@ -40,7 +41,7 @@ class PlacedReconstruction(NamedTuple):
 
 
 class IncrementalPipeline:
-    """Maps one input, once. `cores` and `cached_images` change its speed, and never its result."""
+    """Runs the mapper once. `cores` and `cached_images` change its speed, and never its result."""
 
     def __init__(
         self, given: MapperInput, options: MapperOptions, *, cores: int, cached_images: int
@@ -137,7 +138,7 @@ class IncrementalPipeline:
         return best_previous_model(self._previous_models, model.registered, self._options.extension)
 
     def _adopt_calibration(self, model: Reconstruction) -> None:
-        """Trusts the cameras that this model has calibrated, in the smaller models that follow."""
+        """Copies the cameras that this model has calibrated to `empty`, for the later models."""
         initial, final = self.empty.cameras, model.cameras
         before, after = initial.of_photo[model.registered], final.of_photo[model.registered]
         has_enough_photos = np.bincount(before) >= self._options.search.min_calibrating_photos
@@ -155,7 +156,7 @@ class IncrementalPipeline:
         measured = BundleAdjuster(model, tracks, self._options.bundle_adjustment)
         rows, photo, lengths = measured.rows, model.photo[measured.rows], model.track_length[tracks]
         errors = measured.errors * self._scaling.pixel_sizes[photo]
-        del measured  # what follows is the peak of a large model's memory
+        del measured  # freed now, because memory use peaks in the lines below
         point = np.repeat(np.arange(len(tracks), dtype=np.int32), lengths)
         _, first_photos, camera_of_photo = np.unique(
             model.cameras.of_photo[photos], return_index=True, return_inverse=True

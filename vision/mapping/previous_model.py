@@ -1,4 +1,4 @@
-"""Extends a previous model: its poses are the start, and its coordinate frame is kept."""
+"""Extends an earlier run's model: mapping starts from its poses, in its coordinate frame."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,9 +31,9 @@ class PreviousModel:
     camera: Indices
     """The index of the photo's camera in the previous model."""
     parameters: Floats
-    """The parameters of the photo's camera, in mapper pixels."""
+    """The parameters of the photo's camera, in pixels of the image searched for features."""
     model_index: Indices
-    """The model of the photo's camera, as in `Cameras`."""
+    """The photo's camera model, as an index into `Cameras.models`."""
     origin: GpsFix | None
 
     @classmethod
@@ -92,7 +92,10 @@ def restore_refined_keypoints(
     mapped: MappedModel,
     scaling: PixelScaling,
 ) -> None:
-    """Copies a previous model's refined positions and colours to the same features in `empty`."""
+    """Copies a previous model's refined positions and colours to the same features in `empty`.
+
+    `empty` is the current run's reconstruction, before any photo is registered.
+    """
     photo = mapped.photos[mapped.photo_index]
     remaining = np.flatnonzero(photo != REMOVED_PHOTO)
     _, rows, matched = np.intersect1d(

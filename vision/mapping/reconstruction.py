@@ -11,12 +11,14 @@ from slackwater.vision.geometry.similarity import Similarity
 
 KEYPOINT_VARIANCE = 0.35**2  # of an observation that has not been refined, in pixels squared
 
+# The attributes that copies of a reconstruction can share.
 _NEVER_CHANGED = "track_starts", "photo", "track", "_by_photo", "_photo_starts"
 
 
 class Reconstruction:
     """Arrays for each observation, each photo and each track, in mapper pixels.
 
+    Mapper pixels are those of the image that was searched for features, measured from its centre.
     Observations are ordered by track and then by photo, and a `row` is the index of one.
     """
 
@@ -47,7 +49,7 @@ class Reconstruction:
         self.gps_deviations = np.full((photo_count, 3), np.inf)
         """The standard deviation of the GPS prior along each axis; infinite without a prior."""
         self.visible_points = np.zeros(photo_count, np.intp)
-        """The number of the photo's tracks that have a point, even if it is not registered."""
+        """The number of the photo's tracks that have a point, also for an unregistered photo."""
 
         # For each track
         self.points = np.zeros((track_count, 3))

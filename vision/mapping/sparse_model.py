@@ -10,6 +10,7 @@ from slackwater.vision.cameras.camera import Camera
 from slackwater.vision.geo.gps_fix import GpsFix
 
 REMOVED_PHOTO = -1
+"""The index of a photo that an earlier run's model has, but the input no longer does."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +62,10 @@ class MappedModel(SparseModel):
     """A sparse model, with what the mapper needs in order to extend it later."""
 
     photos: Indices
-    """(n,) each photo's index in the mapper's input. A previous model may have `REMOVED_PHOTO`."""
+    """(n,) each photo's index in the mapper's input, or `REMOVED_PHOTO`."""
     feature_index: NDArray[np.uint16]
     """(m,) each observation's index among its photo's features."""
     variance: NDArray[np.float32]
-    """(m,) the variance of each observation's position, in mapper pixels squared."""
+    """(m,) each position's variance, in squared pixels of the image searched for features."""
     origin: GpsFix | None
     """If set, the axes point east, north and up from this position, and the unit is the metre."""

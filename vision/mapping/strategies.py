@@ -1,7 +1,7 @@
 """The strategies that build candidate models of one connected group of photos.
 
-Each is a generator, so it does only as much work as the search asks for. `STRATEGIES` are tried in
-order. `FALLBACK_STRATEGIES` distrust the cameras that EXIF suggests, and come after those.
+Each is a generator, so it does only as much work as `model_search` asks for. `STRATEGIES` are tried
+in order. `FALLBACK_STRATEGIES` distrust the cameras that EXIF suggests, and come after those.
 """
 
 import itertools
@@ -49,7 +49,7 @@ Strategy = Callable[[MappingProblem], Iterator[Reconstruction]]
 
 
 def extend_previous_model(problem: MappingProblem) -> Iterator[Reconstruction]:
-    """Adds the new photos to a previous model, and recalibrates only if they call for it."""
+    """Adds the new photos to an earlier run's model. Recalibrates unless they are few and fit."""
     options = problem.options
     previous = best_previous_model(problem.previous_models, problem.photos, options.extension)
     if previous is None:
@@ -67,13 +67,16 @@ def extend_previous_model(problem: MappingProblem) -> Iterator[Reconstruction]:
 
 
 def start_from_best_pairs(problem: MappingProblem) -> Iterator[Reconstruction]:
-    """Grows a model from each of the best initial pairs, until two in a row end alike."""
+    """Grows a model from each of the best initial pairs.
+
+    Stops early when a model has the same photos as the one before, and explains nearly all matches.
+    """
     options = problem.options
     starts = initial_models(problem.empty, problem.pairs, problem.photos, options)
     last_registered = np.zeros_like(problem.photos)
     for start in itertools.islice(starts, options.search.max_initial_pairs):
         model = _grow_and_calibrate(start, problem)
-        yield model  # the search removes its unsupported photos before this goes on
+        yield model  # the caller removes the model's unsupported photos before resuming
         is_repeat = (model.registered == last_registered).all()
         if is_repeat and is_convincing(model, problem.pairs, options):
             return
@@ -81,7 +84,7 @@ def start_from_best_pairs(problem: MappingProblem) -> Iterator[Reconstruction]:
 
 
 def try_other_focal_lengths(problem: MappingProblem) -> Iterator[Reconstruction]:
-    """Replaces guessed focal lengths, since no pair on a turntable says anything about them."""
+    """Tries fixed values for the guessed focal lengths: on a turntable, the guess is arbitrary."""
     cameras, options = problem.empty.cameras, problem.options.search
     guessed = ~cameras.focal_is_trusted
     used = cameras.of_photo[problem.photos & guessed[cameras.of_photo]]

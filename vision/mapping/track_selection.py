@@ -1,4 +1,4 @@
-"""Selects the tracks for a bundle adjustment: a photo's longest few hundred fix its pose."""
+"""Selects the tracks for a bundle adjustment: a few hundred long ones fix a photo's pose."""
 
 import numpy as np
 
@@ -25,6 +25,7 @@ def select_tracks(
     order = np.argsort(photo * (longest + 1) - np.minimum(length, longest) + tie_break)
     tracks, length, counts = tracks[order], length[order], np.bincount(photo)
     rank_in_photo = np.arange(len(order)) - np.repeat(group_starts(counts)[:-1], counts)
+    # Two-view tracks rank last, and are taken only if a photo has too few longer ones.
     quota = np.where(length > 2, options.per_photo, options.enough_long_tracks)
     chosen = np.zeros(len(model.points), np.bool_)
     chosen[tracks[rank_in_photo < quota]] = True

@@ -9,7 +9,7 @@ from slackwater.vision.jit.kernels import kernel
 from slackwater.vision.mapping.options import TriangulationOptions
 from slackwater.vision.mapping.reconstruction import Reconstruction
 
-_WEIGHT = 3  # the column of `bearings` after the direction
+_WEIGHT = 3  # the column of `bearings` that holds a ray's weight, after its direction
 
 
 def triangulate(
@@ -52,9 +52,10 @@ def _triangulate(
     track_length: Indices,
     visible_points: Indices,
 ) -> None:
-    """Updates the last four arrays.
+    """Updates `points`, `is_inlier`, `track_length` and `visible_points` for the tracks.
 
     inverse_max_angle  for each photo, 1 over the largest angular error of an inlier
+    max_cosine         the cosine of the least triangulation angle
     bearings           scratch space for each photo's unit ray in the world, and its weight
     """
     for track in tracks:
@@ -115,7 +116,8 @@ def _triangulate(
                     if not error <= worst_error:  # true for NaN too
                         worst, worst_error = row, error
             points[track, 0], points[track, 1], points[track, 2] = px, py, pz
-            # The first pass only finds the depths, whose weights turn distances into angles.
+            # The first pass only finds the depths. Later passes weight each ray by 1 / depth², and
+            # so minimise angular errors rather than distances.
             if has_depths:
                 if worst_error < 1:
                     break

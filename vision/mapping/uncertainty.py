@@ -33,8 +33,8 @@ def uncertain_photos(
     kept = np.arange(len(photos))
     while len(kept) > 1:
         among_kept = deviations[np.ix_(kept, kept)]
-        loose_pairs = (among_kept >= max_deviation_deg).sum(axis=1)
-        if loose_pairs.max() <= limits.max_loose_share * len(kept):
+        uncertain_pairs = (among_kept >= max_deviation_deg).sum(axis=1)
+        if uncertain_pairs.max() <= limits.max_uncertain_pair_share * len(kept):
             break
         kept = np.delete(kept, np.argmax(among_kept.sum(axis=1)))
     return np.delete(photos, kept)
@@ -43,7 +43,7 @@ def uncertain_photos(
 def _priors_and_limit(
     cameras: Cameras, photos: Indices, options: MapperOptions
 ) -> tuple[IntrinsicsPriors | None, float]:
-    """Returns the priors if the intrinsics count as unknown, and the deviation that is allowed."""
+    """Returns the priors (None if the intrinsics count as known), and the allowed deviation."""
     limits, calibration = options.uncertainty, options.calibration
     used = np.unique(cameras.of_photo[photos])
     change = np.abs(np.log(cameras.focal[used] / cameras.prior_focal[used]))
@@ -53,7 +53,7 @@ def _priors_and_limit(
     if unknown_cameras and len(photos) in limit_by_photo_count:
         return calibration.shared_priors, limit_by_photo_count[len(photos)]
     # A camera that many photos share counts as known. Otherwise all flat ground would be rejected,
-    # since it can bow as the distortion changes.
+    # since a change of distortion can bend it into a dome.
     if len(photos) >= calibration.min_photos_per_shared_camera * unknown_cameras:
         return None, limits.max_deviation_deg
     return calibration.shared_priors, limits.max_deviation_mixed_deg

@@ -17,7 +17,7 @@ M = TypeVar("M", bound=SparseModel)
 
 
 def undistort_model(model: M, turns: Sequence[int], max_side: int) -> M:
-    """Returns the model as pinholes see it, without the points that fewer than two still see.
+    """Returns the model with pinhole cameras, without points left in fewer than two images.
 
     `turns` has the anticlockwise quarter turns that make each photo upright.
     """

@@ -1,4 +1,7 @@
-"""Tests whether the matches support a model and each of its photos, and no other model as well.
+"""Tests whether the matches support a model and each of its photos, and whether it is ambiguous.
+
+A model explains a pair if the pair's matches fit the epipolar geometry of its poses. Its agreement
+is the share of matches that lie in explained pairs.
 
 Only `remove_unsupported_photos` changes the model.
 """

@@ -1,6 +1,8 @@
 """Exact nearest neighbours on the CPU: choosing an instruction set, and arranging data for it.
 
-See `cpu_kernel` for the meaning of tiles, lanes and steps.
+Queries are one photo's descriptors, and targets the other's. A tile is a group of queries, one in
+each vector lane. A step is the part of a descriptor that one instruction compares. A slice is about
+a millisecond of work, after which the caller may pause.
 """
 
 import functools
@@ -26,7 +28,7 @@ from slackwater.vision.matching.slices import (
 # The comparisons in one slice, per byte of a register. With AVX2, a slice of SIFT is then 2**22
 # multiply-adds.
 SLICE_COMPARISONS = 2**15
-_DISTANCE_OF_KEY = np.uint32(NO_DISTANCE << INDEX_BITS)
+_DISTANCE_MASK = np.uint32(NO_DISTANCE << INDEX_BITS)  # for `distance << INDEX_BITS | query`
 
 Arranged = tuple[NDArray[Any], NDArray[np.uint16]]
 """Descriptors as the kernel reads them, and their squared norms."""
@@ -47,7 +49,7 @@ PORTABLE = InstructionSet("portable", 16)
 
 
 def instructions_for(features: Collection[str]) -> list[InstructionSet]:
-    """The sets that a target with LLVM features such as `+avx2` can run, fastest first."""
+    """The instruction sets of a CPU with these LLVM features, such as `+avx2`, fastest first."""
     usable = []
     for candidate in AVX512, AVX2:
         is_enabled = f"+{candidate.x86_features[-1]}" in features
@@ -59,13 +61,13 @@ def instructions_for(features: Collection[str]) -> list[InstructionSet]:
 
 @functools.cache
 def usable_instructions() -> list[InstructionSet]:
-    """The sets that numba's target can run, so NUMBA_CPU_NAME and NUMBA_CPU_FEATURES are obeyed."""
+    """The instruction sets that numba compiles for, given NUMBA_CPU_NAME or NUMBA_CPU_FEATURES."""
     _triple, _name, features = cpu_target.target_context.codegen().magic_tuple()
     return instructions_for(features.split(","))
 
 
 class Layout:
-    """Descriptors arranged for the kernel. Keep it to search them again at no cost."""
+    """Descriptors arranged for the kernel. Keep it, and later searches need not arrange them."""
 
     def __init__(
         self, descriptors: Descriptors, instructions: InstructionSet | None = None
@@ -80,7 +82,7 @@ class Layout:
         """The descriptors as (tiles, steps, lanes), and their squared norms as (tiles, lanes)."""
         if self._queries is None:
             count, lanes, example = len(self.descriptors), self.lanes, self._steps(slice(0))
-            # Spare lanes repeat the last query, to which they lose every tie.
+            # Spare lanes repeat the last query. Ties go to the lowest index, so they never win.
             rows = np.minimum(np.arange(count + -count % lanes), count - 1).reshape(-1, lanes)
             tiles = np.empty((len(rows), example.shape[1], lanes), example.dtype)
             for block in blocks(len(rows), ROWS_PER_SLICE // lanes):
@@ -120,12 +122,12 @@ def search(queries: Layout, targets: Layout) -> Neighbours:
 
 
 def search_in_slices(queries: Layout, targets: Layout) -> Sliced[Neighbours]:
-    """Like `search`, with pauses."""
+    """Like `search`, but yields after each slice."""
     return _search(queries, targets, SLICE_COMPARISONS * queries.instructions.register_bytes)
 
 
 def _search(queries: Layout, targets: Layout, comparisons: int) -> Sliced[Neighbours]:
-    assert queries.instructions == targets.instructions, "the kernel checks no bounds"
+    assert queries.instructions == targets.instructions, "the kernel would read out of bounds"
     queries.descriptors.require_same_method(targets.descriptors)
     tiles, tile_norms = yield from queries.as_queries()
     rows, norms = yield from targets.as_targets()
@@ -138,9 +140,10 @@ def _search(queries: Layout, targets: Layout, comparisons: int) -> Sliced[Neighb
     def search_block(block: slice) -> Neighbours:
         tile_range = slice(block.start // lanes, -(-block.stop // lanes))
         forward = np.empty((tile_range.stop - tile_range.start, 3, lanes), np.uint16)
-        # Earlier blocks' distances stay as bounds, which spares the kernel most of its updates.
-        # A bound that is not beaten ties with its earlier query in the merge, which then wins.
-        np.bitwise_and(backward, _DISTANCE_OF_KEY, out=backward)
+        # Keep each target's best distance from earlier blocks, but not its query's index. That
+        # bound spares the kernel most of its updates. If no query of this block beats the bound,
+        # the merge sees a tie and keeps the earlier query.
+        np.bitwise_and(backward, _DISTANCE_MASK, out=backward)
         sweep(tiles[tile_range], tile_norms[tile_range], rows, norms, forward, backward)
         fields = forward.transpose(1, 0, 2).reshape(3, -1)[:, : block.stop - block.start]
         return Neighbours(fields[0], fields[1], fields[2], backward)

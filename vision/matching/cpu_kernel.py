@@ -1,10 +1,12 @@
 """The CPU's nearest-neighbour kernel, generated as LLVM vector code for each instruction set.
 
-A tile is a group of queries, one in each vector lane. The kernel sweeps all targets past each tile,
-a few at a time. A distance is a sum over steps, each a few bits of the descriptor. Every lane keeps
-its two nearest targets. Few targets change those, so most skip the update.
+Queries are one photo's descriptors, and targets the other's. A tile is a group of queries, one in
+each vector lane. The kernel sweeps all targets past each tile, a few at a time. A distance is a sum
+over steps, each a few bits of the descriptor. Every lane keeps its two nearest targets. Few targets
+change those, so most skip the update.
 
-The code cache notices changes only in a kernel's own file, so all of the generator is here.
+Keep the whole generator in this file: the cache of compiled code hashes a kernel's own file, but
+cannot follow calls through an intrinsic.
 """
 
 import functools
@@ -22,7 +24,9 @@ from slackwater.vision.matching.neighbours import INDEX_BITS, NO_DISTANCE
 # 4 x 2 sums, their operands and a product fit the 16 registers of AVX2, at 6 loads for 8 products.
 TILE_REGISTERS = 4
 TARGETS_AT_ONCE = 2
-STEPS_PER_NIBBLE = 3  # three distances of up to 4 fit half a byte, and 3 divides ORB's 63 steps
+# The steps whose bit counts are summed in half a byte. Three counts of up to 4 fit, and 3 divides
+# 63, which is all of ORB's steps but the last.
+STEPS_PER_NIBBLE = 3
 
 I8, I16, I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
@@ -32,7 +36,7 @@ LOOK_UP = {32: "llvm.x86.avx2.pshuf.b", 64: "llvm.x86.avx512.pshuf.b.512"}
 
 
 def tile_lanes(register_bytes: int, *, hamming: bool) -> int:
-    """The number of queries in a tile. Bits are counted in bytes, and products in 16 bits."""
+    """The number of queries in a tile. A lane has 8 bits for Hamming distances, or else 16."""
     return TILE_REGISTERS * register_bytes // (1 if hamming else 2)
 
 
@@ -44,13 +48,13 @@ def sweep_kernel(register_bytes: int, x86: bool, hamming: bool, steps: int) -> C
       tiles (t, steps, l), targets (m, steps)
       tile_norms (t, l) and target_norms (m,) uint16, squared; not read for Hamming distances
       forward (t, 3, l) uint16, written: nearest target, its distance, the second distance
-      backward (m,) uint32, lowered: as in `Neighbours`
+      backward (m,) uint32, updated: each target's nearest query, as `distance << 16 | query`
     """
 
     def sweep(*arrays: Any) -> None:
         _sweep(register_bytes, x86, hamming, steps, arrays)
 
-    # The name goes into the code's symbols, which variants in one process must not share.
+    # The name goes into the code's symbols, so it must differ for each set of arguments.
     sweep.__qualname__ = f"sweep_{register_bytes}_{x86}_{hamming}_{steps}"
     return kernel(sweep)
 
@@ -174,7 +178,7 @@ class _KernelGenerator:
         return self.per_register(LOOK_UP, I8, self.table(target), queries)
 
     def table(self, target: Any, factor: int = 1) -> Any:
-        """Loads the 16 distances from a target's nibble, in which each lane looks up its own."""
+        """Loads the look-up table of Hamming distances from a target's nibble to all 16 nibbles."""
         b, name, size = self.b, f"nibbles_{factor}", self.register_bytes
         rows = [factor * (one ^ lane % 16).bit_count() for one in range(16) for lane in range(size)]
         data = cgutils.make_bytearray(bytearray(rows))
@@ -206,7 +210,7 @@ class _KernelGenerator:
             b.store(lower, best)
 
     def keep_nearest_query(self, distances: Any, first_query: Any, key: Any) -> None:
-        """Lowers a target's key in `backward`, if a query of this tile is nearer."""
+        """Updates `key`, a target's entry in `backward`, if a query of this tile is nearer."""
         b = self.b
         least = self.call_intrinsic("vector.reduce.umin", I16, distances)
         shifted = b.shl(b.zext(least, I32), I32(INDEX_BITS))

@@ -1,4 +1,4 @@
-"""One photo's descriptors, checked against the bounds that make every backend exact."""
+"""One photo's descriptors, checked against the limits that keep CPU and GPU searches exact."""
 
 from typing import Self
 
@@ -24,7 +24,7 @@ class Descriptors:
 
     @classmethod
     def in_slices(cls, values: NDArray[np.uint8], name: str) -> Sliced[Self]:
-        """Like the constructor, with pauses."""
+        """Like the constructor, but yields about every millisecond, so the caller can pause."""
         descriptors = cls.__new__(cls)
         yield from descriptors._check_and_copy(values, name)
         return descriptors
@@ -55,7 +55,7 @@ class Descriptors:
         if self.hamming != other.hamming:
             raise DataError(
                 f"{self.name} and {other.name}: ORB cannot be matched with SIFT; "
-                "extract both in one way"
+                "extract both with the same method"
             )
 
     def _checked_norms(self, block: NDArray[np.uint8]) -> NDArray[np.uint16]:

@@ -1,4 +1,7 @@
-"""The result of a nearest-neighbour search, and the tests that make matches of it."""
+"""The result of a nearest-neighbour search, and its ratio test and cross-check.
+
+Queries are one photo's descriptors, and targets the other's.
+"""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,10 +14,11 @@ INDEX_BITS = 16
 # Above every real distance, since two SIFT descriptors within bounds are at most 65,534 apart.
 NO_DISTANCE = 0xFFFF
 NO_KEY = 0xFFFF_FFFF
-# Reads 0.8 as 4/5, and keeps every product of the ratio test far inside 64 bits.
+# The ratio test uses a fraction, such as 4/5 for 0.8. This bound keeps its products within 64 bits.
 MAX_RATIO_DENOMINATOR = 10**6
 
 Keys = NDArray[np.uint32]
+"""Neighbours packed as `distance << INDEX_BITS | index`, or NO_KEY for none."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Neighbours:
 
 
 def mutual_matches(found: Neighbours, ratio: float, *, squared: bool) -> NDArray[np.uint16]:
-    """Gives (k, 2) indices of query and target that choose each other, ordered by query.
+    """Gives the (k, 2) indices of mutually nearest queries and targets, ordered by query.
 
     The nearest target must be closer than `ratio` times the second nearest (Lowe 2004), so a lone
     target matches nothing. `squared` says that the distances are squares.

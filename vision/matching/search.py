@@ -1,6 +1,8 @@
 """Exact nearest-neighbour search on the CPU or a GPU, with recent photos kept ready for it.
 
-Each backend is imported on its first use, since either import takes longer than many pairs.
+Queries are one photo's descriptors, and targets the other's. `search_in_slices` yields about every
+millisecond, so that its caller can pause. The CPU's and the GPU's code are each imported on first
+use, since either import takes longer than matching many pairs.
 """
 
 from __future__ import annotations
@@ -20,18 +22,18 @@ if TYPE_CHECKING:
     from slackwater.gpu.resident import Rows
     from slackwater.vision.matching.cpu import Layout
 
-# 32 photos at 4,096 features. With its layouts, a feature takes at most 520 bytes.
+# 32 photos at 4,096 features. With its copies for the CPU kernel, a feature is up to 520 bytes.
 MAX_CACHED_FEATURES = 2**17
-MAX_CACHED_PHOTOS = 1024  # bounds the photos with few features or none too
+MAX_CACHED_PHOTOS = 1024  # a second bound, for photos with few features or none
 # The CPU searches a smaller pair in about the time that it takes to send it to a GPU and back.
 MIN_GPU_COMPARISONS = 2**18
 GPU_SLICE_COMPARISONS = 2**22  # sized for an integrated GPU
 
 
 class Searchable:
-    """One photo's descriptors, in the form that each backend needs.
+    """One photo's descriptors, arranged on demand for the CPU or the GPU.
 
-    `content_id` names the values on the GPU, so equal ids must mean equal values.
+    The GPU caches the values under `content_id`, so equal ids must mean equal values.
     """
 
     def __init__(self, descriptors: Descriptors, content_id: str) -> None:
@@ -39,7 +41,7 @@ class Searchable:
 
     @classmethod
     def blank_like(cls, other: Searchable) -> Self:
-        """One blank feature of the same method. Searching it loads and compiles a backend."""
+        """One all-zero descriptor of the same method, for a warm-up search that compiles code."""
         row = np.zeros((1, other.descriptors.values.shape[1]), np.uint8)
         return cls(Descriptors(row), f"blank {row.size}")
 
@@ -95,7 +97,7 @@ class CpuBackend:
 
 
 class GpuBackend:
-    """Searches on the best adapter. Raises `MachineError` if there is none, or if it fails."""
+    """Searches on the best GPU. Raises `MachineError` if there is none, or if it fails."""
 
     def search_all(self, pairs: Iterable[tuple[Searchable, Searchable]]) -> Iterator[Neighbours]:
         """Yields each pair's neighbours in order. It reads ahead, to keep the device busy."""
@@ -106,7 +108,7 @@ class GpuBackend:
         from slackwater.gpu.nearest import QUERIES_PER_WORKGROUP
 
         def search_block(block: slice) -> Neighbours:
-            # Unpacking reads the search to its end, so nothing runs on the device in a pause.
+            # Unpacking exhausts the iterator, so the GPU is idle while the caller pauses.
             (keys,) = self._device.search([(queries.gpu_rows(block), targets.gpu_rows())])
             return Neighbours.from_keys(*keys)
 

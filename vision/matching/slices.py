@@ -11,7 +11,9 @@ T = TypeVar("T")
 Sliced = Generator[None, None, T]
 """A computation that yields after each slice, and returns its result."""
 
-ROWS_PER_SLICE = 2048  # descriptors checked or arranged; a whole number of any kernel's tiles
+# The descriptors that one slice checks or rearranges. It is a multiple of the number of queries
+# that any kernel handles at once.
+ROWS_PER_SLICE = 2048
 
 
 def finish(work: Sliced[T]) -> T:
@@ -33,8 +35,9 @@ def search_in_blocks(
 ) -> Sliced[Neighbours]:
     """Searches one block of queries in each slice, and merges the results.
 
-    `shape` counts the queries and the targets. A block is a multiple of `tile` queries, and takes
-    about `comparisons` comparisons. `search` numbers its block's queries from zero.
+    `shape` counts the queries and the targets, which are the two photos' descriptors. A block
+    takes about `comparisons` comparisons, and is a multiple of the `tile` queries that the kernel
+    handles at once. `search` numbers its block's queries from zero.
     """
     queries, targets = shape
     forward = np.full((3, queries), 0xFFFF, np.uint16)

@@ -39,7 +39,9 @@ def build_tracks(
     counts = [len(xy) for xy in positions]
     offsets = np.cumsum([0, *counts])
     photo_of = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    nodes = [offset + _first_at_spot(xy) for offset, xy in zip(offsets, positions, strict=False)]
+    nodes = [
+        offset + _first_at_same_position(xy) for offset, xy in zip(offsets, positions, strict=False)
+    ]
 
     track_of, next_in_track = np.arange(offsets[-1]), np.arange(offsets[-1])
     photo_marks = np.zeros(len(counts), np.bool_)
@@ -58,10 +60,10 @@ def build_tracks(
     )
 
 
-def _first_at_spot(xy: NDArray[np.float32]) -> NDArray[np.intp]:
+def _first_at_same_position(xy: NDArray[np.float32]) -> NDArray[np.intp]:
     """Maps each feature to the first one at its position.
 
-    SIFT can describe one spot once for each of its angles, but that is one observation.
+    SIFT can describe one position once for each of its angles, but that is one observation.
     """
     spots = np.ascontiguousarray(xy).view(np.uint64).ravel()
     _, first, spot_of = np.unique(spots, return_index=True, return_inverse=True)
@@ -79,8 +81,8 @@ def _join(
 ) -> None:
     """Merges the tracks of `ones[i]` and `others[i]`, unless they share a photo.
 
-    Each track is a ring through `next_in_track`. `photo_marks` is scratch space, which is all false
-    on entry and exit.
+    Each track is a circular list through `next_in_track`. `photo_marks` is scratch space, which is
+    all false on entry and exit.
     """
     for match in range(len(ones)):
         one, other = track_of[ones[match]], track_of[others[match]]

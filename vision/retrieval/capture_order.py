@@ -22,7 +22,9 @@ class CaptureDetails(Protocol):
     @property
     def scan_set(self) -> str: ...
     @property
-    def camera_model(self) -> str: ...
+    def camera_model(self) -> str:
+        """The camera's product name in EXIF, not a projection model."""
+
     @property
     def captured_at_s(self) -> float | None: ...
     @property
@@ -30,10 +32,12 @@ class CaptureDetails(Protocol):
 
 
 class PairablePhoto(msgspec.Struct, frozen=True, array_like=True):
+    """What the choice of pairs needs to know of a photo."""
+
     digest: str
     scan_set: str
     position_cm: tuple[int, int, int] | None
-    """Earth-centred, and taken at sea level, since receivers know their height least well."""
+    """The GPS position, if any: Earth-centred, and at sea level since altitude is unreliable."""
 
 
 def in_capture_order(photos: Iterable[CaptureDetails]) -> list[PairablePhoto]:
@@ -44,7 +48,7 @@ def in_capture_order(photos: Iterable[CaptureDetails]) -> list[PairablePhoto]:
 
 
 def _capture_order(photo: CaptureDetails) -> tuple[object, ...]:
-    """Sorts by camera, since each has its own clock, then by time, then by name.
+    """Sorts by scan set, then by camera (each has its own clock), then by time, then by name.
 
     Digits in a name are read as numbers: frame9 comes before frame10.
     """

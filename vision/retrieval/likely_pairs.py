@@ -1,7 +1,7 @@
 """Choosing the likely pairs of a large set, by visual overlap, capture order and GPS.
 
-Each rule ranks the pairs in an order that no third photo changes. So new photos can displace a pair
-of old ones, but never add one, which would cost a match that involves no new photo.
+Each criterion scores a pair from its two photos alone. So adding photos can displace a pair of old
+photos, but cannot select another such pair: only pairs with a new photo need to be matched.
 """
 
 from collections.abc import Sequence
@@ -15,12 +15,15 @@ from slackwater.vision.retrieval.strongest_edges import NO_EDGE, best_edges, spa
 
 
 def likely_pairs(
-    photos: Sequence[PairablePhoto], evidence: NDArray[np.int32], options: PairOptions
+    photos: Sequence[PairablePhoto], votes: NDArray[np.int32], options: PairOptions
 ) -> list[tuple[int, int]]:
-    """Pairs of indices, the lower first. `photos` are in capture order; `evidence` is (n, n)."""
+    """Pairs of indices into `photos`, the lower first. `photos` must be in capture order.
+
+    `votes` is (n, n): how many similar features each two photos have, from `count_votes`.
+    """
     allowed = _allowed(photos, options)
-    scores = np.where(allowed, evidence, np.int32(NO_EDGE))
-    chosen = best_edges(scores, options.top_k) & (evidence >= options.minimum_evidence_count)
+    scores = np.where(allowed, votes, np.int32(NO_EDGE))
+    chosen = best_edges(scores, options.top_k) & (votes >= options.minimum_evidence_count)
     chosen |= spanning_forests(scores, options.spanning_trees)
     chosen |= best_edges(_nearness(photos, allowed), options.neighbours)
     for photo, row in enumerate(chosen):

@@ -1,7 +1,8 @@
-"""Estimating how many features each two photos share, by hashing codes (Gionis et al. 1999).
+"""Estimating the overlap of photos, by locality-sensitive hashing (Gionis et al. 1999).
 
-Each 16 bits of a code are its key in one table. Only codes that share a key are compared, some
-hundreds for a pair of photos in place of a million. No third photo changes a pair's count.
+A code is a feature's 256-bit binary descriptor. Each 16 bits of it are its key in one of 16 hash
+tables. Only codes that share a key are compared: some hundreds for a pair of photos, instead of a
+million. Two close codes are a vote for their photos' pair. No third photo changes a pair's votes.
 """
 
 from collections.abc import Sequence
@@ -11,14 +12,14 @@ from numpy.typing import NDArray
 
 from slackwater.vision.jit.kernels import kernel, subroutine
 
-MAX_DISTANCE = 36  # of 256 bits; beyond it, chance outgrows the true matches
+MAX_DISTANCE = 36  # differing bits of 256; beyond it, chance matches outnumber true ones
 
 
-def count_evidence(photos: Sequence[NDArray[np.uint8]]) -> NDArray[np.int32]:
-    """The evidence of overlap between n photos, (n, n) and symmetric, from their binary codes.
+def count_votes(photos: Sequence[NDArray[np.uint8]]) -> NDArray[np.int32]:
+    """The votes for each pair of n photos, (n, n) and symmetric.
 
-    Each photo's codes are (count, 32). Two close codes count once for each key that they share, so
-    the closest weigh most.
+    `photos` holds each photo's (count, 32) codes. Two close codes vote once for each key that they
+    share, so the closest weigh most.
     """
     codes = np.concatenate(photos)
     owners = np.repeat(np.arange(len(photos), dtype=np.int32), [len(one) for one in photos])
@@ -51,7 +52,11 @@ def _add_table(
     bucket_owners: NDArray[np.int32],
     counts: NDArray[np.int32],
 ) -> None:
-    """Adds one table's evidence below the diagonal. `order` sorts by key, and then by photo."""
+    """Adds one hash table's votes to `counts`, below the diagonal.
+
+    `order` sorts the codes by key, and then by photo. `words` holds each code as four integers, and
+    `owners` its photo. The two buckets are scratch space for the codes that have the current key.
+    """
     key, size = -1, 0
     for code in order:
         if keys[code] != key:

@@ -11,13 +11,16 @@ class PairOptions(NamedTuple):
     top_k: int
     """Each photo is paired with this many photos that it seems to overlap most."""
     minimum_evidence_count: int
-    """A `top_k` pair with less evidence is dropped, unless a spanning tree needs it."""
+    """A `top_k` pair needs this many votes, which are similar features in its two photos."""
     neighbours: int
-    """Each photo is also paired with this many taken next, and as many nearest by GPS."""
+    """Each photo also pairs with this many next in capture order, and as many nearest by GPS."""
     scanset_filter: ScanSetFilter
-    """Allows any pair, only pairs within a scan set, or only pairs across two."""
+    """Which pairs are allowed: "any", within the "same" scan set, or only with "others"."""
     spanning_trees: int = 3
-    """Three trees that share no edge keep the view graph connected despite two false pairs."""
+    """The pairs of this many edge-disjoint maximum spanning trees are matched too.
+
+    Three keep the view graph connected even if two pairs are false.
+    """
 
     def is_large(self, photo_count: int) -> bool:
         return photo_count > self.all_pairs_up_to

@@ -24,16 +24,17 @@ def choose_pairs(
 ) -> list[tuple[int, int]]:
     """Pairs of indices into `photos`, the lower first. `photos` must be in capture order.
 
-    `load_codes` gives the binary codes of the photo with a digest. A small set needs none.
+    `load_codes(digest)` gives a photo's 256-bit feature codes, which `binary_codes` makes. It is
+    called only for a large set.
     """
     if not options.is_large(len(photos)):
         return all_pairs(photos, options)
 
     from slackwater.vision.retrieval.likely_pairs import likely_pairs
-    from slackwater.vision.retrieval.overlap import count_evidence
+    from slackwater.vision.retrieval.overlap import count_votes
 
-    evidence = count_evidence([load_codes(photo.digest) for photo in photos])
-    return likely_pairs(photos, evidence, options)
+    votes = count_votes([load_codes(photo.digest) for photo in photos])
+    return likely_pairs(photos, votes, options)
 
 
 def all_pairs(photos: Sequence[PairablePhoto], options: PairOptions) -> list[tuple[int, int]]:

@@ -1,7 +1,7 @@
 """The strongest edges of a scored graph.
 
-Scores and results are (n, n) and symmetric. The diagonal is ignored. Ties go to the lower nodes,
-so inserting a node anywhere changes no order among the other edges.
+Scores and results are (n, n) and symmetric. The diagonal is ignored. Ties go to the edge with the
+lower node indices, so inserting a node anywhere leaves the ranking of the other edges unchanged.
 """
 
 import numpy as np
@@ -24,14 +24,14 @@ def best_edges(scores: NDArray[np.int32], count: int) -> NDArray[np.bool_]:
 def spanning_forests(scores: NDArray[np.int32], count: int) -> NDArray[np.bool_]:
     """Marks the edges of `count` maximum spanning forests that share no edge.
 
-    The best edges of a cluster of similar photos all stay within it. The forests tie it to the
-    rest, several times over in case a link is false.
+    The best edges of a cluster of similar photos all stay within it. The forests connect the
+    cluster to the other photos, several times over in case an edge is false.
     """
-    left = scores.copy()
+    remaining = scores.copy()
     for _ in range(count):
-        for one, other in _spanning_forest(left):
-            left[one, other] = left[other, one] = NO_EDGE
-    chosen: NDArray[np.bool_] = left != scores
+        for one, other in _spanning_forest(remaining):
+            remaining[one, other] = remaining[other, one] = NO_EDGE
+    chosen: NDArray[np.bool_] = remaining != scores
     return chosen
 
 

@@ -23,17 +23,20 @@ class FocalGuessOptions:
     default_ratio: float = 1.0
     """The focal ratio of an ordinary lens."""
     default_weight: float = 0.2
-    """The pull towards the default, which wins if the pairs cannot tell, as in sideways motion."""
+    """The weight of the prior that pulls the focal ratio towards its default.
+
+    The prior decides where the pairs cannot, as in sideways motion.
+    """
     max_pairs: int = 100
     """Only this many pairs are used, those with the most inliers."""
     loss_scale: float = 0.01
-    """A larger relative gap between the singular values only shows a poor or wrong matrix."""
+    """The Cauchy loss's scale, for the relative difference between the two singular values."""
 
 
 def guess_focal_lengths(
     cameras: Cameras, pairs: Sequence[PhotoPair], options: FocalGuessOptions
 ) -> None:
-    """Sets each untrusted focal length: first to one common focal ratio, then to its own."""
+    """Estimates the untrusted focal lengths: first one common focal ratio, then one per camera."""
     unknown = np.flatnonzero(~cameras.focal_is_trusted)
     pairs = sorted((pair for pair in pairs if not pair.is_planar), key=lambda pair: -pair.inliers)
     of_pair = cameras.of_photo[np.array([pair.photos for pair in pairs], np.intp).reshape(-1, 2)]

@@ -5,7 +5,7 @@ import math
 import cv2
 
 CONFIDENCE = 0.999
-# Past this, a model is so rare among the samples that finding it would be luck.
+# If more iterations are needed, inliers are so rare that finding a model would be luck.
 MAX_ITERATIONS = 1000
 
 

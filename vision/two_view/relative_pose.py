@@ -23,7 +23,7 @@ class RelativePoseOptions:
     max_iterations: int = 200
     """RANSAC needs few iterations, since the matches are already verified."""
     min_share_in_front: float = 0.9
-    """A second pose is kept if it has this share of the best pose's points in front of it."""
+    """A second pose is kept if it has this share of the best pose's `points_in_front`."""
     min_parallax_px: float = 1.5
     """If a pure rotation explains the matches more closely, the pair has no baseline."""
     trusted_zoom_search: tuple[float, float, int] = (0.8, 1.25, 15)
@@ -70,7 +70,11 @@ def estimate_relative_poses(
 
 
 def _parallax(first: Floats, second: Floats, zooms: Floats) -> float:
-    """Returns the residual on z = 1 that a third of the matches exceed under the best rotation."""
+    """Returns the parallax on the plane z = 1: what a pure rotation leaves unexplained.
+
+    That is the residual that a third of the matches exceed, under the best rotation and the best of
+    `zooms`, which are factors on the focal length.
+    """
     one, other = (bearing_vectors(rays / zooms[:, None, None]) for rays in (first, second))
     residuals = np.linalg.norm(one @ nearest_rotation(one.mT @ other) - other, axis=2)
     return float((np.quantile(residuals, 2 / 3, axis=1) * zooms).min())

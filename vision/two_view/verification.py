@@ -1,4 +1,4 @@
-"""Geometric verification: fitting two uncalibrated views to matches, some of which are false."""
+"""Geometric verification: fitting a fundamental matrix or a homography to a pair's matches."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,17 +16,18 @@ class VerificationOptions(NamedTuple):
     """The thresholds of geometric verification."""
 
     max_error: float
-    """The largest Sampson distance of an inlier, in units of each photo's pixel size."""
+    """The largest Sampson distance of an inlier, in pixels of the images searched for features."""
     min_inliers: int
     max_subset: int = 256
     """Models are estimated from at most this many matches, and then tested on all of them."""
     min_subset: int = 8
     """One more match than a fundamental matrix can always fit."""
     flat_share: float = 0.85
-    """A homography that explains this share of the inliers leaves too few to fix an epipole."""
+    """A pair is flat if a homography fits this share of the inliers: the rest fix no epipole."""
     transfer_error_factor: float = 1.5
     """Scales `max_error` for a homography, whose error has two dimensions instead of one."""
     coherence: CoherenceOptions = CoherenceOptions()
+    """The test before RANSAC, for coherent matches: those that move with their neighbours."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def verify(
 
     xy           (n, 2, 2), each match's position in both photos
     size_angle   (n, 2) complex, `size * exp(1j * angle)` of each match's two features
-    pixel_sizes  (2,), each photo's unit for `options.max_error`
+    pixel_sizes  (2,), each photo's pixels per pixel of the image that was searched for features
     """
     max_error, min_inliers = options.max_error, options.min_inliers
     subset = evenly_spaced(len(xy), options.max_subset)
@@ -86,7 +87,7 @@ def verify(
         # count only if they are coherent with each other.
         fits = on_plane | (fits & _coherent_among(fits & ~on_plane, xy, size_angle, options))
     inliers = np.flatnonzero(fits)
-    # SIFT can find one spot at several angles, and such repeats are no further evidence.
+    # SIFT can describe one position at several angles, and such repeats count only once.
     distinct_spots = len(np.unique(first[inliers, 0] + 1j * first[inliers, 1]))
     if distinct_spots < min(min_inliers, 2 * needed) or len(inliers) < min_inliers:
         return None

@@ -15,7 +15,7 @@ FOCAL, CX, CY, K1, K2 = range(5)
 
 MAX_NEWTON_STEPS = 8
 NEWTON_TOLERANCE = 1e-7
-# These hold Newton's method back where a strong distortion folds the image over.
+# These bounds keep Newton's method from diverging where a strong distortion is not monotonic.
 MIN_SLOPE = 0.2
 MIN_SCALE, MAX_SCALE = 0.3, 3.0
 
@@ -50,7 +50,7 @@ def project_scaled(
     r2: float,
     jacobian: Floats,
 ) -> Projection:
-    """Finishes a projection that moves the ray to `scale * (x, y)`. The fisheye shares this step.
+    """Projects a ray that distortion moves to `scale * (x, y)`. RADIAL_FISHEYE uses it too.
 
     scale_slope        the gradient of `scale` is `scale_slope * (x, y)`
     undistorted_scale  what `scale` would be if k1 and k2 were zero

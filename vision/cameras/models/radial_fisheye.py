@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from slackwater.vision.arrays import Floats
 
 MAX_ANGLE = math.radians(89)  # from the axis; a ray at 90° would miss the plane z = 1
-ON_AXIS_R2 = 1e-12  # nearer to the axis, an angle equals its tangent and their ratio nears 0 / 0
+# Below this squared radius, an angle equals its tangent, and dividing them would approach 0 / 0.
+ON_AXIS_R2 = 1e-12
 
 
 def project(parameters: Parameters, x: float, y: float, jacobian: Floats) -> Projection:
