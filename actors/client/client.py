@@ -19,8 +19,8 @@ from slackwater.errors import MachineError, UsageError
 class PendingAnswer:
     """A future: the value or exception that one caller waits for.
 
-    The caller waits as an actor does on its mailbox. On asyncio, an anyio event would add a tenth
-    to the CPU time of a small task.
+    It uses a `Waker`, because on asyncio an anyio event would add a tenth to the CPU time of a
+    small task.
     """
 
     __slots__ = ("_value", "_waker", "is_set")
@@ -42,7 +42,7 @@ class PendingAnswer:
             try:
                 raise self._value
             finally:
-                # The traceback refers to `self`, and that cycle would keep a payload alive.
+                # The traceback refers to `self`: a cycle that would keep the request's data alive.
                 self._value = None
         return self._value
 
@@ -57,7 +57,7 @@ class Client:
         self._pending: dict[Ticket, tuple[PendingAnswer, Semaphore]] = {}
         self._permits = Semaphore(MAX_OPEN_CALLS)
         self._subscribers: dict[tuple[int, bool], set[PendingAnswer]] = defaultdict(set)
-        """Keyed by the task's id, and by whether they also want to hear of its commits."""
+        """The futures from `subscribe`, keyed by its arguments `task` and `commits`."""
         self._closed = False
         self.handles: WeakSet[Any] = WeakSet()
         """The live `Task` objects. A prune keeps their tasks, whose results may still be read."""
@@ -80,8 +80,9 @@ class Client:
     ) -> Any:
         """Waits for a permit, sends the message under a new ticket, and waits for its answer.
 
-        The permit is released by the answer, even if the caller is cancelled before that, because
-        the message still takes up space in a mailbox. `send` replaces the bus, to reach one actor.
+        Permits limit the unanswered messages, so that no mailbox overflows. The answer releases the
+        permit, even if the caller is cancelled before that, because the message still takes up
+        space in a mailbox. `send` replaces the bus, to reach a single actor.
         """
         permits = permits or self._permits
         await permits.acquire()

@@ -56,6 +56,7 @@ class RequestClient:
             if stream.generative
         }
         self._accounts = itertools.count(1)
+        """Numbers the token accounts, in which the budget tracks each `generate` call's tokens."""
 
     async def infer(
         self,
@@ -76,6 +77,7 @@ class RequestClient:
             if not 0 < deadline_s <= MAX_MS / 1000:
                 problem = f"{name}: deadline_ms is {shown(deadline_ms)}"
                 raise UsageError(f"{problem}: give a positive number")
+        # The ticket is 0 until `_send` sets it.
         request = Request(0, name, payload_size(payload), captured_at, proxy, deadline_s)
         model, value = await self._send(request, payload)
         return Inference(value, model, captured_at, *self._deliver(name, model, captured_at))
@@ -92,13 +94,13 @@ class RequestClient:
         if max_tokens is not None and (type(max_tokens) is not int or max_tokens < 1):
             problem = f"{name}: max_tokens is {shown(max_tokens)}"
             raise UsageError(f"{problem}: give a whole number from 1")
-        tokens_left = ceiling = min(
+        tokens_left = token_limit = min(
             max_tokens or generative.max_total_tokens, generative.max_total_tokens
         )
 
         account, text, pieces, finished, model = next(self._accounts), "", 0, False, ""
         async with self._generation_permits[name]:
-            self._client.tell(OpenTokenAccount(account, ceiling))
+            self._client.tell(OpenTokenAccount(account, token_limit))
             try:
                 while tokens_left and not finished:
                     context = prompt + text
@@ -118,16 +120,16 @@ class RequestClient:
             finally:
                 self._client.tell(CloseTokenAccount(account))
         age_ms, fresh = self._deliver(name, model, captured_at)
-        return Generation(text, ceiling - tokens_left, pieces, finished, age_ms, fresh)
+        return Generation(text, token_limit - tokens_left, pieces, finished, age_ms, fresh)
 
     async def _send(self, request: Request, payload: Any) -> tuple[str, Any]:
         """Sends a request, and returns the model that served it and that model's output."""
         name, tickets = request.stream, []
         permits = self._request_permits[name]
         if self._streams[name].queue == "never_drop":
-            copy = await self._payloads.keep_in_turn(request, payload)
+            copy = await self._payloads.copy_when_room(request, payload)
         else:
-            copy = self._payloads.keep(request, payload, may_replace=permits.value > 0)
+            copy = self._payloads.copy_if_room(request, payload, may_replace=permits.value > 0)
 
         def with_ticket(ticket: Ticket) -> Request:
             tickets.append(ticket)
@@ -158,7 +160,11 @@ class RequestClient:
         return (now - captured_at) * 1000, is_fresh(captured_at, now, max_age_s)
 
     def _stream(self, given: str, *, generative: bool) -> tuple[str, Stream]:
-        """Looks up a stream. Returns the config's own name: `given` may be a subclass of `str`."""
+        """Looks up a stream, and checks that it is generative or not, as the caller expects.
+
+        The name is returned as the config's plain `str`, because `given` may be a subclass whose
+        code must not run in an actor.
+        """
         name = self._names.get(given) if isinstance(given, str) else None
         if name is None:
             problem, known = f"there is no stream {shown(given)}", ", ".join(self._streams)
@@ -172,11 +178,11 @@ class RequestClient:
 
     def _key_proxy(self, name: str, key: Hashable) -> _KeyProxy:
         try:
-            # A frozenset remembers the hash, so the entry can go even if the key changes later.
+            # A frozenset caches its hash, so the entry can be removed even if the key is mutated.
             return self._key_proxies.setdefault(frozenset([key]), _KeyProxy())
         except Exception as error:
             problem = f"{name}: the key {shown(key)} cannot be hashed or compared"
-            raise UsageError(f"{problem}: use text") from error
+            raise UsageError(f"{problem}: use a string") from error
 
     def _capture_time(self, captured_at: float | None) -> float:
         now = self._clock()

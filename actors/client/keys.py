@@ -22,9 +22,12 @@ from slackwater.storage.statements import TaskRow
 async def check_key(
     client: Client, registry: Registry, stored: TaskRow, submitted: TaskRow, given: object
 ) -> None:
-    """Raises `UsageError` if the stored job differs. `given` is the caller's `parameters`."""
+    """Raises `UsageError` if the task stored under the key is not the submitted job.
+
+    `given` is the `parameters` object that the caller passed, before it was encoded.
+    """
     if not stored.parameters_digest:
-        return  # the stored parameters are lost, which the task reports by being unrunnable
+        return  # the stored parameters are damaged, and the task already shows as unrunnable
     if (stored.kind, stored.kind_version) != (submitted.kind, submitted.kind_version):
         other = f"the kind {stored.kind}, version {stored.kind_version}"
     elif not _same_parameters(stored, submitted, registry, given):
@@ -40,8 +43,10 @@ async def check_key(
 async def _same_dependencies(
     client: Client, registry: Registry, stored: TaskRow, submitted: TaskRow
 ) -> bool:
-    """Compares dependencies by id. Those without a key are compared by their jobs instead,
-    because a restarted program submits them again under new ids.
+    """Returns whether the two tasks have the same dependencies.
+
+    Equal ids match. So do two tasks without a key whose jobs are equal, because a restarted program
+    submits such a task again under a new id.
     """
     pending, seen = [(stored, submitted)], set[tuple[int, int]]()
     while pending:
@@ -62,7 +67,10 @@ async def _same_dependencies(
 
 
 def _changed_dependencies(stored: TaskRow, submitted: TaskRow) -> list[tuple[int, int]] | None:
-    """Returns the pairs of ids that differ under one name, or None if the wiring itself differs."""
+    """Returns the stored and the submitted task id of each dependency in which the two differ.
+
+    Returns None if the dependencies differ in their names, or in being `after=` or `each=`.
+    """
     if stored.dependencies == submitted.dependencies:
         return []
     try:
@@ -71,7 +79,7 @@ def _changed_dependencies(stored: TaskRow, submitted: TaskRow) -> list[tuple[int
             for row in (stored, submitted)
         )
     except (msgspec.DecodeError, TypeError, ValueError):
-        return []  # the stored task reports this damage by being unrunnable
+        return []  # the stored row is damaged, and its task already shows as unrunnable
     if first.keys() != again.keys():
         return None
     return [(first[name], again[name]) for name in first if first[name] != again[name]]
@@ -80,17 +88,25 @@ def _changed_dependencies(stored: TaskRow, submitted: TaskRow) -> list[tuple[int
 def _same_parameters(
     stored: TaskRow, submitted: TaskRow, registry: Registry, given: object
 ) -> bool:
+    """Returns whether the parameters are equal when decoded untyped, or as either job class.
+
+    Those classes are the one that the kind declares, and the one that the caller passed.
+    """
     if stored.parameters_digest == submitted.parameters_digest:
         return True
     # Decoding as a class fills in its defaults, and turns lists into the sets that it declares.
     kind = registry.get(stored.kind or "")
     declared = job_class(kind) if kind else None
-    guessed = type(given) if _is_record(given) and type(given) is not declared else None
-    types: list[Any] = [Any, declared, guessed]
+    given_class = (
+        type(given) if _is_struct_or_dataclass(given) and type(given) is not declared else None
+    )
+    types: list[Any] = [Any, declared, given_class]
     for read_as in filter(None, types):
         with suppress(Exception):  # the class may not fit, and its `__post_init__` may raise
             first, again = (decode(row.parameters, read_as) for row in (stored, submitted))
-            if read_as is guessed and not _keeps_every_field(first, decode(stored.parameters, Any)):
+            if read_as is given_class and not _keeps_every_field(
+                first, decode(stored.parameters, Any)
+            ):
                 continue
             if _canonical(first, given) == _canonical(again, given):
                 return True
@@ -113,10 +129,10 @@ def _keeps_every_field(typed: object, untyped: object) -> bool:
 
 
 def _canonical(value: object, given: object) -> object:
-    """Returns a form that is equal for values that differ only in the order of sets and dicts.
+    """Returns a canonical form of `value`, which ignores the order within sets and dicts.
 
-    A set is stored as a list. Where no type declares it, only `given`, which is the same part of
-    what the caller passed, shows that it was one.
+    A set is stored as a list, and decodes as one unless a type says otherwise. So a list counts as
+    a set if `given`, the corresponding part of what the caller passed, is a set.
     """
     if isinstance(value, Set | list | tuple) and (isinstance(value, Set) or isinstance(given, Set)):
         example = next(iter(given), None) if isinstance(given, Set) else None
@@ -124,7 +140,7 @@ def _canonical(value: object, given: object) -> object:
     if type(value) is int or (isinstance(value, float) and value.is_integer()):
         return value
     if (parts := _parts(value)) is None:
-        return encode(value)  # unlike ==, this tells True from 1, and takes NaN for NaN
+        return encode(value)  # unlike with ==, True then differs from 1, and NaN equals NaN
     given_parts = _parts(given) or {}
     container = list if isinstance(value, tuple) else type(value)
     return container, frozenset(
@@ -149,5 +165,5 @@ def _parts(value: Any) -> dict[bytes, object] | None:
     return {encode(name): part for name, part in named.items()}
 
 
-def _is_record(value: object) -> bool:
+def _is_struct_or_dataclass(value: object) -> bool:
     return isinstance(value, msgspec.Struct) or dataclasses.is_dataclass(value)

@@ -1,10 +1,11 @@
-"""Holds the payloads of waiting requests, within `payload_budget`.
+"""Holds copies of the payloads of waiting requests, within `payload_budget`.
 
-The client keeps each payload until its dispatch, and does its own accounting. That cannot be left
-to an actor: a burst of callers gets through the client before any actor runs, so a copy must be
-allowed before it is made, and a replaced copy must be freed at once.
+The client keeps each copy until its dispatch, and counts the bytes itself. An actor could not do
+that, because a burst of callers passes through the client before any actor runs. So the client must
+check for room before it copies, and must free a replaced copy at once.
 
-The budget actor alone decides what may run, so waiting payloads never keep a call from starting.
+This count limits only what may wait. The budget actor keeps its own count of running calls, so
+waiting payloads never keep a call from starting.
 """
 
 from collections.abc import Hashable
@@ -50,10 +51,11 @@ class _StreamPayloads:
     replaces: bool
     """Whether a newer capture replaces a waiting one, as under the `latest` policies."""
     waiting: int = 0
+    """The number of copies that are not dispatched yet."""
     newest: dict[Hashable, PayloadCopy] = field(default_factory=dict)
     """The waiting copy of each key, if `replaces` is set."""
     turn: Semaphore = field(default_factory=lambda: Semaphore(1))
-    """Keeps `never_drop` callers in order. The holder is the next to get room."""
+    """A lock that keeps `never_drop` callers in order. Its holder is the next to get room."""
 
 
 class Payloads:
@@ -75,11 +77,14 @@ class Payloads:
         bus.listen(RequestChosen, self._on_chosen)
         bus.listen(Ended, self._on_ended)
 
-    def keep(self, request: Request, payload: Any, *, may_replace: bool) -> PayloadCopy | None:
-        """Copies the payload if there is room for it.
+    def copy_if_room(
+        self, request: Request, payload: Any, *, may_replace: bool
+    ) -> PayloadCopy | None:
+        """Copies the payload, or returns None if there is no room for it.
 
-        `may_replace` counts the copy that this one will replace as free. Only a request that is
-        sent at once may do that.
+        With `may_replace`, the bytes of the waiting copy that this one will replace count as free.
+        Set it only if the request will be sent without waiting, since the old copy is freed only
+        then.
         """
         stream = self._streams[request.stream]
         replaced = stream.newest.get(request.key) if may_replace else None
@@ -90,11 +95,11 @@ class Payloads:
         self._bytes[stream.rank] += request.size
         return copy
 
-    async def keep_in_turn(self, request: Request, payload: Any) -> PayloadCopy | None:
+    async def copy_when_room(self, request: Request, payload: Any) -> PayloadCopy | None:
         """Waits for room, and copies the payload. Returns None if it exceeds the whole budget."""
         turn = self._streams[request.stream].turn
         if request.size > self._budget or (turn.value and self._has_room(request)):
-            return self.keep(request, payload, may_replace=False)
+            return self.copy_if_room(request, payload, may_replace=False)
         before = checksum(payload)
         async with turn:
             while not self._has_room(request):
@@ -105,10 +110,14 @@ class Payloads:
                     f"{request.stream}: the payload changed while it waited for room in "
                     "payload_budget: give each request a buffer of its own, or raise the budget"
                 )
-            return self.keep(request, payload, may_replace=False)
+            return self.copy_if_room(request, payload, may_replace=False)
 
     def queued(self, copy: PayloadCopy, ticket: Ticket) -> None:
-        """Records a sent request. Of two captures with one key, frees the one to be refused."""
+        """Records that a request is being sent to the queue.
+
+        Under the `latest` policies the queue will refuse the older of two captures with the same
+        key, so that copy is freed here.
+        """
         copy.ticket, self._queued[ticket] = ticket, copy
         stream, key = self._streams[copy.request.stream], copy.request.key
         if not stream.replaces:
@@ -153,7 +162,8 @@ class Payloads:
             self._bus.send(Ended(call.grant, returned_bytes=0))
             return
         if call.counted:
-            # Reconciliation hears first, or the counter could run ahead of its target.
+            # Reconciliation must hear of the call first. Otherwise the backend's counter of
+            # finished calls could include a call that reconciliation does not expect.
             self._bus.send(CountedCallStarted(call.grant, call.model))
         self._bus.send(DispatchCall(call.grant, request, copy.value, call.model, call.tokens))
         self._running[call.grant] = request
@@ -185,13 +195,13 @@ class Payloads:
 def _limits(budget: int, streams: list[Stream]) -> list[int]:
     """Returns, for each rank, the bytes that it and all less important ranks may hold together.
 
-    "protected" and "high" each reserve half of their limit against the ranks below them, if one of
-    their streams can have more than one request waiting.
+    If a "protected" stream can have more than one request waiting, the ranks below it get only half
+    of its limit. The same holds for "high".
     """
     limits = [budget]
     for importance in ("protected", "high"):
-        queues = any(
+        has_backlog = any(
             stream.importance == importance and stream.max_waiting > 1 for stream in streams
         )
-        limits.append(limits[-1] // 2 if queues else limits[-1])
+        limits.append(limits[-1] // 2 if has_backlog else limits[-1])
     return limits

@@ -77,7 +77,7 @@ class Runtime:
         runs_tasks: bool,
         tasks_to_keep: TasksToKeep | None,
     ) -> None:
-        # A queue that runs tasks keeps the cancelled ones for a retry, so they cannot be pruned.
+        # A runtime that runs tasks may yet retry a cancelled one, so it prunes only done tasks.
         self._prunable_states: list[State] = ["done"] if runs_tasks else ["done", "cancelled"]
         self._client = client
         self._mailboxes = mailboxes
@@ -140,9 +140,10 @@ class Runtime:
     async def declare_idle(self, model: str) -> int:
         """Declares that the backend runs none of the model's unanswered calls.
 
-        A call that timed out or broke off keeps its slot in quarantine until the backend's counter
-        proves that the call has ended. This frees those slots without proof, and returns how many
-        there were. Use it where no proof can come, as for a request that was lost on its way.
+        A call that timed out or broke off keeps its slot in quarantine until a late reply, or the
+        backend's counter of finished calls, shows that the call has ended. This method frees those
+        slots at once, and returns how many there were. Use it when neither can show the end, as for
+        a request that never reached the backend.
         """
         if model not in self.config.models_in_use():
             raise UsageError(f"no stream uses the model {model!r}")
@@ -220,7 +221,7 @@ class Runtime:
             held = [task.id for task in (*self._client.handles, *kept)]
             return Prune(ticket, last_id, self._prunable_states, prefix, held)
 
-        # One batch at a time, so that each keeps the tasks that have come into use meanwhile.
+        # The tasks to keep are found again for each batch, since more may have come into use.
         more_to_delete = True
         while more_to_delete:
             if self._tasks_to_keep and prefix is not None:

@@ -46,6 +46,7 @@ def checked_key(key: str) -> str:
 def checked_dependencies(
     client: Client, after: Dependencies, each: Dependencies
 ) -> list[Dependency]:
+    """Names the dependencies. Those in `after` are `whole`: they must be done before planning."""
     found: dict[str, Dependency] = {}
     for group, whole in ((after, True), (each, False)):
         if isinstance(group, Task):
@@ -58,7 +59,10 @@ def checked_dependencies(
                 raise UsageError(f"two dependencies are named {name!r}: rename one")
             found[str(name)] = Dependency(str(name), task.id, whole)
     if len(found) > MAX_DEPENDENCIES:
-        raise UsageError(f"a task can have {MAX_DEPENDENCIES:,} dependencies: gather them in steps")
+        raise UsageError(
+            f"a task can have at most {MAX_DEPENDENCIES:,} dependencies: "
+            "combine them through intermediate tasks"
+        )
     return list(found.values())
 
 
@@ -72,6 +76,11 @@ def new_row(
     key: str | None,
     token: str,
 ) -> TaskRow:
+    """Builds the row, whose id the queue will assign.
+
+    `token` is a random string that makes the task's fingerprints unique, unless its kind opts in to
+    reuse.
+    """
     if type(priority) is not int or abs(priority) > MAX_PRIORITY:
         raise UsageError(f"priority is {priority!r}: give a whole number within ±{MAX_PRIORITY}")
     key = None if key is None else checked_key(key)

@@ -51,9 +51,10 @@ class Task:
         await self._wait_until_done()
 
     async def progress(self) -> AsyncIterator[TaskInfo]:
-        """Yields the task's state now and after each commit, until the task is done or stopped.
+        """Yields the task's state now and after each commit.
 
-        A slow reader misses some commits, and always gets the last state.
+        It ends once the task is done, failed, cancelled, blocked or unrunnable. A slow reader skips
+        some commits, but always gets the last state.
         """
         last = None
         while last is None or not (last.state == "done" or last.state in STOPPED):
@@ -88,7 +89,7 @@ class Task:
         return results
 
     async def pause(self) -> TaskInfo:
-        """Starts no more of the task's items. Running items still finish, and are committed.
+        """Stops starting the task's items. Running items still finish, and are committed.
 
         Like `resume`, `cancel` and `retry`, this returns the task's state once the change is
         durable, and changes nothing if it does not apply to the task's state.
@@ -104,7 +105,10 @@ class Task:
         return await self._control("cancel")
 
     async def retry(self) -> TaskInfo:
-        """Lets a failed or cancelled task continue from its committed results, attempts reset."""
+        """Lets a failed or cancelled task continue from its committed results.
+
+        Each item gets its full number of attempts again.
+        """
         return await self._control("retry")
 
     async def _wait_until_done(self) -> dict[str, bytes] | None:

@@ -83,7 +83,10 @@ def start_actor(
 
 
 class _Alarm:
-    """A timer that only ever moves earlier: setting it is slow, and an extra tick is harmless."""
+    """Wakes an actor at a set time.
+
+    It is only ever moved earlier, because moving it is slow and waking too early is harmless.
+    """
 
     def __init__(self, on_expiry: Callable[[], None]) -> None:
         self._on_expiry = on_expiry

@@ -1,4 +1,4 @@
-"""Runs each call into a backend or device in its own task, so that it can fail only that call."""
+"""Runs each call into a backend or device in its own async task, to contain its failures."""
 
 import asyncio
 import math
@@ -20,17 +20,18 @@ Outcome = Returned[T] | BaseException
 
 
 class IsolatedCalls:
-    """Starts calls into foreign code, and reports whatever each one returns or raises.
+    """Starts calls into code that is not ours, and reports whatever each one returns or raises.
 
-    On asyncio a callee can keep a reference to its task and cancel it later. So no task serves two
-    calls, and the tasks are not children of `tasks` there: a cancelled child would end the whole
-    group. The calls are still cancelled and awaited when the group ends.
+    On asyncio the called code can keep a reference to its task and cancel it later. So no task
+    serves two calls, and the tasks are detached: as a child of the group `tasks`, a cancelled one
+    would end the whole group. They are still cancelled and awaited when the group ends.
     """
 
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
         loop = anyio.lowlevel.current_token().native_token
         self._loop = loop if isinstance(loop, asyncio.AbstractEventLoop) else None
+        """None on trio."""
         self._detached: dict[asyncio.Task[None], anyio.CancelScope] = {}
         self._ended = False
         if self._loop:
@@ -42,7 +43,10 @@ class IsolatedCalls:
         report: Callable[[Outcome[T]], None],
         timeout_s: float = math.inf,
     ) -> anyio.CancelScope:
-        """Starts a call. The outcome is a `TimeoutError` if the returned scope is cancelled."""
+        """Starts a call, and passes its outcome to `report`.
+
+        The outcome is a `TimeoutError` after `timeout_s`, or if the returned scope is cancelled.
+        """
         scope = anyio.CancelScope()
         if timeout_s < math.inf:
             scope.deadline = anyio.current_time() + timeout_s
@@ -114,6 +118,7 @@ class IsolatedCalls:
                     await asyncio.wait(list(self._detached))
 
     def _is_ending(self) -> bool:
+        """Returns whether the task group is ending, in which case no failure is reported."""
         if self._loop:
             return self._ended
         return anyio.current_effective_deadline() <= anyio.current_time()

@@ -11,7 +11,7 @@ class GuardedLogger(logging.LoggerAdapter[logging.Logger]):
         super().__init__(logging.getLogger(name))
 
     def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
-        kwargs["stacklevel"] = kwargs.get("stacklevel", 1) + 1  # the record names our caller
+        kwargs["stacklevel"] = kwargs.get("stacklevel", 1) + 1  # attribute the record to our caller
         try:
             self.logger.log(level, msg, *args, **kwargs)
         except Exception:

@@ -1,9 +1,9 @@
 """An actor's mailbox: a bounded anyio channel with a single receiver.
 
-The receiver waits on a `Waker`, the event loop's own primitive, and then drains the channel with
-`receive_nowait`. The channel's `receive` would do the same job, but it goes through the loop twice
-and builds an event and a task record each time. A request wakes about ten mailboxes, so that would
-raise its CPU time by two thirds on asyncio, and by half on trio, in benchmarks/infer.py.
+The receiver waits on a `Waker`, which wraps asyncio's or trio's own primitive, and then drains the
+channel with `receive_nowait`. The channel's `receive` would also work, but each call goes through
+the event loop twice and allocates two objects. A request wakes about ten mailboxes, so `receive`
+would raise its CPU time by two thirds on asyncio, and by half on trio (benchmarks/infer.py).
 """
 
 import asyncio
@@ -28,7 +28,7 @@ class Mailbox(Generic[M]):
         self._waker = waker_type()()
 
     def put(self, message: M) -> None:
-        """Never waits. The bound covers all that the client admits, so an overflow is a bug."""
+        """Adds a message at once. The client limits work to fit the bound, so overflow is a bug."""
         self._sender.send_nowait(message)
         self._count += 1
         self._waker.wake()

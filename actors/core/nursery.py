@@ -74,11 +74,13 @@ async def open_nursery(
 ) -> AsyncIterator[Runtime]:
     """Recovers the project, starts the actors, and yields their `Runtime`.
 
-    Without `run_tasks`, tasks can be controlled but none is started. `companion` runs beside the
-    actors until they end. `tasks_to_keep` protects tasks from `Runtime.prune`.
+    Without `run_tasks`, tasks can be paused, cancelled and so on, but none is started. `companion`
+    is a background coroutine, such as the writer of the status file, that is cancelled with the
+    actors. `tasks_to_keep` protects tasks from `Runtime.prune`.
     """
     limits = capacity(config, ports.host.machine())
     backends = backend_of_each_model(config, ports.backends)
+    # The backends that have a counter of finished calls, by model.
     counters = {
         m: backend for m, backend in backends.items() if isinstance(backend, CountingBackend)
     }
@@ -95,10 +97,10 @@ async def open_nursery(
     senders: dict[str, Callable[[Message], None]] = {}
 
     async with AsyncExitStack() as stack:
-        # Entered before the task group, so that they outlive every task that sends to them.
+        # The mailboxes are closed after the task group, so they outlive every sender.
         mailboxes = stack.enter_context(ExitStack())
         stack.callback(client.close)
-        tasks = await stack.enter_async_context(_plain_task_group())
+        tasks = await stack.enter_async_context(_unwrapping_task_group())
 
         def start(**actors: Actor[Any]) -> None:
             for name, actor in actors.items():
@@ -106,9 +108,9 @@ async def open_nursery(
                 senders[name] = mailbox.put
                 start_actor(actor, mailbox, tasks, bus, clock)
 
-        # The other actors start after recovery, so that no task can run on a damaged project.
         operations = mailboxes.enter_context(Mailbox[Operation](bound))
         recovery = Recovery(ports.assets, ports.off_loop)
+        # Only these two run during recovery, so that no task can start on a damaged project.
         start(
             store=Store(ports.database, ports.assets, ports.off_loop, operations),
             reconciliation=Reconciliation(backends, counters.keys(), timeout_s, recovery),
@@ -142,7 +144,7 @@ async def open_nursery(
 
 
 @asynccontextmanager
-async def _plain_task_group() -> AsyncIterator[TaskGroup]:
+async def _unwrapping_task_group() -> AsyncIterator[TaskGroup]:
     """A task group that raises a lone exception unwrapped, so that a plain `except` matches."""
     try:
         async with anyio.create_task_group() as tasks:
@@ -151,5 +153,5 @@ async def _plain_task_group() -> AsyncIterator[TaskGroup]:
         raised = group.exceptions[0] if len(group.exceptions) == 1 else group
     else:
         return
-    # Raised outside the handler, so that the group does not become its context.
+    # Raised outside the handler, so that the group does not become the exception's `__context__`.
     raise raised

@@ -35,12 +35,13 @@ class Executor(Actor[Inbox]):
         workers: Workers,
         cores: int,
         backends: Mapping[str, Backend],
-        counted_models: Set[str],
+        models_with_counter: Set[str],
         call_timeout_s: float,
         clock: TimeSource,
     ) -> None:
+        """`models_with_counter` are the models whose backends count their finished calls."""
         self._pool = WorkerPool(workers, cores, clock)
-        self._calls = BackendCalls(backends, counted_models, call_timeout_s)
+        self._calls = BackendCalls(backends, models_with_counter, call_timeout_s)
 
     def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
         self._pool.start(tasks, bus)

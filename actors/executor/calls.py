@@ -1,4 +1,8 @@
-"""Calls to backends. Each answers its caller once, and ends its grant only if its end is known."""
+"""Runs calls on backends.
+
+Each call answers its caller exactly once. Its grant is ended here only if the call is known to be
+over. After a timeout or a broken connection, the grant is left to reconciliation.
+"""
 
 import asyncio
 import math
@@ -31,10 +35,11 @@ class _OpenCall:
 
 class BackendCalls:
     def __init__(
-        self, backends: Mapping[str, Backend], counted_models: Set[str], timeout_s: float
+        self, backends: Mapping[str, Backend], models_with_counter: Set[str], timeout_s: float
     ) -> None:
+        """`models_with_counter` are the models whose backends count their finished calls."""
         self._backends = backends
-        self._counted_models = counted_models
+        self._models_with_counter = models_with_counter
         self._timeout_s = timeout_s
         self.open: dict[int, _OpenCall] = {}
         """Keyed by grant, in the order of dispatch, which is also the order of their timeouts."""
@@ -73,11 +78,14 @@ class BackendCalls:
             self._bus.send_all(self._report(call, outcome))
 
     def _report(self, call: _OpenCall, outcome: Outcome[Any]) -> list[Message]:
+        """Returns the messages that follow from what a call has returned or raised."""
         grant, request, model = call.dispatch.grant, call.dispatch.request, call.dispatch.model
-        counted = True
+        has_counter = model in self._models_with_counter
+        counted = True  # whether the backend's counter, if it has one, includes this call
         if isinstance(outcome, BaseException):
-            # A stray cancellation ends only our wait: the server may still be running the call.
-            broke_off = model in self._counted_models and raised(outcome, asyncio.CancelledError)
+            # A cancellation from within the backend's code ends only our wait. A backend with a
+            # counter is taken to be a remote server, which may still be running the call.
+            broke_off = has_counter and raised(outcome, asyncio.CancelledError)
             if broke_off or raised(outcome, EndUnknownError):
                 return [] if call.given_up else _give_up(call, "end_unknown", outcome)
             counted = not raised(outcome, UncountedError)
@@ -89,14 +97,14 @@ class BackendCalls:
             ended, answer = Ended(grant), RefusedError(request.stream, "backend_failed", outcome)
         elif call.dispatch.tokens:
             piece = outcome.value
-            # A piece of text that ends early does not show how long a full one takes.
+            # The last piece of a text may be short, so the governor learns no latency from it.
             stats = None if piece.finished else ONE_CALL
             returned_bytes = len(piece.text.encode(errors="replace"))
             ended, answer = Ended(grant, stats, returned_bytes), (model, piece)
         else:
             ended, answer = Ended(grant, ONE_CALL), (model, outcome.value)
-        replied = [CallReplied(grant, model, counted)] if model in self._counted_models else []
-        # The caller wakes first, so that its result does not wait for the bookkeeping.
+        replied = [CallReplied(grant, model, counted)] if has_counter else []
+        # The answer goes first, so that the caller wakes before the actors do their bookkeeping.
         return [Answer(request.ticket, answer), *replied, ended]
 
 
@@ -110,12 +118,13 @@ def _give_up(call: _OpenCall, reason: Reason, cause: BaseException | None = None
 
 
 def _as_piece(value: object) -> Piece:
+    """Checks a generative backend's output, and returns it as a `Piece` of generated text."""
     piece = Piece(value) if isinstance(value, str) else value
     if not (isinstance(piece, Piece) and isinstance(piece.text, str)):
         raise TypeError(f"a generative backend returns text or a Piece, not {shown(value)}")
     if piece.finished not in (True, False):
         raise TypeError(f"Piece.finished is {shown(piece.finished)}: give True or False")
-    # A plain copy, so that none of a subclass's code runs later, in an actor.
+    # Converted to a plain `str`, so that no code of a subclass runs later in an actor.
     text = str.__str__(piece.text)
-    # A model that has nothing to add would otherwise be asked for ever.
+    # An empty piece counts as finished, or `generate` would ask for more without end.
     return Piece(text, bool(piece.finished) or not text)

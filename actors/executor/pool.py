@@ -11,7 +11,11 @@ from slackwater.kinds.worker.orders import RunOrder
 
 
 class WorkerPool:
-    """The governor grants no more sequences than there are cores, so a worker is always free."""
+    """Has up to one worker for each core.
+
+    The governor grants no more sequences than there are cores, so `dispatch` always finds a free
+    worker.
+    """
 
     def __init__(self, workers: Workers, size: int, clock: TimeSource) -> None:
         self._clock = clock
@@ -25,7 +29,7 @@ class WorkerPool:
         self._tasks, self._bus = tasks, bus
 
     def dispatch(self, dispatch: DispatchOrders) -> None:
-        # One worker starts ahead of need, so that its start is not waited for.
+        # A spare worker is started too, so that the next sequence need not wait for a start.
         while len(self.idle) < 2 and len(self.supervisors) < self._size:
             supervisor = WorkerSupervisor(self._workers, self._bus, self._clock, self.idle.append)
             self.supervisors.append(supervisor)
@@ -34,23 +38,25 @@ class WorkerPool:
             self._tasks.start_soon(supervisor.watchdog.run)
 
         order = dispatch.orders[0]
-        # GPU work stays on one worker, which has the device open and any paused item in memory.
+        # GPU work, and any work that must fit a gap, always goes to the same worker. That worker
+        # has the device open, and has in memory any item that paused at the end of the last gap.
         on_gpu = isinstance(order, RunOrder) and (
             order.contract.device == "gpu" or order.contract.seconds is not None
         )
 
-        def affinity(supervisor: WorkerSupervisor) -> tuple[bool, bool]:
-            return (
-                supervisor is self._gpu_supervisor
-            ) == on_gpu, order.job.task in supervisor.open_jobs
+        def preference(supervisor: WorkerSupervisor) -> tuple[bool, bool]:
+            """Prefers the GPU's worker for GPU work only, and then one that has the job open."""
+            is_gpu_worker = supervisor is self._gpu_supervisor
+            return is_gpu_worker == on_gpu, order.job.task in supervisor.open_jobs
 
-        supervisor = max(reversed(self.idle), key=affinity)
+        supervisor = max(reversed(self.idle), key=preference)
         self.idle.remove(supervisor)
         if on_gpu:
             self._gpu_supervisor = supervisor
         supervisor.assign(dispatch)
 
     def release(self, settled: TasksSettled) -> None:
+        """Closes these tasks' jobs in every worker, and interrupts them if they are cancelled."""
         for supervisor in self.supervisors:
             for task in settled.tasks:
                 supervisor.release(task, interrupt=settled.state == "cancelled")

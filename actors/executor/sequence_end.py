@@ -13,10 +13,14 @@ from slackwater.kinds.worker.orders import Outcome, Plan, RunOrder, RunOutcome
 def end_messages(
     dispatch: DispatchOrders, outcomes: list[Outcome] | Failure, *, timing_is_valid: bool
 ) -> Iterator[Message]:
-    """`timing_is_valid` is False if the governor must not learn from the sequence's duration."""
+    """Yields the messages that end a sequence. A `Failure` as `outcomes` means a lost worker.
+
+    `timing_is_valid` is False if the governor must not learn from the sequence's duration.
+    """
     fallbacks: Counter[str] = Counter()
     if isinstance(outcomes, Failure):
-        # A driver can take the whole worker with it. That is the device's fault, not the item's.
+        # A GPU driver can crash the worker. If the job may fall back to the CPU, no item is blamed:
+        # with no outcomes, all are queued again. "backend failure" is the name for a failed GPU.
         if dispatch.policy == "auto" and (on_gpu := _items_on_gpu(dispatch)):
             fallbacks["backend failure"], outcomes = on_gpu, []
     else:
@@ -38,7 +42,7 @@ def _items_on_gpu(dispatch: DispatchOrders) -> int:
 
 
 def _sequence_stats(outcomes: list[Outcome] | Failure) -> SequenceStats | None:
-    """Adds up the work done. Returns None after a failure, which does not show what work costs."""
+    """Adds up the work done. Returns None after a failure, whose timing would be misleading."""
     items = steps = 0
     busy_s = 0.0
     for outcome in [outcomes] if isinstance(outcomes, Failure) else outcomes:

@@ -16,8 +16,10 @@ from slackwater.kinds.worker.failure import Failure
 from slackwater.kinds.worker.orders import DropJob, Outcome, RunOrder, WarmUp
 from slackwater.kinds.worker.runner import MAX_OPEN_JOBS, SEQUENCE_LIMIT_S
 
-START_LIMIT_S = 3600.0  # for importing the kinds, which counts against no item's time limit
-SUSPEND_S = 0.5  # the runtime's clock gains this much on the loop's only while the machine sleeps
+START_LIMIT_S = 3600.0  # for a new worker to import the kinds; separate from the items' limits
+# The runtime's clock keeps running while the machine is suspended, and the event loop's does not.
+# If the two drift apart by this much, there was a suspend.
+SUSPEND_S = 0.5
 
 
 class WorkerSupervisor:
@@ -36,9 +38,10 @@ class WorkerSupervisor:
         self._worker_scope = anyio.CancelScope()
         """Cancelling this scope ends the worker."""
         self._jobs_to_close: list[int] = []
-        """The tasks whose jobs the worker has yet to be told to close."""
+        """The tasks for which a `DropJob` is still to be sent to the worker."""
         self._needs_warming = False
         self.dispatch: DispatchOrders | None = None
+        """The sequence that is assigned to the worker, or None while it is idle."""
         self.open_jobs: deque[int] = deque(maxlen=MAX_OPEN_JOBS)
         """The tasks whose jobs the worker has rebuilt, most recently used last."""
         self._warm: set[tuple[str, str]] = set()
@@ -51,7 +54,7 @@ class WorkerSupervisor:
         first = dispatch.orders[0]
         if isinstance(first, RunOrder) and first.contract.seconds is not None:
             # This sequence must fit a gap between live requests. Starting a worker and loading a
-            # job take far longer, so the first one only warms up, and returns its slot.
+            # job take far longer, so the first such sequence only warms up, and frees its slot.
             kind_and_device = first.job.kind, first.contract.device
             self._needs_warming = kind_and_device not in self._warm
             if self._needs_warming:
@@ -73,6 +76,7 @@ class WorkerSupervisor:
             self._has_work.set()
 
     async def run(self) -> None:
+        """Starts a worker, and another whenever the last has ended and there is work again."""
         while True:
             outcomes: list[Outcome] | Failure | None = []
             with anyio.CancelScope() as self._worker_scope:
@@ -110,6 +114,7 @@ class WorkerSupervisor:
                 if not worker.alive:
                     return None
                 continue
+            # A worker starts items for up to `SEQUENCE_LIMIT_S`, and the last gets its full limit.
             with self.watchdog.move_on_after(dispatch.limit_s + SEQUENCE_LIMIT_S) as timer:
                 await self._execute(worker, dispatch)
             if timer.cancelled_caught:

@@ -11,8 +11,8 @@ TICK_S = 0.25
 class Watchdog:
     """Measures time in ticks, each of which counts as `TICK_S` however late it comes.
 
-    While the application blocks the loop, a worker can neither get its order nor hand in its
-    answer. A deadline would charge that time to the item.
+    While the application blocks the loop, a worker can neither receive work nor return results.
+    An ordinary deadline would count that time against the item's time limit.
     """
 
     def __init__(self) -> None:

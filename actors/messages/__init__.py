@@ -18,8 +18,10 @@ class Answer(Message, frozen=True):
 
 
 class AskStatistics(Message, frozen=True):
+    """Asks one actor for a snapshot of its counters. Sent straight to that actor's mailbox."""
+
     ticket: Ticket
 
 
 class Tick(Message, frozen=True):
-    """The time that an actor's `wake_at` named has come."""
+    """Wakes an actor at the time that its `wake_at` returned."""

@@ -18,15 +18,16 @@ class SequenceStats(NamedTuple):
 
     items: int
     steps: int
-    """Items, plus the pauses within items."""
+    """The points reached at which the job could stop: the end of each item, and each `Pause`."""
     busy_s: float
 
 
 ONE_CALL = SequenceStats(items=1, steps=1, busy_s=0.0)
+"""The `stats` of a backend call whose duration the governor may take as the model's latency."""
 
 
 class LastArrival(NamedTuple):
-    """The newest request of one source (one key) of a stream."""
+    """The newest request of one source, such as a camera. A stream has one source for each key."""
 
     captured_at: float
     arrived_at: float
@@ -34,7 +35,10 @@ class LastArrival(NamedTuple):
 
 
 class TaskOffer(Message, frozen=True):
-    """The next task for its estimate's device policy. Replaces the last offer for that policy."""
+    """Offers the governor the next task to run.
+
+    There is one offer for each device policy (`estimate.device`), and a new one replaces the last.
+    """
 
     task: int
     kind: str
@@ -64,7 +68,9 @@ class RequestOffer(Message, frozen=True):
     deadline_s: float | None
     size: int
     account: int | None
+    """The token account, if the request is part of a `generate` call."""
     tokens: int
+    """The tokens that are left in that account."""
     sources: tuple[LastArrival, ...]
     """The newest request of each key, even if it was refused. Arrivals are predicted from these."""
 
@@ -76,7 +82,7 @@ class WithdrawRequest(Message, frozen=True):
 
 
 class Reserve(Message, frozen=True):
-    """Asks the budget for a grant's memory, and for tokens from a generation's account."""
+    """Asks the budget for a grant's memory, and for tokens from a `generate` call's account."""
 
     grant: int
     working_bytes: int = 0
@@ -100,24 +106,29 @@ class BudgetFreed(Message, frozen=True):
 
 
 class AdmitTask(Message, frozen=True):
+    """Lets the queue start one sequence of the offered task, under this contract."""
+
     grant: int
     offer: TaskOffer
     contract: Contract
     probe_gpu: bool
     """Whether the worker should also find out if there is a GPU."""
     may_run_at_once: bool
-    """Whether a one-item job may run right after its planning. False if that would need a slot."""
+    """Whether a one-item job may run right after planning. False if running would need a slot."""
 
 
 class AdmitRequest(Message, frozen=True):
+    """Lets the queue dispatch the stream's next request to this model."""
+
     grant: int
     offer: RequestOffer
     model: str
     tokens: int
+    """The most tokens that the call may generate, or 0 if the stream is not generative."""
 
 
 class RefuseTask(Message, frozen=True):
-    """No amount of waiting would let the task start."""
+    """Has the queue fail a task that can never start, such as one that needs too much memory."""
 
     offer: TaskOffer
     reason: str
@@ -128,17 +139,19 @@ class Ended(Message, frozen=True):
 
     grant: int
     stats: SequenceStats | None = None
-    """Measurements for the governor's estimates. None after a failure or a machine suspend."""
+    """The work done. None if the governor should not learn from it, as after a failure."""
     returned_bytes: int | None = None
     """The size of a generated piece of text. If it is unknown, all reserved tokens are charged."""
 
 
 class GpuProbed(Message, frozen=True):
+    """Whether a worker found a GPU, in reply to `AdmitTask.probe_gpu`."""
+
     present: bool
 
 
 class FellBack(Message, frozen=True):
-    """Items of an `auto` task were granted the GPU, and did not run on it."""
+    """Items with the device policy `auto` were granted the GPU, but did not run on it."""
 
     items: dict[str, int]
     """The number of items for each reason."""
@@ -155,4 +168,6 @@ class ReadHost(Message, frozen=True):
 
 
 class HostRead(Message, frozen=True):
+    """The monitor's reading of the host's free memory and memory pressure."""
+
     reading: HostReading

@@ -12,7 +12,10 @@ class Recover(Message, frozen=True):
 
     ticket: Ticket
     runs_tasks: bool
-    """False for a runtime that only controls tasks, which must open on a full disk too."""
+    """False for a runtime that only controls or prunes tasks.
+
+    Such a runtime must open on a full disk too, so recovery then builds no new index or copies.
+    """
 
 
 class Transact(Message, frozen=True):
@@ -23,6 +26,8 @@ class Transact(Message, frozen=True):
 
 
 class Transacted(Message, frozen=True):
+    """The store's reply to `Transact`."""
+
     outcome: list[list[Row]] | SlackwaterError
     """The rows of each query, or the error that ended the transaction."""
 

@@ -1,4 +1,8 @@
-"""Messages that carry a request from the client to its backend, and report how it ended."""
+"""Messages that carry a request from the client to its backend, and report how it ended.
+
+Some backends have a counter of each model's finished calls. Reconciliation compares that counter
+with the calls that were sent, to learn whether a call that never replied has ended.
+"""
 
 from collections.abc import Hashable
 from typing import Any
@@ -23,7 +27,7 @@ class Request(Message, frozen=True):
     tokens: int = 0
     """The tokens that are left in that account."""
     has_room: bool = True
-    """False if the payload did not fit the budget. The queue records the arrival, and refuses."""
+    """False if the payload did not fit the budget. The queue notes the arrival, and refuses it."""
 
 
 class CallerLeft(Message, frozen=True):
@@ -48,15 +52,18 @@ class RequestChosen(Message, frozen=True):
     model: str
     tokens: int
     counted: bool
-    """Whether the model's backend has a counter of finished calls."""
+    """Whether the model's backend has a counter, so that `CountedCallStarted` must be sent."""
 
 
 class DispatchCall(Message, frozen=True):
+    """Has the executor call the model's backend."""
+
     grant: int
     request: Request
     payload: Any
     model: str
     tokens: int
+    """The most tokens that the call may generate, or 0 if the stream is not generative."""
 
 
 class RequestEnded(Message, frozen=True):
@@ -70,7 +77,7 @@ class RequestEnded(Message, frozen=True):
 
 
 class Lagging(Message, frozen=True):
-    """Whether the stream is short of its minimum background progress."""
+    """Whether the stream is fresh less often than its `minimum_background_progress_pct` asks."""
 
     stream: str
     lagging: bool
@@ -121,6 +128,7 @@ class LateReply(Message, frozen=True):
     grant: int
     model: str
     counted: bool
+    """Whether the backend's counter includes this call."""
 
 
 class AbandonCall(Message, frozen=True):
@@ -130,6 +138,8 @@ class AbandonCall(Message, frozen=True):
 
 
 class ReadCounter(Message, frozen=True):
+    """Asks the monitor for a `CounterRead`."""
+
     model: str
 
 
@@ -147,7 +157,7 @@ class HoldModel(Message, frozen=True):
 
 
 class DeclareIdle(Message, frozen=True):
-    """The operator knows that none of the model's unanswered calls is running."""
+    """The operator declares that none of the model's unanswered calls is still running."""
 
     ticket: Ticket
     model: str

@@ -1,7 +1,8 @@
 """Messages that carry a task from the client through the queue, the store and the executor.
 
 An item's position is its index in the task's plan. A task's cursor is the first position that is
-not committed.
+not committed. An item's needs are the results of other tasks that it reads. An order tells a worker
+to plan one task, or to run some of its items.
 """
 
 from collections.abc import Mapping, Sequence
@@ -24,6 +25,8 @@ class Submit(Message, frozen=True):
 
 
 class Control(Message, frozen=True):
+    """Asks the queue to pause, resume, cancel or retry a task."""
+
     ticket: Ticket
     task: int
     action: Action
@@ -43,7 +46,7 @@ class ListUnfinished(Message, frozen=True):
 
 
 class TasksSettled(Message, frozen=True):
-    """These tasks are durably done or stopped."""
+    """These tasks will not run further: they are done, failed, cancelled, blocked or unrunnable."""
 
     tasks: list[int]
     state: ShownState
@@ -68,7 +71,7 @@ class FailedAttempts(msgspec.Struct, frozen=True, array_like=True):
 
 
 class FinishedItem(msgspec.Struct, frozen=True):
-    """A finished item, with the fingerprint and digest that identify its result."""
+    """A finished item. The fingerprint is its result's key, and the digest hashes the result."""
 
     position: int
     key: str
@@ -88,7 +91,7 @@ class TaskInserted(Message, frozen=True):
     ticket: Ticket
     row: TaskRow
     stored: TaskRow
-    """The same row, or that of the earlier task with the same key."""
+    """The same as `row`, or the row of an earlier task that already has the key."""
 
 
 class ReadTask(Message, frozen=True):
@@ -131,8 +134,11 @@ class Prune(Message, frozen=True):
     last_id: int
     """Later tasks were submitted during the prune, and stay."""
     states: list[State]
+    """Only tasks in these states are deleted."""
     key_prefix: str | None
+    """A done task with a key is deleted only if the key has this prefix."""
     keep: list[int]
+    """The ids of tasks that must stay."""
 
 
 class ReadResults(Message, frozen=True):
@@ -150,11 +156,15 @@ class StorePlan(Message, frozen=True):
 
 
 class LoadPlan(Message, frozen=True):
+    """Asks for a `PlanLoaded`. The stored plan is damaged unless it has `item_count` items."""
+
     task: int
     item_count: int | None
 
 
 class LoadItems(Message, frozen=True):
+    """Asks for an `ItemsLoaded` that begins at the position `start`."""
+
     task: int
     dependencies: list[Dependency]
     start: int
@@ -173,13 +183,15 @@ class ItemsLoaded(Message, frozen=True):
 
 
 class FindNeeds(Message, frozen=True):
-    """A page on its way to the queue, whose `upstream` the store has yet to fill in."""
+    """Has the store fill in a page's `upstream`, and then send the page to the queue."""
 
     page: ItemsLoaded
     dependencies: list[Dependency]
 
 
 class PlanLoaded(Message, frozen=True):
+    """The store's reply to `StorePlan` or `LoadPlan`."""
+
     task: int
     item_count: int
     items_done: int = 0
@@ -226,7 +238,7 @@ class Commit(Message, frozen=True):
     ticket: Ticket | None = None
     """Set if a caller waits for this commit, as after `pause`."""
     grant: int | None = None
-    """The grant of the sequence that computed the items, unless that sequence failed."""
+    """The grant of the sequence that computed the items, or None if that sequence failed."""
     plan: Plan | None = None
     """The plan of a one-item task that ran right after its planning, and is not stored yet."""
 
@@ -242,14 +254,15 @@ class DispatchOrders(Message, frozen=True):
     orders: Sequence[PlanOrder | RunOrder]
     policy: DevicePolicy
     limit_s: float
+    """The time after which the worker counts as hung, from the estimate's `item_limit_s`."""
 
 
 class ResolveInputs(Message, frozen=True):
-    """Orders whose inputs the store fills in on their way to the executor."""
+    """Has the store add the results that the orders read, and pass them on to the executor."""
 
     dispatch: DispatchOrders
     dependencies: list[Dependency]
-    """The dependencies of the task to plan. A task that has any is alone in its sequence."""
+    """Used for planning only. A task with dependencies is planned in a sequence of its own."""
 
 
 class OrdersEnded(Message, frozen=True):

@@ -40,7 +40,7 @@ class Queue(Actor[Inbox]):
 
     def settle(self, now: float) -> Iterable[Message]:
         yield from self._requests.settle(now)
-        # A request changes no task, so it need not pay for a look at the tasks.
+        # The task queue is skipped if only requests have arrived, which keeps them fast.
         if self._tasks_changed or now >= self._tasks.wake_at():
             self._tasks_changed = False
             yield from self._tasks.settle(now)

@@ -1,7 +1,10 @@
 """The dependency graph of the unfinished tasks, which tracks which tasks wait or are blocked.
 
-A task depends only on earlier ones, so there are no cycles and the order of ids is topological.
-A task that is not here is durably done.
+A task depends only on earlier ones, so there are no cycles and the order of ids is topological. A
+task that is not in the graph is durably done.
+
+A task waits until its `after=` dependencies (`whole`) are done, and its `each=` dependencies are
+planned. It is blocked while any ancestor is stopped: failed, cancelled or unrunnable.
 """
 
 from collections.abc import Iterator
@@ -36,7 +39,7 @@ class TaskGraph:
                     task.blocked_by[earlier.id] = earlier
 
     def planned(self, task: QueuedTask) -> list[QueuedTask]:
-        """Releases the per-item dependants of a newly planned task. Returns all its dependants."""
+        """Ends the wait of a newly planned task's `each=` dependants. Returns all dependants."""
         for dependant in task.dependants.values():
             if not any(d.whole and d.task == task.id for d in dependant.dependencies):
                 dependant.awaited.discard(task.id)
@@ -50,15 +53,15 @@ class TaskGraph:
                 earlier.dependants.pop(task.id, None)
         for dependant in task.dependants.values():
             dependant.awaited.discard(task.id)
-        # A retry can finish a task at once, so its dependants may still be blocked.
+        # A retry can take a task straight from stopped to done, so unblock its dependants too.
         task.blocked_by.clear()
         return [*task.dependants.values(), *self.propagate(task)]
 
     def propagate(self, task: QueuedTask) -> list[QueuedTask]:
-        """Blocks or unblocks the descendants of a task that has stopped or restarted. Returns them.
+        """Blocks or unblocks the descendants of a task that has stopped or restarted.
 
-        The walk ends at each task for which nothing changes, so a chain is walked once however
-        many of its tasks stop.
+        Returns the tasks that changed. The walk ends at each task for which nothing changes, so a
+        chain is walked once however many of its tasks stop.
         """
         changed = []
         unvisited = [task]

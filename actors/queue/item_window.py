@@ -1,6 +1,8 @@
 """The unfinished items of one planned task: which wait for inputs, and which are ready.
 
-Only a window of the plan is in memory. It is filled a page at a time, in the order of the plan.
+Only a window of the plan is in memory. It is filled a page at a time, in the order of the plan. An
+item's position is its index in the plan, and its inputs are the results of other tasks that it
+reads.
 """
 
 from collections import defaultdict, deque
@@ -13,25 +15,27 @@ from slackwater.actors.terms.tasks import Dependency
 from slackwater.kinds.worker.orders import PlannedItem, ReadyItem, Result
 from slackwater.storage.statements import PAGE_ITEMS
 
-# Another page is loaded while the window holds less. That is a full sequence for each of 16 cores.
-WINDOW_ITEMS = 4096
+# Another page is loaded while the window is below both of these limits.
+WINDOW_ITEMS = 4096  # enough for a sequence of 256 items on each of 16 cores
 WINDOW_BYTES = 16 * 2**20
 
 
 class _OpenItem(msgspec.Struct, gc=False):
-    """An unfinished item. The garbage collector tracks neither it nor its dicts of strings.
+    """An unfinished item, in a form that Python's garbage collector does not track.
 
-    A window of tracked objects would set off a full collection, of 10 to 30 ms, every few pages.
+    That is why it has `gc=False`, and two dicts of plain strings. Thousands of tracked objects
+    would set off a full collection, of 10 to 30 ms, every few pages.
     """
 
     planned: PlannedItem
     fingerprints: dict[str, str]
+    """The fingerprint of each input that is committed, keyed by `_input_id`."""
     digests: dict[str, str]
-    """Like `fingerprints`, has an entry for each input that is committed, keyed by `_input_id`."""
+    """The hash of each committed input's value, with the same keys."""
     missing: int
     """The number of inputs that are not committed yet."""
     fingerprint: str = ""
-    """Empty until no input is missing."""
+    """The item's own fingerprint. Empty while any input is missing."""
 
 
 def _input_id(task: int, key: str) -> str:
@@ -47,6 +51,7 @@ class ItemWindow:
         suspects: Iterable[int],
         exhausted: Iterable[int],
     ) -> None:
+        """`token` is the task's random string. Without reuse, it makes fingerprints unique."""
         self._token = token
         self._count = plan.item_count
         self.done = plan.items_done
@@ -74,7 +79,7 @@ class ItemWindow:
         if self._next_start is None or self._is_loading:
             return False
         has_room = len(self._window) < WINDOW_ITEMS and self._window_bytes < WINDOW_BYTES
-        # Exhausted items must not hold up the rest, however large they are.
+        # A window that is full of exhausted items would never empty, so it loads a page anyway.
         return has_room or self._window.keys() <= self._exhausted
 
     def start_loading(self) -> int:
@@ -121,6 +126,7 @@ class ItemWindow:
                 self._on_inputs_complete(position)
 
     def take_lookups(self) -> dict[int, str]:
+        """Takes a page of `to_look_up`, and returns each item's fingerprint by its position."""
         count = min(PAGE_ITEMS, len(self.to_look_up))
         positions = [self.to_look_up.popleft() for _ in range(count)]
         return {position: self._window[position].fingerprint for position in positions}
@@ -130,7 +136,10 @@ class ItemWindow:
         return bool(self.ready) and self.ready[0] in self._suspects
 
     def take_ready(self, batch: int) -> dict[int, ReadyItem]:
-        """Takes up to `batch` items, at most a page: the loop gets all their results at once."""
+        """Takes up to `batch` ready items, or a single suspect.
+
+        It takes at most a page, because the event loop must process all their results in one go.
+        """
         positions, batch = [self.ready.popleft()], min(batch, PAGE_ITEMS)
         if positions[0] not in self._suspects:
             while len(positions) < batch and self.ready and not self.next_is_suspect:
@@ -146,7 +155,7 @@ class ItemWindow:
         self._exhausted.add(position)
 
     def reinstate(self, positions: list[int]) -> None:
-        """Requeues exhausted items. Any that are not loaded, or lack inputs, follow when ready."""
+        """Requeues exhausted items. Those not loaded, or lacking inputs, are queued once ready."""
         self._exhausted.clear()
         self._suspects.update(positions)
         loaded = [position for position in positions if position in self._window]
@@ -167,7 +176,7 @@ class ItemWindow:
         item.fingerprint = item.planned.fingerprint(self._token, digests)
         if position in self._exhausted:
             return
-        if item.planned.identity:
+        if item.planned.identity:  # set only if the kind opts in to reuse
             self.to_look_up.append(position)
         else:
             self.ready.append(position)

@@ -1,4 +1,4 @@
-"""The queue's half for live requests, which holds each until it is dispatched or refused."""
+"""The part of the queue actor that holds live requests until they are dispatched or refused."""
 
 import math
 from collections.abc import Iterator, Set
@@ -16,10 +16,11 @@ Inbox = Request | AdmitRequest | Shed | CallerLeft
 
 
 class RequestQueue:
-    def __init__(self, config: Config, counted_models: Set[str]) -> None:
+    def __init__(self, config: Config, models_with_counter: Set[str]) -> None:
+        """`models_with_counter` are the models whose backends count their finished calls."""
         self._waiting = {name: StreamQueue(stream) for name, stream in config.streams.items()}
         self._payload_limit = config.payload_bytes
-        self._counted_models = counted_models
+        self._models_with_counter = models_with_counter
         self._offers: dict[str, RequestOffer] = {}
         self._active: dict[str, StreamQueue] = {}
         """The streams that have a waiting request, or had one at the last `settle`."""
@@ -38,7 +39,8 @@ class RequestQueue:
                     answers.append(_refusal(*refused))
                 return answers
             case AdmitRequest():
-                # A request later in this mailbox may have replaced the payload that is next now.
+                # Deferred to `settle`: a newer request further on in the mailbox may replace the
+                # one that is next now, whose payload the client has then already freed.
                 self._admitted.append(message)
                 return []
             case Shed():
@@ -75,7 +77,8 @@ class RequestQueue:
     def _choose(self, admit: AdmitRequest, now: float) -> list[Message]:
         """Gives the grant to the stream's next request, which may be newer than the offered one.
 
-        A grant that does not cover that request is ended unused.
+        The grant is ended unused if that request has a larger payload or another token account than
+        the grant was reserved for.
         """
         offer = admit.offer
         waiting = self._waiting[offer.stream]
@@ -85,8 +88,8 @@ class RequestQueue:
         if head is None or head.size > offer.size or head.account != offer.account:
             return [*messages, Ended(admit.grant, returned_bytes=0)]
         waiting.remove(head.ticket)
-        counted = admit.model in self._counted_models
-        return [*messages, RequestChosen(admit.grant, head, admit.model, admit.tokens, counted)]
+        has_counter = admit.model in self._models_with_counter
+        return [*messages, RequestChosen(admit.grant, head, admit.model, admit.tokens, has_counter)]
 
 
 def _expire(waiting: StreamQueue, now: float) -> Iterator[Message]:

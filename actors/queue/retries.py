@@ -1,4 +1,7 @@
-"""Counts the failed attempts of a task's items, and decides what follows each failure."""
+"""Counts the failed attempts of a task's items, and decides what follows each failure.
+
+An item is identified by its position in the plan. It is exhausted once it has no attempts left.
+"""
 
 from typing import NamedTuple
 
@@ -10,13 +13,13 @@ from slackwater.kinds.worker.failure import Failure
 MAX_ATTEMPTS = 3
 FIRST_BACKOFF_S = 0.1
 BACKOFF_GROWTH = 4
-MAX_EXHAUSTED_ITEMS = 4  # with this many, the fault lies in the task and not in single items
+MAX_EXHAUSTED_ITEMS = 4  # with this many the task fails at once, since the fault is likely its own
 PLANNING = -1  # used as the position of a task's planning, since the task has no items yet
 
 
 class RetryDecision(NamedTuple):
     requeue: bool
-    """Whether the item may run again."""
+    """Whether the item goes back among the ready items. If its task fails, it waits for `retry`."""
     backoff_s: float = 0.0
     task_failure: Failure | None = None
     """Set if the whole task fails now."""
@@ -43,7 +46,8 @@ class RetryState:
         }
 
     def record_failure(self, position: int, failure: Failure) -> RetryDecision:
-        # A job raises one of Slackwater's errors on purpose, so another attempt would not help.
+        # A "crash" is an unexpected exception or a lost worker. Any other fault is an error that
+        # the job has raised on purpose, so another attempt would not help.
         if failure.fault != "crash":
             return RetryDecision(requeue=True, task_failure=failure)
         before = self._by_position.get(position)

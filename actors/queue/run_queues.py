@@ -1,6 +1,7 @@
 """Priority queues of the tasks that have work to do now.
 
-Each device policy has its own queue, so that a task that waits for the GPU delays no CPU task.
+Each device policy (an estimate's `device`) has its own queue, so that a task that waits for the GPU
+delays no CPU task.
 """
 
 import heapq
@@ -24,7 +25,7 @@ class _QueueEntry(NamedTuple):
 class RunQueues:
     def __init__(self) -> None:
         self._heaps: dict[DevicePolicy, list[_SortKey]] = {each: [] for each in DEVICE_POLICIES}
-        """A key that no longer matches its task's entry is dropped when it reaches the top."""
+        """Deletion is lazy: a key that is no longer in `_entries` is dropped at the heap's top."""
         self._entries: dict[int, _QueueEntry] = {}
         self._lengths = dict.fromkeys(DEVICE_POLICIES, 0)
 
@@ -38,7 +39,7 @@ class RunQueues:
             self._lengths[before.policy] -= 1
         if not task.has_work:
             return
-        # At equal priority the task with the fewest sequences is first, so tasks run side by side.
+        # At equal priority the task with the fewest running sequences is first, to share the cores.
         sort_key = -task.row.priority, task.running_sequences, task.id
         entry = self._entries[task.id] = _QueueEntry(task.estimate.device, sort_key, task)
         self._lengths[entry.policy] += 1

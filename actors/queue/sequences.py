@@ -1,7 +1,8 @@
 """Offers tasks to the governor, forms the sequences that it admits, and processes their outcomes.
 
 A sequence is the work that one worker does under one grant. Small tasks of one kind share a
-sequence, and with it the round trips to the worker and to the disk.
+sequence, and with it the round trips to the worker and to the disk. The worker gets one order for
+each task, and returns one outcome for each order that it has started.
 """
 
 from collections import defaultdict
@@ -47,6 +48,7 @@ class _SequencePart(NamedTuple):
 
     task: QueuedTask
     positions: list[int]
+    """The items' indices in the plan, or `[PLANNING]` if the task is being planned."""
 
 
 class SequenceDispatcher:
@@ -84,6 +86,7 @@ class SequenceDispatcher:
 
         self._running[admit.grant] = parts
         estimate = offer.estimate
+        # Items that share their work in `run_batch` end together, so their time limits add up.
         items_at_once = admit.contract.batch - batch_left if estimate.uses_batch else 1
         limit_s = items_at_once * estimate.item_limit_s
         dispatch = DispatchOrders(admit.grant, orders, estimate.device, limit_s)
@@ -118,9 +121,10 @@ class SequenceDispatcher:
                 self._table.run_queues.update(part.task)
 
     def _offer_next(self, policy: DevicePolicy) -> Iterator[Message]:
-        """Offers the first task in a run queue that needs a worker.
+        """Offers the governor the first task in this policy's run queue that needs a worker.
 
-        The tasks before it need the store, to load items or to look up reusable results.
+        Any task ahead of it needs the store first, to load its plan or items or to look up reusable
+        results. Those commands are sent on the way.
         """
         table = self._table
         while table.store_has_room and (task := table.run_queues.head(policy)):
@@ -145,9 +149,11 @@ class SequenceDispatcher:
     def _take(
         self, task: QueuedTask, batch_left: int, admit: AdmitTask
     ) -> tuple[_SequencePart, _Order]:
+        """Takes a task's next work for a sequence: its planning, or some of its ready items."""
         order: _Order
         if task.items is None:
             task.plan_pending = True
+            # With the task's token, the worker may run a one-item job right after planning it.
             token = task.row.token if admit.may_run_at_once else None
             positions, order = [PLANNING], PlanOrder(task.stored_job(), token=token)
         else:
@@ -177,6 +183,7 @@ class SequenceDispatcher:
                 task.stored.estimate = outcome.estimate
                 return [self._table.ask_store(StorePlan(task.id, task.dependencies, outcome))]
             case RunOutcome(culprit_known=False):
+                # Any item of the batch may have caused the failure, so each runs again alone.
                 task.requeue(positions, suspect=True)
                 finished, unfinished, failure = [], [], None
             case RunOutcome():

@@ -11,7 +11,9 @@ from slackwater.actors.terms.fresh import fresh_until, seconds
 from slackwater.actors.terms.requests import Reason
 from slackwater.actors.terms.streams import Stream
 
-MAX_SOURCES = 64  # keys whose arrivals are predicted; with more, one is always imminent anyway
+# A source is one key of a stream, such as a camera, and the governor predicts its next request.
+# Tracking more would not help: with this many, some request is always about to arrive.
+MAX_SOURCES = 64
 
 
 class StreamQueue:
@@ -41,7 +43,7 @@ class StreamQueue:
             return request, "superseded"
         if not request.has_room:
             return request, "queue_full"
-        # The client holds back the callers of a `never_drop` stream.
+        # A `never_drop` queue is never full, because the client makes its callers wait.
         if not before and len(self._requests) >= self._capacity and self._policy != "never_drop":
             return request, "queue_full"
         self._requests[place] = request, now

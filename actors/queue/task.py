@@ -20,7 +20,7 @@ class QueuedTask:
         self.row = row
         self.id = row.id
         self.stored = decode_task(row, versions)
-        """Updated as the store confirms each commit."""
+        """The committed state. Its `defect`, if any, says why the task is unrunnable."""
         self.state = self.stored.state
         """The state that the queue has decided on, which may not be committed yet."""
         self.failure = self.stored.failure
@@ -39,7 +39,7 @@ class QueuedTask:
         """The dependencies that must be done, or planned, before this task can be planned."""
         self.dependants: dict[int, QueuedTask] = {}
         self.blocked_by: dict[int, QueuedTask] = {}
-        """The direct dependencies that are stopped or blocked."""
+        """The direct dependencies that are blocked, or stopped: failed, cancelled or unrunnable."""
         self._cached_blocker: QueuedTask | None = None
 
         self.retries = RetryState()
@@ -47,6 +47,7 @@ class QueuedTask:
         self.disk_problem = ""
         self._planning_is_suspect = False
         self._item_memory_bytes = 0
+        """The most memory that any item loaded so far needs. `estimate` includes it."""
 
     def apply(self, event: Event) -> bool:
         """Makes the event's transition, and returns whether the state has changed."""
@@ -91,9 +92,11 @@ class QueuedTask:
 
     @property
     def plans_from_inputs(self) -> bool:
+        """Whether the task is not planned yet, and needs its dependencies' results for that."""
         return bool(self.dependencies) and self.stored.item_count is None
 
     def offer(self, others: int) -> TaskOffer:
+        """Builds the offer to the governor. `others` is the number of tasks queued behind it."""
         ready = 1 if self.items is None else self.items.upcoming()
         kind, planning = self.row.kind or "", self.items is None
         return TaskOffer(self.id, kind, self.row.priority, self.estimate, planning, ready, others)
@@ -110,7 +113,7 @@ class QueuedTask:
     def add_page(self, page: ItemsLoaded) -> None:
         assert self.items is not None
         self.items.add(page)
-        # Only loaded items run, so a sequence needs the memory of the largest so far.
+        # Only loaded items can run, so the estimate need only cover the largest loaded so far.
         largest = max((item.memory_bytes for item in page.items.values()), default=0)
         if largest > self._item_memory_bytes:
             memory_bytes = self.estimate.memory_bytes + largest - self._item_memory_bytes
@@ -153,7 +156,7 @@ class QueuedTask:
             self.items.reinstate(positions)
 
     def progress(self) -> tuple[int, int]:
-        """Returns the number of finished items and the cursor, committed or not."""
+        """Returns the `items_done` and `cursor` that the next commit will store."""
         if self.items is None:
             return self.row.items_done, self.row.cursor
         return self.items.done, self.items.cursor()
@@ -165,7 +168,7 @@ class QueuedTask:
     def info(self, store_problem: str = "") -> TaskInfo:
         """Describes the task. `store_problem` is why the store commits nothing at present."""
         is_blocked = self.blocked_by and not self.stored.is_stopped
-        # The counts of a task with a defect may not even be numbers.
+        # The defect is checked first, because a damaged row's counts may not be numbers.
         is_committing = (
             not (self.stored.defect or store_problem)
             and self.progress()[0] > self.stored.items_done
@@ -177,7 +180,7 @@ class QueuedTask:
         )
 
     def _root_blocker(self) -> "QueuedTask":
-        """Finds a stopped task that this one depends on.
+        """Finds a stopped task that this one depends on, directly or indirectly.
 
         Each task on the path caches the answer, so that a long chain is walked only once.
         """

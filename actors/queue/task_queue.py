@@ -1,4 +1,4 @@
-"""The queue's half for durable tasks, which takes each task from its submission to its end."""
+"""The part of the queue actor that takes each durable task from its submission to its end."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -67,6 +67,7 @@ class TaskQueue:
         self._controls: set[Ticket] = set()
         """The `Control` commands that will be answered once their change is durable."""
         self._store_problem = ""
+        """The disk error that keeps the store from committing, if there is one."""
         self.seconds = self._sequences.seconds
         self.computed: Counter[str] = Counter()
         self.reused: Counter[str] = Counter()
@@ -157,9 +158,10 @@ class TaskQueue:
         return self._table.commit(task, ticket=control.ticket)
 
     def _on_disk_failed(self, failed: DiskFailed) -> list[Message]:
+        # A failure that names its tasks was sent by this queue, which has dealt with it already.
         if failed.tasks is not None:
             return []
-        # A caller's own write is dropped when it fails, and then holds up no task.
+        # Tasks wait only if the store has commands of ours to retry. It does not retry a `submit`.
         if self._table.store_backlog:
             self._store_problem = failed.problem
         tickets, self._controls = self._controls, set()
@@ -170,8 +172,8 @@ class TaskQueue:
         task = self._graph[loaded.task]
         items = task.add_plan(loaded)
         self._table.update([task, *self._graph.planned(task)])
-        is_over = items.done + len(task.retries.exhausted()) == len(items)
-        return [self._table.commit(task)] if is_over else []
+        nothing_to_run = items.done + len(task.retries.exhausted()) == len(items)
+        return [self._table.commit(task)] if nothing_to_run else []
 
     def _on_items_loaded(self, page: ItemsLoaded) -> list[Message]:
         self._on_store_answered()
@@ -213,6 +215,7 @@ class TaskQueue:
                     self._table.run_queues.update(dependant)
             if commit.state == "done":
                 self._table.update(self._graph.remove(task))
+                # A commit that carries the plan has all the results, so they need no reading back.
                 all_items = commit.finished if commit.plan else ()
                 results = {item.key: item.result.value for item in all_items if item.result}
                 yield TasksSettled([task.id], "done", results or None)

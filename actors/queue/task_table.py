@@ -20,16 +20,17 @@ class TaskTable:
         self.graph = TaskGraph()
         self.run_queues = RunQueues()
         self._backoffs: list[tuple[float, int]] = []
-        """A heap of the time at which a task's backoff ends, and the task's id."""
+        """A heap of pairs: the time at which a task's backoff ends, and the task's id."""
         self.store_backlog = 0
         """The number of commands that the store has not answered yet."""
 
     def update(self, tasks: Iterable[QueuedTask]) -> None:
+        """Updates the places of these tasks in the run queues."""
         for task in tasks:
             self.run_queues.update(task)
 
     def propagate(self, task: QueuedTask) -> list[Message]:
-        """Blocks or unblocks the descendants of a task that has stopped or restarted."""
+        """Blocks or unblocks the descendants of a task that has stopped or been retried."""
         changed = self.graph.propagate(task)
         self.update([task, *changed])
         blocked = [each.id for each in changed if each.blocked_by]
@@ -77,7 +78,9 @@ class TaskTable:
     ) -> Message:
         """Returns the `Commit` that makes these items and the task's present state durable.
 
-        Once no item is left to run, the task is done, or fails if an item has no attempts left.
+        `failure` fails the task. Otherwise, once no item is left to run, the task is done, unless
+        an item has used up its attempts, which also fails the task. The keyword arguments go into
+        the `Commit` unchanged.
         """
         done, cursor = task.progress()
         if task.items is not None:

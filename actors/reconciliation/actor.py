@@ -1,8 +1,8 @@
 """The reconciliation actor, which resolves what a crash or a broken call has left uncertain.
 
 As the runtime opens, it recovers the project's rows and files. From then on it keeps the slot of
-each call whose end is unknown in quarantine, until a late reply, the backend's counter or the
-operator shows that the call has ended.
+each call whose end is unknown in quarantine. The slot is freed by a late reply, by the operator, or
+by the backend's counter of finished calls, once that counter includes every call that was sent.
 """
 
 import math
@@ -36,7 +36,7 @@ _ModelMessage = (
 )
 Inbox = _ModelMessage | Recover | Transacted | ActorsStarted
 
-REMINDER_PERIOD_S = 60.0  # for as long as a slot waits for the operator
+REMINDER_PERIOD_S = 60.0  # between two log messages that ask the operator to free overdue slots
 
 _log = GuardedLogger("slackwater.streams")
 
@@ -45,27 +45,32 @@ class ModelStatistics(msgspec.Struct, frozen=True):
     quarantined: int
     """The number of slots that are held for calls whose end is unknown."""
     awaiting_operator: int
-    """The number of quarantined slots for which no proof may ever come."""
+    """The number of quarantined slots that are overdue: the operator is asked to free them."""
     has_baseline: bool
-    """Whether the counter's value is known for a moment at which no call was running."""
+    """Whether the backend's counter of finished calls has a known starting value."""
     foreign_calls: int
-    """How often the counter was above its target, which shows that the model has another caller."""
+    """How often the counter showed more calls than we had sent, so that another client made some.
+    """
     resets: int
-    """How often the counter was reset."""
+    """How often the counter was reset, as by a restart of the backend."""
 
 
 class Reconciliation(Actor[Inbox]):
     inbox = Inbox
 
     def __init__(
-        self, models: Iterable[str], counted: Set[str], call_timeout_s: float, recovery: Recovery
+        self,
+        models: Iterable[str],
+        models_with_counter: Set[str],
+        call_timeout_s: float,
+        recovery: Recovery,
     ) -> None:
-        """`counted` has the models whose backends have a counter of finished calls."""
+        """`models_with_counter` are the models whose backends count their finished calls."""
         self._recovery = recovery
-        self._counted = counted
+        self._models_with_counter = models_with_counter
         self._ledgers = {model: Ledger(model, call_timeout_s) for model in models}
         self._pollers: dict[str, CounterPoller] = {}
-        """Empty until the monitor and the governor have started, and can hear from a poller."""
+        """By model. Filled at `ActorsStarted`, since pollers send to the monitor and governor."""
         self._reminded_at = dict.fromkeys(self._ledgers, -math.inf)
 
     def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
@@ -79,7 +84,7 @@ class Reconciliation(Actor[Inbox]):
                 self._recovery.on_transacted(message)
             case ActorsStarted():
                 for model, ledger in self._ledgers.items():
-                    if model in self._counted:
+                    if model in self._models_with_counter:
                         self._pollers[model] = CounterPoller(model, ledger)
             case _:
                 return self._update_ledger(message, now)
@@ -92,7 +97,7 @@ class Reconciliation(Actor[Inbox]):
             if ledger.held and now >= self._reminds_at(model):
                 self._reminded_at[model] = now
                 _log.error(
-                    "%s: %d slot(s) stay held, since nothing proves that their calls have ended: "
+                    "%s: %d slot(s) stay quarantined, since their calls may still be running: "
                     "make sure that the backend runs none of them, then call "
                     "runtime.declare_idle(%r), or send the gateway SIGUSR1",
                     model,
@@ -108,16 +113,17 @@ class Reconciliation(Actor[Inbox]):
     def statistics(self, now: float) -> dict[str, ModelStatistics]:
         return {
             model: ModelStatistics(
-                len(ledger.held),
-                ledger.overdue(now),
-                ledger.proof is not None,
-                ledger.foreign_calls,
-                ledger.resets,
+                quarantined=len(ledger.held),
+                awaiting_operator=ledger.overdue(now),
+                has_baseline=ledger.proof is not None,
+                foreign_calls=ledger.foreign_calls,
+                resets=ledger.resets,
             )
             for model, ledger in self._ledgers.items()
         }
 
     def _update_ledger(self, message: _ModelMessage, now: float) -> Iterator[Message]:
+        """Passes a message to its model's ledger, and ends the grants whose calls are now over."""
         ledger = self._ledgers[message.model]
         ended = []
         match message:
@@ -132,7 +138,9 @@ class Reconciliation(Actor[Inbox]):
                     ended = ledger.read(message.count, now)
                 self._pollers[message.model].answered(now, reached=message.count is not None)
             case EndUnknown():
-                _log.warning("%s: a call's end is unknown, so its slot is held", message.model)
+                _log.warning(
+                    "%s: a call's end is unknown, so its slot is quarantined", message.model
+                )
                 ended = ledger.quarantine(message.grant, now)
                 if poller := self._pollers.get(message.model):
                     poller.quarantined(now)
@@ -146,10 +154,13 @@ class Reconciliation(Actor[Inbox]):
                 yield Answer(message.ticket, len(ended))
             case _:
                 assert_never(message)
+        # `ONE_CALL` lets the governor take the grant's duration as a latency. Only a late reply
+        # arrives when the call ends: the counter and the operator tell of it some time later.
         stats = ONE_CALL if isinstance(message, LateReply) else None
         for grant in ended:
             yield AbandonCall(grant)
             yield Ended(grant, stats)
 
     def _reminds_at(self, model: str) -> float:
+        """Returns when the operator is next to be told of the model's overdue slots."""
         return max(self._ledgers[model].overdue_at(), self._reminded_at[model] + REMINDER_PERIOD_S)

@@ -1,9 +1,13 @@
-"""Polls one model's counter, and pauses the model's calls when a proof needs that.
+"""Polls one model's counter of finished calls, and holds back new calls to get a usable reading.
 
-Under steady load some call is always running, so the counter never reaches its target. The poller
-therefore makes the model quiet from time to time: it holds back new calls, lets the running ones
-end, and reads the counter. The very first call waits in the same way for a baseline, since a call
-that ends unseen before the baseline can never be proved over.
+The ledger can use only two things: a baseline, which is the counter's value while no call is
+running, and a reading that includes every call sent since. Under steady load some call is always
+running, so neither would come. While the ledger lacks a baseline or has a call in quarantine, the
+poller therefore starts a *quiet interval* from time to time: it holds back new calls, lets the
+running ones end, and reads the counter.
+
+The very first call waits for a baseline too. If it broke off and finished before there was one, the
+counter could never show that it had ended.
 """
 
 import math
@@ -15,10 +19,10 @@ from slackwater.actors.reconciliation.ledger import Ledger
 from slackwater.actors.terms.finished import COUNT_DEADLINE_S
 
 READ_PERIOD_S = 0.25
-CONFIRM_AFTER_S = 0.002  # between two readings; long enough for a counter that lags its reply
-QUICK_READING_S = 0.015  # how long calls wait for a reading while no slot is quarantined
-READINGS_PER_QUIET = 2  # a baseline needs two that agree
-MAX_QUIET_PERIOD_S = 2.0  # the pauses idle the other slots, and a hung call may last long
+CONFIRM_AFTER_S = 0.002  # between a quiet interval's readings; a counter can lag behind a reply
+QUICK_READING_S = 0.015  # the longest wait for a reading when retrying only to get a baseline
+READINGS_PER_QUIET = 2  # a baseline needs two readings that agree
+MAX_QUIET_PERIOD_S = 2.0  # quiet intervals idle the free slots, so they get rarer, up to this
 
 
 class CounterPoller:
@@ -30,13 +34,16 @@ class CounterPoller:
         self._read_at = -math.inf
         """When the next reading is due."""
         self._quiet_at = -math.inf
-        """The earliest time at which calls may be held back again."""
+        """The earliest start of the next quiet interval. Infinite while readings fail."""
         self._quiet_period_s = READ_PERIOD_S
-        """The time between two pauses, which doubles with each."""
+        """The time between two quiet intervals, which doubles with each."""
         self._quiet_readings_left = 0
+        """Above zero during a quiet interval."""
         self._holding = False
+        """Whether the governor has been told to hold back the model's calls."""
 
     def quarantined(self, now: float) -> None:
+        """Notes that a call has been quarantined, which makes a reading due at once."""
         self._read_at = min(self._read_at, now)
 
     def declared_idle(self, now: float) -> None:
@@ -45,6 +52,7 @@ class CounterPoller:
         self._quiet_period_s = READ_PERIOD_S
 
     def answered(self, now: float, *, reached: bool) -> None:
+        """Notes that the pending reading has ended. `reached` is False if it failed."""
         self._asked_at = None
         if self._quiet_readings_left and (self.ledger.was_quiet or not reached):
             self._quiet_readings_left -= 1
@@ -57,10 +65,11 @@ class CounterPoller:
         self._read_at = now + (CONFIRM_AFTER_S if self._quiet_readings_left else READ_PERIOD_S)
 
     def settle(self, now: float) -> Iterator[Message]:
-        proof = self.ledger.proof
-        if proof and not self.ledger.held:
+        """Starts or ends a quiet interval, and requests a reading, if either is due."""
+        baseline = self.ledger.proof
+        if baseline and not self.ledger.held:  # `held` has the quarantined calls
             self._quiet_readings_left = 0
-            if now >= proof.taken_at + MAX_QUIET_PERIOD_S:
+            if now >= baseline.taken_at + MAX_QUIET_PERIOD_S:
                 self._quiet_period_s = READ_PERIOD_S
         elif now >= self._hold_deadline():
             self._end_quiet(now)
@@ -78,15 +87,19 @@ class CounterPoller:
         return min(self._next_reading_at(), self._hold_deadline())
 
     def _next_reading_at(self) -> float:
-        """At most one reading is in flight, so that readings cannot overtake each other."""
+        """Returns when to request the next reading.
+
+        That is never while one is pending, which it could overtake, nor while a quiet interval
+        waits for the running calls to end.
+        """
         draining = self._holding and self.ledger.in_flight
         return math.inf if self._asked_at is not None or draining else self._read_at
 
     def _hold_deadline(self) -> float:
-        """Returns when held calls are released even though the reading has not arrived."""
+        """Returns when the quiet interval ends even though its reading has not arrived."""
         if self._asked_at is None or not self._quiet_readings_left:
             return math.inf
-        # With no slot to win back, a baseline that keeps getting lost is not worth a long pause.
+        # With no call in quarantine, a repeated try for a baseline is not worth a long delay.
         is_retry = self._quiet_period_s > READ_PERIOD_S and not self.ledger.held
         return self._asked_at + (QUICK_READING_S if is_retry else COUNT_DEADLINE_S)
 

@@ -1,7 +1,9 @@
 """Tracks one model's calls and counter readings, and decides which quarantined calls have ended.
 
-A baseline is the counter's value at a moment when none of our calls was running. The target is the
-baseline plus the calls dispatched since. When the counter reaches the target, all calls have ended.
+The counter is the backend's count of the model's finished calls. A baseline is its value at a
+moment when none of our calls was in flight. The target is the baseline plus the calls dispatched
+since. When the counter reaches the target, all calls have ended. If it passes the target, another
+client has made calls, which are called foreign.
 """
 
 import math
@@ -18,7 +20,7 @@ class _Reading:
     finished: int
     asked_at: float
     activity: int
-    """The ledger's activity count when the reading was requested."""
+    """The value of `Ledger._activity` when the reading was requested."""
     in_flight: int
     """The number of calls in flight at that time."""
 
@@ -29,8 +31,9 @@ class _Quarantined:
     overdue_at: float
     """The time from which the operator is asked to check the backend."""
     predates_baseline: bool = False
+    """Whether the call was already quarantined when the present baseline was taken."""
     provable: bool = True
-    """False once another caller's call could pass for this one."""
+    """Whether the counter can show this call's end. False if a foreign call could stand in."""
 
 
 class Ledger:
@@ -40,10 +43,11 @@ class Ledger:
         self._model = model
         self._call_timeout_s = call_timeout_s
         self.in_flight: dict[int, float] = {}
-        """The time of dispatch, by grant."""
+        """The time of dispatch of each call that is neither answered nor quarantined, by grant."""
         self.held: dict[int, _Quarantined] = {}
-        """The calls whose end is unknown, by grant."""
+        """The quarantined calls, by grant."""
         self.proof: Proof | None = None
+        """Holds the target, and the time of its baseline. None while there is no baseline."""
         self._activity = 0
         """Counts dispatches and late replies, to tell whether any fell between two readings."""
         self._asked: tuple[float, int, int] | None = None
@@ -61,6 +65,7 @@ class Ledger:
             self.proof.dispatched()
 
     def replied(self, grant: int, *, counted: bool) -> None:
+        """Notes a reply in time. `counted` is whether the backend's counter includes the call."""
         del self.in_flight[grant]
         if self.proof and not counted:
             self.proof.uncounted()
@@ -72,14 +77,14 @@ class Ledger:
     def replied_late(self, grant: int, *, counted: bool) -> list[int]:
         self._activity += 1
         if grant not in self.held or self.held[grant].predates_baseline:
-            # The call may have been counted before or after the baseline or the last proof.
+            # We cannot tell whether the baseline or target includes this call, so both are dropped.
             self.proof = None
         elif self.proof and not counted:
             self.proof.uncounted()
         return self._end([grant] if grant in self.held else [])
 
     def declare_idle(self) -> list[int]:
-        # A reading that was asked for before now knows nothing of the new baseline.
+        # Readings requested before the declaration must not be used for the new baseline.
         self.proof = self._asked = self._last = None
         return self._end(list(self.held))
 
@@ -87,6 +92,7 @@ class Ledger:
         return min((call.overdue_at for call in self.held.values()), default=math.inf)
 
     def overdue(self, now: float) -> int:
+        """Returns the number of quarantined calls that the operator is asked to check."""
         return sum(call.overdue_at <= now for call in self.held.values())
 
     def ask(self, now: float) -> None:
@@ -95,15 +101,16 @@ class Ledger:
 
     @property
     def was_quiet(self) -> bool:
-        """Whether no call was in flight during the last reading, nor has been since."""
+        """Whether no call was in flight during the last reading, and none has been since."""
         last = self._last
         return last is not None and not last.in_flight and last.activity == self._activity
 
     def unreachable(self) -> None:
+        """Notes that a reading has failed, so the backend may be restarting."""
         self._was_unreachable = True
 
     def read(self, count: Count, now: float) -> list[int]:
-        """Takes in the counter's value."""
+        """Takes in the reading that `ask` announced, and compares it with the target."""
         if self._asked is None:
             return []
         asked, self._asked = self._asked, None
@@ -127,18 +134,19 @@ class Ledger:
                 self.proof, self._had_foreign_calls = None, True
                 self.foreign_calls += 1
                 _log.warning(
-                    "%s: its counter is above its target, so it has another caller; "
-                    "it frees no slot until a new baseline is taken",
+                    "%s: the backend has finished more calls than were sent, so the model "
+                    "has another caller; its counter frees no slot until a new baseline is taken",
                     self._model,
                 )
             case "not yet" if is_steady and count.finished < self.proof.target - len(self.held):
+                # The quarantined calls cannot explain so low a value, so the counter was reset.
                 self._reset(-math.inf)
         return ended
 
     def _take_baseline(self, finished: int, now: float) -> None:
-        """Starts a new proof. Quarantined calls may still be running, so the target includes them.
+        """Sets a new baseline. Quarantined calls may still be running, so the target includes them.
 
-        If such a call has already ended, the target is never reached, so the operator is told.
+        If such a call has already ended, the target is never reached, so it is overdue at once.
         """
         self.proof = Proof(finished, now)
         for call in self.held.values():
@@ -150,27 +158,30 @@ class Ledger:
         self._had_foreign_calls = False
 
     def _notice_reset(self, count: Count, asked_at: float, previous: _Reading | None) -> None:
+        """Detects a reset of the counter: by a fall, by the backend's uptime, or by an outage."""
         reset_after = -math.inf if count.uptime_s is None else asked_at - count.uptime_s
         if previous and count.finished < previous.finished:
-            # A value above what our calls can have added since shows only a partial reset.
+            # Only a fall to zero shows a restart. After one, the counter holds at most the calls
+            # that we have had in flight since the previous reading.
             from_zero = count.finished <= self._activity - previous.activity + previous.in_flight
             self._reset(max(reset_after, previous.asked_at if from_zero else -math.inf))
         elif self.proof and reset_after > self.proof.taken_at:
             self._reset(reset_after)
         elif self.proof and self._was_unreachable and count == Count(0):
-            # A counter that stood at 0 cannot be seen to fall.
+            # The outage may have been a restart, which a counter that stood at 0 would not show.
             self._reset(-math.inf)
         self._was_unreachable = False
         self._reset_after = max(self._reset_after, reset_after)
 
     def _reset(self, after: float) -> None:
+        """Drops the baseline. The reset came later than `after`, which is -inf if unknown."""
         self.proof = None
         self._reset_after = max(self._reset_after, after)
         self.resets += 1
-        _log.warning("%s: its counter was reset, so a new baseline is taken", self._model)
+        _log.warning("%s: the backend's counter of finished calls was reset", self._model)
 
     def _end_before_reset(self) -> list[int]:
-        """Ends the calls from before a reset, which died with the process that ran them."""
+        """Ends the calls from before a reset, which died with the backend process that ran them."""
         ended = [g for g, call in self.held.items() if call.dispatched_at < self._reset_after]
         if ended:
             self.proof = None

@@ -1,4 +1,8 @@
-"""Finds and clears orphans: asset files that no row names, and rows whose files are lost."""
+"""Compares the asset files with the results that refer to them, and clears what is damaged.
+
+An orphan is a file that no result refers to, or a result whose file is lost. An asset file's name
+is the digest of its contents.
+"""
 
 from collections.abc import Iterable, Set
 
@@ -15,24 +19,27 @@ class AssetScan(msgspec.Struct, frozen=True):
     """The file names that a comparison of the assets folder with the database has turned up."""
 
     missing: list[str]
+    """Assets that a result refers to, and that have no file."""
     damaged: list[str]
+    """Assets whose contents do not match their digest."""
     unnamed: dict[str, int]
-    """Assets that no result names, with their sizes."""
+    """Assets that no result refers to, with their sizes."""
     temporary: dict[str, int]
+    """Temporary files, which a crash can leave behind, with their sizes."""
 
 
 def named_files(rows: Iterable[Row]) -> set[str]:
-    """Returns the digests in the rows of the query `damage.NAMED_FILES`."""
+    """Returns the assets that results refer to, given the rows of `damage.NAMED_FILES`."""
     return {digest for (assets,) in rows for digest in (assets or "").split()}
 
 
 def scan_assets(
     assets: Assets, named: Set[str], hashed_bytes: float, spared: Set[str] = frozenset()
 ) -> AssetScan:
-    """Compares the assets folder with the `named` digests. Blocks, so call it in a thread.
+    """Compares the assets folder with `named`, the assets that results refer to.
 
     Files are checked against their digests up to a total of `hashed_bytes`. Files in `spared` are
-    not reported as unnamed.
+    not reported as unnamed. This blocks, so call it in a thread.
     """
     sizes = assets.listing()
     damaged = []
@@ -60,7 +67,11 @@ def remove_temporary_files(assets: Assets) -> None:
 async def discard_damaged(
     database: Database, assets: Assets, found: AssetScan, lost_results: Iterable[str] = ()
 ) -> None:
-    """Removes temporary and damaged files, and has lost results and their dependants recomputed."""
+    """Removes temporary and damaged files, and has lost results and their dependants recomputed.
+
+    A result is lost if one of its files is missing or damaged, or if its fingerprint is in
+    `lost_results`.
+    """
     lost, lost_files = set(lost_results), {*found.missing, *found.damaged}
     if lost_files:
         (rows,) = await database.transact([], [damage.RESULTS_WITH_FILES])

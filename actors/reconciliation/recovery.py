@@ -20,12 +20,15 @@ from slackwater.storage.assets import Assets
 from slackwater.storage.database import Query, Row, Write
 from slackwater.storage.files import OffLoop
 
-# Opening must stay quick. A damaged file beyond this limit is found when it is read.
+# Opening hashes only this much of the assets, to stay quick. The rest is checked when it is read.
 HASHED_ON_OPENING_BYTES = 128 * 2**20
 
 
 class Recovery:
-    """The reconciliation actor's I/O. To the repairs it is a `Database`, backed by the store."""
+    """Runs the repairs in an async task of the reconciliation actor.
+
+    It passes itself to the repairs as their `Database`: `transact` forwards to the store.
+    """
 
     def __init__(self, assets: Assets, off_loop: OffLoop) -> None:
         self._assets = assets
@@ -38,6 +41,7 @@ class Recovery:
         self._tasks.start_soon(self._run, recover)
 
     async def transact(self, writes: Sequence[Write], queries: Sequence[Query]) -> list[list[Row]]:
+        """Has the store run one transaction, and waits for it. Only one may be open at a time."""
         self._replied = anyio.Event()
         self._bus.send(Transact(writes, queries))
         await self._replied.wait()
@@ -60,7 +64,7 @@ class Recovery:
             self._bus.send(Answer(recover.ticket, None))
 
     async def _repair_rows_and_files(self) -> None:
-        # These go first, since on a full disk they may hold the space that the repairs need.
+        # Temporary files go first: on a full disk they may hold the space that the repairs need.
         await self._off_loop(partial(orphans.remove_temporary_files, self._assets))
         await repair.repair_on_opening(self)
         (rows,) = await self.transact([], [damage.NAMED_FILES])

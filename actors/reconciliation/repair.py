@@ -1,6 +1,8 @@
-"""Finds damaged rows, and repairs them or has their work done again.
+"""Finds damaged rows in the database, and repairs them or has their work done again.
 
-What the user submitted is restored from its second copy. Everything else can be computed again.
+Each submission (a task's kind, parameters and dependencies) is stored twice: in the task's row, and
+as a copy with a checksum in the table `submissions`. Either can replace the other. Plans and
+results have no copy, because they can be computed again.
 """
 
 import re
@@ -29,7 +31,7 @@ from slackwater.storage.statements import TaskRow
 
 # A task whose state is lost may have been paused or cancelled, so it must not run unasked.
 _STATE_LOST = encode(Failure("data", "its stored state was damaged: retry it to go on"))
-_COPIED_AT_ONCE = 4096
+_COPIED_AT_ONCE = 4096  # submissions in one transaction
 _WRONG_TYPE = re.compile(r"[\w-]+ value in ")
 
 _log = GuardedLogger("slackwater.tasks")
@@ -43,9 +45,9 @@ class ProgressDamage(msgspec.Struct, frozen=True):
     plan: bool
     """Whether the plan is incomplete or unreadable."""
     counts: bool
-    """Whether `items_done` or `cursor` disagrees with the items."""
+    """Whether `items_done` or `cursor` (the first uncommitted item) disagrees with the items."""
     open_items: bool
-    """Whether the task is done although some of its items are not."""
+    """Whether the task is stored as done although some of its items are not committed."""
     keys: dict[int, str]
     """The correct key of each item whose key column is damaged, by position."""
 
@@ -55,7 +57,7 @@ class ProgressDamage(msgspec.Struct, frozen=True):
 
 def progress_damage(task: TaskRow, items: Iterable[Row]) -> ProgressDamage:
     """Checks a task against its items, which are the rows of the query `damage.items_of`."""
-    count, done, first_open, keys, is_plan_intact = 0, 0, None, {}, True
+    count, done, first_uncommitted, keys, is_plan_intact = 0, 0, None, {}, True
     for position, key, stored, is_committed in items:
         planned_key = decode_key(stored)
         if position != count or planned_key is None:
@@ -64,8 +66,8 @@ def progress_damage(task: TaskRow, items: Iterable[Row]) -> ProgressDamage:
             keys[position] = planned_key
         if is_committed:
             done += 1
-        elif first_open is None:
-            first_open = count
+        elif first_uncommitted is None:
+            first_uncommitted = count
         count += 1
 
     state: State | None = None
@@ -75,19 +77,23 @@ def progress_damage(task: TaskRow, items: Iterable[Row]) -> ProgressDamage:
         state = msgspec.convert(task.state, State)
     is_done = (state or task.state) == "done"
     if task.item_count is None:
-        # The items of a plan that is being stored count for nothing yet.
-        is_plan_intact, count, first_open = not (is_done or done), 0, None
+        # No complete plan is stored. That is damage only if the task or an item claims to be done.
+        is_plan_intact, count, first_uncommitted = not (is_done or done), 0, None
     elif task.item_count != count or not _decodes(task.estimate, Estimate):
         is_plan_intact = False
-    counts = (task.items_done, task.cursor) != (done, count if first_open is None else first_open)
+    cursor = count if first_uncommitted is None else first_uncommitted
+    counts = (task.items_done, task.cursor) != (done, cursor)
     return ProgressDamage(state, not is_plan_intact, counts, is_done and done < count, keys)
 
 
 async def repair_on_opening(database: Database) -> None:
-    """Checks what the tasks table alone can show. Items and results are checked when read."""
+    """Repairs the damage that shows in the tasks' own rows, and deletes half-stored plans.
+
+    Items and results would take too long to check here, so they are checked when they are read.
+    """
     await repair_indexes(database, damage.INTEGRITY_OF_TASKS)
-    (unequal,) = await database.transact([], [submissions.UNEQUAL])
-    await repair_submissions(database, [task for (task,) in unequal])
+    (differing,) = await database.transact([], [submissions.UNEQUAL])
+    await repair_submissions(database, [task for (task,) in differing])
     implausible, stray = await database.transact(
         [], [damage.IMPLAUSIBLE_TASKS, damage.ANY_STRAY_ITEM]
     )
@@ -103,11 +109,15 @@ async def repair_indexes(database: Database, check: Query) -> None:
             *await database.transact([damage.REBUILD_INDEXES], [check])
         ):
             raise damaged(Path(FILE_NAME), faults[0])
-        _log.warning("An index of the database was damaged, and is built again")
+        _log.warning("An index of the database was damaged, and has been rebuilt")
 
 
 async def repair_submissions(database: Database, tasks: list[int]) -> None:
-    """Restores these tasks from their copies. A damaged copy is dropped, to be made again."""
+    """Reconciles these tasks with their copies, by the checksum.
+
+    An intact copy restores its task. A damaged copy is dropped, for `complete_redundancy` to make
+    again. If both are damaged, the task is marked as corrupt.
+    """
     writes: list[Write] = []
     originals, copies = await database.transact(
         [], [submissions.originals(tasks), submissions.copies(tasks)]
@@ -122,11 +132,12 @@ async def repair_submissions(database: Database, tasks: list[int]) -> None:
         else:
             writes += [*damage.reopen([task]), *submissions.mark_corrupt(task)]
     if writes:
-        _log.warning("%d stored tasks were damaged, and are mended from their copies", len(copies))
+        _log.warning("Repairing %d stored tasks that disagree with their copies", len(copies))
         await database.transact(writes, [])
 
 
 async def repair_progress(database: Database, tasks: Iterable[int]) -> None:
+    """Checks each task's state, plan and counts against its items, and repairs them."""
     for task in tasks:
         (row,), items = await database.transact(
             [], [statements.tasks_by_id([task]), damage.items_of(task)]
@@ -137,7 +148,7 @@ async def repair_progress(database: Database, tasks: Iterable[int]) -> None:
 async def _repair_task(database: Database, task: int, found: ProgressDamage) -> None:
     if not found:
         return
-    _log.warning("Task %d was damaged, and is mended or computed again", task)
+    _log.warning("Task %d was damaged, and will be repaired or computed again", task)
     writes = [damage.set_item_keys((task, *entry) for entry in found.keys.items())]
     if found.state:
         writes.append(damage.set_state(task, found.state))
@@ -151,8 +162,8 @@ async def _repair_task(database: Database, task: int, found: ProgressDamage) -> 
 
 
 async def forget_results(database: Database, lost: Set[str]) -> None:
-    """Has these results computed again, with all that depends on them."""
-    _log.warning("%d stored results are missing or damaged, and are computed again", len(lost))
+    """Deletes the results with these fingerprints, so that they and their dependants run again."""
+    _log.warning("%d stored results are missing or damaged, and will be computed again", len(lost))
     (rows,) = await database.transact([], [damage.owners_of_results(lost)])
     reopening = await _reopening_writes(database, {task for (task,) in rows})
     await database.transact([*damage.forget_results(lost), *reopening], [])
@@ -170,9 +181,10 @@ async def _reopening_writes(database: Database, tasks: Set[int]) -> list[Write]:
 
 
 async def complete_redundancy(database: Database) -> None:
-    """Builds the index and the copies that a migrated or mended project lacks.
+    """Builds the item index and the submissions' copies, where a migration or repair left none.
 
-    These take disk space, so only a runtime that runs tasks builds them, and a prune needs neither.
+    They take disk space, so a runtime that only controls tasks skips this. It can then still prune
+    on a full disk.
     """
     await database.transact([], [statements.INDEX_ITEMS_BY_KEY])
     (uncopied,) = await database.transact([], [submissions.UNCOPIED])
@@ -183,7 +195,10 @@ async def complete_redundancy(database: Database) -> None:
 
 
 def _structural_faults(integrity: list[Row]) -> list[str]:
-    """Filters SQLite's integrity report. A cell of a wrong type is repaired like other values."""
+    """Returns the faults in SQLite's integrity report, except values of a wrong type.
+
+    Those are left to the repairs of single rows.
+    """
     return [line for (line,) in integrity if line != "ok" and not _WRONG_TYPE.match(line)]
 
 

@@ -1,4 +1,7 @@
-"""The store actor. All the commands that arrive during one commit share the next (group commit)."""
+"""The store actor, which runs every database operation.
+
+The commands that arrive during one transaction all share the next one (group commit).
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -42,7 +45,7 @@ class Store(Actor[Inbox]):
         off_loop: OffLoop,
         operations: Mailbox[Operation],
     ) -> None:
-        """`operations` carries the work from `handle` to the task that talks to the database."""
+        """`operations` carries the work from `handle` to the async task that uses the database."""
         self._database = database
         self._assets = assets
         self._off_loop = off_loop
@@ -75,12 +78,13 @@ class Store(Actor[Inbox]):
                 else:
                     self._paged.append(operation)
             error = await self._commit_waiting() if self._grouped else None
-            # A prune frees disk space, so it must not be delayed by the lack of it.
+            # A prune, the only paged operation with a ticket, frees disk space. So there is no
+            # sleep after a disk error while one is under way.
             is_pruning = any(operation.ticket for operation in self._paged)
             if self._paged:
                 error = await self._advance(self._paged.popleft()) or error
             if error and not was_failing:
-                _log.warning("Tasks wait: %s", error)
+                _log.warning("Tasks are waiting for the database: %s", error)
             was_failing = error is not None
             if error and (self._grouped or self._paged) and not is_pruning:
                 await anyio.sleep(DISK_RETRY_S)
@@ -88,8 +92,9 @@ class Store(Actor[Inbox]):
     async def _commit_waiting(self) -> MachineError | None:
         """Runs the waiting grouped operations in one transaction.
 
-        If that fails, callers' writes get the error at once, callers' reads are tried without the
-        writes, and the queue's operations are kept for another try.
+        If that fails, an operation with a ticket, which a caller waits for, is answered now: a
+        write with the error, and a read after one more try without the writes. The other operations
+        come from the queue, and are kept for the next group commit.
         """
         group, self._grouped = self._grouped, []
         try:
@@ -107,6 +112,10 @@ class Store(Actor[Inbox]):
         return None
 
     async def _advance(self, operation: PagedOperation) -> MachineError | None:
+        """Runs one page, and queues the operation again unless it has ended.
+
+        Returns the error if the page has failed and will be retried.
+        """
         try:
             answer = await operation.advance(self._database)
         except MachineError as error:
@@ -151,7 +160,7 @@ def _merged(writes: Sequence[Write]) -> list[Write]:
     """Merges the writes that have the same SQL, so that each statement is one database call.
 
     That may reorder different statements, which is safe: no actor asks for a write before it has
-    heard that the writes it builds on are committed.
+    heard that the writes it depends on are committed.
     """
     rows: dict[str, list[Row]] = defaultdict(list)
     for sql, more in writes:

@@ -103,7 +103,10 @@ def operation_for(message: Inbox, assets: Assets, off_loop: OffLoop) -> Operatio
 
 
 class _SingleTransaction:
-    """Runs apart from the group commit, which may reorder statements. An error is its reply."""
+    """Runs a `Transact` by itself, since the group commit may reorder statements.
+
+    An error is not retried, but sent as the reply.
+    """
 
     ticket: Ticket | None = None
 
@@ -119,7 +122,10 @@ class _SingleTransaction:
 
 
 class _Pruning:
-    """Deletes one batch of tasks. After the last batch it also deletes their items and results."""
+    """Deletes one batch of tasks, and answers whether more are left.
+
+    After the last batch it also deletes the items and results of all deleted tasks.
+    """
 
     def __init__(self, prune: Prune) -> None:
         self.ticket: Ticket | None = prune.ticket
@@ -187,7 +193,7 @@ def _commit(commit: Commit) -> GroupedOperation:
             (
                 item.fingerprint,
                 item.digest,
-                None if item.reusable else commit.task,
+                None if item.reusable else commit.task,  # the owner, with which it is pruned
                 item.result.assets,
                 item.result.value,
             )
@@ -212,6 +218,7 @@ def _commit(commit: Commit) -> GroupedOperation:
 
 
 def _resolve_items(dispatch: DispatchOrders) -> GroupedOperation:
+    """Adds to each order the results that its items read, and passes the orders on."""
     runs = [order for order in dispatch.orders if isinstance(order, RunOrder)]
     needs = [{key for item in order.items for _, key in item.inputs} for order in runs]
 

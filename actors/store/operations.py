@@ -7,7 +7,7 @@ from slackwater.actors.messages import Message, Ticket
 from slackwater.storage.database import Database, Query, Write
 
 Lookup = Callable[[Iterable[Any]], Query]
-"""Builds one query for the keys of many operations. Each row of it starts with its key."""
+"""Builds one query that serves many operations, from their keys. Each row starts with its key."""
 
 
 class GroupedOperation(NamedTuple):
@@ -18,18 +18,22 @@ class GroupedOperation(NamedTuple):
     writes: Sequence[Write] = ()
     queries: Sequence[Query] = ()
     lookup: tuple[Lookup, int | str] | None = None
+    """A query builder and this operation's key, in place of `queries`."""
     ticket: Ticket | None = None
-    """Set if only a caller waits. On a disk error the caller is told, and nothing is retried."""
+    """Set if the operation serves a waiting caller, who gets any disk error in place of a retry."""
 
 
 class PagedOperation(Protocol):
-    """An operation with transactions of its own, between which the group commits go on."""
+    """A long operation that runs one page at a time, with group commits in between."""
 
     ticket: Ticket | None
     """As for `GroupedOperation`."""
 
     async def advance(self, database: Database) -> Message | None:
-        """Does the next page, and returns the reply after the last. Can be retried on an error."""
+        """Does the next page. Returns the reply after the last page, and None before that.
+
+        After an error, calling this again retries the same page.
+        """
 
 
 Operation = GroupedOperation | PagedOperation

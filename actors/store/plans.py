@@ -1,4 +1,8 @@
-"""Storing a task's plan, and loading it a page at a time."""
+"""Storing a task's plan, and loading it a page at a time.
+
+A worker sends a small plan in its reply, and writes a large one to temporary spool files. An item's
+needs are the results of other tasks that it reads.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -35,7 +39,7 @@ _FAILED_ATTEMPTS = msgspec.msgpack.Decoder(FailedAttempts)
 
 
 def plan_writes(task: int, plan: Plan, fingerprint: str | None = None) -> list[Write]:
-    """Returns the writes for a plan that is small enough not to be spooled to files."""
+    """Returns the writes for a small plan. `fingerprint` is set if its only item has run."""
     return [
         statements.insert_items(task, 0, map(encode_item, plan.items), fingerprint),
         statements.complete_plan(task, encode(plan.estimate), len(plan.items)),
@@ -49,7 +53,7 @@ def store_plan(store: StorePlan, spool: Spool, off_loop: OffLoop) -> Operation:
     needs = _Needs(items, store.dependencies)
 
     def answer(*found: list[Row]) -> Message:
-        # The queue gets the only page at once, which saves two round trips to the store.
+        # A small plan is one page. Sending it along saves the queue two round trips to the store.
         page = needs.page(store.task, None, found)
         if isinstance(page, PlanDamaged):
             return page
@@ -100,9 +104,9 @@ def find_needs(find: FindNeeds) -> GroupedOperation:
 
 
 class _Needs:
-    """Finds the inputs of a page's items that are already committed.
+    """Finds which needs of a page's items are already committed.
 
-    The queue learns of the other inputs from their commits.
+    The queue learns of the other needs when they are committed.
     """
 
     def __init__(self, items: Mapping[int, PlannedItem], dependencies: list[Dependency]) -> None:
@@ -123,6 +127,7 @@ class _Needs:
     def page(
         self, task: int, next_start: int | None, found: Sequence[list[Row]]
     ) -> ItemsLoaded | PlanDamaged:
+        """Builds the page from the rows of `queries`: (task, key, fingerprint or None, digest)."""
         rows = [row for some in found for row in some]
         if len({(source, key) for source, key, _, _ in rows}) != self._count:
             return PlanDamaged(task, DAMAGED_NEEDS)

@@ -1,4 +1,4 @@
-"""Reading a task's results a page at a time: for a caller, or for a dependant that plans."""
+"""Reading a task's results a page at a time: for a caller, or for planning a dependant."""
 
 import itertools
 from collections import deque
@@ -30,6 +30,7 @@ def read_results(read: ReadResults) -> GroupedOperation:
         except DataError as error:
             return Answer(read.ticket, error)
 
+    # Only first pages are merged into one lookup for many tasks.
     if read.start:
         return GroupedOperation(
             answer, queries=[statements.item_page([read.task], read.start)], ticket=read.ticket
@@ -38,7 +39,10 @@ def read_results(read: ReadResults) -> GroupedOperation:
 
 
 class PlanningInputs:
-    """Adds the dependencies' results to a `PlanOrder`. Large inputs go through spool files."""
+    """Adds the dependencies' results to a `PlanOrder`, and passes it on to the executor.
+
+    Large inputs reach the worker through temporary spool files.
+    """
 
     ticket: Ticket | None = None
 
@@ -50,6 +54,7 @@ class PlanningInputs:
         self._start = 0
         """The position from which the first of the unread dependencies is still to be read."""
         self._counts: dict[int, object] | None = None
+        """The item count of each dependency, by task. A damaged row may hold a non-integer."""
         self._inputs: PlanInputs = {}
         self._items = self._bytes = 0
         self._spooled: list[str] = []
@@ -59,7 +64,7 @@ class PlanningInputs:
             query = statements.item_counts({dependency.task for dependency in self._unread})
             (rows,) = await database.transact([], [query])
             self._counts = {row[0]: row[1] for row in rows}
-            # A pruned dependency is left out, so that it cannot pass for one with no results.
+            # A pruned dependency is left out, so that it is not mistaken for an empty one.
             self._unread = deque(each for each in self._unread if each.task in self._counts)
         if self._items >= SPOOL_ITEMS or self._bytes >= SPOOL_BYTES:
             await self._spool_inputs()
@@ -71,7 +76,7 @@ class PlanningInputs:
         return None if self._unread else self._order()
 
     def _next_dependencies(self, counts: dict[int, object]) -> list[Dependency]:
-        """Returns as many unread dependencies as make up about one page."""
+        """Returns the next unread dependencies that one query can read, about a page of items."""
         first, *others = itertools.islice(self._unread, statements.PAGE_ITEMS)
         chosen, room = [first], statements.PAGE_ITEMS
         for before, dependency in itertools.pairwise([first, *others]):
@@ -83,18 +88,19 @@ class PlanningInputs:
         return chosen
 
     async def _read(self, database: Database, dependencies: Sequence[Dependency]) -> None:
+        # Planning gets the values of an `after=` dependency, but only the keys of an `each=` one.
         whole = dependencies[0].whole
         query = statements.item_page(
             {each.task for each in dependencies}, self._start, values=whole
         )
         (rows,) = await database.transact([], [query])
         pages: dict[int, ResultsPage] = {
-            task: results_page(list(theirs), self._start)
-            for task, theirs in itertools.groupby(rows, lambda row: row[0])
+            task: results_page(list(task_rows), self._start)
+            for task, task_rows in itertools.groupby(rows, lambda row: row[0])
         }
         for dependency in dependencies:
             if (page := pages.get(dependency.task)) is None:
-                raise DataError(f"task {dependency.task} has lost its row: run gc")
+                raise DataError(f"the row of task {dependency.task} is missing: run gc")
             values = page.values if whole else dict.fromkeys(page.values)
             self._inputs.setdefault(dependency.name, {}).update(values)
             self._items += len(page.values)
@@ -113,5 +119,6 @@ class PlanningInputs:
         self._inputs, self._items, self._bytes = {}, 0, 0
 
     def _order(self, damage: str = "") -> Message:
+        """Returns the completed dispatch. `damage` says why the inputs could not be read."""
         order = PlanOrder(self._dispatch.orders[0].job, self._inputs, None, self._spooled, damage)
         return replace(self._dispatch, orders=[order])

@@ -66,7 +66,7 @@ class Harness:
     """Plays the governor, the executor and the store for one queue."""
 
     def __init__(self, *rows, **stream):
-        requests = RequestQueue(Config(streams={"s": Stream(**stream)}), counted_models=set())
+        requests = RequestQueue(Config(streams={"s": Stream(**stream)}), models_with_counter=set())
         self.queue = Queue(requests, TaskQueue(rows, len(rows), versions={"kind": 1}))
         self.now = 0.0
         self.offer = None
