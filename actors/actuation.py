@@ -1,4 +1,4 @@
-"""The actuation actor: sets the workers' priority and affinity, and locks the device's clock."""
+"""The actuation actor: sets the workers' priority and affinity, and locks the GPU's clock."""
 
 import math
 from typing import Literal, assert_never
@@ -30,11 +30,13 @@ class ActuationStatistics(msgspec.Struct, frozen=True):
     """A snapshot of what the runtime has changed on the machine."""
 
     pool: tuple[int, ...]
-    """The logical CPUs that workers may run on."""
+    """The workers' CPU affinity: the ids of the logical CPUs that they may run on."""
     workers_confined: int
-    """Workers that have been given low priority and pinned to the pool."""
+    """The number of workers that have been given low priority and that affinity."""
     clock_lock: ClockLock
-    """The lock is "commanded" until a later reading makes it "confirmed" or "unconfirmed"."""
+    """The state of the GPU's clock lock: "off" if none is requested, "refused" if the driver
+    rejected it, and otherwise "commanded" until readings make it "confirmed" or "unconfirmed".
+    """
 
 
 class Actuation(Actor[Inbox]):
@@ -43,10 +45,10 @@ class Actuation(Actor[Inbox]):
     inbox = Inbox
 
     def __init__(
-        self, host: Host, pool: tuple[int, ...], device: Device | None, settings: DeviceSettings
+        self, host: Host, affinity: tuple[int, ...], device: Device | None, settings: DeviceSettings
     ) -> None:
         self._host = host
-        self._pool = pool
+        self._affinity = affinity
         self._device = device
         self._settings = settings
         self._workers_confined = 0
@@ -60,7 +62,7 @@ class Actuation(Actor[Inbox]):
     def handle(self, message: Inbox, now: float) -> list[Message]:
         match message:
             case WorkerStarted():
-                if self._host.confine(message.pid, self._pool):
+                if self._host.confine(message.pid, self._affinity):
                     self._workers_confined += 1
             case ClocksRead():
                 self._check_clock_lock(message)
@@ -69,7 +71,7 @@ class Actuation(Actor[Inbox]):
         return []
 
     def statistics(self, now: float) -> ActuationStatistics:
-        return ActuationStatistics(self._pool, self._workers_confined, self._clock_lock)
+        return ActuationStatistics(self._affinity, self._workers_confined, self._clock_lock)
 
     def _check_clock_lock(self, read: ClocksRead) -> None:
         # A reading that was requested before the clock had settled says nothing about the lock.
@@ -88,7 +90,7 @@ class Actuation(Actor[Inbox]):
             with anyio.fail_after(nvml.DEADLINE_S, shield=True):
                 await device.lock_clocks(sm_mhz)
         except TimeoutError:
-            # The lock may still take effect, so it is checked and undone like any other.
+            # The lock may still take effect, so go on to check it, and to undo it at the end.
             _log.warning("The driver has not answered the clock lock in time: see nvidia-smi")
         except Exception as error:
             self._clock_lock = "refused"

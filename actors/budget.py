@@ -1,7 +1,10 @@
 """The budget actor: accounts for working memory, payload bytes and tokens.
 
-A resource is *available* if no grant holds it. A grant holds its reservation until its execution
-has ended, even if its caller has stopped waiting.
+A resource is *available* if no grant holds it. A grant holds its reservation until its call or
+sequence has ended, even if its caller has stopped waiting.
+
+A *token account* holds the tokens that one `Runtime.generate` may still produce. Each of its calls
+reserves some, and the unused ones are refunded when the call ends.
 """
 
 from typing import assert_never
@@ -26,16 +29,22 @@ class BudgetStatistics(msgspec.Struct, frozen=True):
     payload_bytes: int
     """The payloads of those calls."""
     token_accounts: int
-    """One for each generative job in progress."""
+    """One for each `Runtime.generate` in progress."""
 
 
-def tokens_charged(ordered: int, returned_bytes: int | None) -> int:
-    """An upper bound on the tokens that a call produced, since no token is shorter than a byte."""
-    return ordered if returned_bytes is None else min(ordered, returned_bytes)
+def tokens_charged(reserved: int, returned_bytes: int | None) -> int:
+    """An upper bound on the tokens that a call produced, since no token is shorter than a byte.
+
+    `returned_bytes` is the size of the call's text, or None if that is unknown.
+    """
+    return reserved if returned_bytes is None else min(reserved, returned_bytes)
 
 
 class Budget(Actor[Inbox]):
-    """Grants a reservation if it fits the limits, and denies it otherwise. It keeps no queue."""
+    """Grants a reservation if it fits the limits, and denies it otherwise.
+
+    Denied reservations are not queued: `BudgetFreed` tells the governor when to ask again.
+    """
 
     inbox = Inbox
 

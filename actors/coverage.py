@@ -15,7 +15,7 @@ from slackwater.actors.terms.requests import Reason
 from slackwater.actors.terms.streams import Stream
 from slackwater.actors.terms.weakly_hard import WeaklyHard
 
-WARNING_PERIOD_S = 60.0  # a budget that stays violated is logged at most this often
+WARNING_PERIOD_S = 60.0  # a miss budget that stays violated is logged at most this often
 
 _log = GuardedLogger("slackwater.streams")
 
@@ -35,16 +35,19 @@ class StreamStatistics(msgspec.Struct, frozen=True):
 
 
 class CoverageLedger(Actor[RequestEnded]):
-    """Warns of violated miss budgets, and tells the governor which streams are lagging."""
+    """Warns of violated miss budgets, and tells the governor which streams are lagging.
+
+    A stream is *lagging* if it is about to fall below its `minimum_background_progress_pct`.
+    """
 
     inbox = RequestEnded
 
     def __init__(self, streams: Mapping[str, Stream], origin: float) -> None:
-        self._supplies = {name: CoverageMeter(stream, origin) for name, stream in streams.items()}
-        self._with_budget = {
-            name: supply
-            for name, supply in self._supplies.items()
-            if supply.miss_budget or supply.progress
+        self._meters = {name: CoverageMeter(stream, origin) for name, stream in streams.items()}
+        self._meters_with_budget = {
+            name: meter
+            for name, meter in self._meters.items()
+            if meter.miss_budget or meter.progress
         }
         self._results: dict[str, Counter[str]] = {name: Counter() for name in streams}
         self._refusals: dict[str, Counter[Reason]] = {name: Counter() for name in streams}
@@ -52,37 +55,39 @@ class CoverageLedger(Actor[RequestEnded]):
         self._warned_at: dict[tuple[str, str], float] = {}
 
     def handle(self, message: RequestEnded, now: float) -> list[Message]:
-        if message.outcome:
+        if message.outcome:  # the reason for a refusal
             self._refusals[message.stream][message.outcome] += 1
         else:
             self._results[message.stream][message.model] += 1
-            self._supplies[message.stream].deliver(message.captured_at, now)
+            self._meters[message.stream].deliver(message.captured_at, now)
         return []
 
     def settle(self, now: float) -> Iterator[Message]:
-        for name, supply in self._with_budget.items():
-            supply.sample(now)
-            self._warn_if_violated(name, "miss_budget", supply.miss_budget, now)
-            self._warn_if_violated(name, "minimum_background_progress_pct", supply.progress, now)
-            if supply.progress:
-                lagging = _is_lagging(supply.progress, supply.samples)
+        for name, meter in self._meters_with_budget.items():
+            meter.sample(now)
+            self._warn_if_violated(name, "miss_budget", meter.miss_budget, now)
+            self._warn_if_violated(name, "minimum_background_progress_pct", meter.progress, now)
+            if meter.progress:
+                lagging = _is_lagging(meter.progress, meter.samples)
                 if lagging != self._lagging[name]:
                     self._lagging[name] = lagging
                     yield Lagging(name, lagging)
 
     def wake_at(self) -> float:
-        return min((each.next_sample_at() for each in self._with_budget.values()), default=math.inf)
+        return min(
+            (each.next_sample_at() for each in self._meters_with_budget.values()), default=math.inf
+        )
 
     def statistics(self, now: float) -> dict[str, StreamStatistics]:
         return {
             name: StreamStatistics(
-                supply.coverage(now),
+                meter.coverage(now),
                 dict(self._results[name]),
                 dict(self._refusals[name]),
-                supply.samples,
-                supply.samples_supplied,
+                meter.samples,
+                meter.samples_supplied,
             )
-            for name, supply in self._supplies.items()
+            for name, meter in self._meters.items()
         }
 
     def _warn_if_violated(
@@ -97,12 +102,12 @@ class CoverageLedger(Actor[RequestEnded]):
 
 
 def _is_lagging(progress: WeaklyHard, samples: int) -> bool:
-    """Whether the stream is about to miss its minimum progress.
+    """Whether the stream is about to fall below its minimum share of fresh samples.
 
-    Only the last half window counts, with one sample of margin, so that the governor raises the
-    stream's priority before the budget is violated.
+    Only the newer half of the window counts, with one sample of margin, so that the governor raises
+    the stream's priority before the minimum is violated.
     """
     budget = progress.budget
     recent = min(samples, math.ceil(budget.window / 2))
-    supplied = recent - progress.misses_in_last(recent)
-    return supplied <= math.ceil(recent * (1 - budget.max_misses / budget.window))
+    fresh_samples = recent - progress.misses_in_last(recent)
+    return fresh_samples <= math.ceil(recent * (1 - budget.max_misses / budget.window))

@@ -1,4 +1,7 @@
-"""The monitor actor: reads the host's memory, the device's clocks and the backends' counters."""
+"""The monitor actor: reads the host's memory, the GPU's clocks and the backends' counters.
+
+A backend's counter is the number of calls to a model that have finished.
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -27,7 +30,7 @@ T = TypeVar("T")
 Inbox = ReadCounter | ReadHost
 
 CLOCKS_PERIOD_S = 0.25
-CLOCKS_DEADLINE_S = 3.0  # a slower reading makes the device's state unknown
+CLOCKS_DEADLINE_S = 3.0  # if a reading takes longer, the device's state becomes "unknown"
 
 _log = GuardedLogger("slackwater.streams")
 
@@ -53,7 +56,7 @@ class Monitor(Actor[Inbox]):
         self._backends = backends
         self._readings = self._failures = 0
         self._invalid_sources: set[str] = set()
-        """The sources that have returned an invalid reading. Each is logged once."""
+        """The models (or "device") that have had an invalid reading. Each gets one warning."""
 
     def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
         self._isolated, self._bus = IsolatedCalls(tasks), bus

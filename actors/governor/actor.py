@@ -49,17 +49,18 @@ class GovernorStatistics(msgspec.Struct, frozen=True):
 
     free_cores: int
     running: list[int]
-    """The id of the first task in each running sequence."""
+    """The id of the first task in each running sequence. Small tasks may share a sequence."""
     last_decision: str
     """The last decision about a task, with its reason."""
     has_gpu: bool | None
     """Whether tasks with the device policy `auto` get a GPU. None until such a task has run."""
     fallbacks: dict[str, int]
-    """Items that were granted the GPU and ran without it, by reason."""
+    """The number of items that were granted the GPU but ran without it, by reason."""
     starved: list[str]
     """Kinds and streams that have been waiting for a slot for 5 s or more."""
     slots_in_use: int
     device_state: DeviceState
+    """How close the GPU's clocks are to their maximum."""
     typical_ms: dict[str, dict[str, float]]
     """The median latency in `device_state`, by stream and model. Generative streams have none."""
 

@@ -1,13 +1,15 @@
-"""Sizes a workload's sequences from the measured cost of its earlier ones."""
+"""Sizes sequences from the measured cost of earlier ones of the same `Workload`."""
 
 import math
 
 from slackwater.actors.governor.latency import LatencyEstimator
 from slackwater.actors.messages.admission import SequenceStats
 
-# Long enough to amortise admission and commit; short enough to pause promptly and lose little.
+# Long enough to amortise admission and commit. Short enough that a task pauses promptly, and that
+# a crash loses little work.
 TARGET_SEQUENCE_S = 0.2
-MAX_BATCH_GROWTH = 8  # per sequence, since the first few items may be unusually cheap
+# The largest factor from one batch size to the next, since the first items may be unusually cheap.
+MAX_BATCH_GROWTH = 8
 
 
 class CostModel:
@@ -18,7 +20,7 @@ class CostModel:
 
     def __init__(self) -> None:
         self.batch = 1
-        """The number of items that fill a sequence of the target length."""
+        """The number of items that take about `TARGET_SEQUENCE_S`."""
         self._step = LatencyEstimator()
         self._overhead = LatencyEstimator()
 
@@ -35,13 +37,16 @@ class CostModel:
         self._overhead.observe(max(0, seconds - stats.busy_s), now)
 
     def reset_for_probe(self, unused_since: float) -> None:
-        """Makes the estimates optimistic, so that the workload may run and be measured again."""
+        """Makes the estimates optimistic, so that a sequence may run and be measured again.
+
+        An estimate that has had a measurement since `unused_since` is kept.
+        """
         self._step.reset_for_probe(unused_since)
         self._overhead.reset_for_probe(unused_since)
 
     def duration_s(self, steps: int) -> float:
-        """A duration that a sequence of so many steps rarely exceeds."""
-        # The steps' deviations partly cancel, so the margin grows with the square root.
+        """A duration that a sequence with this number of steps rarely exceeds."""
+        # The steps' deviations partly cancel, so the margin grows with the square root of `steps`.
         margin = max(0, self._step.safe - self._step.typical)
         return self.overhead_s + steps * self._step.typical + math.sqrt(steps) * margin
 

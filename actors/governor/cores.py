@@ -1,4 +1,4 @@
-"""The cores for tasks, and the sequences that hold them."""
+"""The cores (logical CPUs) for tasks, and the sequences that hold them."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -9,10 +9,11 @@ from slackwater.kinds.contract import Contract, Device, DevicePolicy
 
 
 class Workload(NamedTuple):
-    """Sequences that cost alike. What is learned about one workload says nothing about another."""
+    """A class of sequences with similar cost. Costs and tuning are learned per workload."""
 
     kind: str
     planning: bool
+    """Whether the sequences plan a task, rather than run its items."""
     policy: DevicePolicy
     device: Device
 
@@ -26,9 +27,11 @@ class ActiveSequence:
     contract: Contract
     started_at: float
     trial: int
-    """The tuner's trial during which the sequence started."""
+    """The number of the `Tuner`'s trial during which the sequence started."""
     reached_full_concurrency: bool = False
-    """Whether its workload ever had as many sequences as the tuner allows while this one ran."""
+    """Whether, at some time during this sequence, its workload ran as many sequences at once as the
+    `Tuner` allows. Only then does the sequence measure the throughput at that concurrency.
+    """
 
 
 class CoreTable:

@@ -5,19 +5,21 @@ from collections.abc import Mapping
 
 from slackwater.actors.core.logs import GuardedLogger
 
-_DEVICE_FAILURE = "backend failure"  # the one reason for a fallback that is the GPU's fault
+# The reason that a job gives for falling back to the CPU when the GPU itself has failed. Despite
+# the wording, which is public, it has nothing to do with a stream's backend.
+_DEVICE_FAILURE = "backend failure"
 
 _log = GuardedLogger("slackwater.tasks")
 
 
 class GpuStatus:
-    """What the workers have reported about the GPU. Once it is absent or failed, it stays so."""
+    """What the workers have reported about the GPU. An absent or failed GPU is not retried."""
 
     def __init__(self) -> None:
         self.usable: bool | None = None
         """None until a worker has probed for a GPU."""
         self.fallbacks: Counter[str] = Counter()
-        """Items that were granted the GPU and ran without it, by reason."""
+        """The number of items that were granted the GPU but ran without it, by reason."""
 
     def record_probe(self, present: bool) -> None:
         if self.usable is not False:

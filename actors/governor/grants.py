@@ -15,24 +15,27 @@ class GrantTable:
         self._awaiting_budget: set[Holder] = set()
 
     def awaits_budget(self, holder: Holder) -> bool:
-        """Whether a reservation is unanswered. Calls and sequences may each have one at a time."""
+        """Whether the budget actor has yet to answer a `Reserve` for this sort of holder.
+
+        At most one `Reserve` for a call, and one for a sequence, are unanswered at a time.
+        """
         return holder in self._awaiting_budget
 
     def issue(self, holder: Holder) -> int:
-        """Opens a grant, for which the caller then sends `Reserve`."""
+        """Opens a grant. The governor must then send `Reserve` for it to the budget actor."""
         grant = next(self._ids)
         self._holders[grant] = holder
         self._awaiting_budget.add(holder)
         return grant
 
     def confirm(self, grant: int) -> Holder:
-        """Records that the budget has accepted the reservation."""
+        """Records that the budget actor has accepted the reservation."""
         holder = self._holders[grant]
         self._awaiting_budget.remove(holder)
         return holder
 
     def cancel(self, grant: int) -> Holder:
-        """Closes a grant whose reservation the budget has denied."""
+        """Closes a grant whose reservation the budget actor has denied."""
         holder = self._holders.pop(grant)
         self._awaiting_budget.remove(holder)
         return holder

@@ -1,4 +1,8 @@
-"""Estimates how long a call or a step takes, from a sliding window of measurements."""
+"""Estimates how long a call, or a step of a sequence, takes, from a sliding window of samples.
+
+A *sample* here is one measured duration. A *probe* is a trial run of work that is estimated to be
+too slow, to find out whether it still is.
+"""
 
 import bisect
 import math
@@ -8,10 +12,10 @@ from operator import attrgetter
 
 WINDOW = 64  # samples
 MIN_SAMPLES_FOR_TAIL = 16  # with fewer, the 95th percentile is only their maximum
-MIN_SAMPLES_FOR_BEST_MEDIAN = 5  # with fewer, a probe assumes the fastest sample instead
-P99_PER_P95 = 1.15
+MIN_SAMPLES_FOR_LOWEST_MEDIAN = 5  # with fewer, `reset_for_probe` uses the fastest sample instead
+P99_PER_P95 = 1.15  # an assumed ratio, since the window is too short to measure the 99th percentile
 DEFAULT_P99_PER_MEDIAN = 1.5  # assumed until the tail can be measured
-WARM_UP_SAMPLES = 3  # first calls are often slow, so a configured profile counts as this many
+WARM_UP_SAMPLES = 3  # first calls are often slow, so a profile weighs as much as this many samples
 
 
 class LatencyEstimator:
@@ -27,10 +31,10 @@ class LatencyEstimator:
         """About the 99th percentile."""
         self._p99_per_median = safe / typical if typical else DEFAULT_P99_PER_MEDIAN
         self._prior = [typical] * WARM_UP_SAMPLES if typical else []
-        """Pseudo-samples, which count until the window has enough real ones."""
+        """Pseudo-samples, which enter the median until the window has `MIN_SAMPLES_FOR_TAIL`."""
         self._window: deque[float] = deque()
         self._sorted_window: list[float] = []
-        self._fastest = self._best_median = typical or math.inf
+        self._fastest = self._lowest_median = typical or math.inf
         self._total_samples = 0
         self._last_sample_at = -math.inf
 
@@ -45,11 +49,12 @@ class LatencyEstimator:
 
     @property
     def is_reliable(self) -> bool:
-        """Whether requests may be dropped on this estimate: it is measured, and past warm-up."""
+        """Whether requests may be refused on this estimate: it is measured, and past warm-up."""
         return bool(self._window) and self._is_past_warm_up
 
     @property
     def _is_past_warm_up(self) -> bool:
+        """Whether there are enough samples, or a prior, to outweigh a slow first call."""
         return bool(self._prior) or self._total_samples >= WARM_UP_SAMPLES
 
     def observe(self, duration: float, now: float) -> None:
@@ -67,8 +72,9 @@ class LatencyEstimator:
         else:
             with_prior = sorted(ordered + self._prior)
             self._set_median(with_prior[(len(with_prior) - 1) // 2])
+        # A median that is only the prior's value was not measured.
         if self._total_samples >= WARM_UP_SAMPLES and self.typical not in self._prior:
-            self._best_median = min(self._best_median, self.typical)
+            self._lowest_median = min(self._lowest_median, self.typical)
 
     def reset_for_probe(self, unused_since: float, *, assume_fastest: bool = False) -> bool:
         """Replaces the window by an optimistic estimate, so that the work may be tried again.
@@ -82,26 +88,26 @@ class LatencyEstimator:
         self._window.clear()
         self._sorted_window.clear()
         estimate = self._optimistic_estimate(assume_fastest)
-        # The first call after a pause is often slow. An estimate that the median once reached
-        # therefore counts as one sample, so that only a second slow call overrules it.
-        self._prior = [estimate] if estimate and estimate >= self._best_median else []
+        # The first call after a pause is often slow. If the median has ever been as low as the
+        # estimate, the estimate is kept as a pseudo-sample, so it takes two slow calls to raise it.
+        self._prior = [estimate] if estimate and estimate >= self._lowest_median else []
         self._set_median(estimate)
         return True
 
     def _optimistic_estimate(self, assume_fastest: bool) -> float:
         if not self._is_past_warm_up:
             return 0.0
-        # The fastest sample may be an outlier, so the best median is preferred once there is one.
-        if assume_fastest or self._total_samples < MIN_SAMPLES_FOR_BEST_MEDIAN:
+        # The fastest sample may be an outlier, so prefer the lowest median seen so far.
+        if assume_fastest or self._total_samples < MIN_SAMPLES_FOR_LOWEST_MEDIAN:
             return self._fastest
-        return self._best_median if self._best_median < math.inf else 0.0
+        return self._lowest_median if self._lowest_median < math.inf else 0.0
 
     def _set_median(self, median: float) -> None:
         self.typical, self.safe = median, median * self._p99_per_median
 
 
 Quantile = Callable[[LatencyEstimator], float]
-"""Picks one of an estimator's figures."""
+"""Picks one of an estimator's quantiles: `typical`, `likely` or `safe`."""
 
 TYPICAL: Quantile = attrgetter("typical")
 LIKELY: Quantile = attrgetter("likely")

@@ -1,4 +1,4 @@
-"""Builds forecasts from the current state of the streams and the slots."""
+"""Look-ahead: forecasts the guarded streams' next calls, so other work does not make them late."""
 
 import math
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ class Lookahead:
         self._protected = [stream for stream in self.guarded if stream.protected]
 
     def all_guarded(self, now: float) -> Forecast | None:
-        """Forecasts every guarded stream pessimistically, as unguarded work must."""
+        """Forecasts every guarded stream at its 99th percentile, for testing unguarded work."""
         return self._forecast(self.guarded, SAFE, now)
 
     def other_guarded(self, stream: StreamState, now: float) -> Forecast | None:
@@ -37,7 +37,8 @@ class Lookahead:
             return None
         if not stream.guarded:
             return self.all_guarded(now)
-        # With room for the median only, half of the calls that lose all their slack would be late.
+        # A "high" stream may delay protected calls right up to their deadlines. At their median
+        # latency half of those would then be late, so the 90th percentile is used.
         return self._forecast(self._protected, LIKELY, now)
 
     def is_protected_request_waiting(self) -> bool:

@@ -6,8 +6,8 @@ from slackwater.actors.terms.capacity import HostReading
 from slackwater.kinds.contract import MIB
 
 LOW_WATER_BYTES = 256 * MIB  # with less free memory, systems start to swap or to kill processes
-MAX_STALL_PCT = 10.0
-HEALTHY_READINGS_PER_DOUBLING = 3  # in a row
+MAX_STALL_PCT = 10.0  # of recent time in which some process waited for memory (Linux's PSI)
+HEALTHY_READINGS_PER_DOUBLING = 3  # consecutive readings without pressure that double the limit
 
 
 class MemoryThrottle:
@@ -29,7 +29,8 @@ class MemoryThrottle:
 
     def allows(self, running: int, memory_bytes: int) -> bool:
         """Whether a sequence that needs `memory_bytes` may start beside `running` others."""
-        # One sequence is always allowed, since the pressure may come from the runtime itself.
+        # One sequence is always allowed. The runtime's own processes may be causing the pressure,
+        # and then waiting would never end it.
         if not running:
             return True
         return running < self._max_sequences and memory_bytes <= self._spare_bytes

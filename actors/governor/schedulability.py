@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from slackwater.actors.terms.fresh import ROUNDING_S
 
-BISECTIONS = 8  # to within half a percent of a period
+BISECTIONS = 8  # `longest_allowed` is then exact to within 1/256 of its limit
 
 
 class ExpectedCall(NamedTuple):
@@ -54,18 +54,22 @@ class Forecast:
         self._limits = limits
         self._running = running
         self._expected = sorted(expected, key=lambda call: (call.release_at, call.deadline_at))
-        self._baseline = self._finish_times(running)
+        self._finishes_without_new_work = self._finish_times(running)
         # A call that misses its deadline anyway must not be made any later.
-        self._latest = list(map(max, (call.deadline_at for call in self._expected), self._baseline))
+        self._latest_finishes = list(
+            map(max, (call.deadline_at for call in self._expected), self._finishes_without_new_work)
+        )
 
     def forbid_any_delay(self) -> None:
-        """Tightens the test, so that new work may not even use the expected calls' slack."""
-        self._latest = self._baseline
+        """Tightens the test: new work may not delay an expected call, even within its deadline."""
+        self._latest_finishes = self._finishes_without_new_work
 
     def allows(self, duration: float, stream: str = "", payload_bytes: int = 0) -> bool:
         """Whether work of this duration can start now without making an expected call late."""
         new = Occupancy(self._now + duration, stream, payload_bytes)
-        finishes = zip(self._finish_times([*self._running, new]), self._latest, strict=True)
+        finishes = zip(
+            self._finish_times([*self._running, new]), self._latest_finishes, strict=True
+        )
         return all(finish <= latest + ROUNDING_S for finish, latest in finishes)
 
     def longest_allowed(self, limit_s: float) -> float:
@@ -89,16 +93,16 @@ class Forecast:
         heapq.heapify(free_at)
         for call in self._expected:
             start = max(free_at[0], call.release_at)
-            if slots > 1:
+            if slots > 1:  # with one slot, calls never overlap anyway
                 start = max(start, self._unblocked_at(call, scheduled))
             heapq.heapreplace(free_at, start + call.duration)
             scheduled.append(Occupancy(start + call.duration, call.stream, call.payload_bytes))
         return [each.until for each in scheduled[len(running) :]]
 
     def _unblocked_at(self, call: ExpectedCall, scheduled: list[Occupancy]) -> float:
-        """When all conflicting calls have finished, and enough others for the payload to fit."""
+        """The earliest time at which no conflicting call is running, and the payload fits."""
         free_bytes = self._limits.payload_bytes - call.payload_bytes
-        for other in sorted(scheduled, reverse=True):
+        for other in sorted(scheduled, reverse=True):  # the last to finish comes first
             free_bytes -= other.payload_bytes
             if free_bytes < 0 or other.stream in call.conflicts:
                 return other.until

@@ -11,15 +11,21 @@ from slackwater.actors.messages.admission import RequestOffer
 
 @dataclass(slots=True)
 class ActiveCall:
-    """A call that holds a slot, from its reservation until its end is proved."""
+    """A call that holds a slot, from its reservation until it is known to have ended."""
 
     offer: RequestOffer
     variant: int
+    """An index into the stream's `VariantSet`."""
     latency: LatencyEstimator
     """The variant's estimator for the device state at dispatch, which learns from this call."""
     tokens: int
+    """The most tokens that the call may produce, or 0 if its stream is not generative."""
     nominal_cost: float
-    """The factor on `latency`: 1, or a generative piece's stated cost in seconds."""
+    """The factor that turns `latency`'s estimates into this call's duration.
+
+    It is 1, except for a generative call. There it is `Generative.cost_s`, and `latency` learns the
+    ratio of the measured duration to that cost.
+    """
     started_at: float
     quarantined: bool = False
     """Whether the call has timed out or broken off, so that only reconciliation can end it."""

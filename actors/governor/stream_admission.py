@@ -34,12 +34,12 @@ class StreamAdmission:
         self._grants = grants
         self._slots = slots
         self._held_models: set[str] = set()
-        """Models that must get no call, while reconciliation reads their counters."""
+        """Models whose calls are held back while reconciliation counts their finished ones."""
         self._review_at = now
         self._retry_at = math.inf
 
     def decide(self, now: float) -> list[Message]:
-        """Reserves resources for one waiting request, or sheds one, or does nothing."""
+        """Reserves resources for one waiting request, sheds (refuses) a stale one, or waits."""
         self._retry_at = math.inf
         if now >= self._review_at:
             self._review_at = now + REVIEW_PERIOD_S
@@ -77,8 +77,9 @@ class StreamAdmission:
     def on_ended(self, ended: Ended, now: float) -> None:
         call = self._slots.remove_call(ended.grant)
         measured = (now - call.started_at) / call.nominal_cost
-        # A failed call is a lower bound on the latency, so it counts if it was slow. A quarantined
-        # call shows only how long the proof of its end took, such as a restart of the backend.
+        # Only a successful call has `stats`. A failed call's duration is a lower bound on the
+        # latency, so it is used only if it is above the median. A failed call that was quarantined
+        # is never used, since its duration includes the wait to learn that it had ended.
         if ended.stats or (measured > call.latency.typical and not call.quarantined):
             call.latency.observe(measured, now)
 
@@ -89,18 +90,18 @@ class StreamAdmission:
             self._held_models.discard(hold.model)
 
     def _first_decision(self, waiting: list[StreamState], now: float) -> Message | None:
-        """Considers the streams in order of priority.
+        """Returns the first decision about a stream in `waiting`, which is sorted by priority.
 
-        While a request is blocked, only a protected one may take what it is waiting for: payload
-        budget, or the chance to run without a conflicting stream.
+        A request may be blocked by the payload limit, or by a `no_corun` partner that is running.
+        Later streams that would keep it blocked are then skipped, unless they are protected.
         """
-        budget_is_awaited = False
+        earlier_awaits_payload_budget = False
         would_prolong_conflict: set[str] = set()
         for stream in waiting:
             if stream.awaits_payload_budget:
-                budget_is_awaited = True
+                earlier_awaits_payload_budget = True
                 continue
-            must_yield = budget_is_awaited or stream.name in would_prolong_conflict
+            must_yield = earlier_awaits_payload_budget or stream.name in would_prolong_conflict
             if must_yield and not stream.protected:
                 continue
             if stream.conflicts and self._slots.is_running_any(stream.conflicts):
@@ -116,7 +117,7 @@ class StreamAdmission:
         offer, variants = stream.offer, stream.variants
         assert offer is not None
         usable = [n for n, model in enumerate(variants.models) if model not in self._held_models]
-        # A model is held only for moments, which is no reason to switch variants.
+        # A model is held back only briefly, so wait for it rather than switch variants.
         if variants.current not in usable:
             return None
 
@@ -128,15 +129,16 @@ class StreamAdmission:
         if would_be_stale and latency.is_reliable and stream.settings.queue != "never_drop":
             stream.on_shed()
             return Shed(offer.ticket, offer.stream)
-        # Look-ahead cannot judge a call of unknown length.
+        # A call with no latency estimate could take any time, so protected requests go first.
         is_unpredictable = not latency.typical and not stream.protected
         if is_unpredictable and self._lookahead.is_protected_request_waiting():
             return None
 
-        higher = self._lookahead.higher_priority(stream, now)
+        higher_priority_calls = self._lookahead.higher_priority(stream, now)
         best = self._best_variant(stream, usable, stream.target_finish(offer, earliest_finish), now)
         for variant in (fastest,) if best is None else (best, fastest):
-            if _fits(higher, offer, nominal_cost * _planned_latency(stream, variant)):
+            duration = nominal_cost * _assumed_latency(stream, variant)
+            if _fits(higher_priority_calls, offer, duration):
                 grant = self._grants.issue("call")
                 latency = variants.latencies[variant]
                 call = ActiveCall(offer, variant, latency, tokens, nominal_cost, now)
@@ -160,20 +162,23 @@ class StreamAdmission:
         return None
 
     def _size_call(self, stream: StreamState, offer: RequestOffer, now: float) -> tuple[int, float]:
-        """The call's tokens and nominal cost. A generative call gets as many tokens as fit."""
+        """Returns `ActiveCall.tokens` and `ActiveCall.nominal_cost` for the offered request.
+
+        A generative call gets as many tokens as fit before a guarded stream needs the slot.
+        """
         generative = stream.settings.generative
         if generative is None:
             return 0, 1.0
-        higher = self._lookahead.higher_priority(stream, now)
-        # A stream that has stopped may resume at any time, and must not be blocked for long then.
+        higher_priority_calls = self._lookahead.higher_priority(stream, now)
+        # A guarded stream that has stopped may resume at any time, and must not wait long.
         max_blocking = min(
             (other.max_blocking for other in self._lookahead.guarded if other is not stream),
             default=math.inf,
         )
 
         def is_too_long(tokens: int) -> bool:
-            duration = generative.cost_s(tokens, offer.size) * _planned_latency(stream, BEST)
-            return duration > max_blocking or not _fits(higher, offer, duration)
+            duration = generative.cost_s(tokens, offer.size) * _assumed_latency(stream, BEST)
+            return duration > max_blocking or not _fits(higher_priority_calls, offer, duration)
 
         least = min(generative.min_tokens, offer.tokens)
         tokens = least + bisect.bisect(range(least + 1, offer.tokens + 1), False, key=is_too_long)
@@ -184,7 +189,10 @@ def _fits(forecast: Forecast | None, offer: RequestOffer, duration: float) -> bo
     return forecast is None or forecast.allows(duration, offer.stream, offer.size)
 
 
-def _planned_latency(stream: StreamState, variant: int) -> float:
-    """Only a guarded stream may expose higher-priority streams to the risk of an overrun."""
+def _assumed_latency(stream: StreamState, variant: int) -> float:
+    """The latency to assume when testing whether a call delays higher-priority streams.
+
+    A guarded stream is trusted to take its median. Any other must fit at its 99th percentile.
+    """
     latency = stream.variants.latencies[variant]
     return latency.typical if stream.guarded else latency.safe

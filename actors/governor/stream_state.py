@@ -13,9 +13,10 @@ from slackwater.actors.terms.fresh import seconds
 
 STARVED_AFTER_S = 5.0
 
-# Lower runs first. The guarded classes share a level, and look-ahead protects the higher of them.
+# A lower level runs first. "protected" and "high" share a level, so their deadlines order them.
+# Look-ahead still keeps a "high" call from making a protected one late.
 _PRIORITY_LEVELS = {"protected": 0, "high": 0, "normal": 2, "best_effort": 3}
-_LAGGING_LEVEL = 1  # a stream that is short of its minimum progress precedes unguarded work only
+_LAGGING_LEVEL = 1  # for a stream that is about to fall below `minimum_background_progress_pct`
 
 _log = GuardedLogger("slackwater.streams")
 
@@ -34,12 +35,13 @@ class StreamState:
         self._period = seconds(settings.period_ms)
         self._relative_deadline = seconds(settings.deadline_ms)
         self.max_blocking = min(self._period, self.max_age)
-        """How long other work may hold the slot when this stream resumes unexpectedly."""
+        """The longest that this stream should wait for a slot if it resumes after a stop."""
 
         self.variants = VariantSet(name, settings)
         self.offer: RequestOffer | None = None
         """The request that is next in the stream's queue."""
         self.awaits_payload_budget = False
+        """Whether the request was denied because running calls hold too many payload bytes."""
         self.starved = False
         self._lagging = False
         self._newest_admitted_capture = -math.inf
@@ -67,7 +69,7 @@ class StreamState:
         self.variants.on_shed()
 
     def on_admitted(self, offer: RequestOffer, variant: int, now: float) -> None:
-        # The queue answers every admission with the stream's next offer.
+        # If another request is waiting, the queue answers this admission with a new offer.
         self.offer, self._waiting_since = None, math.inf
         self._newest_admitted_capture = max(self._newest_admitted_capture, offer.captured_at)
         self.variants.on_admitted(variant, now)
@@ -95,21 +97,28 @@ class StreamState:
         """The waiting request's sort key: by priority level, and then earliest deadline first."""
         offer = self.offer
         assert offer is not None
-        if self._lagging:
+        if self._lagging:  # among lagging streams, the one with the oldest result goes first
             return _LAGGING_LEVEL, self._newest_admitted_capture, offer.arrived_at
         level = _PRIORITY_LEVELS[self.settings.importance]
         return level, self._effective_deadline_of(offer), offer.arrived_at
 
     def target_finish(self, offer: RequestOffer, earliest_finish: float) -> float:
-        """The time by which the chosen variant should finish the request."""
+        """The time by which the chosen variant should finish the request.
+
+        `earliest_finish` is when the fastest variant would finish it.
+        """
         effective_deadline = self._effective_deadline_of(offer)
         if earliest_finish <= effective_deadline:
             return effective_deadline
-        # The last result goes stale whichever variant runs, so that is no reason for a worse one.
+        # Even the fastest variant cannot finish before the previous result goes stale. A worse
+        # variant would not avoid that, so only the request's own time limit applies.
         return offer.captured_at + self._time_limit(offer.deadline_s)
 
     def expected_calls(self, quantile: Quantile, now: float) -> list[ExpectedCall]:
-        """The calls for the waiting request, and for the predicted next request of each source."""
+        """The calls for the waiting request, and for the predicted next request of each source.
+
+        A source is one key of the stream, such as a camera.
+        """
         duration = quantile(self.variants.latencies[self.variants.current])
         if generative := self.settings.generative:
             duration *= generative.cost_s(generative.min_tokens, 0)
@@ -136,6 +145,7 @@ class StreamState:
         return self._arrivals.next_expiry(now) if self._arrivals else math.inf
 
     def _is_idle(self, now: float) -> bool:
+        """Whether the stream has stopped sending requests, and so cannot be starved."""
         return self.offer is None and now > self._last_offer_at + STARVED_AFTER_S
 
     def _time_limit(self, deadline_s: float | None) -> float:
@@ -148,9 +158,9 @@ class StreamState:
     def _effective_deadline(
         self, captured_at: float, arrived_at: float, deadline_s: float | None
     ) -> float:
-        """The request's own deadline or, if earlier, the time when the last result goes stale."""
+        """The request's own deadline or, if earlier, when the previous result goes stale."""
         limit = self._time_limit(deadline_s)
-        if limit == math.inf:
+        if limit == math.inf:  # no deadline or maximum age: use the next capture, or arrival order
             return arrived_at if self._period == math.inf else captured_at + self._period
         if self._period == math.inf or self.max_age == math.inf:
             return captured_at + limit

@@ -25,12 +25,13 @@ from slackwater.actors.messages.admission import (
 from slackwater.actors.terms.capacity import Capacity
 from slackwater.kinds.contract import MIB, Contract, Device, DevicePolicy
 
-HOST_READ_PERIOD_S = 0.5  # while a task is waiting
-MAX_UNCOMMITTED_SAMPLES = 1024  # a commit may never come, so beyond this the oldest is dropped
+HOST_READ_PERIOD_S = 0.5  # how often the host's free memory is read while a task is waiting
+# Some sequences' results are never committed, so beyond this many the oldest sample is dropped.
+MAX_UNCOMMITTED_SAMPLES = 1024
 
 
 class _ThroughputSample(NamedTuple):
-    """A finished sequence, which the tuner is given once its results are committed."""
+    """A finished sequence's measurements, which its `Tuner` gets once the results are committed."""
 
     sequence: ActiveSequence
     items: int
@@ -59,7 +60,7 @@ class TaskAdmission:
         self._gpu = gpu
         self._throttle = throttle
         self._offers: dict[DevicePolicy, TaskOffer] = {}
-        """The next task in each of the queue's lanes. There is one lane for each device policy."""
+        """The queue's next task for each device policy ("cpu", "gpu" or "auto")."""
         self._costs: dict[Workload, CostModel] = defaultdict(CostModel)
         self._tuners: dict[Workload, Tuner] = defaultdict(lambda: Tuner(capacity.cores))
         self._uncommitted: dict[int, _ThroughputSample] = {}
@@ -87,19 +88,20 @@ class TaskAdmission:
     def on_offer(self, offer: TaskOffer) -> None:
         self._offers[offer.estimate.device] = offer
 
-    def on_withdrawn(self, lane: DevicePolicy) -> None:
-        self._offers.pop(lane, None)
+    def on_withdrawn(self, policy: DevicePolicy) -> None:
+        self._offers.pop(policy, None)
 
     def on_granted(self, grant: int, now: float) -> Message:
         sequence = self._cores.sequence(grant)
-        lane = sequence.offer.estimate.device
-        # The queue answers every admission with the lane's next offer.
-        self._offers.pop(lane, None)
+        policy = sequence.offer.estimate.device
+        # If more work is ready, the queue answers this admission with a new offer.
+        self._offers.pop(policy, None)
         return AdmitTask(
             grant,
             sequence.offer,
             sequence.contract,
-            probe_gpu=lane == "auto" and self._gpu.usable is None,
+            probe_gpu=policy == "auto" and self._gpu.usable is None,
+            # A one-item job may run straight after its planning, unless it would need a slot.
             may_run_at_once=not self._gaps.needs_slot("cpu"),
         )
 
@@ -180,12 +182,14 @@ class TaskAdmission:
         else:
             grant = self._grants.issue("sequence")
             # Guided self-scheduling: batches shrink near the end, so that cores finish together.
-            shares = 1 if device == "gpu" else 2 * concurrency - 1
-            share = math.ceil((offer.ready + offer.others) / shares)
-            batch, seconds = min(costs.batch * tuner.setting.batch_factor, share), None
+            parts = 1 if device == "gpu" else 2 * concurrency - 1
+            # The tasks that are queued behind this one (`others`) may share its sequence.
+            items_per_part = math.ceil((offer.ready + offer.others) / parts)
+            batch, seconds = min(costs.batch * tuner.setting.batch_factor, items_per_part), None
 
         batch = min(batch, estimate.max_batch)
-        # Items in parallel use cores better than threads within one item do.
+        # Parallel sequences use cores better than threads do, so a sequence gets several cores
+        # only if there are more free cores than ready items.
         cores = min(estimate.max_cores, max(1, self._cores.free // offer.ready))
         contract = Contract(cores, estimate.memory_bytes, batch, device, seconds)
         sequence = ActiveSequence(offer, workload, contract, now, tuner.trial)
@@ -217,7 +221,10 @@ class TaskAdmission:
 
 
 def _measures_throughput(sequence: ActiveSequence, stats: SequenceStats) -> bool:
-    """Whether the sequence ran under the tuner's setting alone, and not in a gap or on threads."""
+    """Whether the sequence's speed reflects the tuner's setting.
+
+    It does not if the sequence was limited to a gap (`contract.seconds`) or had several cores.
+    """
     contract = sequence.contract
     return (
         sequence.reached_full_concurrency

@@ -1,7 +1,7 @@
-"""Tunes a workload's concurrency and batch size by hill climbing on its measured throughput.
+"""Tunes a `Workload`'s concurrency and batch size by hill climbing on its measured throughput.
 
 As in TCP's slow start, the concurrency starts at 1 and doubles while the throughput improves. The
-batch size then doubles in the same way. Nothing that is learned here is stored.
+batch size then doubles in the same way. The result is not stored: each runtime tunes afresh.
 """
 
 import math
@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple
 
 from slackwater.actors.governor.batches import TARGET_SEQUENCE_S
 
-# A round is as many sequences as the setting runs at once.
+# A trial measures one setting. A round is as many sequences as that setting runs at once.
 ROUNDS_PER_TRIAL = 2
 ROUNDS_UNTIL_RETUNING = 100  # noise may have ended the last search early
-MIN_SPEEDUP = 1.05  # for a setting to be kept
-# A slow start leaves cores idle, so only work that lasts this many times as long gets one.
+MIN_SPEEDUP = 1.05  # over the best setting so far, for a new one to replace it
+# A slow start leaves cores idle, so it is used only if the remaining work will take this many
+# times as long as the slow start itself.
 MIN_WORK_PER_SLOW_START = 30
 MAX_BATCH_FACTOR = 8
 
@@ -31,7 +32,7 @@ class TunerSetting(NamedTuple):
     concurrency: int
     """The most sequences that run at once."""
     batch_factor: int = 1
-    """Multiplies the batch size that fills a sequence of the target length."""
+    """Multiplies the batch size that takes about `TARGET_SEQUENCE_S`."""
 
 
 class Tuner:
@@ -49,7 +50,10 @@ class Tuner:
         self._seconds = 0.0
 
     def observe(self, items: int, seconds: float, *, items_left: int, uses_batch: bool) -> None:
-        """Records a sequence that ran at the setting's full concurrency, and is now durable."""
+        """Records a sequence that ran at the setting's full concurrency, and is now committed.
+
+        `uses_batch` is from the job's estimate: whether larger batches may be faster.
+        """
         if self._phase == "untuned":
             if self._is_worth_tuning(items, seconds, items_left):
                 self._start_trial("concurrency", TunerSetting(1))

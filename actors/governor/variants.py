@@ -9,10 +9,11 @@ from slackwater.actors.terms.streams import Stream, Variant
 BEST = 0  # the index of the variant with the highest quality
 
 MIN_PROBE_INTERVAL_S = 1.0
-# A probe of a variant that is still too slow costs other streams some frames, so probes back off.
+# A probe is a trial call of a variant that is estimated to be too slow. If it still is, other
+# streams lose some frames, so the interval between probes doubles, up to these limits.
 MAX_GUARDED_PROBE_INTERVAL_S = 8.0
 MAX_UNGUARDED_PROBE_INTERVAL_S = 64.0
-# A generative stream's median and 99th percentile, as multiples of a piece's stated cost.
+# A generative stream's initial median and 99th percentile, as multiples of `Generative.cost_s`.
 GENERATIVE_PRIOR = 1.0, 1.25
 
 
@@ -28,7 +29,7 @@ class VariantSet:
         variants = stream.allowed_variants(name)
         self.models = [variant.model for variant in variants]
         self.latencies = [_initial_latency(stream, variant) for variant in variants]
-        """The variants' estimators for the current device state."""
+        """The variants' estimators for the current `DeviceState` (the GPU's clock speed)."""
         self.current = BEST
         """The variant of the last admitted call."""
         self._latencies_by_state: dict[DeviceState, list[LatencyEstimator]] = {
@@ -44,7 +45,7 @@ class VariantSet:
         )
 
     def may_switch_to(self, variant: int, now: float) -> bool:
-        """A downgrade is allowed at once, and an upgrade only after the dwell time."""
+        """A downgrade is allowed at once, and an upgrade `variant_dwell_ms` after a switch."""
         return variant >= self.current or now >= self._switched_at + self._dwell_s
 
     def typical_ms(self) -> dict[str, float]:
@@ -53,7 +54,7 @@ class VariantSet:
         return {model: round(latency.typical * 1000, 3) for model, latency in pairs}
 
     def set_device_state(self, state: DeviceState) -> None:
-        """Switches to the state's own estimators. A new state starts from the last one's values."""
+        """Switches to this state's estimators. New ones start from the previous state's values."""
         if state not in self._latencies_by_state:
             self._latencies_by_state[state] = [
                 LatencyEstimator(known.typical, known.safe) for known in self.latencies
@@ -64,7 +65,7 @@ class VariantSet:
         self._probe_timer_started_at = min(self._probe_timer_started_at, now)
 
     def on_shed(self) -> None:
-        # A guarded stream whose requests are being dropped has nothing to lose by a probe.
+        # A guarded stream whose requests are refused as stale has nothing to lose by a probe.
         if self._guarded:
             self._probe_interval_s = MIN_PROBE_INTERVAL_S
 

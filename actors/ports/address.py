@@ -20,12 +20,12 @@ class Address(NamedTuple):
         """Parses `text`. An error names the setting `key`."""
         match = _ADDRESS.fullmatch(text)
         if not match or not 0 < int(match[3]) <= MAX_PORT:
-            raise UsageError(f"{key}: {text!r} is no address: write it like 127.0.0.1:8001")
+            raise UsageError(f"{key}: {text!r} is not an address: write it like 127.0.0.1:8001")
         return cls(match[1] or match[2], int(match[3]))
 
     @property
     def is_loopback(self) -> bool:
-        """Whether the host is this machine. Any name but localhost may resolve to another one."""
+        """Whether the host is certainly this machine. Of host names, only localhost counts."""
         try:
             ip = ipaddress.ip_address(self.host)
         except ValueError:

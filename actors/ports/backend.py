@@ -30,13 +30,16 @@ class Call(msgspec.Struct, frozen=True):
     model: str
     """The name of the model to run, so that one backend can serve several."""
     payload: Any
-    """A copy of the request's payload. A generative stream's is the prompt and the text so far."""
+    """A copy of the request's payload.
+
+    For a generative stream, it is the prompt followed by the text so far.
+    """
     max_tokens: int | None = None
     """The most tokens that the returned `Piece` may have. None unless the stream is generative."""
 
 
 class UncountedError(Exception):
-    """Raised by a backend for a call that is over, but that its counter will not include.
+    """Raised by a backend for a call that is over, but that its `count` will not include.
 
     The request never reached the server, for example, or was rejected before it was queued.
     """
@@ -45,7 +48,7 @@ class UncountedError(Exception):
 class EndUnknownError(Exception):
     """Raised by a backend for a call that broke off, but may still be running on the server.
 
-    The call keeps its slot and its payload until the backend's counter proves that it has ended,
+    The call keeps its slot and its payload until the backend's `count` proves that it has ended,
     or until `Runtime.declare_idle` is called.
     """
 
@@ -59,7 +62,7 @@ class Backend(Protocol):
     """
 
     async def infer(self, call: Call) -> Any:
-        """Runs the model and returns its result. Each call runs in a task of its own.
+        """Runs the model and returns its result. Each call runs in an async task of its own.
 
         An exception refuses only this request. Any exception but `EndUnknownError` tells the
         runtime that the call is over, and frees its slot.
@@ -68,7 +71,7 @@ class Backend(Protocol):
 
 @runtime_checkable
 class CountingBackend(Backend, Protocol):
-    """A backend with a counter of finished calls, which frees the slots of unanswered ones."""
+    """A backend that counts finished calls, so the runtime can tell when lost ones have ended."""
 
     async def count(self, model: str) -> Count:
         """Reads how many calls to the model have ended. It may raise if the server is down."""
@@ -85,14 +88,14 @@ class FunctionBackend:
         self._is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
             type(function).__call__
         )
-        # The application's own threads must not be able to keep a granted call waiting.
+        # Not anyio's shared limiter, which the application's own threads could exhaust.
         self._threads = anyio.CapacityLimiter(slots)
 
     async def infer(self, call: Call) -> Any:
         arguments = (call.payload,) if call.max_tokens is None else (call.payload, call.max_tokens)
         if self._is_async:
             return await self._function(*arguments)
-        # The function may return a coroutine, which trio accepts from a thread only in a wrapper.
+        # The function may return a coroutine, which trio rejects unless it is inside a list.
         (value,) = await anyio.to_thread.run_sync(
             lambda: [self._function(*arguments)], limiter=self._threads
         )

@@ -16,7 +16,10 @@ class Device(Protocol):
     async def read(self) -> Clocks: ...
 
     async def lock_clocks(self, sm_mhz: int) -> None:
-        """Locks the SM clock. A lock that times out may take effect later, up to the restore."""
+        """Locks the SM (streaming multiprocessor) clock.
+
+        After a timeout the lock may still take effect, but not later than `restore_clocks`.
+        """
 
     async def restore_clocks(self) -> None: ...
 
@@ -54,7 +57,7 @@ class NvmlDevice:
 
 @asynccontextmanager
 async def open_device(settings: DeviceSettings) -> AsyncIterator[NvmlDevice]:
-    """Opens the configured card, with exclusive ownership if its clock is to be locked."""
+    """Opens the configured card. With `lock_sm_mhz`, no other runtime may set its clocks."""
     async with AsyncExitStack() as stack:
         try:
             driver = await stack.enter_async_context(open_driver())
@@ -62,7 +65,7 @@ async def open_device(settings: DeviceSettings) -> AsyncIterator[NvmlDevice]:
             uuid = await driver.read(driver.nvml.nvmlDeviceGetUUID, handle)
         except DriverError as error:
             problem = f"device: NVIDIA's driver cannot open card {settings.index} ({error})"
-            raise MachineError(f"{problem}: see nvidia-smi, or remove the table") from error
+            raise MachineError(f"{problem}: see nvidia-smi, or remove [device]") from error
         if settings.lock_sm_mhz:
             stack.enter_context(exclusive_clock_control(uuid))
         yield NvmlDevice(driver, handle)

@@ -10,9 +10,9 @@ from slackwater.errors import MachineError
 
 @contextmanager
 def exclusive_clock_control(device: str) -> Iterator[None]:
-    """Holds the lock for the device with this UUID, or raises `MachineError`.
+    """Holds the lock file for the device with this UUID, or raises `MachineError`.
 
-    The system frees the lock if its owner dies, and the next owner then sets the clocks again.
+    The system releases the file if its owner dies, and the next owner then sets the clocks again.
     """
     import filelock
 

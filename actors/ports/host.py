@@ -13,8 +13,8 @@ import psutil
 from slackwater.actors.ports import linux
 from slackwater.actors.terms.capacity import HostReading, Machine
 
-WORKER_NICENESS = 10  # the application comes first, yet a busy desktop does not stall the workers
-MEMORY_SHARE = 0.75  # of the machine's, at most, unless the configuration says otherwise
+WORKER_NICENESS = 10  # below the application, but not so low that other programs starve the workers
+MEMORY_SHARE = 0.75  # the most of the machine's RAM that is used, unless `Config.memory` is set
 
 
 class Host(Protocol):
@@ -23,10 +23,11 @@ class Host(Protocol):
     def now(self) -> float:
         """Seconds on a monotonic clock that keeps running during a suspend."""
 
-    def random_token(self) -> str: ...
+    def random_token(self) -> str:
+        """A random string, for use as a unique id."""
 
     def machine(self) -> Machine:
-        """The cores and the memory that this process may use."""
+        """The CPUs and the memory that this process may use."""
 
     def reading(self) -> HostReading:
         """The current free memory and memory pressure."""

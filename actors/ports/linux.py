@@ -18,7 +18,8 @@ MEMORY_PRESSURE = Path("/proc/pressure/memory")
 CPU_INFO = Path("/proc/cpuinfo")
 CPU_ROOT = Path("/sys/devices/system/cpu")
 
-# By default glibc returns an item's arrays to the kernel, and the next item page-faults them in.
+# glibc's malloc tunables for workers. By default glibc returns an item's freed arrays to the
+# kernel, so the next item pays for page faults again.
 WORKER_HEAP = {
     "mmap_threshold": 32 * 2**20,
     "trim_threshold": 64 * 2**20,
@@ -58,6 +59,7 @@ def cpu_quota() -> float:
 def memory_headroom() -> float:
     """The bytes left in the fullest control group. The reclaimable page cache counts as free."""
     headroom = math.inf
+    # The file names of cgroup version 2, and then those of version 1.
     for controller, limit, usage, prefix in (
         ("", "memory.max", "memory.current", ""),
         ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
@@ -85,9 +87,10 @@ def confine_thread(thread: int, niceness: int, cpus: tuple[int, ...]) -> None:
 
 
 def die_with(lifeline: int) -> None:
-    """Makes the kernel kill this process group when the other end of the pipe closes.
+    """Makes the kernel kill this process group when the parent closes the pipe.
 
-    That works even while a job holds the GIL.
+    `lifeline` is the read end of a pipe that only the parent holds open for writing. This works
+    even while a job holds the GIL.
     """
     if sys.platform == "linux":
         import fcntl

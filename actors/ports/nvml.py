@@ -15,7 +15,7 @@ from slackwater.errors import MachineError
 
 T = TypeVar("T")
 
-DEADLINE_S = 5.0  # a card that is not in persistence mode takes seconds to wake up
+DEADLINE_S = 5.0  # per call; a card that is not in persistence mode takes seconds to wake up
 
 _log = logging.getLogger("slackwater.device")
 
@@ -56,7 +56,7 @@ class CallQueue:
                 outcome.set_exception(error)
 
         threading.Thread(target=run, name="NVML call", daemon=True).start()
-        # With the shared limiter, the application's threads could delay the deadline.
+        # Not anyio's shared limiter: waiting for a free thread there would extend the deadline.
         await anyio.to_thread.run_sync(
             wait, [outcome], DEADLINE_S, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
         )
@@ -78,7 +78,7 @@ class Driver:
         self._readings, self._commands = CallQueue(nvml), CallQueue(nvml)
 
     async def read(self, function: Callable[..., T], *arguments: object) -> T:
-        """Runs a query. It fails at once if the last one hangs, so that threads do not pile up."""
+        """Runs a query. Fails at once while an earlier one hangs, so threads do not pile up."""
         if self._readings.busy:
             raise DriverTimeoutError("NVIDIA's driver has not answered the last reading")
         return await self._readings.call(function, *arguments)

@@ -1,4 +1,4 @@
-"""Derives the cores and memory that tasks may use from the machine and the configuration."""
+"""Derives the CPUs and memory that tasks may use from the machine and the configuration."""
 
 import msgspec
 
@@ -9,17 +9,17 @@ from slackwater.kinds.contract import MIB
 
 RUNTIME_BYTES = 96 * MIB  # the runtime's own process
 WORKER_BYTES = 192 * MIB  # an idle worker with NumPy, OpenCV and numba loaded
-MIN_WORKING_BYTES = 128 * MIB  # per worker; with less, another worker would only wait
-CORES_PER_DESKTOP_CORE = 8  # one core in 8 is left to other programs; none on a small machine
+MIN_WORKING_BYTES = 128 * MIB  # for sequences, per worker; fewer workers start if it is lacking
+RESERVE_ONE_CORE_IN = 8  # physical cores, for other programs; a machine with fewer reserves none
 
 
 class Machine(msgspec.Struct, frozen=True):
     """What the host lets this process use."""
 
-    cores: tuple[tuple[int, ...], ...]
-    """The logical CPUs of each physical core."""
+    physical_cores: tuple[tuple[int, ...], ...]
+    """The ids of each physical core's logical CPUs."""
     cpu_quota: int
-    """How many logical CPUs may be busy at once."""
+    """How many logical CPUs may be busy at once, within the cgroup's limit."""
     memory_bytes: int
 
 
@@ -32,22 +32,27 @@ class HostReading(msgspec.Struct, frozen=True):
 
 
 class Capacity(msgspec.Struct, frozen=True):
-    """The resources that the governor and the budget allocate to tasks."""
+    """The CPUs and memory that are available to tasks."""
 
     cores: int
-    """The cores for tasks, which is also the largest number of workers."""
+    """How many logical CPUs tasks may keep busy, which is also the largest number of workers.
+
+    The governor and its contracts call each logical CPU a core.
+    """
     pool: tuple[int, ...]
-    """The logical CPUs that workers may run on."""
+    """The workers' CPU affinity: the ids of the logical CPUs that they may run on."""
     working_bytes: int
-    """The memory for all sequences together, beyond that of the idle processes."""
+    """The memory for all sequences together, on top of the runtime's and the idle workers' own."""
 
 
 def capacity(config: Config, machine: Machine) -> Capacity:
-    cpus = tuple(cpu for core in machine.cores for cpu in core)
-    # The desktop gets whole cores, since a busy hyperthread would halve its sibling's speed.
-    desktop_cpus = sum(map(len, machine.cores[: len(machine.cores) // CORES_PER_DESKTOP_CORE]))
-    cores = config.cpus or min(machine.cpu_quota, len(cpus) - desktop_cpus)
-    pool = cpus[-max(cores, len(cpus) - desktop_cpus) :]
+    cpus = tuple(cpu for core in machine.physical_cores for cpu in core)
+    # Whole physical cores are reserved, since a busy hyperthread would halve its sibling's speed.
+    reserved_cores = machine.physical_cores[: len(machine.physical_cores) // RESERVE_ONE_CORE_IN]
+    unreserved_cpus = len(cpus) - sum(map(len, reserved_cores))
+    task_cpus = config.cpus or min(machine.cpu_quota, unreserved_cpus)
+    # The reserved CPUs are first in `cpus`. Workers get them only if `config.cpus` needs them.
+    affinity = cpus[-max(task_cpus, unreserved_cpus) :]
 
     min_memory = RUNTIME_BYTES + WORKER_BYTES + MIN_WORKING_BYTES
     memory = max(machine.memory_bytes, min_memory)
@@ -57,5 +62,5 @@ def capacity(config: Config, machine: Machine) -> Capacity:
         raise UsageError(
             f"memory: {config.memory} is too little: give at least {min_memory // MIB}MiB"
         )
-    cores = min(cores, (memory - RUNTIME_BYTES) // (WORKER_BYTES + MIN_WORKING_BYTES))
-    return Capacity(cores, pool, memory - RUNTIME_BYTES - cores * WORKER_BYTES)
+    task_cpus = min(task_cpus, (memory - RUNTIME_BYTES) // (WORKER_BYTES + MIN_WORKING_BYTES))
+    return Capacity(task_cpus, affinity, memory - RUNTIME_BYTES - task_cpus * WORKER_BYTES)

@@ -1,4 +1,4 @@
-"""An accelerator's clocks: their settings, their readings, and the device state that follows."""
+"""An accelerator's clock frequencies: settings, readings, and their class (`DeviceState`)."""
 
 from typing import Annotated, Literal
 
@@ -9,23 +9,27 @@ from slackwater.actors.terms.settings import Settings
 from slackwater.errors import UsageError
 
 MAX_MHZ = 100_000
-MAX_INDEX = 2**32 - 1  # the driver would truncate a larger one, and open another card
+MAX_CARD_INDEX = 2**32 - 1  # the driver would truncate a larger one, and open another card
 
 DeviceState = Literal["full", "reduced", "low", "unknown"]
 Megahertz = Annotated[int, Meta(ge=1, le=MAX_MHZ)]
 
-FULL_SHARE, REDUCED_SHARE = 0.9, 0.6  # of a clock's maximum
+# The lowest shares of its maximum frequency at which a clock counts as "full" and as "reduced".
+FULL_SHARE, REDUCED_SHARE = 0.9, 0.6
 
 
 class DeviceSettings(Settings, frozen=True, kw_only=True):
-    """The NVIDIA card whose clocks are read, and optionally locked: the `[device]` table."""
+    """The `[device]` table: the NVIDIA card whose clocks are read, and optionally locked."""
 
-    index: Annotated[int, Meta(ge=0, le=MAX_INDEX)] = 0
+    index: Annotated[int, Meta(ge=0, le=MAX_CARD_INDEX)] = 0
     """The card's number, as nvidia-smi shows it."""
     lock_sm_mhz: Megahertz | None = None
     """Locks the SM (streaming multiprocessor) clock while the runtime is open. It needs root."""
     floor_mhz: Megahertz | None = None
-    """The lowest clock at which the streams' profiles hold. A lower one never confirms the lock."""
+    """The lowest SM clock at which the variants' `p50_ms` and `p99_ms` are valid.
+
+    A reading below it means that the lock is not in effect, even within `tolerance_mhz`.
+    """
     tolerance_mhz: Annotated[int, Meta(ge=0, le=MAX_MHZ)] = 50
     """How far a reading may be from `lock_sm_mhz`, since the driver rounds the clock."""
 
@@ -47,7 +51,7 @@ class Clock(msgspec.Struct, frozen=True):
 
 
 class Clocks(msgspec.Struct, frozen=True):
-    """One reading of a device."""
+    """One reading of a device's SM (streaming multiprocessor) clock and memory clock."""
 
     sm: Clock
     memory: Clock | None

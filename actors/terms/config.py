@@ -24,23 +24,29 @@ class Config(Settings, frozen=True, kw_only=True):
     """
 
     cpus: Annotated[int, Meta(ge=1, le=MAX_CPUS)] | None = None
-    """Cores for tasks. The default is all that the process may use, less one core in eight."""
+    """The logical CPUs for tasks.
+
+    The default is all that the process may use, less those of one physical core in eight.
+    """
     memory: int | str | None = None
-    """The size of the runtime and its workers together. The default is up to 75% of the RAM."""
+    """The memory for the runtime and its workers together. The default is up to 75% of the RAM."""
     scheduler: Name | None = None
     """The address of a Dask scheduler, whose cluster then runs the tasks."""
     device: DeviceSettings | None = None
-    """The NVIDIA card whose clocks are read, so that latencies are learned per clock state."""
+    """The NVIDIA card to monitor, so that latencies are learned separately at lower clocks."""
     slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)] = 1
     """The number of calls that the accelerator runs at once."""
     payload_budget: int | str = "512MiB"
-    """The total size of the payloads of waiting requests, and of calls that may be running."""
+    """The limit on the total payload size of waiting requests and of calls that may be running."""
     call_timeout_ms: Milliseconds = 30_000.0
-    """When a caller stops waiting for a backend. The slot stays taken until the call has ended."""
+    """How long a caller waits for a backend. The slot stays taken until the call has ended."""
     tasks_on_slots: Literal["gpu", "all", "none"] = "gpu"
-    """Which task sequences share the streams' slots, and so run only in their gaps."""
+    """Which task sequences take a slot, and so run only in the streams' gaps.
+
+    "gpu" means those that use the GPU. "all" includes those on the CPU.
+    """
     no_corun: list[tuple[Name, Name]] = []
-    """Pairs of streams whose calls never overlap."""
+    """Pairs of streams whose calls must not run at the same time, even if slots are free."""
     streams: dict[Name, Stream] = {}
     """The streams, by the name that `Runtime.infer` takes."""
 
@@ -80,6 +86,9 @@ class Config(Settings, frozen=True, kw_only=True):
         if not self.payload_bytes:
             raise UsageError("payload_budget: nothing would fit: give a size such as 512MiB")
         if len(self.streams) > MAX_STREAMS:
-            raise UsageError(f"streams: at most {MAX_STREAMS} fit: use latest_per_key for cameras")
+            raise UsageError(
+                f"streams: there are more than {MAX_STREAMS}: "
+                'let several cameras share a stream with queue = "latest_per_key"'
+            )
         for name in {name for pair in self.no_corun for name in pair} - self.streams.keys():
             raise UsageError(f"no_corun: there is no stream {name!r}: name one under streams")

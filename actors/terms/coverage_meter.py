@@ -1,6 +1,7 @@
 """Measures a stream's coverage in constant memory.
 
-A result *supplies* its stream from its delivery until it is no longer fresh.
+A result *supplies* its stream from its delivery until it is no longer fresh. A *window* is one
+period of the stream, counted from the meter's start.
 """
 
 import math
@@ -13,16 +14,22 @@ from slackwater.actors.terms.weakly_hard import WeaklyHard
 
 
 class Coverage(msgspec.Struct, frozen=True, kw_only=True):
-    """How fresh a stream has been. A figure is None without the period or budget that it needs."""
+    """How fresh a stream has been.
+
+    A figure is None if the stream lacks the setting that it needs, such as `period_ms`.
+    """
 
     window_miss_permille: int | None
-    """The share of periods in which no fresh result was delivered."""
+    """The periods in which no fresh result was delivered, per thousand."""
     consumer_miss_permille: int | None
-    """The share of samples, at phase + k * period, at which the newest result was not fresh."""
+    """The samples at which the newest result was not fresh, per thousand.
+
+    A sample stands for a consumer that reads the newest result at phase + k * period.
+    """
     longest_gap_ms: float
     """The longest time without a fresh result."""
     mean_age_ms: float
-    """The time average of the age of information: the age of the newest delivered capture."""
+    """The time average of the age of information, which is the age of the newest result."""
     peak_age_ms: float
     """The highest age of information."""
     miss_budget_breaches: int | None
@@ -34,7 +41,7 @@ class Coverage(msgspec.Struct, frozen=True, kw_only=True):
 class CoverageMeter:
     """Accumulates one stream's deliveries into its `Coverage`.
 
-    Times are stored as seconds since `origin`. `now` must not decrease from call to call.
+    Times are stored as seconds since `origin`, the meter's start. `now` must never decrease.
     """
 
     def __init__(self, stream: Stream, origin: float) -> None:
@@ -45,6 +52,7 @@ class CoverageMeter:
         self.miss_budget = WeaklyHard(stream.miss_budget) if stream.miss_budget else None
         progress = stream.progress_budget()
         self.progress = WeaklyHard(progress) if progress else None
+        """Checks the stream's `minimum_background_progress_pct`."""
 
         self._newest_capture: float | None = None
         self.samples = self.samples_supplied = 0
@@ -54,7 +62,7 @@ class CoverageMeter:
 
     def deliver(self, captured_at: float, now: float) -> None:
         captured, at = captured_at - self._origin, now - self._origin
-        # A result that comes right at a sample counts for it.
+        # Stop just short of `at`, so that a sample at this very moment sees the new result.
         self._sample_until(at - 2 * ROUNDING_S)
         self._integrate_age(at)
         if self._newest_capture is None or captured > self._newest_capture:
@@ -67,7 +75,7 @@ class CoverageMeter:
             self._windows_supplied, self._last_supplied_window = self._windows_supplied + 1, window
 
     def sample(self, now: float) -> None:
-        """Takes the samples that have become due, and records them in the budgets."""
+        """Takes the samples that are due, and records them in `miss_budget` and `progress`."""
         self._sample_until(now - self._origin)
 
     def next_sample_at(self) -> float:
@@ -95,12 +103,17 @@ class CoverageMeter:
         return int((at + ROUNDING_S) / self._period)
 
     def _samples_by(self, at: float) -> int:
+        """The number of samples that are due up to this time."""
         if at < self._first_sample:
             return 0
         return 1 + math.floor((at - self._first_sample) / self._period)
 
     def _sample_until(self, at: float) -> None:
-        """Takes the due samples. With no delivery among them, the first hit and the rest miss."""
+        """Takes the samples that are due up to this time.
+
+        No result was delivered between them, so they hit until the newest result goes stale, and
+        miss from then on.
+        """
         due = self._samples_by(at + ROUNDING_S) - self.samples
         if due <= 0:
             return
@@ -116,6 +129,7 @@ class CoverageMeter:
                 budget.record(missed=True, samples=due - hits)
 
     def _integrate_age(self, at: float) -> None:
+        """Extends the integral of the age, which grows linearly between deliveries, up to `at`."""
         since = self._newest_capture or 0.0
         self._age_integral += (at - self._integrated_until) * (
             (at + self._integrated_until) / 2 - since

@@ -1,8 +1,9 @@
 """Defines *finished* for a call whose reply never came.
 
-A backend's counter is an aggregate: it can prove that nothing is running, never that one call
-ended. So it must reach its baseline plus every counted call since then, and at that point all of
-the model's unanswered calls are finished together.
+A backend may keep a counter of each model's finished calls. The counter can prove that no call is
+running, but not that one particular call has ended. Its *baseline* is its value while no call was
+running, and its *target* is the baseline plus the calls sent since then. When the counter reaches
+the target, all of the model's unanswered calls are finished.
 """
 
 from typing import Literal
@@ -10,8 +11,9 @@ from typing import Literal
 import msgspec
 
 Verdict = Literal["all finished", "not yet", "foreign calls"]
+"""What a reading shows. "foreign calls" means that another client is calling the model too."""
 
-COUNT_DEADLINE_S = 1.0  # for a reading of the counter; the model's calls may be waiting for it
+COUNT_DEADLINE_S = 1.0  # to read a counter; short, since new calls may be held back meanwhile
 
 
 class Count(msgspec.Struct, frozen=True):
@@ -24,13 +26,14 @@ class Count(msgspec.Struct, frozen=True):
 
 
 class Proof:
-    """The value at which a model's counter proves that none of this runtime's calls is running.
+    """Tracks the counter's target, at which none of this runtime's calls to a model is running.
 
-    The proof is valid while the model has no other caller and the counter is not reset.
+    The target is valid while the model has no other caller and the counter is not reset.
     """
 
     def __init__(self, baseline: int, taken_at: float) -> None:
         self.taken_at = taken_at
+        """When the baseline was read."""
         self.target = baseline
 
     def dispatched(self) -> None:
@@ -38,14 +41,14 @@ class Proof:
         self.target += 1
 
     def uncounted(self) -> None:
-        """Removes a call that never reached the backend, or that the backend does not count."""
+        """Removes a call that the counter will not include, such as one that never arrived."""
         self.target -= 1
 
     def judge(self, finished: int) -> Verdict:
-        """Compares a reading with the current target.
+        """Compares a reading of the counter with the current target.
 
-        The target from when the reading was requested would be wrong, since a call that was
-        dispatched after that may already be in the reading.
+        The target at the time when the reading was requested would be wrong, since the reading may
+        include a call that was dispatched later.
         """
         if finished > self.target:
             return "foreign calls"

@@ -2,7 +2,7 @@
 
 import math
 
-# Sums of milliseconds are not exact in floating point, and an age right at the limit is fresh.
+# A tolerance for floating-point error, so that an age exactly at the limit counts as fresh.
 ROUNDING_S = 1e-9
 
 

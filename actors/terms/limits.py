@@ -3,15 +3,19 @@
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.streams import Stream
 
-MAX_REQUEST_BURST = 256  # extra requests of one stream, which the queue will replace or refuse
-MAX_OPEN_CALLS = 1024  # calls about tasks that await an answer; enough to fill a group commit
+# One stream's requests beyond those that can wait or run. The queue replaces or refuses them.
+MAX_REQUEST_BURST = 256
+# Unanswered method calls about tasks, such as `submit`. So many can share one transaction.
+MAX_OPEN_CALLS = 1024
 MAX_UNFINISHED_TASKS = 1_000_000  # each is held in memory
 MAX_DEPENDENCIES = 10_000  # of one task
 MAX_PARAMETER_BYTES = 16 * 2**20  # a task's parameters are sent with each of its sequences
 MAX_TASKS_PER_SEQUENCE = 256
 DISK_RETRY_S = 1.0  # between attempts to write to a disk that is full or failing
-MAX_STORE_BACKLOG = 1024  # the queue's unanswered commands; beyond this, tasks wait for the disk
-MESSAGES_PER_OPERATION = 8  # the most that one call, store command or grant puts in one mailbox
+# Commands from the queue that the store has not answered. Beyond this, tasks wait for the disk.
+MAX_STORE_BACKLOG = 1024
+# The most messages that one method call, request, store command or grant puts in one mailbox.
+MESSAGES_PER_OPERATION = 8
 
 
 def open_requests(stream: Stream, slots: int) -> int:
@@ -23,6 +27,7 @@ def open_requests(stream: Stream, slots: int) -> int:
 
 
 def mailbox_bound(config: Config, cores: int) -> int:
+    """The most messages that one mailbox can ever need to hold, given the limits above."""
     requests = sum(open_requests(stream, config.slots) for stream in config.streams.values())
     grants = cores * MAX_TASKS_PER_SEQUENCE + config.slots
     return MESSAGES_PER_OPERATION * (MAX_OPEN_CALLS + MAX_STORE_BACKLOG + requests + grants)

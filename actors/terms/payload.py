@@ -11,11 +11,11 @@ from typing import Any
 
 from slackwater.errors import UsageError
 
-_SCALARS = (int, float, complex, type, FunctionType)  # `deepcopy` does not look into them
+_ATOMIC_TYPES = (int, float, complex, type, FunctionType)  # `deepcopy` does not look into them
 
 
 def payload_size(payload: Any) -> int:
-    """The bytes that a copy would take."""
+    """The memory, in bytes, that a copy of the payload would take."""
     if type(payload) is bytes:
         return len(payload)
     try:
@@ -37,7 +37,7 @@ def snapshot(payload: Any) -> Any:
 def checksum(payload: Any) -> int:
     """A CRC of the contents, to detect that a payload changed before it could be copied."""
     if type(payload) is bytes:
-        return 0
+        return 0  # bytes cannot change
     crc = 0
     for leaf in _leaves(payload, {}):
         # An unreadable part is skipped. If it cannot be copied either, `snapshot` reports that.
@@ -74,9 +74,9 @@ def _deep_copy(value: Any, memo: dict[int, Any]) -> Any:
 def _leaves(value: Any, seen: dict[int, Any]) -> Iterator[Any]:
     """Yields the buffers, strings and numbers within `value`.
 
-    `seen` holds the visited objects themselves, so that their ids cannot be reused.
+    `seen` maps ids to the visited objects. Keeping those alive stops Python from reusing an id.
     """
-    if isinstance(value, (bytes, bytearray, str, *_SCALARS)) or _nbytes(value) is not None:
+    if isinstance(value, (bytes, bytearray, str, *_ATOMIC_TYPES)) or _nbytes(value) is not None:
         yield value
     elif value is not None and id(value) not in seen:
         seen[id(value)] = value
@@ -99,7 +99,7 @@ def _children(value: Any) -> list[Any]:
 
 def _nbytes(value: Any) -> int | None:
     if getattr(getattr(value, "dtype", None), "hasobject", False) is True:
-        return None  # a NumPy array of objects counts only its pointers
+        return None  # `nbytes` of a NumPy array of objects would count only its pointers
     size = getattr(value, "nbytes", None)
     return size if type(size) is int and size >= 0 else None
 

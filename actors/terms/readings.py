@@ -1,6 +1,7 @@
-"""Validates what a backend's counter or a device returns, and converts it to plain numbers.
+"""Validates readings of a backend's call counter and of a device's clocks.
 
-msgspec does not check the fields of a struct that is constructed in Python.
+The application's own code may build them, and msgspec does not check the fields of a struct that is
+constructed in Python. Valid fields are converted to plain Python numbers.
 """
 
 import numbers
@@ -20,18 +21,21 @@ class BadReadingError(UsageError):
 
 def checked_count(count: object) -> Count:
     if not isinstance(count, Count):
-        raise BadReadingError(f"count returned {shown(count)}: return a Count")
+        raise BadReadingError(f"count() returned {shown(count)}: return a Count")
     uptime_s = count.uptime_s
-    # A negative uptime would put a reset in the future, and so free calls that still run.
+    # A negative uptime would date the counter's reset in the future. Calls older than a reset
+    # count as ended, so that would free the slots of calls that are still running.
     if uptime_s is not None and not (isinstance(uptime_s, numbers.Real) and uptime_s >= 0):
-        raise BadReadingError(f"Count.uptime_s is {shown(uptime_s)}: give seconds from 0, or None")
+        raise BadReadingError(
+            f"Count.uptime_s is {shown(uptime_s)}: give 0 or more seconds, or None"
+        )
     finished = _checked_integer(count.finished, "Count.finished")
     return Count(finished, None if uptime_s is None else float(min(uptime_s, MAX_READING)))
 
 
 def checked_clocks(clocks: object) -> Clocks:
     if not isinstance(clocks, Clocks):
-        raise BadReadingError(f"read returned {shown(clocks)}: return Clocks")
+        raise BadReadingError(f"read() returned {shown(clocks)}: return Clocks")
     return Clocks(
         _checked_clock(clocks.sm), None if clocks.memory is None else _checked_clock(clocks.memory)
     )
@@ -46,8 +50,8 @@ def _checked_clock(clock: object) -> Clock:
 
 
 def _checked_integer(value: object, name: str) -> int:
-    """Accepts NumPy's integers too, and the whole floats in which Prometheus counts."""
+    """Also accepts NumPy's integers, and whole floats, as a Prometheus counter gives them."""
     number: Any = value
     if isinstance(value, numbers.Real) and 0 <= number <= MAX_READING and int(number) == number:
         return int(number)
-    raise BadReadingError(f"{name} is {shown(value)}: give a whole number from 0")
+    raise BadReadingError(f"{name} is {shown(value)}: give a whole number, 0 or more")

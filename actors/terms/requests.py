@@ -25,7 +25,7 @@ _MEANING: dict[Reason, str] = {
     "backend_failed": "the backend failed",
     "backend_timeout": "the backend did not answer within call_timeout_ms",
     "end_unknown": "the call broke off, and may still be running",
-    "cancelled": "its caller left",
+    "cancelled": "its caller was cancelled",
 }
 
 
@@ -45,10 +45,10 @@ class Inference(msgspec.Struct, frozen=True):
 
 
 class Piece(msgspec.Struct, frozen=True):
-    """What a generative backend returns for one call. It may return a plain string instead."""
+    """One call's part of a generated text. A backend may return a plain string instead."""
 
     text: str
-    """The new text only. Empty text ends the job."""
+    """The new text only. Empty text ends the generation."""
     finished: bool = False
     """Whether the model has ended its answer, so that no further call is needed."""
 
@@ -59,9 +59,9 @@ class Generation(msgspec.Struct, frozen=True):
     text: str
     """The text of all pieces, without the prompt."""
     tokens: int
-    """The tokens charged against the job's limit, which is never fewer than the model produced."""
+    """The tokens charged against the token limit: an upper bound on those that were produced."""
     pieces: int
-    """The number of calls that the job was split into."""
+    """The number of backend calls that the generation was split into."""
     finished: bool
     """True if the model ended the text, and False if the token limit did."""
     age_ms: float

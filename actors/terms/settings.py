@@ -16,16 +16,16 @@ from slackwater.errors import UsageError
 
 S = TypeVar("S", bound="Settings")
 
-MAX_FILE_BYTES = 2**20  # about a thousand times the size of a real file
+MAX_FILE_BYTES = 2**20  # about a thousand times the size of a typical settings file
 MAX_MS = 10**10  # about four months, which also keeps out infinity
-MIN_MS = 1e-6  # a nanosecond; far less would round to 0 s, and then be divided by
+MIN_MS = 1e-6  # a nanosecond; a value that rounds to 0 s would cause a division by zero
 MAX_INTEGER = 2**63 - 1  # TOML's own limit
 MAX_KEY_PARTS = 64  # tomllib's time and memory grow with the square of a dotted key's length
 
 Milliseconds = Annotated[float, msgspec.Meta(ge=MIN_MS, le=MAX_MS)]
 MillisecondsOrZero = Annotated[float, msgspec.Meta(ge=0, le=MAX_MS)]
 
-_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_UNIT_EXPONENTS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?(b?)", re.IGNORECASE | re.ASCII)
 _KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_KEY_PARTS}}}")
@@ -41,7 +41,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         self.check()
 
     def check(self) -> None:
-        """Raises `UsageError` if values contradict each other. The message starts with a key."""
+        """Override this to raise `UsageError` if values contradict each other.
+
+        Start the message with the key, so that the enclosing tables' names can be put before it.
+        """
 
 
 def read_settings(path: Path, type: type[S]) -> S:
@@ -52,13 +55,13 @@ def read_settings(path: Path, type: type[S]) -> S:
 
 
 def byte_count(size: int | str, key: str) -> int:
-    """Parses the size given for `key`. 2GiB and 2G are powers of 1024, and 2GB one of 1000."""
+    """Parses the size given for the setting `key`. 2GiB and 2G are 2 * 1024**3; 2GB is 2e9."""
     match = _SIZE.fullmatch(str(size).strip())
     if not match:
-        raise UsageError(f"{key}: {shown(size)} is no size: write it like 512MiB or 2GiB")
+        raise UsageError(f"{key}: {shown(size)} is not a size: write it like 512MiB or 2GiB")
     number, unit, binary, byte = match.groups("")
     base: int = 1000 if byte and not binary else 1024
-    count = int(float(number) * base ** _UNITS[unit.lower()])
+    count = int(float(number) * base ** _UNIT_EXPONENTS[unit.lower()])
     if count > MAX_INTEGER:
         raise UsageError(f"{key}: {shown(size)} is too large: write it like 512MiB or 2GiB")
     return count
@@ -91,15 +94,15 @@ def _read_text(path: Path) -> str:
 
 def _parse_toml(text: str) -> dict[str, Any]:
     if _LONG_KEY.search(text):
-        raise UsageError(f"a key has over {MAX_KEY_PARTS} parts: no setting lies so deep")
+        raise UsageError(f"a key has over {MAX_KEY_PARTS} parts: no setting is nested so deeply")
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"it is not valid TOML: {error}") from error
     except RecursionError:
-        raise UsageError("its arrays or tables nest too deeply: no setting lies so deep") from None
+        raise UsageError("its arrays or tables nest too deeply") from None
     except ValueError as error:
-        # tomllib lets through Python's refusal to convert thousands of digits.
+        # `int` raises this for a number with thousands of digits, and tomllib does not wrap it.
         raise UsageError("a number has thousands of digits: give one that fits 64 bits") from error
 
 
@@ -142,4 +145,4 @@ def _convert(value: Any, type: Any, key: str) -> Any:
     try:
         return msgspec.convert(value, type)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{key}: {shown(value)} is impossible: {error}") from error
+        raise UsageError(f"{key}: {shown(value)} is invalid: {error}") from error

@@ -27,7 +27,7 @@ _START_OVER = "cancel and prune it with `slackwater tasks`, and submit it again"
 
 
 class StoredTask(msgspec.Struct):
-    """What is committed of a task. Users are shown nothing else."""
+    """The part of a task's state that is committed. Users are never shown uncommitted progress."""
 
     id: int
     key: str | None
@@ -36,17 +36,21 @@ class StoredTask(msgspec.Struct):
     item_count: int | None
     items_done: int
     cursor: int
+    """The position in the plan before which every item is committed."""
     state: State = "pending"
     failure: Failure | None = None
     dependencies: list[Dependency] = []
     estimate: Estimate | None = None
     """The estimate that was stored with the plan."""
     defect: str = ""
-    """Why this runtime can never run the task. Such a task is kept as it is."""
+    """Why this runtime cannot run the task, or "" if it can. The task's row is left unchanged."""
 
     @property
     def is_stopped(self) -> bool:
-        """Whether the task blocks all that depend on it, directly or through unfinished tasks."""
+        """Whether the task will give no result unless the user intervenes.
+
+        It then blocks its dependants, and theirs in turn unless a dependant is already done.
+        """
         return self.state in ("failed", "cancelled") or bool(self.defect)
 
     def info(
@@ -54,8 +58,8 @@ class StoredTask(msgspec.Struct):
     ) -> TaskInfo:
         """Describes the task to users.
 
-        `blocker` is a stopped task that blocks this one. `waits_for` is the disk problem, if any,
-        that delays the task.
+        `blocker` is a stopped task that blocks this one. `waits_for` describes the disk problem, if
+        any, that delays the task.
         """
         state: ShownState = self.state
         reason, failure = waits_for, self.failure
@@ -127,12 +131,13 @@ def describe_tasks(tasks: Iterable[StoredTask], running: Container[int] = ()) ->
 
 
 def corruption_defect(cause: str) -> str:
+    """The `defect` of a task whose checkpoint (the stored row that rebuilds its job) is damaged."""
     return f"corrupt checkpoint ({cause}): run gc, and if that does not mend it, {_START_OVER}"
 
 
 def _check_consistency(row: TaskRow, dependencies: list[Dependency]) -> None:
     if parameters_digest(row.parameters) != row.parameters_digest:
-        raise ValueError("the parameters do not match their fingerprint")
+        raise ValueError("the parameters do not match their stored hash")
     if not row.kind:
         raise ValueError("it has no kind")
     if any(dependency.task >= row.id for dependency in dependencies):

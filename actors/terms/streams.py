@@ -9,11 +9,11 @@ from msgspec import Meta
 from slackwater.actors.terms.settings import Milliseconds, MillisecondsOrZero, Settings
 from slackwater.errors import UsageError
 
-MAX_WINDOW = 1024  # samples that a weakly-hard budget remembers
-MAX_CAPACITY = 65_536  # each waiting request holds its payload
+MAX_WINDOW = 1024  # the most coverage samples that a `MissBudget` may span
+MAX_CAPACITY = 65_536  # requests in one queue, each of which holds its payload in memory
 DEFAULT_CAPACITY = 64
-DEFAULT_OBSERVATION_WINDOW = 100  # samples
-MAX_TOKENS = 2**31 - 1  # of a job; the lengths of its pieces are searched as a range
+DEFAULT_OBSERVATION_WINDOW = 100  # coverage samples
+MAX_TOKENS = 2**31 - 1  # per generation; bounded since the governor bisects a `range` of them
 
 Importance = Literal["protected", "high", "normal", "best_effort"]
 QueuePolicy = Literal["latest", "latest_per_key", "fifo", "never_drop"]
@@ -33,7 +33,7 @@ class Variant(Settings, frozen=True, kw_only=True):
     p50_ms: Milliseconds | None = None
     """The median latency as profiled beforehand, used until the runtime has measured its own."""
     p99_ms: Milliseconds | None = None
-    """The profile's 99th percentile. Give both percentiles, or neither."""
+    """The 99th percentile of the profiled latency. Give both percentiles, or neither."""
 
     def check(self) -> None:
         if (self.p50_ms is None) != (self.p99_ms is None):
@@ -52,7 +52,7 @@ class MissBudget(Settings, frozen=True, kw_only=True):
     max_misses: Annotated[int, Meta(ge=0)]
     """The most misses in any `window` consecutive samples."""
     window: Window
-    """A number of samples, up to 1024."""
+    """The length of the sliding window, in samples, up to 1024."""
     max_consecutive: Annotated[int, Meta(ge=0)] | None = None
     """The most misses in a row."""
 
@@ -66,14 +66,15 @@ class MissBudget(Settings, frozen=True, kw_only=True):
 class Generative(Settings, frozen=True, kw_only=True):
     """The settings of a stream that produces text through `Runtime.generate`.
 
-    A job runs as several calls, called pieces, which are sized to fit between guarded requests.
-    The three costs need only be right in proportion, since their common scale is learned.
+    A generation runs as several calls, called pieces, which are sized to fit between guarded
+    requests. The three `_ms` costs need only be in the right ratio to each other, since the runtime
+    learns a common factor from the measured latencies.
     """
 
     max_total_tokens: Tokens
-    """The most tokens that one job may produce."""
+    """The most tokens that one generation may produce."""
     min_tokens: Tokens = 8
-    """The size of the smallest piece."""
+    """The fewest tokens that a piece asks for, unless fewer are left."""
     base_ms: MillisecondsOrZero = 0.0
     """The fixed cost of a piece."""
     per_token_ms: Milliseconds = 10.0
@@ -82,7 +83,7 @@ class Generative(Settings, frozen=True, kw_only=True):
     """The cost of each byte of the prompt and of the text so far."""
 
     def cost_s(self, tokens: int, context_bytes: int) -> float:
-        """The stated cost of a piece, before the learned scale is applied."""
+        """A piece's cost according to these settings, before the learned factor is applied."""
         fixed_ms = self.base_ms + self.per_context_byte_ms * context_bytes
         return (fixed_ms + self.per_token_ms * tokens) / 1000
 
@@ -100,20 +101,27 @@ class Stream(Settings, frozen=True, kw_only=True):
     The first two are *guarded*: work of a lower class starts only if it will not make them late.
     """
     queue: QueuePolicy = "latest"
-    """Which requests wait.
+    """The queue policy, which decides which requests are kept waiting.
 
-    "latest" keeps the newest capture, and "latest_per_key" the newest of each key. "fifo" keeps
-    their order, and refuses requests when it is full. "never_drop" makes callers wait instead, and
-    also serves requests that are stale.
+    "latest" keeps the newest capture, and "latest_per_key" the newest for each `key` passed to
+    `infer`, such as a camera. "fifo" keeps requests in order, and refuses new ones when it is full.
+    "never_drop" makes callers wait instead, and also serves requests that are stale.
     """
     capacity: Annotated[int, Meta(ge=1, le=MAX_CAPACITY)] | None = None
     """How many requests may wait. The default is 64, but a "latest" queue always holds one."""
     period_ms: Annotated[float, Meta(ge=0.01, le=10**10)] | None = None
-    """The time between captures of one key. Look-ahead and the sampling of coverage need it."""
+    """The time between two captures of one key.
+
+    It is needed to sample coverage, and for look-ahead: the governor's prediction of a guarded
+    stream's next requests.
+    """
     deadline_ms: Milliseconds | None = None
-    """The deadline, which orders requests and selects variants. Missing it drops nothing."""
+    """The age by which results should arrive, which orders requests and selects variants.
+
+    A request that will miss its deadline still runs.
+    """
     max_age_ms: Milliseconds | None = None
-    """The age up to which a result is fresh. A request that cannot finish by then is dropped."""
+    """The age up to which a result is fresh. A request that cannot finish by then is refused."""
     phase_ms: MillisecondsOrZero = 0.0
     """Coverage is sampled at phase + k * period after the runtime has opened."""
     variants: list[Variant] = []
@@ -132,13 +140,21 @@ class Stream(Settings, frozen=True, kw_only=True):
     observation_window: Window | None = None
     """The number of samples over which that share is measured. The default is 100."""
     evidence_required: Literal["observed", "qualified_slo", "proven"] = "observed"
-    """The value "qualified_slo" requires a profile for each variant. "proven" is refused."""
+    """What the variants' latencies must be based on.
+
+    "observed" accepts the runtime's own measurements. "qualified_slo" requires `p50_ms` and
+    `p99_ms` for each variant. "proven" raises `UsageError`, since no worst-case bound is known.
+    """
     release_jitter_envelope_ms: MillisecondsOrZero = 0.0
     """How early or late a request may arrive. Look-ahead allows for it; it is not enforced."""
     delivery_boundary: Literal["governor", "consumer"] = "governor"
-    """Where delivery is measured. That is always when `infer` returns, so "consumer" only warns."""
+    """Where a result counts as delivered.
+
+    That is always when `infer` returns ("governor"). "consumer" is accepted with a warning, and
+    changes nothing.
+    """
     generative: Generative | None = None
-    """Makes this a stream of generative jobs, which needs a "fifo" or "never_drop" queue."""
+    """Makes this a stream for `Runtime.generate`, which needs a "fifo" or "never_drop" queue."""
 
     @property
     def guarded(self) -> bool:
@@ -153,12 +169,12 @@ class Stream(Settings, frozen=True, kw_only=True):
         return self.capacity or DEFAULT_CAPACITY
 
     def allowed_variants(self, name: str) -> list[Variant]:
-        """The variants that may run, best first. `name` is the stream's, and the default model."""
+        """The variants that may run, best first. With none, the stream's `name` is the model."""
         allowed = [variant for variant in self.variants if variant.quality >= self.min_quality]
         return sorted(allowed, key=lambda variant: -variant.quality) or [Variant(model=name)]
 
     def progress_budget(self) -> MissBudget | None:
-        """The minimum progress as a miss budget: 20% progress allows 80% of the samples to miss."""
+        """`minimum_background_progress_pct` as a miss budget: 20 lets 80% of the samples miss."""
         if self.minimum_background_progress_pct is None:
             return None
         window = self.observation_window or DEFAULT_OBSERVATION_WINDOW
@@ -191,7 +207,7 @@ class Stream(Settings, frozen=True, kw_only=True):
             )
         profiled = self.variants and all(variant.p50_ms for variant in self.variants)
         if self.evidence_required == "qualified_slo" and not profiled:
-            yield "evidence_required", "it needs measured variants: give each p50_ms and p99_ms"
+            yield "evidence_required", "it needs latencies: give each variant p50_ms and p99_ms"
         if self.queue == "latest" and self.capacity not in (None, 1):
             yield "capacity", 'a "latest" queue holds one request: remove it, or change queue'
         if self.variants and all(v.quality < self.min_quality for v in self.variants):
@@ -217,6 +233,6 @@ class Stream(Settings, frozen=True, kw_only=True):
         if self.observation_window and not self.minimum_background_progress_pct:
             yield "observation_window", "add minimum_background_progress_pct, or remove it"
         if self.generative and (len(self.variants) > 1 or any(v.p50_ms for v in self.variants)):
-            yield "variants", "a generative stream has one model, whose cost is in generative"
+            yield "variants", "a generative stream has one model, whose cost is set in `generative`"
         if self.generative and self.queue not in ("fifo", "never_drop"):
-            yield "queue", 'pieces of a job must not replace each other: write "fifo"'
+            yield "queue", 'a generation\'s pieces must not replace each other: write "fifo"'

@@ -7,7 +7,7 @@ import msgspec
 from slackwater.errors import SlackwaterError
 from slackwater.kinds.worker.failure import Failure
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 1  # the format version of a task's stored row
 
 State = Literal["pending", "paused", "done", "failed", "cancelled"]
 """The stored state. A task that was running when its process died is simply still pending."""
@@ -43,8 +43,10 @@ class Dependency(msgspec.Struct, frozen=True, array_like=True):
     name: str
     task: int
     whole: bool
-    """True for `after=`: planning waits for all the results. False for `each=`: an item waits
-    only for the results that it needs."""
+    """Whether planning waits for all of that task's results, as with `submit(after=...)`.
+
+    Otherwise, as with `each=`, an item waits only for the results that it needs.
+    """
 
 
 class TaskInfo(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,4 +1,7 @@
-"""Checks weakly-hard constraints (Bernat, Burns and Llamosí, 2001) on a series of samples."""
+"""Checks weakly-hard constraints (Bernat, Burns and Llamosí, 2001) on a stream's samples.
+
+Such a constraint allows at most m misses in any k consecutive samples.
+"""
 
 from slackwater.actors.terms.streams import MissBudget
 
@@ -32,6 +35,6 @@ class WeaklyHard:
             self._consecutive_misses = self._consecutive_misses + 1 if missed else 0
             if self.is_violated:
                 self.breaches += 1
-        # Once the window is full of one outcome, more of it changes nothing but the count.
+        # Once the window is full of one outcome, more of it changes nothing but `breaches`.
         if samples > window and self.is_violated:
             self.breaches += samples - window

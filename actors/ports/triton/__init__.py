@@ -1,4 +1,4 @@
-"""The backend for a Triton Inference Server. The server's model statistics are its counter."""
+"""The backend for a Triton Inference Server. It counts finished calls from Triton's statistics."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -74,14 +74,15 @@ class Triton:
             return await self._send(method, request)
         except grpc.RpcError as error:
             code, details = error.code(), error.details() or ""
-        # Raised outside the handler, or gRPC's traceback would keep the request in memory.
+        # Raised outside the `except` block, or gRPC's traceback would keep the request in memory.
         raise classify_failure(code, details)
 
     async def _probe_port(self) -> None:
-        """Records the time if the server refuses a connection, which bounds its later uptime.
+        """Records the time if the server refuses a TCP connection, which shows that it is down.
 
-        gRPC's own error cannot give that time, since it repeats the error of its last attempt. A
-        timeout proves nothing: the server may be running behind a broken network.
+        The server's uptime can then be no longer than the time since. gRPC's own error cannot give
+        that time, since it may repeat the error of an earlier attempt to connect. A timeout proves
+        nothing: the server may be running behind a broken network.
         """
         probed_at = self._now()
         try:

@@ -17,10 +17,10 @@ CONNECT_TIMEOUT_MS = 1000
 _OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", RECONNECT_MS),
     ("grpc.max_reconnect_backoff_ms", RECONNECT_MS),
-    ("grpc.min_reconnect_backoff_ms", CONNECT_TIMEOUT_MS),
+    ("grpc.min_reconnect_backoff_ms", CONNECT_TIMEOUT_MS),  # despite its name, the connect timeout
     ("grpc.dns_min_time_between_resolutions_ms", CONNECT_TIMEOUT_MS),
     ("grpc.use_local_subchannel_pool", 1),
-    # A proxy from the environment would answer in the server's place.
+    # Ignore `http_proxy` and the like: a proxy's errors would be taken for the server's.
     ("grpc.enable_http_proxy", 0),
     ("grpc.max_receive_message_length", -1),
 ]
@@ -49,7 +49,8 @@ async def _asyncio_channel(target: str) -> AsyncIterator[Send]:
         try:
             return await stub(method)(request)
         except asyncio.CancelledError:
-            # gRPC raises a new CancelledError, which the cancelling scope would not recognise.
+            # gRPC raises a new CancelledError, which anyio's cancel scope would not recognise as
+            # its own. The checkpoint raises one that it does.
             await anyio.lowlevel.checkpoint_if_cancelled()
             raise
 
@@ -62,7 +63,9 @@ async def _asyncio_channel(target: str) -> AsyncIterator[Send]:
 
 @asynccontextmanager
 async def _threaded_channel(target: str) -> AsyncIterator[Send]:
-    # The runtime's slots bound the calls, and the application's threads must not delay them.
+    """Uses gRPC's blocking API, which works on trio too, and waits for each call in a thread."""
+    # Unlimited, since the slots already bound the calls. Not anyio's shared limiter, which the
+    # application's own threads could exhaust.
     threads = anyio.CapacityLimiter(float("inf"))
 
     async def send(method: str, request: bytes) -> bytes:

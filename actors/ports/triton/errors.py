@@ -1,7 +1,8 @@
-"""Classifies a failed call to Triton: is the call over, and does Triton's counter include it?
+"""Classifies a failed call to Triton: is it over, and does Triton count it as a finished call?
 
-A wrong guess about the counter only costs a new baseline. A wrong guess that a call is over would
-give its slot to a second call, so an unrecognised error counts as an unknown end.
+A wrong guess about the count is cheap: reconciliation reads the count afresh. A wrong guess that a
+call is over would give its slot to a second call, so after an unrecognised error the call is
+assumed to be still running.
 """
 
 from grpc import StatusCode
@@ -18,8 +19,8 @@ _NEVER_QUEUED = (
     StatusCode.UNAUTHENTICATED,
     StatusCode.PERMISSION_DENIED,
 )
-# gRPC and Triton share the other codes, and only the text tells them apart. Once Triton has read
-# a request, the text starts with the caller's request id, so it is matched by its suffix.
+# Both gRPC and Triton use the other codes, so only an error's text tells the cases apart. These
+# two lists hold prefixes of that text.
 _NEVER_ARRIVED = (
     "failed to connect to all addresses",
     "errors resolving",
@@ -27,6 +28,7 @@ _NEVER_ARRIVED = (
     "Request for unknown model",
 )
 _CONNECTION_BROKE = ("Received RST_STREAM", "Stream removed")
+# These are suffixes, since Triton starts the text with the request's id once it has read that.
 _REJECTED = (
     "Exceeds maximum queue size",
     "Unable to parse request",

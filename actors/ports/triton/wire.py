@@ -12,14 +12,16 @@ from tritonclient.utils import np_to_triton_dtype, serialize_byte_tensor
 
 from slackwater.errors import UsageError
 
-# Reading is done in Python on the event loop. A real request has some ten fields for each tensor.
+# Headers are parsed in Python on the event loop, so their size is limited. A typical request has
+# about ten protobuf fields for each tensor.
 MAX_FIELDS = 8192
 MAX_HEADER_BYTES = 2**18
 MAX_VARINT_BYTES = 10
 MAX_TAG = 2**32 - 1
 SEQUENCE_ID = "sequence_id"
 
-_MALFORMED = "the request is no ModelInferRequest: use a Triton client"
+_MALFORMED = "the request is not a ModelInferRequest: use a Triton client"
+# Protobuf's wire types, and the tags (field number and wire type) of the fields that matter here.
 _VARINT, _FIXED_64, _DELIMITED, _FIXED_32 = 0, 1, 2, 5
 _MODEL_NAME = ModelInferRequest.MODEL_NAME_FIELD_NUMBER << 3 | _DELIMITED
 _INPUT = ModelInferRequest.INPUTS_FIELD_NUMBER << 3 | _DELIMITED
@@ -43,6 +45,7 @@ def header_of(request: bytes) -> ModelInferRequest:
 
     try:
         for tag, start, value, end in _fields(request, 0, len(request)):
+            # Tensor data is kept as an empty span, so that it still counts towards `MAX_FIELDS`.
             keep(request_fields, start, start if tag in (_INPUT, _RAW_CONTENTS) else end)
             if tag == _INPUT:
                 inputs.append([])
@@ -66,21 +69,21 @@ def value_of(parameter: InferParameter) -> Any:
 def check_no_sequence(parameters: Mapping[str, InferParameter]) -> None:
     """Rejects a request that is part of a Triton sequence: a series with server-side state.
 
-    This keeps requests from every stateful model, even one that is loaded later, since Triton
-    itself rejects a request to such a model that has no sequence id.
+    No request can then run on a stateful model, even one that is loaded later: Triton itself
+    rejects a request to such a model unless it has a sequence id.
     """
     if SEQUENCE_ID in parameters and value_of(parameters[SEQUENCE_ID]):
         raise UsageError(
-            f"{SEQUENCE_ID} is not taken, since a stream may drop any request of a sequence: "
+            f"{SEQUENCE_ID} is not supported, since a stream may drop any request of a sequence: "
             "pass the state as a tensor"
         )
 
 
 def addressed_to(model: str, request: bytes) -> bytes:
-    """Returns the request with this model name. Rejects one that is malformed or in a sequence.
+    """Returns the request with this model name.
 
     In protobuf a later field overrides an earlier one, so the name is appended. The bytes are
-    copied only if the name differs.
+    copied only if the name differs. A malformed request, or one in a Triton sequence, is rejected.
     """
     name_span, parameters = slice(0), []
     try:
@@ -141,7 +144,7 @@ def _fields(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int, int
         elif wire_type in (_FIXED_32, _FIXED_64):
             length = 4 if wire_type == _FIXED_32 else 8
         else:
-            raise DecodeError("no field of the protocol is a group")
+            raise DecodeError("a field has a wire type that Triton's protocol does not use")
         if value + length > end:
             raise DecodeError("a field runs past its message")
         yield tag, at, value, value + length

@@ -1,1 +1,1 @@
-"""Where kinds run: processes on this machine, or a Dask cluster."""
+"""Where jobs run: in processes on this machine, or on a Dask cluster."""

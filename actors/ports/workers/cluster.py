@@ -23,8 +23,9 @@ from slackwater.kinds.worker.orders import DropJob, Order, Outcome
 from slackwater.storage.lock import OWNER_NAME
 
 CONNECT_TIMEOUT_S = 10
-CLEANUP_TIMEOUT_S = 1.0  # after this, leftover processes on the cluster end by their idle limit
-# Dask keeps a task waiting for ever where no worker is left. A nanny restarts one within seconds.
+CLEANUP_TIMEOUT_S = 1.0  # if cleanup fails, processes exit after `cluster_side.IDLE_LIMIT_S`
+# Dask waits for ever if a cluster has no Dask workers left, so that is checked here. One failed
+# check is not enough, since Dask's nanny process restarts a dead worker within seconds.
 WORKERS_CHECK_PERIOD_S = 5.0
 MAX_CHECKS_WITHOUT_WORKERS = 12
 
@@ -78,7 +79,7 @@ class Cluster:
             answer = await self._await_answer(future)
         except Exception as error:
             cause = error if self._client.status == "running" else "its scheduler is gone"
-            raise WorkerLostError(f"the cluster lost it: {cause}") from error
+            raise WorkerLostError(f"the cluster lost the sequence: {cause}") from error
         finally:
             if future is not None and not future.done():
                 await self._clean_up(
@@ -87,7 +88,7 @@ class Cluster:
         return pipes.outcomes_in(answer)
 
     async def drop(self, job: DropJob) -> None:
-        """Does nothing: a job is closed when its process evicts it, or exits."""
+        """Does nothing: a worker closes a job when it evicts it from its cache, or exits."""
 
     async def close(self) -> None:
         await self._clean_up(self._broadcast(cluster_side.close), self._client.close)
@@ -107,7 +108,7 @@ class Cluster:
                 return answer
             has_workers = bool(await self._in_thread(self._client.nthreads))
             checks_without_workers = 0 if has_workers else checks_without_workers + 1
-            # Once one order has waited in vain, the attempts after it do not wait as long again.
+            # After one such timeout, later sequences fail at their first check.
             max_checks = 0 if self._timed_out_without_workers else MAX_CHECKS_WITHOUT_WORKERS
             if checks_without_workers > max_checks:
                 self._timed_out_without_workers = True
@@ -116,6 +117,7 @@ class Cluster:
                 _log.warning("the Dask cluster has no workers left; waiting for one")
 
     def _broadcast(self, function: Callable[..., object], *arguments: object) -> Callable[[], Any]:
+        """Returns a blocking function that runs `function` on every Dask worker."""
         return partial(self._client.run, function, self._runtime_id, *arguments, on_error="ignore")
 
     async def _in_thread(self, blocking: Callable[[], Any]) -> Any:
@@ -152,6 +154,7 @@ def _connect(address: str, project: Path) -> tuple[Any, list[dict[str, Any]]]:
     except (OSError, ValueError) as error:
         raise MachineError(f"no Dask scheduler answers at {address}: {error}") from error
     try:
+        # The file names the runtime that has the project open, so a mere copy would differ.
         owner = project / OWNER_NAME
         checks = client.run(cluster_side.can_read, str(owner), owner.read_text(), on_error="return")
         if not checks:

@@ -1,6 +1,6 @@
-"""Runs on a Dask worker's event loop, and passes orders to Slackwater worker processes.
+"""Runs on a Dask worker's event loop, and passes sequences to Slackwater worker processes.
 
-A sequence thus runs in the same kind of process as it does locally, and gives the same bytes.
+A sequence thus runs in the same sort of process as it does locally, and gives identical results.
 """
 
 import asyncio
@@ -14,15 +14,17 @@ from slackwater.actors.ports.host import LocalHost
 from slackwater.actors.ports.workers import pipes
 from slackwater.actors.ports.workers.processes import Processes, WorkerProcess
 
-IDLE_LIMIT_S = 60.0  # a runtime that was killed never says that it is done
+IDLE_LIMIT_S = 60.0  # an idle process then exits, since a killed runtime never calls `close`
 
 
 @dataclass
 class _NodePool:
-    """One runtime's processes on this node: idle ones with their timers, busy ones by call id."""
+    """One runtime's worker processes on this node."""
 
     idle: dict[WorkerProcess, asyncio.Task[None]] = field(default_factory=dict)
+    """Each idle process, with the timer that will stop it."""
     busy: dict[int, WorkerProcess] = field(default_factory=dict)
+    """The process that serves each `execute`, by its `call_id`."""
 
 
 _pools: dict[str, _NodePool] = defaultdict(_NodePool)
@@ -34,6 +36,7 @@ def can_read(path: str, content: str) -> bool:
 
 
 async def execute(runtime_id: str, call_id: int, hello: bytes, request: bytes) -> bytes:
+    """Runs an encoded `Execute` in an idle or new process, and returns the encoded `Executed`."""
     pool = _pools[runtime_id]
     if pool.idle:
         worker, idle_timer = pool.idle.popitem()
@@ -41,7 +44,8 @@ async def execute(runtime_id: str, call_id: int, hello: bytes, request: bytes) -
     else:
         worker = await Processes(msgspec.msgpack.decode(hello, type=pipes.Hello)).spawn()
         host = LocalHost()
-        host.confine(worker.pid, tuple(cpu for core in host.machine().cores for cpu in core))
+        all_cpus = tuple(cpu for core in host.machine().physical_cores for cpu in core)
+        host.confine(worker.pid, all_cpus)
     pool.busy[call_id] = worker
     try:
         answer = await worker.ask(pipes.TO_WORKER.decode(request), pipes.Executed)

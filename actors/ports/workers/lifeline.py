@@ -4,7 +4,8 @@ import os
 import sys
 from contextlib import suppress
 
-# A forked child of the application inherits every descriptor, and would keep the pipes open.
+# A forked child of the application closes these, or it would keep the pipes open after the
+# parent's death.
 _open_parent_ends: set[int] = set()
 
 

@@ -3,9 +3,9 @@
 import gc
 import signal
 
-# With the default of 700, garbage collection takes a fifth of the import of NumPy and numba.
+# At the default of 700, garbage collection takes a fifth of the time to import NumPy and numba.
 gc.set_threshold(100_000)
-# What Ctrl-C means is the parent's decision.
+# The terminal may send Ctrl-C to workers too, but only the parent decides whether they stop.
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 import logging
@@ -41,12 +41,12 @@ PARENT_CHECK_PERIOD_S = 0.5
 def read_orders(
     pipe: BinaryIO, orders: queue.SimpleQueue[Wire | None], idle: threading.Event
 ) -> None:
-    """Queues the parent's orders. Runs in a thread, to notice a closed pipe during an item."""
+    """Queues the parent's messages. Runs in a thread, to notice a closed pipe during an item."""
     try:
         while length := int.from_bytes(pipe.read(pipes.LENGTH_BYTES)):
             orders.put(pipes.TO_WORKER.decode(pipe.read(length)))
     except msgspec.DecodeError:
-        pass  # the parent was interrupted in the middle of an order
+        pass  # the parent was interrupted in the middle of a message
     finally:
         shut_down(orders, idle)
 
@@ -72,13 +72,14 @@ def shut_down(orders: queue.SimpleQueue[Wire | None], idle: threading.Event) -> 
 def serve_orders(
     orders: queue.SimpleQueue[Wire | None], answers: ParentPipe, idle: threading.Event
 ) -> None:
-    """The main loop: answers each order until `shut_down` queues None."""
+    """The main loop: handles each of the parent's messages until `shut_down` queues None."""
     hello = orders.get()
     if not isinstance(hello, pipes.Hello):
         return
     try:
         registry = Registry.from_paths(hello.kinds)
     except UsageError as error:
+        # The kinds cannot be imported. Stay alive, to give the parent that error as each answer.
         failure = Failure.of(error)
         while order := orders.get():
             if isinstance(order, pipes.CheckKinds):
@@ -119,7 +120,8 @@ def main() -> None:
         os.set_inheritable(lifeline, False)
         linux.die_with(lifeline)
         threading.Thread(target=watch_parent, args=(parent, orders, idle), daemon=True).start()
-        # A job's forked child must not hold the pipes, or the parent would miss this process's end.
+        # In a job's forked child, replace the pipes by the null device (descriptor 0). If the
+        # child kept them open, the parent would not notice when this process dies.
         for pipe in (from_parent, to_parent):
             os.register_at_fork(after_in_child=partial(os.dup2, 0, pipe.fileno(), False))
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -137,9 +139,9 @@ def main() -> None:
         pass
     except BaseException:
         traceback.print_exc()
-    with suppress(Exception):  # a job may have closed or replaced it
+    with suppress(Exception):  # a job may have closed or replaced `sys.stdout`
         sys.stdout.flush()
-    # Tearing down numba and OpenCV takes longer than most items, and nothing is left to save.
+    # Skip the interpreter's shutdown, which is slow with numba and OpenCV, and has nothing to save.
     os._exit(status)
 
 

@@ -13,7 +13,7 @@ from slackwater.actors.ports.workers import pipes
 from slackwater.kinds.worker.failure import printable
 from slackwater.kinds.worker.wire import Wire
 
-MAX_DATAGRAM_BYTES = 2**17  # a forked child's longer record goes to standard error
+MAX_DATAGRAM_BYTES = 2**17  # a forked child's log record that is longer goes to standard error
 
 
 class ParentPipe(logging.Handler):
@@ -35,7 +35,7 @@ class ParentPipe(logging.Handler):
             self._from_children.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, MAX_DATAGRAM_BYTES)
             self._to_worker.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MAX_DATAGRAM_BYTES)
             self._from_children.setblocking(False)
-            self._buffer = bytearray(2 * MAX_DATAGRAM_BYTES)  # Linux doubles what is asked for
+            self._buffer = bytearray(2 * MAX_DATAGRAM_BYTES)  # Linux doubles SO_SNDBUF
             threading.Thread(target=self._relay, args=[self._from_children], daemon=True).start()
 
     def send(self, value: Wire) -> None:
@@ -54,7 +54,7 @@ class ParentPipe(logging.Handler):
 
     def _write(self, message: bytes) -> None:
         with self._writing:
-            # What a child has logged during an item comes before the item's answer.
+            # Forward the children's pending records first, so that they precede the item's answer.
             with suppress(BlockingIOError):
                 while self._from_children:
                     self._pipe.write(self._buffer[: self._from_children.recv_into(self._buffer)])
@@ -62,6 +62,7 @@ class ParentPipe(logging.Handler):
             self._pipe.flush()
 
     def _relay(self, from_children: socket.socket) -> None:
+        """Forwards the children's records as they arrive, by writing an empty message."""
         with suppress(OSError):  # the parent is gone
             while select.select([from_children], [], []):
                 self._write(b"")

@@ -11,9 +11,12 @@ from slackwater.kinds.worker.orders import DropJob, Order, Outcome
 from slackwater.kinds.worker.wire import Wire
 
 LENGTH_BYTES = 8
-MAX_LENGTH = 2**40  # beyond any memory, so a larger length is stray bytes
+MAX_LENGTH = 2**40  # no real message is this long, so a larger length means a corrupted pipe
 STOP = bytes(LENGTH_BYTES)
-"""Stops a worker. Closing its pipe is not enough, since a fork of the parent may hold it open."""
+"""A length of zero, which stops a worker.
+
+Closing its pipe is not enough, since a fork of the parent may hold it open.
+"""
 
 W = TypeVar("W", bound=Wire)
 
@@ -30,14 +33,20 @@ class CheckKinds(Wire, frozen=True):
 
 
 class KindsChecked(Wire, frozen=True):
+    """The answer to `CheckKinds`. `failure` is None if every kind was imported."""
+
     failure: Failure | None
 
 
 class Execute(Wire, frozen=True):
+    """Asks the worker to run a sequence. Each order is one task's part, or a warm-up."""
+
     orders: list[Order]
 
 
 class Executed(Wire, frozen=True):
+    """The answer to `Execute`."""
+
     outcomes: list[Outcome]
 
 

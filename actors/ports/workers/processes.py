@@ -23,7 +23,8 @@ from slackwater.kinds.worker.wire import Wire
 
 EXIT_GRACE_S = 1.0  # for closing what jobs opened; then the worker is killed
 
-# Only the governor allocates cores. A library's own threads would also sum in a varying order.
+# Numeric libraries get one thread each, since only the governor allocates cores. Their threads
+# would also add floats in a varying order, and so make results vary.
 _ONE_THREAD = dict.fromkeys(
     (
         "MKL_NUM_THREADS",
@@ -94,7 +95,7 @@ class WorkerProcess:
                     await self._orders.send(pipes.STOP)
                     await self._orders.aclose()
                 await self._process.wait()
-        finally:  # a shield does not stop asyncio's native cancellation
+        finally:  # asyncio's `Task.cancel()` gets through anyio's shield, so kill in any case
             self._kill()
             with anyio.CancelScope(shield=True):
                 await self._process.aclose()
@@ -146,7 +147,8 @@ class Processes:
     async def check_kinds(self) -> None:
         """Raises `UsageError` if a new worker cannot import the kinds.
 
-        This process cannot tell, since it may have a module loaded that is not importable.
+        Importing them here would prove nothing: this process may have loaded a module that a new
+        interpreter cannot find.
         """
         try:
             async with self.start() as worker:
@@ -161,12 +163,12 @@ class Processes:
         worker_end = lifeline.worker_end
         command = [sys.executable, "-P", "-m", "slackwater.actors.ports.workers.main"]
         command += [str(worker_end), str(os.getpid())]
-        env, passed = self._environment, [] if sys.platform == "win32" else [worker_end]
+        env, pass_fds = self._environment, [] if sys.platform == "win32" else [worker_end]
         try:
             try:
-                process = await anyio.open_process(command, stderr=None, env=env, pass_fds=passed)
-            except NotImplementedError:
-                process = ThreadedProcess(command, env=env, pass_fds=passed)
+                process = await anyio.open_process(command, stderr=None, env=env, pass_fds=pass_fds)
+            except NotImplementedError:  # this event loop has no subprocess support
+                process = ThreadedProcess(command, env=env, pass_fds=pass_fds)
         except BaseException:
             lifeline.close()
             raise

@@ -1,4 +1,7 @@
-"""The interface to the workers, which run kinds away from the event loop."""
+"""The interface to the workers, which run jobs outside the runtime's process.
+
+An *order* tells a worker to plan a task, to run some of a task's items, or to warm up.
+"""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -25,7 +28,10 @@ class Worker(Protocol):
         """Returns once the worker has started, and has imported the kinds."""
 
     async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
-        """Executes orders in turn, and returns the outcomes of those that there was time for."""
+        """Executes the orders in turn, and returns their outcomes.
+
+        If the sequence runs out of time, the remaining orders are skipped and have no outcome.
+        """
 
     async def drop(self, job: DropJob) -> None:
         """Closes a job that the worker has cached."""

@@ -74,7 +74,7 @@ class _Writer(ByteSendStream):
         await _in_thread(self._write, item)
 
     async def aclose(self) -> None:
-        with suppress(OSError):  # closing flushes what a dead process has not read
+        with suppress(OSError):  # closing flushes the buffer, which fails if the process is dead
             await _in_thread(self._pipe.close)
 
     def _write(self, data: bytes) -> None:
@@ -103,7 +103,7 @@ class _Reader(ByteReceiveStream):
 
 
 async def _in_thread(function: Callable[..., T], *arguments: object) -> T:
-    # A call waits as long as an item runs, so it takes no place in the application's thread pool.
+    # A read may block for as long as an item runs, so do not use up anyio's shared limiter.
     unlimited = anyio.CapacityLimiter(math.inf)
     return await anyio.to_thread.run_sync(
         function, *arguments, abandon_on_cancel=True, limiter=unlimited

@@ -29,7 +29,7 @@ def test_a_listener_beyond_loopback_needs_tls_and_client_authentication(key, add
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
-        ('[gateway]\nlisten = "8101"', "gateway.listen: '8101' is no address"),
+        ('[gateway]\nlisten = "8101"', "gateway.listen: '8101' is not an address"),
         ('[gateway]\nlisten = "127.0.0.1:8001"', "gateway.listen: it is Triton's address"),
         ('[gateway]\nlisten_on = "a"', "gateway.listen_on: unknown key: write listen"),
         ('[gateway]\ncertificate = "a"', "gateway.private_key: give certificate and"),
