@@ -49,8 +49,7 @@ class ModelStatistics(msgspec.Struct, frozen=True):
     has_baseline: bool
     """Whether the backend's counter of finished calls has a known starting value."""
     foreign_calls: int
-    """How often the counter showed more calls than we had sent, so that another client made some.
-    """
+    """How often the counter showed more calls than we sent, which reveals another client."""
     resets: int
     """How often the counter was reset, as by a restart of the backend."""
 
