@@ -15,23 +15,23 @@ from slackwater.errors import MachineError
 if TYPE_CHECKING:
     from wgpu import GPUAdapter  # type: ignore[import-untyped]
 
-# In order of preference. A driver may report an unknown type, so only these two count as hardware.
+# The adapter types that count as hardware, in order of preference. An unknown type does not count.
 HARDWARE_TYPES = ("DiscreteGPU", "IntegratedGPU")
-# Software renderers are also told by name, because OpenGL drivers state no type and wgpu guesses.
+# Software renderers are also recognised by name, because for OpenGL wgpu can only guess the type.
 SOFTWARE_NAMES = ("llvmpipe", "lavapipe", "softpipe", "swiftshader", "basic render", "software")
 
 DEVICES = Path("/dev")
-# How Linux exposes GPUs: DRM, NVIDIA, Jetson (two generations), WSL, Mali and Adreno.
+# The device files of GPUs on Linux: DRM, NVIDIA, Jetson (two generations), WSL, Mali and Adreno.
 GPU_NODES = ("dri/renderD*", "nvidiactl", "nvgpu/*/ctrl", "nvhost-gpu", "dxg", "mali0", "kgsl-3d0")
 
 PROBE_TIMEOUT_S = 20.0  # a card in power saving takes a few seconds to wake
-KILL_TIMEOUT_S = 1.0  # a process that hangs in the kernel survives being killed
+KILL_TIMEOUT_S = 1.0  # limits the wait for a killed probe, which may be stuck in the kernel
 
 _log = logging.getLogger("slackwater.gpu")
 
 
 def has_hardware_gpu() -> bool:
-    """Whether there is a hardware adapter. A broken driver logs a warning and counts as none."""
+    """Whether there is a hardware adapter. With a broken driver, logs a warning and says no."""
     try:
         return hardware_gpu_name() is not None
     except MachineError as error:
@@ -42,7 +42,8 @@ def has_hardware_gpu() -> bool:
 def hardware_gpu_name() -> str | None:
     """Returns the name of the best hardware adapter, or None if there is none.
 
-    A child process does the search, because a driver can crash or hang. Either is a `MachineError`.
+    The search runs in a child process, the probe, because a driver can crash or hang. Both cases
+    raise `MachineError`.
     """
     nodes = (node for pattern in GPU_NODES for node in DEVICES.glob(pattern))
     if sys.platform == "linux" and not any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
@@ -63,7 +64,7 @@ def hardware_gpu_name() -> str | None:
         else:
             problem = f"ended with status {status}"
     raise MachineError(
-        f"looking for a GPU {problem}: update the graphics driver, or match with --matcher cpu"
+        f"looking for a GPU {problem}: update the graphics driver, or use --matcher cpu"
     )
 
 
@@ -117,6 +118,6 @@ def adapters() -> list[GPUAdapter]:
 
     # Mesa looks for a Wayland display, and complains on standard error if this is not set.
     os.environ.setdefault("XDG_RUNTIME_DIR", os.devnull)
-    # wgpu logs each backend that it cannot start. Faults that matter arrive as exceptions.
+    # wgpu logs each graphics API that it cannot start. Errors that matter arrive as exceptions.
     logging.getLogger("wgpu").setLevel(logging.CRITICAL)
     return list(wgpu.gpu.enumerate_adapters_sync())

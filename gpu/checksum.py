@@ -1,15 +1,19 @@
-"""Verifies the checksum of a GPU search: the host's side of checksum.wgsl.
+"""Verifies the checksum of a GPU search: the CPU's side of checksum.wgsl.
+
+A search compares pairs of descriptor sets, the queries and the targets, with one descriptor in each
+row. Its results are keys, `distance << 16 | index`, which start as `NO_KEY`.
 
 A device may silently drop an upload, a dispatch or a copy, as Metal does on a reset. To detect
 that, the shader adds up for each pair, modulo 2**32:
 
-- a hash term for each row that it read, which shows that it had the right descriptors;
+- a hash (a term) of each row that it read, which shows that it had the right descriptors;
 - the number of targets that each thread visited, which shows that all threads ran to their end;
 - for each write of a key, the new key's term minus the old key's. In any order of execution this
   telescopes to the final key's term minus the initial key's, which shows that the keys began
-  empty and that the host has read what the shader wrote.
+  as `NO_KEY` and that the CPU has read what the shader wrote.
 
-A stale result left in a buffer fails the check too, because its checksum covers other rows.
+An earlier search's result that is left in a buffer fails the check too, because its checksum covers
+other rows.
 """
 
 from typing import NamedTuple, Self
@@ -19,8 +23,8 @@ from numpy.typing import NDArray
 
 NO_KEY = np.uint32(0xFFFF_FFFF)
 
-_HASH_BASE = 0x0100_0193
-_QUERY, _TARGET, _KEY = range(3)  # hash domains, as in checksum.wgsl
+_HASH_BASE = 0x0100_0193  # the base of a row's polynomial hash
+_QUERY, _TARGET, _KEY = range(3)  # salts for the three sorts of term, as in checksum.wgsl
 
 
 class RowChecksums(NamedTuple):
@@ -40,7 +44,7 @@ class RowChecksums(NamedTuple):
 def checksum_matches(output: NDArray[np.uint32], input_checksum: int) -> bool:
     """Verifies one pair's `output`, which is its keys followed by the shader's checksum.
 
-    `input_checksum` is the part that the pair's rows and visited targets must have contributed.
+    `input_checksum` is the expected sum of the rows' terms and of the threads' visits to targets.
     """
     keys, checksum = output[:-1], output[-1]
     key_checksum = _sum_of_terms(_KEY, keys) - _sum_of_terms(_KEY, np.full_like(keys, NO_KEY))

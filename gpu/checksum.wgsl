@@ -1,18 +1,22 @@
-// The hash terms of a search's checksum. checksum.py verifies the sum, and explains it.
+// The hashes that a nearest-neighbour search adds up into its checksum, so that dropped work is
+// detected. checksum.py verifies the sum, and explains it. `rows` holds the descriptors.
 
-const HASH_BASE = 0x01000193u;  // of a row's polynomial hash
+const HASH_BASE = 0x01000193u;  // the base of a row's polynomial hash
 
-// Hash domains, so that one word gives different terms as a query, a target and a key.
+// Salts, so that one word hashes differently in a query descriptor, a target descriptor (one that
+// is searched) and a result key (distance << 16 | index).
 const QUERY = 0u;
 const TARGET = 1u;
 const KEY = 2u;
 
+// One term of the checksum: the hash of a word, its index and a salt.
 fn term(domain: u32, index: u32, word: u32) -> u32 {
     var mixed = (word ^ ((4u * index + domain + 1u) * 0x9E3779B1u)) * 0x85EBCA6Bu;
     mixed = (mixed ^ (mixed >> 16u)) * 0xC2B2AE35u;
     return mixed ^ (mixed >> 16u);
 }
 
+// The term of descriptor `index` in the set that starts at `first_row`.
 fn row_term(domain: u32, first_row: u32, index: u32) -> u32 {
     var hash = 0u;
     for (var i = 0u; i < ROW_VECTORS; i++) {
@@ -23,6 +27,7 @@ fn row_term(domain: u32, first_row: u32, index: u32) -> u32 {
     return term(domain, index, hash);
 }
 
+// What overwriting a key adds. Summed over all writes, only the first and last values remain.
 fn key_change(index: u32, before: u32, after: u32) -> u32 {
     return term(KEY, index, after) - term(KEY, index, before);
 }

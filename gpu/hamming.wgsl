@@ -1,10 +1,12 @@
-// The Hamming distance between rows of 256 bits (ORB).
+// The Hamming distance between rows of 256 bits (ORB descriptors).
+//
+// nearest.wgsl calls the same two functions for every metric. Only euclidean.wgsl uses the norms.
 
 const ROW_VECTORS = 2u;
 alias Row = array<vec4u, ROW_VECTORS>;
 
 fn squared_norm(row: Row) -> u32 {
-    return 0u;  // the Hamming distance uses no norms
+    return 0u;
 }
 
 fn distance_between(one: Row, other: Row, squared_norms: u32) -> u32 {

@@ -1,4 +1,8 @@
-"""Exact nearest-neighbour search between sets of descriptors on a GPU, many pairs at a time."""
+"""Exact nearest-neighbour search between sets of descriptors on a GPU, many pairs at a time.
+
+In a pair of sets, the queries are the descriptors whose neighbours are wanted, and the targets are
+the descriptors that are searched. A checksum detects work that the GPU has silently dropped.
+"""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,16 +20,17 @@ from slackwater.gpu.resident import ResidentRows, Rows
 
 METRIC_BY_ROW_BYTES = {32: "hamming", 128: "euclidean"}
 
-# Threads in a workgroup. 64 fill a wavefront on every GPU, and their tile takes half of the
-# workgroup memory that WebGPU guarantees.
+# Threads in a workgroup. 64 fill a wavefront on every GPU. Each loads one target into workgroup
+# memory, and 64 SIFT descriptors take half of the 16 KiB that WebGPU guarantees.
 THREADS = 64
 QUERIES_PER_WORKGROUP = 2 * THREADS
-# The limit for one submission. Operating systems reset a GPU that is busy for two seconds, and this
-# stays well below that even on an integrated GPU.
+# The distances computed in one submission to the GPU's queue. Operating systems reset a GPU that is
+# busy for two seconds, and this many take far less even on an integrated GPU.
 MAX_COMPARISONS = 2**29
-MAX_IN_FLIGHT = 2  # the device computes one submission while the host reads and stores another
+MAX_IN_FLIGHT = 2  # the device computes one submission while the CPU reads and stores another
 MAX_PAIRS = 2**16 - 1  # WebGPU's limit on the workgroups along one axis
-RESIDENT_BYTES = 64 * 2**20  # the SIFT descriptors of 128 photos with 4,096 features each
+# The size of the descriptor cache on the GPU: 128 photos with 4,096 SIFT features each.
+RESIDENT_BYTES = 64 * 2**20
 # WebGPU's defaults. Asking for no more means that what runs on one adapter runs on all.
 LIMITS: dict[str, int | None] = {
     "max-compute-invocations-per-workgroup": 256,
@@ -36,7 +41,11 @@ LIMITS: dict[str, int | None] = {
 DEVICE_ERRORS = wgpu.GPUError, wgpu.GPUPipelineError, RuntimeError
 
 RowsPair = tuple[Rows, Rows]
-"""Queries and targets of one width: under 2**16 of each, and every distance under 2**16 - 1."""
+"""Queries and targets with the same row width.
+
+A key has 16 bits for an index and 16 for a distance. So each set must have fewer than 2**16 rows,
+and every distance must be less than 2**16 - 1.
+"""
 
 
 class NeighbourKeys(NamedTuple):
@@ -73,6 +82,8 @@ class _OutputSlice(NamedTuple):
 
 
 class _PendingSubmission(NamedTuple):
+    """A submission in flight. `mapped` completes when its `keys` can be read."""
+
     keys: wgpu.GPUBuffer
     mapped: wgpu.GPUPromise[None]
     outputs: list[_OutputSlice]
@@ -85,7 +96,7 @@ class _PendingSubmission(NamedTuple):
 
 
 class NearestSearch:
-    """Searches on one device, by Hamming distance for 32-byte rows and squared L2 for 128.
+    """Searches on one GPU, by Hamming distance for 32-byte rows and squared L2 for 128-byte rows.
 
     An error of the device raises `MachineError`, and so does a result that fails its checksum.
     """
@@ -98,7 +109,7 @@ class NearestSearch:
             self._resident = ResidentRows(self._device, resident_bytes)
 
     def search(self, pairs: Iterable[RowsPair]) -> Iterator[NeighbourKeys]:
-        """Yields each pair's result in order, reading up to `MAX_IN_FLIGHT` submissions ahead."""
+        """Yields each pair's result in order, with up to `MAX_IN_FLIGHT` submissions in flight."""
         in_flight: deque[_PendingSubmission] = deque()
         try:
             with self._translating_errors():
@@ -109,7 +120,7 @@ class NearestSearch:
                 while in_flight:
                     yield from in_flight.popleft().read()
         except MachineError:
-            self._resident.clear()  # the fault may have been in an upload
+            self._resident.clear()  # an upload may have failed, so the cache cannot be trusted
             raise
         finally:
             # wgpu aborts the process if a buffer mapping completes after its promise was dropped.
@@ -174,6 +185,7 @@ class NearestSearch:
             queries, targets = (len(rows.values) for rows in pair)
             checksum = 0  # without queries, no thread runs
             if queries:
+                # Every thread adds 1 to the checksum for each target that it visits.
                 visits = _workgroups(queries) * THREADS * targets
                 checksum = first.checksums.as_queries + second.checksums.as_targets + visits
             table.append((first.first_row, queries, second.first_row, targets, start))

@@ -1,8 +1,12 @@
 // Finds each query's two nearest targets and each target's nearest query, for many pairs at once.
 //
-// A thread keeps two queries in registers while the targets pass through workgroup memory. A result
-// is a key, distance << 16 | index, so a minimum gives ties to the lowest index in any order of
-// execution. The host prepends THREADS, a metric's file and checksum.wgsl.
+// A pair is two sets of descriptors: the queries, and the targets among which they are looked up.
+// A thread keeps two queries, x and y, in registers, while the targets pass through workgroup
+// memory one tile at a time. A result is a key, distance << 16 | index, so the minimum of keys
+// breaks ties by the lowest index, in any order of execution.
+//
+// nearest.py prepends THREADS, hamming.wgsl or euclidean.wgsl, and checksum.wgsl. The checksum lets
+// it detect work that the device has dropped.
 
 const NO_KEY = 0xFFFFFFFFu;
 
@@ -11,7 +15,9 @@ struct Pair {
     queries: u32,
     first_target: u32,
     targets: u32,
-    first_key: u32,  // index into `keys`, laid out as NeighbourKeys and then the checksum
+    // Index into `keys` of the pair's output: each query's nearest target, then each query's second
+    // nearest, then each target's nearest query, then the checksum.
+    first_key: u32,
 }
 
 @group(0) @binding(0) var<storage, read> rows: array<Row>;
@@ -20,13 +26,14 @@ struct Pair {
 
 var<workgroup> tile: array<Row, THREADS>;
 var<workgroup> tile_norms: array<u32, THREADS>;
-var<workgroup> tile_keys: array<atomic<u32>, THREADS>;
+var<workgroup> tile_keys: array<atomic<u32>, THREADS>;  // each target's nearest query so far
 
 fn two_smallest(smallest: vec2u, key: u32) -> vec2u {
     return vec2u(min(smallest.x, key), min(smallest.y, max(smallest.x, key)));
 }
 
-// Every write of a key goes through here. Returns what the write adds to the checksum.
+// Lowers a stored key to `key`, if that is smaller. Returns what the write adds to the checksum, so
+// every write of a key must go through here.
 fn lower_key(pair: Pair, index: u32, key: u32) -> u32 {
     let before = atomicMin(&keys[pair.first_key + index], key);
     return key_change(index, before, min(before, key));
@@ -48,7 +55,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         return;
     }
     let own_queries = 2u * (THREADS * group.x + thread) + vec2u(0u, 1u);
-    // Spare threads repeat the last query, which changes no result.
+    // Threads beyond the last query repeat it, which changes no result.
     let query = min(own_queries, vec2u(pair.queries - 1u));
     let row_x = rows[pair.first_query + query.x];
     let row_y = rows[pair.first_query + query.y];

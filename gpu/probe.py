@@ -8,9 +8,10 @@ from slackwater.gpu.adapters import adapters, hardware_adapters
 
 
 def main(lifetime_s: float) -> None:
-    # Ends a hung probe even if its parent is gone. The timer needs no GIL, which a driver may hold.
+    # Exit after `lifetime_s`, even if the parent is gone. faulthandler's timer works without the
+    # GIL, which a hung driver may hold.
     faulthandler.dump_traceback_later(lifetime_s, exit=True)
-    # Drivers print to standard output, so keep the parent's pipe on another descriptor.
+    # Drivers print to standard output, so redirect that, and answer on a copy of the original.
     answer_fd = os.dup(1)
     os.dup2(2, 1)
     try:
@@ -19,7 +20,7 @@ def main(lifetime_s: float) -> None:
     except Exception as error:
         status, text = 1, f"{type(error).__name__}: {error}"
     os.write(answer_fd, text.encode(errors="replace"))
-    os._exit(status)  # a working driver may still crash when it is unloaded
+    os._exit(status)  # skips clean-up, because even a working driver may crash on unloading
 
 
 if __name__ == "__main__":

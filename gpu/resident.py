@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from slackwater.gpu.checksum import RowChecksums
 
-# The widest row in bytes, so that each set's offset is a whole number of its own rows.
+# The bytes of the widest row. Sets are aligned to it, so that each starts at a whole row index.
 ALIGNMENT = 128
 
 
@@ -27,7 +27,10 @@ class Rows(NamedTuple):
 
     @property
     def resident_bytes(self) -> int:
-        """The space that the set takes in the buffer: never zero, which bounds the cache's size."""
+        """The set's size in the buffer, rounded up to `ALIGNMENT`.
+
+        An empty set takes space too, so that the number of cache entries is bounded.
+        """
         return max(self.values.nbytes + -self.values.nbytes % ALIGNMENT, ALIGNMENT)
 
 
@@ -36,11 +39,11 @@ class Placement(NamedTuple):
 
     first_row: int
     checksums: RowChecksums
-    """Computed from the host's values, so they expose an upload that never arrived."""
+    """Computed on the CPU. The shader's own checksum differs if the upload never arrived."""
 
 
 class ResidentRows:
-    """A bump allocator over the buffer, which is emptied whenever it is full.
+    """The sets that are resident in GPU memory: a bump allocator, cleared whenever it is full.
 
     Uploading a set again costs far less than searching it once, so smarter eviction would not pay.
     """

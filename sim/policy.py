@@ -1,6 +1,9 @@
-"""The scheduling policies that a simulation can compare. `--help` loads this module."""
+"""The scheduling policies that a simulation can compare.
+
+They have a module of their own, so that `--help` can list them without importing the simulator.
+"""
 
 from typing import Literal
 
 Policy = Literal["governor", "fifo", "latest"]
-"""The governor itself, or a baseline that serves requests in order or only the newest one."""
+"""The real governor, or a baseline: `fifo` serves in order, `latest` only the newest request."""

@@ -9,17 +9,17 @@ import trio
 
 T = TypeVar("T")
 
-# The simulator needs trio's private names, and a test fails if they stop working. MockClock is also
-# public in trio.testing, but importing that loads pytest.
+# Seeded scheduling needs trio's private names, and a test fails if they stop working. MockClock is
+# taken from here too, because importing it from trio.testing would load pytest.
 _TRIO_CORE: Any = trio._core
 
 
 @contextmanager
 def seeded_scheduling(seed: int) -> Iterator[None]:
-    """Within the block, makes trio run simultaneously ready tasks in an order fixed by `seed`.
+    """Within the block, makes `seed` fix the order in which trio runs its ready tasks.
 
-    The setting is process-wide. `run` applies it already; use it directly where something else
-    starts trio, as pytest-trio does.
+    The setting is process-wide. `run` applies it already; use this function directly where
+    something else starts trio, as pytest-trio does.
     """
     scheduler = _TRIO_CORE._run
     before = scheduler._ALLOW_DETERMINISTIC_SCHEDULING, scheduler._r
@@ -33,9 +33,9 @@ def seeded_scheduling(seed: int) -> Iterator[None]:
 def run(main: Callable[[], Awaitable[T]], *, seed: int = 0) -> T:
     """Runs `main()` under trio in virtual time, and returns its result.
 
-    The clock starts at 0, and jumps to the next deadline whenever every task is waiting. The same
-    `seed` gives the same order of tasks. `main` must not wait for a thread or for real I/O, because
-    the clock would jump ahead in the meantime.
+    The clock starts at 0, and jumps to the next deadline whenever every trio task is waiting. The
+    same `seed` gives the same order of trio tasks. `main` must not wait for a thread or for real
+    I/O, because the clock would jump ahead in the meantime.
     """
     with seeded_scheduling(seed):
         return trio.run(main, clock=_TRIO_CORE.MockClock(autojump_threshold=0))

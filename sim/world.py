@@ -33,11 +33,11 @@ PROJECT = Path("simulated-project")
 class World:
     """A simulated machine with a project in memory, for tests in virtual time.
 
-    Stored data outlives each runtime, so opening a second runtime simulates a restart. Kinds run in
+    Stored data outlives each runtime, so opening a second runtime simulates a restart. Jobs run in
     the calling process. Tests inject faults through `host`, `device`, `files`, `database` and
     `workers`.
 
-    - `seed` fixes the random tokens that the runtime draws.
+    - `seed` fixes the random identifiers that the runtime draws.
     - `cpus` and `memory_bytes` give the size of the machine.
     - `cost(kind, items, contract)` gives the virtual seconds that a worker takes for a number of
       items of the named kind. The default is 10 ms per item.
@@ -56,7 +56,7 @@ class World:
         self.host = SimulatedHost(random.Random(f"host {seed}"), cpus, memory_bytes)
         """The machine, with its clock `now()`, `suspend(seconds)` and its memory `pressure`."""
         self.device = SimulatedDevice()
-        """The accelerator's clocks, which the runtime uses if its `Config` has a `device`."""
+        """The GPU's clock frequencies, which the runtime reads if its `Config` has a `device`."""
         self.files = MemoryFiles()
         """The file system. `lose_power()` discards whatever has not been synced."""
         self.database = MemoryDatabase()

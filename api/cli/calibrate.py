@@ -1,11 +1,15 @@
-"""`slackwater calibrate`: measures the models, and writes a configuration with their profiles."""
+"""`slackwater calibrate`: measures the models, and writes a configuration with their profiles.
+
+A profile is a model's latency percentiles. Streams whose models slow each other down too much are
+added to `no_corun`, the setting that lists the pairs that must not run at the same time.
+"""
 
 from pathlib import Path
 
 import anyio
 
 from slackwater.actors.ports.optional_imports import needing
-from slackwater.cli.profile import measure_models, measurement_plan, report_measurements
+from slackwater.cli.profile import measure_models, measurement_settings, report_measurements
 from slackwater.cli.terminal import note
 from slackwater.gateway.settings import GatewayConfig
 
@@ -14,20 +18,25 @@ with needing("gateway"):
 
 
 def run_calibrate(
-    path: Path, target: Path | None, runs: int, periodic_us: int | None, as_json: bool
+    config_path: Path,
+    output_path: Path | None,
+    runs: int,
+    call_period_us: int | None,
+    as_json: bool,
 ) -> None:
-    config = GatewayConfig.load(path)
-    target = target or path.with_suffix(".calibrated.toml")
-    calibration.check_target(target)
-    pairs, plan = (
-        list(calibration.concurrent_streams(config)),
-        measurement_plan(config, runs, periodic_us),
+    """Times `runs` calls per model: one every `call_period_us`, or back to back if that is None."""
+    config = GatewayConfig.load(config_path)
+    output_path = output_path or config_path.with_suffix(".calibrated.toml")
+    calibration.check_output_path(output_path)
+    pairs = list(calibration.concurrent_streams(config))
+    settings = measurement_settings(config, runs, call_period_us)
+    profiles, corun_latencies = anyio.run(
+        measure_models, config, config.models_in_use(), pairs, settings
     )
-    profiles, contended = anyio.run(measure_models, config, config.models_in_use(), pairs, plan)
-    report_measurements(profiles, contended, as_json)
+    report_measurements(profiles, corun_latencies, as_json)
 
-    no_corun = calibration.no_corun_pairs(pairs, profiles, contended)
-    calibration.write_calibrated(path, target, profiles, no_corun)
+    no_corun = calibration.no_corun_pairs(pairs, profiles, corun_latencies)
+    calibration.write_calibrated(config_path, output_path, profiles, no_corun)
     for one, other in no_corun:
         note(f"{one} and {other} slow each other down, so they are added to no_corun")
-    note(f"wrote {target}")
+    note(f"wrote {output_path}")

@@ -23,15 +23,15 @@ def run_demo(project: Path, as_json: bool) -> None:
         raise UsageError(f"{project} holds another model: give the demo a folder of its own")
     note(f"Rendering a scene with known cameras into {photos}")
     try:
-        # Without EXIF, so that the focal length has to be found too.
+        # Without EXIF, so that the reconstruction has to estimate the focal length too.
         truth = render_photos(photos, exif=False)
     except OSError as error:
         raise UsageError(f"{photos}: {error.strerror}; choose another folder with -o") from error
     call = ReconstructCall(PhotoChanges(photos))
     summary = run_reconstruct(project, call, Config(), wait=False, as_json=as_json)
 
-    found = {name: np.array(pose) for name, pose in summary.camera_from_world.items()}
-    errors = pose_errors_deg(found, truth.camera_from_world)
+    estimated = {name: np.array(pose) for name, pose in summary.camera_from_world.items()}
+    errors = pose_errors_deg(estimated, truth.camera_from_world)
     median, score = round(float(np.median(errors)), 4), round(auc(errors, 1), 1)
     if not as_json:
         say(f"Pose error against the true cameras: median {median:.3f} deg, AUC@1deg {score}")

@@ -18,7 +18,7 @@ from slackwater.gateway.settings import GatewayConfig
 
 
 def run_doctor(path: Path) -> bool:
-    """Returns whether the configuration is ready, with or without warnings."""
+    """Prints the findings and a verdict. Returns False if any finding is an error."""
     try:
         config = GatewayConfig.load(path)
         if config.triton:
@@ -48,13 +48,17 @@ def _check_without_backend(config: GatewayConfig) -> list[Finding]:
 
 
 async def _check_gateway(config: GatewayConfig) -> list[Finding]:
-    """Runs the start-up checks of `serve`, then checks feasibility with the valid profiles."""
+    """Runs the start-up checks of `serve`, then checks that the streams' limits can be met.
+
+    The second step ignores latency profiles that the first has found to be out of date.
+    """
+    # Imported here, so that a configuration without [triton] needs no gateway dependencies.
     with needing("gateway"):
         from slackwater.actors.ports.triton import open_triton
         from slackwater.gateway.credentials import Credentials
         from slackwater.gateway.model_checks import check_models
 
-    Credentials(config.gateway)  # raises if they are unusable
+    Credentials(config.gateway)  # raises if a certificate or the token is unusable
     async with open_triton(config.required_triton.address) as triton:
         checked = await check_models(config, triton)
     fatal = [Finding("error", problem) for problem in checked.fatal]

@@ -12,8 +12,9 @@ from slackwater.photos.export.writing import Exported, OnImage
 
 @contextmanager
 def image_progress() -> Iterator[OnImage]:
+    """Yields a callback that shows how many images have been undistorted."""
     with progress() as show:
-        yield lambda made, total: show([ProgressRow("Undistorting", made, total, is_running=True)])
+        yield lambda done, total: show([ProgressRow("Undistorting", done, total, is_running=True)])
 
 
 def show_export(exported: Exported, folder: Path, as_json: bool) -> None:

@@ -16,8 +16,9 @@ _runs = click.option(
     metavar="N",
     help="Calls to time, after 20 to warm up.",
 )
-_periodic_us = click.option(
+_call_period_us = click.option(
     "--periodic-us",
+    "call_period_us",
     type=click.IntRange(1, 10**9),
     metavar="N",
     help="Call every N microseconds, not back to back.",
@@ -53,30 +54,30 @@ def doctor(config: Path) -> bool:
 @_config
 @click.option("--model", multiple=True, metavar="NAME", help="Measure only this model.")
 @_runs
-@_periodic_us
+@_call_period_us
 @options.as_json
 def profile(
-    config: Path, model: tuple[str, ...], runs: int, periodic_us: int | None, as_json: bool
+    config: Path, model: tuple[str, ...], runs: int, call_period_us: int | None, as_json: bool
 ) -> None:
     """Measure how long Triton takes for each model."""
     from slackwater.cli.profile import run_profile
 
-    run_profile(config, list(model), runs, periodic_us, as_json)
+    run_profile(config, list(model), runs, call_period_us, as_json)
 
 
 @click.command(epilog=options.examples("calibrate examples/gateway.toml -o measured.toml"))
 @_config
 @options.output("output", "FILE", "Defaults to CONFIG.calibrated.toml.")
 @_runs
-@_periodic_us
+@_call_period_us
 @options.as_json
 def calibrate(
-    config: Path, output: Path | None, runs: int, periodic_us: int | None, as_json: bool
+    config: Path, output: Path | None, runs: int, call_period_us: int | None, as_json: bool
 ) -> None:
     """Write a configuration with the models' measured profiles."""
     from slackwater.cli.calibrate import run_calibrate
 
-    run_calibrate(config, output, runs, periodic_us, as_json)
+    run_calibrate(config, output, runs, call_period_us, as_json)
 
 
 COMMANDS = serve, doctor, profile, calibrate

@@ -1,4 +1,4 @@
-"""`slackwater gc`: repairs a project, and frees what it no longer needs."""
+"""`slackwater gc`: repairs a project, and deletes the files that it no longer needs."""
 
 from functools import partial
 from pathlib import Path
@@ -18,5 +18,5 @@ def run_gc(project: Path, wait: bool, as_json: bool) -> None:
         if freed.reopened:
             say(
                 f"{len(freed.reopened):,} tasks must run again because of damage. "
-                "Unused results are kept until those have run, or are cancelled and pruned."
+                "Unused results are kept until these tasks have run, or are cancelled and pruned."
             )

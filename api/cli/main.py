@@ -18,7 +18,7 @@ from slackwater.cli.terminal import complain
 from slackwater.errors import SlackwaterError, UsageError
 
 SUCCESS, NO_RESULT, USAGE_ERROR, INTERRUPTED = 0, 1, 2, 130
-# With Python's default of 700, garbage collection takes a fifth of the start-up time.
+# Allocations between garbage collections. Python's default of 700 costs a fifth of the start-up.
 GC_THRESHOLD = 100_000
 
 
@@ -54,13 +54,14 @@ class _CommandGroup(click.Group):
 def app() -> None:
     """Turns photos into a sparse 3D model, on a runtime for fresh streams and durable tasks.
 
-    Exit status: 0 done, 1 no result, 2 wrong call or input, 130 interrupted.
+    Exit status: 0 done, 1 no result, 2 wrong usage or input, 130 interrupted.
     """
 
 
 def main() -> NoReturn:
     gc.set_threshold(GC_THRESHOLD)
-    # No command multiplies large matrices, and idle BLAS threads would spin on the workers' cores.
+    # This process multiplies no large matrices, and its idle BLAS threads would busy-wait on cores
+    # that the workers need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = _run()
     # Skip the garbage collection at exit, which would only cost time.
@@ -71,7 +72,7 @@ def main() -> NoReturn:
 def _run() -> int:
     """Runs the command, reports any error, and returns the exit status."""
     try:
-        # A command that checks something returns whether it passed.
+        # `verify` and `doctor` return whether their check passed. Other commands return None.
         passed = app(prog_name="slackwater", standalone_mode=False)
     except click.ClickException as error:
         error.show()

@@ -10,15 +10,18 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def path(text: str) -> Path:
-    """Parses a path. An unset shell variable gives an empty one, which `Path` would read as `.`."""
+    """Parses a path, and rejects an empty one.
+
+    An unset shell variable gives an empty string, which `Path` would read as the current folder.
+    """
     if not text:
         raise ValueError("the path is empty")
     return Path(text)
 
 
-def examples(*calls: str) -> str:
-    """Formats example calls as a help page's epilog. The \\b keeps Click from rewrapping them."""
-    return "\n".join(["\b", "Examples:", *(f"  slackwater {call}" for call in calls)])
+def examples(*command_lines: str) -> str:
+    """Formats examples as a help page's epilog. The \\b keeps Click from rewrapping them."""
+    return "\n".join(["\b", "Examples:", *(f"  slackwater {line}" for line in command_lines)])
 
 
 def choice(
@@ -30,6 +33,7 @@ def choice(
 
 
 def output(name: str, metavar: str, help: str, **settings: Any) -> Callable[[Command], Command]:
+    """Declares `-o` / `--output`, which the command receives as its parameter `name`."""
     return click.option("-o", "--output", name, type=path, metavar=metavar, help=help, **settings)
 
 

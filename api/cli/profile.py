@@ -9,7 +9,7 @@ import anyio
 from slackwater.actors.ports.optional_imports import needing
 from slackwater.cli.terminal import note, say, say_json, say_table
 from slackwater.errors import DataError, UsageError
-from slackwater.gateway.measurement import MIN_USABLE, LatencySeries, MeasurementPlan
+from slackwater.gateway.measurement import MIN_TIMED_CALLS, LatencySeries, MeasurementSettings
 from slackwater.gateway.settings import GatewayConfig
 
 with needing("gateway"):
@@ -17,28 +17,38 @@ with needing("gateway"):
     from slackwater.gateway.calibration import ConcurrentStreams, Profile
     from slackwater.gateway.profiling import prepare_profiler
 
-ContendedSeries = dict[tuple[str, str], LatencySeries]
-"""Maps (timed model, model that ran beside it) to the timed model's latencies."""
+CorunLatencies = dict[tuple[str, str], LatencySeries]
+"""Maps (timed model, model that ran at the same time) to the timed model's latencies."""
 
 
 def run_profile(
-    path: Path, models: Sequence[str], runs: int, periodic_us: int | None, as_json: bool
+    config_path: Path, models: Sequence[str], runs: int, call_period_us: int | None, as_json: bool
 ) -> None:
-    config = GatewayConfig.load(path)
+    """Measures `models`, or every model in use if that is empty."""
+    config = GatewayConfig.load(config_path)
     known = config.models_in_use()
     for model in (model for model in models if model not in known):
         raise UsageError(f"--model: no stream uses {model!r}: name one of {', '.join(known)}")
     profiles, _ = anyio.run(
-        measure_models, config, models or known, [], measurement_plan(config, runs, periodic_us)
+        measure_models,
+        config,
+        models or known,
+        [],
+        measurement_settings(config, runs, call_period_us),
     )
     report_measurements(profiles, {}, as_json)
 
 
-def measurement_plan(config: GatewayConfig, runs: int, periodic_us: int | None) -> MeasurementPlan:
-    if runs < MIN_USABLE:
-        raise UsageError(f"--runs: {runs} are too few for a profile: give at least {MIN_USABLE}")
-    period_s = periodic_us / 1e6 if periodic_us else None
-    return MeasurementPlan(
+def measurement_settings(
+    config: GatewayConfig, runs: int, call_period_us: int | None
+) -> MeasurementSettings:
+    """Converts `--runs` and `--periodic-us`. Without a period, the calls run back to back."""
+    if runs < MIN_TIMED_CALLS:
+        raise UsageError(
+            f"--runs: {runs} are too few for a profile: give at least {MIN_TIMED_CALLS}"
+        )
+    period_s = call_period_us / 1e6 if call_period_us else None
+    return MeasurementSettings(
         releases=runs, period_s=period_s, timeout_s=config.call_timeout_ms / 1000
     )
 
@@ -47,38 +57,43 @@ async def measure_models(
     config: GatewayConfig,
     models: Sequence[str],
     pairs: Sequence[ConcurrentStreams],
-    plan: MeasurementPlan,
-) -> tuple[dict[str, Profile], ContendedSeries]:
-    """Measures each model alone, and then each pair.
+    settings: MeasurementSettings,
+) -> tuple[dict[str, Profile], CorunLatencies]:
+    """Measures each model alone, and then each model of a pair while the other one runs.
 
-    Stops at the first aborted series, because later calls might queue behind its unfinished call.
+    Stops after a call that timed out or lost its connection. That call may still be running, and
+    later calls might queue behind it.
     """
     profiles: dict[str, Profile] = {}
-    contended: ContendedSeries = {}
+    corun_latencies: CorunLatencies = {}
     async with open_triton(config.required_triton.address) as triton:
         profilers = {
             model: await prepare_profiler(triton, config.required_triton, model) for model in models
         }
         for model, profiler in profilers.items():
             note(f"measuring {model}")
-            profiles[model] = Profile(await profiler.measure_alone(plan), profiler.identity)
+            profiles[model] = Profile(await profiler.measure_alone(settings), profiler.identity)
             if profiles[model].series.aborted:
-                return profiles, contended
-        both_ways = {pair.models for pair in pairs} | {pair.models[::-1] for pair in pairs}
-        for model, other in sorted(both_ways):
+                return profiles, corun_latencies
+        ordered_pairs = {pair.models for pair in pairs} | {pair.models[::-1] for pair in pairs}
+        for model, other in sorted(ordered_pairs):
             note(f"measuring {model} beside {other}")
-            contended[model, other] = await profilers[model].measure_beside(profilers[other], plan)
-            if contended[model, other].aborted:
+            corun_latencies[model, other] = await profilers[model].measure_beside(
+                profilers[other], settings
+            )
+            if corun_latencies[model, other].aborted:
                 break
-    return profiles, contended
+    return profiles, corun_latencies
 
 
 def report_measurements(
-    profiles: Mapping[str, Profile], contended: ContendedSeries, as_json: bool
+    profiles: Mapping[str, Profile], corun_latencies: CorunLatencies, as_json: bool
 ) -> None:
-    """Prints every series, and then raises `DataError` if one does not qualify as a profile."""
+    """Prints every series of timed calls. Then raises `DataError` if one is unfit for a profile."""
     alone = {model: _summary(profile.series) for model, profile in profiles.items()}
-    paired = {f"{model} beside {other}": _summary(s) for (model, other), s in contended.items()}
+    paired = {
+        f"{model} beside {other}": _summary(s) for (model, other), s in corun_latencies.items()
+    }
     rows = alone | paired
     if as_json:
         models = {model: alone[model] | {"identity": profiles[model].identity} for model in alone}
@@ -91,7 +106,7 @@ def report_measurements(
             for flaw in row["flaws"]:
                 say(f"{name}: {flaw}")
     if flawed := [name for name, row in rows.items() if row["flaws"]]:
-        raise DataError(f"no profile for {', '.join(flawed)}: the series does not qualify")
+        raise DataError(f"no profile for {', '.join(flawed)}: the measurement is unreliable")
 
 
 def _summary(series: LatencySeries) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from slackwater.cli.terminal import note
 
-LOG_PERIOD_S = 10.0
-RATE_WINDOW_S = 30.0  # long enough to span many commits, and short enough to follow a change
+LOG_PERIOD_S = 10.0  # between progress lines, when standard error is not a terminal
+RATE_WINDOW_S = 30.0  # long enough to span many commits, short enough to follow a change of rate
 
 
 class ProgressRow(NamedTuple):
@@ -28,32 +28,36 @@ ShowProgress = Callable[[Iterable[ProgressRow]], None]
 
 
 class _TimeEstimator:
-    """Estimates the time that one stage has left.
+    """Estimates the time that one stage has left, from its recent rate of items.
 
-    The rate leaves out the first advance, which includes start-up and reused items.
+    The rate counts from the first progress, because that includes start-up time and reused items.
     """
 
     def __init__(self) -> None:
         self._began_at: float | None = None
         self._done: int | None = None
-        self._advances: deque[tuple[float, int]] = deque()
+        # The time and the number of done items at each recent change of that number.
+        self._history: deque[tuple[float, int]] = deque()
 
     def update(self, row: ProgressRow, now: float) -> str:
-        """Takes the stage's progress, and words the time left, or else the time spent so far."""
+        """Records the progress. Returns "about 5 s left", or "5 s so far" while there is no rate.
+
+        Returns "" for a stage that has not started or has finished.
+        """
         if self._done not in (None, row.done):
-            self._advances.append((now, row.done))
+            self._history.append((now, row.done))
         self._done = row.done
-        while len(self._advances) > 2 and self._advances[1][0] < now - RATE_WINDOW_S:
-            self._advances.popleft()
+        while len(self._history) > 2 and self._history[1][0] < now - RATE_WINDOW_S:
+            self._history.popleft()
         if self._began_at is None and row.is_running:
             self._began_at = now
         if self._began_at is None or row.done == row.total:
             return ""
-        since, done_then = self._advances[0] if self._advances else (now, row.done)
+        since, done_then = self._history[0] if self._history else (now, row.done)
         if row.total is None or row.done <= done_then:
-            return f"{_duration(now - self._began_at)} so far"
+            return f"{_duration_text(now - self._began_at)} so far"
         left_s = (row.total - row.done) * (now - since) / (row.done - done_then)
-        return f"about {_duration(left_s)} left"
+        return f"about {_duration_text(left_s)} left"
 
 
 class ProgressLog:
@@ -74,12 +78,12 @@ class ProgressLog:
                 self._ended.add(row.title)
             elif not (overdue and timing):
                 continue
-            note(f"{row.title}: {', '.join(filter(None, [_count(row), timing]))}")
+            note(f"{row.title}: {', '.join(filter(None, [_count_text(row), timing]))}")
             self._last_line_at = now
 
 
-class _DistinctMessages(logging.Handler):
-    """Prints each log message once, since every worker announces that it compiles its kernels."""
+class _DeduplicatingHandler(logging.Handler):
+    """Prints each log message once. Otherwise every worker would announce its JIT compilation."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -93,8 +97,8 @@ class _DistinctMessages(logging.Handler):
 
 @contextmanager
 def progress() -> Iterator[ShowProgress]:
-    """Gives a function that shows progress. Slackwater's log messages are shown meanwhile too."""
-    logger, handler = logging.getLogger("slackwater"), _DistinctMessages()
+    """Yields a function that shows progress. Within the block, log messages are printed too."""
+    logger, handler = logging.getLogger("slackwater"), _DeduplicatingHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
@@ -125,20 +129,20 @@ def _bars() -> Iterator[ShowProgress]:
                     ids[row.title],
                     total=row.total or 1,  # without a total, rich would make the bar pulse
                     completed=row.done,
-                    count=_count(row),
+                    count=_count_text(row),
                     timing=estimators[row.title].update(row, time.monotonic()),
                 )
 
         yield show
 
 
-def _count(row: ProgressRow) -> str:
+def _count_text(row: ProgressRow) -> str:
     if row.total == 1:
         return "done" if row.done else ""
     return "" if row.total is None else f"{row.done:,} of {row.total:,}"
 
 
-def _duration(seconds: float) -> str:
+def _duration_text(seconds: float) -> str:
     if seconds < 100:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

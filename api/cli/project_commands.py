@@ -71,12 +71,12 @@ def _add_task_command(action: "Action", help: str) -> None:
     @tasks.command(action, help=help, epilog=options.examples(*calls))
     @options.project
     @click.argument("numbers", metavar="[TASK]...", type=int, nargs=-1)
-    @click.option("--all", "every", is_flag=True, help="Every unfinished task.")
+    @click.option("--all", "all_unfinished", is_flag=True, help="Every unfinished task.")
     @options.wait
-    def control(project: Path, numbers: tuple[int, ...], every: bool, wait: bool) -> None:
+    def control(project: Path, numbers: tuple[int, ...], all_unfinished: bool, wait: bool) -> None:
         from slackwater.cli.tasks import run_control
 
-        run_control(project, action, numbers, every, wait)
+        run_control(project, action, numbers, all_unfinished, wait)
 
 
 _add_task_command("pause", "Keep tasks from running when the project is next opened.")
@@ -91,7 +91,8 @@ _add_task_command("retry", "Retry failed or cancelled tasks when the project is 
 def prune(project: Path, wait: bool) -> None:
     """Delete finished tasks.
 
-    Deletes cancelled tasks, finished tasks without a key, and the tasks of earlier reconstructions.
+    Deletes cancelled tasks, finished tasks that were submitted without a key, and the tasks of
+    earlier reconstructions.
     """
     from slackwater.cli.tasks import run_prune
 

@@ -43,9 +43,10 @@ async def _serve(config: GatewayConfig) -> signal.Signals | None:
                 tasks.start_soon(handler.listen, signals)
                 tasks.start_soon(trim_heap_periodically)
                 async with open_gateway(config) as runtime:
-                    # Otherwise each full collection would scan every module, and delay a request.
+                    # Exempt the start-up objects from garbage collection. Scanning them in every
+                    # full collection would delay requests.
                     gc.freeze()
-                    await handler.wait_for_drain(runtime)
+                    await handler.wait_for_shutdown(runtime)
                 tasks.cancel_scope.cancel()
         except ExceptionGroup as group:
             # Unwrap the error, because the command line does not report exception groups.
@@ -56,19 +57,22 @@ async def _serve(config: GatewayConfig) -> signal.Signals | None:
 class _SignalHandler:
     """Reacts to the operator's signals.
 
-    SIGUSR1 declares every model idle. The first shutdown signal drains a gateway that is serving,
-    and cancels one that is still starting. A second one cancels the drain.
+    SIGUSR1 declares that no call is running on any model, which frees the quarantined slots.
+
+    The first shutdown signal drains the gateway: it accepts no new requests, and answers the open
+    ones. A gateway that is still starting is cancelled instead. A second signal cancels the drain.
     """
 
     def __init__(self, scope: anyio.CancelScope) -> None:
         self._scope = scope
         self._runtime: Runtime | None = None
-        self._drain = anyio.Event()
+        self._shutdown = anyio.Event()
         self.ended_by: signal.Signals | None = None
 
-    async def wait_for_drain(self, runtime: Runtime) -> None:
+    async def wait_for_shutdown(self, runtime: Runtime) -> None:
+        """Marks the gateway as serving, and waits for the first shutdown signal."""
         self._runtime = runtime
-        await self._drain.wait()
+        await self._shutdown.wait()
 
     async def listen(self, signals: AsyncIterator[signal.Signals]) -> None:
         while (received := await anext(signals)) == signal.SIGUSR1:
@@ -77,8 +81,9 @@ class _SignalHandler:
                 log_event("declared idle", freed=sum(freed))
         self.ended_by = received
         if self._runtime:
-            self._drain.set()
-            # A closing terminal may send SIGHUP twice, itself and through the shell.
+            self._shutdown.set()
+            # SIGHUP does not count as a second signal, because a closing terminal and its shell may
+            # each send one.
             while await anext(signals) in (signal.SIGUSR1, signal.SIGHUP):
                 pass
         self._scope.cancel()

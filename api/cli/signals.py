@@ -1,4 +1,7 @@
-"""Signal handling for `serve` during start-up. It imports little, so it takes effect early."""
+"""The shutdown signals of `serve`, and their handling while it starts.
+
+This module imports only the standard library, so the handlers are set before the slow imports.
+"""
 
 import signal
 import sys
@@ -12,10 +15,11 @@ def shutdown_signals() -> list[signal.Signals]:
 
 
 def exit_on_signals() -> None:
-    """Exits on a shutdown signal until the event loop runs, as nothing needs draining yet.
+    """Makes a shutdown signal exit at once, until the event loop takes over the signals.
 
-    The defaults would be wrong: SIGUSR1 would kill the process, and a container's PID 1 would
-    ignore SIGTERM.
+    No request is open that early. The default actions would be wrong: SIGUSR1 would kill the
+    process, and a container's PID 1 would ignore SIGTERM. SIGINT already raises
+    `KeyboardInterrupt`.
     """
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     for shutdown_signal in shutdown_signals():

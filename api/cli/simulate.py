@@ -14,30 +14,30 @@ from slackwater.sim.scenarios.simulation import simulate
 
 
 def run_simulate(
-    path: Path,
+    scenario_path: Path,
     seed: int,
     load: float | None,
     policy: Policy,
-    trace: Path | None,
-    page: Path | None,
+    trace_path: Path | None,
+    html_path: Path | None,
     as_json: bool,
 ) -> None:
-    scenario = Scenario.load(path)
+    scenario = Scenario.load(scenario_path)
     scenario = scenario if load is None else scenario.at_load(load)
-    for what, target in ("trace", trace), ("report", page):
-        if target and target.exists() and target.samefile(path):
-            raise UsageError(f"{target} is the scenario: give the {what} a file of its own")
-    if trace and page and trace.resolve() == page.resolve():
-        raise UsageError(f"{page} is the trace: give the report a file of its own")
+    for what, output in ("trace", trace_path), ("report", html_path):
+        if output and output.exists() and output.samefile(scenario_path):
+            raise UsageError(f"{output} is the scenario: give the {what} a file of its own")
+    if trace_path and html_path and trace_path.resolve() == html_path.resolve():
+        raise UsageError(f"{html_path} is the trace: give the report a file of its own")
     report = simulate(scenario, seed=seed, policy=policy)
-    if trace:
-        _write("trace", trace, report.trace)
-    if page:
+    if trace_path:
+        _write("trace", trace_path, report.trace)
+    if html_path:
         reports = {
             each: report if each == policy else simulate(scenario, seed=seed, policy=each)
             for each in _policies_to_compare(scenario, policy)
         }
-        _write("report", page, render_simulation(scenario, seed, reports))
+        _write("report", html_path, render_simulation(scenario, seed, reports))
     if as_json:
         fields = msgspec.structs.asdict(report)
         del fields["trace"]
@@ -48,8 +48,8 @@ def run_simulate(
         if scenario.task:
             say(f"The task finished {report.task_items:,} items in the gaps")
         say(f"Misses are per mille, and times in ms. Digest: {report.digest}")
-        if page:
-            say(f"Report: {page}")
+        if html_path:
+            say(f"Report: {html_path}")
 
 
 def _policies_to_compare(scenario: Scenario, policy: Policy) -> list[Policy]:
@@ -67,6 +67,11 @@ def _write(what: str, path: Path, data: bytes) -> None:
 
 
 def _show_streams(scenario: Scenario, report: SimulationReport) -> None:
+    """Prints a table with a row for each stream.
+
+    A window miss is a period in which no fresh result was delivered. A consumer miss is a sample at
+    which the newest result was stale.
+    """
     headings = "stream", "class", "served", "window miss", "consumer miss", "longest gap"
     rows: list[tuple[object, ...]] = [(*headings, "mean age", "best variant", "refused")]
     for name, stream in report.streams.items():

@@ -18,10 +18,18 @@ from slackwater.sim.policy import Policy
 @click.option(
     "--seed", default=1, show_default=True, metavar="N", help="The same seed gives the same trace."
 )
-@click.option("--load", type=float, metavar="SHARE", help="Scale runtimes to this load.")
+@click.option(
+    "--load",
+    type=float,
+    metavar="SHARE",
+    help="Scale latencies so that the streams need this share of the slots.",
+)
 @options.choice("--policy", Policy, "governor", "The scheduler; fifo and latest are baselines.")
 @click.option(
-    "--trace", type=options.path, metavar="FILE", help="Write each execution as a JSON line."
+    "--trace",
+    type=options.path,
+    metavar="FILE",
+    help="Write each call and sequence as a JSON line.",
 )
 @click.option(
     "--report", type=options.path, metavar="FILE", help="Write an HTML comparison with a baseline."

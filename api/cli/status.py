@@ -15,19 +15,20 @@ MAX_ROWS = 40  # about a screen; --json has every task
 
 
 def show_status(project: Path, as_json: bool) -> None:
-    writer, governor = owner(project), live(project)
-    tasks = stored_tasks(project, governor.running if writer else ())
+    # The process that has the project open, if any, and the governor's last published state.
+    owner_pid, governor = owner(project), live(project)
+    tasks = stored_tasks(project, governor.running if owner_pid else ())
     states = Counter(task.state for task in tasks)
     if as_json:
         fields = msgspec.structs.asdict(governor)
         del fields["running"]
-        say_json({"owner": writer, "states": states, **fields, "tasks": tasks})
+        say_json({"owner": owner_pid, "states": states, **fields, "tasks": tasks})
         return
     counts = ", ".join(f"{count:,} {state}" for state, count in states.items()) or "no tasks"
-    say(f"{project}: {counts}; {f'in use by process {writer}' if writer else 'not running'}")
+    say(f"{project}: {counts}; {f'in use by process {owner_pid}' if owner_pid else 'not running'}")
     # If not all tasks fit, prefer unfinished to finished ones, and then newer to older ones.
-    by_interest = sorted(tasks, key=lambda task: (task.state in ("done", "cancelled"), -task.id))
-    show_tasks(sorted(by_interest[:MAX_ROWS], key=lambda task: task.id))
+    by_relevance = sorted(tasks, key=lambda task: (task.state in ("done", "cancelled"), -task.id))
+    show_tasks(sorted(by_relevance[:MAX_ROWS], key=lambda task: task.id))
     if len(tasks) > MAX_ROWS:
         say(f"and {len(tasks) - MAX_ROWS:,} more, which `slackwater tasks list` shows")
     if governor.last_decision:

@@ -15,8 +15,11 @@ from slackwater.project.control import control_all
 from slackwater.project.status import stored_tasks
 
 
-def run_control(project: Path, action: Action, ids: Sequence[int], every: bool, wait: bool) -> None:
-    if bool(ids) == every:
+def run_control(
+    project: Path, action: Action, ids: Sequence[int], all_unfinished: bool, wait: bool
+) -> None:
+    """Pauses, resumes, cancels or retries the tasks `ids`, or all unfinished tasks."""
+    if bool(ids) == all_unfinished:
         raise UsageError("give the numbers of tasks, or --all")
 
     async def control() -> list[TaskInfo]:
@@ -33,6 +36,7 @@ def run_prune(project: Path, wait: bool) -> None:
     async def prune() -> int:
         async with open_for_control(project, wait=wait) as runtime:
             before = stored_tasks(project)
+            # A task with a key is normally kept. The prefix lets earlier reconstructions go too.
             await runtime.prune(KEY_PREFIX)
             return len(before) - len(stored_tasks(project))
 

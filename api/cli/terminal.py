@@ -45,6 +45,7 @@ def files_and_size(files: int, size_bytes: int) -> str:
 
 
 def _write(line: str, stream: TextIO) -> None:
+    """Prints a line, escaping control characters and whatever the stream cannot encode."""
     encoding = stream.encoding or "utf-8"
-    writable = plain(line).encode(encoding, "backslashreplace").decode(encoding)
-    print(writable, file=stream, flush=True)
+    encodable = plain(line).encode(encoding, "backslashreplace").decode(encoding)
+    print(encodable, file=stream, flush=True)

@@ -1,4 +1,8 @@
-"""Writes measured profiles into a copy of a configuration, keeping all else and its comments."""
+"""Writes measured latency profiles into a copy of a configuration file.
+
+The other settings and the comments are kept. The copy's `no_corun`, which lists the pairs of
+streams that must not run at the same time, gains the pairs that slow each other down.
+"""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +17,8 @@ from slackwater.errors import UsageError
 from slackwater.gateway.measurement import LatencySeries
 from slackwater.gateway.settings import CREDENTIAL_KEYS, GatewayConfig, ProfileIdentity
 
-NO_CORUN_SLOWDOWN = 2.0  # At this slowdown, two calls take no longer in sequence than side by side.
+# At this slowdown, two calls take no longer one after the other than at the same time.
+NO_CORUN_SLOWDOWN = 2.0
 
 
 class Profile(NamedTuple):
@@ -24,7 +29,7 @@ class Profile(NamedTuple):
 
 
 class ConcurrentStreams(NamedTuple):
-    """Two streams that may run at once, and the best model of each."""
+    """Two streams that may run at the same time, and the model of each one's best variant."""
 
     streams: tuple[str, str]
     models: tuple[str, str]
@@ -42,15 +47,17 @@ def concurrent_streams(config: GatewayConfig) -> Iterator[ConcurrentStreams]:
 def no_corun_pairs(
     pairs: Sequence[ConcurrentStreams],
     profiles: Mapping[str, Profile],
-    contended: Mapping[tuple[str, str], LatencySeries],
+    corun_latencies: Mapping[tuple[str, str], LatencySeries],
 ) -> list[tuple[str, str]]:
     """Returns the pairs in which one stream slows the other by `NO_CORUN_SLOWDOWN` or more.
 
-    `contended[model, other]` has the latencies of `model` while `other` was running.
+    `corun_latencies[model, other]` has the latencies of `model` while `other` was running.
     """
 
     def slowdown(model: str, other: str) -> float:
-        return contended[model, other].quantile_ms(50) / profiles[model].series.quantile_ms(50)
+        return corun_latencies[model, other].quantile_ms(50) / profiles[model].series.quantile_ms(
+            50
+        )
 
     return [
         streams
@@ -59,24 +66,29 @@ def no_corun_pairs(
     ]
 
 
-def check_target(target: Path) -> None:
-    """Refuses an unusable output path before the measurement, which takes a while."""
-    if target.exists():
-        raise UsageError(f"{target} exists already: remove it, or name another file with -o")
-    if not target.absolute().parent.is_dir():
+def check_output_path(output_path: Path) -> None:
+    """Raises `UsageError` for an unusable path. Call it before the measurement, which is slow."""
+    if output_path.exists():
+        raise UsageError(f"{output_path} exists already: remove it, or name another file with -o")
+    if not output_path.absolute().parent.is_dir():
         raise UsageError(
-            f"{target.parent} is not a folder: create it, or name another file with -o"
+            f"{output_path.parent} is not a folder: create it, or name another file with -o"
         )
 
 
 def write_calibrated(
-    source: Path, target: Path, profiles: Mapping[str, Profile], no_corun: Sequence[tuple[str, str]]
+    config_path: Path,
+    output_path: Path,
+    profiles: Mapping[str, Profile],
+    no_corun: Sequence[tuple[str, str]],
 ) -> None:
-    config = GatewayConfig.load(source)
-    document: Any = tomlkit.parse(source.read_text("utf-8-sig"))
+    """Copies the configuration to the new file `output_path`, adding `profiles` and `no_corun`."""
+    config = GatewayConfig.load(config_path)
+    document: Any = tomlkit.parse(config_path.read_text("utf-8-sig"))
     for name in config.streams:
         stream = document["streams"][name]
         if not stream.get("variants"):
+            # Spell out the default variant, a model named after the stream, to hold the profile.
             stream["variants"] = tomlkit.array(f"[{{ model = {tomlkit.item(name).as_string()} }}]")
         for number, variant in enumerate(variants := stream["variants"]):
             if profile := profiles.get(variant["model"]):
@@ -92,13 +104,13 @@ def write_calibrated(
         model: {part: value for part, value in msgspec.to_builtins(identity).items() if value}
         for model, identity in identities.items()
     }
-    if not source.absolute().parent.samefile(target.absolute().parent):
+    if not config_path.absolute().parent.samefile(output_path.absolute().parent):
         _make_paths_absolute(document, config)
     try:
-        with target.open("x", encoding="utf-8") as file:
+        with output_path.open("x", encoding="utf-8") as file:
             tomlkit.dump(document, file)
     except OSError as error:
-        raise UsageError(f"{target}: {error.strerror} (name another file with -o)") from error
+        raise UsageError(f"{output_path}: {error.strerror} (name another file with -o)") from error
 
 
 def _make_paths_absolute(document: Any, config: GatewayConfig) -> None:

@@ -1,4 +1,4 @@
-"""Authentication for both listeners: loads and checks the certificates and the bearer token."""
+"""Loads and checks the certificates and the bearer token of the gRPC and metrics listeners."""
 
 import hmac
 import re
@@ -12,7 +12,7 @@ from slackwater.actors.ports.address import Address
 from slackwater.errors import UsageError
 from slackwater.gateway.settings import CREDENTIAL_KEYS, ListenerSettings
 
-MIN_TOKEN_LENGTH = 16  # nothing limits the rate of guesses
+MIN_TOKEN_LENGTH = 16  # a short token could be guessed, since attempts are not rate-limited
 
 
 class Credentials:
@@ -35,7 +35,10 @@ class Credentials:
         return self._token is not None
 
     def accepts(self, authorization: str) -> bool:
-        """Checks the value of an `authorization` header. TLS checks any client certificate."""
+        """Whether an `authorization` header has the right token, or no token is required.
+
+        Client certificates are not checked here, but in the TLS handshake.
+        """
         if self._token is None:
             return True
         scheme, _, token = authorization.partition(" ")
@@ -43,7 +46,7 @@ class Credentials:
 
 
 def is_local(peer: str) -> bool:
-    """Whether a client is on loopback. `peer` is in gRPC's form: ipv4:127.0.0.1:50123."""
+    """Whether a client is on loopback. `peer` is in gRPC's format: ipv4:127.0.0.1:50123."""
     try:
         return Address.parse(unquote(peer.partition(":")[2]), "peer").is_loopback
     except UsageError:
@@ -72,7 +75,7 @@ def _tls_context(settings: ListenerSettings) -> ssl.SSLContext | None:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
-        # Without a password, OpenSSL would ask for one on the terminal.
+        # The empty password keeps OpenSSL from prompting for one if the key is encrypted.
         context.load_cert_chain(settings.certificate, settings.private_key, password="")
     except ssl.SSLError as error:
         raise UsageError(

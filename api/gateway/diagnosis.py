@@ -24,13 +24,13 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 def diagnose(config: Config) -> list[Finding]:
-    """Finds stream contracts that cannot be met, judging by the configured profiles."""
+    """Finds streams whose timing limits cannot be met, judging by the configured latencies."""
     findings = [Finding("warning", note) for note in config.unenforced()]
     for name, stream in config.streams.items():
         findings += _diagnose_stream(config, name, stream)
     fix = "lengthen periods, or add slots"
     if (load := _guarded_load(config, "p50_ms")) > 1:
-        problem = f"protected and high streams need {load:.0%} of the slots at best"
+        problem = f"protected and high streams need {load:.0%} of the slots at median latency"
         findings.append(Finding("error", f"{problem}: {fix}"))
     elif (load := _guarded_load(config, "p99_ms")) > 1:
         problem = f"protected and high streams need {load:.0%} of the slots when calls are slow"
@@ -39,7 +39,7 @@ def diagnose(config: Config) -> list[Finding]:
 
 
 async def diagnose_device(settings: DeviceSettings) -> Finding:
-    """Reads the clocks of the `[device]` card as a runtime would, without locking them."""
+    """Reads the clocks of the GPU that `[device]` names, without locking them."""
     card = f"card {settings.index}"
     try:
         async with open_device(DeviceSettings(index=settings.index)) as device:
@@ -66,15 +66,15 @@ async def diagnose_nvidia_cards() -> list[Finding]:
 def diagnose_matching_gpu() -> Iterator[Finding]:
     """Reports the GPU for feature matching. Having none is fine, because the CPU can match."""
     try:
-        matcher = hardware_gpu_name() or "the processor: no GPU was found"
-        yield Finding("ok", f"tasks match on {matcher}")
+        device = hardware_gpu_name() or "the CPU: no GPU was found"
+        yield Finding("ok", f"feature matching runs on {device}")
     except MachineError as error:
         yield Finding("warning", str(error))
 
 
 def _diagnose_card(card: NvidiaCard) -> Finding:
     if card.throttled:
-        problem = f"{card.name} is slowed down by heat or power, so profiles do not hold"
+        problem = f"{card.name} is slowed down by heat or power, so latency profiles do not apply"
         return Finding("warning", f"{problem}: check its cooling and its power supply")
     return Finding("ok", f"{card.name} has driver {card.driver}")
 
@@ -82,7 +82,7 @@ def _diagnose_card(card: NvidiaCard) -> Finding:
 def _diagnose_stream(config: Config, name: str, stream: Stream) -> Iterator[Finding]:
     fastest_ms = _fastest_ms(name, stream)
     if fastest_ms is None:
-        problem = f"streams.{name} has no measured runtime, so it is not checked"
+        problem = f"streams.{name} has no measured latency, so it is not checked"
         yield Finding("warning", f"{problem}: run slackwater calibrate, or give p50_ms and p99_ms")
         return
     peak_age_ms = (stream.period_ms or 0) + fastest_ms
@@ -90,27 +90,30 @@ def _diagnose_stream(config: Config, name: str, stream: Stream) -> Iterator[Find
         problem = f"streams.{name} takes {fastest_ms:g} ms, so no result can be fresh"
         yield Finding("error", f"{problem}: raise max_age_ms, or add a faster variant")
     elif stream.max_age_ms and stream.max_age_ms < peak_age_ms:
-        problem = f"streams.{name}: each result goes stale before the next is there"
+        problem = f"streams.{name}: each result goes stale before the next arrives"
         yield Finding("warning", f"{problem}: raise max_age_ms to {peak_age_ms:g} or more")
     if stream.deadline_ms and fastest_ms > stream.deadline_ms:
         problem = f"streams.{name} takes {fastest_ms:g} ms, so it meets no deadline"
         yield Finding("warning", f"{problem}: raise deadline_ms, or add a faster variant")
     if stream.guarded and not stream.period_ms:
-        yield Finding("warning", f"streams.{name} has no period_ms, so no room is kept for it")
+        yield Finding("warning", f"streams.{name} has no period_ms, so no time is kept free for it")
     if not stream.guarded and (blocker := _stream_leaving_no_gap(config, name, fastest_ms)):
-        problem = f"streams.{name} fits no gap of {blocker}, and waits while that runs"
+        problem = f"streams.{name} fits no gap of {blocker}, and waits while that stream is active"
         yield Finding("warning", f"{problem}: split it, or give it a slot of its own")
 
 
 def _stream_leaving_no_gap(config: Config, name: str, call_ms: float) -> str | None:
-    """Names a guarded stream that excludes stream `name`, and whose gaps are under `call_ms`."""
+    """Names a guarded stream whose gaps are all shorter than `call_ms`, if there is one.
+
+    Only streams that cannot run at the same time as stream `name` are considered.
+    """
     for other_name, other in config.streams.items():
-        excludes = config.slots == 1 or {name, other_name} in map(set, config.no_corun)
-        if not (excludes and other.guarded and other.period_ms):
+        mutually_exclusive = config.slots == 1 or {name, other_name} in map(set, config.no_corun)
+        if not (mutually_exclusive and other.guarded and other.period_ms):
             continue
         limits_ms = filter(None, (other.deadline_ms, other.max_age_ms))
         limit_ms = min(limits_ms, default=other.period_ms)
-        # The longest gap lies between a call that runs at once and one that just meets its limit.
+        # The gap is longest if one call starts on arrival, and the next ends just at its age limit.
         gap_ms = other.period_ms + limit_ms - 2 * (_fastest_ms(other_name, other) or 0)
         if call_ms > gap_ms:
             return other_name
@@ -128,6 +131,10 @@ def _guarded_load(config: Config, quantile: Quantile) -> float:
 
 
 def _fastest_ms(name: str, stream: Stream, quantile: Quantile = "p50_ms") -> float | None:
+    """Returns the latency of the stream's fastest variant, or None if none has a profile.
+
+    For a generative stream, returns the time of the shortest call that it can be split into.
+    """
     if stream.generative:
         return 1000 * stream.generative.cost_s(stream.generative.min_tokens, 0)
     measured: list[float | None] = [

@@ -42,7 +42,10 @@ class _JsonLines(logging.Formatter):
 
 
 class RefusalLog:
-    """Rate-limits the log to a line per stream, reason and period, which carries a count."""
+    """Logs refusals, at most once in `REFUSAL_LOG_PERIOD_S` for each stream and reason.
+
+    Each line counts the refusals since the previous line for its stream and reason.
+    """
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock

@@ -1,4 +1,4 @@
-"""Times a series of calls, and decides whether the series is good enough for a profile."""
+"""Times a series of calls, and decides whether the series can give a model's latency profile."""
 
 import math
 import time
@@ -9,14 +9,14 @@ import anyio
 
 from slackwater.actors.ports.backend import EndUnknownError
 
-WARM_UPS = 20
-MIN_USABLE = 100  # fewer samples cannot give a 99th percentile
+WARM_UP_CALLS = 20
+MIN_TIMED_CALLS = 100  # fewer durations cannot give a 99th percentile
 MAX_FAILED_SHARE = 0.05
-MIN_CLOCK_TICKS = 100  # the median call must last this many ticks of the clock
+MIN_TIMER_TICKS = 100  # the median call must last this many times the timer's resolution
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeasurementPlan:
+class MeasurementSettings:
     """How often and when to call a model. A release is a moment at which a call is due."""
 
     releases: int
@@ -27,18 +27,22 @@ class MeasurementPlan:
 
 @dataclass
 class LatencySeries:
-    """A measurement's result. Each release is timed, failed or skipped, unless it is aborted."""
+    """A measurement's result.
+
+    Each release adds a duration, a failure or a skip, unless the series was aborted before it.
+    """
 
     durations_s: list[float] = field(default_factory=list)
     failures: int = 0
     overruns: int = 0
     """Calls that were still running at the next release."""
     skipped: int = 0
-    """Releases that passed during an overrun."""
+    """Releases without a call, because the previous call was still running."""
     last_error: str = ""
     aborted: bool = False
-    """Whether the series stopped early, at a call that may still be running."""
+    """Whether the series stopped early, because a call timed out or lost its connection."""
     device_changed: bool = False
+    """Whether the GPU's state, such as its throttling, differed before and after the series."""
 
     def quantile_ms(self, percent: int) -> float:
         """Returns a percentile of the durations, by the nearest-rank method."""
@@ -53,50 +57,50 @@ class LatencySeries:
             return
         if self.failures > MAX_FAILED_SHARE * (usable + self.failures):
             yield f"{self.failures} of {usable + self.failures} calls failed ({self.last_error})"
-        elif usable < MIN_USABLE:
+        elif usable < MIN_TIMED_CALLS:
             fix = "lengthen --periodic-us" if self.skipped else "raise --runs"
-            yield f"only {usable} values are usable, of the {MIN_USABLE} needed: {fix}"
+            yield f"only {usable} values are usable, of the {MIN_TIMED_CALLS} needed: {fix}"
         if self.device_changed:
             yield "the device's state changed meanwhile: let it settle, or lock its clocks"
         tick_ms = 1000 * time.get_clock_info("monotonic").resolution
-        if usable and self.quantile_ms(50) < MIN_CLOCK_TICKS * tick_ms:
-            yield f"the clock's tick of {tick_ms:g} ms is too coarse for this model"
+        if usable and self.quantile_ms(50) < MIN_TIMER_TICKS * tick_ms:
+            yield f"the timer's resolution of {tick_ms:g} ms is too coarse for this model"
 
 
 async def measure(
     call: Callable[[], Awaitable[object]],
-    plan: MeasurementPlan,
+    settings: MeasurementSettings,
     device_state: Callable[[], Awaitable[object]],
 ) -> LatencySeries:
-    """Warms up, then times the plan's releases.
+    """Warms up, then times a call at each release. `device_state` is read before and after.
 
-    The warm-up uses the same period, so that the device settles into its state under this load.
+    The warm-up uses the same period, so that the GPU's clocks settle under the measured load.
     """
-    warm_up = await _run_series(call, plan, WARM_UPS)
+    warm_up = await _run_series(call, settings, WARM_UP_CALLS)
     if warm_up.aborted:
         return LatencySeries(failures=1, last_error=warm_up.last_error, aborted=True)
     before = await device_state()
-    series = await _run_series(call, plan, plan.releases)
+    series = await _run_series(call, settings, settings.releases)
     series.device_changed = await device_state() != before
     return series
 
 
 async def _run_series(
-    call: Callable[[], Awaitable[object]], plan: MeasurementPlan, releases: int
+    call: Callable[[], Awaitable[object]], settings: MeasurementSettings, releases: int
 ) -> LatencySeries:
     series, origin, release = LatencySeries(), anyio.current_time(), 0
     while release < releases and not series.aborted:
-        if plan.period_s:
+        if settings.period_s:
             # Count from the origin, not from the last call, so that delays do not accumulate.
-            await anyio.sleep_until(origin + release * plan.period_s)
-        await time_call(call, plan.timeout_s, series)
+            await anyio.sleep_until(origin + release * settings.period_s)
+        await time_call(call, settings.timeout_s, series)
         release += 1
-        if plan.period_s:
-            upcoming = math.ceil((anyio.current_time() - origin) / plan.period_s)
-            if upcoming > release:
+        if settings.period_s:
+            next_release = math.ceil((anyio.current_time() - origin) / settings.period_s)
+            if next_release > release:
                 series.overruns += 1
-                series.skipped += min(upcoming, releases) - release
-                release = upcoming
+                series.skipped += min(next_release, releases) - release
+                release = next_release
     return series
 
 
@@ -111,7 +115,7 @@ async def time_call(
     except Exception as error:
         series.failures += 1
         series.last_error = str(error) or "no answer within call_timeout_ms"
-        # The next call would be timed while it waits behind this one.
+        # Such a call may still be running, and would add its time to the next call's duration.
         series.aborted = isinstance(error, EndUnknownError | TimeoutError)
     else:
         series.durations_s.append(anyio.current_time() - started_at)

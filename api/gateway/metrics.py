@@ -20,16 +20,16 @@ _COVERAGE = (
     ("consumer_miss_ratio", "Samples without a fresh result.", "consumer_miss_permille", 0.001),
     ("longest_gap_seconds", "Longest time without a fresh result.", "longest_gap_ms", 0.001),
     ("mean_age_seconds", "Mean age of the newest result.", "mean_age_ms", 0.001),
-    ("miss_budget_breaches_total", "Samples over the miss budget.", "miss_budget_breaches", 1),
+    ("miss_budget_breaches_total", "Samples that violated miss_budget.", "miss_budget_breaches", 1),
     (
         "progress_breaches_total",
-        "Samples short of the minimum progress.",
+        "Samples that violated minimum_background_progress_pct.",
         "background_progress_breaches",
         1,
     ),
 )
 _SAMPLES = (
-    ("samples_total", "Samples of the newest result, one a period.", "samples", 1),
+    ("samples_total", "Freshness checks, one in each period.", "samples", 1),
     ("fresh_samples_total", "Samples at which the newest result was fresh.", "samples_supplied", 1),
 )
 _RECONCILIATION = (
@@ -45,6 +45,8 @@ _RECONCILIATION = (
 
 
 class Metrics:
+    """The gateway's own counters, and their rendering together with the actors' statistics."""
+
     def __init__(self) -> None:
         self._registry = registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
@@ -59,7 +61,7 @@ class Metrics:
         )
         self._refusals = prometheus.Counter(
             "slackwater_refusals",
-            "Calls that were refused.",
+            "RPCs that were refused.",
             ["stream", "reason"],
             registry=registry,
         )
@@ -86,24 +88,30 @@ class Metrics:
 
 
 class _StatisticsCollector(Collector):
+    """Presents one snapshot of the actors' statistics as Prometheus metrics."""
+
     def __init__(self, statistics: Statistics) -> None:
         self._statistics = statistics
 
     def collect(self) -> Iterator[Metric]:
         statistics = self._statistics
         for name, help_text, value in (
-            ("slots_in_use", "Slots, quarantined ones included.", statistics.governor.slots_in_use),
+            (
+                "slots_in_use",
+                "Slots in use, quarantined ones included.",
+                statistics.governor.slots_in_use,
+            ),
             ("reservations", "Grants that the budget holds.", statistics.budget.reservations),
             (
                 "payload_bytes",
-                "Bytes of calls that have not ended.",
+                "Payload bytes of calls that have not ended.",
                 statistics.budget.payload_bytes,
             ),
         ):
             yield _family(name, help_text, [], {(): value})
         waiting = {(stream,): count for stream, count in statistics.queue.waiting.items()}
         yield _family("waiting_requests", "Requests in the queue.", ["stream"], waiting)
-        runtimes = {
+        latencies = {
             (stream, model): ms / 1000
             for stream, models in statistics.governor.typical_ms.items()
             for model, ms in models.items()
@@ -112,18 +120,16 @@ class _StatisticsCollector(Collector):
             "runtime_seconds",
             "Median latency that the governor has learned.",
             ["stream", "model"],
-            runtimes,
+            latencies,
         )
         starved = {
             (stream,): stream in statistics.governor.starved for stream in statistics.coverage
         }
-        yield _family(
-            "starved", "1 if the stream has been passed over for 5 s.", ["stream"], starved
-        )
+        yield _family("starved", "1 if the stream has fitted no gap for 5 s.", ["stream"], starved)
         device = {(statistics.governor.device_state, statistics.actuation.clock_lock): 1}
         yield _family(
             "device_info",
-            "State of the card's clocks, and of their lock.",
+            "State of the GPU's clock frequencies, and whether they are locked.",
             ["state", "clock_lock"],
             device,
         )

@@ -1,6 +1,7 @@
 """The HTTP server for `GET /metrics`.
 
-The server of prometheus_client would not do: it checks no token, and starts threads without limit.
+prometheus_client's own server is not used, because it checks no bearer token and starts threads
+without limit.
 """
 
 import asyncio
@@ -16,8 +17,8 @@ from slackwater.gateway.credentials import Credentials
 from slackwater.gateway.open_requests import OpenRequests
 from slackwater.gateway.refusals import RpcRefusedError
 
-MAX_SCRAPES = 16
-MAX_HEAD_BYTES = 8192
+MAX_SCRAPES = 16  # open at the same time
+MAX_HEAD_BYTES = 8192  # the request line and the headers
 SCRAPE_TIMEOUT_S = 5.0
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

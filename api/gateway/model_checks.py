@@ -1,4 +1,8 @@
-"""Checks a configuration against the models on Triton, at start-up and for `doctor`."""
+"""Checks a configuration against the models on Triton, at start-up and for `doctor`.
+
+A variant's profile is its measured latencies. The profile is confirmed if the model, server, device
+and driver are known to be those that it was measured on, and outdated if one of them has changed.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -55,6 +59,7 @@ async def check_models(config: GatewayConfig, triton: Triton) -> ModelCheckResul
         for each in config.streams.items()
         for problem in _signature_mismatches(*each, models)
     ]
+    # `evidence_required = "qualified_slo"` forbids relying on latencies learned from live calls.
     fatal += [
         f'streams.{name}.evidence_required: "qualified_slo" needs a confirmed profile of '
         f'{variant.model}: run slackwater calibrate, or write "observed"'
@@ -89,7 +94,7 @@ async def _describe_models(
             fatal.append(str(error))
             continue
         if models[name].config.model_transaction_policy.decoupled:
-            problem = f"the model {name} is decoupled, and the gateway does not stream"
+            problem = f"the model {name} is decoupled, and the gateway cannot stream responses"
             findings.append(Finding("error", f"{problem}: use a model with one response"))
         else:
             findings.append(Finding("ok", f"Triton at {triton.address} serves {name}"))
@@ -109,7 +114,9 @@ def _check_profile(
     if recorded is None:
         return Finding("warning", f"{profile} does not say what it was measured on: {fix}"), False
     if current is None:
-        return Finding("warning", f"{profile} cannot be confirmed without the model"), False
+        return Finding(
+            "warning", f"{profile} cannot be confirmed while the model is unavailable"
+        ), False
     changed, unknown = compare(recorded, current)
     if changed:
         return Finding("warning", f"{profile} is not used, as {'; '.join(changed)}: {fix}"), True
@@ -121,6 +128,7 @@ def _check_profile(
 def _signature_mismatches(
     name: str, stream: Stream, models: Mapping[str, ModelDescription]
 ) -> Iterator[str]:
+    """Yields a problem for each variant whose input or output tensors differ from the first's."""
     served = [variant.model for variant in stream.allowed_variants(name) if variant.model in models]
     for other in served[1:]:
         if _signature(models[other]) != _signature(models[served[0]]):

@@ -1,4 +1,4 @@
-"""Fetches a model's description from Triton, and refuses models that keep state."""
+"""Fetches a model's description from Triton, and refuses models that keep state between calls."""
 
 from typing import Any, NamedTuple
 
@@ -20,7 +20,10 @@ class ModelDescription(NamedTuple):
 
 
 async def describe_model(triton: Triton, name: str) -> ModelDescription:
-    """Raises `MachineError` if Triton lacks the model, and `UsageError` if it keeps state."""
+    """Fetches a model's description.
+
+    Raises `MachineError` if Triton does not serve the model, and `UsageError` if it is stateful.
+    """
     try:
         with anyio.fail_after(CONTROL_CALL_TIMEOUT_S):
             metadata = await triton.ask("ModelMetadata", name=name)
@@ -39,8 +42,8 @@ async def describe_model(triton: Triton, name: str) -> ModelDescription:
 
 
 async def _find_stateful_model(triton: Triton, config: Any) -> str | None:
-    """Names the model, or a step of its ensemble at any depth, that uses sequence batching."""
-    # An iterative sequence keeps state only within a single request.
+    """Names the model, or a step of its ensemble at any depth, that uses `sequence_batching`."""
+    # With `iterative_sequence`, Triton keeps state only within a single request, which is safe.
     if config.HasField("sequence_batching") and not config.sequence_batching.iterative_sequence:
         return str(config.name)
     for step in config.ensemble_scheduling.step:

@@ -15,6 +15,7 @@ class NvidiaCard(NamedTuple):
     name: str
     driver: str
     performance_state: int | None
+    """NVML's P-state, from 0 (fastest) to 15."""
     power_limit_mw: int | None
     throttled: bool
     """Whether heat or the power supply is slowing the card down."""
@@ -40,7 +41,7 @@ async def nvidia_cards() -> list[NvidiaCard]:
 def _read_card(nvml: Any, index: int) -> NvidiaCard:
     handle = nvml.nvmlDeviceGetHandleByIndex(index)
 
-    def if_supported(read: Callable[[Any], int]) -> int | None:
+    def read_if_supported(read: Callable[[Any], int]) -> int | None:
         try:
             return read(handle)
         except nvml.NVMLError:
@@ -52,7 +53,9 @@ def _read_card(nvml: Any, index: int) -> NvidiaCard:
     return NvidiaCard(
         nvml.nvmlDeviceGetName(handle),
         nvml.nvmlSystemGetDriverVersion(),
-        if_supported(nvml.nvmlDeviceGetPerformanceState),
-        if_supported(nvml.nvmlDeviceGetEnforcedPowerLimit),
-        bool((if_supported(nvml.nvmlDeviceGetCurrentClocksEventReasons) or 0) & throttle_reasons),
+        read_if_supported(nvml.nvmlDeviceGetPerformanceState),
+        read_if_supported(nvml.nvmlDeviceGetEnforcedPowerLimit),
+        bool(
+            (read_if_supported(nvml.nvmlDeviceGetCurrentClocksEventReasons) or 0) & throttle_reasons
+        ),
     )

@@ -12,20 +12,23 @@ T = TypeVar("T")
 
 
 class _Upload(NamedTuple):
+    """A request that is still being read. `peer` returns the client's address."""
+
     peer: Callable[[], str]
     started_at: float
 
 
 class OpenRequests:
-    """Admits up to `limit` requests, of which those still uploading can be evicted.
+    """Keeps up to `limit` requests open. A new one can evict a request that is still uploading.
 
-    A request's stream is unknown until the request has been read, so an upload cannot claim
-    priority. Only a request that has been read in full is sure to keep its place.
+    Uploads are evicted regardless of their stream's class, because the stream is unknown until the
+    request has been read. A request that has been read in full is never evicted.
     """
 
     def __init__(self, limit: int, clock: Callable[[], float]) -> None:
         self._limit = limit
         self._clock = clock
+        # Keyed by each upload's timeout. Eviction removes the entry, and expires the timeout.
         self._uploads: dict[asyncio.Timeout, _Upload] = {}
         self.received = 0
         """How many requests have been read in full and not yet answered."""
@@ -40,7 +43,7 @@ class OpenRequests:
         """Reads a request and counts it as open within the block, or raises `RpcRefusedError`."""
         if self.received >= self._limit:
             raise RpcRefusedError(
-                "too_many_requests", "max_open_requests are open: try again later"
+                "too_many_requests", "max_open_requests is reached: try again later"
             )
         if len(self) >= self._limit:
             self._evict_an_upload()
@@ -69,13 +72,13 @@ class OpenRequests:
                 ) from None
         finally:
             self._uploads.pop(timeout, None)
-        problem = "max_open_requests are open, and this one was still being sent: try again later"
+        problem = "max_open_requests is reached, so this upload was evicted: try again later"
         raise RpcRefusedError("too_many_requests", problem)
 
     def _evict_an_upload(self) -> None:
         """Evicts the oldest upload of the connection with the largest total upload time.
 
-        The total singles out a connection that stalls, and also one that floods.
+        That total is large both for one stalled upload and for a flood of new ones.
         """
         now = self._clock()
         peers = {timeout: upload.peer() for timeout, upload in self._uploads.items()}

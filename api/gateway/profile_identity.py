@@ -30,12 +30,13 @@ async def detect_hardware(settings: TritonSettings) -> Hardware:
         return Hardware()
     if cards := await nvidia_cards():
         return Hardware(", ".join(card.name for card in cards), cards[0].driver)
-    return Hardware(processor_name(), "none")
+    return Hardware(processor_name(), "none")  # a CPU has no driver, whereas None means unknown
 
 
 async def identify(
     settings: TritonSettings, model: ModelDescription, hardware: Hardware
 ) -> ProfileIdentity:
+    """Describes the current setup of a model, for comparison with that of its profile."""
     described = json.dumps(list(map(MessageToDict, (model.metadata, model.config))), sort_keys=True)
     files = None
     if settings.repository:
@@ -52,11 +53,12 @@ async def identify(
 
 
 def compare(recorded: ProfileIdentity, current: ProfileIdentity) -> tuple[list[str], list[str]]:
-    """Returns the parts that have changed, and the parts that are unknown on either side."""
+    """Returns a message for each field that has changed, and the fields unknown on either side."""
     parts = {
         part: (getattr(recorded, part), getattr(current, part))
         for part in ProfileIdentity.__struct_fields__
     }
+    # Hashing the files is optional, so no digest on either side does not count as unknown.
     if parts["files"] == (None, None):
         del parts["files"]
     unknown = [part for part, values in parts.items() if None in values]
@@ -71,8 +73,8 @@ def compare(recorded: ProfileIdentity, current: ProfileIdentity) -> tuple[list[s
 def _digest_of_files(folder: Path) -> str:
     """Hashes the files in a model's version folders.
 
-    config.pbtxt is left out because the model's digest covers it, and `__pycache__` because Python
-    may rewrite it at any time.
+    config.pbtxt is left out because `ProfileIdentity.model` covers it, and `__pycache__` because
+    Python may rewrite that at any time.
     """
     digest = hashlib.sha256()
     try:

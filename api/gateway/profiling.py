@@ -1,4 +1,4 @@
-"""Measures the latency of Triton's models, alone and in pairs, through the gateway's backend."""
+"""Measures the latency of Triton's models, alone and in pairs, with the gateway's own client."""
 
 import zipfile
 from collections.abc import Awaitable, Callable
@@ -14,7 +14,7 @@ from slackwater.actors.ports.backend import Call
 from slackwater.actors.ports.triton import Triton
 from slackwater.actors.ports.triton.wire import encode_request
 from slackwater.errors import UsageError
-from slackwater.gateway.measurement import LatencySeries, MeasurementPlan, measure, time_call
+from slackwater.gateway.measurement import LatencySeries, MeasurementSettings, measure, time_call
 from slackwater.gateway.model_description import ModelDescription, describe_model
 from slackwater.gateway.nvidia_cards import nvidia_cards
 from slackwater.gateway.profile_identity import detect_hardware, identify
@@ -27,11 +27,14 @@ class ModelProfiler(NamedTuple):
     identity: ProfileIdentity
     call: Callable[[], Awaitable[object]]
     device_state: Callable[[], Awaitable[object]]
+    """Reads the GPUs' state, so that a change during the measurement can be detected."""
 
-    async def measure_alone(self, plan: MeasurementPlan) -> LatencySeries:
-        return await measure(self.call, plan, self.device_state)
+    async def measure_alone(self, settings: MeasurementSettings) -> LatencySeries:
+        return await measure(self.call, settings, self.device_state)
 
-    async def measure_beside(self, other: "ModelProfiler", plan: MeasurementPlan) -> LatencySeries:
+    async def measure_beside(
+        self, other: "ModelProfiler", settings: MeasurementSettings
+    ) -> LatencySeries:
         """Measures this model while `other` is called back to back.
 
         The last call to `other` is awaited, because Triton would keep running it if it were
@@ -41,31 +44,34 @@ class ModelProfiler(NamedTuple):
 
         async def keep_busy() -> None:
             while not (done.is_set() or other_series.aborted):
-                await time_call(other.call, plan.timeout_s, other_series)
+                await time_call(other.call, settings.timeout_s, other_series)
 
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(keep_busy)
-                series = await self.measure_alone(plan)
+                series = await self.measure_alone(settings)
                 done.set()
         except ExceptionGroup as group:
-            # Unwrap the one possible error, because the command line does not report groups.
+            # Only `measure_alone` can raise. Unwrap its error, which the command line reports.
             raise group.exceptions[0] from None
+        # The series is valid only if `other` really was running throughout.
         if other_series.aborted or not other_series.durations_s:
             series.aborted, series.last_error = True, other_series.last_error
         return series
 
 
-async def prepare_profiler(triton: Triton, settings: TritonSettings, name: str) -> ModelProfiler:
+async def prepare_profiler(
+    triton: Triton, triton_settings: TritonSettings, name: str
+) -> ModelProfiler:
     model = await describe_model(triton, name)
-    identity = await identify(settings, model, await detect_hardware(settings))
-    sample = settings.samples.get(name)
+    identity = await identify(triton_settings, model, await detect_hardware(triton_settings))
+    sample = triton_settings.samples.get(name)
     request = encode_request(
         name, _read_sample(name, sample) if sample else _zero_inputs(name, model)
     )
 
     async def device_state() -> object:
-        return await nvidia_cards() if settings.is_local else None
+        return await nvidia_cards() if triton_settings.is_local else None
 
     return ModelProfiler(identity, partial(triton.infer, Call(name, request)), device_state)
 
@@ -87,7 +93,7 @@ def _zero_inputs(name: str, model: ModelDescription) -> dict[str, NDArray[Any]]:
         shape = [1, *tensor.shape[1:]] if model.config.max_batch_size else list(tensor.shape)
         if -1 in shape or tensor.datatype == "BYTES":
             raise UsageError(
-                f"the input {tensor.name} of {name} has no fixed size, so a runtime on zeros would "
+                f"the input {tensor.name} of {name} has no fixed size, so timing it on zeros would "
                 f"mean nothing: name an .npz file of real inputs as triton.samples.{name}"
             )
         inputs[tensor.name] = np.zeros(shape, triton_to_np_dtype(tensor.datatype))

@@ -1,4 +1,4 @@
-"""The reasons for which the gateway refuses a call, and the gRPC status of each."""
+"""The reasons for which the gateway refuses an RPC, and the gRPC status of each."""
 
 from typing import Literal
 
@@ -8,20 +8,21 @@ from slackwater.actors.ports.triton.errors import TritonError
 from slackwater.actors.terms import requests
 from slackwater.errors import SlackwaterError
 
-REASON_KEY = "slackwater-reason"
-# In characters. Even when escaped, this many fit the 8 KiB of metadata that a client accepts.
-MAX_DETAILS = 600
+REASON_KEY = "slackwater-reason"  # the key of the reason in an RPC's trailing metadata
+# The length of a refusal's text. Even percent-encoded, it fits the 8 KiB of metadata that a gRPC
+# client accepts.
+MAX_DETAILS_CHARS = 600
 
 Reason = (
     requests.Reason
     | Literal[
         "bad_request",
         "unauthenticated",
-        "class_is_fixed",
+        "class_is_fixed",  # the request tried to set its own priority
         "shared_memory_denied",
         "unknown_model",
         "too_many_requests",
-        "slow_request",
+        "slow_request",  # the upload timed out
         "unsupported",
     ]
 )
@@ -47,7 +48,7 @@ STATUS: dict[Reason, StatusCode] = {
 
 
 class RpcRefusedError(SlackwaterError):
-    """Ends a call with an error status.
+    """Ends an RPC with an error status.
 
     `stream` is a configured stream's name or empty, so that clients cannot invent metric labels.
     """
@@ -56,7 +57,7 @@ class RpcRefusedError(SlackwaterError):
         self, reason: Reason, text: str, stream: str = "", code: StatusCode | None = None
     ) -> None:
         # Triton's client shows only the text, so the text starts with the reason.
-        super().__init__(f"{reason}: {text}"[:MAX_DETAILS])
+        super().__init__(f"{reason}: {text}"[:MAX_DETAILS_CHARS])
         self.reason = reason
         self.stream = stream
         self.code = code or STATUS[reason]

@@ -9,23 +9,28 @@ from slackwater.errors import UsageError
 from slackwater.gateway.refusals import RpcRefusedError
 
 PREFIX = "slackwater_"
-AGE, DEADLINE, KEY, CLASS, STALE = (
-    PREFIX + name for name in ("age_ms", "deadline_ms", "key", "class", "stale")
-)
-TRITON_PRIORITY = "priority"
-SHARED_MEMORY = "shared_memory_region"
+# The parameters that a request may have.
+AGE, DEADLINE, KEY = PREFIX + "age_ms", PREFIX + "deadline_ms", PREFIX + "key"
+# Refused in a request, because a client must not choose its own priority.
+CLASS, TRITON_PRIORITY = PREFIX + "class", "priority"
+STALE = PREFIX + "stale"  # set on a response that is not fresh
+SHARED_MEMORY = "shared_memory_region"  # Triton's parameter on a tensor in shared memory
 MAX_KEY_LENGTH = 256
 
 
 class RequestParameters(NamedTuple):
     age_ms: float
-    """The capture's age when it was sent. An age needs no clock shared between hosts."""
+    """The time from capture to sending. Unlike a timestamp, it needs no synchronised clocks."""
     deadline_ms: float | None
     key: str | int | None
+    """In a `latest_per_key` queue, a request replaces the waiting one with the same key."""
 
 
 def parse_parameters(header: Any, stream: Stream) -> RequestParameters:
-    """Reads the parameters from a `ModelInferRequest`, or raises `RpcRefusedError`."""
+    """Reads the parameters, or raises `RpcRefusedError`.
+
+    `header` is a `ModelInferRequest` without its tensors' contents.
+    """
 
     def refuse(problem: str) -> RpcRefusedError:
         return RpcRefusedError("bad_request", problem, header.model_name)

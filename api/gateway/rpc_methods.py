@@ -1,4 +1,7 @@
-"""The Open Inference Protocol's methods. Each stream appears as a model, and no others exist."""
+"""The Open Inference Protocol's methods.
+
+To a client each stream appears as a model, and Triton's own models are hidden.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -45,7 +48,7 @@ class ReceivedRequest(NamedTuple):
     """When the request's first bytes arrived, on the runtime's clock."""
     peer: Callable[[], str]
     """Returns the client's address."""
-    only_reserve_left: bool
+    only_guarded_allowed: bool
     """Whether so many requests are open that only guarded streams may add more."""
 
 
@@ -54,6 +57,8 @@ RpcMethod = Callable[[ReceivedRequest], Awaitable[bytes]]
 
 
 class RpcMethods:
+    """Sends inference through the runtime, and answers the other methods with Triton's help."""
+
     def __init__(
         self, config: GatewayConfig, runtime: Runtime, triton: Triton, metrics: Metrics
     ) -> None:
@@ -101,7 +106,7 @@ class RpcMethods:
         parameters = parse_parameters(header, stream)
         if uses_shared_memory(header):
             self._check_shared_memory_allowed(received, name)
-        if received.only_reserve_left and not stream.guarded:
+        if received.only_guarded_allowed and not stream.guarded:
             problem = "what is left of max_open_requests is kept for protected and high streams"
             raise RpcRefusedError("too_many_requests", problem, name)
         try:
@@ -117,8 +122,8 @@ class RpcMethods:
         # Deferred, so that updating the metrics does not delay the response.
         asyncio.get_running_loop().call_soon(self._metrics.record_result, name, inference)
         response: bytes = inference.value
-        # Concatenating protobuf messages merges them. That copies the response, so only the rare
-        # stale result carries a parameter.
+        # Appending a serialised protobuf message merges it in. That copies the response, so only
+        # stale results, which are rare, get a freshness parameter.
         return response if inference.fresh else response + _STALE_PARAMETER
 
     async def _forward_shared_memory_call(self, method: str, received: ReceivedRequest) -> bytes:
@@ -202,6 +207,7 @@ class RpcMethods:
 async def _decode_and_answer(
     method: str, handler: Callable[[Any], Awaitable[dict[str, Any]]], received: ReceivedRequest
 ) -> bytes:
+    """Parses a request for `handler`, and serialises the response fields that it returns."""
     try:
         request = getattr(service_pb2, f"{method}Request").FromString(received.request)
     except DecodeError:

@@ -29,7 +29,7 @@ MAX_HTTP2_FRAME_BYTES = 2**24 - 1  # HTTP/2's limit; larger frames mean less wor
 async def open_gateway(config: GatewayConfig) -> AsyncIterator[Runtime]:
     """Runs the gateway within the block, on asyncio only.
 
-    Leaving the block drains the open requests. Cancelling it does not wait for them.
+    Leaving the block waits up to `drain_ms` for the open requests. Cancellation does not wait.
     """
     settings, credentials = config.gateway, Credentials(config.gateway)
     async with AsyncExitStack() as stack:
@@ -38,11 +38,12 @@ async def open_gateway(config: GatewayConfig) -> AsyncIterator[Runtime]:
         checked = await check_models(config, triton)
         for finding in checked.findings:
             if finding.severity != "ok":
+                # "survey" is the log's name for a finding of the start-up checks.
                 log_event("survey", logging.WARNING, problem=finding.text)
         for problem in checked.fatal:
             raise UsageError(problem)
 
-        # No task can be submitted through the gateway, so nothing in the project has to last.
+        # No task can be submitted through the gateway, so a temporary project will do.
         project = stack.enter_context(tempfile.TemporaryDirectory(prefix="slackwater-"))
         backends = dict.fromkeys(config.models_in_use(), triton)
         opened = open_runtime(project, config=checked.config, backends=backends)
@@ -75,7 +76,8 @@ async def _flush_grpc_completions(address: str) -> None:
     """
     with anyio.CancelScope(shield=True):
         async with grpc.aio.insecure_channel(address) as channel:
-            # The channel is idle and never connects, so this completes at once, behind those calls.
+            # The new channel is IDLE, not READY, so this wait completes at once without connecting.
+            # Its completion is queued after those of the cancelled calls.
             await channel.wait_for_state_change(grpc.ChannelConnectivity.READY)
 
 
@@ -86,7 +88,8 @@ async def _grpc_server(
     options = [
         ("grpc.max_receive_message_length", settings.max_message_bytes),
         ("grpc.http2.max_frame_size", MAX_HTTP2_FRAME_BYTES),
-        # Otherwise a second gateway could silently share the port, and disturb Triton's counters.
+        # Otherwise a second gateway could silently share the port. Its calls would change Triton's
+        # counts of finished calls, from which this gateway learns that a timed-out call has ended.
         ("grpc.so_reuseport", 0),
     ]
     server = grpc.aio.server(handlers=[service], options=options)

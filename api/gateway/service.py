@@ -1,4 +1,4 @@
-"""The gRPC service, which authenticates and admits each call before it reads the request."""
+"""The gRPC service, which authenticates and admits each RPC before it reads the request."""
 
 import math
 from collections.abc import Awaitable, Callable, Mapping
@@ -43,12 +43,13 @@ class GatewayService(grpc.GenericRpcHandler):
         self._unsupported = self._handler(_unsupported)
 
     def service(self, call: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
+        """Returns the handler for an RPC. gRPC calls this method."""
         return self._handlers.get(call.method, self._unsupported)
 
     def _handler(
         self, respond: Callable[[Any], Awaitable[bytes]]
     ) -> "grpc.RpcMethodHandler[Any, Any]":
-        # A plain function, because gRPC inspects it on every call, which is slow for a partial.
+        # A closure, not a partial: gRPC inspects the handler on every RPC, which is slow for those.
         async def answer(_: object, context: Any) -> bytes:
             try:
                 self._authenticate(context)
@@ -57,8 +58,8 @@ class GatewayService(grpc.GenericRpcHandler):
                 self._refuse(refusal, context)
                 return b""
 
-        # A stream-unary call is the same on the wire as a unary one. With a unary handler, gRPC
-        # would read the whole request before calling it.
+        # With a unary handler, gRPC would read the whole request before it could be refused. A
+        # stream-unary handler reads on demand, and looks the same on the wire.
         return grpc.stream_unary_rpc_method_handler(answer)
 
     def _refuse(self, refusal: RpcRefusedError, context: Any) -> None:
@@ -81,16 +82,16 @@ class GatewayService(grpc.GenericRpcHandler):
         async with self._open_requests.admit(context.read, context.peer, READ_TIMEOUT_S) as request:
             if not isinstance(request, bytes):
                 raise RpcRefusedError(
-                    "bad_request", "no request came, or it is over max_message_size"
+                    "bad_request", "the request is missing, or larger than max_message_size"
                 )
-            only_reserve_left = self._open_requests.received > self._unguarded_limit
+            only_guarded_allowed = self._open_requests.received > self._unguarded_limit
             return await method(
-                ReceivedRequest(request, arrived_at, context.peer, only_reserve_left)
+                ReceivedRequest(request, arrived_at, context.peer, only_guarded_allowed)
             )
 
 
 async def _live(context: Any) -> bytes:
-    """Answers ServerLive without reading or admitting it, so that a full gateway is still live."""
+    """Answers ServerLive without admission, so that liveness probes pass on a full gateway."""
     return LIVE_RESPONSE
 
 

@@ -25,7 +25,9 @@ class ListenerSettings(Settings, frozen=True, kw_only=True):
     """The `[gateway]` table. Credentials apply to both the gRPC and the metrics listener."""
 
     listen: str = "127.0.0.1:8101"
+    """The address of the gRPC listener."""
     metrics: str = "127.0.0.1:8102"
+    """The address of the HTTP listener for Prometheus."""
     certificate: FilePath | None = None
     private_key: FilePath | None = None
     client_ca: FilePath | None = None
@@ -35,6 +37,7 @@ class ListenerSettings(Settings, frozen=True, kw_only=True):
     shared_memory: bool = True
     """Allows shared memory for local clients. Behind a local proxy, every client looks local."""
     drain_ms: MillisecondsOrZero = 10_000.0
+    """How long a shutdown waits for the open requests."""
 
     @property
     def max_message_bytes(self) -> int:
@@ -49,10 +52,10 @@ class ListenerSettings(Settings, frozen=True, kw_only=True):
             raise UsageError("client_ca: it needs TLS: add certificate and private_key")
         if self.listen == self.metrics:
             raise UsageError("metrics: it is the same as listen: give it a port of its own")
-        protected = self.certificate and (self.client_ca or self.token_file)
+        is_secured = self.certificate and (self.client_ca or self.token_file)
         for key in ("listen", "metrics"):
             address = Address.parse(getattr(self, key), key)
-            if not (address.is_loopback or protected):
+            if not (address.is_loopback or is_secured):
                 raise UsageError(
                     f"{key}: other machines could reach {address}: add certificate and "
                     "private_key, with client_ca or token_file, or listen on 127.0.0.1"
@@ -77,7 +80,7 @@ class TritonSettings(Settings, frozen=True, kw_only=True):
 
 
 class ProfileIdentity(Settings, frozen=True, kw_only=True):
-    """The setup on which a model's profile was measured. None means unknown."""
+    """The setup on which a model's latency profile was measured. None means unknown."""
 
     model: str
     """A digest of the model's metadata and configuration."""
@@ -92,10 +95,11 @@ class GatewayConfig(Config, frozen=True, kw_only=True):
     gateway: ListenerSettings = field(default_factory=ListenerSettings)
     triton: TritonSettings | None = None
     profiles: dict[Name, ProfileIdentity] = {}
-    """The identity of each model's profile, as `slackwater calibrate` writes it."""
+    """The setup on which each model's latencies were measured. `slackwater calibrate` writes it."""
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads a TOML file, and resolves the paths in it against the file's folder."""
         config, folder = super().load(path), Path(path).absolute().parent
 
         def absolute(file: str | None) -> str | None:
@@ -125,7 +129,9 @@ class GatewayConfig(Config, frozen=True, kw_only=True):
         if self.triton.address == self.gateway.listen:
             raise UsageError("gateway.listen: it is Triton's address: give it a port of its own")
         for name in (name for name, stream in self.streams.items() if stream.generative):
-            raise UsageError(f"streams.{name}.generative: the gateway splits no jobs: remove it")
+            raise UsageError(
+                f"streams.{name}.generative: the gateway does not support it: remove it"
+            )
         declared = {variant.model for s in self.streams.values() for variant in s.variants}
         for table, models in (("profiles", self.profiles), ("triton.samples", self.triton.samples)):
             for model in sorted(models.keys() - declared - set(self.models_in_use())):

@@ -19,7 +19,7 @@ from slackwater.sim.scenarios.faults import FaultKind
 from slackwater.sim.scenarios.scenario import Scenario
 
 TOLERANCE_S = 1e-6
-TIE_S = 1e-9  # without jitter, a result can expire exactly at a sample time
+TIE_S = 1e-9  # absorbs rounding: without jitter, a result can expire exactly at a sample time
 
 
 def check_no_leaks(statistics: Statistics, frames: Sequence[Frame]) -> None:
@@ -33,7 +33,10 @@ def check_no_leaks(statistics: Statistics, frames: Sequence[Frame]) -> None:
 
 
 def check_recovery(scenario: Scenario, frames: Sequence[Frame]) -> None:
-    """Checks that every frame was served, or under overload every frame of a guarded stream."""
+    """Checks that the `frames` sent after the recovery were served.
+
+    Under overload, only the frames of guarded streams must be.
+    """
     for frame in frames:
         if scenario.offered_load() < 1 or scenario.streams[frame.stream].guarded:
             problem = f"{frame.stream} has not recovered: a request ended as {frame.outcome}"
@@ -41,14 +44,22 @@ def check_recovery(scenario: Scenario, frames: Sequence[Frame]) -> None:
 
 
 def check_minimum_progress(recovered: Statistics, later: Statistics) -> None:
+    """Checks that no stream violated `minimum_background_progress_pct` between two snapshots."""
     for name, stream in later.coverage.items():
         before = recovered.coverage[name].coverage.background_progress_breaches
         no_new_breach = stream.coverage.background_progress_breaches == before
-        require(no_new_breach, f"{name} is short of its minimum progress, though there is room")
+        require(
+            no_new_breach,
+            f"{name} is short of its minimum progress, though the slots have time for it",
+        )
 
 
 def check_no_false_alarms(statistics: Statistics, fired: Counter[FaultKind]) -> None:
-    """Checks that reconciliation saw foreign calls or resets only if a fault could cause them."""
+    """Checks that the runtime reported a disturbed counter only if a fault could explain it.
+
+    The backend counts each model's finished calls. Other clients' calls and resets disturb that
+    count.
+    """
     if not any(fired[kind] for kind in COUNTER_BREAKING_FAULTS):
         for model in statistics.reconciliation.values():
             require(not model.foreign_calls, "our own calls were taken for another caller's")
@@ -65,12 +76,15 @@ def check_outcomes(
     for frame in frames:
         outcome = frame.outcome
         if stream.queue == "never_drop":
-            require(outcome not in ("stale", "superseded", "queue_full"), "never_drop dropped")
+            require(
+                outcome not in ("stale", "superseded", "queue_full"),
+                "a never_drop stream dropped a request",
+            )
         if stream.queue == "latest":
             require(outcome != "queue_full", "a latest stream could not replace its frame")
         if stream.generative:
-            ceiling = stream.generative.max_total_tokens
-            require(tokens[frame.number] <= ceiling, "a job went over its token ceiling")
+            token_limit = stream.generative.max_total_tokens
+            require(tokens[frame.number] <= token_limit, "a generation went over its token limit")
         if isinstance(outcome, Inference):
             served = frame_number(outcome.value.call.payload)
             require(served == frame.number, "a caller got another frame's result")
@@ -89,20 +103,25 @@ def check_coverage(stream: Stream, frames: Sequence[Frame], reported: Coverage, 
     # The intervals in which a fresh result was available: from its delivery to its expiry.
     fresh_intervals = [(at, capture + max_age) for at, capture in served if at <= capture + max_age]
 
-    first = stream.phase_ms / 1000 or period
-    samples = [first + k * period for k in range(1 + math.floor((end - first) / period))]
-    hits = sum(
+    # Consumer coverage: whether the newest result is fresh at each sample.
+    first_sample = stream.phase_ms / 1000 or period
+    samples = [
+        first_sample + k * period for k in range(1 + math.floor((end - first_sample) / period))
+    ]
+    fresh_samples = sum(
         any(start - TIE_S <= at <= stop + TIE_S for start, stop in fresh_intervals)
         for at in samples
     )
-    missed = 1000 - 1000 * hits // len(samples)
-    require(reported.consumer_miss_permille == missed, "consumer coverage is wrong")
+    miss_permille = 1000 - 1000 * fresh_samples // len(samples)
+    require(reported.consumer_miss_permille == miss_permille, "consumer coverage is wrong")
 
+    # A window is one period. The last one, with index `windows`, is incomplete and left out.
     windows = math.floor(end / period)
-    supplied = {math.floor(start / period) for start, _ in fresh_intervals} - {windows}
-    missed = 1000 - 1000 * len(supplied) // windows
-    require(reported.window_miss_permille == missed, "window coverage is wrong")
+    windows_with_result = {math.floor(start / period) for start, _ in fresh_intervals} - {windows}
+    miss_permille = 1000 - 1000 * len(windows_with_result) // windows
+    require(reported.window_miss_permille == miss_permille, "window coverage is wrong")
 
+    # The longest time without a fresh result.
     gap = max(
         start - max((stop for before, stop in fresh_intervals if before < start), default=0)
         for start in [*(start for start, _ in fresh_intervals), end]

@@ -1,6 +1,7 @@
 """The invariants of streams, checked at every message against what the backend really does.
 
-The checks deliberately share no logic with the actors, so that one mistake cannot hide in both.
+The checks deliberately share no logic with the actors, so that one mistake cannot hide in both. A
+model's counter is the backend's count of its finished calls.
 """
 
 from collections import Counter
@@ -31,12 +32,13 @@ class StepInvariants:
         self._calls: dict[int, DispatchCall] = {}
         self._clock = simulation.world.host.now
         self._dispatched_at: dict[int, float] = {}
-        self._copies = simulation.copies
+        self._waiting_payloads = simulation.copies
         self._largest_payload: dict[str, int] = {}
         self._tickets: set[int] = set()
         self._counters_read: set[str] = set()
         self._counters_being_read: set[str] = set()
         self.unanswered: set[int] = set()
+        """The tickets of the requests that have had no `Answer` yet."""
 
     def __call__(self, message: Message) -> None:
         match message:
@@ -47,7 +49,8 @@ class StepInvariants:
                 self.unanswered.remove(message.ticket)
             case ReadCounter():
                 require(
-                    message.model not in self._counters_being_read, "two readings are in flight"
+                    message.model not in self._counters_being_read,
+                    "two counter readings are in flight",
                 )
                 self._counters_being_read.add(message.model)
             case CounterRead():
@@ -63,7 +66,7 @@ class StepInvariants:
                 self._on_ended(message.grant)
 
     def runs_abandoned_call(self, model: str) -> bool:
-        """Whether the backend still runs a call to the model whose request has already ended."""
+        """Whether the backend still runs a call to the model, though its request has ended."""
         return any(
             call.model == model
             and call.request.ticket not in self.unanswered
@@ -82,7 +85,8 @@ class StepInvariants:
         self._largest_payload[request.stream] = max(
             request.size, self._largest_payload.get(request.stream, 0)
         )
-        waiting_bytes = sum(map(len, self._copies.values()))
+        # Each stream may exceed the budget by one payload.
+        waiting_bytes = sum(map(len, self._waiting_payloads.values()))
         allowed_bytes = self._scenario.payload_bytes + sum(self._largest_payload.values())
         require(
             waiting_bytes <= allowed_bytes,
@@ -101,24 +105,27 @@ class StepInvariants:
             dispatch.model in self._counters_read,
             "a call was dispatched before its counter was read",
         )
-        # The payload no longer waits, though the backend's record keeps it in memory from here on.
-        self._copies.pop(id(dispatch.payload), None)
+        # Stop counting the payload as waiting. It stays in memory only because the simulated
+        # backend records every call.
+        self._waiting_payloads.pop(id(dispatch.payload), None)
 
         running = [call for call in self._calls.values() if self._is_running(call)]
-        require(len(running) < self._scenario.slots, "a slot is overdrawn")
+        require(len(running) < self._scenario.slots, "more calls run than there are slots")
         running_bytes = sum(len(call.payload) for call in (*running, dispatch))
-        require(running_bytes <= self._scenario.payload_bytes, "the payload budget is overdrawn")
+        require(running_bytes <= self._scenario.payload_bytes, "the payload budget is exceeded")
         for other in (call.request for call in running):
             together = Counter((other.stream, request.stream))
             forbidden = any(Counter(pair) == together for pair in self._scenario.no_corun)
-            require(not forbidden, f"{other.stream} and {request.stream} run together")
+            require(
+                not forbidden, f"{other.stream} and {request.stream} run together despite no_corun"
+            )
         self._calls[dispatch.grant] = dispatch
         self._dispatched_at[dispatch.grant] = self._clock()
 
     def _on_ended(self, grant: int) -> None:
         require(self._granted.pop(grant, None), "a grant ended twice")
         if call := self._calls.pop(grant, None):
-            require(not self._is_running(call), "a credit was freed while its call was running")
+            require(not self._is_running(call), "a grant was freed while its call was running")
 
     def _is_running(self, call: DispatchCall) -> bool:
         return any(each.call.payload is call.payload for each in self._backend.running())

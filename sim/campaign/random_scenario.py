@@ -8,13 +8,14 @@ from slackwater.sim.scenarios.faults import ONE_SHOT_FAULTS, Fault, FaultKind
 from slackwater.sim.scenarios.scenario import Scenario
 
 FAULTS_END_MS = 1500
-# Long enough to recover: a few counter readings, a pause in dispatching, and a call timeout.
+# Long enough to recover after the faults: for calls to time out, and for the runtime to pause its
+# calls and read the backend's counter of finished calls a few times.
 DURATION_MS = 7000
 CALL_TIMEOUT_MS = 400
 PAYLOAD_BYTES = 64
 
-# After one of these faults the counter may be unable to prove that an earlier call has ended. The
-# operator must then declare the model idle.
+# After one of these faults, that counter may be unable to show that an earlier call has ended. The
+# operator must then free the quarantined slot with `declare_idle`.
 COUNTER_BREAKING_FAULTS: tuple[FaultKind, ...] = (
     "restart",
     "foreign_calls",
@@ -79,6 +80,7 @@ def _draw_overloaded(rng: random.Random) -> dict[str, Any]:
 
 
 def _draw_stream(rng: random.Random, name: str, settings: dict[str, Any]) -> None:
+    """Adds a random stream to `settings`, with its models and its camera."""
     period = rng.uniform(80, 160)
     queue = rng.choice(get_args(QueuePolicy))
     stream: dict[str, Any] = {
@@ -124,7 +126,7 @@ def _draw_faults(rng: random.Random) -> list[Fault]:
             "slow": rng.uniform(2, 10),
             "burst": rng.randint(2, 6),
             "flood": rng.randint(6, 12),
-            # Too many to be mistaken for the runtime's own few running calls.
+            # Calls by another client: too many to be mistaken for the runtime's own running calls.
             "foreign_calls": 10,
         }
         faults.append(

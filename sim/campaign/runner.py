@@ -19,7 +19,7 @@ SEEDS_FOR_EVERY_FAULT = 50
 
 Part = Literal["streams", "tasks"]
 PARTS: tuple[Part, ...] = get_args(Part)
-_RUNNER_AND_FAULTS = {
+_RUNNER_AND_FAULTS_BY_PART = {
     "streams": (run_stream_seed, get_args(FaultKind)),
     "tasks": (run_task_seed, TASK_FAULTS),
 }
@@ -29,7 +29,7 @@ def run_campaign(seeds: Sequence[int], parts: Iterable[Part] = PARTS) -> Counter
     """Returns how often each fault fired. Raises `InvariantError` at the first failing seed."""
     fired: Counter[str] = Counter()
     for part in parts:
-        run_seed, faults = _RUNNER_AND_FAULTS[part]
+        run_seed, faults = _RUNNER_AND_FAULTS_BY_PART[part]
         for seed in seeds:
             try:
                 with _silencing_warnings():
@@ -56,6 +56,7 @@ def _silencing_warnings() -> Iterator[None]:
 
 
 def _describe(error: BaseException) -> str:
+    """Returns the violated invariant, or the `repr` of an unexpected error. Unwraps groups."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return str(error) if isinstance(error, InvariantError) else repr(error)

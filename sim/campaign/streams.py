@@ -19,9 +19,10 @@ from slackwater.sim.campaign.random_scenario import (
 )
 from slackwater.sim.scenarios.simulation import Simulation
 
-OPERATOR_PERIOD_S = 0.25
+OPERATOR_PERIOD_S = 0.25  # how often the simulated operator looks for quarantined slots
 HEALTHY_MS = 600  # the final part of the run, in which every request must be served
-# Time for the guarded streams to count as stopped, and for the other queues to empty.
+# Time after the last frame for the governor to stop keeping time free for the guarded streams, and
+# for the other streams' queues to empty.
 DRAIN_S = 1.0
 
 
@@ -38,13 +39,14 @@ async def _run(seed: int, log_messages: list[str]) -> Counter[str]:
         await _check_future_capture_is_refused(runtime)
         await anyio.sleep_until((FAULTS_END_MS + 2 * CALL_TIMEOUT_MS) / 1000)
         healthy_at = (scenario.duration_ms - HEALTHY_MS) / 1000
-        # Only these faults need an operator. After the others the runtime must recover by itself.
+        # These faults disturb the backend's counter of finished calls, so quarantined slots may
+        # need an operator. After any other fault the runtime must recover by itself.
         if any(simulation.faults.fired[kind] for kind in COUNTER_BREAKING_FAULTS):
             while anyio.current_time() < healthy_at - DRAIN_S:
                 await _act_as_operator(simulation, runtime, invariants, log_messages)
                 await anyio.sleep(OPERATOR_PERIOD_S)
         await anyio.sleep_until(healthy_at)
-        healthy_from, recovered = len(cameras.frames), await runtime.statistics()
+        first_healthy_frame, recovered = len(cameras.frames), await runtime.statistics()
         await anyio.sleep_until(scenario.duration_ms / 1000)
         final_checks.check_minimum_progress(recovered, await runtime.statistics())
         await anyio.sleep(DRAIN_S)
@@ -52,7 +54,7 @@ async def _run(seed: int, log_messages: list[str]) -> Counter[str]:
 
     require(not invariants.unanswered, "a request was never answered")
     final_checks.check_no_leaks(statistics, cameras.frames)
-    final_checks.check_recovery(scenario, cameras.frames[healthy_from:])
+    final_checks.check_recovery(scenario, cameras.frames[first_healthy_frame:])
     final_checks.check_no_false_alarms(statistics, simulation.faults.fired)
     for name, stream in scenario.streams.items():
         frames = [frame for frame in cameras.frames if frame.stream == name]
@@ -76,7 +78,10 @@ async def _check_future_capture_is_refused(runtime: Runtime) -> None:
 async def _act_as_operator(
     simulation: Simulation, runtime: Runtime, invariants: StepInvariants, log_messages: list[str]
 ) -> None:
-    """Declares a model idle if the runtime asks for that and no abandoned call still runs."""
+    """Frees a model's quarantined slots with `declare_idle`, if the runtime asks for that.
+
+    Like a careful operator, waits until no call that has lost its caller still runs on the model.
+    """
     for model, reported in (await runtime.statistics()).reconciliation.items():
         if reported.awaiting_operator and not invariants.runs_abandoned_call(model):
             was_logged = any(f"declare_idle({model!r})" in message for message in log_messages)

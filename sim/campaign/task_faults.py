@@ -11,8 +11,10 @@ from slackwater.actors.terms.capacity import HostReading
 from slackwater.sim.ports.storage import sqlite_error
 from slackwater.sim.world import PROJECT, World
 
+# The steps of a write, as the simulated storage names them to its `before_step` hook.
 FILE_STEPS = "write", "sync", "rename", "sync folder"
 DATABASE_STEPS = "BEGIN IMMEDIATE", "statement", "COMMIT", "acknowledge"
+# The columns of `tasks` that never change. The table `submissions` holds a copy, for repairs.
 SUBMITTED_COLUMNS = "key", "kind", "kind_version", "dependencies", "token", "parameters"
 TASK_FAULTS = (
     *(f"power cut before {step}" for step in FILE_STEPS + DATABASE_STEPS),
@@ -27,11 +29,11 @@ TASK_FAULTS = (
     "damaged submission",
 )
 OUTAGES = "full disk", "locked database"
-MAX_WORKER_DEATHS = 2  # three could hit the same item, which would rightly fail its task
+MAX_WORKER_DEATHS = 2  # three deaths during the same item would make the runtime fail its task
 
 
 class PowerCut(BaseException):
-    """A simulated loss of power. As a `BaseException` it passes the runtime's error handlers."""
+    """A simulated loss of power. It is a `BaseException`, so the runtime does not catch it."""
 
 
 class TaskFaultInjector:
@@ -40,8 +42,8 @@ class TaskFaultInjector:
     def __init__(self, world: World, rng: random.Random) -> None:
         self._world = world
         self._rng = rng
-        self._cut_before = ""
-        self._steps_left = 0
+        self._step_to_cut = ""
+        self._occurrences_until_cut = 0
         self._outage, self._outage_until = "", 0.0
         self.fired: Counter[str] = Counter()
         world.files.before_step = world.database.before_step = self._before_step
@@ -50,12 +52,12 @@ class TaskFaultInjector:
         """Schedules a power cut before a random occurrence of a random step of a write."""
         # End any outage, because the runtime writes as it opens and would refuse to open.
         self._outage_until = 0.0
-        self._cut_before = self._rng.choice(FILE_STEPS + DATABASE_STEPS)
-        self._steps_left = self._rng.randint(1, 12)
+        self._step_to_cut = self._rng.choice(FILE_STEPS + DATABASE_STEPS)
+        self._occurrences_until_cut = self._rng.randint(1, 12)
 
     def clear(self) -> None:
         """Ends all faults: the armed power cut, any outage, and memory pressure."""
-        self._cut_before, self._outage_until = "", 0.0
+        self._step_to_cut, self._outage_until = "", 0.0
         self._world.host.pressure = HostReading(self._world.host.machine().memory_bytes)
 
     async def inject_until_power_cut(self) -> None:
@@ -70,7 +72,7 @@ class TaskFaultInjector:
                 await anyio.sleep(rng.uniform(0, 3))
                 continue
             if fault == "memory pressure":
-                world.host.pressure = HostReading(0, 50)
+                world.host.pressure = HostReading(free_bytes=0, memory_stall_pct=50)
             elif fault == "suspend":
                 world.host.suspend(rng.uniform(1, 10**5))
             elif world.workers and self.fired[fault] < MAX_WORKER_DEATHS:
@@ -83,13 +85,14 @@ class TaskFaultInjector:
         raise PowerCut
 
     def corrupt_asset(self, digests: set[str]) -> None:
-        self._cut_before, self._outage_until = "", 0.0
+        """Overwrites one of these assets, after ending the faults that could fail that write."""
+        self._step_to_cut, self._outage_until = "", 0.0
         path = PROJECT / "assets" / self._rng.choice(sorted(digests))
         self._world.files.write(path, b"rot")
         self.fired["damaged asset"] += 1
 
     def corrupt_submission(self) -> None:
-        """Flips one bit of what was submitted, in a task's row or in its copy."""
+        """Flips one bit in one of a task's `SUBMITTED_COLUMNS`, in either of the two tables."""
         sql, rng = self._world.database.connection.execute, self._rng
         table, column = rng.choice(["tasks", "submissions"]), rng.choice(SUBMITTED_COLUMNS)
         if cells := sql(f"SELECT id, CAST({column} AS BLOB) FROM {table}").fetchall():
@@ -100,9 +103,9 @@ class TaskFaultInjector:
             self.fired["damaged submission"] += 1
 
     def _before_step(self, step: str) -> None:
-        if step == self._cut_before:
-            self._steps_left -= 1
-            if not self._steps_left:
+        if step == self._step_to_cut:
+            self._occurrences_until_cut -= 1
+            if not self._occurrences_until_cut:
                 self.fired[f"power cut before {step}"] += 1
                 raise PowerCut
         outage = self._outage if anyio.current_time() < self._outage_until else ""

@@ -11,10 +11,10 @@ from slackwater.storage.assets import Asset
 
 
 class WriteFiles(Job):
-    revision = 1
+    revision = 1  # opts in to reuse
     count: int
     value_bytes: int
-    """The size of each item's value. Large values make a paged plan, which uses the spool."""
+    """The size of each item's value. Large values make the worker pass the plan through files."""
 
     def plan(self, inputs: Inputs) -> list[Item]:
         return [Item(str(number), bytes(self.value_bytes)) for number in range(self.count)]
@@ -50,25 +50,28 @@ KINDS = [
 
 
 async def submit_pipeline(runtime: Runtime, job: WriteFiles, id_by_kind: dict[str, int]) -> Task:
-    """Submits the three tasks, retrying through outages, and returns the last one.
+    """Submits the three tasks, retrying while the disk is full or locked. Returns the last task.
 
     `id_by_kind` remembers each task's id, to check that a restart finds the same task again.
     """
 
-    async def submit(kind: str, parameters: object = None, **needs: dict[str, Task]) -> Task:
+    async def submit(kind: str, parameters: object = None, **dependencies: dict[str, Task]) -> Task:
         while True:
             try:
                 task = await runtime.submit(
                     kind,
                     parameters,
-                    after=needs.get("after", {}),
-                    each=needs.get("each", {}),
+                    after=dependencies.get("after", {}),
+                    each=dependencies.get("each", {}),
                     key=kind,
                 )
             except MachineError:
                 await anyio.sleep(0.1)
             else:
-                require(id_by_kind.setdefault(kind, task.id) == task.id, "a task has lost its id")
+                require(
+                    id_by_kind.setdefault(kind, task.id) == task.id,
+                    "a resubmitted task got a new id",
+                )
                 return task
 
     files = await submit("store", job)

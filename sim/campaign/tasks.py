@@ -63,7 +63,7 @@ async def run_task_seed(seed: int) -> Counter[str]:
         if referenced and rng.random() < 0.1:
             faults.corrupt_asset(referenced)
             recomputation_check.committed.clear()  # a damaged result must be computed again
-            # Opening the project repairs it.
+            # Opening the project repairs the damage.
             async with world.open_runtime(kinds=KINDS):
                 pass
         elif rng.random() < 0.1:
@@ -77,17 +77,19 @@ async def run_task_seed(seed: int) -> Counter[str]:
         with anyio.move_on_after(RECOVERY_TIMEOUT_S) as recovery:
             result = await (await submit_pipeline(runtime, job, id_by_kind)).result(int)
         require(not recovery.cancelled_caught, "the tasks do not finish")
+        # The files have 1, 2, ..., `count` bytes.
         require(result == {"sum": count * (count + 1) // 2}, "the result is wrong")
         statistics = await runtime.statistics()
     require(
         not (statistics.budget.reservations or statistics.governor.running), "a grant is leaked"
     )
-    leftovers = scan_assets(Assets(PROJECT, world.files), _check_storage(world), 0)
+    leftovers = scan_assets(Assets(PROJECT, world.files), _check_storage(world), hashed_bytes=0)
     require(not leftovers.temporary, "a temporary file is left")
     return faults.fired
 
 
 async def _check_progress_is_durable(runtime: Runtime, world: World) -> None:
+    """Keeps checking that the runtime never reports more progress than the database holds."""
     sql = world.database.connection.execute
     while True:
         for info in await runtime.unfinished():
@@ -95,7 +97,7 @@ async def _check_progress_is_durable(runtime: Runtime, world: World) -> None:
                 "SELECT state, items_done FROM tasks WHERE id = ?", [info.id]
             ).fetchone()
             is_ahead = info.items_done > done or (info.state == "done" and state != "done")
-            require(not is_ahead, "a caller sees what is not durable")
+            require(not is_ahead, "a caller sees progress that is not durable")
         await anyio.sleep(CHECK_PERIOD_S)
 
 
@@ -106,10 +108,12 @@ def _check_storage(world: World) -> set[str]:
     found = scan_assets(Assets(PROJECT, world.files), referenced, float("inf"))
     require(not (found.missing or found.damaged), "a row names a file that is not durable")
     require(not sql(*damage.LOST_RESULTS).fetchall(), "an item is done without its result")
-    for done, cursor, committed, first_open in sql(
+    # A task's cursor is the position of its first item without a result. An item has a fingerprint
+    # once it is committed.
+    for done, cursor, committed, first_uncommitted in sql(
         "SELECT items_done, cursor, count(fingerprint),"
         " min(iif(fingerprint IS NULL, position, item_count))"
         " FROM tasks JOIN items ON task = id WHERE item_count NOT NULL GROUP BY id"
     ):
-        require((done, cursor) == (committed, first_open), "results and cursor disagree")
+        require((done, cursor) == (committed, first_uncommitted), "results and cursor disagree")
     return referenced

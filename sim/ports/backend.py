@@ -20,7 +20,7 @@ from slackwater.sim.scenarios.faults import FaultInjector
 
 Z_99 = 2.326347874  # the 99th percentile of the standard normal distribution
 SLOW_READING_S = 0.15  # round trip of a counter reading under the `slow_counter` fault
-# Pairs of finished calls and uptime, which the `bad_count` fault returns in turn.
+# Invalid pairs of (finished calls, uptime), which the `bad_count` fault returns in turn.
 _MALFORMED_COUNTS: tuple[tuple[Any, Any], ...] = (
     ("3", None),
     (None, None),
@@ -35,7 +35,7 @@ _MALFORMED_COUNTS: tuple[tuple[Any, Any], ...] = (
 class Cost(Settings, frozen=True, kw_only=True):
     """The latency of a simulated model: a log-normal distribution, given by two percentiles.
 
-    Samples are clamped between half the median and three times the 99th percentile. A generative
+    Latencies are clamped between half the median and three times the 99th percentile. A generative
     model takes this long for each token.
     """
 
@@ -53,7 +53,7 @@ class Cost(Settings, frozen=True, kw_only=True):
         return type(self)(p50_ms=self.p50_ms * factor, p99_ms=self.p99_ms * factor)
 
     def draw_s(self, rng: random.Random) -> float:
-        """Samples one latency, in seconds."""
+        """Draws one latency, in seconds."""
         sigma = math.log(self.p99_ms / self.p50_ms) / Z_99
         drawn_ms = self.p50_ms * math.exp(sigma * rng.normalvariate())
         return min(max(drawn_ms, self.p50_ms / 2), 3 * self.p99_ms) / 1000
@@ -100,11 +100,11 @@ class SimulatedBackend:
         self._faults = faults or FaultInjector([], seed, clock)
         self._tells_uptime = tells_uptime
         self._malformed_counts = itertools.cycle(_MALFORMED_COUNTS)
-        self._slot_free_at = [0.0] * slots
-        self._up_at = -1.0
+        self._slot_free_at = [0.0] * slots  # a heap
+        self._up_at = -1.0  # when the server came up, or will come up after a restart
         self.detectable_restart_at = -math.inf
-        """When the server last restarted, provided that its uptime reveals restarts."""
-        self._uncounted: list[Execution] = []
+        """When the server last restarted. Stays at -inf if the server does not tell its uptime."""
+        self._uncounted: list[Execution] = []  # calls not yet added to `_finished`
         self._finished: Counter[str] = Counter()
         self.executions: list[Execution] = []
         """Every call that has reached the server, with its `start` and `end`."""
@@ -173,7 +173,7 @@ class SimulatedBackend:
         self._uncounted = self.running()
 
     def _schedule(self, call: Call) -> Execution:
-        self._count_ended_calls()  # keeps the list short even if nobody reads the counter
+        self._count_ended_calls()  # keeps `_uncounted` short even if nobody reads the counter
         seconds = self._costs[call.model].draw_s(self._rngs[call.model]) * (call.max_tokens or 1)
         if slow := self._faults.maybe_fire("slow", call.model):
             seconds *= slow.factor or 1
@@ -193,7 +193,7 @@ class SimulatedBackend:
 
 
 class BackendWithoutCounter:
-    """A view of a backend that has no `count` method, so that the runtime reads no counter."""
+    """Wraps a backend and hides its `count` method, so that the runtime reads no counter."""
 
     def __init__(self, backend: SimulatedBackend) -> None:
         self.infer = backend.infer

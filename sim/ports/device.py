@@ -1,4 +1,4 @@
-"""A simulated accelerator whose clocks can be read and locked."""
+"""A simulated GPU whose clock frequencies can be read and locked."""
 
 import anyio
 from msgspec.structs import replace
@@ -11,13 +11,14 @@ COMMAND_S = 0.05  # time to lock or to restore the clocks
 class SimulatedDevice:
     def __init__(self) -> None:
         self.clocks = Clocks(Clock(2000, 2000), Clock(7000, 7000))
-        """The device's clocks while they are not locked."""
+        """The current and maximum MHz of the SM (compute) and memory clocks, while unlocked."""
         self.locked_mhz: int | None = None
         self.sag_mhz = 0
         """How far the SM clock stays below the locked frequency."""
         self.reading_s = 0.0
         """How long a reading of the clocks takes."""
         self.may_lock = True
+        """Whether the process has permission to lock the clocks."""
 
     async def read(self) -> Clocks:
         clocks = self.clocks

@@ -10,15 +10,16 @@ from slackwater.actors.terms.capacity import HostReading, Machine
 class SimulatedHost:
     def __init__(self, rng: random.Random, cpus: int, memory_bytes: int) -> None:
         self._rng = rng
+        # Each core has one logical CPU.
         self._machine = Machine(tuple((cpu,) for cpu in range(cpus)), cpus, memory_bytes)
         self.pressure = HostReading(memory_bytes)
         """The reading that the monitor gets. Replace it to simulate memory pressure."""
         self._suspended_s = 0.0
         self.confined: dict[int, tuple[int, ...]] = {}
-        """The CPUs of each worker, by process id."""
+        """Each worker's CPU affinity, by process id."""
 
     def suspend(self, seconds: float) -> None:
-        """Simulates a suspend: the runtime's clock advances, but the loop's timers do not."""
+        """Simulates system sleep: the runtime's clock advances, but the event loop's does not."""
         self._suspended_s += seconds
 
     def now(self) -> float:

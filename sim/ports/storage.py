@@ -1,4 +1,4 @@
-"""An in-memory database driver and file system, under the production storage code."""
+"""An in-memory database driver and file system, on which the production storage code runs."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
@@ -53,7 +53,7 @@ class MemoryDatabase:
             with database.translated_errors(Path(database.FILE_NAME)):
                 rows = await database.transact(self, writes, queries)
         finally:
-            self.connection.rollback()
+            self.connection.rollback()  # discards a transaction that a simulated crash left open
         if writes:
             self.before_step("acknowledge")
         await anyio.sleep(COMMIT_S / 2 if writes else 0)
@@ -63,7 +63,7 @@ class MemoryDatabase:
 class _File:
     def __init__(self, data: bytes) -> None:
         self.data = data
-        self.synced = b""
+        self.synced = b""  # the contents that survive a power cut
 
 
 class MemoryFiles:
@@ -72,7 +72,7 @@ class MemoryFiles:
     def __init__(self) -> None:
         self.before_step: StepHook = _no_fault
         self._files: dict[Path, _File] = {}
-        self._synced_names: dict[Path, _File] = {}
+        self._synced_names: dict[Path, _File] = {}  # the folder entries that survive a power cut
 
     def lose_power(self) -> None:
         self._files = dict(self._synced_names)

@@ -1,4 +1,8 @@
-"""Simulated workers, which run the production runner in this process and take virtual time."""
+"""Simulated workers, which run real jobs in this process and take virtual time for them.
+
+An order is one instruction to a worker, such as to plan a job or to run a sequence. `Runner` is the
+production code that executes it.
+"""
 
 import asyncio
 import itertools
@@ -22,7 +26,7 @@ PLAN_S = 0.0001  # time to plan a job
 _FATAL_TO_WORKER = SystemExit, GeneratorExit, asyncio.CancelledError, BaseExceptionGroup
 
 WorkerCostModel = Callable[[str, int, Contract], float]
-"""Gives the seconds that a worker computes, from the kind's name, item count and contract."""
+"""Maps a kind's name, a number of items and a contract to the seconds that a worker takes."""
 
 
 def ten_ms_per_item(kind: str, items: int, contract: Contract) -> float:
@@ -36,18 +40,18 @@ class SimulatedWorker:
         self.alive = True
         self._runner = runner
         self._cost = cost
-        self._working = anyio.CancelScope()
+        self._execution_scope = anyio.CancelScope()
 
     def kill(self) -> None:
         self.alive = False
-        self._working.cancel()
+        self._execution_scope.cancel()
 
     async def ready(self) -> None:
         """Returns at once, because a simulated worker imports nothing."""
 
     async def execute(self, orders: Sequence[Order]) -> list[Outcome]:
         if self.alive:
-            with anyio.CancelScope() as self._working:
+            with anyio.CancelScope() as self._execution_scope:
                 answer, seconds = self._encoded_outcomes(orders)
                 await anyio.sleep(self._overhead_s + seconds)
                 return pipes.outcomes_in(answer)
@@ -69,11 +73,12 @@ class SimulatedWorker:
         if isinstance(order, RunOrder) and isinstance(outcome, RunOutcome):
             busy_s = self._cost(order.job.kind, len(order.items), order.contract)
             return replace(outcome, busy_s=busy_s), busy_s
-        if isinstance(outcome, Plan) and outcome.ran:
+        if isinstance(outcome, Plan) and outcome.ran:  # its only item ran with the planning
             return outcome, PLAN_S + self._cost(order.job.kind, 1, Contract())
         return outcome, 0.0 if isinstance(outcome, RunOutcome) else PLAN_S
 
     async def drop(self, job: DropJob) -> None:
+        """Discards the job that the runner keeps for a task."""
         try:
             self._runner.drop(job.task)
         except _FATAL_TO_WORKER:

@@ -36,7 +36,7 @@ class Frame:
 
 
 class FrameBuffer(bytearray):
-    """A frame's payload. Its deep copies are tracked, to measure the memory the runtime holds."""
+    """A frame's payload. Its deep copies are tracked, to measure the runtime's memory use."""
 
     def __init__(
         self, content: int | bytearray, copies: "WeakValueDictionary[int, FrameBuffer]"
@@ -70,13 +70,13 @@ class SimulatedCameras:
         self._runtime = runtime
         self._faults = faults
         self._seed = seed
-        self._calls_sent: Counter[str] = Counter()
+        self._requests_sent: Counter[str] = Counter()
         self._copies = copies
         self._buffers: dict[tuple[str, int], FrameBuffer] = {}
         self.frames: list[Frame] = []
 
-    async def capture_frames(self, stream: str, calls: trio.Nursery) -> None:
-        """Captures a stream's frames until the scenario ends, and starts a call for each."""
+    async def capture_frames(self, stream: str, nursery: trio.Nursery) -> None:
+        """Captures a stream's frames until the scenario ends, and sends a request for each."""
         camera, period_ms = self._scenario.camera(stream), self._scenario.period_ms(stream)
         rng = random.Random(f"{stream} camera {self._seed}")
         open_frames: list[Frame] = []
@@ -86,11 +86,12 @@ class SimulatedCameras:
             if capture_ms >= self._scenario.duration_ms:
                 return
             await trio.sleep_until((capture_ms + camera.transport_ms) / 1000)
-            # On the runtime's clock, which runs ahead of trio's after a suspend.
+            # Convert to the runtime's clock, which is ahead of trio's after a simulated suspend.
             captured_at = self._runtime.now() - max(0, trio.current_time() - capture_ms / 1000)
             open_frames = [frame for frame in open_frames if frame.ended_at > captured_at]
             if camera.open_calls and len(open_frames) >= camera.open_calls:
                 continue
+            # A burst sends several frames in place of one. A flood also makes them large.
             flood = self._faults.maybe_fire("flood", stream)
             burst = flood or self._faults.maybe_fire("burst", stream)
             size = camera.payload_bytes
@@ -102,17 +103,17 @@ class SimulatedCameras:
                 open_frames.append(frame)
                 if self._faults.maybe_fire("leaving_callers", stream):
                     timeout_s = rng.random() * period_ms / 1000
-                    calls.start_soon(self._call_and_give_up, frame, timeout_s)
+                    nursery.start_soon(self._request_and_give_up, frame, timeout_s)
                 else:
-                    calls.start_soon(self._call, frame)
+                    nursery.start_soon(self._request, frame)
 
-    async def _call_and_give_up(self, frame: Frame, timeout_s: float) -> None:
+    async def _request_and_give_up(self, frame: Frame, timeout_s: float) -> None:
         with trio.move_on_after(timeout_s):
-            await self._call(frame)
+            await self._request(frame)
             return
         frame.outcome, frame.ended_at = "cancelled", self._runtime.now()
 
-    async def _call(self, frame: Frame) -> None:
+    async def _request(self, frame: Frame) -> None:
         name, runtime = frame.stream, self._runtime
         stream = runtime.config.streams[name]
         try:
@@ -120,8 +121,8 @@ class SimulatedCameras:
                 prompt = f"{frame.number} "
                 frame.outcome = await runtime.generate(name, prompt, captured_at=frame.captured_at)
             else:
-                self._calls_sent[name] += 1
-                key = self._calls_sent[name] % self._scenario.camera(name).keys
+                self._requests_sent[name] += 1
+                key = self._requests_sent[name] % self._scenario.camera(name).keys
                 frame.outcome = await runtime.infer(
                     name,
                     self._fill_buffer(frame),

@@ -11,24 +11,26 @@ from slackwater.actors.terms.settings import MillisecondsOrZero, Settings
 from slackwater.actors.terms.streams import Name, Share
 from slackwater.errors import UsageError
 
+# "The counter" is the backend's count of a model's finished calls.
 FaultKind = Literal[
     "slow",  # calls take `factor` times as long
     "hang",  # calls do not end before the fault does
-    "failure",  # calls end in an error, and are counted
-    "rejection",  # calls are rejected, and are not counted
+    "failure",  # calls end in an error, and the counter includes them
+    "rejection",  # calls are rejected, and the counter does not include them
     "lost_reply",  # calls run, and nothing comes back
     "broken_call",  # calls run, and their connection breaks midway
     "lost_request",  # calls never arrive, and nothing comes back
-    "slow_counter",  # readings of the counter are slow, and stale on arrival
+    "slow_counter",  # readings of the counter are slow, and out of date on arrival
     "bad_count",  # readings of the counter are malformed
-    "leaving_callers",  # callers give up early
+    "leaving_callers",  # callers cancel their requests
     "burst",  # cameras send `factor` frames for each one
     "flood",  # a burst whose frames each take half of the payload budget
-    "restart",  # the backend dies with its calls and counters, and is down for the duration
+    "restart",  # the backend loses its calls and counters, and is down for `for_ms`
     "foreign_calls",  # another client adds `factor` calls to the counter
-    "suspend",  # the runtime's clock jumps by the duration
+    "suspend",  # the host sleeps, so the runtime's clock jumps by `for_ms`
 ]
 
+# The faults that hit a stream's camera, rather than a model.
 CALLER_FAULTS = ("leaving_callers", "burst", "flood")
 ONE_SHOT_FAULTS = ("restart", "foreign_calls", "suspend")
 _FAULTS_WITH_FACTOR = ("slow", "burst", "flood", "foreign_calls")
@@ -43,6 +45,7 @@ class Fault(Settings, frozen=True, kw_only=True):
     share: Share = 1.0
     """The probability that the fault hits a call or frame while it is active."""
     factor: Annotated[float, Meta(ge=1, le=1000)] | None = None
+    """The strength of one of `_FAULTS_WITH_FACTOR`, as `FaultKind` describes."""
     target: Name | None = None
     """The model that is hit, or the stream for one of `CALLER_FAULTS`. None means all."""
 
@@ -53,6 +56,7 @@ class Fault(Settings, frozen=True, kw_only=True):
 
     @property
     def ends_at(self) -> float:
+        """The end of the fault, in seconds."""
         return (self.at_ms + self.for_ms) / 1000
 
     def check(self) -> None:

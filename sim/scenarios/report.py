@@ -1,4 +1,4 @@
-"""The result of a simulation: each stream's metrics, and a trace of every execution."""
+"""The result of a simulation: each stream's metrics, and a trace of every call and sequence."""
 
 import hashlib
 from collections import Counter
@@ -21,6 +21,7 @@ class StreamReport(Coverage, frozen=True, kw_only=True):
     requests: int
     results: int
     best_variant_share: float
+    """The share of the results that came from the variant of the highest quality."""
     refusals: dict[Reason, int]
 
 
@@ -30,14 +31,14 @@ class SimulationReport(msgspec.Struct, frozen=True, kw_only=True):
     digest: str
     """The SHA-256 of the trace."""
     load: float
-    """The scenario's offered load."""
+    """The share of the slots' time that the best variants would need at their median latencies."""
     busy_share: float
     """The share of the slots' time that the streams used."""
     task_items: int
     """How many items the background task finished."""
     streams: dict[str, StreamReport]
     trace: bytes
-    """JSON Lines: a header, then one line for each execution, with times in milliseconds."""
+    """JSON Lines: a header, then a line for each call and sequence, with times in milliseconds."""
 
 
 def build_report(
@@ -56,8 +57,12 @@ def build_report(
         },
     }
     ended = [execution for execution in executions if execution.end <= end]
-    last_of_frame = {frame_number(execution.call.payload): execution for execution in executions}
-    lines = [_trace_line(scenario, frames, execution, last_of_frame) for execution in ended]
+    last_execution_by_frame = {
+        frame_number(execution.call.payload): execution for execution in executions
+    }
+    lines = [
+        _trace_line(scenario, frames, execution, last_execution_by_frame) for execution in ended
+    ]
     sequences = [run for run in sequences if run.end <= end]
     lines += [
         {
@@ -90,16 +95,16 @@ def _trace_line(
     scenario: Scenario,
     frames: Sequence[Frame],
     execution: Execution,
-    last_of_frame: dict[int, Execution],
+    last_execution_by_frame: dict[int, Execution],
 ) -> dict[str, object]:
     frame = frames[frame_number(execution.call.payload)]
     models = [
         variant.model for variant in scenario.streams[frame.stream].allowed_variants(frame.stream)
     ]
-    is_delivery = frame.was_served and last_of_frame[frame.number] is execution
+    is_delivery = frame.was_served and last_execution_by_frame[frame.number] is execution
     return {
-        # The key "stream" marks a delivery. "for" marks an execution that took the slot but
-        # delivered nothing: an earlier piece of a generation, or a call whose result was lost.
+        # The stream's name is under "stream" if the call delivered a result, and under "for" if it
+        # did not: an earlier piece of a generation, or a call whose result was lost.
         "stream" if is_delivery else "for": frame.stream,
         "capture": _ms(frame.captured_at),
         "start": _ms(execution.start),
@@ -110,15 +115,16 @@ def _trace_line(
 
 def _stream_report(scenario: Scenario, name: str, frames: list[Frame], end: float) -> StreamReport:
     stream = scenario.streams[name]
-    supply = CoverageMeter(msgspec.structs.replace(stream, period_ms=scenario.period_ms(name)), 0.0)
+    meter = CoverageMeter(msgspec.structs.replace(stream, period_ms=scenario.period_ms(name)), 0.0)
     served = [frame for frame in frames if frame.was_served]
     for frame in sorted(served, key=lambda frame: frame.ended_at):
-        supply.deliver(frame.captured_at, frame.ended_at)
+        meter.deliver(frame.captured_at, frame.ended_at)
     best = stream.allowed_variants(name)[0].model
+    # A `Generation` names no model, and counts as the best variant.
     served_by_best = sum(getattr(frame.outcome, "model", best) == best for frame in served)
     refusals = Counter(frame.outcome for frame in frames if isinstance(frame.outcome, str))
     return StreamReport(
-        **msgspec.structs.asdict(supply.coverage(end)),
+        **msgspec.structs.asdict(meter.coverage(end)),
         requests=len(frames),
         results=len(served),
         best_variant_share=round(served_by_best / max(len(served), 1), 3),

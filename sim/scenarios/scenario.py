@@ -17,13 +17,16 @@ from slackwater.sim.scenarios.faults import CALLER_FAULTS, Fault
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
-MAX_FRAMES = 2_000_000  # about 15 minutes of computing; the trace is held in memory
+MAX_FRAMES = 2_000_000  # takes about 15 minutes to simulate, and the trace is held in memory
 MAX_FRAME_BYTES = 2**26
 MAX_LOAD = 100
 
 
 class CameraSettings(Settings, frozen=True, kw_only=True):
-    """A camera that captures at `phase + n * period ± jitter`, and calls `transport` later."""
+    """A camera that captures at `phase + n * period ± jitter`.
+
+    It sends each frame's request `transport_ms` after the capture.
+    """
 
     period_ms: Milliseconds | None = None
     """Defaults to the stream's period."""
@@ -34,7 +37,7 @@ class CameraSettings(Settings, frozen=True, kw_only=True):
     keys: Annotated[int, Meta(ge=1, le=1024)] = 1
     """The number of keys that the frames cycle through, for a `latest_per_key` queue."""
     open_calls: Annotated[int, Meta(ge=1)] | None = None
-    """The camera drops a frame if this many of its calls are open at the capture."""
+    """The camera drops a frame if this many of its requests are unanswered at the capture."""
 
 
 class BackgroundTaskSettings(Settings, frozen=True, kw_only=True):
@@ -53,15 +56,16 @@ class Scenario(Config, frozen=True, kw_only=True):
     duration_ms: Milliseconds = 30_000.0
     """How long the cameras capture, in virtual time."""
     cameras: dict[Name, CameraSettings] = {}
-    """The cameras, by stream. A stream with a period and no entry gets one without jitter."""
+    """The cameras, by stream. The default captures at the stream's period, without jitter."""
     models: dict[Name, Cost] = {}
-    """The true latencies, by model. A variant with a profile and no entry follows its profile."""
+    """The true latencies, by model. The default is the variant's own `p50_ms` and `p99_ms`."""
     task: BackgroundTaskSettings | None = None
     """A background task that competes with the streams for the slots."""
     faults: list[Fault] = []
     """The faults to inject."""
     backend_tells_uptime: bool = True
-    """Whether counter readings include the server's uptime, which reveals a restart."""
+    """Whether the backend reports its uptime with its count of finished calls, to reveal restarts.
+    """
 
     def camera(self, stream: str) -> CameraSettings:
         """Returns the settings of a stream's camera."""
@@ -92,7 +96,7 @@ class Scenario(Config, frozen=True, kw_only=True):
         return max(permille, 1) / 1000 / self.slots
 
     def at_load(self, load: float) -> Self:
-        """Returns a copy whose true and profiled latencies are scaled to this offered load."""
+        """Returns a copy whose `offered_load` is `load`, by scaling all latencies alike."""
         if not 0 < load <= MAX_LOAD:
             raise UsageError(f"the load is {load}: give a share up to {MAX_LOAD}, such as 1.25")
         factor = load / self.offered_load()
@@ -119,7 +123,8 @@ class Scenario(Config, frozen=True, kw_only=True):
         """Returns the runtime's configuration under a policy.
 
         A baseline runs the same governor, but tells it only each stream's class and best model. The
-        governor then cannot look ahead, drop or degrade, and serves by class and then by arrival.
+        governor then cannot look ahead, refuse stale requests or pick a faster variant. It serves
+        by class, and then by arrival.
         """
         fields = {name: getattr(self, name) for name in Config.__struct_fields__}
         if policy != "governor":
@@ -141,7 +146,7 @@ class Scenario(Config, frozen=True, kw_only=True):
         for model in sorted(self.models.keys() - set(models)):
             raise UsageError(f"models.{model}: no stream uses it: name it as a variant")
         for model in sorted(set(models) - costs.keys()):
-            raise UsageError(f"models.{model}: its runtime is missing: give p50_ms and p99_ms")
+            raise UsageError(f"models.{model}: its latency is missing: give p50_ms and p99_ms")
         for name, stream in self.streams.items():
             if self.period_ms(name) == math.inf:
                 raise UsageError(f"cameras.{name}.period_ms: it is missing: add it")
@@ -152,7 +157,7 @@ class Scenario(Config, frozen=True, kw_only=True):
             if fault.target and fault.target not in targets:
                 raise UsageError(f"faults[{number}].target: write one of {', '.join(targets)}")
         if self.task and self.duration_ms / self.task.item.p50_ms > MAX_ITEMS / 2:
-            raise UsageError("task.item: the run would need too many items: make an item longer")
+            raise UsageError("task.item: the run would need too many items: raise p50_ms")
         burst = max((f.factor or 1 for f in self.faults if f.kind in CALLER_FAULTS), default=1)
         if burst * sum(self.duration_ms / self.period_ms(n) for n in self.streams) > MAX_FRAMES:
             raise UsageError(f"duration_ms: it makes over {MAX_FRAMES:,} frames: shorten it")
@@ -173,4 +178,5 @@ def _baseline_stream(name: str, stream: Stream, queue: Literal["fifo", "latest"]
 
 
 def _replace_and_check(settings: SettingsT, **changes: Any) -> SettingsT:
+    """Like `msgspec.structs.replace`, but through the constructor, which validates the result."""
     return type(settings)(**(msgspec.structs.asdict(settings) | changes))

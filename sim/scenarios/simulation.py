@@ -46,7 +46,8 @@ class Simulation:
     ) -> AsyncIterator[tuple[Runtime, SimulatedCameras]]:
         """Opens the runtime, and runs the cameras and the faults until the block is left."""
         config = self.scenario.config(policy)
-        # Without faults every reply comes, so reading counters would only cost time.
+        # The backend's counter of finished calls matters only when a reply is lost. Without faults,
+        # reading it would only slow the simulation down.
         backend = self.backend if self.scenario.faults else BackendWithoutCounter(self.backend)
         backends: Backends = dict.fromkeys(config.models_in_use(), backend)
         async with (
@@ -67,6 +68,7 @@ class Simulation:
             tasks.cancel_scope.cancel()
 
     async def _fire_one_shot(self, fault: Fault) -> None:
+        """Waits for the time of a fault that happens once, and injects it."""
         await trio.sleep_until(fault.at_ms / 1000)
         self.faults.fired[fault.kind] += 1
         if fault.kind == "restart":
@@ -85,8 +87,8 @@ def simulate(scenario: Scenario, *, seed: int = 1, policy: Policy = "governor") 
     `seed` fixes every random draw, so the same arguments give the same report in any process.
     `policy` is `"governor"`, or one of the baselines `"fifo"` and `"latest"`.
 
-    The report has each stream's coverage under `streams`, the `trace` of all executions as JSON
-    Lines, and the trace's `digest`. Call this function outside any event loop.
+    The report has each stream's coverage under `streams`, the `trace` of all calls and sequences as
+    JSON Lines, and the trace's `digest`. Call this function outside any event loop.
     """
 
     async def main() -> SimulationReport:

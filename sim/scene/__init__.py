@@ -19,8 +19,8 @@ from slackwater.sim.scene.rendering import render
 JPEG_QUALITY = 92
 # The angle between neighbouring photos: wide enough to triangulate, narrow enough to match.
 STEP_DEG = 8.0
-PAN_STEP_DEG = 3.0
-DISTANCE_M = 17.0
+PAN_STEP_DEG = 3.0  # the same angle with `pure_rotation`
+DISTANCE_M = 17.0  # from the cameras to the scene's centre
 # The focal length at which the textures have about one texel for each pixel.
 _SHARP_FOCAL_PX = 960
 
@@ -62,9 +62,9 @@ def render_photos(
     )
 
     folder.mkdir(parents=True, exist_ok=True)
-    drawn = [_downscale_texture(face, focals.max() / _SHARP_FOCAL_PX) for face in faces]
+    scaled_faces = [_downscale_texture(face, focals.max() / _SHARP_FOCAL_PX) for face in faces]
     for name, camera, pose in zip(names, cameras, poses, strict=True):
-        image = Image.fromarray(render(drawn, camera, pose))
+        image = Image.fromarray(render(scaled_faces, camera, pose))
         image.save(folder / name, quality=JPEG_QUALITY, exif=exif_of(camera) if exif else b"")
     return GroundTruth(
         dict(zip(names, cameras, strict=True)), dict(zip(names, poses, strict=True)), faces
@@ -76,16 +76,16 @@ def _poses_along_arc(
 ) -> list[Array]:
     poses = []
     for offset in np.arange(count) - (count - 1) / 2:
-        # Jitter the aim as a hand would. If all optical axes met in one point, the focal length
+        # Jitter the viewing direction. If all optical axes met in one point, the focal length
         # could not be estimated.
-        target = np.array([0, 0.3, 1.4]) + rng.uniform(-0.6, 0.6, 3)
+        look_at = np.array([0, 0.3, 1.4]) + rng.uniform(-0.6, 0.6, 3)
         azimuth = math.radians(offset * min(STEP_DEG, 360 / count))
         elevation = math.radians(elevation_deg + rng.uniform(-4, 4))
         centre = DISTANCE_M * rng.uniform(0.94, 1.06) * _direction(azimuth, elevation)
         if pure_rotation:
             centre = DISTANCE_M * _direction(0, math.radians(elevation_deg))
-            target[0] += DISTANCE_M * math.radians(offset * PAN_STEP_DEG)
-        poses.append(looking_at(centre, target, roll=rng.uniform(-0.03, 0.03)))
+            look_at[0] += DISTANCE_M * math.radians(offset * PAN_STEP_DEG)
+        poses.append(looking_at(centre, look_at, roll=rng.uniform(-0.03, 0.03)))
     return poses
 
 

@@ -7,15 +7,15 @@ from numpy.typing import NDArray
 
 from slackwater.sim.scene.camera import Array
 
-MISS_DEG = 180.0
+UNREGISTERED_ERROR_DEG = 180.0  # the largest possible error, for a photo that has no estimated pose
 
 
 def pose_errors_deg(estimated: Mapping[str, Array], true: Mapping[str, Array]) -> Array:
-    """Returns the relative pose error of each pair of photos in `true`, in the order of names.
+    """Returns the relative pose error of each pair of photos in `true`, with names in sorted order.
 
     Both arguments map a name to a (3, 4) `camera_from_world`. A pair's error is the larger of two
     angles: the error of its relative rotation, and of its baseline's direction. A pair with a photo
-    that is missing from `estimated` gets `MISS_DEG`.
+    that is missing from `estimated` gets `UNREGISTERED_ERROR_DEG`.
     """
     names = sorted(true)
     first, second = np.triu_indices(len(names), 1)
@@ -27,7 +27,7 @@ def pose_errors_deg(estimated: Mapping[str, Array], true: Mapping[str, Array]) -
     cosine = np.minimum(rotation_cosine, (baseline * true_baseline).sum(axis=1))
     is_registered = np.array([name in estimated for name in names], bool)
     errors = np.degrees(np.arccos(cosine.clip(-1, 1)))
-    return np.where(is_registered[first] & is_registered[second], errors, MISS_DEG)
+    return np.where(is_registered[first] & is_registered[second], errors, UNREGISTERED_ERROR_DEG)
 
 
 def auc(errors: Array, limit_deg: float) -> float:
@@ -39,7 +39,7 @@ def _relative_poses(
     poses: Array, first: NDArray[np.intp], second: NDArray[np.intp]
 ) -> tuple[Array, Array]:
     """The rotation and the unit translation of `second_from_first`, for each pair."""
-    # Orthonormalise first: rounding in a text file would alone add a tenth of a degree.
+    # Orthonormalise first. Rotations read from text are rounded, which alone could add 0.1 degrees.
     left, _, right = np.linalg.svd(poses[:, :, :3])
     rotations, translations = left @ right, poses[:, :, 3:]
     rotation = rotations[second] @ rotations[first].mT

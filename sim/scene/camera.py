@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
-# Newton's method doubles the correct digits each step, and starts a few per cent off.
+# Enough for full precision: Newton's method starts a few per cent off, and converges quadratically.
 _UNDISTORTION_STEPS = 6
 
 
@@ -27,28 +27,32 @@ class SceneCamera:
 
     def pixels(self, rays: Array) -> Array:
         """Maps (..., 2) points on the plane z = 1 to pixel positions."""
-        squared = np.square(rays).sum(axis=-1, keepdims=True)
-        distortion = 1 + squared * (self.k1 + self.k2 * squared)
+        radius_squared = np.square(rays).sum(axis=-1, keepdims=True)
+        distortion = 1 + radius_squared * (self.k1 + self.k2 * radius_squared)
         return np.asarray(self.focal_px * distortion * rays + self.principal_point)
 
     def rays(self, xy: Array) -> Array:
         """Maps (..., 2) pixel positions to points on the plane z = 1: the inverse of `pixels`."""
         distorted = (xy - self.principal_point) / self.focal_px
         distorted_squared = np.square(distorted).sum(axis=-1, keepdims=True)
+        # Newton's method for the ratio of the undistorted to the distorted radius.
         ratio = np.ones_like(distorted_squared)
         for _ in range(_UNDISTORTION_STEPS):
-            squared = distorted_squared * ratio**2
-            residual = ratio * (1 + squared * (self.k1 + self.k2 * squared)) - 1
-            ratio -= residual / (1 + squared * (3 * self.k1 + 5 * self.k2 * squared))
+            radius_squared = distorted_squared * ratio**2
+            residual = ratio * (1 + radius_squared * (self.k1 + self.k2 * radius_squared)) - 1
+            ratio -= residual / (1 + radius_squared * (3 * self.k1 + 5 * self.k2 * radius_squared))
         return np.asarray(distorted * ratio)
 
 
-def looking_at(centre: Array, target: Array, roll: float) -> Array:
-    """(3, 4) `camera_from_world` with x right, y down and z forward, in a world with z up."""
-    forward = (target - centre) / np.linalg.norm(target - centre)
-    level = np.cross(forward, [0, 0, 1])
-    level /= np.linalg.norm(level)
-    right = np.cos(roll) * level + np.sin(roll) * np.cross(forward, level)
+def looking_at(centre: Array, look_at: Array, roll: float) -> Array:
+    """Returns the (3, 4) `camera_from_world` of a camera at `centre` that faces `look_at`.
+
+    The camera has x right, y down and z forward, and the world has z up. `roll` is in radians.
+    """
+    forward = (look_at - centre) / np.linalg.norm(look_at - centre)
+    horizontal = np.cross(forward, [0, 0, 1])
+    horizontal /= np.linalg.norm(horizontal)
+    right = np.cos(roll) * horizontal + np.sin(roll) * np.cross(forward, horizontal)
     rotation = np.array([right, np.cross(forward, right), forward])
     return np.column_stack([rotation, -rotation @ centre])
 

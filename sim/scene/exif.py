@@ -14,7 +14,7 @@ def exif_of(camera: SceneCamera) -> Image.Exif:
     exif[ExifTags.Base.Model] = "Rendered"
     exif[ExifTags.IFD.Exif] = {
         ExifTags.Base.FocalLength: round(camera.focal_px / pixels_per_mm, 1),
-        ExifTags.Base.FocalPlaneXResolution: pixels_per_mm * 25.4,
+        ExifTags.Base.FocalPlaneXResolution: pixels_per_mm * 25.4,  # per inch
         ExifTags.Base.ExifImageWidth: camera.width,
         ExifTags.Base.ExifImageHeight: camera.height,
     }

@@ -21,7 +21,10 @@ class GroundTruth:
     _faces: Sequence[Face] = field(repr=False)
 
     def points_behind(self, name: str, xy: ArrayLike) -> Array:
-        """Returns the (n, 3) points that a photo shows at (n, 2) pixel positions; NaN for sky."""
+        """Back-projects a photo's (n, 2) pixel positions onto the scene.
+
+        Returns (n, 3) world points, with NaN for the sky.
+        """
         pose = self.camera_from_world[name]
         rays = self.intrinsics[name].rays(np.asarray(xy, np.float64))
         directions = np.column_stack([rays, np.ones(len(rays))]) @ pose[:, :3]

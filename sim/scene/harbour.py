@@ -13,7 +13,7 @@ Vector = NDArray[np.float64]
 
 _EAST, _NORTH, _UP = np.eye(3)
 _TO_SUN = np.array([-0.48, -0.56, 0.675])
-_QUAY_M = (15.0, 11.0)
+_QUAY_M = (15.0, 11.0)  # width and depth
 _SEA_LEVEL = -0.8
 _PAVING_COLOUR: Colour = (204, 192, 170)
 
@@ -87,17 +87,18 @@ def _house(rng: np.random.Generator, house: _House) -> list[Face]:
     yaw = np.radians(house.yaw_deg)
     right = np.array([np.cos(yaw), np.sin(yaw), 0])
     front = np.cross(right, _UP)
-    rise = 0.42 * width
+    roof_height = 0.42 * width
     centre = np.array([*house.centre, height])
     back_left = centre - right * width / 2 - front * depth / 2
 
     faces = []
     for side, (start, along) in enumerate(_sides(back_left, right * width, front * depth)):
-        gable = rise if side % 2 == 0 else 0.0
+        gable = roof_height if side % 2 == 0 else 0.0
         wall = textures.stones(rng, (_length(along), height + gable), house.colour, 0.22)
         eaves_row = round(gable * TEXELS_PER_METRE)
         textures.add_openings(rng, wall[eaves_row:])
         faces.append(_lit_face(start + gable * _UP, along, -(height + gable) * _UP, wall))
+        # Make the wall transparent on both sides of the gable's triangle.
         rows, columns = np.ogrid[:eaves_row, : wall.shape[1]]
         beside_gable = abs(2 * (columns + 0.5) / wall.shape[1] - 1) * eaves_row > rows
         faces[-1].texture[:eaves_row][beside_gable] = 0
@@ -106,14 +107,17 @@ def _house(rng: np.random.Generator, house: _House) -> list[Face]:
     tiles: Colour = (182, 98, 70) if rng.random() < 0.65 else (104, 114, 130)
     for sign in (1, -1):
         ridge = -sign * front * depth * overhang
-        slope = (sign * right * width / 2 - rise * _UP) * overhang
+        slope = (sign * right * width / 2 - roof_height * _UP) * overhang
         roof = textures.stones(rng, (_length(ridge), _length(slope)), tiles, 0.17)
-        faces.append(_lit_face(centre + rise * _UP - ridge / 2, ridge, slope, roof))
+        faces.append(_lit_face(centre + roof_height * _UP - ridge / 2, ridge, slope, roof))
     return faces
 
 
 def _sides(back_left: Vector, right: Vector, front: Vector) -> list[tuple[Vector, Vector]]:
-    """The front, right, back and left edge of a rectangle, each left to right from outside."""
+    """Returns the start and the vector of a rectangle's front, right, back and left edge.
+
+    Each edge runs from left to right, as seen from outside.
+    """
     return [
         (back_left + front, right),
         (back_left + front + right, -front),
@@ -123,9 +127,11 @@ def _sides(back_left: Vector, right: Vector, front: Vector) -> list[tuple[Vector
 
 
 def _cast_shadows(ground: Texture, corner: Vector, faces: list[Face]) -> None:
+    """Darkens the `ground` texture, which starts at `corner`, where `faces` shade it."""
     shadow = np.zeros(ground.shape[:2], np.uint8)
     for face in faces:
-        # Skip the gable walls, whose shadows lie within those of the roof and the side walls.
+        # Skip the gable walls, which have a transparent top corner. Their shadows lie within those
+        # of the roof and the side walls.
         if face.texture[0, 0, 3]:
             outline = face.corner + np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) @ np.array(
                 [face.across, face.down]

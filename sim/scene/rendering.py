@@ -14,18 +14,19 @@ from slackwater.sim.scene.textures import SKY
 SUPERSAMPLING = 2  # samples along each side of a pixel
 
 _MIN_OPAQUE_ALPHA = 128
+# A face's four corners as columns (s, t, 1), for the point `corner + s * across + t * down`.
 _CORNERS = np.array([[0, 1, 0, 1], [0, 0, 1, 1], [1, 1, 1, 1]])
 
 
 def render(
     faces: Sequence[Face], camera: SceneCamera, camera_from_world: Array
 ) -> NDArray[np.uint8]:
-    """An anti-aliased (height, width, 3) RGB image."""
+    """Returns an anti-aliased (height, width, 3) RGB image."""
     if camera.k1 == camera.k2 == 0:
         return _render_pinhole(faces, camera, camera_from_world)
-    pinhole, sources = _pinhole_and_remap(camera)
+    pinhole, source_xy = _pinhole_and_remap(camera)
     image = _render_pinhole(faces, pinhole, camera_from_world)
-    return np.asarray(cv2.remap(image, sources[0], sources[1], cv2.INTER_LINEAR), np.uint8)
+    return np.asarray(cv2.remap(image, source_xy[0], source_xy[1], cv2.INTER_LINEAR), np.uint8)
 
 
 def cast_rays(faces: Sequence[Face], origin: Array, directions: Array) -> Array:
@@ -35,6 +36,7 @@ def cast_rays(faces: Sequence[Face], origin: Array, directions: Array) -> Array:
         if not _is_front_facing(face, origin):
             continue
         basis = np.column_stack([face.across, face.down, face.corner - origin])
+        # The ray meets the face's plane at the face coordinates (s, t) / inverse_depth.
         s, t, inverse_depth = np.linalg.solve(basis, directions.T)
         hit = np.flatnonzero((s >= 0) & (s < inverse_depth) & (t >= 0) & (t < inverse_depth))
         distance = 1 / inverse_depth[hit]
@@ -72,6 +74,7 @@ def _draw(
     """Paints a face into `canvas` where it passes the depth test against `inverse_depth`."""
     corners = canvas_from_face @ _CORNERS
     start, end = np.zeros(2, int), np.array(inverse_depth.shape[::-1])
+    # Draw only the face's bounding box, or the whole canvas if a corner is behind the camera.
     if (corners[2] > 0).all():
         xy = corners[:2] / corners[2]
         start, end = np.clip([xy.min(axis=1), xy.max(axis=1) + 1], start, end).astype(int)
@@ -84,12 +87,13 @@ def _draw(
     canvas_from_box = np.array([[1, 0, left], [0, 1, top], [0, 0, 1]])
     warp = texture_from_face @ np.linalg.solve(canvas_from_face, canvas_from_box)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    outside = [*texture[-1, 0, :3].tolist(), 0]  # black would leave a dark seam on each edge
+    # The border is transparent, in a colour of the texture. Black would leave dark seams at edges.
+    outside = [*texture[-1, 0, :3].tolist(), 0]
     drawn = cv2.warpPerspective(texture, warp, (width, height), flags=flags, borderValue=outside)
     # The warp's last row is the inverse depth, which is negative behind the camera.
-    per_x, per_y, at_start = warp[2].astype(np.float32)
-    face_inverse_depth = per_x * np.arange(width, dtype=np.float32) + at_start
-    face_inverse_depth = face_inverse_depth + per_y * np.arange(height, dtype=np.float32)[:, None]
+    slope_x, slope_y, at_origin = warp[2].astype(np.float32)
+    face_inverse_depth = slope_x * np.arange(width, dtype=np.float32) + at_origin
+    face_inverse_depth = face_inverse_depth + slope_y * np.arange(height, dtype=np.float32)[:, None]
     box = np.s_[top : top + height, left : left + width]
     visible = (face_inverse_depth > inverse_depth[box]) & (
         cv2.extractChannel(drawn, 3) >= _MIN_OPAQUE_ALPHA
@@ -106,7 +110,7 @@ def _pinhole_and_remap(camera: SceneCamera) -> tuple[SceneCamera, NDArray[np.flo
     """
     rows, columns = np.indices((camera.height, camera.width), np.float64) + 0.5
     rays = camera.rays(np.dstack([columns, rows]))
-    # Finer than the photo, so that resampling adds little blur.
+    # A higher resolution than the photo's, so that resampling adds little blur.
     focal = 1.5 * camera.focal_px
     width, height = (2 * (int(side * focal) + 2) for side in np.abs(rays).max(axis=(0, 1)))
     pinhole = SceneCamera(width, height, focal)

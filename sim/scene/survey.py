@@ -21,8 +21,8 @@ HEIGHT_M = 60.0
 FORWARD_OVERLAP, SIDE_OVERLAP = 0.72, 0.65
 ATTITUDE_NOISE_DEG = 0.5  # what remains after a gimbal's stabilisation
 POSITION_NOISE_M = 0.5
-GPS_DEVIATIONS_M = (1.0, 1.0, 1.5)
-STONE_TEXELS = 14
+GPS_DEVIATIONS_M = (1.0, 1.0, 1.5)  # standard deviations east, north and up
+STONE_TEXELS = 14  # the size of a stone in the ground's texture
 
 # The world's origin, with x east and y north, and the WGS 84 ellipsoid's scale there.
 LATITUDE_DEG, LONGITUDE_DEG, ALTITUDE_M = 45.0, 7.0, 200.0
@@ -30,10 +30,10 @@ METRES_PER_DEGREE_NORTH, METRES_PER_DEGREE_EAST = 111_131.8, 78_846.8
 
 
 def render_survey(folder: Path, *, count: int, seed: int = 0) -> GroundTruth:
-    """Writes `count` JPEGs from a lawnmower flight over a roughly square area of z = 0."""
+    """Writes `count` JPEGs from a lawnmower flight over roughly square ground at z = 0."""
     ground_rng, rng = np.random.default_rng(seed).spawn(2)
-    pixel_m = HEIGHT_M / LENS.focal_px
-    step = pixel_m * np.array(
+    ground_m_per_pixel = HEIGHT_M / LENS.focal_px
+    step = ground_m_per_pixel * np.array(
         [LENS.width * (1 - SIDE_OVERLAP), LENS.height * (1 - FORWARD_OVERLAP)]
     )
     per_strip = math.ceil(math.sqrt(count * step[0] / step[1]))
@@ -45,7 +45,11 @@ def render_survey(folder: Path, *, count: int, seed: int = 0) -> GroundTruth:
     centres = np.column_stack([waypoints, np.full(count, HEIGHT_M)]) + rng.normal(
         0, POSITION_NOISE_M, (count, 3)
     )
-    ground = [_ground(ground_rng, waypoints.max(axis=0), LENS.width * pixel_m, pixel_m)]
+    ground = [
+        _ground(
+            ground_rng, waypoints.max(axis=0), LENS.width * ground_m_per_pixel, ground_m_per_pixel
+        )
+    ]
 
     folder.mkdir(parents=True, exist_ok=True)
     poses = {}
@@ -74,10 +78,12 @@ def bow(points: Array) -> float:
 
 
 def _ground(rng: np.random.Generator, extent_m: Array, margin_m: float, texel_m: float) -> Face:
+    """Builds the ground under a flight of `extent_m` (east, north), with a margin all round."""
     east, north = extent_m + 2 * margin_m
-    shrink = 1 / (texel_m * textures.TEXELS_PER_METRE)
+    # `textures.stones` has a fixed resolution, so scale the size to get texels of `texel_m`.
+    size_scale = 1 / (texel_m * textures.TEXELS_PER_METRE)
     stone = STONE_TEXELS / textures.TEXELS_PER_METRE
-    stones = textures.stones(rng, (east * shrink, north * shrink), (168, 160, 128), stone)
+    stones = textures.stones(rng, (east * size_scale, north * size_scale), (168, 160, 128), stone)
     texture = np.asarray(cv2.cvtColor(cv2.convertScaleAbs(stones), cv2.COLOR_RGB2RGBA), np.uint8)
     corner = np.array([-margin_m, north - margin_m, 0])
     return Face(corner, np.array([east, 0, 0]), np.array([0, -north, 0]), texture)

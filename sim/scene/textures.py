@@ -25,9 +25,13 @@ def noise(rng: np.random.Generator, shape: tuple[int, int], grain: tuple[int, in
 def stones(
     rng: np.random.Generator, size_m: tuple[float, float], colour: Colour, stone_m: float
 ) -> Texture:
-    """Irregular stones with dark joints, each in a shade of its own; `size_m` is across, down."""
+    """Returns irregular stones with dark joints, each in its own shade of `colour`.
+
+    `size_m` is the texture's width and height, and `stone_m` the typical width of a stone.
+    """
     columns, rows = (round(side * TEXELS_PER_METRE) for side in size_m)
     count = round(size_m[0] * size_m[1] / stone_m**2) + 1
+    # The stones are the Voronoi cells of random points, which are the zeros of `seeds`.
     seeds = np.ones((rows, columns), np.uint8)
     seeds[rng.integers(rows, size=count), rng.integers(columns, size=count)] = 0
     _, labels = cv2.distanceTransformWithLabels(
@@ -38,6 +42,7 @@ def stones(
 
     light = 1 + 0.04 * noise(rng, (rows, columns), (4, 4))
     light += 0.03 * noise(rng, (rows, columns), (50, 50))
+    # Darken the joints, where neighbouring texels belong to different stones.
     light[1:, 1:][(labels[1:, 1:] != labels[:-1, 1:]) | (labels[1:, 1:] != labels[1:, :-1])] = 0.66
     texture *= light[..., None]
     return texture
@@ -54,27 +59,33 @@ def water(rng: np.random.Generator, side: int) -> Texture:
 
 
 def add_openings(rng: np.random.Generator, wall: Texture) -> None:
-    """Paints windows on each floor of a wall, and a door. No two are alike."""
-    rows, columns = (side / TEXELS_PER_METRE for side in wall.shape[:2])
+    """Paints windows on each floor of a wall, and a door, each of a random size."""
+    height_m, width_m = (side / TEXELS_PER_METRE for side in wall.shape[:2])
     paint = _PAINTS[rng.integers(len(_PAINTS))]
-    bays = max(int(columns / 1.1), 1)
+    bays = max(int(width_m / 1.1), 1)
     door_bay = int(rng.integers(bays))
-    for floor in range(int(rows / 1.25)):
+    for floor in range(int(height_m / 1.25)):
         for bay in range(bays):
-            x = (bay + 0.5) * columns / bays + rng.uniform(-0.06, 0.06)
-            half = rng.uniform(0.17, 0.25)
-            top = rows - 1.25 * floor - rng.uniform(0.95, 1.08)
+            x = (bay + 0.5) * width_m / bays + rng.uniform(-0.06, 0.06)
+            half_width = rng.uniform(0.17, 0.25)
+            top = height_m - 1.25 * floor - rng.uniform(0.95, 1.08)
             if (floor, bay) == (0, door_bay):
-                _paint(wall, (x - half - 0.1, top - 0.05, x + half + 0.1, rows), _TRIM)
-                _paint(wall, (x - half - 0.05, top, x + half + 0.05, rows), paint)
+                _paint(
+                    wall, (x - half_width - 0.1, top - 0.05, x + half_width + 0.1, height_m), _TRIM
+                )
+                _paint(wall, (x - half_width - 0.05, top, x + half_width + 0.05, height_m), paint)
                 continue
             bottom = top + rng.uniform(0.5, 0.68)
-            if rng.random() < 0.6:
-                _paint(wall, (x - half - 0.19, top, x + half + 0.19, bottom), paint)
-            _paint(wall, (x - half - 0.04, top - 0.04, x + half + 0.04, bottom + 0.06), _TRIM)
-            bar = top + rng.uniform(0.3, 0.6) * (bottom - top)
-            for left, right in ((x - half, x - 0.02), (x + 0.02, x + half)):
-                for upper, lower in ((top, bar - 0.02), (bar + 0.02, bottom)):
+            if rng.random() < 0.6:  # paint shutters beside the window
+                _paint(wall, (x - half_width - 0.19, top, x + half_width + 0.19, bottom), paint)
+            _paint(
+                wall,
+                (x - half_width - 0.04, top - 0.04, x + half_width + 0.04, bottom + 0.06),
+                _TRIM,
+            )
+            crossbar = top + rng.uniform(0.3, 0.6) * (bottom - top)
+            for left, right in ((x - half_width, x - 0.02), (x + 0.02, x + half_width)):
+                for upper, lower in ((top, crossbar - 0.02), (crossbar + 0.02, bottom)):
                     _paint(wall, (left, upper, right, lower), _GLASS, rng.uniform(0.6, 2.0))
 
 

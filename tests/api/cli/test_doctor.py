@@ -32,7 +32,7 @@ def test_a_plain_configuration_is_checked_without_the_extra(tmp_path):
     done = without_the_extra("doctor", file)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "ready with warnings")
     assert 'delivery_boundary = "consumer" is not enforced' in done.stdout
-    assert "ok: tasks match on" in done.stdout
+    assert "ok: feature matching runs on" in done.stdout
 
 
 @pytest.mark.parametrize("command", ["serve", "profile", "doctor"])

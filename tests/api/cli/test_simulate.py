@@ -51,7 +51,7 @@ def test_a_wrong_scenario_is_a_message_and_status_2(tmp_path):
     (tmp_path / "wrong.toml").write_text("[streams.a]\nperiod_ms = 33")
     shown = command("simulate", tmp_path / "wrong.toml")
     assert shown.returncode == 2
-    assert shown.stderr.endswith("models.a: its runtime is missing: give p50_ms and p99_ms\n")
+    assert shown.stderr.endswith("models.a: its latency is missing: give p50_ms and p99_ms\n")
 
 
 @pytest.mark.skipif(not SCORER.exists(), reason="the independent scorer is not here")

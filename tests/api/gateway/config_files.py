@@ -34,9 +34,9 @@ def doctor(file, capsys):
     return verdict, "\n".join(line for line in findings if not line.startswith("ok: "))
 
 
-def calibrate(file, target=None):
-    run_calibrate(file, target, 100, None, False)
-    return target or file.with_name("gateway.calibrated.toml")
+def calibrate(file, output_path=None):
+    run_calibrate(file, output_path, 100, None, False)
+    return output_path or file.with_name("gateway.calibrated.toml")
 
 
 def profiles_at_start(file):

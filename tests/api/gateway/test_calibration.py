@@ -22,7 +22,7 @@ def test_calibrate_writes_a_new_file_that_doctor_finds_ready(server, tmp_path, c
     before = file.read_text()
     verdict, warnings = doctor(file, capsys)
     assert verdict == "ready with warnings"
-    assert "no measured runtime" in warnings
+    assert "no measured latency" in warnings
 
     new = calibrate(file)
     assert file.read_text() == before

@@ -6,7 +6,12 @@ import anyio
 import pytest
 
 from slackwater import EndUnknownError
-from slackwater.gateway.measurement import WARM_UPS, LatencySeries, MeasurementPlan, measure
+from slackwater.gateway.measurement import (
+    WARM_UP_CALLS,
+    LatencySeries,
+    MeasurementSettings,
+    measure,
+)
 
 pytestmark = pytest.mark.simulated
 
@@ -16,7 +21,7 @@ class ScriptedModel:
 
     def __init__(self, script=None):
         self._script = script or {}
-        self._numbers = itertools.count(-WARM_UPS)
+        self._numbers = itertools.count(-WARM_UP_CALLS)
         self.started_at = []
 
     async def __call__(self):
@@ -38,7 +43,7 @@ def measured(model, releases=200, period_s=None, device_states=(0, 0)):
         return next(states)
 
     return measure(
-        model, MeasurementPlan(releases=releases, period_s=period_s, timeout_s=1), device_state
+        model, MeasurementSettings(releases=releases, period_s=period_s, timeout_s=1), device_state
     )
 
 

@@ -9,7 +9,7 @@ pytest.importorskip("tritonclient.grpc", reason="it comes with the extra `gatewa
 from benchmarks.triton_server import free_address
 from slackwater import DataError, MachineError, UsageError
 from slackwater.cli.profile import run_profile
-from slackwater.gateway.measurement import MeasurementPlan
+from slackwater.gateway.measurement import MeasurementSettings
 from slackwater.gateway.profiling import ModelProfiler
 from tests.api.gateway.config_files import (
     STREAMS,
@@ -61,5 +61,5 @@ def test_a_driver_that_hangs_while_a_pair_is_measured_is_named():
         anyio.run(
             profiler.measure_beside,
             profiler,
-            MeasurementPlan(releases=1, period_s=None, timeout_s=60),
+            MeasurementSettings(releases=1, period_s=None, timeout_s=60),
         )

@@ -9,7 +9,7 @@ pytest.importorskip("tritonclient.grpc", reason="it comes with the extra `gatewa
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
 from slackwater import Stream
-from slackwater.gateway.refusals import MAX_DETAILS, RpcRefusedError
+from slackwater.gateway.refusals import MAX_DETAILS_CHARS, RpcRefusedError
 from slackwater.gateway.request_parameters import (
     AGE,
     CLASS,
@@ -46,4 +46,4 @@ def test_any_parameters_are_refused_or_are_what_the_runtime_takes(parameters, qu
         assert (parsed.key is not None) == (queue == "latest_per_key")
         return
     assert "slackwater_" in problem
-    assert len(problem) < MAX_DETAILS
+    assert len(problem) < MAX_DETAILS_CHARS

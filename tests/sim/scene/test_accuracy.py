@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from slackwater.sim.scene.accuracy import MISS_DEG, auc, pose_errors_deg
+from slackwater.sim.scene.accuracy import UNREGISTERED_ERROR_DEG, auc, pose_errors_deg
 
 
 def pose(centre, rotation_deg=(0, 0, 0)):
@@ -32,8 +32,12 @@ def test_a_pair_has_the_larger_of_its_rotation_and_direction_errors():
 
 def test_an_unregistered_photo_is_a_miss_in_each_of_its_pairs():
     estimated = {"a": TRUE["a"], "c": TRUE["c"], "stranger": pose([5, 5, 5])}
-    assert pose_errors_deg(estimated, TRUE) == pytest.approx([MISS_DEG, 0, MISS_DEG], abs=1e-4)
+    assert pose_errors_deg(estimated, TRUE) == pytest.approx(
+        [UNREGISTERED_ERROR_DEG, 0, UNREGISTERED_ERROR_DEG], abs=1e-4
+    )
 
 
 def test_auc_gives_each_pair_its_share_of_the_limit():
-    assert auc(np.array([0, 1, 4, MISS_DEG]), limit_deg=4) == pytest.approx(100 * 1.75 / 4)
+    assert auc(np.array([0, 1, 4, UNREGISTERED_ERROR_DEG]), limit_deg=4) == pytest.approx(
+        100 * 1.75 / 4
+    )
