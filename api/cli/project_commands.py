@@ -39,7 +39,7 @@ def verify(project: Path, as_json: bool) -> bool:
 @options.wait
 @options.as_json
 def gc(project: Path, wait: bool, as_json: bool) -> None:
-    """Repair what is damaged, and remove files that are no longer needed."""
+    """Repair what is damaged, and remove unneeded files."""
     from slackwater.cli.gc import run_gc
 
     run_gc(project, wait, as_json)
