@@ -61,12 +61,13 @@ async def open_runtime(
     folder = Path(project).absolute()  # noqa: ASYNC240
     registry = Registry([*KIND_OF_JOB.values(), *pipeline.own_kinds(), *kinds])
     hello = Hello(os.fsencode(folder), registry.paths())
+    # If the application has kinds of its own, check now that a worker can import them.
     if len(registry) > len(KIND_OF_JOB) + len(pipeline.own_kinds()):
         await Processes(hello).check_kinds()
     async with AsyncExitStack() as stack:
         ports = _ports(*await stack.enter_async_context(open_storage(folder, wait=wait)), hello)
         ports = replace(ports, backends=backends or {})
-        keep_reserve(folder)
+        keep_reserve(folder)  # disk space that `gc` can release when the disk is full
         if config.device:
             device = await stack.enter_async_context(open_device(config.device))
             ports = replace(ports, device=device)
@@ -138,7 +139,10 @@ def _ports(database: Database, assets: Assets, hello: Hello) -> Ports:
 
 
 async def _tasks_to_keep(runtime: Runtime, key_prefix: str) -> list[Task]:
-    """Finds the done tasks that hold the photos and options, which cannot be computed again."""
+    """The tasks of `reconstruct` that a prune of the keys under `key_prefix` must spare.
+
+    They hold the photo list, the options and the current models.
+    """
     if not (KEY_PREFIX.startswith(key_prefix) or key_prefix.startswith(KEY_PREFIX)):
         return []
     from slackwater.photos.state.retention import needed_tasks
@@ -155,7 +159,7 @@ async def _update_status_file(runtime: Runtime) -> None:
         return
     while True:
         if (status := msgspec.json.encode(await runtime.statistics())) != written:
-            # A full disk is reported by the tasks that wait for it.
+            # The status file is disposable. If the disk is full, the tasks report that.
             with suppress(OSError):
                 await temporary.write_bytes(status)
                 await temporary.replace(path)

@@ -9,7 +9,7 @@ from typing import get_args
 import click
 
 from slackwater.cli import options
-from slackwater.photos.option_values import ExportFormat, Features, Matcher, Quality
+from slackwater.photos.option_values import ExportFormat, FeatureMethod, Matcher, Quality
 
 
 @click.command(epilog=options.examples("demo", "demo -o harbour --json"))
@@ -37,7 +37,7 @@ def demo(project: Path, as_json: bool) -> None:
 @click.option("--keep", multiple=True, metavar="PHOTO", help="Use a photo that was rejected.")
 @click.option("--scan-set", metavar="NAME", help="Name the set of the new photos.")
 @options.choice("--quality", Quality, None, "High gives more points. At first: normal.")
-@options.choice("--features", Features, None, "The kind of keypoint. At first: rootsift.")
+@options.choice("--features", FeatureMethod, None, "The kind of keypoint. At first: rootsift.")
 @options.choice("--matcher", Matcher, "auto", "Auto takes a hardware GPU if any.")
 @click.option(
     "--intrinsics", metavar="LENS", help="Such as RADIAL_FISHEYE, or SIMPLE_PINHOLE:f,cx,cy."
@@ -56,7 +56,7 @@ def reconstruct(
     keep: tuple[str, ...],
     scan_set: str | None,
     quality: Quality | None,
-    features: Features | None,
+    features: FeatureMethod | None,
     matcher: Matcher,
     intrinsics: str | None,
     reset_options: bool,

@@ -10,21 +10,24 @@ from slackwater.sim.policy import Policy
 from slackwater.sim.scenarios.report import SimulationReport
 from slackwater.sim.scenarios.scenario import Scenario
 
-# The most executions drawn for each policy: about 1.5 MB, or some minutes of a busy slot.
+# An execution is a call or a sequence on a slot. At most this many are drawn for each policy, which
+# is about 1.5 MB of the page, or some minutes of a busy slot.
 MAX_EXECUTIONS = 50_000
 # The hues of successive streams, which a golden angle keeps apart however many there are.
 FIRST_HUE, HUE_STEP = 210, 137.5
 
-_TASK_STREAM_NUMBER = -1
+_TASK_STREAM_NUMBER = -1  # stands for the stream of an execution that belongs to a task
 
 
 class _TraceLine(msgspec.Struct, rename={"undelivered_stream": "for"}):
-    """One execution in a simulation's trace."""
+    """One execution in a simulation's trace. Times are in milliseconds."""
 
     start: float
     end: float
     stream: str | None = None
+    """The call's stream, if the call delivered a result."""
     undelivered_stream: str | None = None
+    """The call's stream, if the call delivered none."""
     capture: float = 0.0
     variant: int = 0
 
@@ -63,8 +66,12 @@ def render_simulation(
 def _executions(
     scenario: Scenario, report: SimulationReport
 ) -> list[tuple[int, float, float, int, object]]:
-    """Lists each execution's stream number, start, end, variant and delivered capture, if any."""
+    """Lists each execution as (stream number, start, end, variant, capture time).
+
+    The capture time is None if no result was delivered.
+    """
     numbers = {name: number for number, name in enumerate(scenario.streams)}
+    # The trace's first line is a header.
     lines = itertools.islice(report.trace.splitlines(), 1, MAX_EXECUTIONS + 1)
     return [
         (

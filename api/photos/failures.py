@@ -17,7 +17,8 @@ from slackwater.photos.state import project_state
 from slackwater.photos.state.keys import stage_of
 from slackwater.photos.state.project_state import LoadedState
 
-# Once another file has taken a photo's path, the key of the photo's entry is `PATH/DIGEST`.
+# Once another file has overwritten a photo, the photo's key in the photo list is `PATH/DIGEST`.
+# The path of an asset ends in a digest too, and must stay whole.
 _DIGEST_IN_ENTRY_KEY = re.compile(r"(?<!/assets)/[0-9a-f]{64}(?=[:, ])")
 
 _log = logging.getLogger("slackwater.photos.reconstruction")
@@ -27,16 +28,17 @@ _log = logging.getLogger("slackwater.photos.reconstruction")
 async def undoing_impossible_call(
     runtime: Runtime, before: LoadedState | None, after: LoadedState, changes: OptionChanges
 ) -> AsyncIterator[None]:
-    """Takes the project from `after` back to `before` if the block shows that the call cannot work.
+    """Reverts the project from `after` to `before` if the block shows that the call cannot work.
 
-    A call's state is saved before its stages run, so that an interrupted call resumes. If the
-    state of an impossible call stayed, every later call would fail in the same way.
+    A call's state is saved before its stages run, so that an interrupted call resumes. If the state
+    of an impossible call stayed, every later call would fail in the same way.
     """
     try:
         yield
     except TaskError as error:
         fault = error.task.failure.fault if error.task.failure else None
-        # A call that only forgets photos stays: it is the way out when several files are lost.
+        # A call that only forgets photos is not undone. If several originals are lost, the user
+        # must be able to forget them one by one, although the others still fail each call.
         if fault == "usage" or (fault == "data" and _needs_more_files(before, after)):
             await _undo(runtime, before, after)
         remembered = after.state.options.intrinsics if changes.intrinsics is None else None
@@ -53,7 +55,7 @@ async def undoing_impossible_call(
 
 @contextmanager
 def worded_for_users() -> Iterator[None]:
-    """Turns a stage's refusal into a `UsageError`, and an entry's key in a message into a path."""
+    """Raises a stage's usage fault as `UsageError`, and shortens `PATH/DIGEST` to `PATH`."""
     try:
         yield
     except TaskError as error:
@@ -74,7 +76,7 @@ def worded_for_users() -> Iterator[None]:
 
 
 def _needs_more_files(before: LoadedState | None, after: LoadedState) -> bool:
-    """Whether the call may have to read an original that the project did without until now."""
+    """Whether the call may need an original file that the project did not need before."""
     if before is None or before.state.options != after.state.options:
         return True
     return bool(triage_inputs(after.entries) - triage_inputs(before.entries))

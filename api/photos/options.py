@@ -1,11 +1,11 @@
-"""The options that decide a model, which a project remembers."""
+"""The options that affect a 3D model, which a project remembers."""
 
 from typing import Self, get_args
 
 import msgspec
 
 from slackwater.errors import UsageError
-from slackwater.photos.option_values import Features, Quality
+from slackwater.photos.option_values import FeatureMethod, Quality
 from slackwater.vision.cameras.intrinsics import Intrinsics
 
 
@@ -13,7 +13,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     """The options of a model, as `reconstruct` describes them."""
 
     quality: Quality = "normal"
-    features: Features = "rootsift"
+    features: FeatureMethod = "rootsift"
     intrinsics: str | None = None
 
     @property
@@ -28,16 +28,17 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class OptionChanges(msgspec.Struct, frozen=True):
-    """What one call says about the options. None leaves an option as it is."""
+    """The options that one call gives. None leaves an option as it is."""
 
     quality: Quality | None = None
-    features: Features | None = None
+    features: FeatureMethod | None = None
     intrinsics: str | None = None
     reset: bool = False
+    """Whether to start from the defaults, and not from the remembered options."""
 
     def checked(self) -> Self:
         """Refuses unknown values, and returns the changes with `intrinsics` in its normal form."""
-        for choice, allowed in ((self.quality, Quality), (self.features, Features)):
+        for choice, allowed in ((self.quality, Quality), (self.features, FeatureMethod)):
             if choice is not None:
                 check_choice(choice, allowed)
         if self.intrinsics is None:

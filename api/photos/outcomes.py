@@ -1,4 +1,4 @@
-"""What became of every file: it gave a photo of a model, or there is a reason why not."""
+"""What became of each input file: its photo is in a model, or there is a reason why not."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -12,9 +12,9 @@ class PhotoOutcomes(NamedTuple):
     usable: dict[str, Photo]
     """The photos that reached the mapper, by digest."""
     skipped: dict[str, str]
-    """Why a file is in no model, by its name."""
+    """Why a file is in no model, by the file's name."""
     suspect: dict[str, str]
-    """Why triage doubts a registered photo, by its name."""
+    """What triage found wrong with a photo that is in a model all the same, by the photo's name."""
     forgotten: list[str]
     names: dict[str, str]
     """The name under which each usable photo is reported, by digest."""
@@ -26,12 +26,13 @@ def collect_outcomes(
     extracted: Mapping[str, Features | Skipped],
     left_out: Mapping[str, str],
 ) -> PhotoOutcomes:
-    """Combines the results of the stages. `left_out` has the mapper's reasons, by digest."""
+    """Combines the stages' results. `left_out` says by digest why a photo was not registered."""
     usable: dict[str, Photo] = {}
     skipped = {entry.name: entry.reason for entry in entries.values() if entry.role == "skipped"}
     suspect, names = {}, {}
     for key, photo in triaged.items():
-        # People know a developed photo by its file's name. A video's frame has only its own.
+        # Report a developed photo under its original's name. A video's frame has no entry in the
+        # photo list, so it goes by the name of its developed image.
         name = entries[key].name if key in entries else photo.name
         if isinstance(photo, Skipped):
             skipped[name] = photo.reason
@@ -52,5 +53,5 @@ def collect_outcomes(
 
 
 def photos_by_digest(triaged: Mapping[str, Photo | Skipped]) -> dict[str, Photo]:
-    """The photos among triage's results. Of two equal photos the first counts, as in a model."""
+    """The photos among triage's results. Of two with one digest, the first wins, as in mapping."""
     return {each.digest: each for each in reversed([*triaged.values()]) if isinstance(each, Photo)}

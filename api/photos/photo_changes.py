@@ -25,7 +25,7 @@ from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.builtin.photo_list.job import ScanSet, UpdatePhotoList
 from slackwater.kinds.builtin.photo_list.results import Entries
 from slackwater.photos import working_copies
-from slackwater.photos.pipeline import CAMPAIGN, FILES, Stage
+from slackwater.photos.pipeline import FILES, PHOTO_LIST, Stage
 from slackwater.photos.stage_tasks import StageTasks, cancel_stages
 from slackwater.photos.state.keys import digest_of
 from slackwater.photos.state.project_state import LoadedState
@@ -41,7 +41,7 @@ _log = logging.getLogger("slackwater.photos.reconstruction")
 
 @dataclass(frozen=True)
 class PhotoChanges:
-    """What one call says about photos."""
+    """The photo arguments of one call, as `reconstruct` describes them."""
 
     photos: Locations = ()
     forget: Locations = ()
@@ -49,74 +49,82 @@ class PhotoChanges:
     scan_set: str | None = None
 
     def scan(self, known: Entries) -> tuple[UpdatePhotoList, list[PhotoFile]]:
-        """Returns the campaign job for these changes, and every file that it will see.
+        """Returns the job that applies these changes to the photo list, and every file it will see.
 
         Raises `UsageError` for a call that cannot work. This lists folders, but reads no photo.
         """
         paths, files = _scan_inputs(self.photos, known)
         if not known:
             _check_first_photos(files)
-        forget, keep = (tuple(map(as_text, _texts(names))) for names in (self.forget, self.keep))
+        forget, keep = (
+            tuple(map(as_text, _as_strings(names))) for names in (self.forget, self.keep)
+        )
         base = absolute(os.curdir) if forget or keep else ""
         scan_set = _checked_scan_set(self.scan_set)
         job = UpdatePhotoList(paths=paths, scan_set=scan_set, forget=forget, keep=keep, base=base)
         return job, files
 
 
-async def run_campaign(
-    runtime: Runtime, tasks: StageTasks, changes: PhotoChanges, project: LoadedState | None
+async def update_photo_list(
+    runtime: Runtime, tasks: StageTasks, changes: PhotoChanges, before: LoadedState | None
 ) -> str | None:
-    """Reads the call's files, and leaves the merged entries as the results of `tasks[CAMPAIGN]`.
+    """Reads the call's files, and leaves the new photo list as the results of `tasks[PHOTO_LIST]`.
 
     Returns a digest of the call. If the call repeats the last one, runs nothing and returns None.
+    `before` is None in a new project.
     """
-    known = project.entries if project else {}
+    known = before.entries if before else {}
     job, files = await anyio.to_thread.run_sync(changes.scan, known)
-    request = digest_of((job, job.revision, files, ImportImages.revision))
-    if project and project.state.request == request:
+    call_digest = digest_of((job, job.revision, files, ImportImages.revision))
+    if before and before.state.request == call_digest:
         return None
 
     known_files = tuple(file.path for file in files if file.path in known)
     import_files = ImportImages(paths=job.paths, known=known_files)
     await tasks.submit(Stage(FILES, import_files), context=files)
     await cancel_stages(runtime, sparing=tasks.values())
-    if project is None:
-        await tasks.submit(Stage(CAMPAIGN, job, after=[FILES]))
+    if before is None:
+        await tasks.submit(Stage(PHOTO_LIST, job, after=[FILES]))
     else:
-        await _submit_later_campaign(runtime, tasks, job, project)
-    await tasks.wait_for([CAMPAIGN])
-    return request
+        await _submit_list_update(runtime, tasks, job, before)
+    await tasks.wait_for([PHOTO_LIST])
+    return call_digest
 
 
-async def _submit_later_campaign(
-    runtime: Runtime, tasks: StageTasks, job: UpdatePhotoList, project: LoadedState
+async def _submit_list_update(
+    runtime: Runtime, tasks: StageTasks, job: UpdatePhotoList, before: LoadedState
 ) -> None:
-    """Submits a campaign that gets the project's entries, and working copies if it needs them."""
+    """Submits the task that updates an existing photo list.
+
+    If a file was overwritten, the task also gets the working copies, to tell an edit of the old
+    photo from another shot.
+    """
     await tasks.wait_for([FILES])
     found = await tasks[FILES].result(Photo | Skipped)
     also_after: dict[str, Task] = {}
-    if copies := await working_copies.to_compare(runtime, project.entries, found):
+    if copies := await working_copies.to_compare(runtime, before.entries, found):
         job = msgspec.structs.replace(job, working_copies=copies)
         import_copies = ImportImages(paths=[], known=tuple(sorted(copies.values())))
-        unshown = StageTasks(runtime, on_progress=None)
-        await unshown.submit(Stage(_WORKING_COPIES, import_copies))
-        also_after.update(unshown)
-    also_after["previous"] = project.entries_record
-    stage = Stage(CAMPAIGN, job, after=[FILES])
-    await tasks.submit(stage, also_after=also_after, context=project.id)
+        without_progress = StageTasks(runtime, on_progress=None)
+        await without_progress.submit(Stage(_WORKING_COPIES, import_copies))
+        also_after.update(without_progress)
+    also_after["previous"] = before.entries_record
+    stage = Stage(PHOTO_LIST, job, after=[FILES])
+    await tasks.submit(stage, also_after=also_after, context=before.id)
 
 
 def _scan_inputs(photos: Locations, known: Entries) -> tuple[list[str], list[PhotoFile]]:
-    """The given paths that are to be read, and the files in them along with the known ones."""
-    paths = sorted(without_companions(set(map(absolute, _texts(photos)))))
+    """Returns the given paths that are to be read, and their files plus the known files."""
+    paths = sorted(without_companions(set(map(absolute, _as_strings(photos)))))
     known_paths = _with_parent_folders(known)
-    unplugged = [path for path in paths if path in known_paths and not os.path.exists(path)]  # noqa: PTH110
-    for path in unplugged:
+    absent = [path for path in paths if path in known_paths and not os.path.exists(path)]  # noqa: PTH110
+    for path in absent:
         _log.warning("%s is not there; going on with the photos that the project knows", path)
         paths.remove(path)
     files = scan(paths, known)
     empty = set(paths) - known_paths - _with_parent_folders(file.path for file in files)
-    if len(empty) < len(paths):  # a shell's `*` gives the outputs that lie among the photos
+    # A shell's `*` may also match Slackwater's own outputs. Drop those, if any path has photos.
+    if len(empty) < len(paths):
         outputs = set(filter(is_our_output, empty))
         paths, empty = [path for path in paths if path not in outputs], empty - outputs
     if empty:
@@ -142,7 +150,7 @@ def _check_first_photos(files: Sequence[PhotoFile]) -> None:
         )
 
 
-def _texts(locations: Locations) -> tuple[str, ...]:
+def _as_strings(locations: Locations) -> tuple[str, ...]:
     several = [locations] if isinstance(locations, str | os.PathLike) else locations
     texts = tuple(os.fspath(location) for location in several)
     if "" in texts:  # an unset shell variable, which would stand for the current folder

@@ -20,25 +20,26 @@ from slackwater.kinds.builtin.tracks.job import BuildTracks
 from slackwater.kinds.builtin.triage.job import Triage
 from slackwater.kinds.builtin.verification.job import VerifyPairs
 from slackwater.kinds.contract import Job, Kind
-from slackwater.photos.option_values import Features, Matcher, Quality
+from slackwater.photos.option_values import FeatureMethod, Matcher, Quality
 from slackwater.photos.options import Options
 from slackwater.photos.state.keys import digest_of
 
-# The two tasks that come before the listed stages: see `photo_changes.py`.
+# Stage names are stored in task keys, and so cannot change. These two tasks come before the listed
+# stages: one reads the files' headers, and the other updates the photo list from them.
 FILES = "files"
-CAMPAIGN = "campaign"
+PHOTO_LIST = "campaign"
 # The stages whose results the application itself reads.
-PHOTOS = "photos"
+TRIAGE = "photos"
 FEATURES = "features"
 VERIFIED = "verified"
 MODEL = "model"
 
-_EXTRACTORS: dict[Features, type[ExtractSift | ExtractOrbBatch]] = {
+_EXTRACTORS: dict[FeatureMethod, type[ExtractSift | ExtractOrbBatch]] = {
     "rootsift": ExtractRootSift,
     "sift": ExtractSift,
     "orb": ExtractOrbBatch,
 }
-# Factors on the extractor's defaults: for the searched image's side, and the number of features.
+# Factors on the extractor's default `max_side` and `max_features`.
 _QUALITY_FACTORS: dict[Quality, tuple[float, float]] = {
     "fast": (5 / 6, 1 / 2),
     "normal": (1, 1),
@@ -56,7 +57,7 @@ class Stage:
     after: Sequence[str] = ()
     """The stages that must be done before this one is planned."""
     each: Sequence[str] = ()
-    """The stages whose results this one's items wait for one by one."""
+    """The stages that need not be done: an item waits only for the results that it needs."""
     _: KW_ONLY
     title: str = ""
     """What progress and the report call the stage."""
@@ -73,7 +74,8 @@ class Stage:
 def stages(options: Options, matcher: Matcher = "auto") -> list[Stage]:
     """Every stage, after those that it depends on.
 
-    A stage that is listed after the model runs once there is one, and gets its record as `MODEL`.
+    A stage that is listed after `MODEL` runs only if mapping found a model. Its dependency `MODEL`
+    is then a task that stores a copy of the mapping result.
     """
     develop = DevelopBatch()
     extract = extraction_job(options.quality, options.features)
@@ -82,15 +84,15 @@ def stages(options: Options, matcher: Matcher = "auto") -> list[Stage]:
     mapping = MapScene(intrinsics=options.lens)
     return [
         # name, job, after, each
-        Stage("developed", develop, [CAMPAIGN], title="Developing", only_if=needs_developing),
-        Stage(PHOTOS, triage, [CAMPAIGN, "developed"], title="Checking photos"),
-        Stage(FEATURES, extract, [PHOTOS], title="Finding features"),
+        Stage("developed", develop, [PHOTO_LIST], title="Developing", only_if=needs_developing),
+        Stage(TRIAGE, triage, [PHOTO_LIST, "developed"], title="Checking photos"),
+        Stage(FEATURES, extract, [TRIAGE], title="Finding features"),
         Stage("index", UpdateIndex(), [], [FEATURES], title="Indexing"),
-        Stage("pairs", GeneratePairs(), [PHOTOS, FEATURES], ["index"], title="Choosing pairs"),
+        Stage("pairs", GeneratePairs(), [TRIAGE, FEATURES], ["index"], title="Choosing pairs"),
         Stage("matches", match, ["pairs"], [FEATURES], title="Matching"),
         Stage(VERIFIED, VerifyPairs(), [], ["matches", FEATURES], title="Verifying"),
         Stage("tracks", BuildTracks(), [FEATURES], [VERIFIED], title="Building tracks"),
-        Stage(MODEL, mapping, [PHOTOS, FEATURES], [VERIFIED, "tracks"], title="Mapping"),
+        Stage(MODEL, mapping, [TRIAGE, FEATURES], [VERIFIED, "tracks"], title="Mapping"),
     ]
 
 
@@ -106,10 +108,11 @@ def own_kinds() -> list[Kind]:
 
 
 def model_options_digest(options: Options) -> str:
-    """A digest of the jobs that decide a model. A model is extended only while this stays equal.
+    """A digest of the jobs that affect a model. A model is extended only while this stays equal.
 
-    The matcher's device changes no result. A stage that only some photos need counts by its
-    revision alone, so that the first such photo does not start the model afresh.
+    The matcher's device is left out, since it changes no result. A stage with `only_if` contributes
+    only its job's revision, and does so whether or not it runs. So the first photo that needs such
+    a stage does not cause mapping from scratch.
     """
     needed = {MODEL}
     deciding: list[Stage] = []
@@ -121,7 +124,7 @@ def model_options_digest(options: Options) -> str:
     return digest_of((jobs, *(s.job.revision for s in deciding if s.only_if)))
 
 
-def extraction_job(quality: Quality, features: Features) -> ExtractSift | ExtractOrbBatch:
+def extraction_job(quality: Quality, features: FeatureMethod) -> ExtractSift | ExtractOrbBatch:
     default = _EXTRACTORS[features]()
     side, count = _QUALITY_FACTORS[quality]
     return type(default)(
@@ -134,7 +137,7 @@ def needs_developing(entries: Entries) -> bool:
 
 
 class TriageInput(NamedTuple):
-    """What decides triage's result for a photo. A new input needs the photo's original file."""
+    """What triage's result for a photo depends on. If it changes, the original is needed."""
 
     digest: str
     name: str

@@ -1,4 +1,8 @@
-"""Running the pipeline for a project's photos, where the stored model is reused or extended."""
+"""Running the pipeline on a project's photos, and reusing or extending the stored model.
+
+A record is a task that only stores a copy of another task's results. Stages depend on the records
+of the photo list and of the model, so that the tasks which computed those can be pruned.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -11,23 +15,23 @@ from slackwater.kinds.builtin.mapping.job import ExtendScene
 from slackwater.kinds.builtin.mapping.results import MappingResult
 from slackwater.photos import pipeline
 from slackwater.photos.option_values import Matcher
-from slackwater.photos.pipeline import CAMPAIGN, MODEL, Stage
+from slackwater.photos.pipeline import MODEL, PHOTO_LIST, Stage
 from slackwater.photos.stage_tasks import StageTasks, cancel_stages
 from slackwater.photos.state import model_history
 from slackwater.photos.state.project_state import LoadedState
 
 
 class PipelineRun:
-    """The steps of one run, in the order in which they are called."""
+    """One run of the pipeline. Its public methods are called in the order in which they appear."""
 
     def __init__(
-        self, runtime: Runtime, tasks: StageTasks, project: LoadedState, matcher: Matcher
+        self, runtime: Runtime, tasks: StageTasks, loaded: LoadedState, matcher: Matcher
     ) -> None:
         self._runtime = runtime
         self._tasks = tasks
-        self._entries = project.entries
-        self._options = project.state.options
-        self._entries_record = project.entries_record
+        self._entries = loaded.entries
+        self._options = loaded.state.options
+        self._entries_record = loaded.entries_record
 
         listed = pipeline.stages(self._options, matcher)
         unneeded = {s.name for s in listed if s.only_if and not s.only_if(self._entries)}
@@ -39,7 +43,7 @@ class PipelineRun:
 
     async def submit_up_to_model(self, *, remap: bool) -> None:
         """Submits the stages up to the model, and cancels what earlier calls left unfinished."""
-        self._tasks[CAMPAIGN] = self._entries_record
+        self._tasks[PHOTO_LIST] = self._entries_record
         for stage in self._before_model:
             await self._tasks.submit(stage)
         await self._submit_model(remap)
@@ -64,11 +68,13 @@ class PipelineRun:
     async def _submit_model(self, remap: bool) -> None:
         """Reuses the last finished model with these options, extends it, or maps from scratch.
 
-        Only a finished model counts, so a run that was killed finds the same one again.
+        Unfinished models are ignored. So after a kill, the next run starts from the same model, and
+        resumes the same mapping task.
         """
         scope = model_history.key_scope(self._options, self._entries)
         newest = await model_history.newest(self._runtime, self._options)
         if newest is None or remap:
+            # The last model's id goes into the key, so that each remap is a new task.
             context = newest.id if newest else None
             await self._tasks.submit(self._model, scope=scope, context=context)
             return
@@ -88,9 +94,11 @@ class PipelineRun:
             await self._tasks.submit(self._model, scope=scope, context=previous.id)
 
     async def _record_of(self, model: Task) -> Task:
+        """The model's record. A damaged model is first computed again."""
         if record := await model_history.intact_record(self._runtime, model):
             return record
-        # This call's stages know where the photos are now. The earlier ones reuse their results.
+        # Restoring reruns the old model's stages, whose paths may be out of date. Let this call's
+        # stages finish first, so that the old ones reuse their results and read no original.
         await self.wait_until_mapping()
         return await model_history.restore(self._runtime, model)
 

@@ -9,17 +9,17 @@ import anyio.to_thread
 
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.terms.tasks import TaskError
-from slackwater.kinds.builtin.features.results import Features as PhotoFeatures
+from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.mapping.results import StoredModel
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.photos import failures, pipeline
-from slackwater.photos.option_values import Features, Matcher, Quality
+from slackwater.photos.option_values import FeatureMethod, Matcher, Quality
 from slackwater.photos.options import OptionChanges, Options, check_choice
 from slackwater.photos.outcomes import collect_outcomes
 from slackwater.photos.outputs.images import check_developed_folder
 from slackwater.photos.outputs.layout import has_model
-from slackwater.photos.photo_changes import Locations, PhotoChanges, run_campaign
-from slackwater.photos.pipeline import CAMPAIGN, FEATURES, MODEL, PHOTOS
+from slackwater.photos.photo_changes import Locations, PhotoChanges, update_photo_list
+from slackwater.photos.pipeline import FEATURES, MODEL, PHOTO_LIST, TRIAGE
 from slackwater.photos.pipeline_run import PipelineRun
 from slackwater.photos.report.updating import prepare_report, update_report
 from slackwater.photos.stage_tasks import OnProgress, StageTasks, has_unrunnable_task
@@ -54,7 +54,7 @@ async def reconstruct(
     keep: Locations = (),
     scan_set: str | None = None,
     quality: Quality | None = None,
-    features: Features | None = None,
+    features: FeatureMethod | None = None,
     matcher: Matcher = "auto",
     intrinsics: str | None = None,
     reset_options: bool = False,
@@ -77,7 +77,7 @@ async def reconstruct(
     - `intrinsics`: a COLMAP camera model for all photos, such as `RADIAL_FISHEYE`, or one with its
       parameters, such as `SIMPLE_PINHOLE:f,cx,cy`.
     - `reset_options`: first returns `quality`, `features` and `intrinsics` to their defaults.
-    - `remap`: maps all photos afresh, where the stored model would be kept or extended.
+    - `remap`: maps all photos from scratch, instead of keeping or extending the stored model.
     - `on_progress`: is called a few times a second with each stage's `TaskInfo`, by stage name.
 
     Raises `UsageError` for a wrong call, which changes neither photos nor options; `NoModelError`
@@ -105,7 +105,8 @@ async def run_call(
         except TaskError:
             if not await has_unrunnable_task(runtime):
                 raise
-        # A damaged plan shows only when its task starts. The next submission replaces that task.
+        # Damage to a task's stored plan is found only when the task starts. A second attempt
+        # submits a new task in its place.
         return await _attempt(runtime, call, on_progress, meter)
 
 
@@ -114,36 +115,37 @@ async def _attempt(
 ) -> Summary:
     tasks = StageTasks(runtime, on_progress)
     before = await project_state.load(runtime) or await migrate(runtime, remap=call.remap)
-    project = await _apply_changes(runtime, tasks, call, before, meter)
+    after = await _apply_changes(runtime, tasks, call, before, meter)
 
-    steps = PipelineRun(runtime, tasks, project, call.matcher)
-    async with failures.undoing_impossible_call(runtime, before, project, call.option_changes):
-        if pipeline.needs_developing(project.entries):
+    pipeline_run = PipelineRun(runtime, tasks, after, call.matcher)
+    async with failures.undoing_impossible_call(runtime, before, after, call.option_changes):
+        if pipeline.needs_developing(after.entries):
             await anyio.to_thread.run_sync(check_developed_folder, runtime.project)
-        await steps.submit_up_to_model(remap=call.remap)
-        await steps.wait_until_mapping()
+        await pipeline_run.submit_up_to_model(remap=call.remap)
+        await pipeline_run.wait_until_mapping()
+        # Mapping leaves a core idle, so the report's thumbnails are made meanwhile.
         is_mapping = (await tasks[MODEL].info()).state != "done"
-        thumbnails = await prepare_report(runtime, tasks[PHOTOS]) if is_mapping else {}
-        result = await steps.finish_model()
+        thumbnails = await prepare_report(runtime, tasks[TRIAGE]) if is_mapping else {}
+        result = await pipeline_run.finish_model()
 
     outcomes = collect_outcomes(
-        project.entries,
-        await tasks[PHOTOS].result(Photo | Skipped),
-        await tasks[FEATURES].result(PhotoFeatures | Skipped),
+        after.entries,
+        await tasks[TRIAGE].result(Photo | Skipped),
+        await tasks[FEATURES].result(Features | Skipped),
         result.left_out,
     )
     written = None
     if result.models:
-        await steps.submit_after_model()
+        await pipeline_run.submit_after_model()
         written = await _write_outputs(runtime, result.models, outcomes.usable)
-        ids = {stage.name: tasks[stage.name].id for stage in steps.stages}
+        ids = {stage.name: tasks[stage.name].id for stage in pipeline_run.stages}
         await output_record.save(runtime, OutputRecord(ids, written.file_digests))
-        await steps.wait_until_done()
+        await pipeline_run.wait_until_done()
 
     run = FinishedRun(
-        stages=steps.stages,
-        options=project.state.options,
-        entries=project.entries,
+        stages=pipeline_run.stages,
+        options=after.state.options,
+        entries=after.entries,
         outcomes=outcomes,
         models=result.models,
         digest=written.digest if written else None,
@@ -166,23 +168,26 @@ async def _apply_changes(
 ) -> LoadedState:
     """Saves the project's state with the call's photos and options, and returns it."""
     options = call.option_changes.applied_to(before.state.options if before else Options())
+    # Tell the user if an option from an earlier call is in effect.
     if options != call.option_changes.applied_to(Options()):
         _log.info("Going on with the project's options: %s", options.as_flags())
 
-    async with meter.counting_campaign():
-        request = await run_campaign(runtime, tasks, call.photo_changes, before)
-    if request is None:
-        assert before, "only a call that repeats the last one has no request"
+    async with meter.counting_list_update():
+        call_digest = await update_photo_list(runtime, tasks, call.photo_changes, before)
+    if call_digest is None:
+        assert before, "only a call that repeats the last one has no digest"
         return await project_state.save_options(runtime, before, options)
     replaces = before.id if before else 0
-    return await project_state.save(runtime, tasks[CAMPAIGN], request, options, replaces=replaces)
+    return await project_state.save(
+        runtime, tasks[PHOTO_LIST], call_digest, options, replaces=replaces
+    )
 
 
 async def _write_outputs(
     runtime: Runtime, models: Sequence[StoredModel], photos: Mapping[str, Photo]
 ) -> "WrittenOutputs":
     def write() -> "WrittenOutputs":
-        # This loads NumPy, which must not happen on the event loop.
+        # This import loads NumPy, which is too slow for the event loop.
         from slackwater.photos.outputs.project import write_outputs
 
         return write_outputs(runtime.project, models, photos, runtime.read)

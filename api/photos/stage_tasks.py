@@ -47,11 +47,12 @@ class StageTasks(Mapping[str, Task]):
         scope: str = "",
         context: object = None,
     ) -> None:
-        """Submits a stage, or finds its task again by its key, and adds the task to this call's.
+        """Submits a stage, or finds its task again by its key, and stores it under the stage's
+        name.
 
-        `also_after` has dependencies that are no stages of the call. `scope` stands in the key
-        before the digest, so that related tasks share a prefix. `context` goes into the digest,
-        to tell apart tasks with the same job and dependencies.
+        `also_after` adds dependencies that are not stages of this call. The key ends in `scope` and
+        a digest of the job and its dependencies, so tasks with one scope share a key prefix.
+        `context` also goes into that digest, to tell otherwise equal tasks apart.
         """
         after = {name: self[name] for name in stage.after} | dict(also_after or {})
         each = {name: self[name] for name in stage.each}
@@ -82,7 +83,10 @@ class StageTasks(Mapping[str, Task]):
 
 
 async def cancel_stages(runtime: Runtime, *, sparing: Iterable[Task] = ()) -> None:
-    """Cancels the unfinished stages of any reconstruction. Their results stay, for reuse."""
+    """Cancels the unfinished stages of all `reconstruct` calls. Their results stay, for reuse.
+
+    Records, the tasks that store the photo list, options and models, are never cancelled.
+    """
     spared = {task.id for task in sparing}
     for info in await _unfinished(runtime):
         if info.id not in spared and info.state != "cancelled" and not is_record(info.key or ""):

@@ -43,7 +43,10 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     digest: str | None
     """A SHA-256 over the files in `sparse/`. None without a model."""
     origin: Origin | None
-    """Where GPS has placed the first model, which is then in metres, east-north-up; or None."""
+    """Where the first model's origin is on the Earth, or None if it is not georeferenced.
+
+    A georeferenced model is in metres, with its axes east, north and up.
+    """
     computed: dict[str, int]
     """The number of items that this call computed, by kind. Reused items do not count."""
     seconds: dict[str, float]
@@ -51,7 +54,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     skipped: list[PhotoNote]
     """The files that are in no model, each as `photo` (its name) and `reason`."""
     suspect: list[PhotoNote]
-    """The photos that triage doubts, each as `photo` and `reason`. They are used all the same."""
+    """The photos whose quality triage doubts, each as `photo` and `reason`. They are still used."""
     forgotten: list[str]
     """The names of the photos that have been removed with `forget`."""
     scan_sets: dict[str, int]

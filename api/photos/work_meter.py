@@ -9,7 +9,7 @@ from slackwater.actors.client.runtime import Runtime
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.builtin.photo_list.job import UpdatePhotoList
 
-_CAMPAIGN_KIND = KIND_OF_JOB[UpdatePhotoList].name
+_PHOTO_LIST_KIND = KIND_OF_JOB[UpdatePhotoList].name
 
 
 class WorkDone(NamedTuple):
@@ -22,29 +22,29 @@ class WorkDone(NamedTuple):
 class WorkMeter:
     """Counts the work that a runtime has done since `start`.
 
-    Records are tasks of the campaign's kind, but compute nothing. So items of that kind count only
-    within `counting_campaign`.
+    The photo list's kind is also used for records: tasks that only store a value, and compute
+    nothing. So items of that kind count only within `counting_list_update`.
     """
 
     def __init__(self, runtime: Runtime, at_start: WorkDone) -> None:
         self._runtime = runtime
         self._at_start = at_start
-        self._campaign_items = 0
+        self._list_items = 0
 
     @classmethod
     async def start(cls, runtime: Runtime) -> Self:
         return cls(runtime, await _totals(runtime))
 
     @asynccontextmanager
-    async def counting_campaign(self) -> AsyncIterator[None]:
-        before = (await _totals(self._runtime)).items[_CAMPAIGN_KIND]
+    async def counting_list_update(self) -> AsyncIterator[None]:
+        before = (await _totals(self._runtime)).items[_PHOTO_LIST_KIND]
         yield
-        self._campaign_items = (await _totals(self._runtime)).items[_CAMPAIGN_KIND] - before
+        self._list_items = (await _totals(self._runtime)).items[_PHOTO_LIST_KIND] - before
 
     async def read(self) -> WorkDone:
         start, now = self._at_start, await _totals(self._runtime)
         items = now.items - start.items
-        items[_CAMPAIGN_KIND] = self._campaign_items
+        items[_PHOTO_LIST_KIND] = self._list_items
         seconds = {kind: total - start.seconds.get(kind, 0) for kind, total in now.seconds.items()}
         return WorkDone(items, seconds)
 

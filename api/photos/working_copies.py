@@ -1,4 +1,4 @@
-"""Finding the working copies with which the campaign compares a call's changed files."""
+"""Finding the working copies with which an overwritten file is compared, to detect an edit."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,16 +8,18 @@ from slackwater.errors import DataError, UsageError
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.builtin.photo_list.recognition import last_path
 from slackwater.kinds.builtin.photo_list.results import Entries
-from slackwater.photos.pipeline import PHOTOS
+from slackwater.photos.pipeline import TRIAGE
 from slackwater.photos.state.snapshot import ProjectSnapshot
 
 
 async def to_compare(
     runtime: Runtime, known: Entries, found: Mapping[str, Photo | Skipped]
 ) -> dict[str, str]:
-    """The working copies' paths by photo digest: none if no photo was overwritten, or else all.
+    """The paths of all working copies by photo digest, or nothing if no photo was overwritten.
 
-    The copies of the other photos show whether a likeness is special, or common as on a tripod.
+    `found` has the files that are there now, by path. The other photos' copies show whether a
+    resemblance means anything: on a tripod, all shots look alike. Photos that need developing are
+    left out, because the photo list itself has a tiny image of each.
     """
     found_digests = {photo.digest for photo in found.values() if isinstance(photo, Photo)}
     undeveloped = {
@@ -34,10 +36,10 @@ async def to_compare(
 
 async def _paths(runtime: Runtime, digests: set[str]) -> dict[str, str]:
     paths: dict[str, str] = {}
-    for triage in (await ProjectSnapshot.take(runtime.project)).done_of_stage(PHOTOS):
+    for triage in (await ProjectSnapshot.take(runtime.project)).done_of_stage(TRIAGE):
         if len(paths) == len(digests):
             break
-        # If the task is damaged or has just been pruned, the campaign compares EXIF tags instead.
+        # If the task is damaged or has just been pruned, edits are detected by EXIF tags alone.
         with suppress(DataError, UsageError):
             results = await (await runtime.task(triage.id)).result(Photo | Skipped)
             for photo in results.values():

@@ -11,7 +11,7 @@ from slackwater.errors import SlackwaterError
 
 
 async def control_all(tasks: Sequence[Task], action: Action) -> None:
-    """Applies the action to all tasks concurrently, so that many calls share one synced commit."""
+    """Applies the action to all tasks concurrently, so that many changes share one commit."""
     waiting = iter(tasks)
     errors: list[SlackwaterError] = []
 

@@ -1,4 +1,8 @@
-"""`verify` and `gc`: checking a whole project, repairing it, and freeing what nothing needs."""
+"""`verify` and `gc`: checking a whole project, repairing it, and freeing what nothing needs.
+
+A task's submission is its kind, parameters and dependencies, of which the database has two copies.
+A task is reopened when damage has made it lose work that it had committed.
+"""
 
 import math
 from collections.abc import Callable
@@ -46,7 +50,10 @@ class GcReport(msgspec.Struct, frozen=True, omit_defaults=True):
     files: int
     bytes: int
     reopened: list[int] = []
-    """Tasks that must run again after damage. Until done or pruned, they may need any file."""
+    """The tasks that must be planned again after damage.
+
+    They may reuse any result, so no result is freed until they are planned or pruned.
+    """
 
 
 def verify(project: Path) -> VerifyReport:
@@ -88,7 +95,8 @@ async def collect_garbage(project: Path, *, wait: bool = False) -> GcReport:
         await discard_damaged(database, assets, found, lost)
         sizes = [*found.temporary.values(), *_remove_temporary_outputs(project)]
 
-        # A task that is planned anew has no items yet, so what it will reuse looks unused.
+        # A reopened task has no items until it is planned, so the results that it will reuse look
+        # unused. Free nothing while there is such a task.
         (reopened,) = await database.transact([], [damage.REOPENED])
         if not reopened:
             await space.unused_rows().finish(database)
@@ -121,7 +129,10 @@ def _scan_assets(project: Path, assets: Assets, hashed_bytes: float) -> AssetSca
 
 
 def _has_submission_copies(rows: Rows) -> bool:
-    """Returns False for an older format: a project is migrated only when opened for writing."""
+    """Whether the project's format has the second copy of each submission.
+
+    An older project lacks them until it is opened for writing, which migrates it.
+    """
     (row,) = rows(FORMAT)
     return format_version(row) >= submissions.SINCE_FORMAT
 
@@ -135,18 +146,24 @@ def _damaged_submissions(rows: Rows) -> list[int]:
 
 
 def _damaged_progress(rows: Rows) -> list[int]:
+    """The ids of the tasks whose stored state or counts disagree with their items."""
     tasks = (statements.TaskRow(*row) for row in rows(statements.ALL_TASKS))
     return [task.id for task in tasks if progress_damage(task, rows(damage.items_of(task.id)))]
 
 
 def _lost_results(rows: Rows) -> set[str]:
+    """The fingerprints of the results that are damaged or missing."""
     values = rows(damage.RESULT_VALUES)
     damaged = {result for result, digest, value in values if checked_value(value, digest) == LOST}
     return damaged | {result for (result,) in rows(damage.LOST_RESULTS)}
 
 
 def _needed_files(rows: Rows) -> tuple[set[str], set[str]]:
-    """Returns the digests of the files that results name, and of those that any value mentions."""
+    """Returns two sets of asset digests.
+
+    The first has the assets that results list as theirs, which must exist. The second has those
+    that any stored value refers to, which must not be deleted.
+    """
     blobs = (blob for (blob,) in rows(damage.VALUES_IN_USE) if isinstance(blob, bytes))
     mentioned = {digest for blob in blobs for digest in files_mentioned(blob)}
     return named_files(rows(damage.NAMED_FILES)), mentioned

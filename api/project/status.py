@@ -17,18 +17,21 @@ from slackwater.storage.database import Query, Row
 from slackwater.storage.location import has_database
 
 STATUS_NAME = "status.json"
-LOG_FILES_BYTES = 64 * 1024  # twice the initial size of SQLite's index of the write-ahead log
+# The free space that a reader needs to create SQLite's write-ahead log and its 32 KiB index.
+LOG_FILES_BYTES = 64 * 1024
 
 Rows = Callable[[Query], Iterable[Row]]
 """Runs a query, and returns its rows."""
 
 
 class GovernorStatus(msgspec.Struct, frozen=True):
-    """The governor's statistics that `slackwater status` shows. No runtime reads them back."""
+    """The part of the status file that `slackwater status` shows: the governor's statistics."""
 
     running: list[int] = []
+    """The ids of the tasks that are running."""
     last_decision: str = ""
     fallbacks: dict[str, int] = {}
+    """The number of items that ran on the CPU instead of the GPU, by reason."""
     starved: list[str] = []
 
 
@@ -69,7 +72,7 @@ def stored_tasks(project: Path, running: Iterable[int] = ()) -> list[TaskInfo]:
 
 
 def live(project: Path) -> GovernorStatus:
-    """Reads the status file. It is disposable, so a missing or damaged one gives the defaults."""
+    """Reads the running runtime's status file. A missing or damaged file gives the defaults."""
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode((project / STATUS_NAME).read_bytes(), type=_StatusFile).governor
     return GovernorStatus()
@@ -78,7 +81,7 @@ def live(project: Path) -> GovernorStatus:
 def has_foreign_status(project: Path) -> bool:
     """Returns whether the folder has another program's status.json, which must not be overwritten.
 
-    A file of zeros is our own, after a power cut.
+    A file that holds only zero bytes counts as ours, since a power cut can leave it so.
     """
     with suppress(OSError):
         text = (project / STATUS_NAME).read_bytes().strip(b"\0")

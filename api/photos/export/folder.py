@@ -32,7 +32,7 @@ _ADVICE = "move it, or choose another folder with -o"
 def replacing_export(
     folder: Path, names: Collection[str]
 ) -> Iterator[Callable[[str, bytes], None]]:
-    """Yields `put(name, data)` for the named files. The folder changes after the block."""
+    """Yields `put(name, data)` for the named files. They are moved in when the block ends."""
     listed = read_export_manifest(folder)
     exported = {name for name in listed if _digest(folder / name) in listed[name]}
     _check_destination(folder, names, exported)

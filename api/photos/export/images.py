@@ -1,4 +1,8 @@
-"""Makes undistorted, upright JPEGs without EXIF, each from the smallest image that is enough."""
+"""Makes undistorted, upright JPEGs without EXIF.
+
+Each is resampled from the photo's working copy if that has enough detail, or else from the full-
+size image.
+"""
 
 import os
 from collections.abc import Callable
@@ -21,7 +25,8 @@ from slackwater.vision.images.sensor_orientation import TURNS_TO_UPRIGHT
 from slackwater.vision.mapping.undistorted_model import undistort_model
 
 JPEG_QUALITY = 95
-# `cv2.remap` takes under 32,767 pixels a side, and its input may be 8/7 of its output.
+# `cv2.remap` needs sides below 32,767 pixels. This leaves room for an input that is somewhat larger
+# than the output.
 MAX_SIDE = 24_000
 # If an original is missing, its working copy may be enlarged by up to this factor instead.
 MAX_ENLARGEMENT = 1.15
@@ -30,16 +35,19 @@ MEMORY_BYTES = 2 * 2**30
 
 
 class _InputImage(NamedTuple):
+    """The image from which one exported image is resampled."""
+
     image: Asset | str
     """An asset of the project, or the path of an original."""
     camera: Camera
     scale: float | None
-    """The camera's pixels for each pixel of a working copy, or None for a full-size image."""
+    """Full-size pixels per pixel of the working copy, or None for a full-size image."""
     turns: int
+    """The anticlockwise quarter turns that make the image upright."""
 
 
 class UndistortedImages:
-    """The images of an export, and the `model` that fits them.
+    """The images of an export, and as `model` the 3D model with their pinhole cameras and names.
 
     The constructor raises `DataError` if an original is needed and missing.
     """
@@ -65,6 +73,7 @@ class UndistortedImages:
         def write_one(photo: int) -> None:
             put(self.model.names[photo], self._encode_jpeg(photo))
 
+        # In the order of their cameras, so that the resampler's cached tables are reused.
         photos = self.model.camera_of_photo.argsort(kind="stable").tolist()
         with ThreadPoolExecutor(self._thread_count()) as pool:
             made = pool.map(write_one, photos)
@@ -83,7 +92,7 @@ class UndistortedImages:
         enlargement = copy.scale * pinhole.focal_lengths[0] / solved.focal_lengths[0]
         if enlargement > 1:
             paths = source.paths.get(photo.digest, [])
-            # Path.is_file would raise if a folder may not be read.
+            # Unlike `os.path.isfile`, `Path.is_file` raises for a folder without read permission.
             if full := photo.developed or next(filter(os.path.isfile, paths), None):
                 return _InputImage(full, stored, None, (turns + copy.turns) % 4)
             if enlargement > MAX_ENLARGEMENT:

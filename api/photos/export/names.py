@@ -7,11 +7,14 @@ from pathlib import PurePosixPath
 
 from slackwater.kinds.builtin.photo_list.results import DEVELOPED_FOLDER
 
-MAX_STEM = 100  # well within any file system's limit
+MAX_STEM = 100  # characters; well within any file system's limit
 
 
 def flat_names(names: Sequence[str]) -> list[str]:
-    """Names JPEGs for one folder. Trainers assume ASCII, and that the first dot ends the stem."""
+    """Returns a JPEG name without folders for each photo.
+
+    Splatting and NeRF trainers assume that a name is ASCII, and that its first dot ends the stem.
+    """
     flat = []
     for name in names:
         letters = unicodedata.normalize("NFKD", _split(name)[0]).encode("ascii", "ignore").decode()
@@ -30,7 +33,10 @@ def unspaced_names(names: Sequence[str]) -> list[str]:
 
 
 def _distinct(names: Sequence[str], proposals: Sequence[str], taken: set[str]) -> list[str]:
-    """Returns the proposals, and numbers those that collide, in the order of the original names."""
+    """Returns `proposals`, the new names for `names`, with a number added to each that is taken.
+
+    `taken` is in lower case. Numbers are given in the sorted order of `names`.
+    """
     given = {}
     for name, proposal in sorted(zip(names, proposals, strict=True)):
         (stem, suffix), count, given[name] = _split(proposal), 1, proposal

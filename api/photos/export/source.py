@@ -12,7 +12,7 @@ from slackwater.photos.outcomes import photos_by_digest
 from slackwater.photos.outputs.layout import model_folder, model_numbers
 from slackwater.photos.outputs.model import LoadedModel
 from slackwater.photos.outputs.stored_pixels import in_stored_pixels
-from slackwater.photos.pipeline import CAMPAIGN, MODEL, PHOTOS
+from slackwater.photos.pipeline import MODEL, PHOTO_LIST, TRIAGE
 from slackwater.photos.state import model_history, output_record, records, unrecorded_outputs
 from slackwater.photos.state.snapshot import ProjectSnapshot, read_results
 from slackwater.project.status import Rows, reading
@@ -26,9 +26,9 @@ class Source:
     """The model that an export is made from, with its photos."""
 
     solved: LoadedModel
-    """The model as the mapper solved it, in the orientation of the working copies."""
+    """The model as the mapper solved it, in the working copies, which triage may have rotated."""
     stored: LoadedModel
-    """The model as `sparse/N` has it, in the stored pixels of the images that it names."""
+    """The model as `sparse/N` has it, in the pixels of the image files, without any rotation."""
     origin: Origin | None
     photos: list[Photo]
     """The model's photos, in its order."""
@@ -38,7 +38,7 @@ class Source:
 
 
 class _ExportAssets(Assets):
-    """Words the error for a lost file for `export`, which cannot compute one again."""
+    """Assets whose error for a lost file says to run `reconstruct`, which computes it again."""
 
     def get(self, asset: Asset) -> memoryview:
         try:
@@ -75,7 +75,10 @@ def open_source(project: Path, number: int) -> Source:
 def _recorded_model_and_photos(
     rows: Rows, snapshot: ProjectSnapshot, project: Path, number: int, assets: Assets
 ) -> tuple[StoredModel, dict[str, Photo]] | None:
-    """Takes the newest run that wrote what the folder holds, which may be a restored backup."""
+    """The model and photos of the newest run whose recorded file digests match the folder.
+
+    That need not be the last run, since the folder may have been restored from a backup.
+    """
     runs = (outputs for _, outputs in output_record.read_all(snapshot))
     outputs = next((run for run in runs if run.matches_folder(project, number)), None)
     if outputs is None:
@@ -86,17 +89,18 @@ def _recorded_model_and_photos(
         mapping = model_history.mapping_task_id(record.key, record.id)
         if not model_history.tasks_to_map_again(snapshot, mapping, assets.get):
             raise model_history.pruned_error()
-    if result is None or not snapshot.is_done(outputs.tasks[PHOTOS]):
+    if result is None or not snapshot.is_done(outputs.tasks[TRIAGE]):
         raise _reconstruct_first(project, "the stored model or one of its photos is damaged")
-    triaged = read_results(rows, outputs.tasks[PHOTOS], Photo | Skipped)
+    triaged = read_results(rows, outputs.tasks[TRIAGE], Photo | Skipped)
     return result.models[number], photos_by_digest(triaged)
 
 
 def _original_paths(rows: Rows, snapshot: ProjectSnapshot) -> dict[str, list[str]]:
+    """The paths of each photo's files by digest, from the newest photo list."""
     paths: dict[str, list[str]] = {}
-    for campaign in snapshot.done_of_stage(CAMPAIGN)[:1]:
-        for key, entry in read_results(rows, campaign.id, Entry).items():
-            # Another file has taken the place of a photo whose key is no path.
+    for photo_list in snapshot.done_of_stage(PHOTO_LIST)[:1]:
+        for key, entry in read_results(rows, photo_list.id, Entry).items():
+            # An overwritten photo has no file any more, and its key is then not its path.
             if entry.photo and key == last_path(key, entry):
                 paths.setdefault(entry.photo.digest, []).append(key)
     return paths

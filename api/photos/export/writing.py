@@ -50,7 +50,7 @@ def export(
     positions: bool = False,
     on_image: OnImage = lambda made, total: None,
 ) -> Exported:
-    """Exports `sparse/<model>`. No file says where it is, unless `positions` is set."""
+    """Exports `sparse/<model>`. No file reveals a GPS location, unless `positions` is set."""
     try:
         source = open_source(project, model)
         if positions and source.origin is None:
@@ -90,7 +90,7 @@ def export(
     if not images and (renamed := sorted(set(exported.names) - set(source.stored.names))):
         warnings.append(
             f"COLMAP text cannot hold a space, so {len(renamed):,} names have _ instead, as in "
-            f"{renamed[0]} (rename the photos alike, or use the project's binary model)"
+            f"{renamed[0]} (rename the photos to match, or use the project's binary model)"
         )
     return Exported(photos, len(exported.points), photos if images else 0, sorted(files), warnings)
 

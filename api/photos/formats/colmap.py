@@ -30,12 +30,12 @@ _COMMA_TO_SPACE = bytes.maketrans(b",", b" ")
 
 
 class _ObservationsByPhoto(NamedTuple):
-    """COLMAP lists observations by photo, and a track names them by their place in that list."""
+    """COLMAP lists observations by photo, and a track refers to each by its index there."""
 
     rows: Indices
-    """The model's observations, ordered by photo."""
+    """The indices of the model's observations, sorted by photo."""
     starts: Indices
-    """Where each photo starts in `rows`, followed by their total number."""
+    """Where each photo starts in `rows`, followed by the length of `rows`."""
     places: Indices
     """Each observation's index in its photo's list."""
 
@@ -104,7 +104,8 @@ def _binary_points(model: LoadedModel, order: _ObservationsByPhoto) -> bytes:
     entries = np.empty(len(order.places), _TRACK_ENTRY)
     entries["image"], entries["observation"] = model.photo_index + 1, order.places
 
-    # Each point is followed by its track. A mask interleaves the two without a loop.
+    # In the file, each point is followed by its track. The observations are sorted by point, so a
+    # byte mask interleaves the two arrays without a loop.
     runs = np.column_stack([np.full_like(lengths, _POINT.itemsize), lengths * entries.itemsize])
     in_track = np.repeat(np.tile([False, True], len(points)), runs.ravel())
     body = np.empty(len(in_track), np.uint8)

@@ -18,20 +18,21 @@ _COLUMNS = (
     *("residual_east_m", "residual_north_m", "residual_up_m"),
 )
 _DECIMALS = 9, 9, 3, 3, 3, 3  # a millimetre or better
-# Matches where a spreadsheet would see a formula start. Some also split cells at `;` and tabs.
+# Matches where a spreadsheet would see the start of a formula, so that a `'` can be put there. Some
+# spreadsheets also start a new cell after `;` or a tab.
 _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@])")
 
 
 def encode_positions(model: LoadedModel, origin: Origin, gps: Sequence[GpsFix | None]) -> bytes:
-    """Returns a row for each photo. A residual is position less fix. Unknown cells are empty."""
-    zero = np.array([origin.latitude_deg, origin.longitude_deg, origin.altitude_m or 0.0])
+    """Returns a row for each photo. A residual is position minus fix. Unknown cells are empty."""
+    enu_origin = np.array([origin.latitude_deg, origin.longitude_deg, origin.altitude_m or 0.0])
     centres = model.centres()
-    geodetic = geodetic_from_enu(centres, zero)
+    geodetic = geodetic_from_enu(centres, enu_origin)
     fixes = np.full_like(geodetic, np.nan)
     for photo, fix in enumerate(gps):
         if fix:
             fixes[photo] = fix.latitude_deg, fix.longitude_deg, fix.altitude_m  # None becomes NaN
-    residuals = centres - enu_from_geodetic(np.where(np.isnan(fixes), geodetic, fixes), zero)
+    residuals = centres - enu_from_geodetic(np.where(np.isnan(fixes), geodetic, fixes), enu_origin)
     residuals[np.isnan(fixes)] = np.nan
     if origin.altitude_m is None:
         geodetic[:, 2] = residuals[:, 2] = np.nan

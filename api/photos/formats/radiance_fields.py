@@ -14,7 +14,8 @@ _NERFSTUDIO_POINTS = "sparse_pc.ply"
 def encode_3dgs(model: LoadedModel) -> dict[str, bytes]:
     """Returns the files for 3D Gaussian Splatting, by path."""
     files = encode_colmap(model)
-    # A trainer would make this file once, and go on reading it after the model has changed.
+    # Trainers cache the points in this file. If we did not replace it, they would keep reading the
+    # points of an earlier export.
     files["points3D.ply"] = encode_ply(model.points, model.colours, with_normals=True)
     return {f"sparse/0/{name}": data for name, data in files.items()}
 

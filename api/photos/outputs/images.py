@@ -1,4 +1,4 @@
-"""Keeping `images/developed` up to date: the images that a model names in place of originals."""
+"""Keeping `images/developed` up to date: the JPEGs that a model names in place of originals."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -24,10 +24,11 @@ def check_developed_folder(project: Path) -> None:
 
 
 def write_images(files: Files, project: Path, images: Mapping[str, Asset], read: ReadAsset) -> None:
-    """Makes the folder hold these images, by their names in the model, and removes our others.
+    """Writes these images under their names in the model, and removes others that we wrote.
 
-    A manifest has the digest of each image, so that an unchanged run reads none. A file's digest is
-    blanked before the file changes, so after a crash no file is wrongly trusted or left behind.
+    A manifest has the digest of each image, so a run that changes nothing reads no image. A file's
+    digest is blanked before the file changes, so after a crash no file is wrongly trusted or left
+    behind.
     """
     root = project / IMAGES_FOLDER
     folder = root / DEVELOPED_FOLDER
@@ -45,7 +46,7 @@ def write_images(files: Files, project: Path, images: Mapping[str, Asset], read:
         return
     files.make_folder(folder)
     publish(files, manifest, msgspec.json.encode(listed | dict.fromkeys(outdated, "")))
-    # Removals go first, since a drive that ignores case may take two names for one.
+    # Removals go first. On a drive that ignores case, removing `A.jpg` would delete a new `a.jpg`.
     for name in sorted(outdated, key=images.__contains__):
         if name in images:
             files.make_folder((root / name).parent)

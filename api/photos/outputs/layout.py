@@ -1,9 +1,10 @@
-"""Where the outputs lie in a project. This module loads no NumPy."""
+"""Where the outputs lie in a project. Unlike their writers, this module is quick to import."""
 
 from pathlib import Path
 
 MODELS_FOLDER = "sparse"
 KEPT_FOLDER = "sparse-kept"
+"""Receives the user's own files that were in the place of an output."""
 POINTS_NAME = "points.ply"
 REPORT_NAME = "report.html"
 

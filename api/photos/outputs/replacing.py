@@ -11,21 +11,24 @@ _log = logging.getLogger("slackwater.outputs")
 
 
 def update(files: Files, path: Path, data: bytes) -> None:
-    """Publishes `data`, unless the file has these bytes already."""
+    """Writes `data` atomically, unless the file has these bytes already."""
     if not (path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data):
         publish(files, path, data)
 
 
 def update_signed(files: Files, path: Path, data: bytes, signature: bytes) -> None:
-    """Updates a file at the top of the project. One that lacks our `signature` is set aside."""
+    """Updates a file at the top of the project. Our version of it starts with `signature`.
+
+    An existing file that starts otherwise is the user's, and is first moved to `sparse-kept`.
+    """
     if path.is_file():
         head = bytes(files.read(path)[: len(signature)])
         if head and head != signature:
-            set_aside(files, path.parent, path)
+            move_to_kept(files, path.parent, path)
     update(files, path, data)
 
 
-def set_aside(files: Files, project: Path, path: Path) -> None:
+def move_to_kept(files: Files, project: Path, path: Path) -> None:
     """Moves a file or folder that is not ours to a free name in `sparse-kept`, with a warning."""
     kept = project / KEPT_FOLDER
     targets = (kept / f"{path.stem}-{copy}{path.suffix}" for copy in itertools.count(1))

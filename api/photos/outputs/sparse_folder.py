@@ -12,10 +12,10 @@ from pathlib import Path
 from slackwater.kinds.builtin.importing.scan import MANIFEST
 from slackwater.photos.formats import origin
 from slackwater.photos.outputs.layout import model_folder, model_numbers
-from slackwater.photos.outputs.replacing import set_aside, update
+from slackwater.photos.outputs.replacing import move_to_kept, update
 from slackwater.storage.files import TEMPORARY_SUFFIX, Files, publish
 
-# All that COLMAP would read as part of a model. It prefers binary files to text.
+# The files that COLMAP reads as a model. If a folder has both formats, it ignores the text files.
 _PARTS = ("cameras", "images", "points3D", "rigs", "frames")
 _BINARY = [f"{part}.bin" for part in _PARTS]
 _TEXT = [f"{part}.txt" for part in _PARTS]
@@ -40,7 +40,7 @@ def _write_model(
 ) -> None:
     present = _present(folder)
     if present != manifest and not _is_ours(folder, present):
-        set_aside(files, folder.parents[1], folder)
+        move_to_kept(files, folder.parents[1], folder)
         present = {}
     files.make_folder(folder)
     _remove(files, folder, [name for name in present if present[name] != manifest.get(name)])
@@ -74,7 +74,7 @@ def _present(folder: Path) -> dict[str, bytes]:
 
 
 def _is_ours(folder: Path, present: Mapping[str, bytes]) -> bool:
-    """Whether the folder is free of other tools' models, which include ours once it is edited."""
+    """Whether the folder has no model, or only one that we wrote and nobody has edited."""
     if (folder / MANIFEST).is_file():
         listed = (folder / MANIFEST).read_bytes().splitlines(keepends=True)
         return all(line in listed for line in present.values())

@@ -1,7 +1,8 @@
 """Converts a model from the orientation of the working copies to that of the image files.
 
-Triage may turn a working copy, so that portrait and landscape photos share one camera. Other tools
-read the image files, and need the model in those files' stored pixels.
+Triage may rotate a working copy by quarter turns, so that portrait and landscape photos share one
+camera. Other tools read the image files, and need the model in the pixels as those files store
+them.
 """
 
 from collections.abc import Sequence
@@ -42,6 +43,7 @@ def in_stored_pixels(model: LoadedModel, copies: Sequence[WorkingCopy | None]) -
 def _stored_from_turned(copy: WorkingCopy) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Returns the (2, 2) rotation and the (2,) offset that convert pixel positions."""
     rotation = np.linalg.matrix_power(_CLOCKWISE, copy.turns)
-    # The copy was turned with its partial last row and column, so its own extent counts.
+    # Use the working copy's extent, since that is what was rotated. Its size was rounded to whole
+    # pixels, so it can differ a little from the original's.
     far_corner = rotation @ (copy.columns * copy.scale, copy.rows * copy.scale)
     return rotation, -np.minimum(far_corner, 0)

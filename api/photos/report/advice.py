@@ -1,4 +1,4 @@
-"""Where more photos would help most: at the gaps and the weakest edges of the view graph."""
+"""Where more photos would help most: where the view graph breaks apart, and its weakest edges."""
 
 import itertools
 import math
@@ -7,16 +7,20 @@ from typing import Literal, NamedTuple
 
 from slackwater.photos.report.content import PhotoRow, ViewGraphEdge
 
-# About three times what verification accepts. A model can bend at an edge with fewer matches.
+# About three times the minimum for a verified pair. With fewer, a model can bend at that edge.
 WEAK_MATCHES = 50
 
 
 class Advice(NamedTuple):
-    """The advice to take photos between two existing ones, given by their rows' indices."""
+    """The advice to take photos between two existing ones, given by their `PhotoRow` indices."""
 
     why: Literal["apart", "unplaced", "unmatched", "weak"]
-    """What is wrong with `first`: it is in a smaller model than `second`; it is in no model, with
-    matches or without any; or only few matches hold it in its model.
+    """What is wrong with the photo `first`.
+
+    apart      it is in a smaller model than `second`
+    unplaced   it has matches, but is in no model
+    unmatched  it is in no model, and has no match with `second`
+    weak       only a few matches connect it to the rest of its model
     """
     first: int
     second: int
@@ -24,18 +28,21 @@ class Advice(NamedTuple):
 
 
 def advise(rows: Sequence[PhotoRow], edges: Sequence[ViewGraphEdge]) -> list[Advice]:
-    """Lists gaps, then weak edges. Assumes that the photos were taken in the order of `rows`."""
-    gaps, weak = [], []
+    """Lists the breaks between models or photos, and then the weak edges within a model.
+
+    Assumes that the photos were taken in the order of `rows`.
+    """
+    breaks, weak = [], []
     for one, other, matches in _maximum_spanning_tree(rows, edges):
         second, first = sorted((one, other), key=lambda index: _model_rank(rows[index]))
         if rows[first].model is None:
-            gaps.append(Advice("unplaced" if matches else "unmatched", first, second, matches))
+            breaks.append(Advice("unplaced" if matches else "unmatched", first, second, matches))
         elif rows[first].model != rows[second].model:
-            gaps.append(Advice("apart", first, second, matches))
+            breaks.append(Advice("apart", first, second, matches))
         elif matches < WEAK_MATCHES:
             weak.append(Advice("weak", first, second, matches))
-    gaps.sort(key=lambda gap: (gap.why != "apart", gap.first))
-    return gaps + sorted(weak, key=lambda advice: advice.matches)
+    breaks.sort(key=lambda advice: (advice.why != "apart", advice.first))
+    return breaks + sorted(weak, key=lambda advice: advice.matches)
 
 
 def _maximum_spanning_tree(
@@ -43,7 +50,8 @@ def _maximum_spanning_tree(
 ) -> Iterator[ViewGraphEdge]:
     """Kruskal's algorithm, which here prefers edges within a model, and then many matches.
 
-    Parts that no match joins are joined at successive photos, by edges with 0 matches.
+    Components that share no match are joined where their photos are consecutive, by edges with 0
+    matches.
     """
     parents = list(range(len(rows)))
 

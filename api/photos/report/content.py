@@ -1,4 +1,7 @@
-"""What the report shows of a run, and whether the page is up to date. This loads no NumPy."""
+"""What the report shows of a run, and whether the page is up to date.
+
+This module runs on the event loop, so it avoids the slow import of NumPy.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,8 +12,9 @@ from slackwater.kinds.builtin.photo import Photo
 from slackwater.photos.outputs.layout import REPORT_NAME
 
 SIGNATURE = "<!doctype html>\n<!-- Slackwater report"
+"""The start of every report, which tells it from a user's own file of the same name."""
 REVISION = 2  # raise it when the page shows something new, so that the next run writes it again
-_HEAD_BYTES = 512  # enough for the stamp line
+_HEAD_BYTES = 512  # enough to hold `stamp_line`
 
 Thumbnails = Mapping[Photo, bytes | None]
 """Each photo's small JPEG, or None if it cannot be shown."""
@@ -26,7 +30,7 @@ class PhotoRow(NamedTuple):
     model: int | None = None
     """The number of the model that has the photo."""
     path: str = ""
-    """The file of a photo that did not reach the mapper. Only its thumbnail is made from this."""
+    """Set only if the photo did not reach the mapper: its file, for making a thumbnail."""
 
     @property
     def reached_mapper(self) -> bool:
@@ -63,7 +67,7 @@ class StageTiming(NamedTuple):
 
 class ReportContent(NamedTuple):
     stamp: str
-    """A digest that changes with everything here but the timings."""
+    """A digest of the content, except the timings. A page with the same stamp is up to date."""
     models: Sequence[StoredModel]
     rows: Sequence[PhotoRow]
     """The photos, sorted by name."""

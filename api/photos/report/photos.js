@@ -44,7 +44,7 @@ search.oninput = filter;
 for (const button of document.querySelectorAll("#photos th button")) {
   button.onclick = () => sortBy(button.parentElement);
 }
-// A link may lead to a row that the search hides.
+// Following a link clears the search, which might hide the linked row.
 window.onhashchange = () => {
   preview(null);
   search.value = "";

@@ -1,4 +1,7 @@
-"""Filling in the template `report.html`. The page reveals no folder, location or camera."""
+"""Filling in the template `report.html`.
+
+The page can be shared: it reveals no absolute path, GPS location or camera make.
+"""
 
 import base64
 from collections import Counter
@@ -25,17 +28,19 @@ from slackwater.photos.report.view import encode_views
 from slackwater.photos.report.view_graph import draw_view_graph
 from slackwater.storage.files import Disk
 
-MAX_ADVICE = 12  # about one more outing's worth; the table gives every photo's own reason
-MAX_EAGER_THUMBNAILS = 200  # more would hold the page up, so they load as it scrolls
+MAX_ADVICE = 12  # about what one more photo session can cover; the table still lists every photo
+MAX_EAGER_THUMBNAILS = 200  # with more, the page would open slowly, so they load on scrolling
 
 _HEADINGS = "Photo", "Verdict", "Overlaps", "Matches", "Points", "Error (px)", "Focal (px)"
 _ADVICE = {
     "apart": "Shoot between {first} and {second}, to join {model} to the rest. {shared}.",
     "unplaced": "Shoot between {first} and {second}, a step to the side, to place the first. "
     "{shared}.",
-    "unmatched": "Nothing leads to {first}{more}. Shoot a series from {second}, each photo sharing "
-    "two thirds of the last one's view. Or <code>--forget</code> what shows another scene.",
-    "weak": "Shoot between {first} and {second}: the model hangs on their {matches} matches.",
+    "unmatched": "No match leads to {first}{more}. Shoot a series from {second}, "
+    "each photo sharing two thirds of the last one's view. "
+    "Or <code>--forget</code> what shows another scene.",
+    "weak": "Shoot between {first} and {second}: "
+    "only {matches} matches hold the model together there.",
 }
 
 

@@ -12,9 +12,9 @@ from slackwater.photos.outputs.images import ReadAsset
 from slackwater.photos.report.content import PhotoRow, Thumbnails
 from slackwater.vision.images.sensor_orientation import TURNS_TO_UPRIGHT
 
-# About 3 KB each, so that a thousand take as much space as a few photos.
-SIDE, QUALITY = 128, 65
-MAX_THREADS = 4  # each may have to decode a rejected original at full size
+# These give thumbnails of about 3 KB, so that a thousand take as much space as a few photos.
+SIDE_PX, JPEG_QUALITY = 128, 65
+MAX_THREADS = 4  # limits memory: a photo without a working copy is decoded at full size
 MAX_ORIGINAL_PIXELS = 80_000_000  # a little more, and Pillow warns of a decompression bomb
 
 
@@ -45,12 +45,12 @@ def thumbnail(photo: Photo, read: ReadAsset, path: str = "") -> bytes | None:
         with Image.open(source, formats=["JPEG", "PNG", "TIFF", "WEBP"]) as image:
             if image.mode.startswith(("I", "F")):  # over 8 bits, which Pillow would clip to white
                 return None
-            image.thumbnail((SIDE, SIDE), reducing_gap=1.0)
-            # Pillow turns a TIFF as it loads it.
+            image.thumbnail((SIDE_PX, SIDE_PX), reducing_gap=1.0)
+            # Pillow applies a TIFF's orientation tag as it loads the file.
             turns = 0 if image.format == "TIFF" else TURNS_TO_UPRIGHT[photo.orientation]
             upright = image.convert("RGB").rotate(90 * turns, expand=True)
-    except Exception:  # a rejected file may be damaged in any way, which must not fail the run
+    except Exception:  # a skipped file may be damaged in any way, which must not fail the run
         return None
     upright.info.clear()  # or the original's JPEG comment would be saved
-    upright.save(jpeg := io.BytesIO(), "JPEG", quality=QUALITY, optimize=True)
+    upright.save(jpeg := io.BytesIO(), "JPEG", quality=JPEG_QUALITY, optimize=True)
     return jpeg.getvalue()

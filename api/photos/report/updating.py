@@ -32,7 +32,7 @@ from slackwater.photos.work_meter import WorkDone
 
 
 async def prepare_report(runtime: Runtime, triage: Task) -> Thumbnails:
-    """Loads the report's libraries and makes its thumbnails, on a core that the mapper leaves."""
+    """Imports the report's modules and makes its thumbnails in a thread, while the mapper runs."""
     results = await triage.result(Photo | Skipped)
     photos = [result for result in results.values() if isinstance(result, Photo)]
 
@@ -73,7 +73,7 @@ async def update_report(
     content = ReportContent(stamp, run.models, rows, edges, timings, thumbnails)
 
     def write() -> None:
-        # This loads NumPy and Pillow, which must not happen on the event loop.
+        # This import loads NumPy and Pillow, which is too slow for the event loop.
         from slackwater.photos.report.rendering import write_report
 
         write_report(runtime.project, content, runtime.read)

@@ -1,10 +1,10 @@
 // The report's 3D view. It draws on a plain canvas, and so needs no GPU.
-// `view.py` encodes its data.
+// `view.py` encodes its data, and `photos.js` defines `preview`.
 
-const MIN_DEPTH = 0.01;
+const MIN_DEPTH = 0.01; // the near clipping plane
 const PICK_PX = 18; // the pointer picks a camera within this distance
 const MIN_DRAG_PX = 4; // a shorter drag counts as a click
-// A camera is five vertices, its centre and four corners, of three coordinates each.
+// A camera has five vertices (its centre and four corners), each with three coordinates.
 const FLOATS_PER_CAMERA = 15;
 const CAMERA_EDGES = [[0, 1], [0, 2], [0, 3], [0, 4], [1, 2], [2, 3], [3, 4], [4, 1]];
 // The movement for each key: right, down and away.
@@ -39,7 +39,8 @@ class Viewer {
       event.preventDefault();
       this.move(...KEYS[event.key], event.shiftKey);
     };
-    // Until the canvas is clicked, the wheel scrolls the page. A touchpad sends a pinch with Ctrl.
+    // Until the canvas is clicked, the wheel scrolls the page. A touchpad pinch, which arrives as
+    // a wheel event with `ctrlKey`, always zooms.
     canvas.onwheel = (event) => {
       if (document.activeElement !== canvas && !event.ctrlKey) return;
       event.preventDefault();
@@ -55,7 +56,7 @@ class Viewer {
     this.colours = bytes(view.colours);
     this.rows = view.rows;
     this.initialViewpoint = view.viewpoint;
-    this.picked = -1; // the camera under the pointer, if any
+    this.picked = -1; // the index of the camera under the pointer, or -1
     this.reset();
   }
 
@@ -92,6 +93,7 @@ class Viewer {
     };
   }
 
+  // Pans or rotates by `right` and `down`, in canvas heights, and zooms out by exp(`away`).
   move(right, down, away, panning) {
     const { viewpoint } = this;
     if (panning) {

@@ -12,7 +12,7 @@ from slackwater.photos.outputs.model import LoadedModel
 
 Floats = NDArray[np.float64]
 
-# The page draws all points without a GPU on each move of the mouse, and each adds 20 bytes to it.
+# The page redraws all points without a GPU on each mouse move, and each point takes 20 bytes.
 MAX_POINTS = 60_000
 # The scene is scaled so that this share of the points lies within the unit sphere.
 # The rest may be far background.
@@ -22,13 +22,13 @@ FITTED_SHARE = 0.8
 CAMERA_SIZES = 0.015, 0.14
 FEW_CAMERAS = 30  # more cameras are drawn smaller, or they would hide the points
 MIN_MEDIAN_BRIGHTNESS = 0.6  # or a scene at dusk would vanish against the dark background
-SAMPLE_SIZE = 400  # of points or cameras, wherever an estimate will do
+SAMPLE_SIZE = 400  # the number of points or cameras used wherever an estimate will do
 
-_FOCAL = 1.6  # in heights of the page's canvas, which is 5 by 3
+_FOCAL = 1.6  # the focal length, in heights of the page's canvas, whose aspect ratio is 5:3
 # The tangents of half the horizontal and vertical field of view, less a margin.
 _HALF_FIELD = 0.85 * np.array([5 / 6, 1 / 2]) / _FOCAL
 _PITCH = 0.5  # radians
-_YAWS = np.linspace(-1.2, 1.2, 13)  # the candidates for the initial viewpoint
+_YAWS = np.linspace(-1.2, 1.2, 13)  # radians; the candidates for the initial viewpoint
 
 
 class Viewpoint(msgspec.Struct, frozen=True):
@@ -48,9 +48,9 @@ class ModelView(msgspec.Struct, frozen=True):
     """
 
     points: str
-    """(n, 3)"""
+    """(n, 3): the points' positions."""
     colours: str
-    """(n, 3) bytes"""
+    """(n, 3): their RGB colours, as bytes."""
     cameras: str
     """(m, 5, 3): each camera's centre, then its four corners."""
     rows: Sequence[int]
@@ -72,9 +72,9 @@ def _view(model: LoadedModel, rows: Sequence[int], step: int) -> ModelView:
     fitted = points if len(points) else centres
     middle = np.median(fitted, axis=0)
     radius = float(np.quantile(np.linalg.norm(fitted - middle, axis=1), FITTED_SHARE)) or 1.0
-    crowding = math.sqrt(FEW_CAMERAS / len(centres))
-    room = min(0.7 * _median_spacing(centres) / radius, CAMERA_SIZES[1] * crowding)
-    size = np.clip(room, *CAMERA_SIZES) * radius
+    sparseness = math.sqrt(FEW_CAMERAS / len(centres))
+    wanted_size = min(0.7 * _median_spacing(centres) / radius, CAMERA_SIZES[1] * sparseness)
+    size = np.clip(wanted_size, *CAMERA_SIZES) * radius
     cameras = centres[:, None] + size * _frustums(model) @ rotations
 
     scene_from_world = _scene_axes(rotations) / radius

@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 from slackwater.photos.report.advice import WEAK_MATCHES
 from slackwater.photos.report.content import PhotoRow, ViewGraphEdge
 
+# In SVG units. `SPACING` lies between the dots of the photos that are in no model.
 WIDTH, MARGIN, SPACING = 1000, 28, 20
 MAX_HEIGHT = 420  # of the largest model's top view
-# More would only fill the picture, and slow the page down.
+# Only each photo's strongest edges are drawn. More would fill the picture, and slow the page down.
 EDGES_PER_PHOTO = 6
-# A share of an edge's length. Straight edges would hide each other where cameras stood in a line.
+# How far an edge curves, as a share of its length. Straight edges would hide each other where the
+# cameras stood in a line.
 BEND = 0.15
 MAX_BENT_LENGTH = 200  # a longer edge bends no further than one of this length
 MANY_PHOTOS = 200  # from this number on, the dots are smaller
@@ -32,7 +34,7 @@ def draw_view_graph(
 ) -> str:
     """Draws a dot for each photo, which links to its row `#photo-N`.
 
-    For each model, it takes its photos' row indices and their (n, 3) camera centres.
+    The last two arguments have, for each model, its photos' row indices and (n, 3) camera centres.
     """
     positions: dict[int, complex] = {}
     labels, top = [], 0.0
@@ -68,7 +70,7 @@ def draw_view_graph(
 
 
 def _top_view(centres: NDArray[np.float64], size: float) -> NDArray[np.complex128]:
-    """Projects (n, 3) centres onto their principal plane, scaled to `size` times the full room."""
+    """Projects (n, 3) centres onto their principal plane. At `size` 1 they fill the picture."""
     centred = centres - centres.mean(axis=0)
     normal, _, widest = np.linalg.eigh(centred.T @ centred).eigenvectors.T
     widest, normal = widest * math.copysign(1, widest[0]), normal * math.copysign(1, normal[2])

@@ -1,6 +1,6 @@
 """The keys of a reconstruction's tasks, by which any later call finds those tasks again.
 
-Every key is `reconstruct/STAGE/...`. Stored projects hold these keys, so their form cannot change.
+Every key is `reconstruct/STAGE/...`. Existing projects hold these keys, so the format is fixed.
 """
 
 import hashlib
@@ -9,7 +9,7 @@ from slackwater.kinds.encoding import encode
 
 KEY_PREFIX = "reconstruct/"
 RECORD_MARK = "record-"
-"""Appears in the key of every record (see `records.py`), and in no other key."""
+"""Appears only in the key of a record: a task that does nothing but store values."""
 REPLACEMENT_MARK = "+"
 """Appended to the key of a task that replaces a damaged one."""
 

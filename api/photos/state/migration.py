@@ -1,4 +1,9 @@
-"""Writing the records of a project from release 0.1.0, which stored only the stages' own tasks."""
+"""Migrating a project from release 0.1.0, which stored only the tasks of the pipeline's stages.
+
+Later releases also store the photo list, the options and each model in records: tasks that only
+hold values. Here these are recovered from the old tasks. A list task is one that updated the photo
+list; each `reconstruct` call submitted one.
+"""
 
 import re
 from typing import get_args
@@ -12,10 +17,10 @@ from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.builtin.mapping.job import MapScene
 from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.kinds.encoding import decode, encode
-from slackwater.photos.option_values import Features, Quality
+from slackwater.photos.option_values import FeatureMethod, Quality
 from slackwater.photos.options import Options
 from slackwater.photos.outputs.layout import has_model
-from slackwater.photos.pipeline import CAMPAIGN, FEATURES, MODEL, PHOTOS, extraction_job
+from slackwater.photos.pipeline import FEATURES, MODEL, PHOTO_LIST, TRIAGE, extraction_job
 from slackwater.photos.state import model_history, project_state
 from slackwater.photos.state.keys import is_record, prefix_of, stage_of
 from slackwater.photos.state.project_state import LoadedState
@@ -23,27 +28,29 @@ from slackwater.photos.state.resuming import finish
 from slackwater.photos.state.snapshot import ProjectSnapshot, TaskSnapshot
 from slackwater.project.status import reading
 
-_OLD_CAMPAIGN_KEY = re.compile(f"{prefix_of(CAMPAIGN)}[0-9a-f]+/[0-9]+")
+_OLD_LIST_KEY = re.compile(f"{prefix_of(PHOTO_LIST)}[0-9a-f]+/[0-9]+")
 
 
 def is_needed(snapshot: ProjectSnapshot) -> bool:
-    return not snapshot.of_stage(project_state.STAGE) and bool(_old_campaigns(snapshot))
+    return not snapshot.of_stage(project_state.STAGE) and bool(_old_list_tasks(snapshot))
 
 
 async def migrate(runtime: Runtime, *, remap: bool) -> LoadedState | None:
-    """Gives a project that has no state its first one. Returns None if it has no photos either.
+    """Writes the project's first `ProjectState`. Returns None if the project has no photos.
 
-    This only adds tasks, and writes the state last, so an interrupted migration starts again.
+    This only adds tasks, and writes the state last, so an interrupted migration starts again. With
+    `remap` the old model will not be used, so it gets no record.
     """
     snapshot = await ProjectSnapshot.take(runtime.project)
-    for triage in snapshot.of_stage(PHOTOS):
-        campaign = snapshot.dependency(triage, CAMPAIGN)
-        if campaign and is_record(campaign.key):  # so the project did have a state
+    for triage in snapshot.of_stage(TRIAGE):
+        list_task = snapshot.dependency(triage, PHOTO_LIST)
+        # Only a later release makes triage depend on a record, so the project has lost its state.
+        if list_task and is_record(list_task.key):
             raise project_state.damage_error(runtime, "its tasks are missing")
-    last = next((task for task in _old_campaigns(snapshot) if _took_effect(task, snapshot)), None)
+    last = next((task for task in _old_list_tasks(snapshot) if _took_effect(task, snapshot)), None)
     if last is None:
         return None
-    finished = await _finish_campaign(runtime, last, snapshot)
+    finished = await _finish_list_task(runtime, last, snapshot)
     options = Options()
     if models := [task for task in snapshot.of_stage(MODEL) if not is_record(task.key)]:
         model = await anyio.to_thread.run_sync(_written_model, runtime, snapshot) or models[0]
@@ -56,40 +63,53 @@ async def migrate(runtime: Runtime, *, remap: bool) -> LoadedState | None:
     return await project_state.save(runtime, finished, "", options, replaces=0)
 
 
-def _old_campaigns(snapshot: ProjectSnapshot) -> list[TaskSnapshot]:
-    return [task for task in snapshot.of_stage(CAMPAIGN) if _OLD_CAMPAIGN_KEY.fullmatch(task.key)]
+def _old_list_tasks(snapshot: ProjectSnapshot) -> list[TaskSnapshot]:
+    """The list tasks that release 0.1.0 submitted, newest first."""
+    return [task for task in snapshot.of_stage(PHOTO_LIST) if _OLD_LIST_KEY.fullmatch(task.key)]
 
 
-def _took_effect(campaign: TaskSnapshot, snapshot: ProjectSnapshot) -> bool:
-    """Tells a campaign that damage has reopened from one whose call was refused or interrupted."""
+def _took_effect(list_task: TaskSnapshot, snapshot: ProjectSnapshot) -> bool:
+    """Whether a list task has produced its photo list.
+
+    One that is not done may have been done before damage made it run again. Or its call may have
+    been refused or interrupted before the list was decided, which happens in the task's plan.
+    """
     return (
-        campaign.is_done
-        or any(campaign.id in task.dependencies.values() for task in snapshot.values())
-        or _is_followed_by_a_model(campaign, snapshot)
-        or campaign.is_planned
+        list_task.is_done
+        or any(list_task.id in task.dependencies.values() for task in snapshot.values())
+        or _is_followed_by_a_model(list_task, snapshot)
+        or list_task.is_planned
     )
 
 
-def _is_followed_by_a_model(campaign: TaskSnapshot, snapshot: ProjectSnapshot) -> bool:
-    """A call that returned to earlier photos found their stages again, and added only a model."""
-    following = next((task for task in snapshot.values() if task.id > campaign.id), None)
+def _is_followed_by_a_model(list_task: TaskSnapshot, snapshot: ProjectSnapshot) -> bool:
+    """Whether the next task is a mapping task.
+
+    A call that went back to an earlier set of photos reused that set's stages. So nothing depends
+    on its list task, and the only task that it submitted afterwards was the mapping task.
+    """
+    following = next((task for task in snapshot.values() if task.id > list_task.id), None)
     return following is not None and stage_of(following.key) == MODEL
 
 
-async def _finish_campaign(runtime: Runtime, last: TaskSnapshot, snapshot: ProjectSnapshot) -> Task:
+async def _finish_list_task(
+    runtime: Runtime, last: TaskSnapshot, snapshot: ProjectSnapshot
+) -> Task:
+    """Runs the last list task to its end, and checks that it still lists the same photos."""
     try:
-        campaign = await finish(runtime, last.id)
+        list_task = await finish(runtime, last.id)
     except TaskError as error:
         raise project_state.damage_error(runtime, error) from error
-    # A campaign that was computed again may have read another card. Its model's key shows that.
-    entries = await campaign.result(Entry)
+    # A task that ran again after damage may have found other files at the same paths, such as
+    # another memory card. A model's key has a digest of the photos that were listed at first.
+    entries = await list_task.result(Entry)
     for model in snapshot.of_stage(MODEL):
-        triage = snapshot.dependency(model, PHOTOS)
-        is_its_model = triage is not None and triage.dependencies.get(CAMPAIGN) == last.id
+        triage = snapshot.dependency(model, TRIAGE)
+        is_its_model = triage is not None and triage.dependencies.get(PHOTO_LIST) == last.id
         if is_its_model and not model_history.has_same_photos(model.key, entries):
             cause = f"task {last.id} has read other files than at first"
             raise project_state.damage_error(runtime, cause)
-    return campaign
+    return list_task
 
 
 def _written_model(runtime: Runtime, snapshot: ProjectSnapshot) -> TaskSnapshot | None:
@@ -106,7 +126,7 @@ def _written_model(runtime: Runtime, snapshot: ProjectSnapshot) -> TaskSnapshot 
 def _options_of(runtime: Runtime, model: TaskSnapshot, snapshot: ProjectSnapshot) -> Options:
     """Finds the options that give the same jobs as those of a stored model."""
     extraction = snapshot.dependency(model, FEATURES)
-    for features in get_args(Features):
+    for features in get_args(FeatureMethod):
         for quality in get_args(Quality):
             job = extraction_job(quality, features)
             kind = KIND_OF_JOB[type(job)].name

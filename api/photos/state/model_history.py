@@ -1,9 +1,11 @@
 """The models that a project has computed: their keys and records, and restoring a lost one.
 
-Each finished model is copied into a record, and the next mapping task extends that record. So no
-model depends on the stages of earlier ones, which can be pruned. With a digest for each capital
-word, a mapping task's key is `model/OPTIONS/PHOTOS-INPUTS`, and the key of its record is
-`model/OPTIONS/PHOTOS-record-` followed by the mapping task's id.
+Each finished model is copied into a record, a task that only stores a value. The next mapping task
+depends on that record, and not on the stages of the earlier model, so those can be pruned. An
+argument `model` is either a mapping task or its record.
+
+A mapping task's key ends in `model/OPTIONS/PHOTOS-INPUTS`, where each capitalised word is a digest.
+The key of its record ends in `model/OPTIONS/PHOTOS-record-` and the mapping task's id.
 """
 
 from contextlib import suppress
@@ -46,12 +48,12 @@ def options_part(key: str) -> str:
 
 
 def has_same_photos(key: str, entries: Entries) -> bool:
-    """Whether the model with this key was computed from the photos that `entries` use."""
+    """Whether the model with this key was computed from the used photos of this photo list."""
     return key.rpartition("/")[2].startswith(_photos_digest(entries))
 
 
 def mapping_task_id(key: str, id: int) -> int:
-    """The task that computed a model, given the key and id of that task or of its record."""
+    """The id of a model's mapping task, given the key and id of that task or of its record."""
     if not is_record(key):
         return id
     return int(key.partition(RECORD_MARK)[2].rstrip(REPLACEMENT_MARK))
@@ -68,16 +70,18 @@ def has_arrays(result: MappingResult, read: ReadAsset) -> bool:
 
 
 def tasks_to_map_again(snapshot: ProjectSnapshot, mapping: int, read: ReadAsset) -> list[int]:
-    """The mapping tasks that must run, oldest first, for the task `mapping` to give its model.
+    """The mapping tasks that must run again, oldest first, to restore the model of task `mapping`.
 
     A task can extend a model only if that model's arrays exist. So the list goes back to a model
-    that is intact, or to one that was mapped from scratch. It is empty if a task has been pruned.
+    that is intact, or to one that was mapped from scratch. It is empty if one of the tasks has been
+    pruned.
     """
     chain = []
     while mapping in snapshot:
         chain.append(mapping)
         previous = snapshot.dependency(snapshot[mapping], PREVIOUS)
-        # A task of release 0.1.0 depends on the earlier mapping task itself, which so runs first.
+        # In release 0.1.0 the dependency is the earlier mapping task itself, and not a record.
+        # `finish` runs a task's dependencies anyway, so the list can end here.
         if previous is None or not is_record(previous.key):
             return chain[::-1]
         result = records.peek_value(previous, MappingResult)
@@ -102,11 +106,12 @@ async def result_of(model: Task) -> MappingResult:
 
 
 async def write_record(runtime: Runtime, model: Task) -> Task:
-    """Returns the record of a finished mapping task. A record is returned as it is."""
+    """Copies a finished mapping task's result into a record. Given a record, returns that."""
     key = await key_of(model)
     if is_record(key):
         return model
-    # Untyped, so that the bytes stay the same: they seed an extension.
+    # Copied without a type, so that the encoded bytes stay the same. The random seed of a task that
+    # extends this model is derived from them.
     result = await model.result()
     return await records.write(runtime, f"{key.partition('-')[0]}-", str(model.id), result)
 
@@ -132,7 +137,8 @@ async def restore(runtime: Runtime, model: Task) -> Task:
         raise pruned_error()
     try:
         chain = [await runtime.task(id) for id in ids]
-        # Opening the project has resumed them all, but each fails until the one before is done.
+        # Opening the project has resumed all these tasks, but each would fail until the one before
+        # it is done. So stop the later ones, and run them one by one.
         for task in chain[1:]:
             await task.cancel()
         for task in chain:
@@ -148,7 +154,7 @@ async def restore(runtime: Runtime, model: Task) -> Task:
 def damage_error(cause: object) -> DataError:
     return DataError(
         f"the stored model is damaged and could not be computed again ({cause}); "
-        "if that stays so, give --remap to map all photos afresh"
+        "if this persists, give --remap to map all photos afresh"
     )
 
 
@@ -160,6 +166,6 @@ def pruned_error() -> DataError:
 
 
 def _photos_digest(entries: Entries) -> str:
-    """A digest of the used photos' content, wherever they lie and whatever they are called."""
+    """A digest of the used photos' content and the user's choices, without paths or names."""
     used = [entry for entry in entries.values() if entry.role == "used"]
     return digest_of(sorted((e.photo.digest, e.kept, e.forgotten_frames) for e in used if e.photo))

@@ -1,4 +1,7 @@
-"""The record of which model and photos a run wrote to `sparse/`. Export and pruning read it."""
+"""The record of which model and photos a run wrote to `sparse/`. Export and pruning read it.
+
+A record is a task that only stores a value, here an `OutputRecord`.
+"""
 
 import hashlib
 from collections.abc import Iterator
@@ -15,12 +18,13 @@ from slackwater.photos.state.keys import digest_of, prefix_of
 from slackwater.photos.state.snapshot import ProjectSnapshot
 
 STAGE = "outputs"
-"""Stands for the stage in the keys of these records."""
+"""Takes the place of a stage's name in the keys of these records."""
 
 
 class OutputRecord(msgspec.Struct, frozen=True):
     tasks: dict[str, int]
-    """The id of the run's task for each stage. The id for the model is that of its record."""
+    """The id of the run's task, by stage name. For the model, it is the id of the model's record.
+    """
     file_digests: list[dict[str, str]]
     """The SHA-256 of the COLMAP files in each folder `sparse/N`, by file name."""
 
@@ -36,13 +40,14 @@ class OutputRecord(msgspec.Struct, frozen=True):
 
 
 async def save(runtime: Runtime, outputs: OutputRecord) -> None:
-    """Makes `outputs` the newest record. A run that changed nothing writes none."""
+    """Makes `outputs` the newest record, unless the newest record already equals it."""
     newest = await records.newest(runtime, prefix_of(STAGE))
     if newest:
         with suppress(TaskError):
             if await records.read_value(runtime, newest.id, OutputRecord) == outputs:
                 return
-    # With the last id in its name, a run that returns to an earlier model still gets a new record.
+    # The previous record's id is part of the key. Otherwise a run that returns to an earlier model
+    # would find that model's old record, which is not the newest.
     name = digest_of((outputs, newest.id if newest else 0))
     await records.write(runtime, prefix_of(STAGE), name, {"": outputs})
 

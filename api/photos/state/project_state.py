@@ -1,8 +1,8 @@
 """What the user has told a project: its photos, the choices about them, and its options.
 
-None of that can be computed again, so it is stored in records, and each part twice. The entries
-(one for each known file) are in the campaign task's results and in a record of their own. The rest
-is a `ProjectState`, in two equal records.
+None of that can be computed again after damage, so it is stored twice, using records: tasks that
+only store a value. The photo list, with an entry for each known file, is in the results of the task
+that computed it (the list task) and in a record. The rest is a `ProjectState`, in two records.
 """
 
 from collections.abc import Sequence
@@ -18,44 +18,44 @@ from slackwater.actors.terms.tasks import TaskError
 from slackwater.errors import DataError, UsageError
 from slackwater.kinds.builtin.photo_list.results import Entries, Entry
 from slackwater.photos.options import Options
-from slackwater.photos.pipeline import CAMPAIGN
+from slackwater.photos.pipeline import PHOTO_LIST
 from slackwater.photos.state import records
 from slackwater.photos.state.keys import RECORD_MARK, digest_of, prefix_of
 from slackwater.photos.state.resuming import finish
 from slackwater.photos.state.snapshot import ProjectSnapshot, TaskSnapshot
 
 STAGE = "memory"
-"""Stands for the stage in the keys of the state's records, as stored projects have them."""
+"""Takes the place of a stage's name in the keys of the state's records. Projects store it."""
 
 
 class ProjectState(msgspec.Struct, frozen=True, kw_only=True):
-    """The newest stored state is the project's, so a call takes effect when it writes one."""
+    """A project's options, and where its photo list is. The newest stored state is current."""
 
     options: Options
     request: str
-    """A digest of the last call's photos and choices, by which a repeated call is recognised."""
+    """A digest of the last call's files and choices, by which a repeated call is recognised."""
     campaign: int
-    """The id of the task that computed the entries."""
+    """The id of the list task. Projects store the field under this name."""
     record: int
-    """The id of the entries' record, on which the pipeline's stages depend."""
+    """The id of the photo list's record, on which the pipeline's stages depend."""
     digest: str
-    """The digest of the entries."""
+    """The digest of the photo list."""
 
 
 @dataclass(frozen=True)
 class LoadedState:
-    """A state with its entries. While it is held, its handles keep a prune from its tasks."""
+    """A state with its photo list. Its task handles keep a prune from deleting those tasks."""
 
     state: ProjectState
     entries: Entries
     entries_record: Task
-    campaign: Task | None
-    """None if the task has been pruned."""
+    list_task: Task | None
+    """The task that computed the photo list, or None if it has been pruned."""
     state_records: Sequence[Task]
 
     @property
     def id(self) -> int:
-        """The id of the state's last record."""
+        """Identifies this state: the id of the newer of its two records."""
         return self.state_records[-1].id
 
 
@@ -68,28 +68,31 @@ async def load(runtime: Runtime) -> LoadedState | None:
     try:
         record = await finish(runtime, state.record)
     except (TaskError, UsageError) as error:
-        intact = await _intact_campaign(runtime, state)
+        intact = await _intact_list_task(runtime, state)
         if intact is None:
             raise damage_error(runtime, error) from error
         return await save(runtime, intact, state.request, state.options, replaces=newest.id)
-    campaign = None
+    list_task = None
     with suppress(DataError, UsageError):
-        campaign = await runtime.task(state.campaign)
-    return LoadedState(state, await record.result(Entry), record, campaign, [newest])
+        list_task = await runtime.task(state.campaign)
+    return LoadedState(state, await record.result(Entry), record, list_task, [newest])
 
 
 async def save(
-    runtime: Runtime, campaign: Task, request: str, options: Options, *, replaces: int
+    runtime: Runtime, list_task: Task, request: str, options: Options, *, replaces: int
 ) -> LoadedState:
-    """Makes a campaign's entries the project's. `replaces` is the current state's id, or 0."""
-    entries = await campaign.result(Entry)
+    """Stores a new state, with the results of `list_task` as its photo list.
+
+    `replaces` is the current state's id, or 0 if there is none.
+    """
+    entries = await list_task.result(Entry)
     digest = await anyio.to_thread.run_sync(digest_of, entries)
-    record = await records.write(runtime, prefix_of(CAMPAIGN), digest, entries)
+    record = await records.write(runtime, prefix_of(PHOTO_LIST), digest, entries)
     state = ProjectState(
-        options=options, request=request, campaign=campaign.id, record=record.id, digest=digest
+        options=options, request=request, campaign=list_task.id, record=record.id, digest=digest
     )
     copies = await _write_state(runtime, state, replaces)
-    return LoadedState(state, entries, record, campaign, copies)
+    return LoadedState(state, entries, record, list_task, copies)
 
 
 async def save_options(runtime: Runtime, current: LoadedState, options: Options) -> LoadedState:
@@ -101,11 +104,11 @@ async def save_options(runtime: Runtime, current: LoadedState, options: Options)
 
 
 async def revert(runtime: Runtime, current: LoadedState, earlier: LoadedState | None) -> None:
-    """Makes an earlier state the newest again. None stands for a project without photos."""
+    """Makes `earlier` the current state again. If it is None, stores a state without photos."""
     if earlier:
         await _write_state(runtime, earlier.state, current.id)
     else:
-        no_entries = await records.write(runtime, prefix_of(CAMPAIGN), "empty", {})
+        no_entries = await records.write(runtime, prefix_of(PHOTO_LIST), "empty", {})
         await save(runtime, no_entries, "", Options(), replaces=current.id)
 
 
@@ -126,7 +129,8 @@ def damage_error(runtime: Runtime, cause: object) -> DataError:
 
 
 async def _write_state(runtime: Runtime, state: ProjectState, replaces: int) -> list[Task]:
-    # With `replaces` in the key, a state that equals an older one still gets the newest records.
+    # `replaces` is part of the key. Otherwise a state that equals an older one would find that
+    # state's old records, which are not the newest.
     prefix = f"{prefix_of(STAGE)}{digest_of((state, replaces))}/"
     return [await records.write(runtime, prefix, copy, {"": state}) for copy in ("a", "b")]
 
@@ -141,10 +145,10 @@ async def _read_state(runtime: Runtime, newest: Task) -> ProjectState:
         raise damage_error(runtime, error) from error
 
 
-async def _intact_campaign(runtime: Runtime, state: ProjectState) -> Task | None:
-    """The state's campaign task, unless it has been computed again from files that have changed."""
+async def _intact_list_task(runtime: Runtime, state: ProjectState) -> Task | None:
+    """The state's list task, or None if it is lost or has run again and given another list."""
     with suppress(TaskError, UsageError):
-        campaign = await finish(runtime, state.campaign)
-        if digest_of(await campaign.result(Entry)) == state.digest:
-            return campaign
+        list_task = await finish(runtime, state.campaign)
+        if digest_of(await list_task.result(Entry)) == state.digest:
+            return list_task
     return None

@@ -1,7 +1,8 @@
 """Records: tasks that store values, by returning their own parameters as their results.
 
-A record reads no file and depends on no stage. So damage to any other task leaves it alone, and its
-own results, if they are lost, come back as they were.
+A record reads no file and depends on no stage. So damage to any other task leaves it alone, and if
+its own results are lost, running it again restores them. A record's job is `UpdatePhotoList` with
+`record` set, whatever the values are.
 """
 
 from collections.abc import Iterator, Mapping
@@ -23,7 +24,8 @@ from slackwater.photos.state.snapshot import TaskSnapshot
 
 T = TypeVar("T")
 
-PART_BYTES = MAX_PARAMETER_BYTES // 4  # small enough for the event loop to encode and hash
+# The size of one part of a large record. Encoding and hashing it must not stall the event loop.
+PART_BYTES = MAX_PARAMETER_BYTES // 4
 
 
 async def write(runtime: Runtime, prefix: str, name: str, values: Mapping[str, object]) -> Task:
@@ -43,7 +45,10 @@ async def write(runtime: Runtime, prefix: str, name: str, values: Mapping[str, o
 
 
 async def newest(runtime: Runtime, prefix: str) -> Task | None:
-    """Like `Runtime.latest`, but a record counts in any state: damage reopens a done task."""
+    """The newest task under a key prefix that is either done or a record.
+
+    A record counts in any state, because it is unfinished again after damage to its results.
+    """
     done = await runtime.latest(prefix)
     unfinished = [
         info.id
@@ -56,13 +61,13 @@ async def newest(runtime: Runtime, prefix: str) -> Task | None:
 
 
 async def read_value(runtime: Runtime, id: int, type: type[T]) -> T:
-    """The value of a record that holds one, under the key "". Runs the record first if need be."""
+    """The value of a record whose only result has the key "". Runs the record if it is not done."""
     record = await finish(runtime, id)
     return (await record.result(type))[""]
 
 
 def peek_value(record: TaskSnapshot, type: type[T]) -> T | None:
-    """Like `read_value`, but from the parameters, so nothing runs. None if they are damaged."""
+    """Like `read_value`, but reads the parameters and runs nothing. None if they are damaged."""
     try:
         stored = decode(record.parameters, UpdatePhotoList).record
         return msgspec.convert(stored.results.get(""), type) if stored else None

@@ -1,4 +1,4 @@
-"""Resuming stored tasks, whether they were paused, cancelled, failed or reopened by damage."""
+"""Resuming stored tasks that were paused, were cancelled, failed, or lost results to damage."""
 
 from collections.abc import Mapping
 
@@ -18,7 +18,10 @@ async def find_or_submit(
     after: Mapping[str, Task],
     each: Mapping[str, Task],
 ) -> Task:
-    """Returns the task with this key, done or able to run. One that can never run is replaced."""
+    """Returns the task with this key, which is submitted if it is new and resumed if it stopped.
+
+    A task that is too damaged to run is replaced by a new one, whose key has a mark appended.
+    """
     while True:
         task = await runtime.submit(kind, job, after=after, each=each, key=key)
         if await _restart(task):
@@ -38,6 +41,6 @@ async def finish(runtime: Runtime, id: int) -> Task:
 
 
 async def _restart(task: Task) -> bool:
-    """Lets a stopped task go on. Returns False if it never can, because its row is damaged."""
+    """Lets a stopped task go on. Returns False if it cannot, because its stored row is damaged."""
     await task.retry()
     return (await task.resume()).state not in ("unrunnable", "cancelled")

@@ -1,7 +1,8 @@
 """Which of a reconstruction's tasks a project still needs, so that pruning spares them.
 
-The snapshot may be taken at any moment of a running call, so each record counts as soon as it is
-submitted. The tasks that the call has not recorded yet are spared because it holds their handles.
+Records, the tasks that only store a value, say what is needed: the current state, the last outputs
+and the models. A prune may run at any moment of a `reconstruct` call, so a record counts as soon as
+it is submitted. Tasks that no record names yet are spared because the call holds their handles.
 """
 
 from contextlib import suppress
@@ -14,7 +15,7 @@ from slackwater.actors.client.task import Task
 from slackwater.errors import DataError, UsageError
 from slackwater.kinds.builtin.mapping.results import MappingResult
 from slackwater.kinds.builtin.photo_list.results import Entries, Entry
-from slackwater.photos.pipeline import CAMPAIGN, MODEL, PHOTOS, TriageInput, triage_inputs
+from slackwater.photos.pipeline import MODEL, PHOTO_LIST, TRIAGE, TriageInput, triage_inputs
 from slackwater.photos.state import migration, model_history, output_record, project_state, records
 from slackwater.photos.state.keys import is_record, stage_of
 from slackwater.photos.state.project_state import ProjectState
@@ -24,7 +25,7 @@ T = TypeVar("T")
 
 
 async def needed_tasks(runtime: Runtime) -> list[Task]:
-    """Handles of the needed tasks. Pruning spares these while they are held, with their inputs.
+    """Handles of the needed tasks. While they are held, a prune spares them and their dependencies.
 
     This runs no task. Where it cannot tell what is needed without running one, it keeps more.
     """
@@ -34,7 +35,8 @@ async def needed_tasks(runtime: Runtime) -> list[Task]:
         for id in sorted(await _needed_ids(runtime, snapshot) & snapshot.keys()):
             with suppress(DataError, UsageError):  # it is damaged, or another prune has deleted it
                 tasks.append(await runtime.task(id))
-        # A call may meanwhile have recorded old tasks as current, and then dropped their handles.
+        # A call may meanwhile have named old tasks in a new record, and then dropped their handles.
+        # So repeat until no new record has appeared.
         earlier, snapshot = snapshot, await ProjectSnapshot.take(runtime.project)
         if not any(is_record(snapshot[id].key) for id in snapshot.keys() - earlier.keys()):
             return tasks
@@ -53,7 +55,7 @@ async def _needed_ids(runtime: Runtime, snapshot: ProjectSnapshot) -> set[int]:
 
     needed = {state.record, *(copy.id for copy in copies)}
     if snapshot.is_done(state.campaign):
-        needed.add(state.campaign)
+        needed.add(state.campaign)  # the task that computed the photo list: its other copy
     return (
         needed
         | _newest_of_each_stage(snapshot)
@@ -64,7 +66,7 @@ async def _needed_ids(runtime: Runtime, snapshot: ProjectSnapshot) -> set[int]:
 
 
 def _newest_of_each_stage(snapshot: ProjectSnapshot) -> set[int]:
-    """What an interrupted run has computed, for the next run to reuse."""
+    """The newest done task of each stage, so that the results of an interrupted run are reused."""
     newest = {stage_of(task.key): task.id for task in snapshot.values() if task.is_done}
     return set(newest.values())
 
@@ -79,19 +81,23 @@ def _tasks_of_outputs(snapshot: ProjectSnapshot) -> set[int]:
 async def _triage_tasks(
     runtime: Runtime, snapshot: ProjectSnapshot, state: ProjectState, entries: Entries
 ) -> set[int]:
-    """A task for each photo's working copy. Forgotten photos count: their files may be gone."""
+    """Enough triage tasks to keep a working copy of each photo in the list.
+
+    That includes forgotten photos, which the user may bring back after their files are gone.
+    """
     digests = {entry.photo.digest for entry in entries.values() if entry.photo}
     names = {entry.name for entry in entries.values()}
 
     def is_current(task: TaskSnapshot) -> bool:
-        return task.dependencies.get(CAMPAIGN) == state.record
+        return task.dependencies.get(PHOTO_LIST) == state.record
 
     needed: set[int] = set()
     covered: set[TriageInput] = set()
-    for task in sorted(snapshot.of_stage(PHOTOS), key=lambda t: (not t.is_done, not is_current(t))):
+    # Done tasks come first, then those of the current photo list, then the newest.
+    for task in sorted(snapshot.of_stage(TRIAGE), key=lambda t: (not t.is_done, not is_current(t))):
         if not task.is_planned and not is_current(task):
             continue  # it has no results, and no run will plan it
-        its_entries = await _results(runtime, snapshot, task.dependencies.get(CAMPAIGN, 0), Entry)
+        its_entries = await _results(runtime, snapshot, task.dependencies.get(PHOTO_LIST, 0), Entry)
         if its_entries is None:
             needed.add(task.id)
             continue
@@ -104,7 +110,7 @@ async def _triage_tasks(
 
 
 async def _model_tasks(runtime: Runtime, snapshot: ProjectSnapshot) -> set[int]:
-    """The last mapping result for each set of options, and the last one that has a model."""
+    """For each set of options, the last mapping result and the last one that found a model."""
     needed: set[int] = set()
     options_with_result, options_with_model = set(), set()
     for task in snapshot.of_stage(MODEL):
@@ -136,7 +142,7 @@ def _mapping_tasks(
     mapping = model_history.mapping_task_id(model.key, model.id)
     if not (model.is_done and result and model_history.has_arrays(result, runtime.read)):
         return {mapping, *model_history.tasks_to_map_again(snapshot, mapping, runtime.read)}
-    # A task that damage has reopened is of use only to bring a lost model back.
+    # The model is intact, so a mapping task that damage has left unfinished need not run again.
     return {mapping} if snapshot.is_done(mapping) else set()
 
 

@@ -27,13 +27,13 @@ class TaskSnapshot:
     is_done: bool
     is_planned: bool
     parameters: bytes
-    """Encoded. Empty if they are damaged."""
+    """The job's fields as MessagePack. Empty if they are damaged."""
     dependencies: dict[str, int]
     """Task ids, by the dependency's name."""
 
 
 class ProjectSnapshot(dict[int, TaskSnapshot]):
-    """The reconstruction's tasks at one moment, by id, oldest first."""
+    """The tasks of all `reconstruct` calls at one moment, by id, oldest first."""
 
     @classmethod
     def from_rows(cls, rows: Rows) -> Self:
@@ -65,7 +65,7 @@ class ProjectSnapshot(dict[int, TaskSnapshot]):
     def with_dependencies(self, ids: Iterable[int]) -> set[int]:
         """The given tasks and all that they depend on, however indirectly."""
         found = set(ids)
-        for task in reversed(self.values()):
+        for task in reversed(self.values()):  # a task is always newer than its dependencies
             if task.id in found:
                 found.update(task.dependencies.values())
         return found
@@ -76,6 +76,7 @@ def read_results(rows: Rows, task: int, type: Any) -> dict[str, Any]:
     results: dict[str, Any] = {}
     start = 0
     while True:
+        # A row starts with the task's id and item count. Past the last item, the rest is NULL.
         page = [row[2:] for row in rows(statements.item_page([task], start)) if row[2] is not None]
         if not page:
             return results

@@ -1,7 +1,8 @@
-"""Identifying the model in `sparse/N` of a project that has no output record, as in release 0.1.0.
+"""Identifying the model in `sparse/N` where the project has not recorded it, as in release 0.1.0.
 
-The newest model need not be the one: a run can fail, or return to earlier options. So each stored
-model is encoded again, and compared with the folder byte for byte. This module loads NumPy.
+The folder need not hold the newest model: a run can fail, or return to earlier options. So each
+stored model is encoded again, and compared with the folder byte for byte. Importing this module
+loads NumPy, which is too slow for the event loop.
 """
 
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from slackwater.photos.outputs.images import ReadAsset
 from slackwater.photos.outputs.layout import model_folder
 from slackwater.photos.outputs.model import LoadedModel
 from slackwater.photos.outputs.project import load_model
-from slackwater.photos.pipeline import MODEL, PHOTOS
+from slackwater.photos.pipeline import MODEL, TRIAGE
 from slackwater.photos.state.snapshot import ProjectSnapshot, read_results
 from slackwater.project.status import Rows
 from slackwater.storage.arrays import unpack
@@ -26,7 +27,7 @@ _POINTS_FILE = "points3D.bin"  # the one file that does not depend on the photos
 def models_with_same_points(
     rows: Rows, snapshot: ProjectSnapshot, project: Path, number: int, read: ReadAsset
 ) -> Iterator[tuple[int, StoredModel]]:
-    """Each stored model that has the points of `sparse/<number>`, after its task's id."""
+    """Yields (task id, model) for each stored model with the points of `sparse/<number>`."""
     points = model_folder(project, number) / _POINTS_FILE
     for task in snapshot.done_of_stage(MODEL):
         for model in read_results(rows, task.id, MappingResult)[""].models[number : number + 1]:
@@ -41,7 +42,7 @@ def find_model_and_photos(
     """The model and the photos (by digest) from which `sparse/<number>` was written, if any."""
     folder = model_folder(project, number)
     for _, model in models_with_same_points(rows, snapshot, project, number, read):
-        for triage in snapshot.done_of_stage(PHOTOS):
+        for triage in snapshot.done_of_stage(TRIAGE):
             photos = photos_by_digest(read_results(rows, triage.id, Photo | Skipped))
             if photos.keys() >= set(model.photos):
                 files = encode_colmap(load_model(model, photos, read))

@@ -111,7 +111,7 @@ def test_a_run_with_no_model_says_what_to_shoot_once(tmp_path, visit):
     tab = visit(report(tmp_path, others=[PhotoRow(name, "no overlap", photo) for name in "abcd"]))
     assert tab.locator("dd").all_inner_texts() == ["0 of 4"] and tab.is_hidden("canvas")
     headline, advice = tab.locator("li").all_inner_texts()
-    assert "no model" in headline and "Nothing leads to b and 2 more" in advice
+    assert "no model" in headline and "No match leads to b and 2 more" in advice
 
 
 def test_a_thousand_photos_make_a_bounded_page_that_sorts_and_searches(tmp_path, visit):
