@@ -62,7 +62,9 @@ def _check(kind: Kind) -> None:
             "starting with a letter or digit"
         )
     if type(kind.version) is not int or not 1 <= kind.version <= MAX_VERSION:
-        raise UsageError(f"kind {kind.name}: version {kind.version!r} is no positive integer")
+        raise UsageError(
+            f"kind {kind.name}: version {kind.version!r}: use an integer from 1 to {MAX_VERSION}"
+        )
     if not callable(kind.rebuild) or isinstance(kind.rebuild, type):
         raise UsageError(f"kind {kind.name}: rebuild must be a function, such as MyJob.rebuild")
 

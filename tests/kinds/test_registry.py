@@ -26,9 +26,13 @@ def test_a_name_is_taken_as_it_is_or_refused(name):
 
 
 @pytest.mark.parametrize("version", [0, -1, 1.0, "1", True, None, 2**63])
-def test_a_version_is_a_positive_integer(version):
-    with pytest.raises(UsageError, match="no positive integer"):
+def test_a_wrong_version_is_refused_with_the_allowed_range(version):
+    with pytest.raises(UsageError, match=f"use an integer from 1 to {2**63 - 1}$"):
         Registry([kind(version=version)])
+
+
+def test_the_largest_version_is_accepted():
+    assert Registry([kind(version=2**63 - 1)])["a"].version == 2**63 - 1
 
 
 def test_64_kinds_fit_and_65_do_not():

@@ -1,9 +1,18 @@
+import itertools
+import random
+
 import pytest
 
+from slackwater.kinds.builtin.photo import Photo
+from slackwater.kinds.builtin.photo_list.duplicates import without_twins
+from slackwater.kinds.builtin.photo_list.results import Entry
 from tests.kinds.builtin.photo_project import PhotoProject
 from tests.vision.images.pictures import exif, noise, save, save_dng
 
 NOON, LATER = "2020:01:01 12:00:00", "2020:01:01 12:05:00"
+NOON_S = 1_592_222_400.0
+FORMAT_OF_SUFFIX = {"jpg": "plain", "heic": "heif", "dng": "raw"}  # in order of preference
+SIDES = (400, 800, 1024, 1599, 1600, 2000, 3198, 4000)
 
 
 @pytest.fixture
@@ -18,6 +27,24 @@ def card(tmp_path):
 
 def roles(entries):
     return {name: entry.role for name, entry in entries.items()}
+
+
+def still(name, side=4000, after_noon_s=0.0):
+    photo = Photo(
+        name=name,
+        digest=f"digest of {name}",
+        width=side,
+        height=side * 3 // 4,
+        form=FORMAT_OF_SUFFIX[name.rpartition(".")[2]],
+        camera_model="R5",
+        captured_at_s=NOON_S + after_noon_s,
+    )
+    return Entry(name=name, scan_set="card", photo=photo)
+
+
+def roles_among(*stills):
+    entries = without_twins({f"/card/{entry.name}": entry for entry in stills})
+    return {entry.name: entry.role for entry in entries.values()}
 
 
 @pytest.mark.parametrize(
@@ -57,6 +84,44 @@ def test_a_raw_is_used_where_its_jpeg_is_a_mere_preview(project, card):
     save(card / "a.jpg", noise(32, 24), exif=exif(model="R5", DateTimeOriginal=NOON))
     save_dng(card / "a.dng", noise(64, 48), model="R5", taken_at=NOON)
     assert roles(project.add(card)) == {"a.jpg": "passed over", "a.dng": "used"}
+
+
+def test_of_three_files_the_preferred_one_that_is_no_preview_is_used():
+    found = roles_among(still("a.jpg", 1024), still("a.heic", 2000), still("a.dng", 4000))
+    assert found == {"a.jpg": "passed over", "a.heic": "used", "a.dng": "passed over"}
+
+
+@pytest.mark.parametrize(("preferred", "other"), list(itertools.combinations(FORMAT_OF_SUFFIX, 2)))
+def test_of_two_files_the_preferred_one_is_used_unless_it_is_a_preview(preferred, other):
+    for side, other_side in itertools.product(SIDES, repeat=2):
+        found = roles_among(still(f"a.{preferred}", side), still(f"a.{other}", other_side))
+        is_preview = side < 1600 and 2 * side <= other_side
+        expected = ["passed over", "used"] if is_preview else ["used", "passed over"]
+        assert list(found.values()) == expected, (side, other_side)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_shot_keeps_exactly_one_used_file(seed):
+    rng = random.Random(seed)
+    stills = [
+        still(f"{shot}.{suffix}", rng.choice(SIDES), 10 * shot + rng.uniform(0, 2))
+        for shot in range(200)
+        for suffix in rng.sample(list(FORMAT_OF_SUFFIX), rng.randint(1, 3))
+    ]
+    rng.shuffle(stills)
+    used = [name for name, role in roles_among(*stills).items() if role == "used"]
+    assert sorted(int(name.partition(".")[0]) for name in used) == list(range(200))
+
+
+@pytest.mark.parametrize(
+    ("raw", "raw_s", "role"),
+    [("a.dng", 11.1, "passed over"), ("b.dng", 10.1, "skipped"), ("b.dng", 11.1, "used")],
+)
+def test_files_of_different_stems_are_compared_only_within_one_second_of_the_clock(
+    raw, raw_s, role
+):
+    found = roles_among(still("a.jpg", after_noon_s=10.9), still(raw, after_noon_s=raw_s))
+    assert found == {"a.jpg": "used", raw: role}
 
 
 def test_a_unique_id_groups_unless_the_camera_gives_it_to_every_photo(project, card):
