@@ -1,1 +1,1 @@
-"""The kind contract, the registry, the worker and the built-in kinds."""
+"""The interface for kinds of task, the registry, the worker and the built-in kinds."""

@@ -1,4 +1,4 @@
-"""The contract between the runtime and a kind of task. Built-in kinds use nothing beyond it."""
+"""The interface between the runtime and a kind of task. The built-in kinds use only this too."""
 
 from __future__ import annotations
 
@@ -28,6 +28,12 @@ Positive = Annotated[int, msgspec.Meta(ge=1)]
 Device = Literal["cpu", "gpu"]
 DevicePolicy = Literal["auto", "cpu", "gpu"]
 Fallback = Literal["ineligible", "backend failure", "other"]
+"""Why an item that was granted the GPU ran on the CPU.
+
+"ineligible" means that the item does not suit a GPU, for example because it is too small. "backend
+failure" means that the GPU or its driver failed, and has nothing to do with a stream's backend.
+After it, jobs with `device="auto"` no longer get the GPU.
+"""
 
 
 class Estimate(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,9 +52,9 @@ class Estimate(msgspec.Struct, frozen=True, kw_only=True):
     device: DevicePolicy = "cpu"
     """Where the job runs. `auto` takes a hardware GPU if there is one, and the CPU otherwise."""
     item_limit_s: Annotated[float, msgspec.Meta(gt=0)] = 3600.0
-    """An item that runs for longer is killed as hung. Time in suspend does not count."""
+    """An item that runs for longer is killed as hung. The clock stops while the host sleeps."""
     uses_batch: bool = False
-    """Whether the job's `run_batch` shares work between items, so that larger batches may pay."""
+    """Whether `run_batch` shares work between items, so that larger batches may be faster."""
 
 
 class Contract(msgspec.Struct, frozen=True):
@@ -59,7 +65,10 @@ class Contract(msgspec.Struct, frozen=True):
     batch: int = 1
     device: Device = "cpu"
     seconds: float | None = None
-    """The time limit in a gap between stream calls: the sequence stops at an item or a `Pause`."""
+    """The time that the sequence may take if it runs in a gap, and otherwise None.
+
+    Before that time runs out, the worker stops the sequence after an item or at a `Pause`.
+    """
 
 
 class Pause:
@@ -102,7 +111,10 @@ class Checkpoint:
             raise UsageError(f"wrong parameters: {error}") from error
 
     def keep(self, resource: AbstractContextManager[T]) -> T:
-        """Enters a context manager, and exits it when the job is dropped or rebuilding fails."""
+        """Keeps a resource open for as long as the job lives in this worker.
+
+        Enters the context manager, and exits it when the worker closes the job or `rebuild` fails.
+        """
         return self._opened.enter_context(resource)
 
 
@@ -110,7 +122,9 @@ class Checkpoint:
 class Inputs:
     """What a job can see of its task's dependencies while it plans.
 
-    `name in inputs` tells whether the task has a dependency of that name.
+    A dependency that was submitted in `after=` has finished, and shows its keys and results. One in
+    `each=` may still be running, and shows only its keys. `name in inputs` tells whether the task
+    has a dependency of that name.
     """
 
     _encoded: Mapping[str, Mapping[str, bytes | None]]
@@ -127,7 +141,9 @@ class Inputs:
         results = {}
         for key, encoded in self._of(dependency).items():
             if encoded is None:
-                raise UsageError(f"planning reads {dependency!r} whole: pass it in after=")
+                raise UsageError(
+                    f"the plan reads the results of {dependency!r}: pass it in after=, not each="
+                )
             results[key] = decode(encoded, type)
         return results
 
@@ -233,13 +249,13 @@ class Job(msgspec.Struct, dict=True, kw_only=True, forbid_unknown_fields=True):
     def identity(self, item: Item) -> object:
         """Everything that determines an item's result, apart from its needs.
 
-        A stored result is reused when this is equal. Override it to leave out what cannot change
-        the result, such as the path of a file.
+        If `revision` is set, items with equal identities and equal inputs share one stored result.
+        Override this method to leave out what cannot change the result, such as a file's path.
         """
         return self, item.key, item.value
 
     def warm_up(self, work: Work) -> None:
-        """Loads what `work` will need, so that loading uses up no gap between stream calls."""
+        """Loads what `work` will need ahead of time, so that no gap is spent on loading."""
 
     def run(self, work: Work) -> object:
         """Computes one item, and returns its result: anything that msgspec can encode."""

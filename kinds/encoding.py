@@ -1,4 +1,7 @@
-"""Encoding parameters, items and results as MessagePack. Stored bytes never select code."""
+"""Encoding parameters, items and results as MessagePack.
+
+Unlike with pickle, stored bytes cannot name a class or run code: the caller gives the type.
+"""
 
 from __future__ import annotations
 
@@ -19,8 +22,8 @@ T = TypeVar("T")
 LOST = b""
 """Stands for a stored value that is missing or does not match its digest."""
 
-_SEALED = b"\xc1"  # the one byte that MessagePack never uses
-_SEAL_BYTES = 5
+_SEALED = b"\xc1"  # marks a value with a checksum; MessagePack never uses this byte
+_SEAL_BYTES = 5  # the mark and the CRC-32
 
 
 def _to_builtin(value: Any) -> object:
@@ -50,7 +53,7 @@ def encode(value: object) -> bytes:
 
 
 def encode_checked(value: object, what: str) -> bytes:
-    """Refuses a value that cannot be stored. `what` names the value in the error."""
+    """Encodes a value, or raises `UsageError`. `what` names the value in that error."""
     try:
         return encode(value)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:

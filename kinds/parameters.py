@@ -10,31 +10,36 @@ from slackwater.kinds.encoding import decode, encode
 
 
 def job_class(kind: Kind) -> type[Job] | None:
-    """The kind's job class: the owner of its `rebuild` method, or its annotated return type."""
-    built = getattr(kind.rebuild, "__self__", None)
-    if built is None:
+    """The class that `rebuild` is a method of, or is annotated to return. None if it is unknown."""
+    job_type = getattr(kind.rebuild, "__self__", None)
+    if job_type is None:
         try:
-            built = get_type_hints(kind.rebuild).get("return")
+            job_type = get_type_hints(kind.rebuild).get("return")
         except (NameError, TypeError):  # an annotation that only a type checker can resolve
             return None
-    return built if inspect.isclass(built) and issubclass(built, Job) and built is not Job else None
+    return (
+        job_type
+        if inspect.isclass(job_type) and issubclass(job_type, Job) and job_type is not Job
+        else None
+    )
 
 
 def encode_parameters(kind: Kind, parameters: object, kinds: Iterable[Kind]) -> bytes:
     """Encodes parameters. Refuses those that the kind cannot read, and another kind's job.
 
-    A custom `rebuild` function may read anything, so a dict for it is not checked.
+    `kinds` holds all registered kinds. A custom `rebuild` function may decode its parameters as any
+    type, so they are checked only if they are given as a `Job`.
     """
-    read_as: type[Job] | None
+    decode_as: type[Job] | None
     if _has_default_rebuild(kind):
-        read_as = job_class(kind)
-        is_other_kinds_job = isinstance(parameters, Job) and type(parameters) is not read_as
+        decode_as = job_class(kind)
+        is_other_kinds_job = isinstance(parameters, Job) and type(parameters) is not decode_as
     elif isinstance(parameters, Job):
-        read_as, own = type(parameters), job_class(kind)
-        is_other = own is not None and not isinstance(parameters, own)
-        is_other_kinds_job = is_other and read_as in map(job_class, kinds)
+        decode_as, own_class = type(parameters), job_class(kind)
+        is_not_own_job = own_class is not None and not isinstance(parameters, own_class)
+        is_other_kinds_job = is_not_own_job and decode_as in map(job_class, kinds)
     else:
-        read_as, is_other_kinds_job = None, False
+        decode_as, is_other_kinds_job = None, False
     if is_other_kinds_job:
         raise UsageError(
             f"kind {kind.name} does not run {type(parameters).__name__}: submit that job's own "
@@ -42,9 +47,9 @@ def encode_parameters(kind: Kind, parameters: object, kinds: Iterable[Kind]) -> 
         )
     try:
         encoded = encode({} if parameters is None else parameters)
-        if read_as is not None:
-            # Structs are checked when they are decoded, not when they are built.
-            decode(encoded, read_as)
+        if decode_as is not None:
+            # msgspec checks a struct's field types only on decoding, not on construction.
+            decode(encoded, decode_as)
     except Exception as error:  # a job's `__post_init__` may raise anything
         raise UsageError(f"kind {kind.name}: wrong parameters: {error}") from error
     return encoded

@@ -10,7 +10,7 @@ import msgspec
 from slackwater.errors import UsageError
 from slackwater.kinds.contract import Kind
 
-MAX_KINDS = 64  # four times the built-in ones; every worker is handed the whole table
+MAX_KINDS = 64  # four times the number of built-in kinds; every worker imports them all
 MAX_VERSION = 2**63 - 1  # SQLite's largest integer
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
 
@@ -24,6 +24,8 @@ class KindPath(msgspec.Struct, frozen=True):
 
 
 class Registry(Mapping[str, Kind]):
+    """The kinds of one runtime, by name. Raises `UsageError` for an invalid or repeated kind."""
+
     def __init__(self, kinds: Iterable[Kind]) -> None:
         table: dict[str, Kind] = {}
         for kind in kinds:
@@ -71,7 +73,7 @@ def _check(kind: Kind) -> None:
 
 def _import_path(kind: Kind) -> str:
     function: Any = kind.rebuild
-    # An inherited class method carries the name of the class that defined it.
+    # An inherited class method's `__qualname__` names the base class, so use the bound class.
     owner = getattr(function, "__self__", None)
     if isinstance(owner, type):
         path = f"{owner.__module__}:{owner.__qualname__}.{function.__name__}"
@@ -80,7 +82,7 @@ def _import_path(kind: Kind) -> str:
     if path.startswith("__main__:"):
         raise _unimportable(kind.name, "it is defined in the main script or a notebook")
     if _import(KindPath(kind.name, kind.version, path)) != function:
-        raise _unimportable(kind.name, f"{path} names something else")
+        raise _unimportable(kind.name, f"{path} refers to a different object")
     return path
 
 
@@ -88,12 +90,12 @@ def _import(path: KindPath) -> Callable[..., Any]:
     try:
         function: Callable[..., Any] = pkgutil.resolve_name(path.rebuild)
     except Exception as error:
-        raise _unimportable(path.name, f"{path.rebuild} gives {error!r}") from error
+        raise _unimportable(path.name, f"importing {path.rebuild} raises {error!r}") from error
     return function
 
 
 def _unimportable(name: str, cause: str) -> UsageError:
     return UsageError(
-        f"kind {name}: workers cannot import its rebuilding function, as {cause}; "
+        f"kind {name}: workers cannot import its `rebuild` function, because {cause}; "
         "define it at the top level of a module of its own, and import it from there"
     )

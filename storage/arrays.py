@@ -17,7 +17,7 @@ ALIGNMENT = 64  # a cache line, and the widest vector load
 SIZE_BYTES = 4
 
 _NUMBERS = "biufc"  # NumPy's dtype kinds for numbers
-_NO_ARRAYS = "the asset holds no arrays: `load` what `save` stored, and `read` any other file"
+_NO_ARRAYS = "the asset holds no arrays: use `Work.read` for what `Work.save` did not store"
 
 
 class _ArrayHeader(msgspec.Struct, frozen=True, array_like=True):
@@ -37,7 +37,7 @@ def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     header = msgspec.msgpack.encode(
         [_ArrayHeader(name, arrays[name].dtype.str, arrays[name].shape) for name in names]
     )
-    # Views, so that a large model is copied once.
+    # The parts are views, so the only copy of a large array is made by the join.
     parts = [memoryview(len(header).to_bytes(SIZE_BYTES, "little") + header)]
     parts += [arrays[name].ravel().view(np.uint8).data for name in names]
     return b"".join(each for part in parts for each in (part, bytes(-len(part) % ALIGNMENT)))

@@ -12,10 +12,12 @@ import msgspec
 from slackwater.errors import DataError
 from slackwater.storage.files import DISK_ERRORS, Files, publish
 
-# A file costs two syncs, where a row shares one commit with its whole group.
+# Data up to this size is stored in the result's row. A file needs two syncs of its own, whereas
+# many rows share one commit.
 MAX_INLINE_BYTES = 32 * 1024
-PROBE_BYTES = 2**20  # a full disk may still take a few small writes
+PROBE_BYTES = 2**20  # the test file of `is_disk_full`; a full disk may still take a small one
 _DIGEST = re.compile("[0-9a-f]{64}")
+# An `Asset` without `inline`, as MessagePack encodes it.
 _ENCODED_ASSET = re.compile(rb"\x81\xa6digest\xd9\x40([0-9a-f]{64})")
 
 
@@ -63,21 +65,22 @@ class Assets:
         return Asset(digest)
 
     def get(self, asset: Asset) -> memoryview:
-        """A private, writable view of the asset's bytes."""
+        """The asset's bytes, as a writable view. Writing to it does not change the asset."""
         if asset.inline is not None:
             return memoryview(bytearray(asset.inline))
         path = self.folder / asset.digest
         if not self.is_digest(asset.digest):
-            raise DataError(f"{asset.digest!r} names no asset")
+            raise DataError(f"{asset.digest!r} is not the digest of an asset")
         if not self.is_intact(asset.digest):
-            # Removed, because opening a project finds every missing file but hashes only some.
+            # Remove a damaged file, so that it is computed again: opening a project notices every
+            # missing file, but checks the contents of only some.
             self.remove(asset.digest)
-            raise DataError(f"{path} is missing or damaged: run again to compute it anew")
+            raise DataError(f"{path} is missing or damaged: run again to recompute it")
         with on_project_disk():
             return self.files.read(path)
 
     def is_disk_full(self) -> bool:
-        """Tests by writing a file, since free space says nothing of quotas."""
+        """Tries to write a file, since a disk with free space may still be over a quota."""
         try:
             self.remove(self.put_file(os.urandom(PROBE_BYTES)).digest)
         except OSError as error:

@@ -6,6 +6,7 @@ from slackwater.storage.database import Query, Write
 from slackwater.storage.statements import IN_LIST, as_list
 
 NAMED_FILES = Query("SELECT DISTINCT CAST(assets AS TEXT) FROM results WHERE assets != ''")
+"""The asset files that results refer to. Each row holds digests, separated by spaces."""
 RESULTS_WITH_FILES = Query(
     "SELECT fingerprint, CAST(assets AS TEXT) FROM results WHERE assets != ''"
 )
@@ -14,10 +15,12 @@ LOST_RESULTS = Query(
     "SELECT DISTINCT CAST(fingerprint AS TEXT) FROM items WHERE fingerprint NOT NULL"
     " AND NOT EXISTS (SELECT 1 FROM results WHERE fingerprint = items.fingerprint)"
 )
+"""The fingerprints of committed items whose result row is missing."""
 VALUES_IN_USE = Query(
     "SELECT parameters FROM tasks UNION ALL SELECT plan FROM items WHERE fingerprint IS NULL"
     " UNION ALL SELECT value FROM results"
 )
+"""Every stored value that may refer to an asset file."""
 INTEGRITY = Query("PRAGMA integrity_check")
 INTEGRITY_OF_TASKS = Query("PRAGMA integrity_check(tasks)")
 REBUILD_INDEXES = Write("REINDEX", [()])
@@ -31,7 +34,8 @@ IMPLAUSIBLE_TASKS = Query(
 _UNPLANNED = (
     "SELECT id FROM tasks WHERE state != 'done' AND item_count IS NULL AND estimate IS NULL"
 )
-# Items of a half-stored plan, or with a damaged task id, would collide with a later plan.
+# A stray item belongs to a plan that was only partly stored, or has a damaged task id beyond the
+# last task. Its primary key would collide with the items of a plan that is stored later.
 IS_STRAY_ITEM = (
     f"task IN ({_UNPLANNED} UNION ALL"
     " SELECT task FROM items WHERE task > (SELECT coalesce(max(id), 0) FROM tasks))"
@@ -42,7 +46,7 @@ REOPENED = Query(
     "SELECT id FROM reopened JOIN tasks USING (id)"
     " WHERE state != 'done' AND item_count IS NULL ORDER BY id"
 )
-"""Tasks that have lost their plan to damage, and are not planned again yet."""
+"""Tasks that were reset because their plan was damaged, and have not been planned again yet."""
 
 LINKS = """links (task, dependency) AS (
     SELECT tasks.id, json_extract(link.value, '$[1]')
@@ -53,7 +57,7 @@ LINKS = """links (task, dependency) AS (
 
 
 def items_of(task: int) -> Query:
-    """Rows of (position, key, plan, whether it is committed)."""
+    """Rows of (position, key, encoded item, whether it is committed)."""
     return Query(
         "SELECT position, key, plan, fingerprint NOT NULL FROM items"
         " WHERE task = ? ORDER BY position",
@@ -62,6 +66,7 @@ def items_of(task: int) -> Query:
 
 
 def owners_of_results(fingerprints: Iterable[str]) -> Query:
+    """The tasks that have an item with one of these fingerprints."""
     return Query(
         f"SELECT DISTINCT task FROM items WHERE CAST(fingerprint AS TEXT) {IN_LIST}",
         as_list(fingerprints),
@@ -84,6 +89,7 @@ def dependants_of(tasks: Iterable[int]) -> Query:
 
 
 def forget_results(fingerprints: Iterable[str]) -> list[Write]:
+    """Deletes these results, and marks the items that had them as uncommitted."""
     lost, condition = [as_list(fingerprints)], f"CAST(fingerprint AS TEXT) {IN_LIST}"
     return [
         Write(f"UPDATE items SET fingerprint = NULL WHERE {condition}", lost),
@@ -96,13 +102,17 @@ def delete_items(tasks: Iterable[int]) -> Write:
 
 
 def forget_plans(tasks: Iterable[int]) -> list[Write]:
+    """Deletes these tasks' plans, so that the tasks are planned again."""
     tasks = list(tasks)
     unplan = f"UPDATE tasks SET estimate = NULL, item_count = NULL WHERE id {IN_LIST}"
     return [delete_items(tasks), Write(unplan, [as_list(tasks)])]
 
 
 def reopen(tasks: Iterable[int]) -> list[Write]:
-    """Sets done and failed tasks back to pending. Paused and cancelled ones keep their state."""
+    """Sets done and failed tasks back to pending. Paused and cancelled ones keep their state.
+
+    The table `reopened` records each task, and whether it was done.
+    """
     ids = [as_list(tasks)]
     return [
         Write(
@@ -122,10 +132,10 @@ def reopen(tasks: Iterable[int]) -> list[Write]:
 
 def recount(tasks: Iterable[int]) -> Write:
     """Recomputes the tasks' counts and cursors from their items."""
-    theirs = "FROM items WHERE task = tasks.id"
+    own_items = "FROM items WHERE task = tasks.id"
     return Write(
-        f"UPDATE tasks SET items_done = (SELECT count(fingerprint) {theirs}), cursor = coalesce("
-        f"(SELECT min(position) {theirs} AND fingerprint IS NULL), item_count, 0)"
+        f"UPDATE tasks SET items_done = (SELECT count(fingerprint) {own_items}), cursor = coalesce("
+        f"(SELECT min(position) {own_items} AND fingerprint IS NULL), item_count, 0)"
         f" WHERE id {IN_LIST}",
         [as_list(tasks)],
     )

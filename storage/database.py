@@ -12,23 +12,25 @@ from slackwater.storage.schema import APPLICATION_ID, MIGRATIONS
 
 FILE_NAME = "slackwater.db"
 SHRINK_ON_COMMIT = "PRAGMA auto_vacuum = FULL"
-"""This setting takes effect only before the first table is made, or with a VACUUM."""
+"""Makes each commit release free pages. Set it before the first table, or with a VACUUM."""
 
 _SETTINGS = (
     "journal_mode = WAL",
     "synchronous = FULL",
-    "fullfsync = ON",  # macOS reaches the platter only with this
-    f"journal_size_limit = {8 * 2**20}",  # or one large commit would leave the log large
-    "secure_delete = OFF",  # some builds overwrite what is deleted, which takes room in the log
+    "fullfsync = ON",  # on macOS, a plain fsync does not flush the drive's cache
+    f"journal_size_limit = {8 * 2**20}",  # truncates the WAL after a large commit
+    "secure_delete = OFF",  # on in some builds, where zeroing deleted rows enlarges the WAL
 )
 
 Row = Sequence[Any]
 
-# One damaged byte in a row must not keep every other row from being read.
+# Decodes text columns without raising, so that one damaged byte cannot fail a whole query.
 lenient_text = partial(str, encoding="utf-8", errors="replace")
 
 
 class Write(NamedTuple):
+    """A statement that is executed once for each row of parameters."""
+
     sql: str
     rows: Sequence[Row]
 
@@ -60,7 +62,7 @@ async def transact(
         await connection.execute_fetchall("BEGIN IMMEDIATE")
         for write in writes:
             await connection.executemany(*write)
-        # Before the commit, so that an error always means that the writes may be tried again.
+        # Query before the commit, so that after any error nothing is committed and a retry is safe.
         answers = await _answer(connection, queries)
         await connection.execute_fetchall("COMMIT")
     except sqlite3.Error:
@@ -76,13 +78,13 @@ async def _answer(connection: Connection, queries: Sequence[Query]) -> list[list
 
 
 class DiskFullError(MachineError):
-    """The project's disk accepts no more writes. Some systems report that as an I/O error."""
+    """The project's disk accepts no more writes.
+
+    SQLite's I/O errors count too, since some systems report a full disk that way.
+    """
 
     def __str__(self) -> str:
-        return (
-            f"the disk is full or failing ({self.args[0]}): make room, and the work goes on where "
-            "it was"
-        )
+        return f"the disk is full or failing ({self.args[0]}): make room, and the work will resume"
 
 
 def damaged(path: Path, cause: str) -> DataError:
@@ -95,14 +97,14 @@ def translated_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError as error:  # SQLite's own message has quoted a damaged schema
-        raise damaged(path, "its schema is no text") from error
+        raise damaged(path, "its schema is not valid UTF-8") from error
     except sqlite3.DatabaseError as error:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 raise DiskFullError(f"{path}: {error}") from error
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED | sqlite3.SQLITE_PROTOCOL:
                 problem = f"{path} is locked by another program"
-                raise MachineError(f"{problem}: close that, and the work goes on") from error
+                raise MachineError(f"{problem}: close it, and the work will resume") from error
             case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
                 problem = f"{path} cannot be opened or written ({error})"
                 raise MachineError(f"{problem}: check its permissions and its disk") from error
@@ -124,7 +126,7 @@ FORMAT = Query(
 
 
 def format_version(row: Row) -> int:
-    """Returns the format from the row of `FORMAT`. Refuses a foreign, damaged or newer database."""
+    """The format version in the row of `FORMAT`. Refuses a foreign, damaged or newer database."""
     application, version, tables = row
     if application != APPLICATION_ID and tables:
         raise DataError(f"{FILE_NAME} belongs to another program: choose another folder")
@@ -139,7 +141,7 @@ def format_version(row: Row) -> int:
 
 
 def migration_from(version: int) -> Iterator[str]:
-    """The statements that bring a database of this format up to date."""
+    """The statements that bring a database of this format version up to date. Zero means empty."""
     if not version:
         yield SHRINK_ON_COMMIT
     for reached, statements in enumerate(MIGRATIONS[version:], version + 1):

@@ -29,7 +29,7 @@ class _Sqlite:
     def __init__(self, project: Path, portal: BlockingPortal) -> None:
         self._path = project / database.FILE_NAME
         self._portal = portal
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._connection: aiosqlite.Connection | None = None
 
     async def open(self) -> None:
@@ -43,7 +43,8 @@ class _Sqlite:
         try:
             await self._call(self._disconnect)
         finally:
-            # No shield stops asyncio's own cancellation, so the last resort is a blocking call.
+            # `Task.cancel()` gets through anyio's shield and may interrupt the call above, so
+            # disconnect again with a blocking call, which cannot be cancelled.
             self._portal.call(self._uninterrupted, self._disconnect)
 
     async def _call(self, function: Callable[[], Awaitable[T]]) -> T:
@@ -52,16 +53,19 @@ class _Sqlite:
         return result
 
     async def _uninterrupted(self, function: Callable[[], Awaitable[T]]) -> T:
-        """Finishes a call despite cancellation, or aiosqlite would later use a closed loop."""
+        """Runs one call at a time on aiosqlite's loop, and finishes it despite cancellation.
+
+        Otherwise aiosqlite's thread could deliver the result after that loop has closed.
+        """
         with anyio.CancelScope(shield=True):
-            async with self._turn:
+            async with self._lock:
                 result = await function()
         return result
 
     async def _connect(self) -> None:
         if not has_database(self._path.parent):
             _create(self._path)
-        # Opened here, since aiosqlite does not wait for its thread when it cannot open a file.
+        # Open the file here: if aiosqlite fails to open it, its thread is left running for a while.
         opened = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         opened.text_factory = database.lenient_text
         self._connection = await aiosqlite.Connection(lambda: opened, _ROWS_PER_FETCH)

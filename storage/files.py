@@ -16,7 +16,7 @@ DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EIO
 _TEMPORARY = re.compile(r"\..*\.[0-9a-f]{16}" + re.escape(TEMPORARY_SUFFIX), re.DOTALL)
 
 OffLoop = Callable[[Callable[[], Any]], Awaitable[Any]]
-"""Runs a function that reads or writes files, away from the event loop."""
+"""The type of a function that runs blocking file I/O outside the event loop, and awaits it."""
 
 
 class Files(Protocol):
@@ -38,7 +38,7 @@ class Files(Protocol):
         """The size of each file in the folder, by name."""
 
     def read(self, path: Path) -> memoryview:
-        """A private view of the file: writing to it changes nothing stored."""
+        """The file's bytes, as a writable view. Writing to it does not change the file."""
 
 
 class Disk:
@@ -57,7 +57,7 @@ class Disk:
         source.replace(target)
 
     def sync_folder(self, path: Path) -> None:
-        # Windows cannot open a folder, and journals its renames.
+        # Windows cannot sync a folder. There the file system's journal protects a rename.
         if os.name != "posix":
             return
         try:
@@ -88,7 +88,7 @@ class Disk:
 
 def publish(files: Files, path: Path, data: bytes) -> None:
     """Makes `path` hold `data` durably. A crash leaves the old file or the new, never a part."""
-    # Two processes may publish the same path at once.
+    # The temporary name is random, since two processes may publish the same path at once.
     temporary = temporary_path(path)
     try:
         files.write(temporary, data)
@@ -115,7 +115,8 @@ def _fsync(path: Path, flags: int) -> None:
         if sys.platform == "darwin":
             import fcntl
 
-            # On macOS, fsync stops at the drive's cache. Network shares support only fsync.
+            # On macOS only F_FULLFSYNC flushes the drive's cache. Where it is not supported, as on
+            # network shares, fall back to fsync.
             with suppress(OSError):
                 fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
                 return

@@ -1,4 +1,4 @@
-"""Checks on a project's folder, and the reserve of disk space that lets a full disk be cleaned."""
+"""Checks on a project's folder, and a reserve file that makes it possible to clean a full disk."""
 
 import os
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from slackwater.storage.files import Disk
 
 RESERVE_NAME = "slackwater.reserve"
 RESERVE_BYTES = 2**20
-MIN_DATABASE_BYTES = 2  # SQLite takes a file of one byte for an empty one too
+MIN_DATABASE_BYTES = 2  # SQLite treats a file of 0 or 1 bytes as an empty database
 NETWORK_FILE_SYSTEMS = frozenset(
     {"afpfs", "afs", "ceph", "cifs", "davfs", "glusterfs", "gpfs", "lustre", "nfs", "nfs4", "smb3"}
     | {
@@ -30,13 +30,14 @@ NETWORK_FILE_SYSTEMS = frozenset(
 
 
 def require_local(project: Path) -> None:
-    """Refuses a network drive, where SQLite's write-ahead log has no shared memory."""
-    real = Path(os.path.realpath(project))  # `resolve` raises at a loop of links
+    """Refuses a network drive, since SQLite's write-ahead log needs shared memory on one host."""
+    real = Path(os.path.realpath(project))  # `Path.resolve` would raise on a symlink loop
     # Of several mounts on one folder, the last one hides the others.
     mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
     mount = max(reversed(mounts), key=lambda each: len(each.mountpoint), default=None)
     remote = mount and (mount.fstype in NETWORK_FILE_SYSTEMS or "remote" in mount.opts.split(","))
-    is_share = real.drive.startswith("\\\\") and not real.drive.endswith(":")  # unlike \\?\C:
+    # On Windows, \\server\share is a network share, but \\?\C: is a local drive.
+    is_share = real.drive.startswith("\\\\") and not real.drive.endswith(":")
     if remote or is_share:
         raise UsageError(
             f"{project} is on a network drive, where its database could be corrupted: "
@@ -56,8 +57,8 @@ def has_database(project: Path) -> bool:
         has_assets = any(map(assets.is_digest, assets.listing()))
     if size is not None or has_assets or _size(Path(f"{path}-wal")):
         raise DataError(
-            f"{path} is {'missing' if size is None else 'empty'}, and with it all that the project "
-            f"knew: restore it, or remove {FILE_NAME}* and {assets.folder.name}/ to start again"
+            f"{path} is {'missing' if size is None else 'empty'}, so the project has lost its "
+            f"tasks: restore it, or remove {FILE_NAME}* and {assets.folder.name}/ to start again"
         )
     return False
 
@@ -70,7 +71,7 @@ def _size(path: Path) -> int | None:
 
 
 def keep_reserve(project: Path) -> None:
-    """Sets disk space aside, since deleting rows on a full disk first needs some."""
+    """Creates the reserve file if it can. Even deleting rows needs some free disk space."""
     if _size(project / RESERVE_NAME) != RESERVE_BYTES:
         with suppress(OSError):
             (project / RESERVE_NAME).write_bytes(bytes(RESERVE_BYTES))
@@ -78,6 +79,7 @@ def keep_reserve(project: Path) -> None:
 
 @contextmanager
 def reserve_released(project: Path) -> Iterator[None]:
+    """Deletes the reserve file for the duration of the block, which can then use its space."""
     with suppress(OSError):
         (project / RESERVE_NAME).unlink()
     try:

@@ -19,6 +19,7 @@ class ProjectBusyError(UsageError):
 
 @contextmanager
 def owned(project: Path) -> Iterator[None]:
+    """Holds the project's lock, and records this process as owner. Raises `ProjectBusyError`."""
     import filelock
 
     lock = filelock.FileLock(project / LOCK_NAME, blocking=False, thread_local=False)
@@ -34,7 +35,7 @@ def owned(project: Path) -> Iterator[None]:
     finally:
         # A forked child that leaves this block must not unlock its parent's project.
         if os.getpid() == process.pid:
-            # Windows removes no file that `status` is reading, and the lock must go all the same.
+            # On Windows the removal fails while another process reads the file. Unlock regardless.
             with suppress(OSError):
                 (project / OWNER_NAME).unlink()
             lock.release()
@@ -45,7 +46,7 @@ def owner(project: Path) -> int | None:
     try:
         written_pid, *written_times = (project / OWNER_NAME).read_text().split()
         process = psutil.Process(int(written_pid))
-        # Process ids are reused, but not with the same start.
+        # Process ids are reused, so the start time must match too.
         is_same = any(time in written_times for time in _start_times(process))
         alive = is_same and process.status() != psutil.STATUS_ZOMBIE
     except (OSError, ValueError, psutil.Error):
@@ -56,8 +57,8 @@ def owner(project: Path) -> int | None:
 def _start_times(process: psutil.Process) -> list[str]:
     """A process's start time, both since boot and since the epoch.
 
-    Linux records the first exactly, and Windows the second. Each derives the other from a boot time
-    that can drift by a second.
+    Only one of the two is stable: the time since boot on Linux, and the time since the epoch on
+    Windows. The other is derived from the boot time, which can drift by a second.
     """
     created = process.create_time()
     return [f"{created - psutil.boot_time():.2f}", f"{created:.2f}"]

@@ -1,4 +1,9 @@
-"""The tables of a project, as the migrations that build them. The format version is their count."""
+"""The tables of a project, as the migrations that build them.
+
+A project's format version is the number of migrations applied. docs/project-format.md describes the
+columns. Of the less obvious ones, `items.plan` is one encoded item, `items.trouble` holds its
+failed attempts, and `results.owner` is the result's task, or NULL if any task may reuse it.
+"""
 
 APPLICATION_ID = int.from_bytes(b"SLKW")
 
@@ -48,7 +53,8 @@ MIGRATIONS = (
         "CREATE INDEX results_with_files ON results (assets) WHERE assets != ''",
     ),
     (
-        # This must fit on a full disk, so the copies and the index of items by key come later.
+        # This migration must succeed on a nearly full disk, so it only adds empty tables. Recovery
+        # later fills `submissions`, and builds the index `items_by_key`.
         """
         CREATE TABLE submissions (
             id INTEGER PRIMARY KEY,

@@ -12,7 +12,10 @@ from slackwater.storage.statements import IN_LIST, as_list
 MAX_DELETED_ROWS = 16_384  # in one transaction, so that other commits get their turn
 
 Deletion = Callable[[int], list[Write]]
-"""Given a limit, the statements that delete that many rows. The last one is counted."""
+"""Given a limit, returns the statements that delete at most that many rows.
+
+The deletion is complete when its last statement deletes fewer rows than the limit.
+"""
 
 _OF_NO_TASK = "task NOT IN (SELECT id FROM tasks)"
 _DELETED = Query("SELECT changes()")
@@ -21,7 +24,11 @@ _FREE_PAGES = Query("PRAGMA freelist_count")
 
 
 class Deletions:
-    """Runs deletions in batches. Each first grows the log, so batches shrink until they fit."""
+    """Runs deletions in batches.
+
+    A batch needs room in SQLite's write-ahead log (WAL) before it frees any, so on a full disk the
+    batch size is reduced until a batch fits.
+    """
 
     def __init__(self, deletions: Iterable[Deletion]) -> None:
         self._left = list(deletions)
@@ -38,7 +45,7 @@ class Deletions:
                     raise
                 self._batch = max(1, self._batch // 4)
             finally:
-                # A checkpoint shrinks the file, and lets the next batch write over this one's log.
+                # A WAL checkpoint shrinks the database file, and lets the next batch reuse the WAL.
                 with suppress(MachineError):
                     await database.transact([], [_CHECKPOINT])
         if deleted < self._batch:
@@ -53,25 +60,29 @@ class Deletions:
 def prunable_tasks(
     states: Iterable[str], key_prefix: str | None, keep: Iterable[int], last_id: int
 ) -> Deletions:
-    """Tasks up to `last_id` that are in these states, unless a task that stays depends on them.
+    """Deletes the tasks up to `last_id` that are in one of these states.
 
-    A done task with a key stays too, unless the key has the prefix.
+    These tasks stay: those in `keep`, done tasks with a key that does not start with `key_prefix`,
+    and all dependencies of a task that stays.
     """
     return Deletions([partial(_tasks, (last_id, *as_list(states), *as_list(keep), key_prefix))])
 
 
 def leftovers_of_tasks() -> Deletions:
-    """Items and results of deleted tasks. Reusable results stay: a task may just have found one."""
+    """Deletes the items and results of deleted tasks.
+
+    Reusable results stay, since a running task may have found one and not yet committed its item.
+    """
     return Deletions([partial(_items, _OF_NO_TASK), _results_of_no_task])
 
 
 def unused_rows() -> Deletions:
-    """Items of deleted tasks, and every result that no item has."""
+    """Deletes the items of deleted tasks, and every result that no item refers to."""
     return Deletions([partial(_items, _OF_NO_TASK), _results_of_no_item])
 
 
 def stray_items() -> Deletions:
-    """Items that would be in the way of a later plan."""
+    """Deletes the items whose primary keys would collide with those of a later plan."""
     return Deletions([partial(_items, IS_STRAY_ITEM)])
 
 
@@ -114,7 +125,10 @@ def _results(condition: str, limit: int) -> list[Write]:
 
 
 async def shrink(database: Database) -> None:
-    """Returns free pages to the disk. Only a database that began in format 1 has any."""
+    """Returns free pages to the disk.
+
+    Only a database created in format 1 has any. Newer ones release them at each commit.
+    """
     (((free_pages,),),) = await database.transact([], [_FREE_PAGES])
     if free_pages:
         # VACUUM needs space for a second copy. If it fails, the free pages are at least reused.

@@ -1,4 +1,8 @@
-"""The SQL statements by which the store reads and writes tasks, items and results."""
+"""The SQL statements by which the store reads and writes tasks, items and results.
+
+In `items`, the column `plan` holds one encoded item, `trouble` holds its failed attempts, and
+`fingerprint` is NULL until its result is committed.
+"""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +11,8 @@ import msgspec
 
 from slackwater.storage.database import Query, Row, Write
 
-# A page of items takes the event loop a millisecond or two. It has at least one item.
+# Items are read and written in pages, which the event loop handles in a millisecond or two. A page
+# has at least one item, even if that item exceeds `PAGE_BYTES`.
 PAGE_ITEMS = 512
 PAGE_BYTES = 128 * 1024
 
@@ -21,10 +26,11 @@ class TaskRow(msgspec.Struct, frozen=True):
     kind_version: int | None
     priority: int
     dependencies: str
-    """A JSON list, so that SQL can follow the links."""
+    """A JSON list of `[name, task id, whether in after=]`. It is JSON so that SQL can read it."""
     token: str
-    """A random value that makes idempotency keys differ between projects."""
+    """A random value that makes the fingerprints of items without reuse unique to this task."""
     checkpoint_version: int
+    """The version of the way in which a task's state is stored."""
     parameters: bytes
     parameters_digest: str
     state: str
@@ -34,10 +40,12 @@ class TaskRow(msgspec.Struct, frozen=True):
     """None until the task is planned."""
     items_done: int = 0
     cursor: int = 0
+    """Every item before this position is committed."""
 
 
 _COLUMNS = ", ".join(TaskRow.__struct_fields__)
-# SQLite lets a damaged row hold any type. A plan without its count reads as one with a wrong count.
+# SQLite lets a damaged row hold any type, hence the casts. A planned task that has lost its
+# `item_count` reads as -1, so that it is seen as damaged and not as unplanned.
 _READ_AS = {name: f"CAST({name} AS TEXT)" for name in ("key", "kind", "token")} | {
     "item_count": "coalesce(item_count, CASE WHEN estimate NOT NULL THEN -1 END)"
 }
@@ -69,12 +77,15 @@ def tasks_by_id(tasks: Iterable[int]) -> Query:
 
 
 def tasks_by_key(keys: Iterable[str]) -> Query:
-    """Rows of the key, then the task."""
+    """Each row holds the key, followed by the columns of `TaskRow`."""
     return Query(f"SELECT key, {_READ_COLUMNS} FROM tasks WHERE key {IN_LIST}", as_list(keys))
 
 
 def latest_done(key_prefix: str) -> Query:
-    """One row, of an id or NULL. A task that damage has reopened still counts as done."""
+    """The id of the newest done task whose key has this prefix, or NULL.
+
+    A task that was done, and runs again only because of damage, still counts.
+    """
     return Query(
         "SELECT max(id) FROM tasks WHERE key BETWEEN ? AND ? AND (state = 'done'"
         " OR (state != 'cancelled' AND id IN (SELECT id FROM reopened WHERE was_done)))",
@@ -85,7 +96,10 @@ def latest_done(key_prefix: str) -> Query:
 def insert_items(
     task: int, start: int, items: Iterable[tuple[str, bytes]], fingerprint: str | None = None
 ) -> Write:
-    """Inserts (key, plan) pairs. `fingerprint` is for a single item that commits with its plan."""
+    """Inserts (key, encoded item) pairs, from position `start`.
+
+    `fingerprint` is for a task whose only item has already run, and commits with the plan.
+    """
     return Write(
         "INSERT INTO items (task, position, key, plan, fingerprint) VALUES (?, ?, ?, ?, ?)",
         [(task, position, *item, fingerprint) for position, item in enumerate(items, start)],
@@ -100,7 +114,7 @@ def complete_plan(task: int, estimate: bytes, item_count: int) -> Write:
 
 
 def plan_summary(task: int) -> Query:
-    """One row: (items, committed items, first open position, whether no position is missing)."""
+    """One row: (items, committed items, first uncommitted position, whether none is missing)."""
     return Query(
         "SELECT count(*), count(fingerprint), min(CASE WHEN fingerprint IS NULL THEN position END),"
         " coalesce(min(position), 0) = 0 AND coalesce(max(position), -1) = count(*) - 1"
@@ -126,9 +140,9 @@ def open_items(task: int, start: int) -> Query:
 
 
 def needed_items(task: int, keys: Sequence[str]) -> Iterator[Query]:
-    """Queries for rows of (task, key, fingerprint, digest) of these items.
+    """Queries for rows of (task, key, fingerprint, digest) of the items with these keys.
 
-    An uncommitted item of a done task is damage, and is left out.
+    An uncommitted item of a done task can only be damage, so it gives no row.
     """
     for start in range(0, len(keys), PAGE_ITEMS):
         some = keys[start : start + PAGE_ITEMS]
@@ -142,7 +156,11 @@ def needed_items(task: int, keys: Sequence[str]) -> Iterator[Query]:
 
 
 def insert_results(results: Iterable[tuple[str, str, int | None, list[str], bytes]]) -> Write:
-    """Inserts (fingerprint, digest, owner, asset digests, value). Two tasks may store the same."""
+    """Inserts (fingerprint, digest, owner, asset digests, value).
+
+    The owner is the result's task, or None if the result is reusable. An existing row is replaced,
+    since two tasks may compute the same result.
+    """
     return Write(
         "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)",
         [(*first, " ".join(assets), value) for *first, assets, value in results],
@@ -159,7 +177,8 @@ def finish_items(task: int, fingerprints: Iterable[tuple[int, str]]) -> Write:
 def record_failed_attempts(task: int, attempts: Iterable[tuple[int, bytes]] | None) -> Write:
     """Stores failed attempts by position, or clears them all if given None.
 
-    Both use one statement, because a group commit keeps the order only within a statement.
+    Both cases use the same SQL text. The store merges writes by their SQL, and keeps their order
+    only within one text.
     """
     return Write(
         "UPDATE items SET trouble = ? WHERE task = ? AND position BETWEEN ? AND ?",
@@ -183,7 +202,8 @@ def item_counts(tasks: Iterable[int]) -> Query:
 def item_page(tasks: Iterable[int], start: int = 0, *, values: bool = True) -> Query:
     """A page of each task's items: (task, item count, position, key, plan, value, digest).
 
-    Without `values`, or without items, those columns are NULL.
+    If `values` is false, the last two columns are NULL. A task without items gives one row, in
+    which the last five are NULL.
     """
     wanted = "items.fingerprint" if values else "NULL"
     results = f"LEFT JOIN results ON results.fingerprint = {wanted}"
@@ -200,7 +220,10 @@ def item_page(tasks: Iterable[int], start: int = 0, *, values: bool = True) -> Q
 
 
 def _page_end(size: str, rows: str) -> str:
-    """The position of a page's last item. SQLite knows a blob's length without reading it."""
+    """SQL for the position of a page's last item, given SQL for an item's size and for the rows.
+
+    This is cheap, since SQLite knows a blob's length without reading the blob.
+    """
     sizes = f"SELECT position, {size} AS size {rows} ORDER BY position LIMIT {PAGE_ITEMS}"
     offsets = f"SELECT position, sum(size) OVER (ORDER BY position) - size AS offset FROM ({sizes})"
     return f"(SELECT max(position) FROM ({offsets}) WHERE offset < {PAGE_BYTES})"
@@ -222,5 +245,5 @@ def _results(column: str, fingerprints: Iterable[str]) -> Query:
 
 
 def as_list(values: Iterable[int | str]) -> Row:
-    """Packs values into one JSON parameter for `IN_LIST`, since SQLite limits their number."""
+    """Packs values into one JSON parameter for `IN_LIST`. SQLite limits the parameter count."""
     return (msgspec.json.encode(list(values)).decode(),)

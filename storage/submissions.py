@@ -1,4 +1,4 @@
-"""A second copy of each submitted task, since a submission cannot be computed again.
+"""A second copy of each submitted task, which unlike a result cannot be computed again if damaged.
 
 Each row of `submissions` repeats the columns of a task that never change, with a checksum. Where
 the two rows disagree, the checksum shows which is right.
@@ -14,14 +14,15 @@ from slackwater.storage.database import Query, Row, Write
 from slackwater.storage.statements import IN_LIST, TaskRow, as_list
 
 SINCE_FORMAT = 2
+"""The first project format that has the table `submissions`."""
 
-_CHECKED = TaskRow.__struct_fields__[: TaskRow.__struct_fields__.index("state")]
-_COLUMNS = ", ".join(_CHECKED)
-_PARAMETERS = _CHECKED.index("parameters")
+_UNCHANGING = TaskRow.__struct_fields__[: TaskRow.__struct_fields__.index("state")]
+_COLUMNS = ", ".join(_UNCHANGING)
+_PARAMETERS_INDEX = _UNCHANGING.index("parameters")
 
 UNEQUAL = Query(
     "SELECT id FROM submissions LEFT JOIN tasks USING (id)"
-    f" WHERE {' OR '.join(f'tasks.{name} IS NOT submissions.{name}' for name in _CHECKED[1:])}"
+    f" WHERE {' OR '.join(f'tasks.{c} IS NOT submissions.{c}' for c in _UNCHANGING[1:])}"
 )
 """Tasks that differ from their copy, or have lost their row."""
 
@@ -34,14 +35,14 @@ def parameters_digest(parameters: bytes) -> str:
 
 
 def checksum(columns: Row) -> int:
-    """The CRC-32 of a row of `tasks` or `submissions`. Parameters count through their digest."""
-    checked = *columns[:_PARAMETERS], *columns[_PARAMETERS + 1 : len(_CHECKED)]
+    """The CRC-32 of the unchanging columns. It covers the parameters only by their digest."""
+    checked = *columns[:_PARAMETERS_INDEX], *columns[_PARAMETERS_INDEX + 1 : len(_UNCHANGING)]
     return zlib.crc32(msgspec.msgpack.encode(checked))
 
 
 def has_parameters(columns: Row) -> bool:
     """Whether a row's parameters match their digest."""
-    parameters, digest = columns[_PARAMETERS : _PARAMETERS + 2]
+    parameters, digest = columns[_PARAMETERS_INDEX : _PARAMETERS_INDEX + 2]
     return isinstance(parameters, bytes) and parameters_digest(parameters) == digest
 
 
@@ -67,9 +68,9 @@ def copy(rows: Iterable[Row]) -> Write:
 
 
 def restore(task: int) -> list[Write]:
-    """Restores a task from its copy. A lost row comes back with an empty state."""
+    """Restores a task from its copy. A lost row gets an empty state, which recovery resets."""
     return [
-        # A row whose id is damaged is known by its token.
+        # If the damage is in the row's id, find the row by its unique token and correct the id.
         Write(
             "UPDATE OR IGNORE tasks SET id = ?1 WHERE id NOT IN (SELECT id FROM submissions)"
             " AND token = (SELECT token FROM submissions WHERE id = ?1)",
@@ -78,18 +79,23 @@ def restore(task: int) -> list[Write]:
         Write(
             f"INSERT INTO tasks ({_COLUMNS}, state, items_done, cursor)"
             f" SELECT {_COLUMNS}, '', 0, 0 FROM submissions WHERE id = ?"
-            f" ON CONFLICT (id) DO UPDATE SET {', '.join(f'{c} = excluded.{c}' for c in _CHECKED)}",
+            " ON CONFLICT (id) DO UPDATE"
+            f" SET {', '.join(f'{c} = excluded.{c}' for c in _UNCHANGING)}",
             [(task,)],
         ),
     ]
 
 
 def discard(task: int) -> Write:
+    """Deletes a task's copy."""
     return Write("DELETE FROM submissions WHERE id = ?", [(task,)])
 
 
 def mark_corrupt(task: int) -> list[Write]:
-    """Marks a task as corrupt when both of its copies are damaged, so that it can be cancelled."""
+    """Marks a task as corrupt, by clearing its digest, when its row and its copy are both damaged.
+
+    The task then cannot run, but the user can still cancel it.
+    """
     return [
         Write("UPDATE tasks SET parameters_digest = '' WHERE id = ?", [(task,)]),
         discard(task),

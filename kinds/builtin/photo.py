@@ -20,7 +20,7 @@ class WorkingCopy(msgspec.Struct, frozen=True):
     scale: float
     """Full-size pixels per pixel of the copy. The last row and column may be partial."""
     turns: int
-    """Anticlockwise quarter turns from the image that the model names to the copy."""
+    """Anticlockwise quarter turns from the original, or its developed JPEG, to this copy."""
 
 
 class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
@@ -32,12 +32,13 @@ class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=T
     """SHA-256 of the image file. Every later stage knows the photo by it."""
     width: int
     height: int
-    """The full size, not turned by EXIF. A working copy's `turns` apply to it too."""
+    """The full size, ignoring EXIF orientation. After triage, turned like the working copy."""
     orientation: int = 1
     """The EXIF orientation, from 1 to 8, which shows these pixels upright."""
     form: Form = "plain"
+    """The file format. "plain" is JPEG, PNG, TIFF or WebP."""
     camera: str = ""
-    """Equal for photos that EXIF puts on one camera, lens and zoom; empty if it says nothing."""
+    """A key that is equal for photos of one camera, lens and zoom. Empty without EXIF."""
     camera_model: str = ""
     focal_px: float | None = None
     """The focal length by EXIF, in full-size pixels."""
@@ -47,12 +48,12 @@ class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=T
     """EXIF's ImageUniqueID. Some cameras give one id to both files of a shot, some to all."""
     gps: GpsFix | None = None
     tiny_image: bytes = b""
-    """A few grey pixels, which tell an edit from another shot. Triage drops them."""
+    """A small grey thumbnail, for telling an edit from another shot. Triage clears it."""
     truncated: bool = False
     """The file ends early, as far as import can see without decoding. Triage drops this flag."""
     scan_set: str = ""
     developed: Asset | None = None
-    """The JPEG that the model names, where other tools cannot use the original."""
+    """The developed JPEG, if the photo needs one. The 3D model refers to it, not the original."""
     working_copy: WorkingCopy | None = None
     doubts: tuple[str, ...] = ()
     """Why triage finds the photo suspect. A good photo has no doubts."""
@@ -76,4 +77,4 @@ class Skipped(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
     name: str = ""
     """The photo's name. Triage sets it, since a video's frame has no file to be named after."""
     unreachable: bool = False
-    """The file could not be opened, which says nothing of its content."""
+    """The file could not be opened, so its content is unknown and may be unchanged."""

@@ -9,14 +9,15 @@ from slackwater.kinds.worker.wire import Wire
 from slackwater.storage.assets import Assets, ProjectDiskError
 
 Fault = Literal["usage", "data", "machine", "disk", "corrupt", "crash"]
-"""The cause of a failure. The first three are the public errors.
+"""The cause of a failure. The first three stand for `UsageError`, `DataError` and `MachineError`.
 
-`disk` means that the project's own disk is full: the task waits, and no attempt is counted.
-`corrupt` is a stored task that its job rejects. `crash` is any other exception, or the death of the
-worker.
+`disk` means that the project's own disk is full: the task waits, and uses up none of its retries.
+`corrupt` means that a stored task does not fit its job. `crash` is any other exception, or the
+death of the worker.
 """
 
-MAX_TEXT = 2**16  # characters of a message or traceback, which is stored and read at every opening
+# Characters of a message or traceback. Failures are stored, and read whenever the project opens.
+MAX_TEXT = 2**16
 
 _FAULTS: dict[type[Exception], Fault] = {
     UsageError: "usage",

@@ -8,7 +8,8 @@ from slackwater.kinds.worker.failure import Failure
 from slackwater.kinds.worker.wire import Wire
 
 PLANNING_ESTIMATE = Estimate()
-NEED_BYTES = 64  # a need's key is often a digest
+"""The resources under which a job is planned, since its own estimate is not yet known."""
+NEED_BYTES = 64  # the assumed size of one need, whose key is often a SHA-256 in hex
 
 PlanInputs = dict[str, dict[str, bytes | None]]
 """Encoded results by dependency name and item key. Those of an `each=` dependency are None."""
@@ -40,7 +41,11 @@ class PlannedItem(Wire, frozen=True, gc=False):
         return len(self.key) + len(self.value) + NEED_BYTES * len(self.needs)
 
     def fingerprint(self, task_token: str, need_digests: Iterable[str]) -> str:
-        """The key of the item's result. Items with equal fingerprints share one result."""
+        """The key of the item's result. Items with equal fingerprints share one result.
+
+        Without reuse it comes from `task_token`, the task's random value, so no other task shares
+        it.
+        """
         parts = [self.identity, *need_digests] if self.identity else [task_token, self.key]
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
@@ -61,9 +66,9 @@ class PlanOrder(Wire, frozen=True):
     job: StoredJob
     inputs: PlanInputs = {}
     token: str | None = None
-    """The task's token. If it is set, a job with the default plan may run its item at once."""
+    """The task's random token, for fingerprints. Set only if a lone item may run at once."""
     spooled: list[str] = []
-    """Names of spool files with further inputs, which precede those in `inputs`."""
+    """Names of temporary files (see `Spool`) with more inputs, which precede those in `inputs`."""
     damage: str = ""
     """The error message if the inputs could not be read."""
 
@@ -77,6 +82,7 @@ class RunOrder(Wire, frozen=True):
     results: dict[str, bytes] = {}
     """The items' inputs, by fingerprint."""
     probe_gpu: bool = False
+    """Whether the worker should also look for a hardware GPU, and report that in `has_gpu`."""
 
 
 class WarmUp(Wire, frozen=True):
@@ -112,12 +118,14 @@ class RunOutcome(Wire, frozen=True):
     failure: Failure | None = None
     """The failure of the item after the last result."""
     has_gpu: bool | None = None
+    """Whether the worker found a hardware GPU. None unless the order set `probe_gpu`."""
     steps: int = 0
-    """The number of items and pauses that were reached."""
+    """The number of items finished, plus the number of times that the job yielded `Pause`."""
     busy_s: float = 0.0
     fallbacks: list[Fallback] = []
+    """One reason for each item that was granted the GPU but ran on the CPU."""
     culprit_known: bool = True
-    """False if the items shared work in `run_batch`, so that any of them may be the cause."""
+    """False if the items shared work in `run_batch`, so that any may have caused the failure."""
 
 
 class Plan(Wire, frozen=True):

@@ -23,28 +23,28 @@ from slackwater.storage.assets import Assets
 from slackwater.storage.statements import PAGE_BYTES, PAGE_ITEMS
 
 MAX_ITEMS = 2_000_000  # the worker holds every key, to see that none is repeated
-MAX_ITEM_MEMORY_BYTES = 2**62  # with the estimate's added, it must still fit 64 bits
+MAX_ITEM_MEMORY_BYTES = 2**62  # the sum with the job's own estimate must fit in 64 bits
 
 _INPUTS = msgspec.msgpack.Decoder(PlanInputs)
 
 
 def plan(job: Job, kind_version: int, order: PlanOrder, assets: Assets) -> Plan:
-    """Plans a job. One page of items is returned directly, and more go through the spool."""
+    """Plans a job. A small plan is returned directly, and a larger one through temporary files."""
     spool = Spool(assets)
     items = _planned_items(job, kind_version, order.job.kind, _inputs(order, spool))
-    first: list[PlannedItem] = []
+    first_items: list[PlannedItem] = []
     size = 0
     for item in items:
-        first.append(item)
+        first_items.append(item)
         size += item.size
-        if len(first) > PAGE_ITEMS or size > PAGE_BYTES:
+        if len(first_items) > PAGE_ITEMS or size > PAGE_BYTES:
             break
     else:
-        return Plan(first, _checked_estimate(job))
+        return Plan(first_items, _checked_estimate(job))
 
     names: list[str] = []
     try:
-        for rows in _batches(itertools.chain(first, items)):
+        for rows in _batches(itertools.chain(first_items, items)):
             names.append(spool.write(encode(rows)))
         return Plan([], _checked_estimate(job), spooled=names)
     except BaseException:
@@ -57,7 +57,9 @@ def confirm_estimate(job: Job, stored: Estimate) -> Plan | Failure:
     current = _checked_estimate(job)
     if stored == current or stored in job.earlier_estimates():
         return Plan([], current)
-    return Failure("corrupt", f"its {stored} is neither the job's nor in its earlier_estimates")
+    return Failure(
+        "corrupt", f"its stored {stored} is neither the job's estimate nor in earlier_estimates"
+    )
 
 
 def _inputs(order: PlanOrder, spool: Spool) -> PlanInputs:
@@ -93,6 +95,7 @@ def _planned_items(job: Job, version: int, kind: str, inputs: PlanInputs) -> Ite
 
 
 def _batches(items: Iterable[PlannedItem]) -> Iterator[list[ItemRow]]:
+    """Encodes the items, in groups that each fill one temporary file."""
     rows: list[ItemRow] = []
     size = 0
     for item in items:
@@ -140,7 +143,7 @@ def _checked_memory(item: Item) -> int:
 
 
 def _checked_estimate(job: Job) -> Estimate:
-    """Structs are checked when they are decoded, not when they are built."""
+    """The job's estimate, encoded and decoded, since msgspec validates only on decoding."""
     estimate = job.estimate()
     if estimate == PLANNING_ESTIMATE:
         return PLANNING_ESTIMATE

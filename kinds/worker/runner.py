@@ -30,9 +30,9 @@ from slackwater.kinds.worker.orders import (
 from slackwater.kinds.worker.planning import confirm_estimate, plan
 from slackwater.storage.assets import Assets, files_mentioned
 
-MAX_OPEN_JOBS = 4  # enough for the stages that overlap; an older job is closed, and rebuilt later
+MAX_OPEN_JOBS = 4  # enough for tasks that run side by side; others are closed and rebuilt later
 MAX_RESULT_BYTES = 64 * 2**20  # results pass through the event loop; large data belongs in assets
-SEQUENCE_LIMIT_S = 2.0  # after this no item starts, in case the batch was sized too large
+SEQUENCE_LIMIT_S = 2.0  # no further item starts after this time, in case a batch is too large
 
 _log = logging.getLogger("slackwater.worker")
 
@@ -40,6 +40,7 @@ _log = logging.getLogger("slackwater.worker")
 _EXHAUSTED = object()
 _FALLBACKS = get_args(Fallback)
 _Step = tuple[Work, object]
+"""An item, with what `run_batch` yielded for it: `Pause` or the result."""
 
 
 @dataclass
@@ -67,6 +68,8 @@ class _OpenJob:
 
 
 class Runner:
+    """Executes one worker's orders, and keeps the most recently used jobs open between them."""
+
     def __init__(
         self, registry: Registry, assets: Assets, clock: Callable[[], float] = time.monotonic
     ) -> None:
@@ -87,6 +90,7 @@ class Runner:
         return outcomes
 
     def execute(self, order: Order, started_at: float = math.inf) -> Outcome:
+        """Executes one order. `started_at` starts the time limit; by default there is none."""
         try:
             opened = self._job(order.job)
             match order:
@@ -117,7 +121,7 @@ class Runner:
 
     def _job(self, stored: StoredJob) -> _OpenJob:
         opened = self._open.pop(stored.task) if stored.task in self._open else self._rebuild(stored)
-        self._open[stored.task] = opened
+        self._open[stored.task] = opened  # at the end, so the least recently used job is first
         if len(self._open) > MAX_OPEN_JOBS:
             self.drop(next(iter(self._open)))
         return opened
@@ -127,15 +131,15 @@ class Runner:
             checkpoint = Checkpoint(stored.parameters, stored.cursor, stored.estimate, resources)
             job = self._registry[stored.kind].rebuild(checkpoint)
             if not isinstance(job, Job):
-                raise UsageError(f"its rebuilding function returned {job!r}, which is no Job")
+                raise UsageError(f"its `rebuild` function returned {job!r} instead of a Job")
             return _OpenJob(job, resources.pop_all())
 
     def _plan(self, opened: _OpenJob, order: PlanOrder) -> Plan | Failure:
-        """Plans a job, and runs it at once if it has the default plan, which is always the same."""
+        """Plans a job. One with the default plan and estimate, and no reuse, also runs at once."""
         job = opened.job
         planned = plan(job, self._registry[order.job.kind].version, order, self._assets)
-        is_plain = type(job).plan is Job.plan and job.revision is None
-        if order.token is None or not is_plain or planned.estimate != PLANNING_ESTIMATE:
+        is_default_job = type(job).plan is Job.plan and job.revision is None
+        if order.token is None or not is_default_job or planned.estimate != PLANNING_ESTIMATE:
             return planned
         (item,) = planned.items
         ready = ReadyItem(item.key, item.fingerprint(order.token, ()), item.value, [])
@@ -148,7 +152,7 @@ class Runner:
         seconds = order.contract.seconds
         results: list[Result] = []
         fallbacks: list[Fallback] = []
-        steps, began_at = 0, self._clock()
+        steps, order_started_at = 0, self._clock()
         try:
             for work, value in (
                 _steps(batch, opened.job) if seconds is None else opened.resumable_steps(batch)
@@ -160,7 +164,8 @@ class Runner:
                     if fallback:
                         fallbacks.append(fallback)
                 if seconds is not None:
-                    mean_step_s = (now - began_at) / steps
+                    mean_step_s = (now - order_started_at) / steps
+                    # Stop if one more step would overrun the gap.
                     if now + mean_step_s > started_at + seconds:
                         break
                 elif now - started_at >= SEQUENCE_LIMIT_S and not _shares_work(opened.job):
@@ -170,7 +175,7 @@ class Runner:
             if seconds is None and len(batch) > 1 and _shares_work(opened.job):
                 return RunOutcome([], failure, fallbacks=fallbacks, culprit_known=False)
             return RunOutcome(results, failure, fallbacks=fallbacks)
-        busy_s = self._clock() - began_at
+        busy_s = self._clock() - order_started_at
         return RunOutcome(
             results, None, _has_gpu() if order.probe_gpu else None, steps, busy_s, fallbacks
         )
@@ -194,13 +199,15 @@ def _steps(batch: Sequence[Work], job: Job) -> Iterator[_Step]:
             yield work, Pause
         if value is _EXHAUSTED:
             raise UsageError("its run_batch yields too few results: yield one for each item")
-        # The code after the last yield, such as a commit, must run before the results count.
+        # Exhaust the generator, so that code after its last yield runs before the last result is
+        # accepted.
         if work is batch[-1] and next(values, _EXHAUSTED) is not _EXHAUSTED:
             raise UsageError("its run_batch yields too many results: yield one for each item")
         yield work, value
 
 
 def _fallback(work: Work) -> Fallback | None:
+    """The item's `fallback`, which must be None or one of the allowed reasons."""
     if not work.fallback or work.fallback in _FALLBACKS:
         return work.fallback
     raise UsageError(f"its work.fallback is {work.fallback!r}: set one of {_FALLBACKS}")
@@ -211,6 +218,7 @@ def _result(work: Work, value: object, assets: Assets) -> Result:
     if len(encoded) > MAX_RESULT_BYTES:
         raise UsageError(f"its result is over {MAX_RESULT_BYTES >> 20} MiB: use Work.save")
     saved = {asset.digest for asset in work.saved if asset.inline is None}
+    # A result may also refer to assets that it took from its inputs.
     passed_on = filter(assets.is_intact, files_mentioned(encoded) - saved)
     return Result(encoded, hashlib.sha256(encoded).hexdigest(), sorted({*saved, *passed_on}))
 

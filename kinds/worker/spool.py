@@ -12,11 +12,14 @@ from slackwater.kinds.encoding import LOST, seal, unseal
 from slackwater.storage.assets import Assets, on_project_disk
 from slackwater.storage.files import is_temporary, temporary_path
 
-SPOOL_ITEMS = 8192  # in one file, which the store writes in one transaction
+# The limits of one file. The store commits each file's items in one transaction.
+SPOOL_ITEMS = 8192
 SPOOL_BYTES = 2**20
 
 
 class Spool:
+    """Writes, reads and removes those files, which lie in the project's asset folder."""
+
     def __init__(self, assets: Assets) -> None:
         self._folder = assets.folder
         self._files = assets.files

@@ -15,6 +15,8 @@ ItemRow = tuple[str, bytes]
 
 
 class ResultsPage(NamedTuple):
+    """The results of a range of consecutive items of one task."""
+
     values: dict[str, bytes]
     """Encoded results by item key. A missing or damaged result is `LOST`."""
     next_start: int | None
@@ -22,7 +24,7 @@ class ResultsPage(NamedTuple):
 
 
 class _Key(msgspec.Struct, array_like=True, tag=PlannedItem.__name__, gc=False):
-    """The start of a `PlannedItem`, so that the rest need not be decoded."""
+    """The first field of a `PlannedItem`, for reading the key without decoding the rest."""
 
     key: str
 
@@ -64,6 +66,7 @@ def results_page(rows: Sequence[Row], start: int) -> ResultsPage:
         end = start + len(values)
         if isinstance(count, int) and end <= count:
             return ResultsPage(values, end if end < count else None)
+    # A task with an empty plan gives one row, whose item columns are NULL.
     if count == 0 and rows[0][2] is None:
         return ResultsPage({}, None)
-    raise DataError(f"the stored items of task {task} are damaged: run gc to have them mended")
+    raise DataError(f"the stored items of task {task} are damaged: run gc to repair them")

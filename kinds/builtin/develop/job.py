@@ -10,14 +10,18 @@ from slackwater.kinds.builtin.photo import LocatedPhoto, Photo, Skipped
 from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
-# RAW needs the file, the mosaic, LibRaw's four 16-bit channels, and a few copies of the result.
+# Peak memory for a RAW photo: the file, the Bayer mosaic, LibRaw's four 16-bit channels, and a few
+# copies of the result.
 BYTES_PER_PIXEL = 24
-# A decoder may hold 16 reference frames.
+# A video decoder may hold 16 reference frames.
 VIDEO_BYTES_PER_PIXEL = 64
 
 
 class Develop(Job):
-    """`raw.develop`: one file in each sequence. It needs `campaign` in `after=`."""
+    """`raw.develop`: one file in each sequence.
+
+    It needs the photo list in `after=`, under the name `campaign`.
+    """
 
     frame_spacing: Annotated[float, msgspec.Meta(ge=0.005, le=0.5)] = 0.08
     """How far the view moves between a video's chosen frames, as a share of its longest side."""

@@ -14,10 +14,10 @@ from slackwater.vision.features.methods import MAX_FEATURES, Method
 MaxSide = Annotated[int, msgspec.Meta(ge=64, le=8192)]
 MaxFeatures = Annotated[int, msgspec.Meta(ge=1, le=MAX_FEATURES)]
 
-# The peak for a format that decodes only at full size: the file, Pillow's four bytes a pixel, and
-# the grey copies.
+# Peak memory for a format that decodes only at full size: the file, Pillow's four bytes a pixel,
+# and the grey copies.
 DECODING_BYTES_PER_PIXEL = 8
-# Two candidates for each feature kept, as OpenCV's objects and as arrays.
+# Two keypoints are detected for each one that is kept, and held as OpenCV objects and as arrays.
 BYTES_PER_FEATURE = 1024
 
 
@@ -108,11 +108,12 @@ class ExtractSift(_Extract):
 
     revision = 3
     method: ClassVar[Method] = "sift"
-    # Nine float images, six for each smaller octave, the blur's own rows, and the extrema.
+    # Memory for nine float images in the first octave and six in each smaller one, plus the
+    # blur's row buffers and the list of extrema.
     pyramid_bytes_per_pixel = 64
 
 
 class ExtractRootSift(ExtractSift):
-    """`features.extract.rootsift`: SIFT whose distances compare histograms better."""
+    """`features.extract.rootsift`: SIFT descriptors, normalised for the Hellinger distance."""
 
     method = "rootsift"

@@ -15,6 +15,6 @@ class Features(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     height: int
     """The width and height are those of the full-size photo."""
     pixel_size: float
-    """Full-size pixels per pixel of the image that was searched: the unit of keypoint noise."""
+    """Full-size pixels per pixel of the reduced image in which the features were detected."""
     arrays: Asset
     """Holds `xy`, `size`, `angle` and `descriptors`, as `vision.features.extract` gives them."""

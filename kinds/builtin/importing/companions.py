@@ -1,6 +1,6 @@
 """Recognising companions: the thumbnails and Live Photo clips that only accompany a photo.
 
-The tests read sizes and metadata. A name alone never suffices, since users choose names.
+These checks read file sizes and metadata, since a real photo or video could have any name.
 """
 
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from slackwater.vision.images import iso_boxes
 
-# A clip lasts about three seconds. A longer video may have been cut together from clips.
+# A clip lasts about three seconds. A longer video is kept, even if it has a clip's metadata.
 MAX_CLIP_S = 6.0
 # A thumbnail is a JPEG of some hundred pixels a side, and much smaller than its photo.
 MAX_THUMBNAIL_BYTES = 256 * 2**10
@@ -20,14 +20,15 @@ _LIVE_PHOTO_KEYS = (
     b"com.apple.quicktime.content.identifier",
     b"com.apple.quicktime.still-image-time",
 )
-# Android's clip has no mark, but its photo's XMP has. They are one file until they are exported.
+# Android marks the photo instead, in its XMP. The clip is embedded in the photo, and becomes a
+# file of its own only on export.
 _MOTION_PHOTO_FLAG = re.compile(rb"Camera:(MotionPhoto|MicroVideo)(=[\"']|>)1")
 _METADATA_BYTES = 256 * 2**10
 
 
 def is_clip(video: Path, photos: Iterable[Path]) -> bool:
     """Whether the video is the moving part of one of these Live Photos or motion photos."""
-    if not video.is_file():  # opening a pipe would wait
+    if not video.is_file():  # opening a named pipe would block
         return False
     with video.open("rb") as file:
         if not 0 < _duration_s(iso_boxes.find(file, b"moov", b"mvhd", max_bytes=32)) <= MAX_CLIP_S:
@@ -37,12 +38,13 @@ def is_clip(video: Path, photos: Iterable[Path]) -> bool:
 
 
 def is_thumbnail(file: Path, photos: Iterable[Path]) -> bool:
+    """Whether the file is small enough to be a thumbnail of one of these photos."""
     largest = max(photo.stat().st_size for photo in photos)
     return file.stat().st_size <= min(MAX_THUMBNAIL_BYTES, MAX_THUMBNAIL_SHARE * largest)
 
 
 def are_thumbnails(files: Iterable[Path]) -> bool:
-    """Whether all are small enough, for a folder that has no photos to compare them with."""
+    """Whether all files are as small as thumbnails, for a folder without their photos."""
     return all(file.stat().st_size <= MAX_THUMBNAIL_BYTES for file in files)
 
 

@@ -1,4 +1,7 @@
-"""Sorting files and folders by name: possible photos, and sidecars or previews to ignore."""
+"""Classifying files and folders by name, into possible photos and what to ignore.
+
+A companion is a thumbnail or a Live Photo's clip, which only accompanies a photo.
+"""
 
 import os
 import re
@@ -21,14 +24,14 @@ _SIDECAR_SUFFIXES = frozenset(
 )
 _THUMBNAIL_MARK = re.compile(r"^thumb(nail)?[-_.]|[-_.]thumb(nail)?$")
 
-# Where cameras and file managers keep previews, and systems their own files. In lower case.
+# Folders, in lower case, that hold previews or the files of an operating system.
 _SYSTEM_FOLDERS = frozenset(
     {"thmbnl", "@eadir", "__macosx"}
     | {"#recycle", "$recycle.bin", "lost+found", "system volume information"}
 )
 # Usual names of thumbnail folders. A user may choose one too, so the files' sizes decide.
 _THUMBNAIL_FOLDERS = frozenset({"thm", "thumbnail", "thumbnails", "thumbs"})
-# A project may have been made in a folder of photos, or beside its `images` as COLMAP has them.
+# The only subfolders of a project that are searched: COLMAP's and a camera's folder of photos.
 _PHOTO_FOLDERS_OF_PROJECT = frozenset({"images", "dcim"})
 
 
@@ -37,6 +40,7 @@ def may_be_photo(path: Path) -> bool:
 
 
 def may_hold_photos(folder: Path, *, in_project: bool = False) -> bool:
+    """Whether to search a folder. `in_project` says that its parent is a Slackwater project."""
     name = folder.name.lower()
     if in_project:
         return name in _PHOTO_FOLDERS_OF_PROJECT
@@ -47,7 +51,10 @@ def may_hold_photos(folder: Path, *, in_project: bool = False) -> bool:
 
 
 def without_companions(paths: Collection[str]) -> list[str]:
-    """Drops the sidecars, thumbnails and clips that a shell's `*` gives, unless nothing is left."""
+    """Drops the sidecars, companions and system folders that a shell's `*` brings in.
+
+    If that would leave nothing, the user meant these paths, and all are kept.
+    """
     files = [Path(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113 (never raises)
     sidecars = {path for path in files if path.suffix.lower() in _SIDECAR_SUFFIXES}
     companions = sidecars | companions_among(set(files) - sidecars)
@@ -56,7 +63,7 @@ def without_companions(paths: Collection[str]) -> list[str]:
 
 
 def companions_among(files: Collection[Path]) -> set[Path]:
-    """The thumbnails and clips that lie beside a photo of their name, and add nothing."""
+    """The thumbnails and clips that have a photo with the same stem in their folder."""
     videos = {path for path in files if path.suffix.lower() in VIDEO_SUFFIXES}
     candidates = videos | {path for path in files if _THUMBNAIL_MARK.search(path.stem.lower())}
     if not candidates:

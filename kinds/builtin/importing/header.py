@@ -8,7 +8,10 @@ from slackwater.vision.images.header import read_header
 
 
 def read_photo(path: str, name: str, *, with_tiny_image: bool = False) -> Photo:
-    """Raises `UnusablePhotoError` if the file is no photo or video."""
+    """Reads a photo or video, or raises `UnusablePhotoError`.
+
+    `with_tiny_image` also asks for a small grey thumbnail, which may require decoding the image.
+    """
     with image_files.reading(path) as file:
         digest = image_files.digest_of(file)
         if not file.tell():

@@ -11,7 +11,8 @@ from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.vision.images.file_types import form_by_suffix
 
-# A full-size decode for a tiny image: the decoder's buffers, four bytes a pixel, and grey copies.
+# Peak memory of decoding at full size to make a tiny image (a grey thumbnail). It covers the
+# decoder's buffers, the image at four bytes a pixel, and its grey copies.
 DECODING_BYTES_PER_PIXEL = 12
 
 
@@ -23,8 +24,8 @@ class ImportImages(Job):
     known: tuple[str, ...] = ()
     """Files of earlier imports, which may be gone.
 
-    An unchanged file's result is reused. So a known file that is read again has changed, and gets a
-    tiny image, with which the campaign compares it.
+    An unchanged file's result is reused, so a known file is read again only if it has changed. It
+    then gets a tiny image, by which the photo list tells an edit from another shot.
     """
 
     revision = 4
@@ -66,5 +67,5 @@ class ImportImages(Job):
             return file.size
         from slackwater.vision.images.image_files import fully_decoded_pixels
 
-        # The plan cannot tell which known files have changed, so it allows for each.
+        # The plan cannot tell which known files have changed, so it allows for decoding each one.
         return file.size + fully_decoded_pixels(file.path) * DECODING_BYTES_PER_PIXEL

@@ -1,4 +1,4 @@
-"""Finding the photo files in a user's folders. Loads no image library."""
+"""Finding the photo files in a user's folders, without importing any image library."""
 
 import os
 import stat
@@ -67,7 +67,7 @@ def is_our_output(folder: str) -> bool:
 
 
 def read_export_manifest(folder: Path) -> dict[str, list[str]]:
-    """Maps each exported file to the digests that it may have. Empty if absent or damaged."""
+    """Maps each exported file to its accepted digests. Empty if the manifest is unreadable."""
     try:
         data = (folder / EXPORT_MANIFEST).read_bytes()
         listed = msgspec.json.decode(data, type=dict[str, list[str]])
@@ -89,7 +89,7 @@ def _checked_input(given: str | Path) -> Path:
 
 
 def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
-    """Yields each candidate file, and each folder that cannot be listed with the reason."""
+    """Yields (file, None) for each possible photo, and (folder, reason) if listing fails."""
     pending = [top]
     exported: set[Path] = set()
     while pending:
@@ -103,8 +103,8 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
         except OSError as error:
             yield folder, _cannot_open(error)
             continue
-        # The input itself may be the project: `reconstruct . -o .` must work a second time.
         names = {entry.name for entry in entries}
+        # Our own output is not searched, except at the top: `reconstruct . -o .` must work twice.
         if folder != top and MANIFEST in names:
             continue
         is_project = folder != top and _PROJECT_MARKER in names
@@ -118,7 +118,7 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
                 if may_be_photo(path) and path not in exported:
                     yield path, None
             elif may_hold_photos(path, in_project=is_project):
-                # Links go last, so that a folder is known by its own name where it has one.
+                # Visit symlinks last, so that a folder with both paths is found by its real one.
                 pending.insert(0 if entry.is_symlink() else len(pending), path)
 
 
@@ -132,7 +132,8 @@ def _photo_file(path: Path, problem: str | None) -> PhotoFile:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             return PhotoFile(text, problem="not a regular file (copy it into one)")
-        # A refusal found here is part of the item's identity, so it is not reused once it ends.
+        # Test access here, so that a problem becomes part of the item's identity. Once the user
+        # fixes it, the stored `Skipped` is then not reused.
         path.open("rb").close()
     except OSError as error:
         return PhotoFile(text, problem=_cannot_open(error))

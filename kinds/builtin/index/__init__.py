@@ -1,1 +1,1 @@
-"""The `visual_index.update` kind: each photo's binary codes, for finding similar photos."""
+"""The `visual_index.update` kind: 256-bit hashes of descriptors, for finding similar photos."""

@@ -9,7 +9,7 @@ from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 
 class UpdateIndex(Job):
-    """Computes binary codes from ORB or SIFT descriptors. It needs `features` in `each=`."""
+    """Hashes ORB or SIFT descriptors to 256-bit codes. It needs `features` in `each=`."""
 
     revision = 1
 

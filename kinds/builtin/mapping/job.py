@@ -19,26 +19,28 @@ if TYPE_CHECKING:
 # Keypoints are refined in images of up to this size. More gains nothing, since surfaces are not
 # flat at that scale.
 IMAGE_SIDE = 1600
-IMAGE_BYTES = 2 * MIB
+IMAGE_BYTES = 2 * MIB  # the memory of one cached image
 MAX_CACHED_IMAGES = 96  # the rest are decoded again when they are needed
 BYTES_PER_PHOTO = MIB  # for the tracks and the candidate models
 MAX_CORES = 8
-LIMIT_S = 24 * 3600.0
-FEW_FEATURES = 100  # a photo with fewer is told that it lacks texture, rather than overlap
-MAX_OFF_CENTRE = 0.2  # of a side; a principal point further out was meant for another size
+TIME_LIMIT_S = 24 * 3600.0
+FEW_FEATURES = 100  # with fewer, a photo that overlaps no other is reported as lacking texture
+# A principal point further from the centre than this share of a side was probably calibrated for
+# another image size.
+MAX_OFF_CENTRE = 0.2
 
 
 class MappingItem(msgspec.Struct, frozen=True):
     photos: dict[str, tuple[str, Photo]]
-    """Each photo with its item's key, by digest."""
+    """By digest, each photo with its key in the dependency `photos`, which is normally its path."""
     pairs: list[str]
     """The keys of the pairs that verification has judged."""
 
 
 class MapScene(Job):
-    """Builds models from scratch.
+    """Builds sparse 3D models from scratch, one for each connected scene.
 
-    Submit it with photos and features in `after=`, and verified and tracks in `each=`.
+    It needs `photos` and `features` in `after=`, and `verified` and `tracks` in `each=`.
     """
 
     revision = 8
@@ -62,7 +64,7 @@ class MapScene(Job):
         return [Item("", item, needs, image_bytes + len(photos) * BYTES_PER_PHOTO)]
 
     def estimate(self) -> Estimate:
-        return Estimate(memory_bytes=96 * MIB, max_cores=MAX_CORES, item_limit_s=LIMIT_S)
+        return Estimate(memory_bytes=96 * MIB, max_cores=MAX_CORES, item_limit_s=TIME_LIMIT_S)
 
     def identity(self, item: Item) -> object:
         return self.intrinsics, [

@@ -11,11 +11,11 @@ SPARSE_MODEL_ARRAYS = (
 )
 """The stored arrays that make up a `SparseModel`."""
 STORED_ARRAYS = (*SPARSE_MODEL_ARRAYS, "feature_index", "variance")
-"""All stored arrays, in their order in the asset. The last two serve only to extend the model."""
+"""All stored arrays. The last two are needed only to add photos to the model later."""
 
 
 class Origin(msgspec.Struct, frozen=True):
-    """The place on the WGS 84 ellipsoid where a model's axes point east, north and up."""
+    """The geographic position (WGS 84) of a model's origin. The axes point east, north and up."""
 
     latitude_deg: float
     longitude_deg: float

@@ -1,4 +1,8 @@
-"""Running a batch of pairs on the granted device, and falling back to the CPU if a GPU fails."""
+"""Running a batch of pairs on the granted device, and falling back to the CPU if a GPU fails.
+
+In this file a "backend" is the CPU or GPU implementation of the nearest-neighbour search. A "slice"
+is about a millisecond of work, after which a sequence that runs in a gap can pause.
+"""
 
 import contextlib
 import logging
@@ -36,24 +40,24 @@ class BatchMatcher:
         self._cpu, self._gpu, self._cache = CpuBackend(), GpuBackend(), SearchableCache()
 
     def warm_up(self, work: Work) -> None:
-        """Matches one blank feature on each backend that a sequence with this item could use."""
+        """Compiles the kernels that this item could use, by matching one dummy descriptor."""
         first, _ = finish(self._load_pair(work))
         blank = Searchable.blank_like(first)
         on_gpu = work.contract.device == "gpu"
         if self._may_fall_back or not on_gpu:
             self._cpu.search(blank, blank)
         if on_gpu and self._reason_to_fall_back(work) is None:
-            # A fault shows again at the first pair, where it is counted.
+            # Ignore a GPU error here. It will recur at the first real pair, which reports it.
             with contextlib.suppress(MachineError):
                 finish(self._gpu.search_in_slices(blank, blank))
 
     def match(self, batch: Sequence[Work]) -> Iterator[Matches | type[Pause]]:
-        """Yields each pair's matches in order. In a gap between streams, pauses precede each."""
+        """Yields each pair's matches in order. In a gap, it also yields `Pause` between slices."""
         for work in batch:
             if work.contract.device == "gpu":
                 work.fallback = self._reason_to_fall_back(work)
-        # This search is lazy: it starts when its first result is taken, and then reads ahead.
         for_gpu = [work for work in batch if _is_for_gpu(work)]
+        # This search is lazy: it starts when its first result is taken, and then reads ahead.
         gpu_results = self._gpu.search_all(finish(self._load_pair(work)) for work in for_gpu)
         for position, work in enumerate(batch):
             try:
@@ -67,12 +71,13 @@ class BatchMatcher:
             yield Matches(len(indices), work.save(indices=indices))
 
     def _reason_to_fall_back(self, work: Work) -> Fallback | None:
+        """Why a pair that was granted the GPU should use the CPU, or None if it should not."""
         if not self._may_fall_back:
             return None
         first, second = _features(work)
         if not is_worth_a_gpu(first.count, second.count):
-            return "ineligible"
-        # A failed device is not tried again, so this pair does not count as a backend failure.
+            return "ineligible"  # too few features for the GPU to be faster
+        # "backend failure" is only for the pairs of the batch in which the GPU failed.
         return "other" if self._gpu_has_failed else None
 
     def _give_up_gpu(self, error: MachineError, unfinished: Sequence[Work]) -> None:
@@ -103,7 +108,7 @@ class BatchMatcher:
         if photo is None:
             asset = work.input("features", digest, Features).arrays
             values = work.load(asset)["descriptors"]
-            yield
+            yield  # loading the file is a slice of its own
             descriptors = yield from Descriptors.in_slices(values, f"photo {digest}")
             photo = Searchable(descriptors, asset.digest)
             self._cache.add(digest, photo)

@@ -16,9 +16,9 @@ from slackwater.kinds.contract import MIB, DevicePolicy, Estimate, Inputs, Item,
 if TYPE_CHECKING:
     from slackwater.kinds.builtin.matching.batches import BatchMatcher
 
-# The cached photos (65 MiB), and numba or a GPU driver.
+# Memory for the cache of descriptors (65 MiB), and for loading numba or a GPU driver.
 MEMORY_BYTES = 192 * MIB
-MAX_BATCH = 64  # keeps a large card busy
+MAX_BATCH = 64  # enough pairs to keep a large GPU busy
 
 
 class MatchPairs(Job):
@@ -27,7 +27,7 @@ class MatchPairs(Job):
     revision = 1
 
     device: DevicePolicy = "auto"
-    """Every device gives the same bytes. Under `auto`, the CPU takes over from a GPU that fails."""
+    """The device never changes the result. Under `auto`, the CPU takes over if the GPU fails."""
     ratio: Annotated[float, Meta(gt=0, le=1)] = 0.8
     """The nearest neighbour must be closer than this share of the second nearest (Lowe 2004)."""
 
@@ -44,7 +44,8 @@ class MatchPairs(Job):
         def later_photo_first(pair: str) -> list[int]:
             return sorted((position[photo] for photo in photos_of(pair)), reverse=True)
 
-        # In this order pairs become ready early, and neighbouring items share their photos.
+        # Features are extracted in order of `position`. So pairs sorted by their later photo can
+        # start before extraction ends, and consecutive pairs share a cached photo.
         for pair in sorted(pairs, key=later_photo_first):
             yield Item(pair, needs=[("features", photo) for photo in photos_of(pair)])
 

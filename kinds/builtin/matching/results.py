@@ -1,4 +1,4 @@
-"""The results of `matcher.run`, keyed by `pair_key`."""
+"""The results of `matcher.run`, keyed by the two photos' digests (see `pair_key`)."""
 
 import msgspec
 
@@ -8,8 +8,8 @@ from slackwater.storage.assets import Asset
 class Matches(msgspec.Struct, frozen=True):
     """Mutual nearest neighbours that pass the ratio test.
 
-    `arrays` holds `indices`, (count, 2) uint16: features of the pair's first and second photo,
-    ordered by the first.
+    `arrays` holds `indices`, (count, 2) uint16. Each row has a feature's index in the pair's first
+    photo, and its match's index in the second. The rows are sorted by the first column.
     """
 
     count: int

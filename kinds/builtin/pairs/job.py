@@ -16,33 +16,50 @@ from slackwater.vision.retrieval.capture_order import PairablePhoto, in_capture_
 from slackwater.vision.retrieval.pair_options import PairOptions, ScanSetFilter
 from slackwater.vision.retrieval.pair_selection import all_pairs, choose_pairs
 
-BASE_BYTES = 128 * MIB  # numba
-BYTES_PER_PHOTO = 96 * 1024  # the photo's codes twice, and their order in one hash table
-BYTES_PER_ORDERED_PAIR = 16  # three tables of scores, and masks
+BASE_BYTES = 128 * MIB  # mostly for loading numba
+# A photo's codes are 256-bit hashes of its descriptors, from the visual index. This covers two
+# copies of them (2 x 32 KiB), and the arrays that sort them into hash buckets.
+BYTES_PER_PHOTO = 96 * 1024
+# One cell in each of three photo-by-photo score matrices, and in their boolean masks.
+BYTES_PER_ORDERED_PAIR = 16
 
 
 class _PhotosToPair(msgspec.Struct, frozen=True):
+    """The value of the job's only item."""
+
     distinct: list[PairablePhoto] = msgspec.field(name="shots")
+    """One photo for each digest, in capture order. "shots" is the stored name of this field."""
     repeated: list[str]
-    """The digests of the photos to pair with themselves."""
+    """The digests that several files have, if such photos are to be paired with themselves."""
 
 
 class GeneratePairs(Job):
     """Chooses the pairs of photos to match.
 
-    It needs `photos` and `features` in `after=`, and `index` in `each=`. `PairOptions` describes
-    the parameters that it shares.
+    It needs `photos` and `features` in `after=`, and `index` in `each=`.
     """
 
     revision = 2
 
     scanset_filter: ScanSetFilter = "any"
+    """Allows "any" pair, only pairs in the "same" scan set, or only pairs with "others"."""
     exclude_same_asset: bool = True
-    """Files with the same bytes are one photo. If false, such a photo is paired with itself."""
+    """Whether to leave out the pair of two files with the same bytes.
+
+    "Asset" here means a photo's content. Such files count as one photo, so if this is false, that
+    photo is paired with itself.
+    """
     all_pairs_up_to: Annotated[int, Meta(ge=2)] = 12
+    """With at most this many photos, every pair is chosen."""
     top_k: Annotated[int, Meta(ge=1, le=256)] = 6
+    """Each photo is paired with this many photos that it seems to overlap most."""
     minimum_evidence_count: Annotated[int, Meta(ge=0, le=1024)] = 1
+    """The least overlap score, in votes from similar descriptors, that a `top_k` pair needs.
+
+    A pair with fewer is still chosen if it is needed to connect the photos.
+    """
     neighbours: Annotated[int, Meta(ge=0, le=256)] = 2
+    """Each photo is also paired with this many photos taken next, and as many nearest by GPS."""
 
     def plan(self, inputs: Inputs) -> Iterator[Item]:
         features = inputs.results("features", Features | Skipped)
@@ -53,22 +70,24 @@ class GeneratePairs(Job):
             if photo.digest in usable:
                 copies[photo.digest].append(photo)
         distinct = [first for first, *_ in copies.values()]
-        repeated = [
+        # `all_pairs` is empty unless two copies of the photo pass the filter on scan sets.
+        self_paired = [
             digest
-            for digest, same in copies.items()
-            if not self.exclude_same_asset and all_pairs(same, self._options())
+            for digest, equal_files in copies.items()
+            if not self.exclude_same_asset and all_pairs(equal_files, self._options())
         ]
+        # A small set gets every pair, and so needs no index.
         indexed = distinct if self._options().is_large(len(distinct)) else []
         memory = len(indexed) * (BYTES_PER_PHOTO + len(indexed) * BYTES_PER_ORDERED_PAIR)
         needs = [("index", photo.digest) for photo in indexed]
-        yield Item("", _PhotosToPair(distinct, repeated), needs, memory)
+        yield Item("", _PhotosToPair(distinct, self_paired), needs, memory)
 
     def estimate(self) -> Estimate:
         return Estimate(memory_bytes=BASE_BYTES)
 
     def run(self, work: Work) -> Candidates:
         def load_codes(digest: str) -> Any:
-            # A copy, since keeping a mapped asset would keep its file open.
+            # A copy, since a memory-mapped array would keep one file open for each photo.
             return work.load(work.input("index", digest, Indexed).arrays)["codes"].copy()
 
         photos = work.value(_PhotosToPair)

@@ -4,13 +4,13 @@ import msgspec
 
 
 class Candidates(msgspec.Struct, frozen=True):
-    """The keys of the pairs worth matching. A task's pairs are the union over its items."""
+    """The keys of the pairs worth matching. If a task has several results, all are matched."""
 
     pairs: list[str]
 
 
 def pair_key(one: str, other: str) -> str:
-    """Joins two photo digests in sorted order, so that no third photo can change a pair's key."""
+    """Joins two photo digests in sorted order, so that the key depends on nothing else."""
     return "-".join(sorted((one, other)))
 
 

@@ -1,6 +1,6 @@
-"""The `acquisition_campaign.run` kind: the project's list of photos, carried from run to run.
+"""The project's photo list, which a task of the kind `acquisition_campaign.run` updates.
 
-A campaign is one run's update of that list. It recognises the known photos among the files, names
-the new ones, applies the user's choices, and sets duplicates aside. A scan set is a group of photos
-that were added together, usually one folder or memory card.
+Each update starts from the previous list. It recognises the known photos among the files, names the
+new ones, applies the user's choices, and picks one file of each shot. "Campaign" is the photo
+list's stored name, in the kind and in the dependency `campaign` of later stages.
 """

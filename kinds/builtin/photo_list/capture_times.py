@@ -6,14 +6,19 @@ from collections.abc import Iterable
 
 from slackwater.kinds.builtin.photo import Photo
 
-# A clock that loses power restarts at some New Year, so the first hours of a year recur often.
+# A clock that loses power restarts at midnight on 1 January, so times this soon after it are
+# not trusted.
 RESET_CLOCK_HOURS = 6
-# The calendar repeats after 400 years. Not every system converts times before 1970.
+# The calendar repeats every 400 years. Times are taken modulo this, since `gmtime` refuses
+# negative ones on some systems.
 _CALENDAR_CYCLE_S = 146_097 * 86_400
 
 
 def reliably_timed(photos: Iterable[Photo]) -> set[str]:
-    """The digests of the photos whose clock was set, and whose camera gave no other their time."""
+    """The digests of the photos whose capture time identifies one shot.
+
+    The clock must have been set, and no other photo of that camera and format may have that time.
+    """
     stamps = {
         photo.digest: (photo.camera, photo.form, photo.captured_at_s)
         for photo in photos

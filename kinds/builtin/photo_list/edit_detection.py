@@ -1,7 +1,8 @@
 """Deciding whether a changed file is an edit of the photo that it overwrote, or another shot.
 
-A wrong yes loses a photo, and a wrong no only keeps one twice. So a yes needs evidence. The same
-camera model and capture time are not enough, because the cameras of a rig share both.
+Mistaking another shot for an edit loses a photo, while the opposite mistake only keeps one twice.
+So an edit must be shown by the EXIF tags or by the tiny images, which are small grey thumbnails.
+The same camera model and capture time are not enough, because the cameras of a rig share both.
 """
 
 import math
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
 
 
 class EditDetector:
-    """Compares old and new photos. A tag or picture that several photos share identifies none."""
+    """Compares the photos of the previous list (`remembered`) with those on disk now (`found`).
+
+    A time, id or picture that several photos share is not used to identify any of them.
+    """
 
     def __init__(self, remembered: Collection[Photo], found: Collection[Photo]) -> None:
         self._remembered, self._found = remembered, found
@@ -46,25 +50,26 @@ class EditDetector:
         old_size, new_size = (old.width, old.height), (new.width, new.height)
         if sorted(old_size) == sorted(new_size):
             return False
-        # The tiny images cannot show a crop that is tight, rotated or resized.
+        # Trust the tags first, since `is_crop` cannot detect a tight, rotated or resized crop.
         if self._shares_serial_or_id(old, new):
             return True
         return is_crop(old.tiny_image, old_size, new.tiny_image, new_size)
 
     def _is_same_picture(self, old: Photo, new: Photo) -> bool:
-        """The test for photos whose tags do not vouch for them."""
+        """The stricter test, for photos that camera and capture time do not show to be one shot."""
         from slackwater.vision.images.tiny_comparison import is_same_picture
 
         if old.form == "video":
             return False  # two takes can start with the same view
-        # Where not one pixel has changed, differing tags have merely been corrected.
+        # Differing tags mean another shot, unless the tiny images are identical: then the user has
+        # only corrected the tags.
         if _tags_differ(old, new) and old.tiny_image != new.tiny_image:
             return False
         alike = is_same_picture(old.tiny_image, new.tiny_image)
         return alike and self._tiny_images.is_distinctive(old.digest)
 
     def _shares_serial_or_id(self, old: Photo, new: Photo) -> bool:
-        """Whether two photos with equal `camera` name one camera body, or one exposure."""
+        """Whether two photos with equal `camera` share a serial number, or an id of one shot."""
         from slackwater.vision.images.exif import has_serial_number
 
         if has_serial_number(old.camera):

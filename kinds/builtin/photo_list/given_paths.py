@@ -16,7 +16,10 @@ def relative(path: str, folder: str) -> str:
 
 
 class GivenPaths:
-    """`path in given` is true for a given file, and for any file below a given folder."""
+    """The user's paths, split into files and folders. A path is a file if it is in `found`.
+
+    `path in given` is true for a given file, and for any file below a given folder.
+    """
 
     def __init__(self, paths: Sequence[str], found: Collection[str]) -> None:
         self.files = {path for path in paths if path in found}

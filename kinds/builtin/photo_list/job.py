@@ -1,4 +1,4 @@
-"""The campaign's job: one item, and one entry, for each file that the project knows."""
+"""The job that updates the photo list. It has one item for each file that the project knows."""
 
 from collections.abc import Iterable
 from itertools import count, takewhile
@@ -15,21 +15,26 @@ from slackwater.kinds.builtin.photo_list.results import Entries, Entry, Role
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 NameOrPath = Annotated[str, msgspec.Meta(min_length=1)]
-# A scan set's name may become a folder's name.
+# A scan set's name may become a folder's name, so it must be valid as one.
 ScanSet = Annotated[str, msgspec.Meta(pattern=r"^[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*\Z")]
 
 
 class Record(msgspec.Struct, frozen=True):
-    """Data that a project must not lose, which a campaign task stores unchanged as its results."""
+    """Data that a project must not lose, such as its options.
+
+    A record is passed to `UpdatePhotoList` as a parameter, and returned unchanged as its results.
+    Damaged results can then be computed again from the parameters.
+    """
 
     name: str
-    """Distinguishes these results from equal ones, so that one damaged row cannot spoil both."""
+    """Part of each fingerprint, so that two records never share a row that could be damaged."""
     results: dict[str, Any]
 
     def items(self, inputs: Inputs) -> Iterable[Item]:
-        """Yields the results of the dependencies "0", "1" and so on, and then the record's own.
+        """Yields one item for each result of the record.
 
-        A large record is split over several tasks, since parameters are limited in size.
+        Parameters are limited in size, so a large record is split over several tasks. The earlier
+        parts are the dependencies "0", "1" and so on, and their results come first.
         """
         parts = takewhile(inputs.__contains__, map(str, count()))
         for results in (*(inputs.results(part, Any) for part in parts), self.results):
@@ -41,26 +46,27 @@ class UpdatePhotoList(Job):
 
     Dependencies, all in `after=`:
       files           the `import.images` task
-      previous        the last campaign, if there was one
+      previous        the previous photo list, if there is one
       working_copies  an `import.images` task of the old photos' working copies, if a file has
-                      changed. It is compared with them, so that no new photo has to be decoded.
+                      changed. They show whether that file is an edit of the photo it overwrote.
 
-    Everything is decided in the plan, which is stored once, so a crash cannot group a shot twice.
+    The plan computes every entry, and `run` only returns it. The plan is stored once, so a task
+    that resumes after a crash cannot decide differently.
     """
 
     paths: list[str]
-    """The absolute paths that `files` was given."""
+    """The absolute paths that the user gave, as they were passed to the dependency `files`."""
     scan_set: ScanSet | None = None
     """The scan set of the new photos. By default each folder is a set with the folder's name."""
     forget: tuple[NameOrPath, ...] = ()
     keep: tuple[NameOrPath, ...] = ()
-    """`forget` and `keep` take names or paths. Later campaigns remember both."""
+    """`forget` and `keep` take names or paths. Both choices last through later updates."""
     base: str = ""
-    """The folder from which those paths are relative."""
+    """The folder at which relative paths in `forget` and `keep` start."""
     working_copies: dict[str, str] = {}
     """Maps a photo's digest to the key of its working copy in the dependency `working_copies`."""
     record: Record | msgspec.UnsetType = msgspec.UNSET
-    """If a record is given, the task only stores that record."""
+    """If this is given, the task only stores the record, and updates no photo list."""
 
     revision = 2
 
@@ -85,6 +91,7 @@ class UpdatePhotoList(Job):
         return work.value(Any)
 
     def _with_tiny_images(self, previous: Entries, inputs: Inputs) -> Entries:
+        """Adds the working copies' tiny images (grey thumbnails), by which edits are recognised."""
         if not self.working_copies:
             return previous
         copies: dict[str, Photo | Skipped] = inputs.results("working_copies", Photo | Skipped)
@@ -109,22 +116,25 @@ class UpdatePhotoList(Job):
         entries = keep_and_forget.keep(entries, self.keep, self.base, present)
         entries = keep_and_forget.forget(entries, self.forget, self.base)
 
-        # A file that is present, though neither given nor known, is an original whose entry has
-        # moved to a given copy.
+        # The earlier roles. A file that was not given and has no earlier entry is an original whose
+        # entry has moved to a given copy. It counts as "passed over", so that it is not reported.
         roles: dict[str, Role] = {path: "passed over" for path in present if path not in given}
         roles |= {path: entry.role for path, entry in (before | absent).items()}
         return duplicates.without_twins(duplicates.without_copies(entries, roles))
 
 
 def _without_tiny_image(entry: Entry) -> Entry:
-    """Drops the entry's tiny image, unless the photo's working copy could not give it again."""
+    """Drops the tiny image, which a later update can make again from the working copy.
+
+    A photo that needs developing keeps it, since its working copy is made from a different image.
+    """
     if entry.photo is None or entry.photo.needs_developing:
         return entry
     return replace(entry, photo=replace(entry.photo, tiny_image=b""))
 
 
 def _entry(found: Photo | Skipped, label: naming.PhotoLabel, before: Entry | None) -> Entry:
-    """The entry of a file as it is now, with the choices that its earlier entry holds."""
+    """The entry of a file as it is now, with the user's choices from its earlier entry."""
     entry = Entry(name=label.name, scan_set=label.scan_set, photo=None)
     if isinstance(found, Photo):
         entry = replace(entry, photo=found)
@@ -132,12 +142,12 @@ def _entry(found: Photo | Skipped, label: naming.PhotoLabel, before: Entry | Non
         entry = replace(entry, role="skipped", reason=found.reason)
     if before is None:
         return entry
-    same_image = before.name == entry.name and entry.photo and entry.photo.needs_developing
+    keeps_image_name = before.name == entry.name and entry.photo and entry.photo.needs_developing
     same_content = entry.photo and before.photo and entry.photo.digest == before.photo.digest
     return replace(
         entry,
         role="forgotten" if before.role == "forgotten" else entry.role,
         kept=before.kept,
-        image_name=before.image_name if same_image else "",
+        image_name=before.image_name if keeps_image_name else "",
         forgotten_frames=before.forgotten_frames if same_content else (),
     )

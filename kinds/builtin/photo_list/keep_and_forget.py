@@ -13,18 +13,19 @@ from slackwater.kinds.builtin.photo_list.results import Entries
 
 def unforget(entries: Entries, paths: Iterable[str]) -> Entries:
     """Undoes any forgetting of these files, or of their frames."""
-    recalled = {
+    restored = {
         path: replace(entry, role="used" if entry.photo else "skipped", forgotten_frames=())
         for path in paths
         if (entry := entries.get(path))
     }
-    return entries | recalled
+    return entries | restored
 
 
 def keep(entries: Entries, wanted: Sequence[str], base: str, present: Collection[str]) -> Entries:
     """Marks the wanted photos as kept. `present` holds the paths of the files that exist now.
 
-    A photo whose file is gone cannot be graded again, but can be brought back as it was.
+    If a photo's file is gone, triage cannot run on it again, so keeping it only undoes a
+    `--forget`. `base` is the folder at which relative paths start.
     """
     kept = {}
     for text in wanted:
@@ -64,15 +65,17 @@ def _select(entries: Entries, text: str, base: str) -> list[str]:
     by_name = [
         p for p, e in items if name in (e.name, e.image_name) or e.frame_named(text) is not None
     ]
-    # An overwritten photo's key lies below the path of the file that has taken its place.
+    # Prefer the exact key. `lies_in` would also match `path/digest`, the key of a photo that the
+    # file at this path has overwritten.
     by_path = (
         [full_path]
         if full_path in entries
         else [path for path in entries if lies_in(path, full_path)]
     )
+    # A name and a path that select different photos are ambiguous. `./a.jpg` counts as a path.
     if by_name and by_path and by_name != by_path and PurePosixPath(text).as_posix() == text:
         raise UsageError(
-            f"{text}: this is the name of {by_name[0]}, but in this folder it is {by_path[0]} "
+            f"{text}: this is the name of {by_name[0]}, but as a path it means {by_path[0]} "
             "(give the whole path)"
         )
     if matches := by_path or by_name or [path for path, entry in items if entry.scan_set == text]:

@@ -1,4 +1,4 @@
-"""Giving each photo a unique, stable name, relative to the input folder, and a scan set."""
+"""Giving each photo a scan set and a unique, stable name, which is normally its relative path."""
 
 import itertools
 from collections import defaultdict
@@ -35,7 +35,7 @@ def assign_labels(
 
     labels, root = dict(inherited), given.common_folder()
     for folder, paths in unlabelled_by_folder.items():
-        tails = {path: relative(path, folder) for path in paths}
+        relative_paths = {path: relative(path, folder) for path in paths}
         if (existing := _prefix_and_scan_set(folder, inherited)) is not None:
             prefix, folder_set = existing
             new_set = scan_set or folder_set
@@ -43,10 +43,10 @@ def assign_labels(
             new_set = scan_set or _claim_unique(PurePath(folder).name or "card", taken_sets)
             prefix = relative(folder, root) if root and lies_in(folder, root) else ""
             # If one name collides, the folder's files all go under their scan set's name.
-            if any(_joined(prefix, tail) in taken_names for tail in tails.values()):
+            if any(_joined(prefix, each) in taken_names for each in relative_paths.values()):
                 prefix = new_set
-        for path, tail in tails.items():
-            name = _claim_unique(_joined(prefix, tail), taken_names)
+        for path, relative_path in relative_paths.items():
+            name = _claim_unique(_joined(prefix, relative_path), taken_names)
             labels[path] = PhotoLabel(name, known[path].scan_set if path in known else new_set)
     return labels
 
@@ -54,7 +54,7 @@ def assign_labels(
 def _inherited_labels(
     known: Entries, recognition: Recognition, given: GivenPaths
 ) -> dict[str, PhotoLabel]:
-    """The labels of the known files that have not been renamed, by their present paths."""
+    """The earlier labels of the known files whose file name is unchanged, by current path."""
     origins, absent = recognition
     labels = {
         path: PhotoLabel(entry.name, entry.scan_set)
@@ -73,8 +73,8 @@ def _inherited_labels(
 
 
 def name_images(entries: Entries) -> Entries:
-    """Gives each photo that will be developed the name of its image."""
-    # The folder may lie on a drive that ignores case.
+    """Gives each photo that needs developing a unique name for its developed JPEG."""
+    # Compare without case, since the images may be written to a case-insensitive drive.
     taken = {entry.name.casefold() for entry in entries.values()}
     taken |= {entry.image_name.casefold() for entry in entries.values()}
     named = {}
@@ -100,8 +100,8 @@ def _prefix_and_scan_set(folder: str, labels: Mapping[str, PhotoLabel]) -> tuple
     return None
 
 
-def _joined(prefix: str, tail: str) -> str:
-    return f"{prefix}/{tail}" if prefix else tail
+def _joined(prefix: str, relative_path: str) -> str:
+    return f"{prefix}/{relative_path}" if prefix else relative_path
 
 
 def _claim_unique(name: str, taken: set[str]) -> str:
@@ -113,6 +113,7 @@ def _claim_unique(name: str, taken: set[str]) -> str:
 
 
 def _variants(name: str) -> Iterable[str]:
+    """Yields `a.jpg`, `a-2.jpg`, `a-3.jpg` and so on."""
     yield name
     suffix = PurePosixPath(name).suffix
     for number in itertools.count(2):

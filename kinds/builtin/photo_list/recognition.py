@@ -1,4 +1,8 @@
-"""Finding the remembered photos again among the files that are there now."""
+"""Matching the files on disk to the entries of the previous photo list.
+
+An entry is "remembered" if its role is used or forgotten. It is "lost" if no file has its digest
+any more. A file's "origin" is the key of its earlier entry.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -20,7 +24,10 @@ class Recognition(NamedTuple):
 
 
 def recognise(previous: Entries, found: FoundFiles, given: GivenPaths) -> Recognition:
-    """Matches files to earlier entries by content, or else as edits of the photo at their path."""
+    """Matches files to earlier entries by content, or else as edits of the photo at their path.
+
+    `found` holds the files on disk: those that were `given` now, and those known from earlier runs.
+    """
     remembered = {key: e for key, e in previous.items() if e.role in ("used", "forgotten")}
     origins, lost = _recognise_by_digest(previous, remembered, found, given)
     for path, key in _recognise_edits(remembered, lost, found, origins).items():
@@ -39,12 +46,13 @@ def recognise(previous: Entries, found: FoundFiles, given: GivenPaths) -> Recogn
             unusable[key] = entry
         elif key not in given and origins[key] is None:
             absent[key] = entry
-            del origins[key]  # the file that lies there now was not given
+            del origins[key]  # another file has that path now, and the user did not give it
         elif entry.photo:
             absent[f"{key}/{entry.photo.digest}"] = entry  # a key that no file's path can equal
 
-    # Unusable files hold no photo to lose. A file at the same path inherits their name and scan
-    # set, unless that whole set is absent: then the file belongs to another card.
+    # `unusable` holds the earlier entries that gave the model no photo, so nothing is lost if the
+    # file now at that path inherits their name and scan set. The exception is a scan set that is
+    # wholly absent: then the file comes from another memory card, mounted at the same path.
     absent_sets = {entry.scan_set for entry in absent.values()}
     absent_sets -= _recognised_scan_sets(remembered, origins)
     for key, entry in unusable.items():
@@ -65,7 +73,7 @@ def last_path(key: str, entry: Entry) -> str:
 def _recognise_by_digest(
     previous: Entries, remembered: Entries, found: FoundFiles, given: GivenPaths
 ) -> tuple[dict[str, str | None], Entries]:
-    """Returns the origins that equal digests show, and the entries whose digest no file has."""
+    """Returns the origins of the files whose digest is known, and the lost entries."""
     origins: dict[str, str | None] = dict.fromkeys(found)
     paths_by_digest = defaultdict(list)
     for path, photo in found.items():
@@ -82,7 +90,8 @@ def _recognise_by_digest(
             continue
         equal_files = paths_by_digest[entry.photo.digest] if entry.photo else []
         unclaimed = [path for path in equal_files if origins[path] is None]
-        # A copy that is given now takes over, since the card it came from will soon be wiped.
+        # A newly given copy takes over the entry, since the original is often on a memory card
+        # that will soon be wiped.
         given_copy = next((path for path in unclaimed if path in given), None)
         if given_copy is not None and key in unmoved and given_copy not in previous:
             origins[given_copy], origins[key] = key, None
@@ -102,22 +111,22 @@ def _recognise_edits(
         [photo for photo in found.values() if isinstance(photo, Photo)],
     )
     edited = {}
-    votes: Counter[str] = Counter()
+    edits_minus_others: Counter[str] = Counter()
     for key, entry in lost.items():
         if (path := last_path(key, entry)) not in found:
             continue
         if origins[path] is None and _is_same_photo(entry, found[path], edits):
             edited[path] = key
-            votes[entry.scan_set] += 1
+            edits_minus_others[entry.scan_set] += 1
         else:
-            votes[entry.scan_set] -= 1
-    # If no file of a scan set is unchanged and most are other shots, this is another card, and
-    # the few likenesses are chance.
+            edits_minus_others[entry.scan_set] -= 1
+    # If no file of a scan set is unchanged and most are other shots, another memory card is mounted
+    # at the same path. The few files that look like edits then do so by chance.
     present_sets = _recognised_scan_sets(remembered, origins)
     return {
         path: key
         for path, key in edited.items()
-        if lost[key].scan_set in present_sets or votes[lost[key].scan_set] >= 0
+        if lost[key].scan_set in present_sets or edits_minus_others[lost[key].scan_set] >= 0
     }
 
 
@@ -133,13 +142,14 @@ def _is_same_photo(entry: Entry, current: Photo | Skipped, edits: EditDetector) 
 
 
 def _is_unchanged(entry: Entry, current: Photo | Skipped) -> bool:
-    """Whether the digests are equal. Files that are no photos have none, and count as equal."""
+    """Whether the digests are equal. Two files that are not photos count as equal."""
     if isinstance(current, Photo):
         return entry.photo is not None and entry.photo.digest == current.digest
     return entry.photo is None
 
 
 def _is_unreachable(current: Photo | Skipped) -> bool:
+    """Whether the file could not be opened."""
     return isinstance(current, Skipped) and current.unreachable
 
 

@@ -1,4 +1,4 @@
-"""The results of `acquisition_campaign.run`: an entry for each file, keyed by its last path."""
+"""The photo list, as the results of `acquisition_campaign.run`: an entry for each file."""
 
 import re
 from typing import Literal
@@ -29,15 +29,16 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The file's name, unique in the project, with forward slashes."""
     scan_set: str
     photo: Photo | None
-    """None where the file is no photo."""
+    """None if the file cannot be read as a photo."""
     role: Role = "used"
     reason: str = ""
     """Why the file is skipped."""
     kept: bool = False
-    """The user wants the photo, whatever triage or the search for twins says."""
+    """The user gave `--keep`: use the photo even if triage rejects it or it has a twin."""
     image_name: str = ""
-    """The model's name for the developed image, if there is one. Video frames add a number."""
+    """The developed image's name in the 3D model, if there is one. Video frames add a number."""
     forgotten_frames: tuple[int, ...] = ()
+    """The numbers of a video's frames that the user has forgotten."""
 
     def frame_name(self, frame: int) -> str:
         return f"{self.image_name.removesuffix('.jpg')}-{frame:06}.jpg"
@@ -49,4 +50,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 Entries = dict[str, Entry]
-"""Entries by the absolute path at which each file was last seen."""
+"""Entries by the absolute path at which each file was last seen.
+
+A photo whose file was overwritten by another has the key `path/digest`.
+"""

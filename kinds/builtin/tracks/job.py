@@ -9,7 +9,7 @@ from slackwater.kinds.builtin.tracks.results import Tracks
 from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
-# One photo's positions, matches and union-find forest, at some thousands of features.
+# Memory for one photo's keypoints, matches and union-find nodes, with a few thousand features.
 BYTES_PER_PHOTO = MIB // 2
 
 
@@ -38,7 +38,7 @@ class BuildTracks(Job):
 
         sources = work.value(_TrackInputs)
         index_of = {photo: index for index, photo in enumerate(sources.photos)}
-        # Copies, so that no photo's file stays mapped.
+        # Copies, since a memory-mapped array would keep one file open for each photo.
         positions = [
             work.load(work.input("features", photo, Features).arrays)["xy"].copy()
             for photo in sources.photos

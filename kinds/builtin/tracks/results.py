@@ -16,6 +16,6 @@ class Tracks(msgspec.Struct, frozen=True, kw_only=True):
     """
 
     photos: list[str]
-    """The digests of all photos with features, in order."""
+    """The sorted digests of all photos with features."""
     count: int
     arrays: Asset

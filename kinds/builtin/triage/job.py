@@ -1,4 +1,4 @@
-"""Triage's job: one item for each photo or video frame. Later stages read it as `photos`."""
+"""Triage's job: one item for each photo or video frame. Its results are later stages' `photos`."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -16,15 +16,15 @@ from slackwater.vision.images.sensor_orientation import (
     StoredShape,
 )
 
-# The peak for a format that decodes only at full size: the file, Pillow's four bytes a pixel, and
-# the array's three.
+# Peak memory for a format that decodes only at full size: the file, Pillow's four bytes a pixel,
+# and three more for the NumPy array.
 DECODING_BYTES_PER_PIXEL = 12
 
 _INCOMPLETE = "the part of the video that is missing or damaged (copy it again)"
 
 
 class _ToGrade(msgspec.Struct, frozen=True, tag="_Subject"):
-    """The value of an item: a photo, or one developed image."""
+    """The value of an item: a photo, or one developed image. The tag is its stored name."""
 
     photo: Photo
     turns: int
@@ -36,9 +36,13 @@ class _ToGrade(msgspec.Struct, frozen=True, tag="_Subject"):
 class Triage(Job):
     """Decodes each photo once, grades it, and stores its working copy.
 
-    It needs `campaign` in `after=`, and also `developed` (`raw.develop`) if any photo needs that.
-    A good or suspect photo gives a `Photo`, and a rejected one `Skipped`. Keys are the campaign's,
-    and a video's frames add `/` and their number.
+    It needs the photo list in `after=`, under the name `campaign`. If any photo needs developing,
+    it also needs the `raw.develop` task there, as `developed`.
+
+    A good or suspect photo gives a `Photo`, and a rejected one `Skipped`. Keys are the files'
+    paths, and a video's frames add `/` and their number. Working copies are turned to the
+    orientation of the camera's sensor, so that portrait and landscape photos can share their
+    intrinsics.
     """
 
     max_side: Annotated[int, msgspec.Meta(ge=64, le=8192)] = 1600
@@ -108,7 +112,7 @@ def _shape(entry: Entry, photo: Photo) -> StoredShape:
 
 
 def _labelled(entry: Entry, photo: Photo) -> Photo:
-    """Names a photo. The campaign's own fields are cleared, so that reuse ignores them."""
+    """Adds the name and scan set. Clears what only the photo list reads, so reuse ignores it."""
     return replace(photo, name=entry.name, scan_set=entry.scan_set, tiny_image=b"", truncated=False)
 
 
@@ -118,7 +122,10 @@ def _item(key: str, value: _ToGrade) -> Item:
 
 
 def _as_stored(entry: Entry, photo: Photo, orientation: int) -> _ToGrade:
-    """The value for a file that needs no developing. `orientation` is the sensor's."""
+    """The item's value for a file that needs no developing.
+
+    `orientation` is the EXIF orientation that would show the sensor's image upright.
+    """
     turns = (TURNS_TO_UPRIGHT[photo.orientation] - TURNS_TO_UPRIGHT[orientation]) % 4
     return _ToGrade(replace(photo, orientation=orientation), turns, entry.kept)
 
@@ -126,14 +133,15 @@ def _as_stored(entry: Entry, photo: Photo, orientation: int) -> _ToGrade:
 def _as_developed(
     entry: Entry, original: Photo, orientation: int, image: DevelopedImage
 ) -> _ToGrade:
-    """The value for a developed, upright image, to be turned back to the sensor's orientation."""
+    """The item's value for a developed image, which is upright and has to be turned back."""
     name = entry.image_name if image.frame is None else entry.frame_name(image.frame)
     camera, captured_at_s = original.camera, original.captured_at_s
     if original.form == "video":
-        # A video's time is on another clock than the photos' are, and is not the frame's.
+        # Drop the time: it is the whole video's, and on a different clock from that of photos.
         camera, captured_at_s = f"video {original.digest}", None
     elif original.form == "raw":
-        camera += "|RAW"  # a camera corrects its lens and crops the sensor only in its JPEGs
+        # RAW files get their own intrinsics, since a camera undistorts and crops only its JPEGs.
+        camera += "|RAW"
     photo = replace(
         original,
         name=name,

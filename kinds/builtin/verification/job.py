@@ -18,7 +18,7 @@ class VerifyPairs(Job):
     revision = 1
 
     max_error: Annotated[float, Meta(gt=0, le=100)] = 1.5
-    """An inlier's largest distance from the epipolar line, in pixels of the searched image."""
+    """An inlier's largest distance from the epipolar line, in pixels at detection scale."""
     min_inliers: Annotated[int, Meta(ge=8)] = 15
     """Any seven matches fit some fundamental matrix, so fewer than eight prove nothing."""
     min_inlier_share: Annotated[float, Meta(ge=0, le=1)] = 0.25
@@ -54,6 +54,7 @@ class VerifyPairs(Job):
         min_inliers = max(self.min_inliers, round(self.min_inlier_share * matches.count))
         options = VerificationOptions(self.max_error, min_inliers)
         pixel_sizes = np.array([photo.pixel_size for photo in photos])
+        # Each keypoint's size and angle are passed as one complex number.
         geometry = verify(xy, size * np.exp(1j * angle), pixel_sizes, options, work.seed)
         if geometry is None:
             return Rejected()

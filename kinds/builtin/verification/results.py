@@ -1,10 +1,11 @@
-"""The results of `geometric_verifier.run`, keyed by `pair_key`."""
+"""The results of `geometric_verifier.run`, keyed by the two photos' digests (see `pair_key`)."""
 
 import msgspec
 
 from slackwater.storage.assets import Asset
 
-# Enough matches to fix a relative pose to a fraction of a degree, and few enough to keep for all.
+# Enough matches to estimate a relative pose to a fraction of a degree, and few enough that the
+# mapper can hold the samples of all pairs in memory.
 SAMPLE_SIZE = 128
 
 
@@ -22,7 +23,7 @@ class Verified(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     flat: bool
     """One homography explains nearly all inliers: the scene is a plane, or the camera rotated.
 
-    Only a focal length tells those two apart, and neither fixes a fundamental matrix.
+    Only a focal length tells those two apart, and in neither case is the fundamental matrix unique.
     """
     arrays: Asset
 
