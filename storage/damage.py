@@ -108,10 +108,10 @@ def forget_plans(tasks: Iterable[int]) -> list[Write]:
     return [delete_items(tasks), Write(unplan, [as_list(tasks)])]
 
 
-def reopen(tasks: Iterable[int]) -> list[Write]:
-    """Sets done and failed tasks back to pending. Paused and cancelled ones keep their state.
+def reopen(tasks: Iterable[int], lasting_failure: bytes) -> list[Write]:
+    """Sets done and failed tasks back to pending.
 
-    The table `reopened` records each task, and whether it was done.
+    Paused and cancelled tasks keep their state, and so do those that failed with `lasting_failure`.
     """
     ids = [as_list(tasks)]
     return [
@@ -124,8 +124,8 @@ def reopen(tasks: Iterable[int]) -> list[Write]:
         Write(
             "UPDATE tasks SET failure = NULL,"
             " state = CASE WHEN state IN ('done', 'failed') THEN 'pending' ELSE state END"
-            f" WHERE id {IN_LIST}",
-            ids,
+            f" WHERE id {IN_LIST} AND failure IS NOT ?",
+            [(*ids[0], lasting_failure)],
         ),
     ]
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Set
 import msgspec
 
 from slackwater.actors.reconciliation.repair import forget_results
+from slackwater.errors import MachineError
 from slackwater.storage import damage
 from slackwater.storage.assets import Assets
 from slackwater.storage.database import Database, Row
@@ -45,7 +46,7 @@ def scan_assets(
     damaged = []
     for digest in sorted(named & sizes.keys()):
         hashed_bytes -= sizes[digest]
-        if hashed_bytes >= 0 and not assets.is_intact(digest):
+        if hashed_bytes >= 0 and not _is_intact(assets, digest):
             damaged.append(digest)
     return AssetScan(
         sorted(named - sizes.keys()),
@@ -57,6 +58,17 @@ def scan_assets(
         },
         {name: size for name, size in sizes.items() if is_temporary(name)},
     )
+
+
+def _is_intact(assets: Assets, digest: str) -> bool:
+    """An unreadable file is not treated as damaged, since that would delete it."""
+    try:
+        return assets.is_intact(digest)
+    except OSError as error:
+        raise MachineError(
+            f"{assets.folder / digest} cannot be read ({error.strerror}): check its permissions "
+            "and its disk, or delete it to have it computed again"
+        ) from error
 
 
 def remove_temporary_files(assets: Assets) -> None:

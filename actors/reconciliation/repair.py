@@ -130,7 +130,7 @@ async def repair_submissions(database: Database, tasks: list[int]) -> None:
         elif original is None or submissions.is_intact(original, checksum) or [*original] == copy:
             writes.append(submissions.discard(task))
         else:
-            writes += [*damage.reopen([task]), *submissions.mark_corrupt(task)]
+            writes += [*damage.reopen([task], _STATE_LOST), *submissions.mark_corrupt(task)]
     if writes:
         _log.warning("Repairing %d stored tasks that disagree with their copies", len(copies))
         await database.transact(writes, [])
@@ -177,7 +177,11 @@ async def _reopening_writes(database: Database, tasks: Set[int]) -> list[Write]:
     (rows,) = await database.transact([], [damage.dependants_of(tasks)])
     dependants = {task for (task,) in rows}
     affected = tasks | dependants
-    return [*damage.forget_plans(dependants), *damage.reopen(affected), damage.recount(affected)]
+    return [
+        *damage.forget_plans(dependants),
+        *damage.reopen(affected, _STATE_LOST),
+        damage.recount(affected),
+    ]
 
 
 async def complete_redundancy(database: Database) -> None:

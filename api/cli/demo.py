@@ -27,7 +27,7 @@ def run_demo(project: Path, as_json: bool) -> None:
         truth = render_photos(photos, exif=False)
     except OSError as error:
         raise UsageError(f"{photos}: {error.strerror}; choose another folder with -o") from error
-    call = ReconstructCall(PhotoChanges(photos))
+    call = ReconstructCall(PhotoChanges.of(photos))
     summary = run_reconstruct(project, call, Config(), wait=False, as_json=as_json)
 
     estimated = {name: np.array(pose) for name, pose in summary.camera_from_world.items()}

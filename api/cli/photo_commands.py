@@ -81,7 +81,7 @@ def reconstruct(
 
     config = Config(cpus=cpus, memory=memory, scheduler=scheduler)
     call = ReconstructCall(
-        PhotoChanges(photos, forget, keep, scan_set),
+        PhotoChanges.of(photos, forget, keep, scan_set),
         OptionChanges(quality, features, intrinsics, reset_options),
         matcher,
         remap,

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import Self
 
 import anyio.to_thread
 import msgspec
@@ -43,10 +44,21 @@ _log = logging.getLogger("slackwater.photos.reconstruction")
 class PhotoChanges:
     """The photo arguments of one call, as `reconstruct` describes them."""
 
-    photos: Locations = ()
-    forget: Locations = ()
-    keep: Locations = ()
+    photos: tuple[str, ...] = ()
+    forget: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     scan_set: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        photos: Locations = (),
+        forget: Locations = (),
+        keep: Locations = (),
+        scan_set: str | None = None,
+    ) -> Self:
+        """Reads each argument once, since it may be an iterator."""
+        return cls(_as_strings(photos), _as_strings(forget), _as_strings(keep), scan_set)
 
     def scan(self, known: Entries) -> tuple[UpdatePhotoList, list[PhotoFile]]:
         """Returns the job that applies these changes to the photo list, and every file it will see.
@@ -56,9 +68,7 @@ class PhotoChanges:
         paths, files = _scan_inputs(self.photos, known)
         if not known:
             _check_first_photos(files)
-        forget, keep = (
-            tuple(map(as_text, _as_strings(names))) for names in (self.forget, self.keep)
-        )
+        forget, keep = (tuple(map(as_text, names)) for names in (self.forget, self.keep))
         base = absolute(os.curdir) if forget or keep else ""
         scan_set = _checked_scan_set(self.scan_set)
         job = UpdatePhotoList(paths=paths, scan_set=scan_set, forget=forget, keep=keep, base=base)
@@ -113,9 +123,9 @@ async def _submit_list_update(
     await tasks.submit(stage, also_after=also_after, context=before.id)
 
 
-def _scan_inputs(photos: Locations, known: Entries) -> tuple[list[str], list[PhotoFile]]:
+def _scan_inputs(photos: Sequence[str], known: Entries) -> tuple[list[str], list[PhotoFile]]:
     """Returns the given paths that are to be read, and their files plus the known files."""
-    paths = sorted(without_companions(set(map(absolute, _as_strings(photos)))))
+    paths = sorted(without_companions(set(map(absolute, photos))))
     known_paths = _with_parent_folders(known)
     absent = [path for path in paths if path in known_paths and not os.path.exists(path)]  # noqa: PTH110
     for path in absent:

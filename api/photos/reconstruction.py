@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import anyio.to_thread
 
@@ -34,6 +35,9 @@ if TYPE_CHECKING:
     from slackwater.photos.outputs.project import WrittenOutputs
 
 _log = logging.getLogger("slackwater.photos.reconstruction")
+
+# Each call builds on the photos and options that the last one left, so calls must take turns.
+_call_locks = WeakKeyDictionary[Runtime, anyio.Lock]()
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ async def reconstruct(
     The model is written to `sparse/0` in the project's folder, beside `points.ply` and
     `report.html`. Calling again resumes, and computes only what a changed photo or option affects.
     The project remembers its photos, `forget`, `keep`, `quality`, `features` and `intrinsics`.
+    Calls on one runtime run one after another.
 
     - `photos`: a folder, a photo or a video, or several of them.
     - `forget`: names or paths of photos to remove from the model.
@@ -85,7 +90,8 @@ async def reconstruct(
     damaged beyond what can be computed again.
     """
     call = ReconstructCall(
-        PhotoChanges(photos, forget, keep, scan_set),
+        # In a thread, since an iterator such as `Path.glob` reads the disk.
+        await anyio.to_thread.run_sync(PhotoChanges.of, photos, forget, keep, scan_set),
         OptionChanges(quality, features, intrinsics, reset_options).checked(),
         matcher,
         remap,
@@ -98,16 +104,17 @@ async def run_call(
     runtime: Runtime, call: ReconstructCall, on_progress: OnProgress | None
 ) -> Summary:
     """`reconstruct`, with arguments that have been checked."""
-    meter = await WorkMeter.start(runtime)
-    with failures.worded_for_users():
-        try:
+    async with _call_locks.setdefault(runtime, anyio.Lock()):
+        meter = await WorkMeter.start(runtime)
+        with failures.worded_for_users():
+            try:
+                return await _attempt(runtime, call, on_progress, meter)
+            except TaskError:
+                if not await has_unrunnable_task(runtime):
+                    raise
+            # Damage to a task's stored plan is found only when the task starts. A second attempt
+            # submits a new task in its place.
             return await _attempt(runtime, call, on_progress, meter)
-        except TaskError:
-            if not await has_unrunnable_task(runtime):
-                raise
-        # Damage to a task's stored plan is found only when the task starts. A second attempt
-        # submits a new task in its place.
-        return await _attempt(runtime, call, on_progress, meter)
 
 
 async def _attempt(

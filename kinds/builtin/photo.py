@@ -8,7 +8,7 @@ import msgspec
 
 from slackwater.storage.assets import Asset
 from slackwater.vision.geo.gps_fix import GpsFix
-from slackwater.vision.images.file_types import Form, needs_developing
+from slackwater.vision.images.file_types import FileFormat, needs_developing
 
 
 class WorkingCopy(msgspec.Struct, frozen=True):
@@ -35,7 +35,7 @@ class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=T
     """The full size, ignoring EXIF orientation. After triage, turned like the working copy."""
     orientation: int = 1
     """The EXIF orientation, from 1 to 8, which shows these pixels upright."""
-    form: Form = "plain"
+    form: FileFormat = "plain"
     """The file format. "plain" is JPEG, PNG, TIFF or WebP."""
     camera: str = ""
     """A key that is equal for photos of one camera, lens and zoom. Empty without EXIF."""

@@ -7,7 +7,7 @@ from PIL import Image
 
 from slackwater.vision.images import exif, image_files
 from slackwater.vision.images.decode import TO_UPRIGHT, decode_bytes
-from slackwater.vision.images.file_types import Form
+from slackwater.vision.images.file_types import FileFormat
 
 
 class TaggedImage(NamedTuple):
@@ -15,7 +15,7 @@ class TaggedImage(NamedTuple):
     tags: exif.Tags
 
 
-def develop(path: str, data: bytes, file_format: Form, orientation: int) -> TaggedImage:
+def develop(path: str, data: bytes, file_format: FileFormat, orientation: int) -> TaggedImage:
     """The upright image in a still photo's bytes, with the camera's tags.
 
     Raises `UnusablePhotoError`, which names `path`, if the bytes cannot be decoded completely.

@@ -6,7 +6,7 @@ This module imports neither Pillow nor OpenCV, so that listing files does not lo
 from pathlib import PurePath
 from typing import Literal
 
-Form = Literal["plain", "heif", "raw", "video"]
+FileFormat = Literal["plain", "heif", "raw", "video"]
 """A file's format, by the decoder that it needs. "plain" is JPEG, PNG, TIFF or WebP."""
 
 MIRRORED = frozenset({2, 4, 5, 7})
@@ -27,7 +27,7 @@ VIDEO_SUFFIXES = frozenset(
 )
 
 
-def form_by_suffix(path: str | PurePath) -> Literal["raw", "video"] | None:
+def format_by_suffix(path: str | PurePath) -> Literal["raw", "video"] | None:
     """The format if the suffix is that of a RAW file or a video, or else None.
 
     The content cannot tell these: most RAW files start like a TIFF, and most videos like a HEIF.
@@ -38,6 +38,6 @@ def form_by_suffix(path: str | PurePath) -> Literal["raw", "video"] | None:
     return "video" if suffix in VIDEO_SUFFIXES else None
 
 
-def needs_developing(file_format: Form, orientation: int) -> bool:
+def needs_developing(file_format: FileFormat, orientation: int) -> bool:
     """Whether a photo must be converted to an upright JPEG before other tools can use it."""
     return file_format != "plain" or orientation in MIRRORED

@@ -6,11 +6,11 @@ from typing import BinaryIO, NamedTuple
 from PIL import ExifTags
 
 from slackwater.vision.images import exif, image_files
-from slackwater.vision.images.file_types import Form, form_by_suffix, needs_developing
+from slackwater.vision.images.file_types import FileFormat, format_by_suffix, needs_developing
 
 
 class Header(NamedTuple):
-    form: Form
+    form: FileFormat
     """The file's format."""
     size: tuple[int, int]
     """The width and height of the stored pixels."""
@@ -31,7 +31,7 @@ def read_header(path: str, file: BinaryIO, *, with_tiny_image: bool = False) -> 
     A photo that needs developing gets a tiny image even without `with_tiny_image`, if that is
     cheap. Its working copy cannot give one later, since developing changes how the picture looks.
     """
-    match form_by_suffix(path):
+    match format_by_suffix(path):
         case "raw":
             return _read_raw(path, file)
         case "video":
@@ -47,7 +47,7 @@ def _read_image(path: str, file: BinaryIO, with_tiny_image: bool) -> Header:
         stated = image_files.valid_orientation(tags.get(ExifTags.Base.Orientation))
         # The HEIF loader resets the orientation tag once it has applied it.
         orientation = max(stated, image_files.applied_orientation(image))
-        file_format: Form = "heif" if image.format == "HEIF" else "plain"
+        file_format: FileFormat = "heif" if image.format == "HEIF" else "plain"
         size = image_files.stored_size(image)
     tiny = b""
     if with_tiny_image or needs_developing(file_format, orientation):

@@ -82,7 +82,7 @@ def is_worth_a_gpu(query_count: int, target_count: int) -> bool:
     return query_count * target_count >= MIN_GPU_COMPARISONS
 
 
-class CpuBackend:
+class CpuSearcher:
     """Searches on the calling thread."""
 
     def search(self, queries: Searchable, targets: Searchable) -> Neighbours:
@@ -96,7 +96,7 @@ class CpuBackend:
         return cpu.search_in_slices(queries.cpu_layout, targets.cpu_layout)
 
 
-class GpuBackend:
+class GpuSearcher:
     """Searches on the best GPU. Raises `MachineError` if there is none, or if it fails."""
 
     def search_all(self, pairs: Iterable[tuple[Searchable, Searchable]]) -> Iterator[Neighbours]:

@@ -13,7 +13,13 @@ from slackwater.photos.outputs.layout import model_folder, model_numbers
 from slackwater.photos.outputs.model import LoadedModel
 from slackwater.photos.outputs.stored_pixels import in_stored_pixels
 from slackwater.photos.pipeline import MODEL, PHOTO_LIST, TRIAGE
-from slackwater.photos.state import model_history, output_record, records, unrecorded_outputs
+from slackwater.photos.state import (
+    model_history,
+    output_record,
+    project_state,
+    records,
+    unrecorded_outputs,
+)
 from slackwater.photos.state.snapshot import ProjectSnapshot, read_results
 from slackwater.project.status import Rows, reading
 from slackwater.storage.arrays import unpack
@@ -96,9 +102,13 @@ def _recorded_model_and_photos(
 
 
 def _original_paths(rows: Rows, snapshot: ProjectSnapshot) -> dict[str, list[str]]:
-    """The paths of each photo's files by digest, from the newest photo list."""
+    """The paths of each photo's files by digest, from the project's current photo list."""
+    photo_lists = snapshot.done_of_stage(PHOTO_LIST)
+    # The newest list may be that of a call that was undone. A project from 0.1.0 has no state.
+    if state := project_state.peek(snapshot):
+        photo_lists = [each for each in photo_lists if each.id == state.record] or photo_lists
     paths: dict[str, list[str]] = {}
-    for photo_list in snapshot.done_of_stage(PHOTO_LIST)[:1]:
+    for photo_list in photo_lists[:1]:
         for key, entry in read_results(rows, photo_list.id, Entry).items():
             # An overwritten photo has no file any more, and its key is then not its path.
             if entry.photo and key == last_path(key, entry):

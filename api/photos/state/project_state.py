@@ -121,6 +121,12 @@ def newest_copies(snapshot: ProjectSnapshot) -> list[TaskSnapshot]:
     return [task for task in tasks if task.key.startswith(prefix)]
 
 
+def peek(snapshot: ProjectSnapshot) -> ProjectState | None:
+    """Reads the newest state without running a task. None if there is none, or it is damaged."""
+    states = (records.peek_value(copy, ProjectState) for copy in newest_copies(snapshot))
+    return next(filter(None, states), None)
+
+
 def damage_error(runtime: Runtime, cause: object) -> DataError:
     return DataError(
         f"{runtime.project}: its record of the photos and options is damaged ({cause}); "

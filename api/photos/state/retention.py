@@ -46,7 +46,7 @@ async def _needed_ids(runtime: Runtime, snapshot: ProjectSnapshot) -> set[int]:
     copies = project_state.newest_copies(snapshot)
     if not copies:
         return set(snapshot) if migration.is_needed(snapshot) else _newest_of_each_stage(snapshot)
-    state = next(filter(None, (records.peek_value(copy, ProjectState) for copy in copies)), None)
+    state = project_state.peek(snapshot)
     if state is None:
         return set(snapshot)
     entries = await _results(runtime, snapshot, state.record, Entry)

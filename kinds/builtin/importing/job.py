@@ -9,7 +9,7 @@ import msgspec
 from slackwater.kinds.builtin.importing.scan import PhotoFile, scan
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
-from slackwater.vision.images.file_types import form_by_suffix
+from slackwater.vision.images.file_types import format_by_suffix
 
 # Peak memory of decoding at full size to make a tiny image (a grey thumbnail). It covers the
 # decoder's buffers, the image at four bytes a pixel, and its grey copies.
@@ -58,7 +58,7 @@ class ImportImages(Job):
         return frozenset(self.known)
 
     def _peak_bytes(self, file: PhotoFile) -> int:
-        form = form_by_suffix(file.path)
+        form = format_by_suffix(file.path)
         if form == "raw":
             return 2 * file.size  # LibRaw is given the whole file, and Pillow a copy of it
         if form == "video" or file.problem is not None:

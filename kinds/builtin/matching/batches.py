@@ -17,8 +17,8 @@ from slackwater.kinds.contract import Fallback, Pause, Work
 from slackwater.vision.matching.descriptors import Descriptors
 from slackwater.vision.matching.neighbours import Neighbours, mutual_matches
 from slackwater.vision.matching.search import (
-    CpuBackend,
-    GpuBackend,
+    CpuSearcher,
+    GpuSearcher,
     Searchable,
     SearchableCache,
     is_worth_a_gpu,
@@ -37,7 +37,7 @@ class BatchMatcher:
         self._ratio = ratio
         self._may_fall_back = may_fall_back
         self._gpu_has_failed = False
-        self._cpu, self._gpu, self._cache = CpuBackend(), GpuBackend(), SearchableCache()
+        self._cpu, self._gpu, self._cache = CpuSearcher(), GpuSearcher(), SearchableCache()
 
     def warm_up(self, work: Work) -> None:
         """Compiles the kernels that this item could use, by matching one dummy descriptor."""

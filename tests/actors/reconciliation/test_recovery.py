@@ -1,8 +1,10 @@
 """Opening a project finds lost and damaged files, and has them computed again."""
 
+import errno
+
 import pytest
 
-from slackwater import Asset, DataError, sim
+from slackwater import Asset, DataError, MachineError, sim
 from slackwater.actors.messages.admission import TaskOffer
 from slackwater.actors.messages.recovery import Transacted
 from slackwater.sim.world import PROJECT
@@ -54,3 +56,31 @@ async def test_no_task_is_offered_before_recovery_has_ended():
     types = [type(message) for message in seen]
     first_offer = types.index(TaskOffer)
     assert Transacted in types[:first_offer] and Transacted not in types[first_offer:]
+
+
+async def test_an_unreadable_asset_is_named_and_not_deleted(monkeypatch):
+    def read(path):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    world = sim.World()
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        (asset,) = (await (await runtime.submit("ramp", {"size": 9000})).result(Asset)).values()
+    monkeypatch.setattr(world.files, "read", read)
+    with pytest.raises(MachineError, match=f"{asset.digest} cannot be read .Permission denied"):
+        async with world.open_runtime(kinds=KINDS):
+            pass
+    assert asset.digest in world.files.sizes(PROJECT / "assets")
+
+
+async def test_a_task_whose_state_was_lost_still_waits_for_a_retry_after_further_damage():
+    world = sim.World()
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        ramp = await runtime.submit("ramp", {"size": 9000})
+        dependant = await runtime.submit("square", {"count": 3}, after=[ramp])
+        await dependant.cancel()
+        (asset,) = (await ramp.result(Asset)).values()
+    world.database.connection.execute("UPDATE tasks SET state = '?' WHERE id = ?", [dependant.id])
+    world.files.remove(PROJECT / "assets" / asset.digest)
+    async with world.open_runtime(kinds=KINDS) as runtime:
+        await (await runtime.task(ramp.id)).wait()
+        assert (await (await runtime.task(dependant.id)).info()).state == "failed"

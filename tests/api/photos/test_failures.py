@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from slackwater import TaskError, UsageError
+from slackwater.photos.export.source import open_source
 from tests.api.photos import harbour
 from tests.api.photos.damage import lose_asset, newest, prune, reconstruct
 from tests.api.photos.test_reconstruct_command import run
@@ -93,3 +94,14 @@ def test_a_call_that_is_refused_for_a_folder_in_the_way_adds_no_photo(tmp_path):
     with pytest.raises(UsageError, match="rename it"):
         reconstruct(project, tmp_path / "mirrored.jpg")
     assert remembered(reconstruct(project)) == remembered(before)
+
+
+def test_export_finds_the_originals_after_another_cards_call_was_undone(tmp_path):
+    project, card = tmp_path / "project", harbour.put(tmp_path / "card", range(3))
+    reconstruct(project, card, quality="fast")
+    for view in range(3):
+        shutil.copy(harbour.source(view + 4), card / harbour.name(view))
+    with pytest.raises(UsageError):
+        reconstruct(project, card, intrinsics=WRONG_LENS)
+    source = open_source(project, 0)
+    assert [photo.digest in source.paths for photo in source.photos] == [True] * 3

@@ -1,7 +1,9 @@
 """The pipeline from Python, in real workers."""
 
+import functools
 import shutil
 
+import anyio
 import numpy as np
 import pytest
 from PIL import Image
@@ -148,3 +150,12 @@ async def test_a_project_among_its_photos_does_not_take_in_its_own_images(runtim
     first = await slackwater.reconstruct(runtime, runtime.project / "images")
     again = await slackwater.reconstruct(runtime, runtime.project / "images")
     assert (again.photos, again.registered, again.digest) == (3, 3, first.digest)
+
+
+async def test_calls_at_the_same_time_take_turns_and_all_count(runtime, tmp_path):
+    add = functools.partial(slackwater.reconstruct, runtime, quality="fast", matcher="cpu")
+    await add(harbour.put(tmp_path / "a", range(3)))
+    async with anyio.create_task_group() as calls:
+        calls.start_soon(add, harbour.put(tmp_path / "b", [3]))
+        calls.start_soon(add, harbour.put(tmp_path / "c", [4]).iterdir())
+    assert (await add()).scan_sets == {"a": 3, "b": 1, "c": 1}

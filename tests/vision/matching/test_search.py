@@ -2,7 +2,7 @@ import pytest
 
 from slackwater.vision.matching import search
 from slackwater.vision.matching.descriptors import Descriptors
-from slackwater.vision.matching.search import CpuBackend, GpuBackend, Searchable, SearchableCache
+from slackwater.vision.matching.search import CpuSearcher, GpuSearcher, Searchable, SearchableCache
 from slackwater.vision.matching.slices import finish
 from tests.gpu.availability import adapter_or_skip
 from tests.vision.matching.reference import METHODS, assert_exact, tied_descriptors
@@ -16,15 +16,15 @@ def searchables(sets):
 def test_the_cpu_backend_is_exact_whole_and_in_slices(method):
     sets = tied_descriptors(method, (300, 77), 0)
     pair = searchables(sets)
-    assert_exact(CpuBackend().search(*pair), *sets)
-    assert_exact(finish(CpuBackend().search_in_slices(*pair)), *sets)
+    assert_exact(CpuSearcher().search(*pair), *sets)
+    assert_exact(finish(CpuSearcher().search_in_slices(*pair)), *sets)
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_gpu_backend_is_exact_whole_and_in_slices(method):
     adapter_or_skip()
     sets = tied_descriptors(method, (300, 77), 0)
-    backend, pair = GpuBackend(), searchables(sets)
+    backend, pair = GpuSearcher(), searchables(sets)
     (found,) = backend.search_all([pair])
     assert_exact(found, *sets)
     assert_exact(finish(backend.search_in_slices(*pair)), *sets)
