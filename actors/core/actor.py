@@ -66,7 +66,8 @@ def start_actor(
         while True:
             if decisions := actor.settle(now):
                 bus.send_all(decisions)
-            if (wake_at := actor.wake_at()) < alarm.at:
+            # The event loop's clock stops during a suspend, so an overdue alarm may be far off.
+            if (wake_at := actor.wake_at()) < alarm.at or alarm.at < now:
                 alarm.set(wake_at, now)
             await mailbox.filled()
             now = clock()
@@ -85,7 +86,7 @@ def start_actor(
 class _Alarm:
     """Wakes an actor at a set time.
 
-    It is only ever moved earlier, because moving it is slow and waking too early is harmless.
+    It is not moved later before it is due, because moving it is slow and waking too early is harmless.
     """
 
     def __init__(self, on_expiry: Callable[[], None]) -> None:

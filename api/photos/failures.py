@@ -19,7 +19,7 @@ from slackwater.photos.state.project_state import LoadedState
 
 # Once another file has overwritten a photo, the photo's key in the photo list is `PATH/DIGEST`.
 # The path of an asset ends in a digest too, and must stay whole.
-_DIGEST_IN_ENTRY_KEY = re.compile(r"(?<!/assets)/[0-9a-f]{64}(?=[:, ])")
+_DIGEST_IN_ENTRY_KEY = re.compile(r"(?<!/assets)/[0-9a-f]{64}(?![0-9a-f])")
 
 _log = logging.getLogger("slackwater.photos.reconstruction")
 

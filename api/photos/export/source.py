@@ -11,7 +11,7 @@ from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.photos.outcomes import photos_by_digest
 from slackwater.photos.outputs.layout import model_folder, model_numbers
 from slackwater.photos.outputs.model import LoadedModel
-from slackwater.photos.outputs.stored_pixels import in_stored_pixels
+from slackwater.photos.outputs.source_orientation import in_source_orientation
 from slackwater.photos.pipeline import MODEL, PHOTO_LIST, TRIAGE
 from slackwater.photos.state import (
     model_history,
@@ -74,7 +74,7 @@ def open_source(project: Path, number: int) -> Source:
     photos = [by_digest[digest] for digest in model.photos]
     names = [photo.name for photo in photos]
     solved = LoadedModel.of(model, unpack(assets.get(model.arrays)), names)
-    stored = in_stored_pixels(solved, [photo.working_copy for photo in photos])
+    stored = in_source_orientation(solved, [photo.working_copy for photo in photos])
     return Source(solved, stored, model.origin, photos, paths, assets)
 
 

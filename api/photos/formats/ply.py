@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-SIGNATURE = b"ply\nformat binary_little_endian 1.0\ncomment Written by Slackwater\n"
+HEADER_PREFIX = b"ply\nformat binary_little_endian 1.0\ncomment Written by Slackwater\n"
 
 
 def encode_ply(
@@ -20,4 +20,4 @@ def encode_ply(
         *(f"property uchar {channel}" for channel in ("red", "green", "blue")),
         "end_header\n",
     ]
-    return SIGNATURE + "\n".join(lines).encode() + vertices.tobytes()
+    return HEADER_PREFIX + "\n".join(lines).encode() + vertices.tobytes()

@@ -15,9 +15,9 @@ from slackwater.photos.formats.origin import encode_origin
 from slackwater.photos.outputs.images import ReadAsset, write_images
 from slackwater.photos.outputs.layout import POINTS_NAME
 from slackwater.photos.outputs.model import LoadedModel
-from slackwater.photos.outputs.replacing import update_signed
+from slackwater.photos.outputs.replacing import update_keeping_foreign_file
+from slackwater.photos.outputs.source_orientation import in_source_orientation
 from slackwater.photos.outputs.sparse_folder import write_models
-from slackwater.photos.outputs.stored_pixels import in_stored_pixels
 from slackwater.storage.arrays import unpack
 from slackwater.storage.files import Disk
 
@@ -52,7 +52,7 @@ def write_outputs(
         write_images(files, project, developed, read)
         digest = write_models(files, project, encoded)
         points = ply.encode_ply(largest.points, largest.colours)
-        update_signed(files, project / POINTS_NAME, points, ply.SIGNATURE)
+        update_keeping_foreign_file(files, project / POINTS_NAME, points, ply.HEADER_PREFIX)
     poses = dict(zip(largest.names, largest.camera_from_world.tolist(), strict=True))
     file_digests = [
         {name: hashlib.sha256(data).hexdigest() for name, data in colmap.items()}
@@ -76,4 +76,4 @@ def load_model(model: StoredModel, photos: Mapping[str, Photo], read: ReadAsset)
     """Loads a model as other tools need it: with image names, and in the image files' pixels."""
     members = [photos[digest] for digest in model.photos]
     loaded = LoadedModel.of(model, unpack(read(model.arrays)), [photo.name for photo in members])
-    return in_stored_pixels(loaded, [photo.working_copy for photo in members])
+    return in_source_orientation(loaded, [photo.working_copy for photo in members])

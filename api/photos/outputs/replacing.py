@@ -16,7 +16,7 @@ def update(files: Files, path: Path, data: bytes) -> None:
         publish(files, path, data)
 
 
-def update_signed(files: Files, path: Path, data: bytes, signature: bytes) -> None:
+def update_keeping_foreign_file(files: Files, path: Path, data: bytes, signature: bytes) -> None:
     """Updates a file at the top of the project. Our version of it starts with `signature`.
 
     An existing file that starts otherwise is the user's, and is first moved to `sparse-kept`.

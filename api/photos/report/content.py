@@ -11,7 +11,7 @@ from slackwater.kinds.builtin.mapping.results import StoredModel
 from slackwater.kinds.builtin.photo import Photo
 from slackwater.photos.outputs.layout import REPORT_NAME
 
-SIGNATURE = "<!doctype html>\n<!-- Slackwater report"
+HEADER_PREFIX = "<!doctype html>\n<!-- Slackwater report"
 """The start of every report, which tells it from a user's own file of the same name."""
 REVISION = 2  # raise it when the page shows something new, so that the next run writes it again
 _HEAD_BYTES = 512  # enough to hold `stamp_line`
@@ -84,7 +84,7 @@ def row_indices(rows: Sequence[PhotoRow]) -> dict[str, int]:
 
 def stamp_line(stamp: str) -> str:
     """The start of the page, which says what content it shows."""
-    return f"{SIGNATURE} {REVISION} of {stamp} -->"
+    return f"{HEADER_PREFIX} {REVISION} of {stamp} -->"
 
 
 def is_up_to_date(project: Path, stamp: str) -> bool:

@@ -13,10 +13,10 @@ from slackwater.photos.outputs.images import ReadAsset
 from slackwater.photos.outputs.layout import REPORT_NAME
 from slackwater.photos.outputs.model import LoadedModel
 from slackwater.photos.outputs.project import explaining_write_errors, load_model
-from slackwater.photos.outputs.replacing import update_signed
+from slackwater.photos.outputs.replacing import update_keeping_foreign_file
 from slackwater.photos.report.advice import Advice, advise
 from slackwater.photos.report.content import (
-    SIGNATURE,
+    HEADER_PREFIX,
     PhotoRow,
     ReportContent,
     StageTiming,
@@ -65,7 +65,7 @@ def write_report(project: Path, content: ReportContent, read: ReadAsset) -> None
         photos=_photo_table(content, _model_cells(models, rows_of_models), jpegs),
     )
     with explaining_write_errors(project):
-        update_signed(Disk(), project / REPORT_NAME, data, SIGNATURE.encode())
+        update_keeping_foreign_file(Disk(), project / REPORT_NAME, data, HEADER_PREFIX.encode())
 
 
 def _summary(models: Sequence[LoadedModel], photo_count: int) -> str:

@@ -56,3 +56,16 @@ async def test_a_mailbox_works_after_a_cancelled_wait_and_refuses_more_than_its_
             mailbox.put("second")
         await mailbox.filled()
         assert (mailbox.take(), mailbox.take()) == (["first"], [])
+
+
+async def test_an_alarm_that_a_suspend_has_made_overdue_does_not_delay_the_next():
+    actor, bus, suspended_s = Recorder(), MessageBus(), 0
+    actor.alarm_at = anyio.current_time() + 3600
+    with Mailbox(3) as mailbox, anyio.fail_after(30):
+        async with anyio.create_task_group() as tasks:
+            start_actor(actor, mailbox, tasks, bus, lambda: anyio.current_time() + suspended_s)
+            await anyio.wait_all_tasks_blocked()
+            suspended_s = 7200
+            bus.send(Granted(0))
+            await actor.woken.wait()
+            tasks.cancel_scope.cancel()

@@ -17,7 +17,7 @@ from slackwater.photos.outputs.model import LoadedModel
 _CLOCKWISE = np.array([[0.0, -1.0], [1.0, 0.0]])
 
 
-def in_stored_pixels(model: LoadedModel, copies: Sequence[WorkingCopy | None]) -> LoadedModel:
+def in_source_orientation(model: LoadedModel, copies: Sequence[WorkingCopy | None]) -> LoadedModel:
     """Undoes the turns of each photo's working copy. One camera may become several."""
     turned = {index: copy for index, copy in enumerate(copies) if copy and copy.turns}
     if not turned:

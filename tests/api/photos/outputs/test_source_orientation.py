@@ -4,7 +4,7 @@ import pytest
 from slackwater.kinds.builtin.mapping.results import StoredModel
 from slackwater.kinds.builtin.photo import WorkingCopy
 from slackwater.photos.outputs.model import LoadedModel
-from slackwater.photos.outputs.stored_pixels import in_stored_pixels
+from slackwater.photos.outputs.source_orientation import in_source_orientation
 from slackwater.storage.assets import Asset
 from tests.api.photos.models import CAMERAS, random_arrays
 
@@ -31,7 +31,9 @@ def errors_px(model):
 def test_a_turned_photo_is_seen_at_its_stored_pixels_by_a_camera_of_its_own(turns):
     solved = model()
     solved.xy[np.flatnonzero(solved.photo_index == 0)[0]] = 101, 41
-    stored = in_stored_pixels(solved, [WorkingCopy(Asset(""), 320, 240, 2, turns), *[None] * 3])
+    stored = in_source_orientation(
+        solved, [WorkingCopy(Asset(""), 320, 240, 2, turns), *[None] * 3]
+    )
     assert errors_px(stored) == pytest.approx(errors_px(solved))
     assert np.linalg.det(stored.camera_from_world[:, :, :3]) == pytest.approx(1)
 
