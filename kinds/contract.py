@@ -32,7 +32,7 @@ Fallback = Literal["ineligible", "backend failure", "other"]
 
 "ineligible" means that the item does not suit a GPU, for example because it is too small. "backend
 failure" means that the GPU or its driver failed, and has nothing to do with a stream's backend.
-After it, jobs with `device="auto"` no longer get the GPU.
+After such a failure, jobs with `device="auto"` no longer get the GPU. "other" is any other reason.
 """
 
 
@@ -98,7 +98,7 @@ class Checkpoint:
     encoded_parameters: bytes
     """The parameters as MessagePack. `parameters` decodes them."""
     cursor: int
-    """Every item before this position is committed."""
+    """A position in the task's plan. Every item before it is committed."""
     estimate: Estimate | None
     """The estimate that was stored with the plan, or None before planning."""
     _opened: ExitStack
@@ -206,7 +206,7 @@ class Work:
 
     def path(self, asset: Asset) -> Path:
         """The path of a saved file, for a library that opens files itself. Do not write to it."""
-        self._assets.get(asset)
+        self._assets.get(asset)  # raises if the file is missing or damaged
         return self._assets.folder / asset.digest
 
     def load(self, asset: Asset) -> dict[str, NDArray[Any]]:
@@ -223,7 +223,7 @@ class Job(msgspec.Struct, dict=True, kw_only=True, forbid_unknown_fields=True):
     """
 
     revision: ClassVar[int | None] = None
-    """Set a number to let later tasks reuse equal results. Raise it when the output changes."""
+    """Set a number to opt in to reuse of results. Increase it when the job's output changes."""
 
     @classmethod
     def rebuild(cls, checkpoint: Checkpoint) -> Self:

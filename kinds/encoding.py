@@ -61,7 +61,11 @@ def encode_checked(value: object, what: str) -> bytes:
 
 
 def encode_result(value: object) -> bytes:
-    """Like `encode_checked`, but also refuses a value that cannot be read without its type."""
+    """Like `encode_checked`, but also refuses a value that decodes only if its type is given.
+
+    An example is a dict with structs as keys. Callers must be able to read any result as plain
+    data.
+    """
     encoded = encode_checked(value, "result")
     try:
         msgspec.msgpack.decode(encoded)

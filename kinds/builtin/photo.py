@@ -45,7 +45,7 @@ class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=T
     captured_at_s: float | None = None
     """Seconds since 1970 on the camera's own clock, whatever its time zone."""
     unique_id: str = ""
-    """EXIF's ImageUniqueID. Some cameras give one id to both files of a shot, some to all."""
+    """EXIF's ImageUniqueID. Twins may share one, but some cameras give every photo the same id."""
     gps: GpsFix | None = None
     tiny_image: bytes = b""
     """A small grey thumbnail, for telling an edit from another shot. Triage clears it."""
@@ -75,6 +75,6 @@ class Skipped(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
 
     reason: str
     name: str = ""
-    """The photo's name. Triage sets it, since a video's frame has no file to be named after."""
+    """The photo's name, for reports. Triage sets it, since a video's frame has no file name."""
     unreachable: bool = False
     """The file could not be opened, so its content is unknown and may be unchanged."""

@@ -16,7 +16,8 @@ Fault = Literal["usage", "data", "machine", "disk", "corrupt", "crash"]
 death of the worker.
 """
 
-# Characters of a message or traceback. Failures are stored, and read whenever the project opens.
+# The most characters in a message or traceback. Failures are stored, and are read whenever the
+# project opens, so they must stay small.
 MAX_TEXT = 2**16
 
 _FAULTS: dict[type[Exception], Fault] = {

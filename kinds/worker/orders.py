@@ -22,6 +22,7 @@ class StoredJob(Wire, frozen=True):
     kind: str
     parameters: bytes
     cursor: int
+    """A position in the task's plan. Every item before it is committed."""
     estimate: Estimate | None = None
 
 
@@ -43,8 +44,9 @@ class PlannedItem(Wire, frozen=True, gc=False):
     def fingerprint(self, task_token: str, need_digests: Iterable[str]) -> str:
         """The key of the item's result. Items with equal fingerprints share one result.
 
-        Without reuse it comes from `task_token`, the task's random value, so no other task shares
-        it.
+        With reuse, it is a hash of the identity and of the needed results' digests. Without reuse,
+        it includes `task_token`, a random value of the task, so that no other task shares the
+        result.
         """
         parts = [self.identity, *need_digests] if self.identity else [task_token, self.key]
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()
@@ -66,7 +68,10 @@ class PlanOrder(Wire, frozen=True):
     job: StoredJob
     inputs: PlanInputs = {}
     token: str | None = None
-    """The task's random token, for fingerprints. Set only if a lone item may run at once."""
+    """The task's random token, for `PlannedItem.fingerprint`.
+
+    It is set only if the worker may run a one-item job right after planning it.
+    """
     spooled: list[str] = []
     """Names of temporary files (see `Spool`) with more inputs, which precede those in `inputs`."""
     damage: str = ""
@@ -114,7 +119,7 @@ class RunOutcome(Wire, frozen=True):
     """The outcome of a `RunOrder`."""
 
     results: list[Result]
-    """Results of the order's first items. If some are missing and none failed, time ran out."""
+    """Results of the order's first items. If there are too few and no failure, time ran out."""
     failure: Failure | None = None
     """The failure of the item after the last result."""
     has_gpu: bool | None = None

@@ -115,7 +115,8 @@ def _check_key(item: Item) -> None:
         item.key.encode()
     except UnicodeError as error:
         raise UsageError(
-            f"item {item.key!a} is not valid Unicode: use os.fsencode and a value"
+            f"item {item.key!a} is not valid Unicode: choose another key, and pass a file name "
+            "in the item's value, as bytes from os.fsencode"
         ) from error
 
 

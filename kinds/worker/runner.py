@@ -32,7 +32,7 @@ from slackwater.storage.assets import Assets, files_mentioned
 
 MAX_OPEN_JOBS = 4  # enough for tasks that run side by side; others are closed and rebuilt later
 MAX_RESULT_BYTES = 64 * 2**20  # results pass through the event loop; large data belongs in assets
-SEQUENCE_LIMIT_S = 2.0  # no further item starts after this time, in case a batch is too large
+SEQUENCE_LIMIT_S = 2.0  # after this time, a sequence starts no more items and returns what it has
 
 _log = logging.getLogger("slackwater.worker")
 
@@ -90,7 +90,7 @@ class Runner:
         return outcomes
 
     def execute(self, order: Order, started_at: float = math.inf) -> Outcome:
-        """Executes one order. `started_at` starts the time limit; by default there is none."""
+        """Executes one order. Its time limit counts from `started_at`; by default there is none."""
         try:
             opened = self._job(order.job)
             match order:

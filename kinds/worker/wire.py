@@ -4,4 +4,4 @@ import msgspec
 
 
 class Wire(msgspec.Struct, frozen=True, tag=True, array_like=True):
-    """A struct with a tag, so that a union of such structs can be decoded."""
+    """A struct that is encoded with its class name, so that a union of them can be decoded."""

@@ -12,8 +12,8 @@ from PIL import Image, JpegImagePlugin, TiffImagePlugin
 
 from slackwater.vision.images import image_files
 
-# A JPEG decodes at 1/2, 1/4 or 1/8 size for much less work. A result as small as this share of
-# `max_side` is accepted, since the next size would mean decoding and resampling 4 times the pixels.
+# A JPEG decodes at 1/2, 1/4 or 1/8 size for much less work. Such a size is accepted even if its
+# longest side is only this share of `max_side`, since the next larger one has 4 times the pixels.
 MIN_SHARE_OF_MAX_SIDE = 7 / 8
 
 TO_UPRIGHT = {

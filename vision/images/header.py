@@ -28,8 +28,9 @@ class Header(NamedTuple):
 def read_header(path: str, file: BinaryIO, *, with_tiny_image: bool = False) -> Header:
     """Reads the open file at `path`. Raises `UnusablePhotoError` if it is no photo or video.
 
-    A photo that needs developing gets a tiny image even without `with_tiny_image`, if that is
-    cheap. Its working copy cannot give one later, since developing changes how the picture looks.
+    A tiny image is a grey thumbnail, by which a later edit of the file is recognised. Usually one
+    can be made from the working copy when it is needed. Developing changes how a picture looks, so
+    a photo that needs it gets its tiny image now, even without `with_tiny_image`, if that is cheap.
     """
     match format_by_suffix(path):
         case "raw":

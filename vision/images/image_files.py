@@ -51,7 +51,7 @@ def reading(path: str | Path) -> Iterator[BufferedReader]:
         ) from error
     except OSError as error:
         raise MachineError(
-            f"{path}: cannot be read: {error.strerror} (check its drive, or take it out of the set)"
+            f"{path}: cannot be read: {error.strerror} (check its drive, or leave the photo out)"
         ) from error
 
 

@@ -25,29 +25,31 @@ class KeyframeOptions(NamedTuple):
     spacing: float
     """How far the view moves between chosen frames, as a share of the longest side."""
     tracking_side: int = 640
-    """Frames are reduced to at most this many pixels for tracking."""
+    """For tracking, frames are reduced until their longest side is at most this."""
     max_corners: int = 200
     moving_quantile: float = 0.8
-    """The view's movement is this quantile of the corners'. Much of the view may stand still."""
+    """The view's movement is this quantile of the corners' movements, as many may stand still."""
     parallax_weight: float = 10
-    """Makes a degree of orbit count as a shift of 1% of the view.
+    """The factor by which parallax counts more than a plain shift of the view.
 
     A subject that the camera circles stays in place, and only its parallax shows the angle: about
-    0.1% of the view for each degree.
+    0.1% of the view for each degree. With this weight, one degree counts as a shift of 1%.
     """
     max_round_trip_px: float = 1.0
     """A corner is lost unless tracking it backwards ends this close to where it began."""
     min_tracked_share: float = 0.5
     """A span ends when less than this share of its corners is left."""
     min_relative_sharpness: float = 0.4
-    """A span's best frame is dropped below this share of the sharpness of both its neighbours.
+    """A span's best frame is dropped if it is less sharp than this share of both its neighbours.
 
-    A jolt loses the corners, so its blurred frames form spans of their own.
+    Those are the best frames of the spans before and after. A jolt loses the corners, so its
+    blurred frames form spans of their own, and would otherwise be chosen.
     """
     stride_share_of_span: float = 1 / 4
-    """In a long span the view moves slowly, so frames are skipped: this share of those so far.
+    """The step to the next frame to examine, as a share of the span's length so far.
 
-    A span's first frames are all examined, since a hand's tremor leaves only some of them sharp.
+    In a long span the view moves slowly, so frames can be skipped. A span's first frames are all
+    examined, since a hand's tremor leaves only some of them sharp.
     """
     max_stride: int = 4
 
@@ -136,7 +138,7 @@ def _best_of_each_span(frames: Frames, options: KeyframeOptions) -> Iterator[_Ca
 
 def _reduced_grey(bgr: Pixels, max_side: int) -> Pixels:
     grey = cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)
-    # A whole factor takes OpenCV's fast path.
+    # An integer reduction factor takes OpenCV's fast path.
     shrink = 1 / min(math.ceil(max(grey.shape) / max_side), *grey.shape)
     reduced = cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
     return np.asarray(reduced, np.uint8)

@@ -17,12 +17,14 @@ _UNKNOWN_FORMAT = (
 _TIFF_HEADERS = {b"II": b"II*\0", b"MM": b"MM\0*"}
 # LibRaw's flip has a bit each for mirroring left and right, mirroring up and down, and transposing.
 _ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)
-# LibRaw adds tags to a preview that has none, and writes time zero where it found no time.
+# LibRaw adds tags to a preview that has none. If it knows no time, it writes the Unix epoch, which
+# falls in one of these years, depending on the time zone.
 _EPOCH_YEARS = ("1969", "1970")
 _SRGB_GAMMA = (2.4, 12.92)
 # Some sensors end in a few blank rows, so up to this share of the rows may be zeros.
 _MAX_BLANK_SHARE = 0.02
-# A picture has faded to black if its last nonzero rows are darker than this share of its maximum.
+# Rows of zeros are real black, not damage, if the rows just above them are darker than this share
+# of the picture's maximum.
 _MAX_FADED_SHARE_OF_WHITE = 0.002
 
 

@@ -12,7 +12,8 @@ from slackwater.vision.cameras.camera import Camera
 from slackwater.vision.cameras.undistortion import remap_tables
 from slackwater.vision.images.decode import MIN_SHARE_OF_MAX_SIDE, decode_bytes
 
-# Peak memory for each input pixel: two maps and a BGRA image, with up to twice as many pixels.
+# Peak memory for each input pixel: two float32 remap tables and a BGRA output image. Supersampling
+# can give them twice as many pixels as the input.
 BYTES_PER_PIXEL = 2 * (8 + 4)
 # `cv2.remap` takes under 32,767 pixels a side, and a supersampled side may be √2 of the original.
 MAX_BILINEAR_SIDE = 23_000
@@ -29,9 +30,11 @@ _DECODE_FLAG_BY_REDUCTION = {
 class Resampler:
     """Resamples photos into the BGR or BGRA images of pinhole cameras. Threads may share one.
 
-    Only two cameras' remap tables are cached, so pass the photos camera by camera. `turns` is the
-    number of anticlockwise quarter turns that make a photo upright, and `scale` is the camera's
-    pixels per pixel of the image. `name` only names the photo in errors.
+    Only two cameras' remap tables are cached, so pass the photos camera by camera.
+
+    `data` is the image file, `camera` took it, and `pinhole` is the undistorted output camera.
+    `turns` is the number of anticlockwise quarter turns that make the photo upright. One pixel of
+    the file spans `scale` pixels of `camera`. `name` only names the photo in errors.
     """
 
     def __init__(self) -> None:
@@ -44,7 +47,8 @@ class Resampler:
         """Resamples a full-size photo, bilinearly if possible: bicubic is several times slower.
 
         Bilinear sampling blurs only the finest detail. A photo at the sensor's resolution has
-        little of that, and a reduced one is sampled at twice the output size and then halved.
+        little of that. If the output is much smaller than the photo, its finest detail matters, so
+        it is sampled at twice its size and then halved.
         """
         is_too_large = max(camera.width, camera.height) > MAX_BILINEAR_SIDE
         if is_too_large or not data.startswith(_JPEG_START):

@@ -27,7 +27,8 @@ class SensorOrientations:
     """Finds each photo's sensor orientation, helped by the other photos from its camera."""
 
     def __init__(self, photos: Iterable[StoredShape]) -> None:
-        # Orientations from 5 up swap the sides. A camera writes those only with landscape pixels.
+        # EXIF orientations from 5 up swap width and height. A camera writes those only with
+        # landscape pixels, so with portrait pixels a program must have turned them.
         self._turned_by_a_program = {
             (photo.scan_set, photo.camera)
             for photo in photos

@@ -34,11 +34,17 @@ class ComparisonOptions(NamedTuple):
     max_typical_difference_of_retouched: float = 0.015
     """Retouching stays below this. A second shot from one step to the side does not."""
     max_typical_difference_of_cropped: float = 0.002
-    """Strict, since the search tries many positions. Neighbouring shots lie above 0.005."""
+    """Strict, since one of the many positions tried may fit by chance.
+
+    Consecutive shots of one scene differ by more than 0.005.
+    """
     min_crop_share: float = 0.5
     """A crop that keeps less of either side covers too few tiny pixels to be recognised."""
     crop_blur: float = 1.0
-    """A blur, in pixels of the uncropped tiny image, that evens out how the two were sampled."""
+    """The sigma of a Gaussian blur that hides the different sampling of a crop and its original.
+
+    It is in pixels of the original's tiny image.
+    """
     crop_step: float = 0.125
     """The spacing of the positions at which a crop is sought, in the same pixels."""
 

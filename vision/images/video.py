@@ -15,7 +15,7 @@ Pixels = NDArray[np.uint8]
 """(rows, columns, 3) BGR."""
 
 # OpenCV reports a damaged frame just as it does the end of the file. So reading ends only after
-# this many failures in a row, which cost nothing at the true end.
+# this many failed reads in a row. At the true end of the file, those take almost no time.
 MAX_LOST_FRAMES = 10_000
 
 _UNKNOWN_FORMAT = (

@@ -28,7 +28,8 @@ class ReducedPhoto(NamedTuple):
     scale: float
     """Full-size pixels per pixel of the JPEG."""
     grey: NDArray[np.uint8]
-    """The pixels for `quality.judge`: at least `MEASURED_SIDE` long, unless the photo is not."""
+    """The pixels for `quality.judge`. Their longest side is at least `MEASURED_SIDE`, if possible.
+    """
 
 
 def reduce_photo(path: str, data: bytes, max_side: int, turns: int) -> ReducedPhoto:
@@ -39,7 +40,7 @@ def reduce_photo(path: str, data: bytes, max_side: int, turns: int) -> ReducedPh
     with image_files.opened(path, io.BytesIO(data)) as image:
         size, is_jpeg = image.size, image.format == "JPEG"
     if is_jpeg and max(size) <= max_side and not turns:
-        # Encoding it again would take longer, give more bytes and lose detail.
+        # Use the JPEG as it is. Encoding it again would take longer, add bytes and lose detail.
         halvings = min(max(int(math.log2(max(size) / MEASURED_SIDE)), 0), 3)
         grey = decode_bytes(path, data, math.ceil(max(size) / 2**halvings)).pixels
         return ReducedPhoto(_without_metadata(data), size, 1.0, grey)

@@ -20,11 +20,11 @@ VIDEO_BYTES_PER_PIXEL = 64
 class Develop(Job):
     """`raw.develop`: one file in each sequence.
 
-    It needs the photo list in `after=`, under the name `campaign`.
+    It needs the photo list in `after=`, under its stored name `campaign`.
     """
 
     frame_spacing: Annotated[float, msgspec.Meta(ge=0.005, le=0.5)] = 0.08
-    """How far the view moves between a video's chosen frames, as a share of its longest side."""
+    """How far the view moves between a video's chosen frames, as a share of their longest side."""
 
     revision = 2
     max_batch: ClassVar[int] = 1

@@ -10,7 +10,7 @@ from slackwater.kinds.builtin.photo import LocatedPhoto, Photo, Skipped
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.vision.features.methods import MAX_FEATURES, Method
 
-# Below this range nothing matches. Above it, SIFT's pyramid alone needs over 3 GiB.
+# A smaller image gives no matches. For a larger one, SIFT's pyramid alone needs over 3 GiB.
 MaxSide = Annotated[int, msgspec.Meta(ge=64, le=8192)]
 MaxFeatures = Annotated[int, msgspec.Meta(ge=1, le=MAX_FEATURES)]
 

@@ -44,7 +44,7 @@ def is_thumbnail(file: Path, photos: Iterable[Path]) -> bool:
 
 
 def are_thumbnails(files: Iterable[Path]) -> bool:
-    """Whether all files are as small as thumbnails, for a folder without their photos."""
+    """Whether all files are as small as thumbnails. For files with no photo to compare them to."""
     return all(file.stat().st_size <= MAX_THUMBNAIL_BYTES for file in files)
 
 

@@ -31,7 +31,8 @@ _SYSTEM_FOLDERS = frozenset(
 )
 # Usual names of thumbnail folders. A user may choose one too, so the files' sizes decide.
 _THUMBNAIL_FOLDERS = frozenset({"thm", "thumbnail", "thumbnails", "thumbs"})
-# The only subfolders of a project that are searched: COLMAP's and a camera's folder of photos.
+# Inside a Slackwater project, only these subfolders are searched, since a user may keep photos
+# there: COLMAP's usual `images`, and a camera's `DCIM`.
 _PHOTO_FOLDERS_OF_PROJECT = frozenset({"images", "dcim"})
 
 

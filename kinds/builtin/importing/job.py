@@ -38,6 +38,7 @@ class ImportImages(Job):
         return Estimate(memory_bytes=48 * MIB, max_batch=32)
 
     def identity(self, item: Item) -> object:
+        # Only the file's name counts, so that results are reused after its folder has moved.
         return msgspec.structs.replace(item.value, path=PurePath(item.key).name)
 
     def run(self, work: Work) -> Photo | Skipped:

@@ -37,7 +37,7 @@ class PhotoFile(msgspec.Struct, frozen=True):
 def scan(paths: Sequence[str | Path], known: Iterable[str] = ()) -> list[PhotoFile]:
     """The photos in the given folders, at any depth, and the given files; sorted by path.
 
-    The `known` files are listed too, if they still exist.
+    The `known` files, which come from earlier imports, are listed too if they still exist.
     """
     inputs = sorted({_checked_input(path) for path in paths})
     visited: set[Path] = set()
@@ -67,7 +67,11 @@ def is_our_output(folder: str) -> bool:
 
 
 def read_export_manifest(folder: Path) -> dict[str, list[str]]:
-    """Maps each exported file to its accepted digests. Empty if the manifest is unreadable."""
+    """Maps each exported file's name to its SHA-256 digests. Empty if the manifest is unreadable.
+
+    While one export replaces another, a file has both its old and its new digest. Names that point
+    outside the folder are dropped.
+    """
     try:
         data = (folder / EXPORT_MANIFEST).read_bytes()
         listed = msgspec.json.decode(data, type=dict[str, list[str]])
@@ -104,7 +108,8 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
             yield folder, _cannot_open(error)
             continue
         names = {entry.name for entry in entries}
-        # Our own output is not searched, except at the top: `reconstruct . -o .` must work twice.
+        # Our own output is not searched, unless the user gave that very folder. After
+        # `reconstruct . -o .` it holds the photos too, and a second run must find them.
         if folder != top and MANIFEST in names:
             continue
         is_project = folder != top and _PROJECT_MARKER in names
@@ -118,7 +123,7 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
                 if may_be_photo(path) and path not in exported:
                     yield path, None
             elif may_hold_photos(path, in_project=is_project):
-                # Visit symlinks last, so that a folder with both paths is found by its real one.
+                # Visit symlinks last, so that a folder that is also linked keeps its real path.
                 pending.insert(0 if entry.is_symlink() else len(pending), path)
 
 

@@ -16,8 +16,8 @@ from slackwater.vision.cameras.intrinsics import Intrinsics
 if TYPE_CHECKING:
     from slackwater.vision.mapping.inputs import MapperInput
 
-# Keypoints are refined in images of up to this size. More gains nothing, since surfaces are not
-# flat at that scale.
+# The longest side of the images in which the mapper refines keypoints. Larger images gain nothing:
+# refinement treats each patch as flat, and at a finer scale real surfaces are not.
 IMAGE_SIDE = 1600
 IMAGE_BYTES = 2 * MIB  # the memory of one cached image
 MAX_CACHED_IMAGES = 96  # the rest are decoded again when they are needed
@@ -156,8 +156,8 @@ def _check_intrinsics_fit(intrinsics: Intrinsics, photos: Sequence[Photo]) -> No
         size = f"{photo.name} has {photo.width} x {photo.height} pixels"
         if (photo.width, photo.height) != (photos[0].width, photos[0].height):
             raise UsageError(
-                f"intrinsics fit one size, but {size} and {photos[0].name} differs "
-                "(give the model without its parameters, or leave one size out)"
+                f"intrinsics fit only one image size, but {size} and {photos[0].name} differs "
+                "(give the camera model without its parameters, or use photos of one size)"
             )
         if max(abs(cx / photo.width - 0.5), abs(cy / photo.height - 0.5)) > MAX_OFF_CENTRE:
             raise UsageError(

@@ -35,7 +35,7 @@ class StoredModel(msgspec.Struct, frozen=True, kw_only=True):
     arrays: Asset
     """The `STORED_ARRAYS`, which `vision/mapping/sparse_model.py` describes.
 
-    Positions are in full-size pixels, in the orientation in which the features were found.
+    Image positions are in full-size pixels, in the orientation in which the features were found.
     """
     origin: Origin | None = None
     """If set, the model is in metres. Otherwise its scale and heading mean nothing."""

@@ -1,7 +1,7 @@
 """Running a batch of pairs on the granted device, and falling back to the CPU if a GPU fails.
 
-In this file a "backend" is the CPU or GPU implementation of the nearest-neighbour search. A "slice"
-is about a millisecond of work, after which a sequence that runs in a gap can pause.
+A "slice" is about a millisecond of work, after which a sequence that runs in a gap can pause. The
+fallback reason "backend failure" means that the GPU failed, and is unrelated to a stream's backend.
 """
 
 import contextlib
@@ -77,7 +77,7 @@ class BatchMatcher:
         first, second = _features(work)
         if not is_worth_a_gpu(first.count, second.count):
             return "ineligible"  # too few features for the GPU to be faster
-        # "backend failure" is only for the pairs of the batch in which the GPU failed.
+        # The batch in which the GPU failed has reported "backend failure". Later ones say "other".
         return "other" if self._gpu_has_failed else None
 
     def _give_up_gpu(self, error: MachineError, unfinished: Sequence[Work]) -> None:
@@ -90,8 +90,8 @@ class BatchMatcher:
         """Searches in slices if the sequence runs in a gap between streams, and else in one go."""
         if work.contract.seconds is not None:
             pair = yield from self._load_pair(work)
-            backend = self._gpu if _is_for_gpu(work) else self._cpu
-            return (yield from backend.search_in_slices(*pair))
+            searcher = self._gpu if _is_for_gpu(work) else self._cpu
+            return (yield from searcher.search_in_slices(*pair))
         if _is_for_gpu(work):
             return next(gpu_results)
         return self._cpu.search(*finish(self._load_pair(work)))

@@ -30,7 +30,7 @@ class _PhotosToPair(msgspec.Struct, frozen=True):
     distinct: list[PairablePhoto] = msgspec.field(name="shots")
     """One photo for each digest, in capture order. "shots" is the stored name of this field."""
     repeated: list[str]
-    """The digests that several files have, if such photos are to be paired with themselves."""
+    """The digests of the photos to pair with themselves. See `exclude_same_asset`."""
 
 
 class GeneratePairs(Job):

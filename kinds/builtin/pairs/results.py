@@ -4,13 +4,13 @@ import msgspec
 
 
 class Candidates(msgspec.Struct, frozen=True):
-    """The keys of the pairs worth matching. If a task has several results, all are matched."""
+    """The keys of the pairs worth matching. A custom kind may return several such results."""
 
     pairs: list[str]
 
 
 def pair_key(one: str, other: str) -> str:
-    """Joins two photo digests in sorted order, so that the key depends on nothing else."""
+    """Joins two photo digests in sorted order, so that (a, b) and (b, a) have the same key."""
     return "-".join(sorted((one, other)))
 
 

@@ -21,8 +21,8 @@ from slackwater.kinds.builtin.photo_list.results import Entries, Entry, Role
 
 # The capture times of twins may differ this much, since a phone stamps each file as it writes it.
 MAX_TWIN_DELAY_S = 2.0
-# The wider limit for files with the same stem in the same folder. It allows for a phone's night
-# mode, and no camera uses a file name again within a minute.
+# The wider limit for files with the same stem in the same folder. A phone's night mode can write
+# them many seconds apart, and no camera uses a file name again within a minute.
 MAX_SAME_NAME_DELAY_S = 60.0
 
 # Lower is better. "plain" is normally the camera's own JPEG, which needs no developing and is
@@ -59,10 +59,10 @@ class _Still(NamedTuple):
         return self.longest_side < MAX_PREVIEW_SIDE and 2 * self.longest_side <= other.longest_side
 
     def lookup_keys(self) -> Iterator[tuple[str, object]]:
-        """Yields the file's stem, unique id and whole second of capture.
+        """Yields the file's stem, EXIF unique id and whole second of capture.
 
-        Two files are compared only if they share one of these. So files with different stems and
-        no common id are two shots unless they were taken in the same second of the clock.
+        Two files are compared only if they share one of these. So files with different stems and no
+        common id are two shots unless they were taken in the same second of the clock.
         """
         yield "stem", self.stem
         if self.photo.unique_id:
@@ -82,8 +82,8 @@ def without_copies(entries: Entries, before: Mapping[str, Role]) -> Entries:
     """Uses only one of the files with equal bytes. `before` has their roles in the last update.
 
     The original is the file that was used before, or else the one that was forgotten. Its copies
-    are skipped, except that one which was passed over before stays so. If the user forgets a copy,
-    the original is still used; if the user forgets the original, no copy takes its place.
+    are "skipped", but a copy that was already "passed over" keeps that role. If the user forgets a
+    copy, the original is still used; if the user forgets the original, no copy takes its place.
     """
 
     def precedence(path: str) -> tuple[bool, bool, tuple[int, str]]:
@@ -140,7 +140,8 @@ def without_twins(entries: Entries) -> Entries:
 def _rank(still: _Still, twins: Sequence[_Twin]) -> tuple[int, ...]:
     """A sort key, best first: full-size files by format, and then previews, largest first.
 
-    Each file has one rank for all comparisons, so some file of every shot has no better twin.
+    Comparing files pair by pair could form a cycle, in which every file of a shot loses to another.
+    With one rank for each file, the best one always remains.
     """
     format_rank = _FORMAT_RANK[still.photo.form]
     if any(still.is_preview_of(twin.still) for twin in twins):

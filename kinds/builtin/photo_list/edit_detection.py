@@ -29,7 +29,7 @@ class EditDetector:
 
     def is_edit(self, old: Photo, new: Photo) -> bool:
         if new.truncated and not old.truncated:
-            return False
+            return False  # a damaged copy must not replace the intact photo
         same_moment = (
             self._reliably_timed.issuperset((old.digest, new.digest))
             and old.camera == new.camera
@@ -42,14 +42,14 @@ class EditDetector:
         return self._is_same_picture(old, new)
 
     def _is_retouched_or_cropped(self, old: Photo, new: Photo) -> bool:
-        """The test for photos whose camera and capture time agree, which allows a larger edit."""
+        """The lenient test, for photos whose camera and capture time agree."""
         from slackwater.vision.images.tiny_comparison import is_crop, is_same_view
 
         if is_same_view(old.tiny_image, new.tiny_image):
             return True
         old_size, new_size = (old.width, old.height), (new.width, new.height)
         if sorted(old_size) == sorted(new_size):
-            return False
+            return False  # a crop would have changed the size
         # Trust the tags first, since `is_crop` cannot detect a tight, rotated or resized crop.
         if self._shares_serial_or_id(old, new):
             return True
@@ -69,7 +69,11 @@ class EditDetector:
         return alike and self._tiny_images.is_distinctive(old.digest)
 
     def _shares_serial_or_id(self, old: Photo, new: Photo) -> bool:
-        """Whether two photos with equal `camera` share a serial number, or an id of one shot."""
+        """Whether both photos have the same camera serial number, or an id that no other shot has.
+
+        Their `camera` keys must be equal. That key includes the serial number, so only one is
+        checked.
+        """
         from slackwater.vision.images.exif import has_serial_number
 
         if has_serial_number(old.camera):

@@ -16,9 +16,10 @@ def relative(path: str, folder: str) -> str:
 
 
 class GivenPaths:
-    """The user's paths, split into files and folders. A path is a file if it is in `found`.
+    """The user's paths, split into files and folders.
 
-    `path in given` is true for a given file, and for any file below a given folder.
+    `found` holds the files that the import listed, and any other path counts as a folder. `path in
+    given` is true for a given file, and for any file below a given folder.
     """
 
     def __init__(self, paths: Sequence[str], found: Collection[str]) -> None:
@@ -34,7 +35,7 @@ class GivenPaths:
         return self.folder_of(path) is not None
 
     def common_folder(self) -> str | None:
-        """The deepest folder that holds all inputs. None without inputs, or across drives."""
+        """The deepest folder that holds all given paths. None without any, or across drives."""
         parents = {str(PurePath(file).parent) for file in self.files}
         try:
             return os.path.commonpath([*self.folders, *parents])

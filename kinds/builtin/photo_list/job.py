@@ -1,4 +1,9 @@
-"""The job that updates the photo list. It has one item for each file that the project knows."""
+"""The job that updates the photo list. It has one item for each file that the project knows.
+
+The same job also runs records: tasks that only store values, such as the project's options (see
+`api/photos/state/records.py`). They share this kind so that they need no kind of their own, which
+would use up one of the registry's limited places.
+"""
 
 from collections.abc import Iterable
 from itertools import count, takewhile
@@ -20,15 +25,20 @@ ScanSet = Annotated[str, msgspec.Meta(pattern=r"^[^./\\:\x00-\x1f][^/\\:\x00-\x1
 
 
 class Record(msgspec.Struct, frozen=True):
-    """Data that a project must not lose, such as its options.
+    """The parameters of a record: a task that stores values which the project must not lose.
 
-    A record is passed to `UpdatePhotoList` as a parameter, and returned unchanged as its results.
-    Damaged results can then be computed again from the parameters.
+    The task returns these values unchanged as its results. If those are damaged, running it again
+    restores them from the parameters.
     """
 
     name: str
-    """Part of each fingerprint, so that two records never share a row that could be damaged."""
+    """A unique name, which is part of the fingerprint of each of the record's items.
+
+    Without it, records with equal values would reuse one stored result, and damage to that result
+    would affect them all.
+    """
     results: dict[str, Any]
+    """The values to store, by item key."""
 
     def items(self, inputs: Inputs) -> Iterable[Item]:
         """Yields one item for each result of the record.
@@ -66,7 +76,7 @@ class UpdatePhotoList(Job):
     working_copies: dict[str, str] = {}
     """Maps a photo's digest to the key of its working copy in the dependency `working_copies`."""
     record: Record | msgspec.UnsetType = msgspec.UNSET
-    """If this is given, the task only stores the record, and updates no photo list."""
+    """If this is given, the task is a record: it stores these values, and updates no photo list."""
 
     revision = 2
 
@@ -116,8 +126,9 @@ class UpdatePhotoList(Job):
         entries = keep_and_forget.keep(entries, self.keep, self.base, present)
         entries = keep_and_forget.forget(entries, self.forget, self.base)
 
-        # The earlier roles. A file that was not given and has no earlier entry is an original whose
-        # entry has moved to a given copy. It counts as "passed over", so that it is not reported.
+        # Each file's role in the previous list, with one special case. If the user copies
+        # card/a.jpg to disk/ and gives only disk/, the copy takes over the entry, and card/a.jpg
+        # has none. The role "passed over" leaves it out silently, instead of reporting a duplicate.
         roles: dict[str, Role] = {path: "passed over" for path in present if path not in given}
         roles |= {path: entry.role for path, entry in (before | absent).items()}
         return duplicates.without_twins(duplicates.without_copies(entries, roles))

@@ -24,8 +24,9 @@ def unforget(entries: Entries, paths: Iterable[str]) -> Entries:
 def keep(entries: Entries, wanted: Sequence[str], base: str, present: Collection[str]) -> Entries:
     """Marks the wanted photos as kept. `present` holds the paths of the files that exist now.
 
-    If a photo's file is gone, triage cannot run on it again, so keeping it only undoes a
-    `--forget`. `base` is the folder at which relative paths start.
+    A kept photo is used even if triage rejects it or it has a twin, and is no longer forgotten. If
+    its file is gone, triage cannot run on it again, so keeping it only undoes a `--forget`. `base`
+    is the folder at which relative paths start.
     """
     kept = {}
     for text in wanted:

@@ -21,7 +21,7 @@ class PhotoLabel(NamedTuple):
 def assign_labels(
     previous: Entries, recognition: Recognition, given: GivenPaths, scan_set: str | None
 ) -> dict[str, PhotoLabel]:
-    """Labels each file that is present. `scan_set` is the user's choice for the new ones."""
+    """The name and scan set of each present file. `scan_set` is the user's choice for new files."""
     origins, absent = recognition
     known = {path: previous[origin] for path, origin in origins.items() if origin is not None}
     inherited = _inherited_labels(known, recognition, given)
@@ -40,6 +40,7 @@ def assign_labels(
             prefix, folder_set = existing
             new_set = scan_set or folder_set
         else:
+            # A root folder has no name, and is usually that of a memory card.
             new_set = scan_set or _claim_unique(PurePath(folder).name or "card", taken_sets)
             prefix = relative(folder, root) if root and lies_in(folder, root) else ""
             # If one name collides, the folder's files all go under their scan set's name.
@@ -61,8 +62,8 @@ def _inherited_labels(
         for path, entry in known.items()
         if PurePath(path).name == PurePath(last_path(origins[path] or "", entry)).name
     }
-    # If one given folder holds all photos, the names become relative to it again. Only then can
-    # other tools find the images by their names.
+    # If one given folder holds all photos, each name becomes the path relative to that folder.
+    # Tools such as COLMAP need that, since they open an image as FOLDER/NAME.
     if not absent and len(given.folders) == 1 and not given.files:
         (folder,) = given.folders
         if all(lies_in(path, folder) for path in origins):

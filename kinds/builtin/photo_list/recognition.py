@@ -1,7 +1,8 @@
 """Matching the files on disk to the entries of the previous photo list.
 
 An entry is "remembered" if its role is used or forgotten. It is "lost" if no file has its digest
-any more. A file's "origin" is the key of its earlier entry.
+any more. A file's "origin" is the key of its earlier entry. A file is "given" if the user passed
+it, or a folder above it, to this run.
 """
 
 from collections import Counter, defaultdict
@@ -50,9 +51,9 @@ def recognise(previous: Entries, found: FoundFiles, given: GivenPaths) -> Recogn
         elif entry.photo:
             absent[f"{key}/{entry.photo.digest}"] = entry  # a key that no file's path can equal
 
-    # `unusable` holds the earlier entries that gave the model no photo, so nothing is lost if the
-    # file now at that path inherits their name and scan set. The exception is a scan set that is
-    # wholly absent: then the file comes from another memory card, mounted at the same path.
+    # `unusable` holds the earlier entries that gave the model no photo, such as a truncated file.
+    # The file now at such an entry's path may be a repaired copy, so it inherits the name and scan
+    # set. But if that whole scan set is absent, another memory card is mounted at the same path.
     absent_sets = {entry.scan_set for entry in absent.values()}
     absent_sets -= _recognised_scan_sets(remembered, origins)
     for key, entry in unusable.items():
@@ -73,7 +74,7 @@ def last_path(key: str, entry: Entry) -> str:
 def _recognise_by_digest(
     previous: Entries, remembered: Entries, found: FoundFiles, given: GivenPaths
 ) -> tuple[dict[str, str | None], Entries]:
-    """Returns the origins of the files whose digest is known, and the lost entries."""
+    """Returns each file's origin (None unless its digest is known), and the lost entries."""
     origins: dict[str, str | None] = dict.fromkeys(found)
     paths_by_digest = defaultdict(list)
     for path, photo in found.items():
@@ -90,8 +91,8 @@ def _recognise_by_digest(
             continue
         equal_files = paths_by_digest[entry.photo.digest] if entry.photo else []
         unclaimed = [path for path in equal_files if origins[path] is None]
-        # A newly given copy takes over the entry, since the original is often on a memory card
-        # that will soon be wiped.
+        # If the user gives a new copy of a known file, but not that file, the copy takes over the
+        # entry. The known file is often on a memory card that will soon be wiped.
         given_copy = next((path for path in unclaimed if path in given), None)
         if given_copy is not None and key in unmoved and given_copy not in previous:
             origins[given_copy], origins[key] = key, None
@@ -111,6 +112,7 @@ def _recognise_edits(
         [photo for photo in found.values() if isinstance(photo, Photo)],
     )
     edited = {}
+    # For each scan set: its files that look like edits, minus those that look like other shots.
     edits_minus_others: Counter[str] = Counter()
     for key, entry in lost.items():
         if (path := last_path(key, entry)) not in found:

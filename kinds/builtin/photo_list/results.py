@@ -8,7 +8,7 @@ import msgspec
 from slackwater.kinds.builtin.photo import Photo
 
 DEVELOPED_FOLDER = "developed"
-"""The folder, in the model's image names, of the images that are developed into the project."""
+"""A developed JPEG's name in the 3D model starts with this folder, as in `developed/a.jpg`."""
 
 _FRAME_NAME = re.compile(r"(.*)-([0-9]{6,})\.jpg")
 
@@ -44,7 +44,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return f"{self.image_name.removesuffix('.jpg')}-{frame:06}.jpg"
 
     def frame_named(self, name: str) -> int | None:
-        """The number of this video's frame, if `name` is one of its frames' names."""
+        """The frame's number if `name` names one of this video's frames, and otherwise None."""
         found = _FRAME_NAME.fullmatch(name) if self.photo and self.photo.form == "video" else None
         return int(found[2]) if found and f"{found[1]}.jpg" == self.image_name else None
 

@@ -20,11 +20,12 @@ from slackwater.vision.images.sensor_orientation import (
 # and three more for the NumPy array.
 DECODING_BYTES_PER_PIXEL = 12
 
+# The reason in an extra `Skipped` result, which reports the lost part of a usable video.
 _INCOMPLETE = "the part of the video that is missing or damaged (copy it again)"
 
 
 class _ToGrade(msgspec.Struct, frozen=True, tag="_Subject"):
-    """The value of an item: a photo, or one developed image. The tag is its stored name."""
+    """The value of an item: a photo, or one developed image. "_Subject" is its stored tag."""
 
     photo: Photo
     turns: int
@@ -36,8 +37,8 @@ class _ToGrade(msgspec.Struct, frozen=True, tag="_Subject"):
 class Triage(Job):
     """Decodes each photo once, grades it, and stores its working copy.
 
-    It needs the photo list in `after=`, under the name `campaign`. If any photo needs developing,
-    it also needs the `raw.develop` task there, as `developed`.
+    It needs the photo list in `after=`, under its stored name `campaign`. If any photo needs
+    developing, it also needs the `raw.develop` task there, as `developed`.
 
     A good or suspect photo gives a `Photo`, and a rejected one `Skipped`. Keys are the files'
     paths, and a video's frames add `/` and their number. Working copies are turned to the
@@ -112,7 +113,10 @@ def _shape(entry: Entry, photo: Photo) -> StoredShape:
 
 
 def _labelled(entry: Entry, photo: Photo) -> Photo:
-    """Adds the name and scan set. Clears what only the photo list reads, so reuse ignores it."""
+    """Adds the entry's name and scan set to the photo.
+
+    Also clears the fields that only the photo list reads, so that they do not change fingerprints.
+    """
     return replace(photo, name=entry.name, scan_set=entry.scan_set, tiny_image=b"", truncated=False)
 
 
@@ -133,7 +137,7 @@ def _as_stored(entry: Entry, photo: Photo, orientation: int) -> _ToGrade:
 def _as_developed(
     entry: Entry, original: Photo, orientation: int, image: DevelopedImage
 ) -> _ToGrade:
-    """The item's value for a developed image, which is upright and has to be turned back."""
+    """The item's value for a developed image, to be turned from upright to sensor orientation."""
     name = entry.image_name if image.frame is None else entry.frame_name(image.frame)
     camera, captured_at_s = original.camera, original.captured_at_s
     if original.form == "video":

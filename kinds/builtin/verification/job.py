@@ -18,7 +18,10 @@ class VerifyPairs(Job):
     revision = 1
 
     max_error: Annotated[float, Meta(gt=0, le=100)] = 1.5
-    """An inlier's largest distance from the epipolar line, in pixels at detection scale."""
+    """An inlier's largest distance from the epipolar line.
+
+    It is in pixels of the reduced image in which the features were detected.
+    """
     min_inliers: Annotated[int, Meta(ge=8)] = 15
     """Any seven matches fit some fundamental matrix, so fewer than eight prove nothing."""
     min_inlier_share: Annotated[float, Meta(ge=0, le=1)] = 0.25
