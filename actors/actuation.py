@@ -34,8 +34,11 @@ class ActuationStatistics(msgspec.Struct, frozen=True):
     workers_confined: int
     """The number of workers that have been given low priority and that affinity."""
     clock_lock: ClockLock
-    """The state of the GPU's clock lock: "off" if none is requested, "refused" if the driver
-    rejected it, and otherwise "commanded" until readings make it "confirmed" or "unconfirmed".
+    """The state of the GPU's clock lock.
+
+    It is "off" if none is requested, and "refused" if the driver rejected it. Otherwise it is
+    "commanded" at first, and then "confirmed" or "unconfirmed", depending on whether the last
+    reading of the clock showed the requested frequency.
     """
 
 

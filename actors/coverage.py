@@ -37,7 +37,9 @@ class StreamStatistics(msgspec.Struct, frozen=True):
 class CoverageLedger(Actor[RequestEnded]):
     """Warns of violated miss budgets, and tells the governor which streams are lagging.
 
-    A stream is *lagging* if it is about to fall below its `minimum_background_progress_pct`.
+    A *miss budget* limits how many of a stream's recent samples may find no fresh result. A
+    stream's `minimum_background_progress_pct`, its minimum share of fresh samples, is tracked as a
+    second such budget, `progress`. The stream is *lagging* if it is about to fall below that share.
     """
 
     inbox = RequestEnded

@@ -1,7 +1,7 @@
 """Verifies the checksum of a GPU search: the CPU's side of checksum.wgsl.
 
 A search compares pairs of descriptor sets, the queries and the targets, with one descriptor in each
-row. Its results are keys, `distance << 16 | index`, which start as `NO_KEY`.
+row. Each result is packed into a key, `distance << 16 | index`, which starts as `NO_KEY`.
 
 A device may silently drop an upload, a dispatch or a copy, as Metal does on a reset. To detect
 that, the shader adds up for each pair, modulo 2**32:
@@ -52,12 +52,12 @@ def checksum_matches(output: NDArray[np.uint32], input_checksum: int) -> bool:
     return int(checksum) == (int(NO_KEY) + input_checksum + key_checksum) % 2**32
 
 
-def _sum_of_terms(domain: int, words: NDArray[np.uint32]) -> int:
+def _sum_of_terms(salt: int, words: NDArray[np.uint32]) -> int:
     """Sums `term` of checksum.wgsl over the words and their indices.
 
     The multipliers are those of Fibonacci hashing and of MurmurHash3's finaliser.
     """
-    mixed = np.arange(domain + 1, 4 * len(words) + 1, 4, dtype=np.uint32)
+    mixed = np.arange(salt + 1, 4 * len(words) + 1, 4, dtype=np.uint32)
     mixed *= np.uint32(0x9E37_79B1)
     mixed ^= words
     for multiplier in (0x85EB_CA6B, 0xC2B2_AE35):

@@ -20,8 +20,8 @@ from slackwater.gpu.resident import ResidentRows, Rows
 
 METRIC_BY_ROW_BYTES = {32: "hamming", 128: "euclidean"}
 
-# Threads in a workgroup. 64 fill a wavefront on every GPU. Each loads one target into workgroup
-# memory, and 64 SIFT descriptors take half of the 16 KiB that WebGPU guarantees.
+# Threads in a workgroup, a multiple of the usual warp sizes. Each thread loads one target into
+# workgroup memory, and 64 SIFT descriptors take half of the 16 KiB that WebGPU guarantees.
 THREADS = 64
 QUERIES_PER_WORKGROUP = 2 * THREADS
 # The distances computed in one submission to the GPU's queue. Operating systems reset a GPU that is
@@ -69,6 +69,7 @@ class _OutputSlice(NamedTuple):
     queries: int
     targets: int
     input_checksum: int
+    """The part of the expected checksum that follows from the descriptors, and not the keys."""
 
     @property
     def stop(self) -> int:

@@ -72,7 +72,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
             tile[thread] = row;
             tile_norms[thread] = squared_norm(row);
             atomicStore(&tile_keys[thread], atomicLoad(&keys[pair.first_key + target_key]));
-            if group.x == 0u {
+            if group.x == 0u {  // every workgroup loads this target, but only one adds its hash
                 checksum += row_term(TARGET, pair.first_target, start + thread);
             }
         }
@@ -91,7 +91,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
             if key < atomicLoad(&tile_keys[at]) {
                 atomicMin(&tile_keys[at], key);
             }
-            checksum++;
+            checksum++;  // counts the targets that this thread has visited
         }
         workgroupBarrier();
 

@@ -1,4 +1,4 @@
-"""Caches sets of descriptors in one fixed-size GPU buffer, so that submissions can share them."""
+"""Caches sets of descriptors in one fixed-size GPU buffer, so that searches can share an upload."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from slackwater.gpu.checksum import RowChecksums
 
-# The bytes of the widest row. Sets are aligned to it, so that each starts at a whole row index.
+# The bytes of the widest descriptor (SIFT). The shader addresses the buffer by row, so each set
+# must start at a multiple of its row size.
 ALIGNMENT = 128
 
 

@@ -53,7 +53,7 @@ class GovernorStatistics(msgspec.Struct, frozen=True):
     last_decision: str
     """The last decision about a task, with its reason."""
     has_gpu: bool | None
-    """Whether tasks with the device policy `auto` get a GPU. None until such a task has run."""
+    """Whether there is a working GPU. None until a task with the device policy `auto` has run."""
     fallbacks: dict[str, int]
     """The number of items that were granted the GPU but ran without it, by reason."""
     starved: list[str]
@@ -62,7 +62,10 @@ class GovernorStatistics(msgspec.Struct, frozen=True):
     device_state: DeviceState
     """How close the GPU's clocks are to their maximum."""
     typical_ms: dict[str, dict[str, float]]
-    """The median latency in `device_state`, by stream and model. Generative streams have none."""
+    """The median latency at the current `device_state`, by stream and then by model.
+
+    Generative streams are left out, since their latency depends on the number of tokens.
+    """
 
 
 class Governor(Actor[Inbox]):

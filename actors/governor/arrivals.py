@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from slackwater.actors.messages.admission import LastArrival
 
-PERIODS_UNTIL_STOPPED = 2.5  # of silence from a source; one lost frame must not count as a stop
+PERIODS_UNTIL_STOPPED = 2.5  # silent periods; over 2, so that one lost frame is not a stop
 HISTORY_LENGTH = 16  # inter-arrival times that are remembered
 # With this many long inter-arrival times in the history, a source is taken to skip frames often.
-# Fewer are outliers, for which it costs little to keep the slot idle.
+# Fewer count as outliers: keeping the slot idle for a rare skipped frame costs little.
 MIN_LONG_INTERVALS = 3
 GRACE_PERIODS = 0.1  # a margin on the longest observed lateness, before a frame counts as skipped
 
@@ -26,11 +26,12 @@ class _SkipTiming(NamedTuple):
 
 
 class ArrivalPredictor:
-    """Predicts when each source sends next. A source is one key of the stream, such as a camera.
+    """Predicts when each source sends next. A source is one `key` of `infer`, such as a camera.
 
     A source is expected one period after its last request, and at any moment once it is overdue.
     Some sources often skip frames, such as a client that sends none while it awaits a result. An
-    overdue frame of such a source counts as skipped, or the slot would stay idle until the next.
+    overdue frame of such a source counts as skipped. Otherwise the governor would keep the slot
+    idle for that frame until the following one arrives.
     """
 
     def __init__(self, period: float, jitter: float, now: float) -> None:
@@ -72,7 +73,8 @@ class ArrivalPredictor:
     def _estimate_skip_timing(self) -> _SkipTiming | None:
         """Separates late frames from skipped ones. Returns None unless frames are often skipped.
 
-        The two are split where neighbours among the sorted inter-arrival times differ most.
+        The sorted inter-arrival times are split at their largest jump. In 33, 35, 36, 66 and 67 ms,
+        for example, the times up to 36 are late frames, and those from 66 follow a skipped one.
         """
         grace = GRACE_PERIODS * self._period + self._jitter
         intervals = sorted(self._intervals)

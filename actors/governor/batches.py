@@ -29,6 +29,7 @@ class CostModel:
         return self._overhead.typical
 
     def observe(self, stats: SequenceStats, seconds: float, now: float) -> None:
+        """Learns from a sequence that took `seconds` in all, including its overhead."""
         if stats.items:
             ceiling = max(MAX_BATCH_GROWTH * stats.items, self.batch)
             fitting = stats.items * TARGET_SEQUENCE_S / seconds if seconds else ceiling
@@ -37,7 +38,7 @@ class CostModel:
         self._overhead.observe(max(0, seconds - stats.busy_s), now)
 
     def reset_for_probe(self, unused_since: float) -> None:
-        """Makes the estimates optimistic, so that a sequence may run and be measured again.
+        """Makes the estimates optimistic, so that one sequence can run as a probe and be measured.
 
         An estimate that has had a measurement since `unused_since` is kept.
         """

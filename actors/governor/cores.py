@@ -15,7 +15,9 @@ class Workload(NamedTuple):
     planning: bool
     """Whether the sequences plan a task, rather than run its items."""
     policy: DevicePolicy
+    """The device that the job asks for: "cpu", "gpu", or "auto" for either."""
     device: Device
+    """The device that the sequences were given."""
 
 
 @dataclass(slots=True)
@@ -23,11 +25,15 @@ class ActiveSequence:
     """A sequence that holds cores, from its reservation until its end."""
 
     offer: TaskOffer
+    """The task that the queue proposed, and for which the sequence was started."""
     workload: Workload
     contract: Contract
     started_at: float
     trial: int
-    """The number of the `Tuner`'s trial during which the sequence started."""
+    """The number of the trial during which the sequence started.
+
+    In each trial, the workload's `Tuner` measures the throughput of one concurrency and batch size.
+    """
     reached_full_concurrency: bool = False
     """Whether, at some time during this sequence, its workload ran as many sequences at once as the
     `Tuner` allows. Only then does the sequence measure the throughput at that concurrency.
@@ -54,6 +60,7 @@ class CoreTable:
         return self._sequences[grant]
 
     def concurrency(self, workload: Workload) -> int:
+        """The number of this workload's sequences that are active."""
         return self._counts[workload]
 
     def leading_tasks(self) -> list[int]:

@@ -80,7 +80,7 @@ class GapFinder:
         if self._grants.awaits_budget("call") or self._slots.is_full:
             return None
         forecast = self._lookahead.all_guarded(now)
-        if forecast is None:
+        if forecast is None:  # no guarded request is expected
             steps = max(1, costs.steps_within(self._time_slice_s))
             return Gap(steps, max(0, self._time_slice_s - costs.overhead_s))
 
@@ -88,12 +88,14 @@ class GapFinder:
         # which they can be delayed). A starved stream's request fits no gap, and so has no claim.
         if any(stream.offer and not stream.starved for stream in self._unguarded):
             forecast.forbid_any_delay()
+        # Look no further than two time slices, unless a single step needs more.
         longest_wanted_s = max(2 * self._time_slice_s, costs.duration_s(1) * STEP_MARGIN)
         seconds = forecast.longest_allowed(longest_wanted_s)
         steps = costs.steps_within(seconds)
         if not steps:
             return None
         is_inefficient = costs.overhead_s > (1 - MIN_EFFICIENCY) * costs.duration_s(steps)
+        # Waiting for a longer gap helps only if more items are ready than fit into this one.
         if is_inefficient and steps < offer.ready and waited_s < MAX_WAIT_FOR_EFFICIENCY_S:
             return None
         return Gap(steps, max(0, seconds - costs.overhead_s))

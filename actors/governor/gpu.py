@@ -1,4 +1,4 @@
-"""Whether tasks with the device policy `auto` can use a GPU."""
+"""Tracks whether tasks with the device policy `auto` (GPU if possible, else CPU) can use a GPU."""
 
 from collections import Counter
 from collections.abc import Mapping

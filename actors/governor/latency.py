@@ -79,7 +79,8 @@ class LatencyEstimator:
     def reset_for_probe(self, unused_since: float, *, assume_fastest: bool = False) -> bool:
         """Replaces the window by an optimistic estimate, so that the work may be tried again.
 
-        Work that is estimated to be too slow never runs, and so would never be measured again.
+        Work that is estimated to be too slow never runs, and so would never be measured again. The
+        new estimate is the lowest median so far or, with `assume_fastest`, the fastest sample.
         Returns False, and changes nothing, if there are no samples or one is newer than
         `unused_since`.
         """

@@ -23,11 +23,11 @@ class Lookahead:
         self._protected = [stream for stream in self.guarded if stream.protected]
 
     def all_guarded(self, now: float) -> Forecast | None:
-        """Forecasts every guarded stream at its 99th percentile, for testing unguarded work."""
+        """Forecasts every guarded stream at its 99th percentile, to test if unguarded work fits."""
         return self._forecast(self.guarded, SAFE, now)
 
     def other_guarded(self, stream: StreamState, now: float) -> Forecast | None:
-        """Forecasts every guarded stream but this one, at its median latency."""
+        """Forecasts the other guarded streams at their median latency, for choosing a variant."""
         others = [other for other in self.guarded if other is not stream]
         return self._forecast(others, TYPICAL, now)
 

@@ -17,6 +17,7 @@ class ExpectedCall(NamedTuple):
     """The call for a guarded stream's request that is waiting, or is predicted to arrive."""
 
     release_at: float
+    """The earliest time at which the call can start."""
     deadline_at: float
     duration: float
     stream: str
@@ -73,7 +74,7 @@ class Forecast:
         return all(finish <= latest + ROUNDING_S for finish, latest in finishes)
 
     def longest_allowed(self, limit_s: float) -> float:
-        """The longest duration, up to `limit_s`, that is allowed for a task sequence."""
+        """The longest time, up to `limit_s`, for which a task sequence may take a slot now."""
         if self.allows(limit_s):
             return limit_s
         low, high = 0.0, limit_s

@@ -14,17 +14,19 @@ class ActiveCall:
     """A call that holds a slot, from its reservation until it is known to have ended."""
 
     offer: RequestOffer
+    """The request that the queue proposed, and for which the slot was reserved."""
     variant: int
     """An index into the stream's `VariantSet`."""
     latency: LatencyEstimator
-    """The variant's estimator for the device state at dispatch, which learns from this call."""
+    """The estimator that learns from this call: its variant's, at the GPU's speed at dispatch."""
     tokens: int
     """The most tokens that the call may produce, or 0 if its stream is not generative."""
     nominal_cost: float
     """The factor that turns `latency`'s estimates into this call's duration.
 
-    It is 1, except for a generative call. There it is `Generative.cost_s`, and `latency` learns the
-    ratio of the measured duration to that cost.
+    It is 1, except for a generative call, whose duration depends on its number of tokens. There it
+    is the duration that the stream's settings predict (`Generative.cost_s`), and `latency` learns
+    the ratio of the measured duration to that prediction.
     """
     started_at: float
     quarantined: bool = False

@@ -34,7 +34,7 @@ class StreamAdmission:
         self._grants = grants
         self._slots = slots
         self._held_models: set[str] = set()
-        """Models whose calls are held back while reconciliation counts their finished ones."""
+        """Models that get no new calls while reconciliation reads their count of finished calls."""
         self._review_at = now
         self._retry_at = math.inf
 
@@ -92,8 +92,9 @@ class StreamAdmission:
     def _first_decision(self, waiting: list[StreamState], now: float) -> Message | None:
         """Returns the first decision about a stream in `waiting`, which is sorted by priority.
 
-        A request may be blocked by the payload limit, or by a `no_corun` partner that is running.
-        Later streams that would keep it blocked are then skipped, unless they are protected.
+        A request may be blocked because running calls hold too many payload bytes, or because a
+        stream that it must not overlap (`Config.no_corun`) is running. Later streams that would
+        keep it blocked are then skipped, unless they are protected.
         """
         earlier_awaits_payload_budget = False
         would_prolong_conflict: set[str] = set()
@@ -181,6 +182,7 @@ class StreamAdmission:
             return duration > max_blocking or not _fits(higher_priority_calls, offer, duration)
 
         least = min(generative.min_tokens, offer.tokens)
+        # Binary search for the most tokens that are not too long.
         tokens = least + bisect.bisect(range(least + 1, offer.tokens + 1), False, key=is_too_long)
         return tokens, generative.cost_s(tokens, offer.size)
 

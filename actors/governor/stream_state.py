@@ -44,6 +44,7 @@ class StreamState:
         """Whether the request was denied because running calls hold too many payload bytes."""
         self.starved = False
         self._lagging = False
+        """Whether the stream is about to fall below its minimum share of fresh samples."""
         self._newest_admitted_capture = -math.inf
         self._waiting_since = self._last_offer_at = math.inf
         self._arrivals: ArrivalPredictor | None = None
@@ -117,7 +118,7 @@ class StreamState:
     def expected_calls(self, quantile: Quantile, now: float) -> list[ExpectedCall]:
         """The calls for the waiting request, and for the predicted next request of each source.
 
-        A source is one key of the stream, such as a camera.
+        A source is one `key` of `Runtime.infer`, such as a camera.
         """
         duration = quantile(self.variants.latencies[self.variants.current])
         if generative := self.settings.generative:
@@ -129,7 +130,8 @@ class StreamState:
             deadline = self._effective_deadline_of(offer)
             calls.append(ExpectedCall(now, deadline, duration, name, conflicts, offer.size))
             if len(offer.sources) == 1:
-                # The waiting request's result will keep the stream fresh for one more period.
+                # The waiting request's result will keep the stream fresh, so the source's next
+                # request is not due until a period after this one.
                 min_deadline = deadline + self._period
         if self._arrivals:
             for source, arrival in self._arrivals.expected(now):

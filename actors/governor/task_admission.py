@@ -26,7 +26,8 @@ from slackwater.actors.terms.capacity import Capacity
 from slackwater.kinds.contract import MIB, Contract, Device, DevicePolicy
 
 HOST_READ_PERIOD_S = 0.5  # how often the host's free memory is read while a task is waiting
-# Some sequences' results are never committed, so beyond this many the oldest sample is dropped.
+# A throughput sample waits until its sequence's results are committed. If they are discarded
+# instead, it would wait for ever, so beyond this many the oldest sample is dropped.
 MAX_UNCOMMITTED_SAMPLES = 1024
 
 
@@ -39,7 +40,10 @@ class _ThroughputSample(NamedTuple):
 
 
 class TaskAdmission:
-    """Turns the queue's offers into contracts, and learns from the sequences that end."""
+    """Turns the queue's offers (the tasks that could run next) into contracts.
+
+    From the sequences that end, it learns each workload's cost and its best concurrency.
+    """
 
     def __init__(
         self,
@@ -181,7 +185,8 @@ class TaskAdmission:
             batch, seconds = gap.steps, gap.work_s
         else:
             grant = self._grants.issue("sequence")
-            # Guided self-scheduling: batches shrink near the end, so that cores finish together.
+            # Guided self-scheduling: a batch takes at most 1 / `parts` of the remaining items, so
+            # batches shrink near the end and the cores finish together.
             parts = 1 if device == "gpu" else 2 * concurrency - 1
             # The tasks that are queued behind this one (`others`) may share its sequence.
             items_per_part = math.ceil((offer.ready + offer.others) / parts)

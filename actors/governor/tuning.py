@@ -11,7 +11,7 @@ from slackwater.actors.governor.batches import TARGET_SEQUENCE_S
 
 # A trial measures one setting. A round is as many sequences as that setting runs at once.
 ROUNDS_PER_TRIAL = 2
-ROUNDS_UNTIL_RETUNING = 100  # noise may have ended the last search early
+ROUNDS_UNTIL_RETUNING = 100  # the search is then repeated, since noise may have ended it early
 MIN_SPEEDUP = 1.05  # over the best setting so far, for a new one to replace it
 # A slow start leaves cores idle, so it is used only if the remaining work will take this many
 # times as long as the slow start itself.
@@ -40,6 +40,7 @@ class Tuner:
 
     def __init__(self, max_concurrency: int) -> None:
         self._max_concurrency = max_concurrency
+        # A workload runs at the cap, `max_concurrency`, until it proves long enough to tune.
         self.setting = self._best_setting = TunerSetting(max_concurrency)
         self.trial = 0
         """Counts the trials, so that a sequence that started in an earlier one can be ignored."""
@@ -52,7 +53,7 @@ class Tuner:
     def observe(self, items: int, seconds: float, *, items_left: int, uses_batch: bool) -> None:
         """Records a sequence that ran at the setting's full concurrency, and is now committed.
 
-        `uses_batch` is from the job's estimate: whether larger batches may be faster.
+        `uses_batch` is from the job's estimate: whether larger batches may be faster per item.
         """
         if self._phase == "untuned":
             if self._is_worth_tuning(items, seconds, items_left):

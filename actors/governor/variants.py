@@ -9,8 +9,8 @@ from slackwater.actors.terms.streams import Stream, Variant
 BEST = 0  # the index of the variant with the highest quality
 
 MIN_PROBE_INTERVAL_S = 1.0
-# A probe is a trial call of a variant that is estimated to be too slow. If it still is, other
-# streams lose some frames, so the interval between probes doubles, up to these limits.
+# A probe is a trial call of a variant that is estimated to be too slow. A probe that does prove
+# slow delays other streams, so the interval between probes doubles, up to these limits.
 MAX_GUARDED_PROBE_INTERVAL_S = 8.0
 MAX_UNGUARDED_PROBE_INTERVAL_S = 64.0
 # A generative stream's initial median and 99th percentile, as multiples of `Generative.cost_s`.
@@ -45,7 +45,11 @@ class VariantSet:
         )
 
     def may_switch_to(self, variant: int, now: float) -> bool:
-        """A downgrade is allowed at once, and an upgrade `variant_dwell_ms` after a switch."""
+        """A downgrade is always allowed, and an upgrade once `variant_dwell_ms` have passed.
+
+        That time counts from the last switch, and keeps the stream from oscillating between
+        variants.
+        """
         return variant >= self.current or now >= self._switched_at + self._dwell_s
 
     def typical_ms(self) -> dict[str, float]:

@@ -12,7 +12,8 @@ from slackwater.errors import MachineError
 def exclusive_clock_control(device: str) -> Iterator[None]:
     """Holds the lock file for the device with this UUID, or raises `MachineError`.
 
-    The system releases the file if its owner dies, and the next owner then sets the clocks again.
+    If the runtime is killed, the operating system releases the file. The clocks then stay as they
+    were set, until the next runtime that takes the file sets them.
     """
     import filelock
 

@@ -95,6 +95,7 @@ def die_with(lifeline: int) -> None:
     if sys.platform == "linux":
         import fcntl
 
+        # Signal-driven I/O, with SIGKILL in place of SIGIO. A negative owner is a process group.
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)

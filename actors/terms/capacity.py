@@ -9,8 +9,10 @@ from slackwater.kinds.contract import MIB
 
 RUNTIME_BYTES = 96 * MIB  # the runtime's own process
 WORKER_BYTES = 192 * MIB  # an idle worker with NumPy, OpenCV and numba loaded
-MIN_WORKING_BYTES = 128 * MIB  # for sequences, per worker; fewer workers start if it is lacking
-RESERVE_ONE_CORE_IN = 8  # physical cores, for other programs; a machine with fewer reserves none
+# The memory that each worker needs for its sequences. If there is less, fewer workers start.
+MIN_WORKING_BYTES = 128 * MIB
+# One physical core in this many is left to other programs, rounded down: none of 7, one of 8.
+RESERVE_ONE_CORE_IN = 8
 
 
 class Machine(msgspec.Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""An accelerator's clock frequencies: settings, readings, and their class (`DeviceState`)."""
+"""An accelerator's clock frequencies: settings, readings, and speed levels (`DeviceState`)."""
 
 from typing import Annotated, Literal
 

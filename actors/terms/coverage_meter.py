@@ -24,7 +24,8 @@ class Coverage(msgspec.Struct, frozen=True, kw_only=True):
     consumer_miss_permille: int | None
     """The samples at which the newest result was not fresh, per thousand.
 
-    A sample stands for a consumer that reads the newest result at phase + k * period.
+    This is what a consumer would see that reads the newest result once in each period, at the
+    offset `Stream.phase_ms`.
     """
     longest_gap_ms: float
     """The longest time without a fresh result."""

@@ -26,7 +26,7 @@ class Count(msgspec.Struct, frozen=True):
 
 
 class Proof:
-    """Tracks the counter's target, at which none of this runtime's calls to a model is running.
+    """The proof that none of this runtime's calls to a model is running: a target for its counter.
 
     The target is valid while the model has no other caller and the counter is not reset.
     """
@@ -45,10 +45,10 @@ class Proof:
         self.target -= 1
 
     def judge(self, finished: int) -> Verdict:
-        """Compares a reading of the counter with the current target.
+        """Compares a reading of the counter with the target as it is now.
 
-        The target at the time when the reading was requested would be wrong, since the reading may
-        include a call that was dispatched later.
+        The reading may include a call that was dispatched after the reading was requested, so the
+        target of that earlier moment would be too low.
         """
         if finished > self.target:
             return "foreign calls"

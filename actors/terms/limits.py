@@ -3,9 +3,10 @@
 from slackwater.actors.terms.config import Config
 from slackwater.actors.terms.streams import Stream
 
-# One stream's requests beyond those that can wait or run. The queue replaces or refuses them.
+# How many requests a stream may have unanswered beyond those that can wait or run. A burst thus
+# reaches the queue, which supersedes or refuses the excess, without making the callers wait.
 MAX_REQUEST_BURST = 256
-# Unanswered method calls about tasks, such as `submit`. So many can share one transaction.
+# Unanswered method calls about tasks, such as `submit`. High, so that many share one transaction.
 MAX_OPEN_CALLS = 1024
 MAX_UNFINISHED_TASKS = 1_000_000  # each is held in memory
 MAX_DEPENDENCIES = 10_000  # of one task

@@ -49,7 +49,8 @@ class StoredTask(msgspec.Struct):
     def is_stopped(self) -> bool:
         """Whether the task will give no result unless the user intervenes.
 
-        It then blocks its dependants, and theirs in turn unless a dependant is already done.
+        A stopped task blocks its dependants, and theirs in turn. The chain ends at a dependant that
+        is already done.
         """
         return self.state in ("failed", "cancelled") or bool(self.defect)
 

@@ -110,7 +110,7 @@ class Stream(Settings, frozen=True, kw_only=True):
     capacity: Annotated[int, Meta(ge=1, le=MAX_CAPACITY)] | None = None
     """How many requests may wait. The default is 64, but a "latest" queue always holds one."""
     period_ms: Annotated[float, Meta(ge=0.01, le=10**10)] | None = None
-    """The time between two captures of one key.
+    """The time between two captures of one source, such as a camera (one `key` of `infer`).
 
     It is needed to sample coverage, and for look-ahead: the governor's prediction of a guarded
     stream's next requests.
@@ -142,16 +142,17 @@ class Stream(Settings, frozen=True, kw_only=True):
     evidence_required: Literal["observed", "qualified_slo", "proven"] = "observed"
     """What the variants' latencies must be based on.
 
-    "observed" accepts the runtime's own measurements. "qualified_slo" requires `p50_ms` and
-    `p99_ms` for each variant. "proven" raises `UsageError`, since no worst-case bound is known.
+    "observed" accepts the runtime's own measurements. "qualified_slo" requires latencies that were
+    profiled beforehand: `p50_ms` and `p99_ms` for each variant. "proven" would require a worst-case
+    bound, and raises `UsageError` since none is known.
     """
     release_jitter_envelope_ms: MillisecondsOrZero = 0.0
     """How early or late a request may arrive. Look-ahead allows for it; it is not enforced."""
     delivery_boundary: Literal["governor", "consumer"] = "governor"
     """Where a result counts as delivered.
 
-    That is always when `infer` returns ("governor"). "consumer" is accepted with a warning, and
-    changes nothing.
+    "governor" means when `infer` returns. "consumer" would mean when the application uses the
+    result, which the runtime cannot see: it is accepted with a warning, and changes nothing.
     """
     generative: Generative | None = None
     """Makes this a stream for `Runtime.generate`, which needs a "fifo" or "never_drop" queue."""

@@ -7,7 +7,7 @@ import msgspec
 from slackwater.errors import SlackwaterError
 from slackwater.kinds.worker.failure import Failure
 
-CHECKPOINT_VERSION = 1  # the format version of a task's stored row
+CHECKPOINT_VERSION = 1  # of a task's checkpoint: the stored row from which its job is rebuilt
 
 State = Literal["pending", "paused", "done", "failed", "cancelled"]
 """The stored state. A task that was running when its process died is simply still pending."""
@@ -26,6 +26,7 @@ TRANSITIONS: dict[tuple[State, Event], State] = {
     ("pending", "fail"): "failed",
     ("paused", "resume"): "pending",
     ("paused", "cancel"): "cancelled",
+    # A sequence that was running at the pause may still finish the task, or fail it.
     ("paused", "finish"): "done",
     ("paused", "fail"): "failed",
     ("failed", "retry"): "pending",
@@ -45,7 +46,7 @@ class Dependency(msgspec.Struct, frozen=True, array_like=True):
     whole: bool
     """Whether planning waits for all of that task's results, as with `submit(after=...)`.
 
-    Otherwise, as with `each=`, an item waits only for the results that it needs.
+    Otherwise, as with `submit(each=...)`, an item waits only for the results that it needs.
     """
 
 

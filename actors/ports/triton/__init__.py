@@ -33,6 +33,7 @@ class Triton:
         self._send = send
         self._now = LocalHost().now
         self._refused_at: float | None = None
+        """When the server last refused a TCP connection, and so was known to be down."""
 
     async def infer(self, call: Call) -> Any:
         """Runs a model on arrays by input name, and returns arrays by output name.

@@ -1,8 +1,8 @@
-"""Classifies a failed call to Triton: is it over, and does Triton count it as a finished call?
+"""Classifies a failed call to Triton: is it over, and is it in Triton's statistics?
 
-A wrong guess about the count is cheap: reconciliation reads the count afresh. A wrong guess that a
-call is over would give its slot to a second call, so after an unrecognised error the call is
-assumed to be still running.
+A wrong guess about the statistics does little harm, since reconciliation can read them afresh. A
+wrong guess that a call is over would give its slot to a second call, so after an unrecognised error
+the call is assumed to be still running.
 """
 
 from grpc import StatusCode
@@ -28,7 +28,7 @@ _NEVER_ARRIVED = (
     "Request for unknown model",
 )
 _CONNECTION_BROKE = ("Received RST_STREAM", "Stream removed")
-# These are suffixes, since Triton starts the text with the request's id once it has read that.
+# The texts below are matched as suffixes, since Triton may put the request's id before them.
 _REJECTED = (
     "Exceeds maximum queue size",
     "Unable to parse request",

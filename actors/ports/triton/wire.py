@@ -12,8 +12,8 @@ from tritonclient.utils import np_to_triton_dtype, serialize_byte_tensor
 
 from slackwater.errors import UsageError
 
-# Headers are parsed in Python on the event loop, so their size is limited. A typical request has
-# about ten protobuf fields for each tensor.
+# A request's header is all of it but the tensors' contents. It is parsed in Python on the event
+# loop, so its size is limited. A typical request has about ten protobuf fields for each tensor.
 MAX_FIELDS = 8192
 MAX_HEADER_BYTES = 2**18
 MAX_VARINT_BYTES = 10
@@ -69,8 +69,8 @@ def value_of(parameter: InferParameter) -> Any:
 def check_no_sequence(parameters: Mapping[str, InferParameter]) -> None:
     """Rejects a request that is part of a Triton sequence: a series with server-side state.
 
-    No request can then run on a stateful model, even one that is loaded later: Triton itself
-    rejects a request to such a model unless it has a sequence id.
+    This also keeps requests away from every stateful model, even one that is loaded later, because
+    Triton itself rejects a request to such a model unless it has a sequence id.
     """
     if SEQUENCE_ID in parameters and value_of(parameters[SEQUENCE_ID]):
         raise UsageError(

@@ -48,7 +48,10 @@ class ClusterHost(LocalHost):
 
 
 class Cluster:
-    """Implements both `Workers` and `Worker`, since Dask chooses the process for each sequence."""
+    """Implements both `Workers` and `Worker`: `start` yields the cluster itself as each worker.
+
+    There is no process to keep, since Dask chooses one anew for each sequence.
+    """
 
     pid = None
     alive = True
@@ -108,7 +111,7 @@ class Cluster:
                 return answer
             has_workers = bool(await self._in_thread(self._client.nthreads))
             checks_without_workers = 0 if has_workers else checks_without_workers + 1
-            # After one such timeout, later sequences fail at their first check.
+            # Once one sequence has waited in vain for workers, later ones fail after one check.
             max_checks = 0 if self._timed_out_without_workers else MAX_CHECKS_WITHOUT_WORKERS
             if checks_without_workers > max_checks:
                 self._timed_out_without_workers = True
@@ -154,7 +157,8 @@ def _connect(address: str, project: Path) -> tuple[Any, list[dict[str, Any]]]:
     except (OSError, ValueError) as error:
         raise MachineError(f"no Dask scheduler answers at {address}: {error}") from error
     try:
-        # The file names the runtime that has the project open, so a mere copy would differ.
+        # The owner file identifies the runtime that has the project open. A node that has only a
+        # copy of the project, and not the shared folder, would read something else there.
         owner = project / OWNER_NAME
         checks = client.run(cluster_side.can_read, str(owner), owner.read_text(), on_error="return")
         if not checks:

@@ -36,7 +36,10 @@ def can_read(path: str, content: str) -> bool:
 
 
 async def execute(runtime_id: str, call_id: int, hello: bytes, request: bytes) -> bytes:
-    """Runs an encoded `Execute` in an idle or new process, and returns the encoded `Executed`."""
+    """Runs an encoded `Execute` in an idle or new process, and returns the encoded `Executed`.
+
+    `call_id` identifies this execution to `interrupt`. `hello` is a new process's first message.
+    """
     pool = _pools[runtime_id]
     if pool.idle:
         worker, idle_timer = pool.idle.popitem()

@@ -1,9 +1,13 @@
-"""The entry point of a worker process, which runs until its parent stops it or dies."""
+"""The entry point of a worker process, which runs until its parent stops it or dies.
+
+A thread puts the parent's messages on the queue `orders`, and the main thread executes them. The
+event `idle` is set while no job is running.
+"""
 
 import gc
 import signal
 
-# At the default of 700, garbage collection takes a fifth of the time to import NumPy and numba.
+# At the default threshold of 700, a fifth of NumPy's and numba's import time is spent collecting.
 gc.set_threshold(100_000)
 # The terminal may send Ctrl-C to workers too, but only the parent decides whether they stop.
 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -116,6 +120,7 @@ def main() -> None:
     if sys.platform != "win32":
         # A new process group, so that the processes that jobs start are killed with the worker.
         os.setpgid(0, 0)
+        # The lifeline is a pipe that closes when the parent dies. `parent` is the parent's pid.
         lifeline, parent = map(int, sys.argv[1:])
         os.set_inheritable(lifeline, False)
         linux.die_with(lifeline)

@@ -62,7 +62,7 @@ class ParentPipe(logging.Handler):
             self._pipe.flush()
 
     def _relay(self, from_children: socket.socket) -> None:
-        """Forwards the children's records as they arrive, by writing an empty message."""
+        """Forwards the children's records as they arrive: every `_write` sends those first."""
         with suppress(OSError):  # the parent is gone
             while select.select([from_children], [], []):
                 self._write(b"")

@@ -39,7 +39,11 @@ class KindsChecked(Wire, frozen=True):
 
 
 class Execute(Wire, frozen=True):
-    """Asks the worker to run a sequence. Each order is one task's part, or a warm-up."""
+    """Asks the worker to run a sequence, with one order for each task that shares it.
+
+    An order plans a task, runs some of its items, or warms up its job, which loads what the items
+    will need.
+    """
 
     orders: list[Order]
 

@@ -1,6 +1,7 @@
 """The interface to the workers, which run jobs outside the runtime's process.
 
-An *order* tells a worker to plan a task, to run some of a task's items, or to warm up.
+An *order* tells a worker to plan a task, to run some of a task's items, or to warm up a job:
+to load what its items will need.
 """
 
 from collections.abc import Sequence
@@ -34,7 +35,7 @@ class Worker(Protocol):
         """
 
     async def drop(self, job: DropJob) -> None:
-        """Closes a job that the worker has cached."""
+        """Closes a task's job, which the worker keeps open between that task's sequences."""
 
 
 class Workers(Protocol):
