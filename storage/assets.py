@@ -72,15 +72,15 @@ class Assets:
         if not self.is_digest(asset.digest):
             raise DataError(f"{asset.digest!r} is not the digest of an asset")
         if not self.is_intact(asset.digest):
-            # Remove a damaged file, so that it is computed again: opening a project notices every
-            # missing file, but checks the contents of only some.
+            # Remove a damaged file, so that it is computed again when the project is next opened.
+            # Opening notices every missing file, but checks the contents of only some.
             self.remove(asset.digest)
             raise DataError(f"{path} is missing or damaged: run again to recompute it")
         with on_project_disk():
             return self.files.read(path)
 
     def is_disk_full(self) -> bool:
-        """Tries to write a file, since a disk with free space may still be over a quota."""
+        """Whether a test file fails to fit. Free space alone would not reveal an exceeded quota."""
         try:
             self.remove(self.put_file(os.urandom(PROBE_BYTES)).digest)
         except OSError as error:
@@ -88,7 +88,7 @@ class Assets:
         return False
 
     def is_intact(self, digest: str) -> bool:
-        """Whether the file exists and matches its digest. A file is hashed only once."""
+        """Whether the file exists and matches its digest. A match is cached."""
         if digest not in self._checked:
             with suppress(FileNotFoundError), on_project_disk():
                 if hashlib.sha256(self.files.read(self.folder / digest)).hexdigest() == digest:

@@ -46,7 +46,7 @@ REOPENED = Query(
     "SELECT id FROM reopened JOIN tasks USING (id)"
     " WHERE state != 'done' AND item_count IS NULL ORDER BY id"
 )
-"""Tasks that were reset because their plan was damaged, and have not been planned again yet."""
+"""Tasks that `reopen` has reset after damage, and that are still waiting for a new plan."""
 
 LINKS = """links (task, dependency) AS (
     SELECT tasks.id, json_extract(link.value, '$[1]')
@@ -109,9 +109,10 @@ def forget_plans(tasks: Iterable[int]) -> list[Write]:
 
 
 def reopen(tasks: Iterable[int], lasting_failure: bytes) -> list[Write]:
-    """Sets done and failed tasks back to pending.
+    """Sets done and failed tasks back to pending, and records all these tasks in `reopened`.
 
-    Paused and cancelled tasks keep their state, and so do those that failed with `lasting_failure`.
+    Paused and cancelled tasks keep their state. So do tasks whose encoded failure is
+    `lasting_failure`, which only the user may retry.
     """
     ids = [as_list(tasks)]
     return [

@@ -19,7 +19,7 @@ _SETTINGS = (
     "synchronous = FULL",
     "fullfsync = ON",  # on macOS, a plain fsync does not flush the drive's cache
     f"journal_size_limit = {8 * 2**20}",  # truncates the WAL after a large commit
-    "secure_delete = OFF",  # on in some builds, where zeroing deleted rows enlarges the WAL
+    "secure_delete = OFF",  # some builds default to ON, which enlarges the WAL
 )
 
 Row = Sequence[Any]
@@ -126,7 +126,10 @@ FORMAT = Query(
 
 
 def format_version(row: Row) -> int:
-    """The format version in the row of `FORMAT`. Refuses a foreign, damaged or newer database."""
+    """The project's format version, from the row that `FORMAT` returns.
+
+    Raises `DataError` if the database is damaged, too new, or another program's.
+    """
     application, version, tables = row
     if application != APPLICATION_ID and tables:
         raise DataError(f"{FILE_NAME} belongs to another program: choose another folder")

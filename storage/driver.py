@@ -65,7 +65,7 @@ class _Sqlite:
     async def _connect(self) -> None:
         if not has_database(self._path.parent):
             _create(self._path)
-        # Open the file here: if aiosqlite fails to open it, its thread is left running for a while.
+        # Open the file with sqlite3, since a failure within aiosqlite leaves its thread running.
         opened = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         opened.text_factory = database.lenient_text
         self._connection = await aiosqlite.Connection(lambda: opened, _ROWS_PER_FETCH)

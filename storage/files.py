@@ -63,7 +63,7 @@ class Disk:
         try:
             _fsync(path, os.O_RDONLY)
         except OSError as error:
-            # EINVAL comes from file systems that cannot sync a folder, such as a VM's shared one.
+            # EINVAL means that the file system cannot sync a folder, as with a VM's shared folders.
             if error.errno != errno.EINVAL:
                 raise
 

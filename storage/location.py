@@ -1,4 +1,7 @@
-"""Checks on a project's folder, and a reserve file that makes it possible to clean a full disk."""
+"""Checks on a project's folder, and its reserve file.
+
+The reserve file only takes up space. On a full disk it is deleted, to make room for a cleanup.
+"""
 
 import os
 from collections.abc import Iterator

@@ -27,7 +27,9 @@ def owned(project: Path) -> Iterator[None]:
         lock.acquire()
     except filelock.Timeout:
         name = f"process {pid}" if (pid := owner(project)) else "another process"
-        raise ProjectBusyError(f"{project} is in use by {name}: stop it, or ask to wait") from None
+        raise ProjectBusyError(
+            f"{project} is in use by {name}: stop it, or pass --wait (in Python, wait=True)"
+        ) from None
     process = psutil.Process()
     try:
         (project / OWNER_NAME).write_text(" ".join([str(process.pid), *_start_times(process)]))

@@ -2,7 +2,9 @@
 
 A project's format version is the number of migrations applied. docs/project-format.md describes the
 columns. Of the less obvious ones, `items.plan` is one encoded item, `items.trouble` holds its
-failed attempts, and `results.owner` is the result's task, or NULL if any task may reuse it.
+failed attempts, and `results.owner` is the result's task, or NULL if any task may reuse it. The
+table `submissions` has a backup copy of each task as it was submitted, and `reopened` lists the
+tasks that had to run again because of damage.
 """
 
 APPLICATION_ID = int.from_bytes(b"SLKW")

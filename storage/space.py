@@ -71,7 +71,7 @@ def prunable_tasks(
 def leftovers_of_tasks() -> Deletions:
     """Deletes the items and results of deleted tasks.
 
-    Reusable results stay, since a running task may have found one and not yet committed its item.
+    Reusable results stay: a running task may have decided to reuse one, and not committed that yet.
     """
     return Deletions([partial(_items, _OF_NO_TASK), _results_of_no_task])
 
@@ -82,7 +82,7 @@ def unused_rows() -> Deletions:
 
 
 def stray_items() -> Deletions:
-    """Deletes the items whose primary keys would collide with those of a later plan."""
+    """Deletes stray items, such as those of a half-stored plan, which would block a new plan."""
     return Deletions([partial(_items, IS_STRAY_ITEM)])
 
 
@@ -127,7 +127,7 @@ def _results(condition: str, limit: int) -> list[Write]:
 async def shrink(database: Database) -> None:
     """Returns free pages to the disk.
 
-    Only a database created in format 1 has any. Newer ones release them at each commit.
+    Only a database created in project format 1 has any. Newer ones release them at each commit.
     """
     (((free_pages,),),) = await database.transact([], [_FREE_PAGES])
     if free_pages:

@@ -28,9 +28,9 @@ class TaskRow(msgspec.Struct, frozen=True):
     dependencies: str
     """A JSON list of `[name, task id, whether in after=]`. It is JSON so that SQL can read it."""
     token: str
-    """A random value that makes the fingerprints of items without reuse unique to this task."""
+    """A random string that goes into the items' fingerprints, unless the kind opts in to reuse."""
     checkpoint_version: int
-    """The version of the way in which a task's state is stored."""
+    """The format version of this row. The name has nothing to do with WAL checkpoints."""
     parameters: bytes
     parameters_digest: str
     state: str
@@ -177,8 +177,8 @@ def finish_items(task: int, fingerprints: Iterable[tuple[int, str]]) -> Write:
 def record_failed_attempts(task: int, attempts: Iterable[tuple[int, bytes]] | None) -> Write:
     """Stores failed attempts by position, or clears them all if given None.
 
-    Both cases use the same SQL text. The store merges writes by their SQL, and keeps their order
-    only within one text.
+    Both cases use the same SQL text, so that a clearing and a later record stay in order: the store
+    groups a transaction's writes by their SQL, and keeps their order only within a group.
     """
     return Write(
         "UPDATE items SET trouble = ? WHERE task = ? AND position BETWEEN ? AND ?",

@@ -1,4 +1,4 @@
-"""A second copy of each submitted task, which unlike a result cannot be computed again if damaged.
+"""A backup copy of each submitted task. Unlike a result, a submission cannot be computed again.
 
 Each row of `submissions` repeats the columns of a task that never change, with a checksum. Where
 the two rows disagree, the checksum shows which is right.
@@ -40,17 +40,18 @@ def checksum(columns: Row) -> int:
     return zlib.crc32(msgspec.msgpack.encode(checked))
 
 
-def has_parameters(columns: Row) -> bool:
+def has_intact_parameters(columns: Row) -> bool:
     """Whether a row's parameters match their digest."""
     parameters, digest = columns[_PARAMETERS_INDEX : _PARAMETERS_INDEX + 2]
     return isinstance(parameters, bytes) and parameters_digest(parameters) == digest
 
 
 def is_intact(columns: Row, stored_checksum: object) -> bool:
-    return has_parameters(columns) and checksum(columns) == stored_checksum
+    return has_intact_parameters(columns) and checksum(columns) == stored_checksum
 
 
 def originals(tasks: Iterable[int]) -> Query:
+    """The unchanging columns of these tasks' own rows."""
     return Query(f"SELECT {_COLUMNS} FROM tasks WHERE id {IN_LIST}", as_list(tasks))
 
 
@@ -68,7 +69,10 @@ def copy(rows: Iterable[Row]) -> Write:
 
 
 def restore(task: int) -> list[Write]:
-    """Restores a task from its copy. A lost row gets an empty state, which recovery resets."""
+    """Restores a task from its copy.
+
+    The copy has no state, so a lost row gets an empty one, which recovery then repairs as damage.
+    """
     return [
         # If the damage is in the row's id, find the row by its unique token and correct the id.
         Write(

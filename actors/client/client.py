@@ -60,7 +60,7 @@ class Client:
         """The futures from `subscribe`, keyed by its arguments `task` and `commits`."""
         self._closed = False
         self.handles: WeakSet[Any] = WeakSet()
-        """The live `Task` objects. A prune keeps their tasks, whose results may still be read."""
+        """The `Task` objects still in use. `Runtime.prune` does not delete their tasks."""
         bus.listen(Answer, self._on_answer)
         bus.listen(TasksSettled, self._on_settled)
         bus.listen(Committed, self._on_committed)
@@ -96,7 +96,10 @@ class Client:
 
     @contextmanager
     def subscribe(self, task: int, *, commits: bool = False) -> Iterator[PendingAnswer]:
-        """Yields a future for the task's next `TasksSettled` or, with `commits`, `Committed`."""
+        """Yields a future that is set when the task next becomes done or stops (`TasksSettled`).
+
+        With `commits`, the task's next `Committed` sets it too.
+        """
         notice, key = PendingAnswer(self._new_waker()), (task, commits)
         subscribers = self._subscribers[key]
         subscribers.add(notice)

@@ -35,7 +35,10 @@ from slackwater.errors import UsageError
 
 
 class _KeyProxy:
-    """Replaces a caller's key, whose own `__hash__` and `__eq__` might raise inside an actor."""
+    """Stands in for the `key` argument of `infer`. Equal keys get the same proxy.
+
+    The key itself is not sent, because its `__hash__` or `__eq__` might raise inside an actor.
+    """
 
 
 class RequestClient:
@@ -98,6 +101,7 @@ class RequestClient:
             max_tokens or generative.max_total_tokens, generative.max_total_tokens
         )
 
+        # The text is generated in pieces. Each is one request, which continues the text so far.
         account, text, pieces, finished, model = next(self._accounts), "", 0, False, ""
         async with self._generation_permits[name]:
             self._client.tell(OpenTokenAccount(account, token_limit))
@@ -129,6 +133,7 @@ class RequestClient:
         if self._streams[name].queue == "never_drop":
             copy = await self._payloads.copy_when_room(request, payload)
         else:
+            # With a free permit the request is sent at once, which `may_replace` requires.
             copy = self._payloads.copy_if_room(request, payload, may_replace=permits.value > 0)
 
         def with_ticket(ticket: Ticket) -> Request:

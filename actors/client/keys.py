@@ -69,7 +69,8 @@ async def _same_dependencies(
 def _changed_dependencies(stored: TaskRow, submitted: TaskRow) -> list[tuple[int, int]] | None:
     """Returns the stored and the submitted task id of each dependency in which the two differ.
 
-    Returns None if the dependencies differ in their names, or in being `after=` or `each=`.
+    Returns None if the dependencies differ in their names, or in being `after=` (`whole`) or
+    `each=`.
     """
     if stored.dependencies == submitted.dependencies:
         return []
@@ -88,9 +89,10 @@ def _changed_dependencies(stored: TaskRow, submitted: TaskRow) -> list[tuple[int
 def _same_parameters(
     stored: TaskRow, submitted: TaskRow, registry: Registry, given: object
 ) -> bool:
-    """Returns whether the parameters are equal when decoded untyped, or as either job class.
+    """Returns whether the two tasks' parameters are equal in any of three decodings.
 
-    Those classes are the one that the kind declares, and the one that the caller passed.
+    They are decoded as plain values, as the job class that the kind declares, and as the class of
+    `given`, the object that the caller passed.
     """
     if stored.parameters_digest == submitted.parameters_digest:
         return True
@@ -114,7 +116,11 @@ def _same_parameters(
 
 
 def _keeps_every_field(typed: object, untyped: object) -> bool:
-    """Returns False if typed decoding has dropped an unknown field, which the kind may read."""
+    """Returns whether `typed` has every field of `untyped`, two decodings of the same bytes.
+
+    Decoding as a class drops the fields that the class lacks, which could hide a difference between
+    two jobs.
+    """
     typed_parts, untyped_parts = _parts(typed), _parts(untyped)
     if typed_parts is None or untyped_parts is None or isinstance(typed, Mapping):
         return True

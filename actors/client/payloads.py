@@ -4,8 +4,8 @@ The client keeps each copy until its dispatch, and counts the bytes itself. An a
 that, because a burst of callers passes through the client before any actor runs. So the client must
 check for room before it copies, and must free a replaced copy at once.
 
-This count limits only what may wait. The budget actor keeps its own count of running calls, so
-waiting payloads never keep a call from starting.
+The client's count decides only whether a new request may wait. Whether a call may start is decided
+by the budget actor, which counts only running calls, so waiting payloads never hold up a call.
 """
 
 from collections.abc import Hashable
@@ -30,7 +30,7 @@ from slackwater.actors.terms.requests import RefusedError
 from slackwater.actors.terms.streams import Stream
 from slackwater.errors import UsageError
 
-# The budget is shared out by rank, and 0 is the most important.
+# Stream classes of the same rank share one byte limit (see `_limits`). 0 is the most important.
 _RANKS = {"protected": 0, "high": 1, "normal": 2, "best_effort": 2}
 _LEAST_IMPORTANT_FIRST = 2, 1, 0
 
@@ -53,7 +53,7 @@ class _StreamPayloads:
     waiting: int = 0
     """The number of copies that are not dispatched yet."""
     newest: dict[Hashable, PayloadCopy] = field(default_factory=dict)
-    """The waiting copy of each key, if `replaces` is set."""
+    """The waiting copy for each `Request.key`, if `replaces` is set."""
     turn: Semaphore = field(default_factory=lambda: Semaphore(1))
     """A lock that keeps `never_drop` callers in order. Its holder is the next to get room."""
 
@@ -83,8 +83,8 @@ class Payloads:
         """Copies the payload, or returns None if there is no room for it.
 
         With `may_replace`, the bytes of the waiting copy that this one will replace count as free.
-        Set it only if the request will be sent without waiting, since the old copy is freed only
-        then.
+        The old copy is freed only when the new request is sent, so set `may_replace` only if that
+        will happen at once.
         """
         stream = self._streams[request.stream]
         replaced = stream.newest.get(request.key) if may_replace else None
@@ -161,9 +161,9 @@ class Payloads:
             self._bus.send(Answer(request.ticket, RefusedError(request.stream, "superseded")))
             self._bus.send(Ended(call.grant, returned_bytes=0))
             return
-        if call.counted:
-            # Reconciliation must hear of the call first. Otherwise the backend's counter of
-            # finished calls could include a call that reconciliation does not expect.
+        if call.counted:  # the model's backend has a counter of finished calls
+            # Reconciliation must hear of the call before it starts. Otherwise the counter could
+            # include a call that reconciliation does not expect.
             self._bus.send(CountedCallStarted(call.grant, call.model))
         self._bus.send(DispatchCall(call.grant, request, copy.value, call.model, call.tokens))
         self._running[call.grant] = request
@@ -195,8 +195,8 @@ class Payloads:
 def _limits(budget: int, streams: list[Stream]) -> list[int]:
     """Returns, for each rank, the bytes that it and all less important ranks may hold together.
 
-    If a "protected" stream can have more than one request waiting, the ranks below it get only half
-    of its limit. The same holds for "high".
+    If a "protected" stream can have more than one request waiting, the less important ranks get
+    only half of that rank's limit, to leave room for its backlog. The same holds for "high".
     """
     limits = [budget]
     for importance in ("protected", "high"):

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 TasksToKeep = Callable[["Runtime", str], Awaitable[list[Task]]]
-"""Given a key prefix, finds the tasks that a prune of it must keep."""
+"""Given the `key_prefix` of a call to `Runtime.prune`, finds tasks that the call must keep."""
 
 
 class Statistics(msgspec.Struct, frozen=True):
@@ -77,7 +77,8 @@ class Runtime:
         runs_tasks: bool,
         tasks_to_keep: TasksToKeep | None,
     ) -> None:
-        # A runtime that runs tasks may yet retry a cancelled one, so it prunes only done tasks.
+        # The application may still retry a cancelled task, so only a runtime that runs no tasks,
+        # as the maintenance commands open, also prunes cancelled ones.
         self._prunable_states: list[State] = ["done"] if runs_tasks else ["done", "cancelled"]
         self._client = client
         self._mailboxes = mailboxes
@@ -221,7 +222,8 @@ class Runtime:
             held = [task.id for task in (*self._client.handles, *kept)]
             return Prune(ticket, last_id, self._prunable_states, prefix, held)
 
-        # The tasks to keep are found again for each batch, since more may have come into use.
+        # Tasks are deleted in batches, between which the application may start to use more of them.
+        # So the tasks to keep are found again for each batch.
         more_to_delete = True
         while more_to_delete:
             if self._tasks_to_keep and prefix is not None:

@@ -12,6 +12,7 @@ import anyio.lowlevel
 class Semaphore:
     def __init__(self, value: int) -> None:
         self.value = value
+        """The number of free permits."""
         self._waiters: OrderedDict[anyio.Event, None] = OrderedDict()
 
     async def acquire(self) -> None:

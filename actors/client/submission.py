@@ -78,8 +78,8 @@ def new_row(
 ) -> TaskRow:
     """Builds the row, whose id the queue will assign.
 
-    `token` is a random string that makes the task's fingerprints unique, unless its kind opts in to
-    reuse.
+    `key` is the idempotency key. `token` is a random string that goes into the items' fingerprints,
+    so that no other task shares their results. A kind that opts in to reuse ignores it.
     """
     if type(priority) is not int or abs(priority) > MAX_PRIORITY:
         raise UsageError(f"priority is {priority!r}: give a whole number within ±{MAX_PRIORITY}")

@@ -112,11 +112,15 @@ class Task:
         return await self._control("retry")
 
     async def _wait_until_done(self) -> dict[str, bytes] | None:
-        """Waits until the task is done. Returns its results if `TasksSettled` carried them."""
+        """Waits until the task is done.
+
+        Returns its encoded results if the `TasksSettled` message carried them, and None if they
+        must be read from the store.
+        """
         while True:
             with self.client.subscribe(self.id) as notice:
                 info = await self.client.ask(lambda t: Inspect(t, self.id, even_if_done=False))
-                if info is None:
+                if info is None:  # the task is done already
                     return None
                 if info.state in STOPPED:
                     raise TaskError(info)

@@ -66,7 +66,8 @@ def start_actor(
         while True:
             if decisions := actor.settle(now):
                 bus.send_all(decisions)
-            # The event loop's clock stops during a suspend, so an overdue alarm may be far off.
+            # An overdue alarm is set again too. It runs on the event loop's clock, which stops
+            # while the machine is suspended, so it might otherwise fire much too late.
             if (wake_at := actor.wake_at()) < alarm.at or alarm.at < now:
                 alarm.set(wake_at, now)
             await mailbox.filled()
@@ -86,7 +87,8 @@ def start_actor(
 class _Alarm:
     """Wakes an actor at a set time.
 
-    It is not moved later before it is due, because moving it is slow and waking too early is harmless.
+    The actor's loop never postpones a pending alarm: setting one is slow, and waking too early is
+    harmless.
     """
 
     def __init__(self, on_expiry: Callable[[], None]) -> None:

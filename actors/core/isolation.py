@@ -22,9 +22,10 @@ Outcome = Returned[T] | BaseException
 class IsolatedCalls:
     """Starts calls into code that is not ours, and reports whatever each one returns or raises.
 
-    On asyncio the called code can keep a reference to its task and cancel it later. So no task
-    serves two calls, and the tasks are detached: as a child of the group `tasks`, a cancelled one
-    would end the whole group. They are still cancelled and awaited when the group ends.
+    On asyncio the called code can keep a reference to its task and cancel it later. So each call
+    has a task of its own, which is detached: it is not a child of the group `tasks`, because
+    cancelling a child would end the whole group. Detached tasks are still cancelled and awaited
+    when the group ends.
     """
 
     def __init__(self, tasks: TaskGroup) -> None:

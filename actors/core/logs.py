@@ -7,6 +7,8 @@ from typing import Any
 
 
 class GuardedLogger(logging.LoggerAdapter[logging.Logger]):
+    """A logger that catches the exceptions of log handlers and filters."""
+
     def __init__(self, name: str) -> None:
         super().__init__(logging.getLogger(name))
 
@@ -15,7 +17,7 @@ class GuardedLogger(logging.LoggerAdapter[logging.Logger]):
         try:
             self.logger.log(level, msg, *args, **kwargs)
         except Exception:
-            # The standard handlers report their own failures in the same way.
+            # Print the exception to stderr, as `logging.Handler.handleError` does.
             if logging.raiseExceptions:
                 with suppress(OSError, ValueError):
                     traceback.print_exc()

@@ -48,7 +48,7 @@ _log = GuardedLogger("slackwater.streams")
 
 @dataclass(frozen=True, kw_only=True)
 class Ports:
-    """Everything outside that the actors use: time, randomness, processes, backends and storage."""
+    """The actors' interfaces to the outside: time, randomness, processes, backends and storage."""
 
     host: Host
     workers: Workers
@@ -85,7 +85,7 @@ async def open_nursery(
         m: backend for m, backend in backends.items() if isinstance(backend, CountingBackend)
     }
     timeout_s = config.call_timeout_ms / 1000
-    for note in config.unenforced():
+    for note in config.unenforced():  # warnings about settings that cannot be enforced
         _log.warning("%s", note)
     bound = mailbox_bound(config, limits.cores)
     versions = {name: kind.version for name, kind in registry.items()} if run_tasks else None

@@ -42,7 +42,7 @@ class BackendCalls:
         self._models_with_counter = models_with_counter
         self._timeout_s = timeout_s
         self.open: dict[int, _OpenCall] = {}
-        """Keyed by grant, in the order of dispatch, which is also the order of their timeouts."""
+        """The calls that have not returned, by grant. They are in the order of their timeouts."""
 
     def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
         self._isolated, self._bus = IsolatedCalls(tasks), bus
@@ -83,8 +83,8 @@ class BackendCalls:
         has_counter = model in self._models_with_counter
         counted = True  # whether the backend's counter, if it has one, includes this call
         if isinstance(outcome, BaseException):
-            # A cancellation from within the backend's code ends only our wait. A backend with a
-            # counter is taken to be a remote server, which may still be running the call.
+            # A backend with a counter is taken to be a remote server. If its client code is
+            # cancelled, only our wait ends, and the server may still be running the call.
             broke_off = has_counter and raised(outcome, asyncio.CancelledError)
             if broke_off or raised(outcome, EndUnknownError):
                 return [] if call.given_up else _give_up(call, "end_unknown", outcome)
@@ -95,7 +95,7 @@ class BackendCalls:
         answer: object
         if not isinstance(outcome, Returned):
             ended, answer = Ended(grant), RefusedError(request.stream, "backend_failed", outcome)
-        elif call.dispatch.tokens:
+        elif call.dispatch.tokens:  # a generative call, which returns one piece of a text
             piece = outcome.value
             # The last piece of a text may be short, so the governor learns no latency from it.
             stats = None if piece.finished else ONE_CALL

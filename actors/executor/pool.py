@@ -45,7 +45,10 @@ class WorkerPool:
         )
 
         def preference(supervisor: WorkerSupervisor) -> tuple[bool, bool]:
-            """Prefers the GPU's worker for GPU work only, and then one that has the job open."""
+            """Prefers the GPU's worker for GPU work, and the others for the rest.
+
+            Among equals, it prefers a worker that has already rebuilt the job.
+            """
             is_gpu_worker = supervisor is self._gpu_supervisor
             return is_gpu_worker == on_gpu, order.job.task in supervisor.open_jobs
 
@@ -56,7 +59,7 @@ class WorkerPool:
         supervisor.assign(dispatch)
 
     def release(self, settled: TasksSettled) -> None:
-        """Closes these tasks' jobs in every worker, and interrupts them if they are cancelled."""
+        """Has every worker discard these tasks' jobs. Interrupts tasks that were cancelled."""
         for supervisor in self.supervisors:
             for task in settled.tasks:
                 supervisor.release(task, interrupt=settled.state == "cancelled")

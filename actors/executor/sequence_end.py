@@ -19,8 +19,9 @@ def end_messages(
     """
     fallbacks: Counter[str] = Counter()
     if isinstance(outcomes, Failure):
-        # A GPU driver can crash the worker. If the job may fall back to the CPU, no item is blamed:
-        # with no outcomes, all are queued again. "backend failure" is the name for a failed GPU.
+        # A GPU driver can crash the worker. Under the device policy "auto" the job may fall back to
+        # the CPU, so no item is blamed: an empty list of outcomes has them all queued again.
+        # "backend failure" is the statistics' name for a failure of the GPU, not of a live model.
         if dispatch.policy == "auto" and (on_gpu := _items_on_gpu(dispatch)):
             fallbacks["backend failure"], outcomes = on_gpu, []
     else:

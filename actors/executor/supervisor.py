@@ -16,7 +16,7 @@ from slackwater.kinds.worker.failure import Failure
 from slackwater.kinds.worker.orders import DropJob, Outcome, RunOrder, WarmUp
 from slackwater.kinds.worker.runner import MAX_OPEN_JOBS, SEQUENCE_LIMIT_S
 
-START_LIMIT_S = 3600.0  # for a new worker to import the kinds; separate from the items' limits
+START_LIMIT_S = 3600.0  # for a new worker to import the kinds; not charged to any item
 # The runtime's clock keeps running while the machine is suspended, and the event loop's does not.
 # If the two drift apart by this much, there was a suspend.
 SUSPEND_S = 0.5
@@ -54,7 +54,8 @@ class WorkerSupervisor:
         first = dispatch.orders[0]
         if isinstance(first, RunOrder) and first.contract.seconds is not None:
             # This sequence must fit a gap between live requests. Starting a worker and loading a
-            # job take far longer, so the first such sequence only warms up, and frees its slot.
+            # job take far longer than a gap, so the first such sequence gives its slot back and
+            # only warms up: it loads the job, and runs no item.
             kind_and_device = first.job.kind, first.contract.device
             self._needs_warming = kind_and_device not in self._warm
             if self._needs_warming:
@@ -114,7 +115,8 @@ class WorkerSupervisor:
                 if not worker.alive:
                     return None
                 continue
-            # A worker starts items for up to `SEQUENCE_LIMIT_S`, and the last gets its full limit.
+            # A worker may start an item as late as `SEQUENCE_LIMIT_S` into the sequence, and that
+            # item may then run for `limit_s`.
             with self.watchdog.move_on_after(dispatch.limit_s + SEQUENCE_LIMIT_S) as timer:
                 await self._execute(worker, dispatch)
             if timer.cancelled_caught:

@@ -1,4 +1,4 @@
-"""A timeout for a worker that does not count the time for which the event loop is blocked."""
+"""A timeout for a worker. Time during which the event loop is blocked does not count."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -27,7 +27,7 @@ ONE_CALL = SequenceStats(items=1, steps=1, busy_s=0.0)
 
 
 class LastArrival(NamedTuple):
-    """The newest request of one source, such as a camera. A stream has one source for each key."""
+    """The newest request of one source, such as a camera. `infer`'s `key` names the source."""
 
     captured_at: float
     arrived_at: float
@@ -37,7 +37,8 @@ class LastArrival(NamedTuple):
 class TaskOffer(Message, frozen=True):
     """Offers the governor the next task to run.
 
-    There is one offer for each device policy (`estimate.device`), and a new one replaces the last.
+    There is one offer for each device policy, which is the `device` in a job's estimate. A new
+    offer replaces the last one for its policy.
     """
 
     task: int
@@ -68,11 +69,11 @@ class RequestOffer(Message, frozen=True):
     deadline_s: float | None
     size: int
     account: int | None
-    """The token account, if the request is part of a `generate` call."""
+    """For a part of a `generate` call, the number of the budget's account of that call's tokens."""
     tokens: int
     """The tokens that are left in that account."""
     sources: tuple[LastArrival, ...]
-    """The newest request of each key, even if it was refused. Arrivals are predicted from these."""
+    """Each source's newest request, even if refused. The governor predicts arrivals from these."""
 
 
 class WithdrawRequest(Message, frozen=True):
@@ -114,7 +115,7 @@ class AdmitTask(Message, frozen=True):
     probe_gpu: bool
     """Whether the worker should also find out if there is a GPU."""
     may_run_at_once: bool
-    """Whether a one-item job may run right after planning. False if running would need a slot."""
+    """Whether a one-item job may run in the sequence that plans it. False if that needs a slot."""
 
 
 class AdmitRequest(Message, frozen=True):
@@ -141,7 +142,10 @@ class Ended(Message, frozen=True):
     stats: SequenceStats | None = None
     """The work done. None if the governor should not learn from it, as after a failure."""
     returned_bytes: int | None = None
-    """The size of a generated piece of text. If it is unknown, all reserved tokens are charged."""
+    """The size of a generative call's text, from which the budget estimates the tokens used.
+
+    If it is None, all reserved tokens are charged.
+    """
 
 
 class GpuProbed(Message, frozen=True):

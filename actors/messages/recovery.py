@@ -12,9 +12,10 @@ class Recover(Message, frozen=True):
 
     ticket: Ticket
     runs_tasks: bool
-    """False for a runtime that only controls or prunes tasks.
+    """False for a runtime that only pauses, cancels or prunes tasks, and starts none.
 
-    Such a runtime must open on a full disk too, so recovery then builds no new index or copies.
+    Such a runtime must open on a full disk too, so recovery then skips what takes space: building a
+    missing index, and making the backup copies of tasks' rows.
     """
 
 

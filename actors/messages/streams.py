@@ -19,7 +19,7 @@ class Request(Message, frozen=True):
     """The payload's size in bytes. The client keeps the payload itself until the dispatch."""
     captured_at: float
     key: Hashable = None
-    """A stand-in for the caller's key, so that no actor runs the caller's code."""
+    """A stand-in for the `key` given to `infer`, so that no actor runs that object's code."""
     deadline_s: float | None = None
     """Overrides the stream's deadline."""
     account: int | None = None
@@ -27,7 +27,10 @@ class Request(Message, frozen=True):
     tokens: int = 0
     """The tokens that are left in that account."""
     has_room: bool = True
-    """False if the payload did not fit the budget. The queue notes the arrival, and refuses it."""
+    """False if the payload did not fit `payload_budget`.
+
+    The queue then refuses the request, but still uses its time to predict the next arrival.
+    """
 
 
 class CallerLeft(Message, frozen=True):
@@ -77,7 +80,10 @@ class RequestEnded(Message, frozen=True):
 
 
 class Lagging(Message, frozen=True):
-    """Whether the stream is fresh less often than its `minimum_background_progress_pct` asks."""
+    """Whether the stream is fresh at fewer of its samples than its configured minimum.
+
+    That minimum is the percentage `minimum_background_progress_pct`.
+    """
 
     stream: str
     lagging: bool

@@ -79,7 +79,7 @@ class FinishedItem(msgspec.Struct, frozen=True):
     digest: str
     reusable: bool
     result: Result | None = None
-    """None where a stored result is reused."""
+    """None if the item was not computed, because it reuses a stored result."""
 
 
 class InsertTask(Message, frozen=True):
@@ -136,7 +136,7 @@ class Prune(Message, frozen=True):
     states: list[State]
     """Only tasks in these states are deleted."""
     key_prefix: str | None
-    """A done task with a key is deleted only if the key has this prefix."""
+    """A done task with a key is deleted only if the key has this prefix. None keeps them all."""
     keep: list[int]
     """The ids of tasks that must stay."""
 
@@ -183,7 +183,7 @@ class ItemsLoaded(Message, frozen=True):
 
 
 class FindNeeds(Message, frozen=True):
-    """Has the store fill in a page's `upstream`, and then send the page to the queue."""
+    """Has the store fill in the `upstream` of a page of items, and then send it to the queue."""
 
     page: ItemsLoaded
     dependencies: list[Dependency]
@@ -230,7 +230,7 @@ class Commit(Message, frozen=True):
     task: int
     finished: Sequence[FinishedItem]
     failed_attempts: dict[int, FailedAttempts] | None
-    """The changed records, by position. None clears all of the task's records."""
+    """The changed records of failed attempts, by position. None clears all of the task's."""
     items_done: int
     cursor: int
     state: State
@@ -238,7 +238,10 @@ class Commit(Message, frozen=True):
     ticket: Ticket | None = None
     """Set if a caller waits for this commit, as after `pause`."""
     grant: int | None = None
-    """The grant of the sequence that computed the items, or None if that sequence failed."""
+    """The grant of the sequence that computed the items, by which the governor measures throughput.
+
+    None if there is nothing to measure, as after a failure or for reused results.
+    """
     plan: Plan | None = None
     """The plan of a one-item task that ran right after its planning, and is not stored yet."""
 
@@ -253,6 +256,7 @@ class DispatchOrders(Message, frozen=True):
     grant: int
     orders: Sequence[PlanOrder | RunOrder]
     policy: DevicePolicy
+    """The device policy: the `device` in the job's estimate."""
     limit_s: float
     """The time after which the worker counts as hung, from the estimate's `item_limit_s`."""
 

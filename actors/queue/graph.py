@@ -39,7 +39,9 @@ class TaskGraph:
                     task.blocked_by[earlier.id] = earlier
 
     def planned(self, task: QueuedTask) -> list[QueuedTask]:
-        """Ends the wait of a newly planned task's `each=` dependants. Returns all dependants."""
+        """Notes that a task is planned, which its `each=` dependants wait for. Returns all
+        dependants.
+        """
         for dependant in task.dependants.values():
             if not any(d.whole and d.task == task.id for d in dependant.dependencies):
                 dependant.awaited.discard(task.id)

@@ -23,8 +23,8 @@ WINDOW_BYTES = 16 * 2**20
 class _OpenItem(msgspec.Struct, gc=False):
     """An unfinished item, in a form that Python's garbage collector does not track.
 
-    That is why it has `gc=False`, and two dicts of plain strings. Thousands of tracked objects
-    would set off a full collection, of 10 to 30 ms, every few pages.
+    That is why it has `gc=False`, and two dicts of strings in place of one dict of pairs. Thousands
+    of tracked objects would set off a full collection, of 10 to 30 ms, every few pages.
     """
 
     planned: PlannedItem
@@ -51,7 +51,9 @@ class ItemWindow:
         suspects: Iterable[int],
         exhausted: Iterable[int],
     ) -> None:
-        """`token` is the task's random string. Without reuse, it makes fingerprints unique."""
+        """`token` is the task's random string, which goes into the fingerprints unless the kind
+        opts in to reuse. `suspects` and `exhausted` are positions, as described below.
+        """
         self._token = token
         self._count = plan.item_count
         self.done = plan.items_done
@@ -108,7 +110,11 @@ class ItemWindow:
         )
 
     def upcoming(self) -> int:
-        """Counts the ready items. While no item waits for inputs, the unloaded ones count too."""
+        """Estimates how many items could start now.
+
+        These are the ready items and, unless a loaded item waits for inputs, all that are not
+        loaded yet.
+        """
         unloaded = self._count - self.done - len(self._window)
         return len(self.ready) if self._waiting else len(self.ready) + unloaded
 
@@ -138,7 +144,7 @@ class ItemWindow:
     def take_ready(self, batch: int) -> dict[int, ReadyItem]:
         """Takes up to `batch` ready items, or a single suspect.
 
-        It takes at most a page, because the event loop must process all their results in one go.
+        No more than `PAGE_ITEMS` are taken, since their results block the event loop all at once.
         """
         positions, batch = [self.ready.popleft()], min(batch, PAGE_ITEMS)
         if positions[0] not in self._suspects:
@@ -155,7 +161,10 @@ class ItemWindow:
         self._exhausted.add(position)
 
     def reinstate(self, positions: list[int]) -> None:
-        """Requeues exhausted items. Those not loaded, or lacking inputs, are queued once ready."""
+        """Requeues the exhausted items at these positions, when their task is retried.
+
+        An item that is not loaded, or lacks inputs, is queued later, once it is ready.
+        """
         self._exhausted.clear()
         self._suspects.update(positions)
         loaded = [position for position in positions if position in self._window]

@@ -77,8 +77,8 @@ class RequestQueue:
     def _choose(self, admit: AdmitRequest, now: float) -> list[Message]:
         """Gives the grant to the stream's next request, which may be newer than the offered one.
 
-        The grant is ended unused if that request has a larger payload or another token account than
-        the grant was reserved for.
+        The grant's bytes and tokens were reserved for the offered request. So it is ended unused if
+        the next request has a larger payload, or belongs to another `generate` call's account.
         """
         offer = admit.offer
         waiting = self._waiting[offer.stream]

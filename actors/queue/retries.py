@@ -13,13 +13,15 @@ from slackwater.kinds.worker.failure import Failure
 MAX_ATTEMPTS = 3
 FIRST_BACKOFF_S = 0.1
 BACKOFF_GROWTH = 4
-MAX_EXHAUSTED_ITEMS = 4  # with this many the task fails at once, since the fault is likely its own
+# With this many exhausted items the fault is probably in the job, so the task fails without running
+# its other items.
+MAX_EXHAUSTED_ITEMS = 4
 PLANNING = -1  # used as the position of a task's planning, since the task has no items yet
 
 
 class RetryDecision(NamedTuple):
     requeue: bool
-    """Whether the item goes back among the ready items. If its task fails, it waits for `retry`."""
+    """Whether the item is queued again. If its task fails too, it runs only after `Task.retry`."""
     backoff_s: float = 0.0
     task_failure: Failure | None = None
     """Set if the whole task fails now."""

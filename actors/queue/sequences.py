@@ -123,8 +123,8 @@ class SequenceDispatcher:
     def _offer_next(self, policy: DevicePolicy) -> Iterator[Message]:
         """Offers the governor the first task in this policy's run queue that needs a worker.
 
-        Any task ahead of it needs the store first, to load its plan or items or to look up reusable
-        results. Those commands are sent on the way.
+        A task may first need the store, to load its plan or items or to look up reusable results.
+        For each such task at the head of the queue, this yields the command to the store instead.
         """
         table = self._table
         while table.store_has_room and (task := table.run_queues.head(policy)):
@@ -153,7 +153,8 @@ class SequenceDispatcher:
         order: _Order
         if task.items is None:
             task.plan_pending = True
-            # With the task's token, the worker may run a one-item job right after planning it.
+            # The worker may run a one-item job right after planning it, but only if it is given the
+            # task's random token, which it needs for the item's fingerprint.
             token = task.row.token if admit.may_run_at_once else None
             positions, order = [PLANNING], PlanOrder(task.stored_job(), token=token)
         else:
@@ -170,6 +171,7 @@ class SequenceDispatcher:
         task, positions = part
         match outcome:
             case Plan(ran=RunOutcome() as ran) if item := task.finish_with_plan(outcome):
+                # A one-item job has run right after its planning.
                 self.seconds[task.row.kind or ""] += ran.busy_s
                 return [self._table.commit(task, [item], plan=outcome)]
             case Plan():

@@ -11,8 +11,9 @@ from slackwater.actors.terms.fresh import fresh_until, seconds
 from slackwater.actors.terms.requests import Reason
 from slackwater.actors.terms.streams import Stream
 
-# A source is one key of a stream, such as a camera, and the governor predicts its next request.
-# Tracking more would not help: with this many, some request is always about to arrive.
+# A source is one sender of a stream's requests, such as a camera, named by the requests' `key`. The
+# governor predicts each source's next request. Tracking more sources than this would not help: with
+# so many, some request is always about to arrive.
 MAX_SOURCES = 64
 
 

@@ -29,7 +29,7 @@ class QueuedTask:
 
         self.estimate = PLANNING_ESTIMATE
         self.planning = True
-        """True until the job has made a plan, or has accepted the estimate of its stored plan."""
+        """True until a worker has planned the job or, if a plan is stored, checked its estimate."""
         self.plan_pending = False
         """Whether a worker is making the plan, or the store is saving or loading it."""
         self.items: ItemWindow | None = None
@@ -45,7 +45,9 @@ class QueuedTask:
         self.retries = RetryState()
         self.backing_off = False
         self.disk_problem = ""
+        """The disk error that keeps a worker from saving the task's files, if there is one."""
         self._planning_is_suspect = False
+        """Whether planning this task may have caused a failure, and so must run alone."""
         self._item_memory_bytes = 0
         """The most memory that any item loaded so far needs. `estimate` includes it."""
 
@@ -84,7 +86,8 @@ class QueuedTask:
     def runs_alone(self) -> bool:
         """Whether the task's next work needs a sequence to itself.
 
-        Work that is suspected of a failure does, so that the next failure can be attributed.
+        Work that may have caused a failure runs alone, so that another failure shows the culprit.
+        So does planning that reads dependencies: the store adds inputs to only one such order.
         """
         if self.items is None:
             return self._planning_is_suspect or self.plans_from_inputs

@@ -128,7 +128,7 @@ class TaskQueue:
 
     def _on_inserted(self, inserted: TaskInserted) -> Message:
         row, stored = inserted.row, inserted.stored
-        if stored.id == row.id:
+        if stored.id == row.id:  # otherwise an earlier task has the same idempotency key
             self._add_task(row)
         return Answer(inserted.ticket, stored)
 
@@ -161,7 +161,8 @@ class TaskQueue:
         # A failure that names its tasks was sent by this queue, which has dealt with it already.
         if failed.tasks is not None:
             return []
-        # Tasks wait only if the store has commands of ours to retry. It does not retry a `submit`.
+        # The error holds tasks up only if the store is retrying commands from this queue. A failed
+        # `submit` is not retried: its caller gets the error.
         if self._table.store_backlog:
             self._store_problem = failed.problem
         tickets, self._controls = self._controls, set()
@@ -215,7 +216,8 @@ class TaskQueue:
                     self._table.run_queues.update(dependant)
             if commit.state == "done":
                 self._table.update(self._graph.remove(task))
-                # A commit that carries the plan has all the results, so they need no reading back.
+                # A commit with a plan is the only commit of a one-item task. Its result is passed
+                # on, so that the caller need not read it from the store.
                 all_items = commit.finished if commit.plan else ()
                 results = {item.key: item.result.value for item in all_items if item.result}
                 yield TasksSettled([task.id], "done", results or None)

@@ -56,6 +56,7 @@ class TaskTable:
 
     @property
     def store_has_room(self) -> bool:
+        """Whether few enough commands are unanswered that the queue may send the store more."""
         return self.store_backlog < MAX_STORE_BACKLOG
 
     def ask_store(self, command: Message) -> Message:

@@ -45,9 +45,13 @@ class ModelStatistics(msgspec.Struct, frozen=True):
     quarantined: int
     """The number of slots that are held for calls whose end is unknown."""
     awaiting_operator: int
-    """The number of quarantined slots that are overdue: the operator is asked to free them."""
+    """The number of slots that have been quarantined so long that the operator is asked to check.
+    """
     has_baseline: bool
-    """Whether the backend's counter of finished calls has a known starting value."""
+    """Whether the backend's counter of finished calls has been read while no call was running.
+
+    Later readings are compared with that value, the baseline.
+    """
     foreign_calls: int
     """How often the counter showed more calls than we sent, which reveals another client."""
     resets: int
@@ -69,7 +73,7 @@ class Reconciliation(Actor[Inbox]):
         self._models_with_counter = models_with_counter
         self._ledgers = {model: Ledger(model, call_timeout_s) for model in models}
         self._pollers: dict[str, CounterPoller] = {}
-        """By model. Filled at `ActorsStarted`, since pollers send to the monitor and governor."""
+        """By model. Empty until `ActorsStarted`: before that, no actor would hear a poller."""
         self._reminded_at = dict.fromkeys(self._ledgers, -math.inf)
 
     def start(self, tasks: TaskGroup, bus: MessageBus) -> None:
@@ -153,8 +157,8 @@ class Reconciliation(Actor[Inbox]):
                 yield Answer(message.ticket, len(ended))
             case _:
                 assert_never(message)
-        # `ONE_CALL` lets the governor take the grant's duration as a latency. Only a late reply
-        # arrives when the call ends: the counter and the operator tell of it some time later.
+        # `ONE_CALL` lets the governor take the grant's duration as the call's latency. That is
+        # right only for a late reply: the counter and the operator report an end some time after.
         stats = ONE_CALL if isinstance(message, LateReply) else None
         for grant in ended:
             yield AbandonCall(grant)

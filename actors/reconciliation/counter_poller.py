@@ -1,10 +1,11 @@
 """Polls one model's counter of finished calls, and holds back new calls to get a usable reading.
 
-The ledger can use only two things: a baseline, which is the counter's value while no call is
-running, and a reading that includes every call sent since. Under steady load some call is always
-running, so neither would come. While the ledger lacks a baseline or has a call in quarantine, the
-poller therefore starts a *quiet interval* from time to time: it holds back new calls, lets the
-running ones end, and reads the counter.
+The ledger decides from the backend's counter when a quarantined call has ended. It needs two
+readings for that: a baseline, which is the counter's value while no call is running, and a later
+one that includes every call sent since. Under steady load some call is always running, so neither
+would come. While the ledger lacks a baseline or has a call in quarantine, the poller therefore
+starts a *quiet interval* from time to time: it holds back new calls, lets the running ones end, and
+reads the counter.
 
 The very first call waits for a baseline too. If it broke off and finished before there was one, the
 counter could never show that it had ended.
@@ -22,7 +23,8 @@ READ_PERIOD_S = 0.25
 CONFIRM_AFTER_S = 0.002  # between a quiet interval's readings; a counter can lag behind a reply
 QUICK_READING_S = 0.015  # the longest wait for a reading when retrying only to get a baseline
 READINGS_PER_QUIET = 2  # a baseline needs two readings that agree
-MAX_QUIET_PERIOD_S = 2.0  # quiet intervals idle the free slots, so they get rarer, up to this
+# Quiet intervals leave slots idle, so the time between them doubles, up to this limit.
+MAX_QUIET_PERIOD_S = 2.0
 
 
 class CounterPoller:
@@ -47,7 +49,7 @@ class CounterPoller:
         self._read_at = min(self._read_at, now)
 
     def declared_idle(self, now: float) -> None:
-        """Makes the next call wait for a new baseline, as the first one did."""
+        """Notes that `declare_idle` has dropped the baseline. Calls wait for a new one."""
         self._quiet_readings_left, self._read_at = READINGS_PER_QUIET, now
         self._quiet_period_s = READ_PERIOD_S
 
@@ -66,7 +68,7 @@ class CounterPoller:
 
     def settle(self, now: float) -> Iterator[Message]:
         """Starts or ends a quiet interval, and requests a reading, if either is due."""
-        baseline = self.ledger.proof
+        baseline = self.ledger.proof  # None until the ledger has a baseline
         if baseline and not self.ledger.held:  # `held` has the quarantined calls
             self._quiet_readings_left = 0
             if now >= baseline.taken_at + MAX_QUIET_PERIOD_S:
@@ -89,8 +91,8 @@ class CounterPoller:
     def _next_reading_at(self) -> float:
         """Returns when to request the next reading.
 
-        That is never while one is pending, which it could overtake, nor while a quiet interval
-        waits for the running calls to end.
+        The time is infinite while a reading is pending, since two could arrive out of order, and
+        while a quiet interval waits for the running calls to end.
         """
         draining = self._holding and self.ledger.in_flight
         return math.inf if self._asked_at is not None or draining else self._read_at

@@ -33,7 +33,10 @@ class _Quarantined:
     predates_baseline: bool = False
     """Whether the call was already quarantined when the present baseline was taken."""
     provable: bool = True
-    """Whether the counter can show this call's end. False if a foreign call could stand in."""
+    """Whether the counter can show this call's end.
+
+    False after foreign calls were seen, since the end of another could be mistaken for its end.
+    """
 
 
 class Ledger:
@@ -47,7 +50,7 @@ class Ledger:
         self.held: dict[int, _Quarantined] = {}
         """The quarantined calls, by grant."""
         self.proof: Proof | None = None
-        """Holds the target, and the time of its baseline. None while there is no baseline."""
+        """Holds the target, at which the counter proves all calls over. None without a baseline."""
         self._activity = 0
         """Counts dispatches and late replies, to tell whether any fell between two readings."""
         self._asked: tuple[float, int, int] | None = None
@@ -146,7 +149,8 @@ class Ledger:
     def _take_baseline(self, finished: int, now: float) -> None:
         """Sets a new baseline. Quarantined calls may still be running, so the target includes them.
 
-        If such a call has already ended, the target is never reached, so it is overdue at once.
+        If such a call had already ended, the baseline includes it too, and the counter will never
+        reach the target. So the operator is asked at once to check these calls.
         """
         self.proof = Proof(finished, now)
         for call in self.held.values():
@@ -158,11 +162,11 @@ class Ledger:
         self._had_foreign_calls = False
 
     def _notice_reset(self, count: Count, asked_at: float, previous: _Reading | None) -> None:
-        """Detects a reset of the counter: by a fall, by the backend's uptime, or by an outage."""
+        """Detects a reset of the counter, from a lower value, a short uptime or an outage."""
         reset_after = -math.inf if count.uptime_s is None else asked_at - count.uptime_s
         if previous and count.finished < previous.finished:
-            # Only a fall to zero shows a restart. After one, the counter holds at most the calls
-            # that we have had in flight since the previous reading.
+            # A fall shows a restart only if the counter began again from zero. In that case it
+            # holds at most the calls that we have had in flight since the previous reading.
             from_zero = count.finished <= self._activity - previous.activity + previous.in_flight
             self._reset(max(reset_after, previous.asked_at if from_zero else -math.inf))
         elif self.proof and reset_after > self.proof.taken_at:
@@ -181,7 +185,7 @@ class Ledger:
         _log.warning("%s: the backend's counter of finished calls was reset", self._model)
 
     def _end_before_reset(self) -> list[int]:
-        """Ends the calls from before a reset, which died with the backend process that ran them."""
+        """Ends the quarantined calls sent before the backend restarted, which died with it."""
         ended = [g for g, call in self.held.items() if call.dispatched_at < self._reset_after]
         if ended:
             self.proof = None

@@ -39,8 +39,9 @@ def scan_assets(
 ) -> AssetScan:
     """Compares the assets folder with `named`, the assets that results refer to.
 
-    Files are checked against their digests up to a total of `hashed_bytes`. Files in `spared` are
-    not reported as unnamed. This blocks, so call it in a thread.
+    Files are checked against their digests up to a total size of `hashed_bytes`. `spared` has
+    assets that are needed although no result lists them, and keeps them out of `unnamed`. This
+    blocks, so call it in a thread.
     """
     sizes = assets.listing()
     damaged = []
@@ -61,7 +62,7 @@ def scan_assets(
 
 
 def _is_intact(assets: Assets, digest: str) -> bool:
-    """An unreadable file is not treated as damaged, since that would delete it."""
+    """Checks a file's digest. Raises if it is unreadable, since a damaged file gets deleted."""
     try:
         return assets.is_intact(digest)
     except OSError as error:

@@ -20,7 +20,7 @@ from slackwater.storage.assets import Assets
 from slackwater.storage.database import Query, Row, Write
 from slackwater.storage.files import OffLoop
 
-# Opening hashes only this much of the assets, to stay quick. The rest is checked when it is read.
+# To open quickly, recovery verifies only this many bytes of assets. Others are verified when read.
 HASHED_ON_OPENING_BYTES = 128 * 2**20
 
 
@@ -57,7 +57,7 @@ class Recovery:
         try:
             await self._repair_rows_and_files()
             if recover.runs_tasks:
-                await repair.complete_redundancy(self)
+                await repair.build_missing_index_and_copies(self)
         except SlackwaterError as error:
             self._bus.send(Answer(recover.ticket, error))
         else:

@@ -29,7 +29,8 @@ from slackwater.storage.database import (
 )
 from slackwater.storage.statements import TaskRow
 
-# A task whose state is lost may have been paused or cancelled, so it must not run unasked.
+# The failure given to a task whose stored state is unreadable. The task may have been paused or
+# cancelled, so it must not run until the user retries it.
 _STATE_LOST = encode(Failure("data", "its stored state was damaged: retry it to go on"))
 _COPIED_AT_ONCE = 4096  # submissions in one transaction
 _WRONG_TYPE = re.compile(r"[\w-]+ value in ")
@@ -41,7 +42,7 @@ class ProgressDamage(msgspec.Struct, frozen=True):
     """What is wrong with a task's state, plan and counts."""
 
     state: State | None
-    """The state to store, if the stored state or failure is damaged."""
+    """The state to store if the stored state or failure is damaged, and otherwise None."""
     plan: bool
     """Whether the plan is incomplete or unreadable."""
     counts: bool
@@ -113,10 +114,11 @@ async def repair_indexes(database: Database, check: Query) -> None:
 
 
 async def repair_submissions(database: Database, tasks: list[int]) -> None:
-    """Reconciles these tasks with their copies, by the checksum.
+    """Repairs these tasks, which differ from their copies. The checksum shows which is intact.
 
-    An intact copy restores its task. A damaged copy is dropped, for `complete_redundancy` to make
-    again. If both are damaged, the task is marked as corrupt.
+    An intact copy restores its task. A damaged copy is dropped, and
+    `build_missing_index_and_copies` makes it again. If both are damaged, the task is marked as
+    corrupt.
     """
     writes: list[Write] = []
     originals, copies = await database.transact(
@@ -184,18 +186,20 @@ async def _reopening_writes(database: Database, tasks: Set[int]) -> list[Write]:
     ]
 
 
-async def complete_redundancy(database: Database) -> None:
-    """Builds the item index and the submissions' copies, where a migration or repair left none.
+async def build_missing_index_and_copies(database: Database) -> None:
+    """Builds the index `items_by_key` and the submissions' copies, where they are missing.
 
-    They take disk space, so a runtime that only controls tasks skips this. It can then still prune
-    on a full disk.
+    That is the case after a migration or a repair. They take disk space, so a runtime that runs no
+    tasks skips this step, and can still prune on a full disk.
     """
     await database.transact([], [statements.INDEX_ITEMS_BY_KEY])
     (uncopied,) = await database.transact([], [submissions.UNCOPIED])
     for start in range(0, len(uncopied), _COPIED_AT_ONCE):
         tasks = [task for (task,) in uncopied[start : start + _COPIED_AT_ONCE]]
         (rows,) = await database.transact([], [submissions.originals(tasks)])
-        await database.transact([submissions.copy(filter(submissions.has_parameters, rows))], [])
+        await database.transact(
+            [submissions.copy(filter(submissions.has_intact_parameters, rows))], []
+        )
 
 
 def _structural_faults(integrity: list[Row]) -> list[str]:

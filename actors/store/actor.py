@@ -1,6 +1,7 @@
 """The store actor, which runs every database operation.
 
-The commands that arrive during one transaction all share the next one (group commit).
+The commands that arrive during one transaction all share the next one (group commit). A long
+operation is instead paged: it runs in steps, called pages, with a group commit between them.
 """
 
 from collections import defaultdict, deque
@@ -78,8 +79,8 @@ class Store(Actor[Inbox]):
                 else:
                     self._paged.append(operation)
             error = await self._commit_waiting() if self._grouped else None
-            # A prune, the only paged operation with a ticket, frees disk space. So there is no
-            # sleep after a disk error while one is under way.
+            # A prune is the only paged operation with a ticket. It frees disk space, so the sleep
+            # after a disk error is skipped while a prune is under way.
             is_pruning = any(operation.ticket for operation in self._paged)
             if self._paged:
                 error = await self._advance(self._paged.popleft()) or error
@@ -112,7 +113,7 @@ class Store(Actor[Inbox]):
         return None
 
     async def _advance(self, operation: PagedOperation) -> MachineError | None:
-        """Runs one page, and queues the operation again unless it has ended.
+        """Runs the next page of a paged operation, and queues it again unless it has ended.
 
         Returns the error if the page has failed and will be retried.
         """

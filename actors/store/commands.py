@@ -193,7 +193,7 @@ def _commit(commit: Commit) -> GroupedOperation:
             (
                 item.fingerprint,
                 item.digest,
-                None if item.reusable else commit.task,  # the owner, with which it is pruned
+                None if item.reusable else commit.task,  # the task it is deleted with
                 item.result.assets,
                 item.result.value,
             )
@@ -218,7 +218,7 @@ def _commit(commit: Commit) -> GroupedOperation:
 
 
 def _resolve_items(dispatch: DispatchOrders) -> GroupedOperation:
-    """Adds to each order the results that its items read, and passes the orders on."""
+    """Adds to each order the stored results that its items read, and sends it to the executor."""
     runs = [order for order in dispatch.orders if isinstance(order, RunOrder)]
     needs = [{key for item in order.items for _, key in item.inputs} for order in runs]
 

@@ -7,7 +7,10 @@ from slackwater.actors.messages import Message, Ticket
 from slackwater.storage.database import Database, Query, Write
 
 Lookup = Callable[[Iterable[Any]], Query]
-"""Builds one query that serves many operations, from their keys. Each row starts with its key."""
+"""Builds one query from the keys, such as task ids, that many operations want.
+
+Each row starts with its key, by which the store hands it to the right operation.
+"""
 
 
 class GroupedOperation(NamedTuple):
@@ -20,7 +23,10 @@ class GroupedOperation(NamedTuple):
     lookup: tuple[Lookup, int | str] | None = None
     """A query builder and this operation's key, in place of `queries`."""
     ticket: Ticket | None = None
-    """Set if the operation serves a waiting caller, who gets any disk error in place of a retry."""
+    """Set if a caller waits for the operation.
+
+    A disk error then goes to that caller, and the operation is not retried.
+    """
 
 
 class PagedOperation(Protocol):

@@ -39,7 +39,7 @@ _FAILED_ATTEMPTS = msgspec.msgpack.Decoder(FailedAttempts)
 
 
 def plan_writes(task: int, plan: Plan, fingerprint: str | None = None) -> list[Write]:
-    """Returns the writes for a small plan. `fingerprint` is set if its only item has run."""
+    """Returns the writes for a small plan. `fingerprint` is for a single item that has run."""
     return [
         statements.insert_items(task, 0, map(encode_item, plan.items), fingerprint),
         statements.complete_plan(task, encode(plan.estimate), len(plan.items)),
@@ -106,7 +106,7 @@ def find_needs(find: FindNeeds) -> GroupedOperation:
 class _Needs:
     """Finds which needs of a page's items are already committed.
 
-    The queue learns of the other needs when they are committed.
+    The queue supplies each remaining need itself, when it sees that result committed.
     """
 
     def __init__(self, items: Mapping[int, PlannedItem], dependencies: list[Dependency]) -> None:

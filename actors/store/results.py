@@ -30,7 +30,7 @@ def read_results(read: ReadResults) -> GroupedOperation:
         except DataError as error:
             return Answer(read.ticket, error)
 
-    # Only first pages are merged into one lookup for many tasks.
+    # One query can read many tasks only from the same position, so only first pages share a lookup.
     if read.start:
         return GroupedOperation(
             answer, queries=[statements.item_page([read.task], read.start)], ticket=read.ticket
@@ -88,7 +88,8 @@ class PlanningInputs:
         return chosen
 
     async def _read(self, database: Database, dependencies: Sequence[Dependency]) -> None:
-        # Planning gets the values of an `after=` dependency, but only the keys of an `each=` one.
+        # Planning gets the results of an `after=` (`whole`) dependency, but only the item keys of
+        # an `each=` one.
         whole = dependencies[0].whole
         query = statements.item_page(
             {each.task for each in dependencies}, self._start, values=whole
