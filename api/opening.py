@@ -86,7 +86,7 @@ async def open_runtime(
 
 @asynccontextmanager
 async def open_for_control(project: Path, *, wait: bool = False) -> AsyncIterator[Runtime]:
-    """Opens a runtime that runs no task, and so can pause or cancel tasks of unknown kinds."""
+    """Opens a runtime that runs no task, and so can pause or cancel tasks without their kinds."""
     require_project(project)
     async with open_storage(project, wait=wait, use_reserve=True) as (database, assets):
         ports = _ports(database, assets, Hello(os.fsencode(project), []))
@@ -103,7 +103,8 @@ async def open_storage(
 ) -> AsyncIterator[tuple[Database, Assets]]:
     """Locks a project, and opens its database and its assets.
 
-    `use_reserve` frees the project's reserved disk space until the block ends, for a full disk.
+    `use_reserve` frees the project's reserved disk space until the block ends, so that the caller
+    can commit even if the disk is full.
     """
     require_local(project)
     disk = Disk()
@@ -151,7 +152,7 @@ async def _tasks_to_keep(runtime: Runtime, key_prefix: str) -> list[Task]:
 
 
 async def _update_status_file(runtime: Runtime) -> None:
-    """Writes the runtime's statistics to the status file whenever they have changed."""
+    """Keeps the runtime's statistics in the status file, where `slackwater status` reads them."""
     path, written = anyio.Path(runtime.project / STATUS_NAME), b""
     temporary = path.with_name(f".{STATUS_NAME}.new")
     await anyio.sleep(STATUS_PERIOD_S)

@@ -13,10 +13,10 @@ from slackwater.sim.scenarios.scenario import Scenario
 # An execution is a call or a sequence on a slot. At most this many are drawn for each policy, which
 # is about 1.5 MB of the page, or some minutes of a busy slot.
 MAX_EXECUTIONS = 50_000
-# The hues of successive streams, which a golden angle keeps apart however many there are.
+# The streams' hues, in degrees. A step of the golden angle keeps any number of them apart.
 FIRST_HUE, HUE_STEP = 210, 137.5
 
-_TASK_STREAM_NUMBER = -1  # stands for the stream of an execution that belongs to a task
+_TASK_STREAM_NUMBER = -1  # the stream number given to a task's sequence, which has no stream
 
 
 class _TraceLine(msgspec.Struct, rename={"undelivered_stream": "for"}):
@@ -29,7 +29,9 @@ class _TraceLine(msgspec.Struct, rename={"undelivered_stream": "for"}):
     undelivered_stream: str | None = None
     """The call's stream, if the call delivered none."""
     capture: float = 0.0
+    """When the call's frame was captured."""
     variant: int = 0
+    """The index of the variant that ran. 0 is the best."""
 
 
 def render_simulation(
@@ -86,6 +88,7 @@ def _executions(
 
 
 def _chart_row(label: str, subject: str, runs: int) -> str:
+    """A row with a chart for each policy's run. `subject` is "slots", or a stream's number."""
     canvases = (f'<canvas data-run="{n}" data-subject="{subject}"></canvas>' for n in range(runs))
     return page.row([label, *canvases])
 

@@ -18,7 +18,7 @@ from slackwater.photos.state.keys import stage_of
 from slackwater.photos.state.project_state import LoadedState
 
 # Once another file has overwritten a photo, the photo's key in the photo list is `PATH/DIGEST`.
-# The path of an asset ends in a digest too, and must stay whole.
+# Messages should show only `PATH`. An asset's path ends in a digest too, and must stay whole.
 _DIGEST_IN_ENTRY_KEY = re.compile(r"(?<!/assets)/[0-9a-f]{64}(?![0-9a-f])")
 
 _log = logging.getLogger("slackwater.photos.reconstruction")
@@ -37,10 +37,12 @@ async def undoing_impossible_call(
         yield
     except TaskError as error:
         fault = error.task.failure.fault if error.task.failure else None
-        # A call that only forgets photos is not undone. If several originals are lost, the user
-        # must be able to forget them one by one, although the others still fail each call.
+        # A data fault, such as a lost original, does not undo a call that only forgets photos.
+        # Suppose that A and B are both lost: `--forget A` still fails on B, but A must stay
+        # forgotten, so that `--forget B` then succeeds.
         if fault == "usage" or (fault == "data" and _needs_more_files(before, after)):
             await _undo(runtime, before, after)
+        # If the mapper refuses intrinsics that this call did not give, say where they came from.
         remembered = after.state.options.intrinsics if changes.intrinsics is None else None
         if fault == "usage" and remembered and stage_of(error.task.key or "") == MODEL:
             raise UsageError(
@@ -76,7 +78,7 @@ def worded_for_users() -> Iterator[None]:
 
 
 def _needs_more_files(before: LoadedState | None, after: LoadedState) -> bool:
-    """Whether the call may need an original file that the project did not need before."""
+    """Whether the call adds or changes photos or options, so that originals may have to be read."""
     if before is None or before.state.options != after.state.options:
         return True
     return bool(triage_inputs(after.entries) - triage_inputs(before.entries))

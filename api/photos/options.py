@@ -18,6 +18,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def lens(self) -> Intrinsics | None:
+        """`intrinsics`, parsed."""
         return None if self.intrinsics is None else Intrinsics.parse(self.intrinsics)
 
     def as_flags(self) -> str:

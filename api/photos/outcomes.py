@@ -26,7 +26,10 @@ def collect_outcomes(
     extracted: Mapping[str, Features | Skipped],
     left_out: Mapping[str, str],
 ) -> PhotoOutcomes:
-    """Combines the stages' results. `left_out` says by digest why a photo was not registered."""
+    """Combines the photo list's `entries` with the results of triage and feature extraction.
+
+    `left_out` says by digest why the mapper did not register a photo.
+    """
     usable: dict[str, Photo] = {}
     skipped = {entry.name: entry.reason for entry in entries.values() if entry.role == "skipped"}
     suspect, names = {}, {}

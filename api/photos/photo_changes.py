@@ -35,7 +35,7 @@ from slackwater.vision.images.file_types import VIDEO_SUFFIXES
 Location = str | os.PathLike[str]
 Locations = Location | Iterable[Location]
 
-_WORKING_COPIES = "working_copies"
+_WORKING_COPIES = "working_copies"  # the stage that reads working copies, to recognise edits
 
 _log = logging.getLogger("slackwater.photos.reconstruction")
 
@@ -63,7 +63,8 @@ class PhotoChanges:
     def scan(self, known: Entries) -> tuple[UpdatePhotoList, list[PhotoFile]]:
         """Returns the job that applies these changes to the photo list, and every file it will see.
 
-        Raises `UsageError` for a call that cannot work. This lists folders, but reads no photo.
+        `known` is the current photo list. Raises `UsageError` for a call that cannot work. This
+        lists folders, but reads no photo.
         """
         paths, files = _scan_inputs(self.photos, known)
         if not known:
@@ -91,6 +92,7 @@ async def update_photo_list(
 
     known_files = tuple(file.path for file in files if file.path in known)
     import_files = ImportImages(paths=job.paths, known=known_files)
+    # With the files in its key, the task is a new one whenever a file has changed.
     await tasks.submit(Stage(FILES, import_files), context=files)
     await cancel_stages(runtime, sparing=tasks.values())
     if before is None:
@@ -106,8 +108,8 @@ async def _submit_list_update(
 ) -> None:
     """Submits the task that updates an existing photo list.
 
-    If a file was overwritten, the task also gets the working copies, to tell an edit of the old
-    photo from another shot.
+    If a file was overwritten, the task also gets the working copies. It compares the new file with
+    them, to tell whether that is an edit of the old photo or a different shot.
     """
     await tasks.wait_for([FILES])
     found = await tasks[FILES].result(Photo | Skipped)
@@ -133,7 +135,7 @@ def _scan_inputs(photos: Sequence[str], known: Entries) -> tuple[list[str], list
         paths.remove(path)
     files = scan(paths, known)
     empty = set(paths) - known_paths - _with_parent_folders(file.path for file in files)
-    # A shell's `*` may also match Slackwater's own outputs. Drop those, if any path has photos.
+    # A shell's `*` may also match Slackwater's own outputs. Drop those, if another path has photos.
     if len(empty) < len(paths):
         outputs = set(filter(is_our_output, empty))
         paths, empty = [path for path in paths if path not in outputs], empty - outputs

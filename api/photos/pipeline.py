@@ -24,8 +24,8 @@ from slackwater.photos.option_values import FeatureMethod, Matcher, Quality
 from slackwater.photos.options import Options
 from slackwater.photos.state.keys import digest_of
 
-# Stage names are stored in task keys, and so cannot change. These two tasks come before the listed
-# stages: one reads the files' headers, and the other updates the photo list from them.
+# Stage names are stored in task keys, and so cannot change. These two tasks come before those of
+# `stages`: one reads the files' headers, and the other updates the photo list from them.
 FILES = "files"
 PHOTO_LIST = "campaign"
 # The stages whose results the application itself reads.
@@ -57,7 +57,7 @@ class Stage:
     after: Sequence[str] = ()
     """The stages that must be done before this one is planned."""
     each: Sequence[str] = ()
-    """The stages that need not be done: an item waits only for the results that it needs."""
+    """Dependencies that may still be running: each item waits only for the results it needs."""
     _: KW_ONLY
     title: str = ""
     """What progress and the report call the stage."""
@@ -72,7 +72,7 @@ class Stage:
 
 
 def stages(options: Options, matcher: Matcher = "auto") -> list[Stage]:
-    """Every stage, after those that it depends on.
+    """Every stage, listed after those that it depends on.
 
     A stage that is listed after `MODEL` runs only if mapping found a model. Its dependency `MODEL`
     is then a task that stores a copy of the mapping result.
@@ -111,8 +111,8 @@ def model_options_digest(options: Options) -> str:
     """A digest of the jobs that affect a model. A model is extended only while this stays equal.
 
     The matcher's device is left out, since it changes no result. A stage with `only_if` contributes
-    only its job's revision, and does so whether or not it runs. So the first photo that needs such
-    a stage does not cause mapping from scratch.
+    only its job's revision, and does so whether or not it runs. So adding the first RAW photo,
+    which needs developing, does not cause mapping from scratch.
     """
     needed = {MODEL}
     deciding: list[Stage] = []
@@ -137,12 +137,13 @@ def needs_developing(entries: Entries) -> bool:
 
 
 class TriageInput(NamedTuple):
-    """What triage's result for a photo depends on. If it changes, the original is needed."""
+    """What triage's result for a photo depends on. If it changes, triage rereads the original."""
 
     digest: str
     name: str
     scan_set: str
     kept: bool
+    """Whether the user has named the photo in `keep`."""
 
 
 def triage_inputs(entries: Entries) -> set[TriageInput]:

@@ -53,7 +53,7 @@ class PipelineRun:
         await self._tasks.wait_for(stage.name for stage in self._before_model)
 
     async def finish_model(self) -> MappingResult:
-        """Waits for the model, and puts its record in the place of its mapping task."""
+        """Waits for the model, and makes `tasks[MODEL]` its record instead of its mapping task."""
         await self._tasks.wait_for([MODEL])
         self._tasks[MODEL] = await model_history.write_record(self._runtime, self._tasks[MODEL])
         return await model_history.result_of(self._tasks[MODEL])
@@ -90,15 +90,16 @@ class PipelineRun:
                 scope=scope,
                 context=previous.id,
             )
-        else:
+        else:  # the last mapping found no model, so there is nothing to extend
             await self._tasks.submit(self._model, scope=scope, context=previous.id)
 
     async def _record_of(self, model: Task) -> Task:
         """The model's record. A damaged model is first computed again."""
         if record := await model_history.intact_record(self._runtime, model):
             return record
-        # Restoring reruns the old model's stages, whose paths may be out of date. Let this call's
-        # stages finish first, so that the old ones reuse their results and read no original.
+        # Restoring reruns the old model's stages, which look for the originals where they were
+        # then. The files may have moved since. So let this call's stages finish first: the old
+        # stages can then reuse those results, and need not read an original.
         await self.wait_until_mapping()
         return await model_history.restore(self._runtime, model)
 

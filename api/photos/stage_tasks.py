@@ -47,12 +47,12 @@ class StageTasks(Mapping[str, Task]):
         scope: str = "",
         context: object = None,
     ) -> None:
-        """Submits a stage, or finds its task again by its key, and stores it under the stage's
-        name.
+        """Submits a stage, or finds its earlier task by key. The task becomes `self[stage.name]`.
 
-        `also_after` adds dependencies that are not stages of this call. The key ends in `scope` and
-        a digest of the job and its dependencies, so tasks with one scope share a key prefix.
-        `context` also goes into that digest, to tell otherwise equal tasks apart.
+        `also_after` adds dependencies that are not stages of this call. The key is
+        `reconstruct/STAGE/`, then `scope`, then a digest of the job, its dependencies and
+        `context`. So `scope` lets a later call find the task by a key prefix, and a different
+        `context` gives a new task for the same job.
         """
         after = {name: self[name] for name in stage.after} | dict(also_after or {})
         each = {name: self[name] for name in stage.each}
@@ -95,6 +95,7 @@ async def cancel_stages(runtime: Runtime, *, sparing: Iterable[Task] = ()) -> No
 
 
 async def has_unrunnable_task(runtime: Runtime) -> bool:
+    """Whether a task of `reconstruct` cannot start, as after damage to its parameters or plan."""
     return any(info.state == "unrunnable" for info in await _unfinished(runtime))
 
 

@@ -98,7 +98,7 @@ def summarise(run: FinishedRun, work: WorkDone) -> Summary:
         KIND_OF_JOB[ImportImages],
         KIND_OF_JOB[UpdatePhotoList],
         *(stage.kind for stage in run.stages),
-        KIND_OF_JOB[ExtendScene],
+        KIND_OF_JOB[ExtendScene],  # runs instead of the mapping stage's kind to extend a model
     ]
     return Summary(
         photos=sum(sizes) + len(run.outcomes.skipped),

@@ -17,9 +17,10 @@ async def to_compare(
 ) -> dict[str, str]:
     """The paths of all working copies by photo digest, or nothing if no photo was overwritten.
 
-    `found` has the files that are there now, by path. The other photos' copies show whether a
-    resemblance means anything: on a tripod, all shots look alike. Photos that need developing are
-    left out, because the photo list itself has a tiny image of each.
+    `known` is the photo list, and `found` has the files that are there now, by path. All copies are
+    needed, because a new file's likeness to the old photo proves no edit if other photos look the
+    same too, as on a tripod. Photos that need developing are left out, because the photo list
+    already holds a thumbnail of each for this comparison.
     """
     found_digests = {photo.digest for photo in found.values() if isinstance(photo, Photo)}
     undeveloped = {

@@ -1,7 +1,8 @@
 """`verify` and `gc`: checking a whole project, repairing it, and freeing what nothing needs.
 
 A task's submission is its kind, parameters and dependencies, of which the database has two copies.
-A task is reopened when damage has made it lose work that it had committed.
+A task is reopened, to be planned and run again, when damage has destroyed work that it committed.
+An asset is named if a result lists it as one of its files.
 """
 
 import math
@@ -30,7 +31,7 @@ from slackwater.storage.files import Disk, is_temporary
 
 T = TypeVar("T")
 
-# Where a crash can leave temporary files of the outputs, apart from the assets folder.
+# Where a crash of `reconstruct` can leave temporary files, outside the assets folder.
 _OUTPUT_PATTERNS = ".*", "sparse/*/.*", "images/**/.*"
 
 
@@ -79,6 +80,7 @@ def verify(project: Path) -> VerifyReport:
     problems += [f"result {each} is missing or damaged: {recompute}" for each in sorted(lost)]
     problems += [f"assets/{digest} is missing: {recompute}" for digest in found.missing]
     problems += [f"assets/{digest} is damaged: {recompute}" for digest in found.damaged]
+    # While there is damage, an unnamed asset may belong to a result that will be computed again.
     unneeded = (
         found.temporary if problems or has_reopened_tasks else found.unnamed | found.temporary
     )
@@ -124,6 +126,7 @@ def _read(project: Path, find: Callable[[Rows], T]) -> T:
 
 
 def _scan_assets(project: Path, assets: Assets, hashed_bytes: float) -> AssetScan:
+    """Scans the assets folder, and checks the digests of files up to a total of `hashed_bytes`."""
     named, mentioned = _read(project, _needed_files)
     return scan_assets(assets, named, hashed_bytes, mentioned)
 
@@ -159,10 +162,10 @@ def _lost_results(rows: Rows) -> set[str]:
 
 
 def _needed_files(rows: Rows) -> tuple[set[str], set[str]]:
-    """Returns two sets of asset digests.
+    """Returns the digests of the named assets, and of the mentioned ones.
 
-    The first has the assets that results list as theirs, which must exist. The second has those
-    that any stored value refers to, which must not be deleted.
+    A named asset, which a result lists as its own, must exist. A mentioned one, which any stored
+    value refers to, must not be deleted.
     """
     blobs = (blob for (blob,) in rows(damage.VALUES_IN_USE) if isinstance(blob, bytes))
     mentioned = {digest for blob in blobs for digest in files_mentioned(blob)}

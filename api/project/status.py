@@ -72,7 +72,7 @@ def stored_tasks(project: Path, running: Iterable[int] = ()) -> list[TaskInfo]:
 
 
 def live(project: Path) -> GovernorStatus:
-    """Reads the running runtime's status file. A missing or damaged file gives the defaults."""
+    """Reads the governor's current state from the status file. Empty if that cannot be read."""
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode((project / STATUS_NAME).read_bytes(), type=_StatusFile).governor
     return GovernorStatus()
@@ -81,7 +81,7 @@ def live(project: Path) -> GovernorStatus:
 def has_foreign_status(project: Path) -> bool:
     """Returns whether the folder has another program's status.json, which must not be overwritten.
 
-    A file that holds only zero bytes counts as ours, since a power cut can leave it so.
+    A file that holds only NUL bytes counts as ours, since a power cut can leave it so.
     """
     with suppress(OSError):
         text = (project / STATUS_NAME).read_bytes().strip(b"\0")

@@ -63,6 +63,7 @@ def replacing_export(
 
 
 def _check_destination(folder: Path, names: Collection[str], exported: Collection[str]) -> None:
+    """Refuses to write `names` into a project, or over any file but the earlier `exported` ones."""
     if (folder / database.FILE_NAME).exists():
         raise UsageError(f"{folder} is a project: give a new folder, such as {folder / 'export'}")
     for parent in (real := Path(os.path.realpath(folder)), *real.parents):

@@ -1,7 +1,7 @@
 """Makes undistorted, upright JPEGs without EXIF.
 
-Each is resampled from the photo's working copy if that has enough detail, or else from the full-
-size image.
+Each is resampled from the photo's working copy if that has enough detail, or else from the
+full-size image.
 """
 
 import os
@@ -59,7 +59,7 @@ class UndistortedImages:
         self.model = replace(model, names=flat_names(model.names))
         self._pinholes = [model.cameras[camera] for camera in model.camera_of_photo]
         self._missing: dict[str, int] = {}
-        """The longest side that the working copy can give, for each missing original."""
+        """For each missing original, the largest `--max-size` that its working copy can supply."""
         self._inputs = [self._choose_input(photo, turn) for photo, turn in enumerate(turns)]
         if self._missing:
             raise DataError(_missing_originals_message(self._missing))
@@ -68,7 +68,7 @@ class UndistortedImages:
     def write(
         self, put: Callable[[str, bytes], None], on_image: Callable[[int, int], None]
     ) -> None:
-        """Calls `put` with each image's name and bytes, from several threads."""
+        """Calls `put(name, jpeg)` from several threads. `on_image(done, total)` gets progress."""
 
         def write_one(photo: int) -> None:
             put(self.model.names[photo], self._encode_jpeg(photo))
@@ -88,13 +88,14 @@ class UndistortedImages:
         photo, copy = source.photos[index], source.photos[index].working_copy
         assert copy, "triage gives every photo a working copy"
         solved = source.solved.cameras[source.solved.camera_of_photo[index]]
-        stored = source.stored.cameras[source.stored.camera_of_photo[index]]
+        unrotated = source.unrotated.cameras[source.unrotated.camera_of_photo[index]]
+        # Output pixels per pixel of the working copy. Above 1, the copy has too little detail.
         enlargement = copy.scale * pinhole.focal_lengths[0] / solved.focal_lengths[0]
         if enlargement > 1:
             paths = source.paths.get(photo.digest, [])
             # Unlike `os.path.isfile`, `Path.is_file` raises for a folder without read permission.
             if full := photo.developed or next(filter(os.path.isfile, paths), None):
-                return _InputImage(full, stored, None, (turns + copy.turns) % 4)
+                return _InputImage(full, unrotated, None, (turns + copy.turns) % 4)
             if enlargement > MAX_ENLARGEMENT:
                 side = max(pinhole.width, pinhole.height) * MAX_ENLARGEMENT / enlargement
                 self._missing[paths[0] if paths else photo.name] = int(side)

@@ -32,10 +32,11 @@ class Source:
     """The model that an export is made from, with its photos."""
 
     solved: LoadedModel
-    """The model as the mapper solved it, in the working copies, which triage may have rotated."""
-    stored: LoadedModel
-    """The model as `sparse/N` has it, in the pixels of the image files, without any rotation."""
+    """The model as the mapper solved it, oriented like the working copies, which may be rotated."""
+    unrotated: LoadedModel
+    """The model as `sparse/N` has it, oriented like the originals or their developed JPEGs."""
     origin: Origin | None
+    """Where the model lies on the Earth, or None if it is not georeferenced."""
     photos: list[Photo]
     """The model's photos, in its order."""
     paths: dict[str, list[str]]
@@ -63,7 +64,7 @@ def open_source(project: Path, number: int) -> Source:
         snapshot = ProjectSnapshot.from_rows(rows)
         if snapshot.of_stage(output_record.STAGE):
             found = _recorded_model_and_photos(rows, snapshot, project, number, assets)
-        else:
+        else:  # release 0.1.0 did not record which run wrote `sparse/`
             find = unrecorded_outputs.find_model_and_photos
             found = find(rows, snapshot, project, number, assets.get)
         if found is None:
@@ -74,8 +75,8 @@ def open_source(project: Path, number: int) -> Source:
     photos = [by_digest[digest] for digest in model.photos]
     names = [photo.name for photo in photos]
     solved = LoadedModel.of(model, unpack(assets.get(model.arrays)), names)
-    stored = in_source_orientation(solved, [photo.working_copy for photo in photos])
-    return Source(solved, stored, model.origin, photos, paths, assets)
+    unrotated = in_source_orientation(solved, [photo.working_copy for photo in photos])
+    return Source(solved, unrotated, model.origin, photos, paths, assets)
 
 
 def _recorded_model_and_photos(
@@ -104,7 +105,8 @@ def _recorded_model_and_photos(
 def _original_paths(rows: Rows, snapshot: ProjectSnapshot) -> dict[str, list[str]]:
     """The paths of each photo's files by digest, from the project's current photo list."""
     photo_lists = snapshot.done_of_stage(PHOTO_LIST)
-    # The newest list may be that of a call that was undone. A project from 0.1.0 has no state.
+    # Prefer the list that the project's state names, since the newest may be that of a call that
+    # was undone. A project from release 0.1.0 has no state, so there the newest is used.
     if state := project_state.peek(snapshot):
         photo_lists = [each for each in photo_lists if each.id == state.record] or photo_lists
     paths: dict[str, list[str]] = {}

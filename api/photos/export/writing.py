@@ -64,7 +64,7 @@ def export(
             from slackwater.photos.export.images import UndistortedImages
 
             images = UndistortedImages(source, max_size)
-        exported = images.model if images else source.stored
+        exported = images.model if images else source.unrotated
         if format == "colmap-text":
             exported = replace(exported, names=unspaced_names(exported.names))
         files = _encode(format, exported)
@@ -87,7 +87,7 @@ def export(
         )
     if max_size and not images:
         warnings.append(f"--max-size changes nothing, since {format} has no images")
-    if not images and (renamed := sorted(set(exported.names) - set(source.stored.names))):
+    if not images and (renamed := sorted(set(exported.names) - set(source.unrotated.names))):
         warnings.append(
             f"COLMAP text cannot hold a space, so {len(renamed):,} names have _ instead, as in "
             f"{renamed[0]} (rename the photos to match, or use the project's binary model)"

@@ -36,16 +36,16 @@ class _ObservationsByPhoto(NamedTuple):
     """The indices of the model's observations, sorted by photo."""
     starts: Indices
     """Where each photo starts in `rows`, followed by the length of `rows`."""
-    places: Indices
+    point2d_index: Indices
     """Each observation's index in its photo's list."""
 
     @classmethod
     def of(cls, model: LoadedModel) -> Self:
         rows = np.argsort(model.photo_index, kind="stable")
         starts = np.searchsorted(model.photo_index[rows], np.arange(len(model.names) + 1))
-        places = np.empty_like(rows)
-        places[rows] = np.arange(len(rows)) - starts[model.photo_index[rows]]
-        return cls(rows, starts, places)
+        point2d_index = np.empty_like(rows)
+        point2d_index[rows] = np.arange(len(rows)) - starts[model.photo_index[rows]]
+        return cls(rows, starts, point2d_index)
 
 
 def encode_colmap(model: LoadedModel) -> dict[str, bytes]:
@@ -101,8 +101,8 @@ def _binary_points(model: LoadedModel, order: _ObservationsByPhoto) -> bytes:
     points["id"] = np.arange(len(points)) + 1
     points["xyz"], points["rgb"] = model.points, model.colours
     points["error"], points["length"] = errors, lengths
-    entries = np.empty(len(order.places), _TRACK_ENTRY)
-    entries["image"], entries["observation"] = model.photo_index + 1, order.places
+    entries = np.empty(len(order.point2d_index), _TRACK_ENTRY)
+    entries["image"], entries["observation"] = model.photo_index + 1, order.point2d_index
 
     # In the file, each point is followed by its track. The observations are sorted by point, so a
     # byte mask interleaves the two arrays without a loop.
@@ -130,7 +130,7 @@ def _text_images(model: LoadedModel, order: _ObservationsByPhoto) -> Iterator[by
 
 def _text_points(model: LoadedModel, order: _ObservationsByPhoto) -> Iterator[bytes]:
     lengths, errors = model.by_point()
-    entries = np.column_stack([model.photo_index + 1, order.places]).ravel().tolist()
+    entries = np.column_stack([model.photo_index + 1, order.point2d_index]).ravel().tolist()
     ends = 2 * np.cumsum(lengths)
     columns = (each.tolist() for each in (model.points, model.colours, errors, ends))
     start = 0

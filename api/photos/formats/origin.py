@@ -8,7 +8,7 @@ FILE_NAME = "origin.json"
 
 
 def encode_origin(origin: Origin | None) -> dict[str, bytes]:
-    """Returns the file by name, or no file for a model that GPS has not placed."""
+    """Returns `{file name: bytes}`, which is empty for a model that is not georeferenced."""
     if origin is None:
         return {}
     coordinate_frame = {"datum": "WGS 84", "axes": "east-north-up", "unit": "m"}

@@ -18,8 +18,8 @@ _COLUMNS = (
     *("residual_east_m", "residual_north_m", "residual_up_m"),
 )
 _DECIMALS = 9, 9, 3, 3, 3, 3  # a millimetre or better
-# Matches where a spreadsheet would see the start of a formula, so that a `'` can be put there. Some
-# spreadsheets also start a new cell after `;` or a tab.
+# Matches where a spreadsheet would take a photo's name for a formula. A `'` is put there, which
+# marks the cell as text. Some spreadsheets also start a new cell after `;` or a tab.
 _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@])")
 
 

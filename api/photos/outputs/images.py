@@ -26,9 +26,9 @@ def check_developed_folder(project: Path) -> None:
 def write_images(files: Files, project: Path, images: Mapping[str, Asset], read: ReadAsset) -> None:
     """Writes these images under their names in the model, and removes others that we wrote.
 
-    A manifest has the digest of each image, so a run that changes nothing reads no image. A file's
-    digest is blanked before the file changes, so after a crash no file is wrongly trusted or left
-    behind.
+    A manifest has the digest of each image, so a run that changes nothing reads no image. Before a
+    file is written or removed, it is listed with an empty digest. So after a crash, the next run
+    sees that the file is ours and outdated.
     """
     root = project / IMAGES_FOLDER
     folder = root / DEVELOPED_FOLDER

@@ -73,7 +73,7 @@ def explaining_write_errors(project: Path) -> Iterator[None]:
 
 
 def load_model(model: StoredModel, photos: Mapping[str, Photo], read: ReadAsset) -> LoadedModel:
-    """Loads a model as other tools need it: with image names, and in the image files' pixels."""
+    """Loads a model as other tools need it: with image names, and oriented like those images."""
     members = [photos[digest] for digest in model.photos]
     loaded = LoadedModel.of(model, unpack(read(model.arrays)), [photo.name for photo in members])
     return in_source_orientation(loaded, [photo.working_copy for photo in members])

@@ -16,14 +16,16 @@ def update(files: Files, path: Path, data: bytes) -> None:
         publish(files, path, data)
 
 
-def update_keeping_foreign_file(files: Files, path: Path, data: bytes, signature: bytes) -> None:
-    """Updates a file at the top of the project. Our version of it starts with `signature`.
+def update_keeping_foreign_file(
+    files: Files, path: Path, data: bytes, header_prefix: bytes
+) -> None:
+    """Updates a file at the top of the project. If we wrote it, it starts with `header_prefix`.
 
-    An existing file that starts otherwise is the user's, and is first moved to `sparse-kept`.
+    A file that starts otherwise is foreign (the user's), and is first moved to `sparse-kept`.
     """
     if path.is_file():
-        head = bytes(files.read(path)[: len(signature)])
-        if head and head != signature:
+        head = bytes(files.read(path)[: len(header_prefix)])
+        if head and head != header_prefix:
             move_to_kept(files, path.parent, path)
     update(files, path, data)
 

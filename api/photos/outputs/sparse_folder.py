@@ -38,6 +38,7 @@ def write_models(files: Files, project: Path, models: Sequence[Mapping[str, byte
 def _write_model(
     files: Files, folder: Path, model: Mapping[str, bytes], manifest: Mapping[str, bytes]
 ) -> None:
+    """Makes the folder hold `model`. `manifest` has the manifest line of each of its files."""
     present = _present(folder)
     if present != manifest and not _is_ours(folder, present):
         move_to_kept(files, folder.parents[1], folder)

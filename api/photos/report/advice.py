@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from slackwater.photos.report.content import PhotoRow, ViewGraphEdge
 
-# About three times the minimum for a verified pair. With fewer, a model can bend at that edge.
+# An edge with fewer matches is weak: the model can bend there. This is about three times the
+# minimum for a verified pair.
 WEAK_MATCHES = 50
 
 
@@ -50,8 +51,8 @@ def _maximum_spanning_tree(
 ) -> Iterator[ViewGraphEdge]:
     """Kruskal's algorithm, which here prefers edges within a model, and then many matches.
 
-    Components that share no match are joined where their photos are consecutive, by edges with 0
-    matches.
+    Photos that are consecutive in `rows` get an extra edge with 0 matches, so that the tree also
+    joins components that share no match.
     """
     parents = list(range(len(rows)))
 

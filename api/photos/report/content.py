@@ -30,7 +30,7 @@ class PhotoRow(NamedTuple):
     model: int | None = None
     """The number of the model that has the photo."""
     path: str = ""
-    """Set only if the photo did not reach the mapper: its file, for making a thumbnail."""
+    """The photo's file, for a thumbnail. Set only if the photo was skipped before mapping."""
 
     @property
     def reached_mapper(self) -> bool:
@@ -83,7 +83,7 @@ def row_indices(rows: Sequence[PhotoRow]) -> dict[str, int]:
 
 
 def stamp_line(stamp: str) -> str:
-    """The start of the page, which says what content it shows."""
+    """The start of the page: an HTML comment with `REVISION` and the content's digest, `stamp`."""
     return f"{HEADER_PREFIX} {REVISION} of {stamp} -->"
 
 

@@ -28,8 +28,8 @@ from slackwater.photos.report.view import encode_views
 from slackwater.photos.report.view_graph import draw_view_graph
 from slackwater.storage.files import Disk
 
-MAX_ADVICE = 12  # about what one more photo session can cover; the table still lists every photo
-MAX_EAGER_THUMBNAILS = 200  # with more, the page would open slowly, so they load on scrolling
+MAX_ADVICE = 12  # the most tips shown, about as many as one more photo session can follow
+MAX_EAGER_THUMBNAILS = 200  # more would slow the page's opening, so they then load on scrolling
 
 _HEADINGS = "Photo", "Verdict", "Overlaps", "Matches", "Points", "Error (px)", "Focal (px)"
 _ADVICE = {

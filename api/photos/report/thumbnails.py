@@ -15,7 +15,7 @@ from slackwater.vision.images.sensor_orientation import TURNS_TO_UPRIGHT
 # These give thumbnails of about 3 KB, so that a thousand take as much space as a few photos.
 SIDE_PX, JPEG_QUALITY = 128, 65
 MAX_THREADS = 4  # limits memory: a photo without a working copy is decoded at full size
-MAX_ORIGINAL_PIXELS = 80_000_000  # a little more, and Pillow warns of a decompression bomb
+MAX_ORIGINAL_PIXELS = 80_000_000  # just below where Pillow warns of a decompression bomb
 
 
 def thumbnails(rows: Sequence[PhotoRow], read: ReadAsset, made: Thumbnails) -> list[bytes | None]:
@@ -51,6 +51,6 @@ def thumbnail(photo: Photo, read: ReadAsset, path: str = "") -> bytes | None:
             upright = image.convert("RGB").rotate(90 * turns, expand=True)
     except Exception:  # a skipped file may be damaged in any way, which must not fail the run
         return None
-    upright.info.clear()  # or the original's JPEG comment would be saved
+    upright.info.clear()  # otherwise the original's JPEG comment would be saved too
     upright.save(jpeg := io.BytesIO(), "JPEG", quality=JPEG_QUALITY, optimize=True)
     return jpeg.getvalue()

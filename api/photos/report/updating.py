@@ -97,7 +97,7 @@ def _rows(run: FinishedRun) -> list[PhotoRow]:
 
 def _timings(run: FinishedRun, work: WorkDone, *, has_read_files: bool) -> list[StageTiming]:
     kinds = {stage.name: [stage.kind] for stage in run.stages}
-    kinds[MODEL].append(KIND_OF_JOB[ExtendScene])
+    kinds[MODEL].append(KIND_OF_JOB[ExtendScene])  # runs instead, if a model is extended
     if has_read_files:
         kinds[FILES] = [KIND_OF_JOB[ImportImages]]
     return [

@@ -7,7 +7,7 @@ const MIN_DRAG_PX = 4; // a shorter drag counts as a click
 // A camera has five vertices (its centre and four corners), each with three coordinates.
 const FLOATS_PER_CAMERA = 15;
 const CAMERA_EDGES = [[0, 1], [0, 2], [0, 3], [0, 4], [1, 2], [2, 3], [3, 4], [4, 1]];
-// The movement for each key: right, down and away.
+// For each key, the arguments `right`, `down` and `away` of `Viewer.move`.
 const KEYS = {
   ArrowLeft: [-0.03, 0, 0], ArrowRight: [0.03, 0, 0], ArrowUp: [0, -0.03, 0],
   ArrowDown: [0, 0.03, 0], "+": [0, 0, -0.1], "=": [0, 0, -0.1], "-": [0, 0, 0.1],

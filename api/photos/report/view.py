@@ -12,7 +12,7 @@ from slackwater.photos.outputs.model import LoadedModel
 
 Floats = NDArray[np.float64]
 
-# The page redraws all points without a GPU on each mouse move, and each point takes 20 bytes.
+# The page redraws all points without a GPU on each mouse move, and grows by 20 bytes for each.
 MAX_POINTS = 60_000
 # The scene is scaled so that this share of the points lies within the unit sphere.
 # The rest may be far background.
@@ -20,9 +20,9 @@ FITTED_SHARE = 0.8
 # The least and greatest distance from a drawn camera's centre to its corners, after that scaling.
 # Cameras that stand close together are drawn small, or they would merge.
 CAMERA_SIZES = 0.015, 0.14
-FEW_CAMERAS = 30  # more cameras are drawn smaller, or they would hide the points
-MIN_MEDIAN_BRIGHTNESS = 0.6  # or a scene at dusk would vanish against the dark background
-SAMPLE_SIZE = 400  # the number of points or cameras used wherever an estimate will do
+FEW_CAMERAS = 30  # with more than this, cameras are drawn smaller so as not to hide the points
+MIN_MEDIAN_BRIGHTNESS = 0.6  # darker scenes are brightened, to show on the dark background
+SAMPLE_SIZE = 400  # the most points, or cameras, from which the initial viewpoint is chosen
 
 _FOCAL = 1.6  # the focal length, in heights of the page's canvas, whose aspect ratio is 5:3
 # The tangents of half the horizontal and vertical field of view, less a margin.
@@ -96,7 +96,8 @@ def _closest_viewpoint(shown: Floats, yaw: float) -> Viewpoint:
     cos, sin = math.cos(_PITCH), math.sin(_PITCH)
     viewer_from_scene = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]]) @ yawing
     xy, z = np.split(shown @ viewer_from_scene.T, [2], axis=1)
-    # Push the frustum's four sides against the scene. The viewpoint is where opposite sides meet.
+    # Move each of the view frustum's four side planes inwards until it touches the scene, ignoring
+    # outliers. Opposite planes meet at some distance; the larger distance shows the whole scene.
     low = np.quantile(xy + _HALF_FIELD * z, 0.005, axis=0)
     high = np.quantile(xy - _HALF_FIELD * z, 0.995, axis=0)
     distance = float(((high - low) / 2 / _HALF_FIELD).max())

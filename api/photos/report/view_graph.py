@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from slackwater.photos.report.advice import WEAK_MATCHES
 from slackwater.photos.report.content import PhotoRow, ViewGraphEdge
 
-# In SVG units. `SPACING` lies between the dots of the photos that are in no model.
+# In SVG units. The photos that are in no model are drawn as a grid of dots, `SPACING` apart.
 WIDTH, MARGIN, SPACING = 1000, 28, 20
 MAX_HEIGHT = 420  # of the largest model's top view
 # Only each photo's strongest edges are drawn. More would fill the picture, and slow the page down.

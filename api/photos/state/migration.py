@@ -71,8 +71,9 @@ def _old_list_tasks(snapshot: ProjectSnapshot) -> list[TaskSnapshot]:
 def _took_effect(list_task: TaskSnapshot, snapshot: ProjectSnapshot) -> bool:
     """Whether a list task has produced its photo list.
 
-    One that is not done may have been done before damage made it run again. Or its call may have
-    been refused or interrupted before the list was decided, which happens in the task's plan.
+    A task that is not done may still have produced it, and have been reopened later by damage. Then
+    a later task of its call shows that it had finished. A planned task counts too, since its plan
+    holds the whole list. Any other belongs to a call that was refused or interrupted before that.
     """
     return (
         list_task.is_done
@@ -101,7 +102,7 @@ async def _finish_list_task(
     except TaskError as error:
         raise project_state.damage_error(runtime, error) from error
     # A task that ran again after damage may have found other files at the same paths, such as
-    # another memory card. A model's key has a digest of the photos that were listed at first.
+    # another memory card. A model's key has a digest of the photos from the task's first run.
     entries = await list_task.result(Entry)
     for model in snapshot.of_stage(MODEL):
         triage = snapshot.dependency(model, TRIAGE)

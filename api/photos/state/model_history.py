@@ -4,8 +4,9 @@ Each finished model is copied into a record, a task that only stores a value. Th
 depends on that record, and not on the stages of the earlier model, so those can be pruned. An
 argument `model` is either a mapping task or its record.
 
-A mapping task's key ends in `model/OPTIONS/PHOTOS-INPUTS`, where each capitalised word is a digest.
-The key of its record ends in `model/OPTIONS/PHOTOS-record-` and the mapping task's id.
+A mapping task's key ends in `model/OPTIONS/PHOTOS-INPUTS`. These are digests of the options, of the
+photos, and of the task's job and dependencies. The key of its record ends in
+`model/OPTIONS/PHOTOS-record-` and the mapping task's id.
 """
 
 from contextlib import suppress
@@ -110,8 +111,8 @@ async def write_record(runtime: Runtime, model: Task) -> Task:
     key = await key_of(model)
     if is_record(key):
         return model
-    # Copied without a type, so that the encoded bytes stay the same. The random seed of a task that
-    # extends this model is derived from them.
+    # The result is not decoded as a `MappingResult`, so that it encodes to the same bytes again. A
+    # task that extends this model derives its random seed from those bytes.
     result = await model.result()
     return await records.write(runtime, f"{key.partition('-')[0]}-", str(model.id), result)
 

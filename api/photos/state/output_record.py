@@ -23,8 +23,7 @@ STAGE = "outputs"
 
 class OutputRecord(msgspec.Struct, frozen=True):
     tasks: dict[str, int]
-    """The id of the run's task, by stage name. For the model, it is the id of the model's record.
-    """
+    """The ids of the run's tasks, by stage name. For the model stage, the id of its record."""
     file_digests: list[dict[str, str]]
     """The SHA-256 of the COLMAP files in each folder `sparse/N`, by file name."""
 

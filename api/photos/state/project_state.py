@@ -25,7 +25,7 @@ from slackwater.photos.state.resuming import finish
 from slackwater.photos.state.snapshot import ProjectSnapshot, TaskSnapshot
 
 STAGE = "memory"
-"""Takes the place of a stage's name in the keys of the state's records. Projects store it."""
+"""Takes the place of a stage's name in the keys of the state's records, so it cannot change."""
 
 
 class ProjectState(msgspec.Struct, frozen=True, kw_only=True):
@@ -35,7 +35,7 @@ class ProjectState(msgspec.Struct, frozen=True, kw_only=True):
     request: str
     """A digest of the last call's files and choices, by which a repeated call is recognised."""
     campaign: int
-    """The id of the list task. Projects store the field under this name."""
+    """The id of the task that computed the photo list. The field's name is stored, so it stays."""
     record: int
     """The id of the photo list's record, on which the pipeline's stages depend."""
     digest: str
@@ -83,7 +83,7 @@ async def save(
 ) -> LoadedState:
     """Stores a new state, with the results of `list_task` as its photo list.
 
-    `replaces` is the current state's id, or 0 if there is none.
+    `request` is the call's digest. `replaces` is the current state's id, or 0 if there is none.
     """
     entries = await list_task.result(Entry)
     digest = await anyio.to_thread.run_sync(digest_of, entries)

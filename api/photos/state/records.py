@@ -1,8 +1,9 @@
 """Records: tasks that store values, by returning their own parameters as their results.
 
 A record reads no file and depends on no stage. So damage to any other task leaves it alone, and if
-its own results are lost, running it again restores them. A record's job is `UpdatePhotoList` with
-`record` set, whatever the values are.
+its own results are lost, running it again restores them. Records have no kind of their own.
+They borrow the photo list's job, `UpdatePhotoList`, which only stores the values if its `record` is
+set. That holds for options and models too, and existing projects depend on it.
 """
 
 from collections.abc import Iterator, Mapping

@@ -27,7 +27,7 @@ T = TypeVar("T")
 async def needed_tasks(runtime: Runtime) -> list[Task]:
     """Handles of the needed tasks. While they are held, a prune spares them and their dependencies.
 
-    This runs no task. Where it cannot tell what is needed without running one, it keeps more.
+    This runs no task. If it cannot tell without running one whether a task is needed, it keeps it.
     """
     tasks = []
     snapshot = await ProjectSnapshot.take(runtime.project)
@@ -35,8 +35,8 @@ async def needed_tasks(runtime: Runtime) -> list[Task]:
         for id in sorted(await _needed_ids(runtime, snapshot) & snapshot.keys()):
             with suppress(DataError, UsageError):  # it is damaged, or another prune has deleted it
                 tasks.append(await runtime.task(id))
-        # A call may meanwhile have named old tasks in a new record, and then dropped their handles.
-        # So repeat until no new record has appeared.
+        # Since the snapshot, a `reconstruct` call may have written a record that needs old tasks,
+        # and then dropped its handles on them. So repeat until no new record has appeared.
         earlier, snapshot = snapshot, await ProjectSnapshot.take(runtime.project)
         if not any(is_record(snapshot[id].key) for id in snapshot.keys() - earlier.keys()):
             return tasks
@@ -55,7 +55,7 @@ async def _needed_ids(runtime: Runtime, snapshot: ProjectSnapshot) -> set[int]:
 
     needed = {state.record, *(copy.id for copy in copies)}
     if snapshot.is_done(state.campaign):
-        needed.add(state.campaign)  # the task that computed the photo list: its other copy
+        needed.add(state.campaign)  # this task's results are the photo list's second copy
     return (
         needed
         | _newest_of_each_stage(snapshot)
@@ -73,7 +73,7 @@ def _newest_of_each_stage(snapshot: ProjectSnapshot) -> set[int]:
 
 def _tasks_of_outputs(snapshot: ProjectSnapshot) -> set[int]:
     """The tasks of the run that wrote `sparse/`, for export and for an unchanged rerun."""
-    for id, outputs in output_record.read_all(snapshot):
+    for id, outputs in output_record.read_all(snapshot):  # only the newest record counts
         return {id, *filter(snapshot.is_done, outputs.tasks.values())}
     return set()
 
@@ -92,7 +92,7 @@ async def _triage_tasks(
         return task.dependencies.get(PHOTO_LIST) == state.record
 
     needed: set[int] = set()
-    covered: set[TriageInput] = set()
+    covered: set[TriageInput] = set()  # the photos whose working copies the `needed` tasks hold
     # Done tasks come first, then those of the current photo list, then the newest.
     for task in sorted(snapshot.of_stage(TRIAGE), key=lambda t: (not t.is_done, not is_current(t))):
         if not task.is_planned and not is_current(task):
@@ -110,7 +110,7 @@ async def _triage_tasks(
 
 
 async def _model_tasks(runtime: Runtime, snapshot: ProjectSnapshot) -> set[int]:
-    """For each set of options, the last mapping result and the last one that found a model."""
+    """For each set of options, the tasks of the last mapping and the last that found a model."""
     needed: set[int] = set()
     options_with_result, options_with_model = set(), set()
     for task in snapshot.of_stage(MODEL):

@@ -38,7 +38,7 @@ class ProjectSnapshot(dict[int, TaskSnapshot]):
     @classmethod
     def from_rows(cls, rows: Rows) -> Self:
         tasks = (statements.TaskRow(*columns) for columns in rows(statements.ALL_TASKS))
-        return cls((row.id, _snapshot(row)) for row in tasks if _is_ours(row))
+        return cls((row.id, _snapshot(row)) for row in tasks if _is_from_reconstruct(row))
 
     @staticmethod
     async def take(project: Path) -> "ProjectSnapshot":
@@ -76,7 +76,7 @@ def read_results(rows: Rows, task: int, type: Any) -> dict[str, Any]:
     results: dict[str, Any] = {}
     start = 0
     while True:
-        # A row starts with the task's id and item count. Past the last item, the rest is NULL.
+        # A row has the task's id and item count, then an item's columns: NULL past the last item.
         page = [row[2:] for row in rows(statements.item_page([task], start)) if row[2] is not None]
         if not page:
             return results
@@ -88,7 +88,7 @@ def read_results(rows: Rows, task: int, type: Any) -> dict[str, Any]:
             start = position + 1
 
 
-def _is_ours(row: statements.TaskRow) -> bool:
+def _is_from_reconstruct(row: statements.TaskRow) -> bool:
     return row.key is not None and row.key.startswith(KEY_PREFIX)
 
 
