@@ -1,6 +1,7 @@
 """Terminal output. Results go to standard output, and everything else to standard error."""
 
 import sys
+import unicodedata
 from collections.abc import Sequence
 from typing import TextIO
 
@@ -8,8 +9,17 @@ import click
 
 
 def plain(text: str) -> str:
-    """Escapes control characters, which a file name may contain and a terminal would obey."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    """Escapes unprintable characters, which a file name may contain and a terminal might obey.
+
+    Unicode spaces (category Zs) are kept, although `str.isprintable` rejects them. The names of
+    macOS's screenshots contain one, and a printed name must be fit to paste into `--forget`.
+    """
+    return "".join(
+        c
+        if c.isprintable() or unicodedata.category(c) == "Zs"
+        else c.encode("unicode_escape").decode()
+        for c in text
+    )
 
 
 def say(line: str = "") -> None:
