@@ -106,5 +106,5 @@ class World:
 
 
 async def _call_inline(function: Callable[[], Any]) -> Any:
-    """Replaces the runtime's thread pool, because a thread would break virtual time."""
+    """Replaces the thread pool, because virtual time would jump ahead while a thread works."""
     return function()

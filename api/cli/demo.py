@@ -19,6 +19,7 @@ PHOTOS_FOLDER = "demo-photos"
 
 def run_demo(project: Path, as_json: bool) -> None:
     photos = project / PHOTOS_FOLDER
+    # A model without the demo's photos is the user's own, and the demo must not change it.
     if (project / MODELS_FOLDER).exists() and not photos.exists():
         raise UsageError(f"{project} holds another model: give the demo a folder of its own")
     note(f"Rendering a scene with known cameras into {photos}")

@@ -48,9 +48,10 @@ def _check_without_backend(config: GatewayConfig) -> list[Finding]:
 
 
 async def _check_gateway(config: GatewayConfig) -> list[Finding]:
-    """Runs the start-up checks of `serve`, then checks that the streams' limits can be met.
+    """Runs the start-up checks of `serve`, then checks the streams' maximum ages and deadlines.
 
-    The second step ignores latency profiles that the first has found to be out of date.
+    The second step ignores a model's configured latencies if the first has found that they were
+    measured on another model, server, device or driver.
     """
     # Imported here, so that a configuration without [triton] needs no gateway dependencies.
     with needing("gateway"):

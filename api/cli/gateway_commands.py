@@ -74,7 +74,7 @@ def profile(
 def calibrate(
     config: Path, output: Path | None, runs: int, call_period_us: int | None, as_json: bool
 ) -> None:
-    """Write a configuration with the models' measured profiles."""
+    """Write a configuration with the models' measured latencies."""
     from slackwater.cli.calibrate import run_calibrate
 
     run_calibrate(config, output, runs, call_period_us, as_json)

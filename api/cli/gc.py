@@ -15,7 +15,7 @@ def run_gc(project: Path, wait: bool, as_json: bool) -> None:
         say_json(freed)
     else:
         say(f"Freed {files_and_size(freed.files, freed.bytes)}")
-        if freed.reopened:
+        if freed.reopened:  # the tasks that have lost results to damage
             say(
                 f"{len(freed.reopened):,} tasks must run again because of damage. "
                 "Unused results are kept until these tasks have run, or are cancelled and pruned."

@@ -31,7 +31,8 @@ class _CommandGroup(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            # Click would print an empty line, which is not valid in the gateway's JSON log.
+            # On a KeyboardInterrupt, Click would print an empty line to standard error. That would
+            # corrupt the log of `serve`, in which every line is JSON.
             raise click.Abort from None
 
 
@@ -83,7 +84,7 @@ def _run() -> int:
         complain(str(error))
         return USAGE_ERROR if isinstance(error, UsageError) else NO_RESULT
     except OSError as error:
-        if error.errno is None:
+        if error.errno is None:  # not from a system call, so show the traceback
             raise
         complain(f"{error.filename}: {error.strerror}" if error.filename else f"{error.strerror}")
         return NO_RESULT

@@ -34,18 +34,29 @@ def demo(project: Path, as_json: bool) -> None:
 @click.argument("photos", nargs=-1)
 @options.output("project", "PROJECT", "The project folder.", required=True)
 @click.option("--forget", multiple=True, metavar="PHOTO", help="Remove a photo, by name or path.")
-@click.option("--keep", multiple=True, metavar="PHOTO", help="Use a photo that was rejected.")
-@click.option("--scan-set", metavar="NAME", help="Name the set of the new photos.")
-@options.choice("--quality", Quality, None, "High gives more points. At first: normal.")
-@options.choice("--features", FeatureMethod, None, "The kind of keypoint. At first: rootsift.")
-@options.choice("--matcher", Matcher, "auto", "Auto takes a hardware GPU if any.")
 @click.option(
-    "--intrinsics", metavar="LENS", help="Such as RADIAL_FISHEYE, or SIMPLE_PINHOLE:f,cx,cy."
+    "--keep", multiple=True, metavar="PHOTO", help="Use a photo that was rejected or forgotten."
 )
-@click.option("--reset-options", is_flag=True, help="Forget quality, features and intrinsics.")
-@click.option("--remap", is_flag=True, help="Map afresh, without the stored model.")
+@click.option("--scan-set", metavar="NAME", help="Put the new photos in this scan set.")
+@options.choice("--quality", Quality, None, "High gives more points. A new project uses normal.")
+@options.choice(
+    "--features", FeatureMethod, None, "The keypoint type. A new project uses rootsift."
+)
+@options.choice(
+    "--matcher",
+    Matcher,
+    "auto",
+    "Where features are matched. Auto uses a hardware GPU if there is one.",
+)
+@click.option(
+    "--intrinsics",
+    metavar="LENS",
+    help="The camera model, such as RADIAL_FISHEYE or SIMPLE_PINHOLE:f,cx,cy.",
+)
+@click.option("--reset-options", is_flag=True, help="Reset --quality, --features and --intrinsics.")
+@click.option("--remap", is_flag=True, help="Build the model anew instead of extending it.")
 @click.option("--cpus", type=click.IntRange(1), metavar="N", help="Cores to use.")
-@click.option("--memory", metavar="SIZE", help="Such as 2GiB.")
+@click.option("--memory", metavar="SIZE", help="Memory to use, such as 2GiB.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @options.wait
 @options.as_json
@@ -69,9 +80,9 @@ def reconstruct(
 ) -> None:
     """Build a sparse 3D model from photos.
 
-    PHOTOS are folders, photos or videos. Run it again to resume, or with more photos to extend the
-    model. The project remembers its photos, and --quality, --features and --intrinsics.
-    It leaves PROJECT/sparse/0 in COLMAP's format, points.ply and report.html.
+    PHOTOS are folders, photos or videos. Run the command again to resume, or with more photos to
+    extend the model. The project remembers its photos, and --quality, --features and
+    --intrinsics. The outputs are PROJECT/sparse/0 in COLMAP's format, points.ply and report.html.
     """
     from slackwater.actors.terms.config import Config
     from slackwater.cli.reconstruct import run_reconstruct, show_summary
@@ -103,12 +114,12 @@ def reconstruct(
     required=True,
     help="3dgs (Gaussian splatting) and nerfstudio come with undistorted images.",
 )
-@options.output("folder", "DIR", "Replaces an earlier export.", required=True)
+@options.output("folder", "DIR", "The folder to write. Replaces an earlier export.", required=True)
 @click.option(
     "--max-size", type=click.IntRange(16), metavar="N", help="The images' longest side, in pixels."
 )
 @click.option(
-    "--model", type=click.IntRange(0), default=0, metavar="N", help="The one in sparse/N."
+    "--model", type=click.IntRange(0), default=0, metavar="N", help="Export the model in sparse/N."
 )
 @click.option(
     "--positions",

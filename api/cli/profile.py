@@ -1,4 +1,7 @@
-"""`slackwater profile`: measures each model's latency, and prints the percentiles."""
+"""`slackwater profile`: measures each model's latency, and prints the percentiles.
+
+Those percentiles are the model's profile. `slackwater calibrate` uses this module's functions too.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -89,7 +92,7 @@ async def measure_models(
 def report_measurements(
     profiles: Mapping[str, Profile], corun_latencies: CorunLatencies, as_json: bool
 ) -> None:
-    """Prints every series of timed calls. Then raises `DataError` if one is unfit for a profile."""
+    """Prints the latencies. Raises `DataError` afterwards if any measurement was unreliable."""
     alone = {model: _summary(profile.series) for model, profile in profiles.items()}
     paired = {
         f"{model} beside {other}": _summary(s) for (model, other), s in corun_latencies.items()
@@ -110,6 +113,11 @@ def report_measurements(
 
 
 def _summary(series: LatencySeries) -> dict[str, Any]:
+    """Returns one row of the report. It has no percentiles if the measurement was unreliable.
+
+    "usable" counts the calls that succeeded. With `--periodic-us`, "overruns" counts the calls that
+    outlasted the period, and "skipped" the calls that were left out as a result.
+    """
     flaws = list(series.flaws())
     quantiles = {} if flaws else {f"p{p}_ms": series.quantile_ms(p) for p in (50, 95, 99)}
     return quantiles | {

@@ -30,7 +30,8 @@ ShowProgress = Callable[[Iterable[ProgressRow]], None]
 class _TimeEstimator:
     """Estimates the time that one stage has left, from its recent rate of items.
 
-    The rate counts from the first progress, because that includes start-up time and reused items.
+    The rate is measured from the first increase in the done items, not from the stage's start. That
+    first step would distort it, because it includes start-up time and all the reused items.
     """
 
     def __init__(self) -> None:
@@ -137,7 +138,7 @@ def _bars() -> Iterator[ShowProgress]:
 
 
 def _count_text(row: ProgressRow) -> str:
-    if row.total == 1:
+    if row.total == 1:  # "0 of 1" and "1 of 1" would say little
         return "done" if row.done else ""
     return "" if row.total is None else f"{row.done:,} of {row.total:,}"
 

@@ -66,9 +66,9 @@ def list_tasks(project: Path, as_json: bool) -> None:
 
 
 def _add_task_command(action: "Action", help: str) -> None:
-    calls = f"tasks {action} statue 4 5", f"tasks {action} statue --all"
+    examples = f"tasks {action} statue 4 5", f"tasks {action} statue --all"
 
-    @tasks.command(action, help=help, epilog=options.examples(*calls))
+    @tasks.command(action, help=help, epilog=options.examples(*examples))
     @options.project
     @click.argument("numbers", metavar="[TASK]...", type=int, nargs=-1)
     @click.option("--all", "all_unfinished", is_flag=True, help="Every unfinished task.")
@@ -91,8 +91,8 @@ _add_task_command("retry", "Retry failed or cancelled tasks when the project is 
 def prune(project: Path, wait: bool) -> None:
     """Delete finished tasks.
 
-    Deletes cancelled tasks, finished tasks that were submitted without a key, and the tasks of
-    earlier reconstructions.
+    Deletes cancelled tasks, finished tasks that were submitted without `key=`, and the tasks
+    of earlier reconstructions.
     """
     from slackwater.cli.tasks import run_prune
 

@@ -24,10 +24,11 @@ from slackwater.storage import database
 def run_reconstruct(
     project: Path, call: ReconstructCall, config: Config, *, wait: bool, as_json: bool
 ) -> Summary:
-    # Checked before the project is opened, so that a mistyped call leaves no project behind.
+    # Check the arguments before the project is opened, so that a typo leaves no project behind.
     call = replace(call, option_changes=call.option_changes.checked())
-    if not os.path.exists(project / database.FILE_NAME):  # noqa: PTH110 (never raises)
-        call.photo_changes.scan({})
+    # Unlike `Path.exists`, `os.path.exists` does not raise for a name that is too long.
+    if not os.path.exists(project / database.FILE_NAME):  # noqa: PTH110
+        call.photo_changes.scan(known={})  # raises `UsageError` for unusable photo arguments
     try:
         return anyio.run(_reconstruct, project, call, config, wait)
     except NoModelError as error:
@@ -57,7 +58,7 @@ def progress_rows(stages: Mapping[str, TaskInfo]) -> Iterator[ProgressRow]:
 
 
 def show_summary(summary: Summary, project: Path, as_json: bool, **extra_fields: float) -> None:
-    """Prints a summary. `extra_fields` are added to its JSON form."""
+    """Prints a summary. `extra_fields` are added to the JSON output."""
     if as_json:
         fields = msgspec.structs.asdict(summary)
         del fields["camera_from_world"]
@@ -70,9 +71,10 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **extra_fields:
     if summary.forgotten:
         first, *others = summary.forgotten
         which = f"{first} and {len(others):,} more" if others else first
-        say(f"Forgotten: {which} (give a photo as a file to bring it back)")
+        say(f"Forgotten: {which} (to bring one back, name its file in PHOTOS)")
     report = project / REPORT_NAME
     if not summary.models:
+        # If an earlier model is still on disk, the report describes that one and not this run.
         if report.exists() and not has_model(project):
             say(f"Report: {report}")
         return

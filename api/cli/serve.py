@@ -57,7 +57,8 @@ async def _serve(config: GatewayConfig) -> signal.Signals | None:
 class _SignalHandler:
     """Reacts to the operator's signals.
 
-    SIGUSR1 declares that no call is running on any model, which frees the quarantined slots.
+    With SIGUSR1 the operator declares that no call is running on any model, which frees the
+    quarantined slots.
 
     The first shutdown signal drains the gateway: it accepts no new requests, and answers the open
     ones. A gateway that is still starting is cancelled instead. A second signal cancels the drain.

@@ -17,9 +17,9 @@ def shutdown_signals() -> list[signal.Signals]:
 def exit_on_signals() -> None:
     """Makes a shutdown signal exit at once, until the event loop takes over the signals.
 
-    No request is open that early. The default actions would be wrong: SIGUSR1 would kill the
-    process, and a container's PID 1 would ignore SIGTERM. SIGINT already raises
-    `KeyboardInterrupt`.
+    No request is open that early. The default actions would be wrong: a container's PID 1 would
+    ignore SIGTERM, and SIGUSR1, with which an operator frees quarantined slots, would kill the
+    process. SIGINT already raises `KeyboardInterrupt`.
     """
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     for shutdown_signal in shutdown_signals():

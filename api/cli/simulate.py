@@ -54,7 +54,7 @@ def run_simulate(
 
 def _policies_to_compare(scenario: Scenario, policy: Policy) -> list[Policy]:
     if scenario.task:
-        return ["governor"]  # the baselines cannot run a task
+        return ["governor"]  # the baseline policies, "fifo" and "latest", cannot run a task
     baseline: Policy = "latest" if policy == "governor" else policy
     return ["governor", baseline]
 
@@ -70,7 +70,8 @@ def _show_streams(scenario: Scenario, report: SimulationReport) -> None:
     """Prints a table with a row for each stream.
 
     A window miss is a period in which no fresh result was delivered. A consumer miss is a sample at
-    which the newest result was stale.
+    which the newest result was stale. "longest gap" is the longest time without a fresh result, and
+    "best variant" the share of the results that came from the variant of the highest quality.
     """
     headings = "stream", "class", "served", "window miss", "consumer miss", "longest gap"
     rows: list[tuple[object, ...]] = [(*headings, "mean age", "best variant", "refused")]

@@ -16,7 +16,7 @@ from slackwater.sim.policy import Policy
 )
 @click.argument("scenario", metavar="SCENARIO.toml", type=options.path)
 @click.option(
-    "--seed", default=1, show_default=True, metavar="N", help="The same seed gives the same trace."
+    "--seed", default=1, show_default=True, metavar="N", help="The same seed gives the same run."
 )
 @click.option(
     "--load",
@@ -32,7 +32,10 @@ from slackwater.sim.policy import Policy
     help="Write each call and sequence as a JSON line.",
 )
 @click.option(
-    "--report", type=options.path, metavar="FILE", help="Write an HTML comparison with a baseline."
+    "--report",
+    type=options.path,
+    metavar="FILE",
+    help="Write an HTML page that compares the governor with a baseline policy.",
 )
 @options.as_json
 def simulate(
@@ -46,7 +49,7 @@ def simulate(
 ) -> None:
     """Show how fresh a scenario's streams stay.
 
-    Runs the scenario against the production actors, in virtual time.
+    Runs the scenario on the real runtime, in virtual time.
     """
     from slackwater.cli.simulate import run_simulate
 

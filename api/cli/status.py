@@ -17,6 +17,7 @@ MAX_ROWS = 40  # about a screen; --json has every task
 def show_status(project: Path, as_json: bool) -> None:
     # The process that has the project open, if any, and the governor's last published state.
     owner_pid, governor = owner(project), live(project)
+    # The database does not say which tasks are running. Only a live governor knows that.
     tasks = stored_tasks(project, governor.running if owner_pid else ())
     states = Counter(task.state for task in tasks)
     if as_json:

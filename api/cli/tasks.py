@@ -36,7 +36,8 @@ def run_prune(project: Path, wait: bool) -> None:
     async def prune() -> int:
         async with open_for_control(project, wait=wait) as runtime:
             before = stored_tasks(project)
-            # A task with a key is normally kept. The prefix lets earlier reconstructions go too.
+            # A task that was submitted with `key=` is kept, unless its key has this prefix. The
+            # prefix is that of `reconstruct`, so the tasks of earlier reconstructions are deleted.
             await runtime.prune(KEY_PREFIX)
             return len(before) - len(stored_tasks(project))
 

@@ -1,7 +1,8 @@
 """Writes measured latency profiles into a copy of a configuration file.
 
-The other settings and the comments are kept. The copy's `no_corun`, which lists the pairs of
-streams that must not run at the same time, gains the pairs that slow each other down.
+A profile is a model's latency percentiles. The other settings and the comments are kept. The copy's
+`no_corun`, which lists the pairs of streams that must not run at the same time, gains the pairs
+that slow each other down.
 """
 
 import itertools
@@ -17,7 +18,7 @@ from slackwater.errors import UsageError
 from slackwater.gateway.measurement import LatencySeries
 from slackwater.gateway.settings import CREDENTIAL_KEYS, GatewayConfig, ProfileIdentity
 
-# At this slowdown, two calls take no longer one after the other than at the same time.
+# If running at the same time doubles their latency, two calls might as well run one by one.
 NO_CORUN_SLOWDOWN = 2.0
 
 
@@ -55,9 +56,8 @@ def no_corun_pairs(
     """
 
     def slowdown(model: str, other: str) -> float:
-        return corun_latencies[model, other].quantile_ms(50) / profiles[model].series.quantile_ms(
-            50
-        )
+        alone_ms = profiles[model].series.quantile_ms(50)
+        return corun_latencies[model, other].quantile_ms(50) / alone_ms
 
     return [
         streams
@@ -99,6 +99,7 @@ def write_calibrated(
                     variants[number] = tidy
     if no_corun:
         document["no_corun"] = [list(pair) for pair in (*config.no_corun, *no_corun)]
+    # The percentiles are in the variants. The `profiles` table holds what they were measured on.
     identities = config.profiles | {model: each.identity for model, each in profiles.items()}
     document["profiles"] = {
         model: {part: value for part, value in msgspec.to_builtins(identity).items() if value}

@@ -24,7 +24,8 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 def diagnose(config: Config) -> list[Finding]:
-    """Finds streams whose timing limits cannot be met, judging by the configured latencies."""
+    """Finds streams that cannot meet their maximum age or deadline at the configured latencies."""
+    # Start with the settings that the runtime accepts but cannot enforce.
     findings = [Finding("warning", note) for note in config.unenforced()]
     for name, stream in config.streams.items():
         findings += _diagnose_stream(config, name, stream)
@@ -39,12 +40,12 @@ def diagnose(config: Config) -> list[Finding]:
 
 
 async def diagnose_device(settings: DeviceSettings) -> Finding:
-    """Reads the clocks of the GPU that `[device]` names, without locking them."""
+    """Reads the clock frequencies of the GPU that `[device]` names, without locking them."""
     card = f"card {settings.index}"
     try:
         async with open_device(DeviceSettings(index=settings.index)) as device:
             try:
-                sm = (await device.read()).sm
+                sm = (await device.read()).sm  # the compute clock
             except MachineError as error:
                 problem = f"device: the clocks of {card} cannot be read ({error})"
                 return Finding("warning", f"{problem}, so its state stays unknown: see nvidia-smi")
@@ -85,6 +86,7 @@ def _diagnose_stream(config: Config, name: str, stream: Stream) -> Iterator[Find
         problem = f"streams.{name} has no measured latency, so it is not checked"
         yield Finding("warning", f"{problem}: run slackwater calibrate, or give p50_ms and p99_ms")
         return
+    # The age that a result has reached when the next one arrives.
     peak_age_ms = (stream.period_ms or 0) + fastest_ms
     if stream.max_age_ms and fastest_ms > stream.max_age_ms:
         problem = f"streams.{name} takes {fastest_ms:g} ms, so no result can be fresh"
@@ -99,7 +101,7 @@ def _diagnose_stream(config: Config, name: str, stream: Stream) -> Iterator[Find
         yield Finding("warning", f"streams.{name} has no period_ms, so no time is kept free for it")
     if not stream.guarded and (blocker := _stream_leaving_no_gap(config, name, fastest_ms)):
         problem = f"streams.{name} fits no gap of {blocker}, and waits while that stream is active"
-        yield Finding("warning", f"{problem}: split it, or give it a slot of its own")
+        yield Finding("warning", f"{problem}: shorten its calls, or give it a slot of its own")
 
 
 def _stream_leaving_no_gap(config: Config, name: str, call_ms: float) -> str | None:
@@ -113,7 +115,8 @@ def _stream_leaving_no_gap(config: Config, name: str, call_ms: float) -> str | N
             continue
         limits_ms = filter(None, (other.deadline_ms, other.max_age_ms))
         limit_ms = min(limits_ms, default=other.period_ms)
-        # The gap is longest if one call starts on arrival, and the next ends just at its age limit.
+        # The gap between two calls of `other` is longest if the first starts at its capture, and
+        # the second is put off until it ends just at its deadline or maximum age.
         gap_ms = other.period_ms + limit_ms - 2 * (_fastest_ms(other_name, other) or 0)
         if call_ms > gap_ms:
             return other_name
@@ -131,9 +134,10 @@ def _guarded_load(config: Config, quantile: Quantile) -> float:
 
 
 def _fastest_ms(name: str, stream: Stream, quantile: Quantile = "p50_ms") -> float | None:
-    """Returns the latency of the stream's fastest variant, or None if none has a profile.
+    """Returns the latency of the stream's fastest variant, or None if none has a latency set.
 
-    For a generative stream, returns the time of the shortest call that it can be split into.
+    A generative stream splits each text generation into calls. For such a stream, returns the time
+    of the shortest call, which generates `min_tokens`.
     """
     if stream.generative:
         return 1000 * stream.generative.cost_s(stream.generative.min_tokens, 0)

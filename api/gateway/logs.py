@@ -53,6 +53,7 @@ class RefusalLog:
         self._logged_at: dict[tuple[str, str], float] = {}
 
     def record(self, refusal: RpcRefusedError, peer: Callable[[], str]) -> None:
+        """Counts a refusal. `peer` returns the client's address, and is called only to log it."""
         key, now = (refusal.stream, refusal.reason), self._clock()
         self._counts[key] += 1
         if now >= self._logged_at.get(key, -math.inf) + REFUSAL_LOG_PERIOD_S:

@@ -1,4 +1,4 @@
-"""Times a series of calls, and decides whether the series can give a model's latency profile."""
+"""Times a series of calls, and decides whether the series gives reliable latency percentiles."""
 
 import math
 import time
@@ -20,6 +20,7 @@ class MeasurementSettings:
     """How often and when to call a model. A release is a moment at which a call is due."""
 
     releases: int
+    """The number of releases, not counting the warm-up."""
     period_s: float | None
     """The time between releases. With None, each call starts when the previous one has ended."""
     timeout_s: float
@@ -50,7 +51,7 @@ class LatencySeries:
         return round(1000 * sorted(self.durations_s)[rank - 1], 3)
 
     def flaws(self) -> Iterator[str]:
-        """Yields each reason why the series cannot serve as a profile."""
+        """Yields each reason why the series' percentiles would be unreliable."""
         usable = len(self.durations_s)
         if self.aborted:
             yield f"a call broke off, and may still be running ({self.last_error})"
@@ -115,7 +116,8 @@ async def time_call(
     except Exception as error:
         series.failures += 1
         series.last_error = str(error) or "no answer within call_timeout_ms"
-        # Such a call may still be running, and would add its time to the next call's duration.
+        # After a timeout or a broken connection the call may still be running, and would add its
+        # time to the next call's duration.
         series.aborted = isinstance(error, EndUnknownError | TimeoutError)
     else:
         series.durations_s.append(anyio.current_time() - started_at)

@@ -14,10 +14,21 @@ from slackwater.gateway.refusals import RpcRefusedError
 AGE_BUCKETS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.033, 0.05, 0.066, 0.1, 0.2, 0.5, 1, 2, 5)
 
 # Each entry is a metric's name, its help text, the statistics field that it shows, and the factor
-# from that field's unit to the metric's.
+# from that field's unit to the metric's. `miss_budget` and `minimum_background_progress_pct` are a
+# stream's settings. Both limit how many of its recent samples may be misses.
 _COVERAGE = (
-    ("window_miss_ratio", "Periods without a fresh result.", "window_miss_permille", 0.001),
-    ("consumer_miss_ratio", "Samples without a fresh result.", "consumer_miss_permille", 0.001),
+    (
+        "window_miss_ratio",
+        "Share of periods in which no fresh result was delivered.",
+        "window_miss_permille",
+        0.001,
+    ),
+    (
+        "consumer_miss_ratio",
+        "Share of samples at which the newest result was stale.",
+        "consumer_miss_permille",
+        0.001,
+    ),
     ("longest_gap_seconds", "Longest time without a fresh result.", "longest_gap_ms", 0.001),
     ("mean_age_seconds", "Mean age of the newest result.", "mean_age_ms", 0.001),
     ("miss_budget_breaches_total", "Samples that violated miss_budget.", "miss_budget_breaches", 1),
@@ -32,6 +43,8 @@ _SAMPLES = (
     ("samples_total", "Freshness checks, one in each period.", "samples", 1),
     ("fresh_samples_total", "Samples at which the newest result was fresh.", "samples_supplied", 1),
 )
+# The runtime reads Triton's count of each model's finished calls. The count reveals a restart by
+# falling, and another client by exceeding the calls that the gateway has made.
 _RECONCILIATION = (
     ("quarantined_slots", "Slots held by calls whose end is unknown.", "quarantined", 1),
     ("counter_resets_total", "Server restarts and model reloads that were detected.", "resets", 1),
@@ -101,7 +114,11 @@ class _StatisticsCollector(Collector):
                 "Slots in use, quarantined ones included.",
                 statistics.governor.slots_in_use,
             ),
-            ("reservations", "Grants that the budget holds.", statistics.budget.reservations),
+            (
+                "reservations",
+                "Calls and sequences for which the budget has reserved memory.",
+                statistics.budget.reservations,
+            ),
             (
                 "payload_bytes",
                 "Payload bytes of calls that have not ended.",

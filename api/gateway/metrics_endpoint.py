@@ -17,7 +17,7 @@ from slackwater.gateway.credentials import Credentials
 from slackwater.gateway.open_requests import OpenRequests
 from slackwater.gateway.refusals import RpcRefusedError
 
-MAX_SCRAPES = 16  # open at the same time
+MAX_SCRAPES = 16  # requests for the metrics that may be open at the same time
 MAX_HEAD_BYTES = 8192  # the request line and the headers
 SCRAPE_TIMEOUT_S = 5.0
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -26,6 +26,8 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 async def start_metrics_server(
     address: Address, credentials: Credentials, render: Callable[[], Awaitable[bytes]]
 ) -> asyncio.Server:
+    """Starts listening. `render` returns the metrics in Prometheus' text format."""
+    # The same limiter as for gRPC, which is why a scrape can end in `RpcRefusedError`.
     scrapes = OpenRequests(MAX_SCRAPES, asyncio.get_running_loop().time)
 
     async def respond(head: bytes) -> bytes:

@@ -59,7 +59,8 @@ async def check_models(config: GatewayConfig, triton: Triton) -> ModelCheckResul
         for each in config.streams.items()
         for problem in _signature_mismatches(*each, models)
     ]
-    # `evidence_required = "qualified_slo"` forbids relying on latencies learned from live calls.
+    # A stream with `evidence_required = "qualified_slo"` must have confirmed profiles. The default,
+    # "observed", also accepts the latencies that the runtime learns from live calls.
     fatal += [
         f'streams.{name}.evidence_required: "qualified_slo" needs a confirmed profile of '
         f'{variant.model}: run slackwater calibrate, or write "observed"'
@@ -109,7 +110,10 @@ def _profiled_models(config: GatewayConfig) -> list[str]:
 def _check_profile(
     name: str, recorded: ProfileIdentity | None, current: ProfileIdentity | None
 ) -> tuple[Finding, bool]:
-    """Returns the finding on a model's profile, and whether it is known to be out of date."""
+    """Returns the finding on a model's profile, and whether the profile is outdated.
+
+    `recorded` is the setup that the profile was measured on, and `current` the present one.
+    """
     profile, fix = f"the profile of {name}", "run slackwater calibrate"
     if recorded is None:
         return Finding("warning", f"{profile} does not say what it was measured on: {fix}"), False
@@ -149,4 +153,5 @@ def _drop_outdated_profiles(stream: Stream, outdated: set[str]) -> Stream:
         replace(variant, p50_ms=None, p99_ms=None) if variant.model in outdated else variant
         for variant in stream.variants
     ]
+    # "qualified_slo" would be invalid without the latencies. `check_models` reports that as fatal.
     return replace(stream, variants=variants, evidence_required="observed")

@@ -36,7 +36,7 @@ async def describe_model(triton: Triton, name: str) -> ModelDescription:
     if stateful:
         raise UsageError(
             f"the model {name} cannot be served, as {stateful} keeps state between requests "
-            "(sequence_batching), and a stream may drop any of them: pass the state as a tensor"
+            "(sequence_batching), and a stream may drop any request: pass the state as a tensor"
         )
     return ModelDescription(metadata, config, server)
 

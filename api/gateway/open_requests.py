@@ -78,7 +78,8 @@ class OpenRequests:
     def _evict_an_upload(self) -> None:
         """Evicts the oldest upload of the connection with the largest total upload time.
 
-        That total is large both for one stalled upload and for a flood of new ones.
+        The total is the sum of the ages of a connection's unfinished uploads. It singles out both a
+        client with one stalled upload and a client that floods the listener with new ones.
         """
         now = self._clock()
         peers = {timeout: upload.peer() for timeout, upload in self._uploads.items()}

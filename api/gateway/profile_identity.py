@@ -41,7 +41,7 @@ async def identify(
     files = None
     if settings.repository:
         folder = Path(settings.repository, model.metadata.name)
-        # Weights take long to read, and a shutdown must not wait for that.
+        # Weights take long to hash, so a shutdown abandons the thread instead of waiting for it.
         files = await anyio.to_thread.run_sync(_digest_of_files, folder, abandon_on_cancel=True)
     return ProfileIdentity(
         model=hashlib.sha256(described.encode()).hexdigest()[:DIGEST_LENGTH],
@@ -58,7 +58,8 @@ def compare(recorded: ProfileIdentity, current: ProfileIdentity) -> tuple[list[s
         part: (getattr(recorded, part), getattr(current, part))
         for part in ProfileIdentity.__struct_fields__
     }
-    # Hashing the files is optional, so no digest on either side does not count as unknown.
+    # The files are hashed only if `triton.repository` is set. If neither side has a digest, the
+    # user has opted out, so the field is not reported as unknown.
     if parts["files"] == (None, None):
         del parts["files"]
     unknown = [part for part, values in parts.items() if None in values]
@@ -86,5 +87,7 @@ def _digest_of_files(folder: Path) -> str:
                         digest.update(hashlib.file_digest(file, "sha256").digest())
     except OSError as error:
         problem = f"triton.repository: {error.filename}: {error.strerror}"
-        raise UsageError(f"{problem} (name Triton's model folder, or remove it)") from error
+        raise UsageError(
+            f"{problem} (name Triton's model folder, or remove the setting)"
+        ) from error
     return digest.hexdigest()[:DIGEST_LENGTH]

@@ -25,6 +25,7 @@ class ModelProfiler(NamedTuple):
     """Measures one model with a prepared request."""
 
     identity: ProfileIdentity
+    """The model, server, device and driver that are being measured."""
     call: Callable[[], Awaitable[object]]
     device_state: Callable[[], Awaitable[object]]
     """Reads the GPUs' state, so that a change during the measurement can be detected."""
@@ -37,8 +38,8 @@ class ModelProfiler(NamedTuple):
     ) -> LatencySeries:
         """Measures this model while `other` is called back to back.
 
-        The last call to `other` is awaited, because Triton would keep running it if it were
-        cancelled.
+        The last call to `other` is awaited, not cancelled. Triton would keep running a cancelled
+        call, which would disturb the next measurement.
         """
         done, other_series = anyio.Event(), LatencySeries()
 
@@ -90,6 +91,7 @@ def _zero_inputs(name: str, model: ModelDescription) -> dict[str, NDArray[Any]]:
     optional = {tensor.name for tensor in model.config.input if tensor.optional}
     inputs = {}
     for tensor in (tensor for tensor in model.metadata.inputs if tensor.name not in optional):
+        # If the model batches, its first dimension is the batch. Any other -1 is a variable size.
         shape = [1, *tensor.shape[1:]] if model.config.max_batch_size else list(tensor.shape)
         if -1 in shape or tensor.datatype == "BYTES":
             raise UsageError(

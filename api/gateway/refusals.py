@@ -9,7 +9,7 @@ from slackwater.actors.terms import requests
 from slackwater.errors import SlackwaterError
 
 REASON_KEY = "slackwater-reason"  # the key of the reason in an RPC's trailing metadata
-# The length of a refusal's text. Even percent-encoded, it fits the 8 KiB of metadata that a gRPC
+# The limit on a refusal's text. Even percent-encoded, it fits the 8 KiB of metadata that a gRPC
 # client accepts.
 MAX_DETAILS_CHARS = 600
 
@@ -50,7 +50,8 @@ STATUS: dict[Reason, StatusCode] = {
 class RpcRefusedError(SlackwaterError):
     """Ends an RPC with an error status.
 
-    `stream` is a configured stream's name or empty, so that clients cannot invent metric labels.
+    `stream` becomes a metric's label. It must be a configured stream's name or empty, so that
+    clients cannot create labels without limit. `code` overrides the status that `reason` maps to.
     """
 
     def __init__(
@@ -74,6 +75,7 @@ def from_runtime(error: requests.RefusedError) -> RpcRefusedError:
     if isinstance(cause, TritonError):
         if error.reason == "backend_failed":
             return from_triton(cause, error.stream)
+        # Triton did not answer with an error: the call timed out or its connection broke.
         return RpcRefusedError(error.reason, f"the call may still run ({cause})", error.stream)
     text = str(error).removeprefix(f"{error.stream}: {error.reason}: ")
     return RpcRefusedError(error.reason, text, error.stream)

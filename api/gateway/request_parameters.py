@@ -36,6 +36,7 @@ def parse_parameters(header: Any, stream: Stream) -> RequestParameters:
         return RpcRefusedError("bad_request", problem, header.model_name)
 
     try:
+        # A Triton sequence is a series of requests with server-side state. A stream may drop any.
         check_no_sequence(header.parameters)
     except UsageError as error:
         raise RpcRefusedError("unsupported", str(error), header.model_name) from None

@@ -122,8 +122,8 @@ class RpcMethods:
         # Deferred, so that updating the metrics does not delay the response.
         asyncio.get_running_loop().call_soon(self._metrics.record_result, name, inference)
         response: bytes = inference.value
-        # Appending a serialised protobuf message merges it in. That copies the response, so only
-        # stale results, which are rare, get a freshness parameter.
+        # In protobuf, concatenating two messages merges their fields. That copies the response, so
+        # only stale results, which are rare, are marked. A result without the mark is fresh.
         return response if inference.fresh else response + _STALE_PARAMETER
 
     async def _forward_shared_memory_call(self, method: str, received: ReceivedRequest) -> bytes:
@@ -166,7 +166,7 @@ class RpcMethods:
             "models": [
                 {"name": name, "state": "READY" if is_ready else "UNAVAILABLE"}
                 for name, is_ready in ready.items()
-                if is_ready or not request.ready
+                if is_ready or not request.ready  # `request.ready` asks for ready models only
             ]
         }
 
@@ -184,6 +184,7 @@ class RpcMethods:
         return True
 
     def _models(self, name: str) -> list[str]:
+        """Returns the Triton models behind the stream `name`, the best variant first."""
         return [variant.model for variant in self._stream(name).allowed_variants(name)]
 
     def _stream(self, name: str) -> Stream:

@@ -1,4 +1,4 @@
-"""The gRPC service, which authenticates and admits each RPC before it reads the request."""
+"""The gRPC service, which checks an RPC's token and `max_open_requests` before reading it."""
 
 import math
 from collections.abc import Awaitable, Callable, Mapping
@@ -49,7 +49,7 @@ class GatewayService(grpc.GenericRpcHandler):
     def _handler(
         self, respond: Callable[[Any], Awaitable[bytes]]
     ) -> "grpc.RpcMethodHandler[Any, Any]":
-        # A closure, not a partial: gRPC inspects the handler on every RPC, which is slow for those.
+        # gRPC inspects the handler on every RPC, which is faster for a closure than for a partial.
         async def answer(_: object, context: Any) -> bytes:
             try:
                 self._authenticate(context)
@@ -91,7 +91,7 @@ class GatewayService(grpc.GenericRpcHandler):
 
 
 async def _live(context: Any) -> bytes:
-    """Answers ServerLive without admission, so that liveness probes pass on a full gateway."""
+    """Answers ServerLive outside `max_open_requests`, so that probes pass under overload."""
     return LIVE_RESPONSE
 
 

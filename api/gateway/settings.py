@@ -31,11 +31,16 @@ class ListenerSettings(Settings, frozen=True, kw_only=True):
     certificate: FilePath | None = None
     private_key: FilePath | None = None
     client_ca: FilePath | None = None
+    """The authority that must have signed each client's certificate (mutual TLS)."""
     token_file: FilePath | None = None
+    """A file with the bearer token that clients must send."""
     max_message_size: int | str = "64MiB"
     max_open_requests: Annotated[int, Meta(ge=1, le=MAX_OPEN_REQUESTS)] = 256
     shared_memory: bool = True
-    """Allows shared memory for local clients. Behind a local proxy, every client looks local."""
+    """Lets clients on loopback pass tensors in shared memory.
+
+    Turn it off behind a proxy on this machine, which makes every client appear to be on loopback.
+    """
     drain_ms: MillisecondsOrZero = 10_000.0
     """How long a shutdown waits for the open requests."""
 
@@ -67,7 +72,7 @@ class TritonSettings(Settings, frozen=True, kw_only=True):
 
     address: str = "127.0.0.1:8001"
     repository: FilePath | None = None
-    """Triton's model folder. If it is given, a profile's identity includes the model's files."""
+    """Triton's model folder. If it is given, `ProfileIdentity.files` hashes the model's files."""
     samples: dict[Name, FilePath] = {}
     """Maps a model to an .npz file of inputs, which profiling uses instead of zeros."""
 
@@ -80,7 +85,7 @@ class TritonSettings(Settings, frozen=True, kw_only=True):
 
 
 class ProfileIdentity(Settings, frozen=True, kw_only=True):
-    """The setup on which a model's latency profile was measured. None means unknown."""
+    """The setup on which a model's latencies (its profile) were measured. None means unknown."""
 
     model: str
     """A digest of the model's metadata and configuration."""
@@ -132,6 +137,7 @@ class GatewayConfig(Config, frozen=True, kw_only=True):
             raise UsageError(
                 f"streams.{name}.generative: the gateway does not support it: remove it"
             )
+        # Unlike `models_in_use`, this includes the variants that `min_quality` rules out.
         declared = {variant.model for s in self.streams.values() for variant in s.variants}
         for table, models in (("profiles", self.profiles), ("triton.samples", self.triton.samples)):
             for model in sorted(models.keys() - declared - set(self.models_in_use())):

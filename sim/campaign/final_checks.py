@@ -27,15 +27,15 @@ def check_no_leaks(statistics: Statistics, frames: Sequence[Frame]) -> None:
     budget = statistics.budget
     require(not statistics.governor.slots_in_use, "a slot is lost")
     require(not (budget.reservations or budget.payload_bytes), "a reservation is leaked")
-    require(not budget.token_accounts, "a token account is leaked")
+    require(not budget.token_accounts, "a generation's token allowance is leaked")
     require(not statistics.executor.open_calls, "a call is still awaited")
     require(not any(statistics.queue.waiting.values()), "a request still waits")
 
 
 def check_recovery(scenario: Scenario, frames: Sequence[Frame]) -> None:
-    """Checks that the `frames` sent after the recovery were served.
+    """Checks that `frames`, which were sent well after the last fault, were all served.
 
-    Under overload, only the frames of guarded streams must be.
+    Under overload, only the frames of guarded streams have to be served.
     """
     for frame in frames:
         if scenario.offered_load() < 1 or scenario.streams[frame.stream].guarded:
@@ -44,7 +44,10 @@ def check_recovery(scenario: Scenario, frames: Sequence[Frame]) -> None:
 
 
 def check_minimum_progress(recovered: Statistics, later: Statistics) -> None:
-    """Checks that no stream violated `minimum_background_progress_pct` between two snapshots."""
+    """Checks that no stream violated `minimum_background_progress_pct` between two snapshots.
+
+    That setting is the share of samples at which an unguarded stream must have a fresh result.
+    """
     for name, stream in later.coverage.items():
         before = recovered.coverage[name].coverage.background_progress_breaches
         no_new_breach = stream.coverage.background_progress_breaches == before
@@ -69,7 +72,7 @@ def check_no_false_alarms(statistics: Statistics, fired: Counter[FaultKind]) -> 
 def check_outcomes(
     stream: Stream, frames: Sequence[Frame], executions: Sequence[Execution]
 ) -> None:
-    """Checks each request's outcome against the stream's queue policy and limits."""
+    """Checks each request's outcome against the queue policy, token limit and maximum age."""
     tokens: Counter[int] = Counter()
     for execution in executions:
         tokens[frame_number(execution.call.payload)] += execution.call.max_tokens or 0
@@ -104,6 +107,7 @@ def check_coverage(stream: Stream, frames: Sequence[Frame], reported: Coverage, 
     fresh_intervals = [(at, capture + max_age) for at, capture in served if at <= capture + max_age]
 
     # Consumer coverage: whether the newest result is fresh at each sample.
+    # The first sample is taken at the stream's phase, or after one period if that is zero.
     first_sample = stream.phase_ms / 1000 or period
     samples = [
         first_sample + k * period for k in range(1 + math.floor((end - first_sample) / period))
@@ -115,7 +119,8 @@ def check_coverage(stream: Stream, frames: Sequence[Frame], reported: Coverage, 
     miss_permille = 1000 - 1000 * fresh_samples // len(samples)
     require(reported.consumer_miss_permille == miss_permille, "consumer coverage is wrong")
 
-    # A window is one period. The last one, with index `windows`, is incomplete and left out.
+    # Window coverage: whether a fresh result was delivered in each period, or window. The last
+    # window, with index `windows`, is incomplete and left out.
     windows = math.floor(end / period)
     windows_with_result = {math.floor(start / period) for start, _ in fresh_intervals} - {windows}
     miss_permille = 1000 - 1000 * len(windows_with_result) // windows

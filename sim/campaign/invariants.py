@@ -27,11 +27,12 @@ class StepInvariants:
     def __init__(self, simulation: Simulation) -> None:
         self._scenario = simulation.scenario
         self._backend = simulation.backend
+        # The next four are keyed by grant.
         self._reservations: dict[int, Reserve] = {}
         self._granted: dict[int, Reserve] = {}
         self._calls: dict[int, DispatchCall] = {}
-        self._clock = simulation.world.host.now
         self._dispatched_at: dict[int, float] = {}
+        self._clock = simulation.world.host.now
         self._waiting_payloads = simulation.copies
         self._largest_payload: dict[str, int] = {}
         self._tickets: set[int] = set()
@@ -85,7 +86,7 @@ class StepInvariants:
         self._largest_payload[request.stream] = max(
             request.size, self._largest_payload.get(request.stream, 0)
         )
-        # Each stream may exceed the budget by one payload.
+        # Each stream may exceed the payload budget by one payload, so that it can always queue one.
         waiting_bytes = sum(map(len, self._waiting_payloads.values()))
         allowed_bytes = self._scenario.payload_bytes + sum(self._largest_payload.values())
         require(
@@ -101,6 +102,7 @@ class StepInvariants:
         request = dispatch.request
         require(dispatch.grant in self._granted, "a call was dispatched without a grant")
         require(request.ticket in self.unanswered, "a request ran after it had ended")
+        # Without an initial reading, the counter could not show later that a lost call has ended.
         require(
             dispatch.model in self._counters_read,
             "a call was dispatched before its counter was read",
@@ -114,6 +116,7 @@ class StepInvariants:
         running_bytes = sum(len(call.payload) for call in (*running, dispatch))
         require(running_bytes <= self._scenario.payload_bytes, "the payload budget is exceeded")
         for other in (call.request for call in running):
+            # `no_corun` lists the unordered pairs of streams that must not run at the same time.
             together = Counter((other.stream, request.stream))
             forbidden = any(Counter(pair) == together for pair in self._scenario.no_corun)
             require(

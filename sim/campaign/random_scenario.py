@@ -8,8 +8,9 @@ from slackwater.sim.scenarios.faults import ONE_SHOT_FAULTS, Fault, FaultKind
 from slackwater.sim.scenarios.scenario import Scenario
 
 FAULTS_END_MS = 1500
-# Long enough to recover after the faults: for calls to time out, and for the runtime to pause its
-# calls and read the backend's counter of finished calls a few times.
+# Long enough to recover after the faults. Lost calls must time out first. To prove that they have
+# ended, the runtime then pauses dispatch and reads the backend's counter of finished calls, which
+# can take a few attempts.
 DURATION_MS = 7000
 CALL_TIMEOUT_MS = 400
 PAYLOAD_BYTES = 64
@@ -26,7 +27,7 @@ COUNTER_BREAKING_FAULTS: tuple[FaultKind, ...] = (
 
 def draw_scenario(seed: int) -> Scenario:
     rng = random.Random(f"scenario {seed}")
-    (draw,) = rng.choices([_draw_mixed, _draw_overlapping, _draw_overloaded], [6, 2, 1])
+    (draw,) = rng.choices([_draw_light_load, _draw_overlapping, _draw_overloaded], [6, 2, 1])
     return Scenario(
         **draw(rng),
         duration_ms=DURATION_MS,
@@ -36,7 +37,7 @@ def draw_scenario(seed: int) -> Scenario:
     )
 
 
-def _draw_mixed(rng: random.Random) -> dict[str, Any]:
+def _draw_light_load(rng: random.Random) -> dict[str, Any]:
     """Draws streams of any class, queue policy and variants, under a light load."""
     settings: dict[str, Any] = {"streams": {}, "cameras": {}, "models": {}}
     names = ["a", "b", "c"][: rng.randint(1, 3)]
@@ -50,7 +51,11 @@ def _draw_mixed(rng: random.Random) -> dict[str, Any]:
 
 
 def _draw_overlapping(rng: random.Random) -> dict[str, Any]:
-    """Draws one stream whose calls overlap, so its model is never idle unless dispatch pauses."""
+    """Draws one stream whose calls overlap, so that its model is never idle.
+
+    The counter can prove that a lost call has ended only while nothing else runs on the model, so
+    the runtime has to pause dispatch.
+    """
     period = rng.uniform(40, 60)
     return {
         "slots": 4,
@@ -62,9 +67,9 @@ def _draw_overlapping(rng: random.Random) -> dict[str, Any]:
 
 
 def _draw_overloaded(rng: random.Random) -> dict[str, Any]:
-    """Draws an overload in which a best-effort stream is owed a minimum of progress.
+    """Draws an overload in which a best-effort stream must be fresh at 20% of its samples.
 
-    A normal stream could use all the time that the protected stream leaves.
+    Without that minimum, the normal stream would use all the time that the protected one leaves.
     """
     period = rng.uniform(100, 120)
     timing = {"period_ms": period, "max_age_ms": 2 * period}
@@ -93,7 +98,7 @@ def _draw_stream(rng: random.Random, name: str, settings: dict[str, Any]) -> Non
     }
     costs = {name: rng.uniform(3, 12)}
     if queue in ("fifo", "never_drop") and rng.random() < 0.3:
-        costs[name] = 1
+        costs[name] = 1  # a generative model's cost is per token
         stream["generative"] = {"max_total_tokens": 12, "min_tokens": 2, "per_token_ms": 1}
     elif rng.random() < 0.5:
         costs[f"{name}-small"] = costs[name] / 2
@@ -115,7 +120,8 @@ def _draw_faults(rng: random.Random) -> list[Fault]:
     kinds = rng.sample(others, rng.randint(1, 4)) + ([counter_fault] if counter_fault else [])
     faults = []
     if rng.random() < 0.25:
-        # The first calls hang far past their timeout, while the first counter reading is slow.
+        # Test the start-up: the first calls hang far past their timeout, and the initial reading of
+        # the counter, from which the runtime counts its calls, is slow.
         kinds = [kind for kind in kinds if kind not in ("hang", "slow_counter")]
         faults.append(Fault(kind="hang", at_ms=0, for_ms=FAULTS_END_MS))
         faults.append(Fault(kind="slow_counter", at_ms=0, for_ms=rng.uniform(50, FAULTS_END_MS)))

@@ -1,4 +1,4 @@
-"""One seed of the stream campaign: inject faults, stop them, and require full service again."""
+"""One seed of the stream campaign: inject faults, stop them, and require a full recovery."""
 
 import logging
 from collections import Counter
@@ -86,6 +86,8 @@ async def _act_as_operator(
         if reported.awaiting_operator and not invariants.runs_abandoned_call(model):
             was_logged = any(f"declare_idle({model!r})" in message for message in log_messages)
             require(was_logged, "a slot waits for the operator, who was not told")
+            # A restart kills all earlier calls. If the backend's uptime reveals the restart, the
+            # runtime must free their slots without an operator.
             freed_by_restart = invariants.has_call_dispatched_before(
                 model, simulation.backend.detectable_restart_at
             )

@@ -11,10 +11,12 @@ from slackwater.actors.terms.capacity import HostReading
 from slackwater.sim.ports.storage import sqlite_error
 from slackwater.sim.world import PROJECT, World
 
-# The steps of a write, as the simulated storage names them to its `before_step` hook.
+# The steps of a write, as the simulated storage names them to its `before_step` hook. The step
+# "acknowledge" comes after the commit, and before the caller learns of it.
 FILE_STEPS = "write", "sync", "rename", "sync folder"
 DATABASE_STEPS = "BEGIN IMMEDIATE", "statement", "COMMIT", "acknowledge"
 # The columns of `tasks` that never change. The table `submissions` holds a copy, for repairs.
+# "token" is the task's random identifier.
 SUBMITTED_COLUMNS = "key", "kind", "kind_version", "dependencies", "token", "parameters"
 TASK_FAULTS = (
     *(f"power cut before {step}" for step in FILE_STEPS + DATABASE_STEPS),
@@ -42,7 +44,7 @@ class TaskFaultInjector:
     def __init__(self, world: World, rng: random.Random) -> None:
         self._world = world
         self._rng = rng
-        self._step_to_cut = ""
+        self._step_to_cut = ""  # the step before which the power will fail; empty for none
         self._occurrences_until_cut = 0
         self._outage, self._outage_until = "", 0.0
         self.fired: Counter[str] = Counter()
@@ -85,7 +87,8 @@ class TaskFaultInjector:
         raise PowerCut
 
     def corrupt_asset(self, digests: set[str]) -> None:
-        """Overwrites one of these assets, after ending the faults that could fail that write."""
+        """Overwrites one asset, chosen at random from `digests`, with garbage."""
+        # End the armed power cut and any outage, which could make this write itself fail.
         self._step_to_cut, self._outage_until = "", 0.0
         path = PROJECT / "assets" / self._rng.choice(sorted(digests))
         self._world.files.write(path, b"rot")

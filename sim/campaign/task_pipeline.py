@@ -14,7 +14,10 @@ class WriteFiles(Job):
     revision = 1  # opts in to reuse
     count: int
     value_bytes: int
-    """The size of each item's value. Large values make the worker pass the plan through files."""
+    """The size of the unused value that each item of the plan carries.
+
+    A worker hands a large plan over in files instead of a message, so large values test that path.
+    """
 
     def plan(self, inputs: Inputs) -> list[Item]:
         return [Item(str(number), bytes(self.value_bytes)) for number in range(self.count)]
@@ -52,7 +55,8 @@ KINDS = [
 async def submit_pipeline(runtime: Runtime, job: WriteFiles, id_by_kind: dict[str, int]) -> Task:
     """Submits the three tasks, retrying while the disk is full or locked. Returns the last task.
 
-    `id_by_kind` remembers each task's id, to check that a restart finds the same task again.
+    Each task is submitted under a key, so submitting it again after a restart must return the same
+    task. `id_by_kind` remembers the ids, to check that.
     """
 
     async def submit(kind: str, parameters: object = None, **dependencies: dict[str, Task]) -> Task:

@@ -68,6 +68,7 @@ async def run_task_seed(seed: int) -> Counter[str]:
                 pass
         elif rng.random() < 0.1:
             faults.clear()
+            # Damage a task's stored definition. Opening must repair it, and recompute nothing.
             faults.corrupt_submission()
             async with world.open_runtime(kinds=KINDS, observe=recomputation_check):
                 pass

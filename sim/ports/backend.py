@@ -100,10 +100,13 @@ class SimulatedBackend:
         self._faults = faults or FaultInjector([], seed, clock)
         self._tells_uptime = tells_uptime
         self._malformed_counts = itertools.cycle(_MALFORMED_COUNTS)
-        self._slot_free_at = [0.0] * slots  # a heap
+        self._slot_free_at = [0.0] * slots  # a heap of the times at which the slots become free
         self._up_at = -1.0  # when the server came up, or will come up after a restart
         self.detectable_restart_at = -math.inf
-        """When the server last restarted. Stays at -inf if the server does not tell its uptime."""
+        """When the server last restarted, if the runtime can detect that from the reported uptime.
+
+        Stays at -inf without `tells_uptime`.
+        """
         self._uncounted: list[Execution] = []  # calls not yet added to `_finished`
         self._finished: Counter[str] = Counter()
         self.executions: list[Execution] = []
@@ -131,7 +134,7 @@ class SimulatedBackend:
         self._finished[model] += calls
 
     async def infer(self, call: Call) -> Any:
-        """Returns the call's `Execution`, or for a generative call a `Piece` of one-byte tokens."""
+        """Returns the call's `Execution`, or for a generative call a text of one "x" per token."""
         maybe_fire = self._faults.maybe_fire
         if self._clock() < self._up_at or maybe_fire("rejection", call.model):
             raise UncountedError("the server is not available")
@@ -153,6 +156,7 @@ class SimulatedBackend:
 
     async def count(self, model: str) -> Count:
         """Reads how many calls to the model have finished since the server started."""
+        # A slow reading is delayed on the way there and again on the way back.
         delay_s = SLOW_READING_S / 2 if self._faults.maybe_fire("slow_counter", model) else 0
         if delay_s:
             await trio.sleep(delay_s)
@@ -178,6 +182,7 @@ class SimulatedBackend:
         if slow := self._faults.maybe_fire("slow", call.model):
             seconds *= slow.factor or 1
         if hang := self._faults.maybe_fire("hang", call.model):
+            # The call stalls until the fault ends. Faults are timed on trio's clock.
             seconds += hang.ends_at - trio.current_time()
         start = max(self._clock(), self._slot_free_at[0])
         execution = Execution(call, start, start + seconds)

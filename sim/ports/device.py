@@ -14,7 +14,7 @@ class SimulatedDevice:
         """The current and maximum MHz of the SM (compute) and memory clocks, while unlocked."""
         self.locked_mhz: int | None = None
         self.sag_mhz = 0
-        """How far the SM clock stays below the locked frequency."""
+        """How far the SM clock stays below `locked_mhz`, as on a card that is throttled."""
         self.reading_s = 0.0
         """How long a reading of the clocks takes."""
         self.may_lock = True

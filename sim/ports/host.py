@@ -35,5 +35,6 @@ class SimulatedHost:
         return self.pressure
 
     def confine(self, pid: int, cpus: tuple[int, ...]) -> bool:
+        """Records a worker's CPU affinity, and reports success."""
         self.confined[pid] = cpus
         return True

@@ -28,13 +28,13 @@ def sqlite_error(code: int, message: str) -> sqlite3.OperationalError:
 
 
 class MemoryDatabase:
-    """Synchronous sqlite3 in memory, since a thread would break virtual time."""
+    """Synchronous sqlite3 in memory. Virtual time would jump ahead while waiting for a thread."""
 
     def __init__(self) -> None:
         self.before_step: StepHook = _no_fault
         self.connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         self.connection.text_factory = database.lenient_text
-        for statement in database.migration_from(0):
+        for statement in database.migration_from(0):  # creates the whole schema
             self.connection.execute(statement)
 
     async def execute_fetchall(self, sql: str, parameters: Row = ()) -> Iterable[Any]:

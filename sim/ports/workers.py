@@ -35,7 +35,7 @@ def ten_ms_per_item(kind: str, items: int, contract: Contract) -> float:
 
 class SimulatedWorker:
     def __init__(self, pid: int, runner: Runner, cost: WorkerCostModel, overhead_s: float) -> None:
-        self._overhead_s = overhead_s
+        self._overhead_s = overhead_s  # added to each round trip to the worker
         self.pid = pid
         self.alive = True
         self._runner = runner
@@ -73,12 +73,13 @@ class SimulatedWorker:
         if isinstance(order, RunOrder) and isinstance(outcome, RunOutcome):
             busy_s = self._cost(order.job.kind, len(order.items), order.contract)
             return replace(outcome, busy_s=busy_s), busy_s
-        if isinstance(outcome, Plan) and outcome.ran:  # its only item ran with the planning
+        # A job with a single item may run straight after its planning, within the same order.
+        if isinstance(outcome, Plan) and outcome.ran:
             return outcome, PLAN_S + self._cost(order.job.kind, 1, Contract())
         return outcome, 0.0 if isinstance(outcome, RunOutcome) else PLAN_S
 
     async def drop(self, job: DropJob) -> None:
-        """Discards the job that the runner keeps for a task."""
+        """Discards a task's job object, which the runner caches between orders."""
         try:
             self._runner.drop(job.task)
         except _FATAL_TO_WORKER:

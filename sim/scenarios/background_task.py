@@ -46,7 +46,7 @@ class BackgroundTask:
 
     async def submit(self, runtime: Runtime) -> None:
         assert self._scenario.task
-        # No item takes less than half the median, so this many items outlast the scenario.
+        # An item's drawn time is at least half of `p50_ms`, so this many outlast the scenario.
         count = math.ceil(2 * self._scenario.duration_ms / self._scenario.task.item.p50_ms)
         await runtime.submit(BACKGROUND_KIND, BackgroundJob(count=count))
 

@@ -36,7 +36,10 @@ class Frame:
 
 
 class FrameBuffer(bytearray):
-    """A frame's payload. Its deep copies are tracked, to measure the runtime's memory use."""
+    """A frame's payload, which registers each of its deep copies in `copies`.
+
+    The runtime deep-copies every payload, so the copies that are alive measure its memory use.
+    """
 
     def __init__(
         self, content: int | bytearray, copies: "WeakValueDictionary[int, FrameBuffer]"
@@ -89,6 +92,7 @@ class SimulatedCameras:
             # Convert to the runtime's clock, which is ahead of trio's after a simulated suspend.
             captured_at = self._runtime.now() - max(0, trio.current_time() - capture_ms / 1000)
             open_frames = [frame for frame in open_frames if frame.ended_at > captured_at]
+            # `open_calls` limits the camera's unanswered requests. At the limit, skip this frame.
             if camera.open_calls and len(open_frames) >= camera.open_calls:
                 continue
             # A burst sends several frames in place of one. A flood also makes them large.
@@ -136,8 +140,9 @@ class SimulatedCameras:
     def _fill_buffer(self, frame: Frame) -> FrameBuffer:
         """Writes the frame's number into the camera's buffer, and returns the buffer.
 
-        A camera reuses its buffer, which exposes a runtime that fails to copy a payload. Only a
-        `never_drop` stream gets new buffers, because its callers may wait before the copy is made.
+        A camera reuses its buffer, so a runtime that failed to copy a payload would serve the wrong
+        frame. Only a `never_drop` stream gets a new buffer each time: if its queue is full, `infer`
+        waits before it copies, and the next frame could overwrite the buffer meanwhile.
         """
         buffer = self._buffers.get((frame.stream, frame.size))
         if buffer is None or self._runtime.config.streams[frame.stream].queue == "never_drop":

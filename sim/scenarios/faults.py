@@ -84,7 +84,10 @@ class FaultInjector:
         self.fired: Counter[FaultKind] = Counter()
 
     def maybe_fire(self, kind: FaultKind, target: str) -> Fault | None:
-        """Returns the active fault of this kind that hits `target` now, if any, and counts it."""
+        """Returns the active fault of this kind that hits `target` now, if any, and counts the hit.
+
+        `target` names a model, or a stream for one of `CALLER_FAULTS`.
+        """
         for fault in self._by_kind.get(kind, ()):
             is_active = fault.at_ms / 1000 <= self._clock() < fault.ends_at
             if is_active and fault.target in (None, target) and self._rng.random() < fault.share:

@@ -104,7 +104,7 @@ def _trace_line(
     is_delivery = frame.was_served and last_execution_by_frame[frame.number] is execution
     return {
         # The stream's name is under "stream" if the call delivered a result, and under "for" if it
-        # did not: an earlier piece of a generation, or a call whose result was lost.
+        # did not: a call whose result was lost, or any but the last call of a text generation.
         "stream" if is_delivery else "for": frame.stream,
         "capture": _ms(frame.captured_at),
         "start": _ms(execution.start),
@@ -120,7 +120,7 @@ def _stream_report(scenario: Scenario, name: str, frames: list[Frame], end: floa
     for frame in sorted(served, key=lambda frame: frame.ended_at):
         meter.deliver(frame.captured_at, frame.ended_at)
     best = stream.allowed_variants(name)[0].model
-    # A `Generation` names no model, and counts as the best variant.
+    # A generative stream has only one variant, so its results name no model and count as the best.
     served_by_best = sum(getattr(frame.outcome, "model", best) == best for frame in served)
     refusals = Counter(frame.outcome for frame in frames if isinstance(frame.outcome, str))
     return StreamReport(

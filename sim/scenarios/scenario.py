@@ -19,7 +19,7 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 
 MAX_FRAMES = 2_000_000  # takes about 15 minutes to simulate, and the trace is held in memory
 MAX_FRAME_BYTES = 2**26
-MAX_LOAD = 100
+MAX_LOAD = 100  # as a share of the slots' time, so a hundredfold overload
 
 
 class CameraSettings(Settings, frozen=True, kw_only=True):
@@ -45,6 +45,7 @@ class BackgroundTaskSettings(Settings, frozen=True, kw_only=True):
 
     item: Cost
     sequence_overhead_ms: MillisecondsOrZero = 0.0
+    """The fixed time that each sequence takes on top of its items."""
 
 
 class Scenario(Config, frozen=True, kw_only=True):
@@ -64,8 +65,7 @@ class Scenario(Config, frozen=True, kw_only=True):
     faults: list[Fault] = []
     """The faults to inject."""
     backend_tells_uptime: bool = True
-    """Whether the backend reports its uptime with its count of finished calls, to reveal restarts.
-    """
+    """Whether the backend reports its uptime, from which the runtime can detect a restart."""
 
     def camera(self, stream: str) -> CameraSettings:
         """Returns the settings of a stream's camera."""
@@ -122,9 +122,10 @@ class Scenario(Config, frozen=True, kw_only=True):
     def config(self, policy: Policy) -> Config:
         """Returns the runtime's configuration under a policy.
 
-        A baseline runs the same governor, but tells it only each stream's class and best model. The
-        governor then cannot look ahead, refuse stale requests or pick a faster variant. It serves
-        by class, and then by arrival.
+        The baseline policies, `fifo` and `latest`, run the same governor, but tell it only each
+        stream's class and best model. The governor then cannot keep time free for predicted
+        requests, refuse stale requests or pick a faster variant. It serves by class, and then by
+        arrival.
         """
         fields = {name: getattr(self, name) for name in Config.__struct_fields__}
         if policy != "governor":
@@ -156,6 +157,7 @@ class Scenario(Config, frozen=True, kw_only=True):
             targets = self.streams if fault.kind in CALLER_FAULTS else models
             if fault.target and fault.target not in targets:
                 raise UsageError(f"faults[{number}].target: write one of {', '.join(targets)}")
+        # The task plans `2 * duration_ms / p50_ms` items, to be sure of outlasting the scenario.
         if self.task and self.duration_ms / self.task.item.p50_ms > MAX_ITEMS / 2:
             raise UsageError("task.item: the run would need too many items: raise p50_ms")
         burst = max((f.factor or 1 for f in self.faults if f.kind in CALLER_FAULTS), default=1)
@@ -166,7 +168,7 @@ class Scenario(Config, frozen=True, kw_only=True):
 def _baseline_stream(name: str, stream: Stream, queue: Literal["fifo", "latest"]) -> Stream:
     generative = stream.generative
     if generative:
-        # A baseline cannot split a generation into pieces.
+        # The governor splits a text generation into short calls. A baseline makes one long call.
         generative = _replace_and_check(generative, min_tokens=generative.max_total_tokens)
     return Stream(
         importance=stream.importance,

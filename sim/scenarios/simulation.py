@@ -46,8 +46,8 @@ class Simulation:
     ) -> AsyncIterator[tuple[Runtime, SimulatedCameras]]:
         """Opens the runtime, and runs the cameras and the faults until the block is left."""
         config = self.scenario.config(policy)
-        # The backend's counter of finished calls matters only when a reply is lost. Without faults,
-        # reading it would only slow the simulation down.
+        # The runtime reads the backend's counter of finished calls to learn that a lost call has
+        # ended. Without faults no call is lost, so reading it would only slow the simulation down.
         backend = self.backend if self.scenario.faults else BackendWithoutCounter(self.backend)
         backends: Backends = dict.fromkeys(config.models_in_use(), backend)
         async with (

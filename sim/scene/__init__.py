@@ -19,7 +19,7 @@ from slackwater.sim.scene.rendering import render
 JPEG_QUALITY = 92
 # The angle between neighbouring photos: wide enough to triangulate, narrow enough to match.
 STEP_DEG = 8.0
-PAN_STEP_DEG = 3.0  # the same angle with `pure_rotation`
+PAN_STEP_DEG = 3.0  # replaces `STEP_DEG` when the camera only pans (`pure_rotation`)
 DISTANCE_M = 17.0  # from the cameras to the scene's centre
 # The focal length at which the textures have about one texel for each pixel.
 _SHARP_FOCAL_PX = 960

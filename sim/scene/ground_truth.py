@@ -23,7 +23,7 @@ class GroundTruth:
     def points_behind(self, name: str, xy: ArrayLike) -> Array:
         """Back-projects a photo's (n, 2) pixel positions onto the scene.
 
-        Returns (n, 3) world points, with NaN for the sky.
+        Returns the (n, 3) world points that lie behind those pixels, with NaN for the sky.
         """
         pose = self.camera_from_world[name]
         rays = self.intrinsics[name].rays(np.asarray(xy, np.float64))

@@ -103,7 +103,7 @@ def _house(rng: np.random.Generator, house: _House) -> list[Face]:
         beside_gable = abs(2 * (columns + 0.5) / wall.shape[1] - 1) * eaves_row > rows
         faces[-1].texture[:eaves_row][beside_gable] = 0
 
-    overhang = 1.12
+    overhang = 1.12  # the roof's size, relative to one that would end at the walls
     tiles: Colour = (182, 98, 70) if rng.random() < 0.65 else (104, 114, 130)
     for sign in (1, -1):
         ridge = -sign * front * depth * overhang

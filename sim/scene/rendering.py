@@ -87,7 +87,8 @@ def _draw(
     canvas_from_box = np.array([[1, 0, left], [0, 1, top], [0, 0, 1]])
     warp = texture_from_face @ np.linalg.solve(canvas_from_face, canvas_from_box)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    # The border is transparent, in a colour of the texture. Black would leave dark seams at edges.
+    # Outside the texture, use one of its own colours with alpha 0. Interpolation blends that colour
+    # into the edge pixels, where black would leave dark seams.
     outside = [*texture[-1, 0, :3].tolist(), 0]
     drawn = cv2.warpPerspective(texture, warp, (width, height), flags=flags, borderValue=outside)
     # The warp's last row is the inverse depth, which is negative behind the camera.

@@ -54,6 +54,7 @@ def render_survey(folder: Path, *, count: int, seed: int = 0) -> GroundTruth:
     folder.mkdir(parents=True, exist_ok=True)
     poses = {}
     for index, centre in enumerate(centres):
+        # Look straight down, with the top of the photo in the direction of flight.
         nadir = np.diag([-1.0, 1, -1] if southwards[index] else [1.0, -1, -1])
         rotation = cv2.Rodrigues(np.radians(rng.normal(0, ATTITUDE_NOISE_DEG, 3)))[0] @ nadir
         name = f"survey_{index:04}.jpg"
@@ -66,11 +67,12 @@ def render_survey(folder: Path, *, count: int, seed: int = 0) -> GroundTruth:
 
 
 def bow(points: Array) -> float:
-    """Measures the doming of (n, 3) points that should lie in a plane.
+    """Measures the bow, or doming, of (n, 3) points that should lie in a plane.
 
     Returns the depth of the best-fitting dome or saddle, as a share of the points' shorter extent.
     """
     centred = points - points.mean(axis=0)
+    # Project onto the principal axes. The first has the least variance, so it is the normal.
     height, x, y = (centred @ np.linalg.eigh(np.cov(centred.T)).eigenvectors).T
     terms = np.column_stack([np.ones_like(x), x, y, x * x, x * y, y * y])
     surface = terms @ np.linalg.lstsq(terms, height)[0]
