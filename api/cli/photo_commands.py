@@ -34,9 +34,7 @@ def demo(project: Path, as_json: bool) -> None:
 @click.argument("photos", nargs=-1)
 @options.output("project", "PROJECT", "The project folder.", required=True)
 @click.option("--forget", multiple=True, metavar="PHOTO", help="Remove a photo, by name or path.")
-@click.option(
-    "--keep", multiple=True, metavar="PHOTO", help="Use a photo that was rejected or forgotten."
-)
+@click.option("--keep", multiple=True, metavar="PHOTO", help="Use a rejected or forgotten photo.")
 @click.option("--scan-set", metavar="NAME", help="Put the new photos in this scan set.")
 @options.choice("--quality", Quality, None, "High gives more points. A new project uses normal.")
 @options.choice(
