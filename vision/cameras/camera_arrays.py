@@ -73,7 +73,7 @@ class Cameras:
         return self.regrouped(self.of_photo)
 
     def regrouped(self, group_of_photo: Indices) -> Self:
-        """Returns one camera for each group of photos, copied from the group's first photo."""
+        """Returns one camera for each group of photos: a copy of its first photo's camera."""
         _, first, of_photo = np.unique(group_of_photo, return_index=True, return_inverse=True)
         old = self.of_photo[first]
         return replace(

@@ -28,7 +28,11 @@ _MIN_OPENCV_COEFFICIENTS = 4
 
 
 def undistorted_camera(camera: Camera, turns: int, max_side: int) -> Camera:
-    """Returns the widest pinhole, centred on the camera's axis, that does not enlarge the image."""
+    """Returns the widest pinhole camera, centred on the camera's axis, with no blank border.
+
+    Its focal length is at most the camera's, and its longer side at most the camera's and
+    `max_side`.
+    """
     along = np.linspace(0, 1, SAMPLES_PER_EDGE)
     half_extents = []
     for axis in (0, 1):

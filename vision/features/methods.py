@@ -10,7 +10,7 @@ Method = Literal["orb", "sift", "rootsift"]
 ORB_BYTES = 32
 SIFT_BYTES = 128
 
-# These bounds let the matchers keep every product and sum in 16 bits.
+# These bounds on a SIFT descriptor let the matchers keep every product and sum in 16 bits.
 MAX_SIFT_VALUE = 127
 MAX_SIFT_SQUARED_NORM = 2**15 - 1
 # The most features in one photo, since the indices of features are stored in 16 bits.

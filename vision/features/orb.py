@@ -42,10 +42,10 @@ def detect_orb(
         scaleFactor=LEVEL_RATIO,
         nlevels=LEVELS,
         patchSize=PATCH_SIZE,
-        # OpenCV's threshold must be exceeded and ours only reached, hence the - 1.
+        # A contrast equal to `corner_threshold` counts, but OpenCV tests with >, hence the - 1.
         fastThreshold=round(options.corner_threshold * contrast) - 1,
     )
-    # No patch fits in a smaller image, whose upper levels OpenCV could not even build.
+    # An image no larger than one patch has no features, and OpenCV may fail to build its pyramid.
     searchable = min(grey.shape) > PATCH_SIZE
     found, bits = detector.detectAndCompute(grey, None) if searchable else ((), None)
     descriptors = np.asarray(bits if found else [], np.uint8).reshape(-1, ORB_BYTES)

@@ -15,14 +15,15 @@ from slackwater.vision.features.sift_patches import gradients
 from slackwater.vision.features.sift_pyramid import blur_of, build_pyramid
 
 # The least difference of Gaussians at a keypoint, in grey levels, in an image of full contrast.
-# Lowe's value finds nothing on plain walls or ground.
+# Lowe's higher value finds nothing on plain walls or ground.
 CONTRAST_THRESHOLD = 1.2
-# A descriptor's Euclidean length: one below the matchers' limit, which rounding then seldom passes.
+# A descriptor's Euclidean length. It is one below the greatest that matching allows, so that
+# rounding the values seldom makes a descriptor too long.
 NORM = math.isqrt(MAX_SIFT_SQUARED_NORM) - 1
 
 
 def detect_sift(grey: NDArray[np.uint8], count: int, contrast: float, *, root: bool) -> Keypoints:
-    """At most `count` features, as `select` keeps and orders them. Only those get descriptors.
+    """At most `count` features, as `select` keeps and orders them. `root` selects RootSIFT.
 
     `contrast` is the share of the grey scale that the image spans.
     """
@@ -47,7 +48,10 @@ def detect_sift(grey: NDArray[np.uint8], count: int, contrast: float, *, root: b
 
 
 def quantise(vectors: NDArray[np.float32]) -> NDArray[np.uint8]:
-    """Scales non-negative rows to length `NORM`, and rounds them within the matchers' bounds."""
+    """Scales non-negative rows to length `NORM`, and rounds them to bytes.
+
+    The results exceed neither `MAX_SIFT_VALUE` nor `MAX_SIFT_SQUARED_NORM`, as matching requires.
+    """
     # Not einsum or a matrix product, whose order of summation can depend on alignment.
     lengths = np.sqrt(np.square(vectors).sum(axis=1, keepdims=True))
     scaled = vectors * (NORM / np.maximum(lengths, np.float32(1e-12)))

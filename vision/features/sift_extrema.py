@@ -13,7 +13,7 @@ from slackwater.vision.jit.kernels import kernel, subroutine
 
 BORDER = 4  # pixels; nearer the edge, the blur's mirrored padding distorts the values
 MAX_CURVATURE_RATIO = 10  # a more elongated blob is an edge, poorly located (Lowe 2004)
-MAX_SHIFT = 1.0  # pixels; a fit that peaks outside its own samples is not to be trusted
+MAX_SHIFT = 1.0  # pixels; a parabola that peaks beyond the 3 x 3 pixels of its fit is unreliable
 
 
 def find_extrema(octave: Octave, threshold: float) -> NDArray[np.float64]:

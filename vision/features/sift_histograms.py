@@ -16,7 +16,10 @@ MAX_SHARE_OF_LENGTH = 0.2
 
 
 def _cell_weights() -> Floats:
-    """The (CELLS, SIDE) weights: linear between cells, under a Gaussian of half the window."""
+    """The (CELLS, SIDE) weight of each gradient in each cell, along one axis.
+
+    Gradients are shared linearly between cells, under a Gaussian whose sigma is half the window.
+    """
     cells = centred(SIDE) * SPACING / CELL_WIDTH
     shares = np.maximum(1 - np.abs(cells - centred(CELLS)[:, None]), 0)
     weights: Floats = (shares * np.exp(-0.5 * (cells / (CELLS / 2)) ** 2)).astype(np.float32)

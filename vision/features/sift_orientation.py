@@ -36,7 +36,10 @@ def dominant_angles(pyramid: Pyramid, upright: Keypoints) -> NDArray[np.float64]
 
 @kernel
 def _vote(lengths: Floats, angles: Floats, weights: Floats, votes: Floats) -> None:
-    """Shares each gradient between two bins. An angle may reach 2 pi, hence two spare bins."""
+    """Adds each gradient to the histograms in `votes`, shared between its two nearest bins.
+
+    An angle may reach 2 pi, so `votes` has two spare bins, which the caller adds to the first two.
+    """
     for at in range(len(weights)):
         weight = weights[at]
         for keypoint in range(votes.shape[1]):

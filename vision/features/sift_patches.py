@@ -41,7 +41,7 @@ def gradients(
         patches = np.empty((side + 1, side + 1, len(grids[block])), np.float32)
         samples = patches.reshape(len(u), -1)
         _sample(pyramid.buffer, levels[block], grids[block], u, v, *scratch, samples)
-        # Roberts' cross, turned back onto the grid's axes.
+        # Differences along the two diagonals (Roberts' cross), rotated onto the grid's axes.
         falling, rising = patches[1:, 1:] - patches[:-1, :-1], patches[:-1, 1:] - patches[1:, :-1]
         yield (
             block,

@@ -57,7 +57,8 @@ def build_pyramid(grey: NDArray[np.uint8]) -> Pyramid:
         blurs = blur_of(octave.first_level + np.arange(len(levels), dtype=np.float64)) / octave.step
         if finer is None:
             levels[1] = grey
-            # Assuming no blur in the photo itself blurs it more, which damps noise and JPEG blocks.
+            # The photo's own blur is taken as 0, where Lowe takes 0.5. So more blur is added, which
+            # damps noise and JPEG blocks.
             _blur(levels[1], 0, blurs[0], levels[0])
         else:
             levels[:MARGIN_LEVELS] = finer[-MARGIN_LEVELS:, ::2, ::2]

@@ -24,7 +24,10 @@ class GpsAlignmentOptions:
     upright_deviation_deg: float = 3.0
     """The accuracy of the vertical that was estimated from the poses: a prior on the tilt."""
     independent_fixes: int = 10
-    """A receiver's error drifts slowly, so more fixes than this say no more about the tilt."""
+    """At most this many fixes count as independent, since a receiver's error drifts slowly.
+
+    That limits their weight against the prior on the tilt.
+    """
     outlier_deviations: float = 5.0
     """A fix whose residual exceeds this many deviations is an outlier."""
     max_initial_distance: float = 4.0
@@ -75,8 +78,8 @@ def align_to_gps(
         weights = np.square(
             (1 - scaled[:, :2].sum(axis=1)).clip(min=0) * horizontal / deviations[:, 0]
         )
-        # The fit weighs all axes alike, so a less accurate altitude moves its target only part
-        # of the way from the camera to the fix.
+        # `targets` are the positions that the cameras are fitted to. The fit weighs all axes alike,
+        # so a less accurate altitude is given less weight by moving its target towards the camera.
         altitude_weight = np.where(scaled[:, 2] < 1, min(1, horizontal / vertical) ** 2, 0)
         targets = np.column_stack([fixes[:, :2], aligned[:, 2] + altitude_weight * residuals[:, 2]])
         if np.abs(aligned - previous).max() < options.tolerance_deviations * horizontal:

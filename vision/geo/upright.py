@@ -16,9 +16,9 @@ class UprightOptions:
     """The weights of the weaker cues, relative to that of level rows."""
 
     same_height_weight: float = 0.1
-    """Cameras tend to stay at one height. This decides if all photos' rows are parallel."""
+    """Cameras tend to stay at one height. This cue matters when all photos' rows are parallel."""
     small_tilt_weight: float = 0.01
-    """Cameras tend to tilt little. This decides if the cameras also lie on a line."""
+    """Cameras tend to tilt little. This cue matters when the cameras also lie on a line."""
     looking_down_weight: float = 0.5
     """Cameras look down more often than up. This cue tells up from down in aerial photos."""
 

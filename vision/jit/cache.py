@@ -83,7 +83,8 @@ class CodeCache:
         _warn_of_no_folder()
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
-        # Not in `__init__`: a subroutine that is defined below its kernel does not exist yet then.
+        # The code is hashed here, and not in `__init__`, which runs before any subroutine that is
+        # defined below its kernel exists.
         code = code_fingerprint(self._function)
         types = [str(argument) for argument in signature]
         key = repr((self._identity, code, types, codegen.magic_tuple()))

@@ -19,7 +19,7 @@ class AbsolutePose(NamedTuple):
     centre: Floats
     inliers: int
     zoom: float = 1.0
-    """The factor on the camera's focal length under which the pose holds."""
+    """The factor by which the camera's focal length must be multiplied for this pose to fit."""
 
 
 def estimate_absolute_pose(

@@ -24,6 +24,7 @@ def solve_dense(rows: Indices, columns: Indices, blocks: Floats, right_side: Flo
 
 def solve_sparse(rows: Indices, columns: Indices, blocks: Floats, right_side: Floats) -> Floats:
     """Does what `solve_dense` does, by a sparse factorisation."""
+    # Imported here, since SciPy is slow to load and small systems do not need it.
     from scipy.sparse import bsr_array
     from scipy.sparse.linalg import splu
 

@@ -30,10 +30,13 @@ class _Solution(NamedTuple):
 
 
 class _Sparsity(NamedTuple):
-    """The structure of the reduced camera matrix. Pose blocks come first, then camera blocks."""
+    """The structure of the reduced camera matrix. Pose blocks come first, then camera blocks.
+
+    An entry is one square block of that matrix. Only those that are not zero are stored.
+    """
 
     blocks_of_row: Indices
-    """(m, 2): each observation's pose block and camera block, or `FIXED`."""
+    """(observations, 2): each one's pose block and camera block, or `FIXED` if not refined."""
     entry_of: Indices
     """`entry_of[a, b]` indexes the matrix entry of parameter blocks a <= b that share a point."""
     rows: Indices

@@ -20,8 +20,8 @@ class CameraSharing(enum.Enum):
 
     SHARED = enum.auto()
     """Several photos for each camera."""
-    MIXED = enum.auto()
-    """Nearly a camera for each photo, but enough photos to find their principal points."""
+    PER_IMAGE = enum.auto()
+    """Nearly a camera for each photo, and enough photos to find their principal points."""
     FEW_PHOTOS = enum.auto()
     """Nearly a camera for each photo, and too few photos to find their principal points."""
 
@@ -29,8 +29,8 @@ class CameraSharing(enum.Enum):
 def camera_sharing(model: Reconstruction, options: CalibrationOptions) -> CameraSharing:
     if model.registered_count >= options.min_photos_per_shared_camera * _camera_count(model):
         return CameraSharing.SHARED
-    if model.registered_count >= options.min_photos_for_mixed_cameras:
-        return CameraSharing.MIXED
+    if model.registered_count >= options.min_photos_for_per_image_intrinsics:
+        return CameraSharing.PER_IMAGE
     return CameraSharing.FEW_PHOTOS
 
 
@@ -38,10 +38,10 @@ def calibration_priors(model: Reconstruction, options: CalibrationOptions) -> In
     match sharing := camera_sharing(model, options):
         case CameraSharing.SHARED:
             return options.shared_priors
-        case CameraSharing.MIXED:
-            return options.mixed_priors
+        case CameraSharing.PER_IMAGE:
+            return options.per_image_priors
         case CameraSharing.FEW_PHOTOS:
-            return options.cautious_priors
+            return options.fixed_principal_point_priors
         case _:
             assert_never(sharing)
 
@@ -51,7 +51,7 @@ def calibrate(model: Reconstruction, options: MapperOptions) -> Reconstruction:
 
     `model` is changed in place, but the result may be a better copy: continue with the result.
     """
-    if camera_sharing(model, options.calibration) is CameraSharing.MIXED:
+    if camera_sharing(model, options.calibration) is CameraSharing.PER_IMAGE:
         _adjust_twice(model, options.calibration.crop_priors, options)
     _adjust(model, calibration_priors(model, options.calibration), options)
     if not model.cameras.model_is_fixed:
@@ -64,7 +64,10 @@ def calibrate(model: Reconstruction, options: MapperOptions) -> Reconstruction:
 def merge_equal_cameras(
     model: Reconstruction, group_of_photo: Indices, options: MapperOptions
 ) -> None:
-    """Lets photos of one group share a camera if their focal lengths agree, and adjusts."""
+    """Lets photos of one group share a camera if their focal lengths agree, and adjusts.
+
+    A group is the photos that shared a camera before each was given its own.
+    """
     focal = model.cameras.focal[model.cameras.of_photo]
     max_ratio = 1 + options.calibration.same_focal_tolerance
     order = np.lexsort((focal, group_of_photo))
@@ -106,7 +109,7 @@ def _try_separate_zooms(model: Reconstruction, options: MapperOptions) -> Recons
         return model
     if (split := _with_own_focals(model, registered, options)) is None:
         return model
-    # The shared camera's other parameters only made up for the wrong focal lengths.
+    # Reset the principal point and the distortion, which were fitted to the wrong focal lengths.
     cameras = split.cameras
     to_reset = cameras.is_refined
     to_reset[cameras.layout.focal] = False
@@ -114,7 +117,7 @@ def _try_separate_zooms(model: Reconstruction, options: MapperOptions) -> Recons
     cameras.focal_is_trusted[:] = False
     cameras.prior_focal = cameras.focal
     split.update_rays()
-    _adjust_twice(split, options.calibration.cautious_priors, options)
+    _adjust_twice(split, options.calibration.fixed_principal_point_priors, options)
     merge_equal_cameras(split, model.cameras.of_photo, options)
     return split
 
@@ -124,7 +127,7 @@ def _with_own_focals(
 ) -> Reconstruction | None:
     """Returns a copy with a focal length for each of these photos.
 
-    Returns None unless that fits them far better, and the focal lengths differ.
+    Returns None unless that fits them far better than `model` does, and the focal lengths differ.
     """
     limits, adjustment = options.calibration, options.bundle_adjustment
     moving = np.isin(np.arange(len(model.registered)), photos)

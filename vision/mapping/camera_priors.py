@@ -36,6 +36,7 @@ class CameraPriors:
         deviations = _deviations(cameras, refined, priors, options)
         self.is_free = deviations > 0
         self._weights = (noise / np.where(self.is_free, deviations, np.inf)) ** 2
+        # Photos of one camera share their errors, so many of them must not outweigh the prior.
         photo_counts = np.bincount(cameras.of_photo[moving_photos], minlength=len(cameras.focal))
         focal_weight = np.maximum(photo_counts[refined] / options.independent_photos, 1)
         self._weights[:, self._layout.focal] *= focal_weight[:, None]
@@ -59,10 +60,10 @@ def _deviations(
 ) -> Floats:
     """Returns the standard deviation of each parameter's prior, or 0 for a fixed parameter."""
     layout, names = cameras.layout, cameras.layout.parameter_names
-    slack = np.where(cameras.focal_is_trusted[refined], 1, options.guessed_focal_slack)
+    widening = np.where(cameras.focal_is_trusted[refined], 1, options.guessed_focal_prior_factor)
     radial = {"k1": priors.k1, "k2": priors.k2}
     deviations = np.empty((len(refined), len(names)))
-    deviations[:, layout.focal] = (priors.focal * cameras.prior_focal[refined] * slack)[:, None]
+    deviations[:, layout.focal] = (priors.focal * cameras.prior_focal[refined] * widening)[:, None]
     deviations[:, layout.principal_point] = (
         priors.principal_point * cameras.longer_side[refined, None]
     )

@@ -31,7 +31,8 @@ def refine_model(
     """Refines the model in place. `new` marks the photos that no earlier run had put in it."""
     refine_keypoints(model, images, new, options.keypoints)
     if not has_few_new_photos(model, new, options.extension):
-        # The poses do not fit the refined keypoints yet, so first remove only gross outliers.
+        # An extra round, which a few new photos do not need. The poses do not fit the refined
+        # keypoints yet, so it removes only gross outliers.
         loss_scale_px = _remove_outliers(model, options, only_gross=True)
         georeference(model, photos, options)
         _adjust(model, loss_scale_px, options)

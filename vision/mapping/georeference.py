@@ -22,8 +22,8 @@ def georeference(
 ) -> GpsFix | None:
     """Transforms the model, and returns the position of its origin if GPS could place it.
 
-    The inlier fixes of a placed model become priors for later bundle adjustments. Any other model
-    is centred on its points, and scaled so that the median camera is one unit from that centre.
+    If so, the inlier GPS fixes become priors for later bundle adjustments. If not, the model is
+    centred on its points, and scaled so that the median camera is one unit from that centre.
     """
     _normalise(model, photos, options.upright)
     model.gps_deviations[:] = np.inf

@@ -26,7 +26,10 @@ class CachedImage(NamedTuple):
 
 
 class ImageCache:
-    """Keeps the first `capacity` prefetched images. Any other is decoded each time it is needed."""
+    """Keeps the first `capacity` prefetched images. Any other is decoded each time it is needed.
+
+    `pixel_sizes` has each photo's full-size pixels per pixel of the image searched for features.
+    """
 
     def __init__(
         self,

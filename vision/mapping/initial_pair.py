@@ -55,12 +55,14 @@ def _ranked_pairs(
     sufficient_per_inlier = limits.sufficient_score_share * limits.sufficient_angle_deg
     scored: list[_ScoredPair] = []
     for pair in unscored:
+        # Yield the pairs that this one, and all with fewer inliers, could not beat by much.
         while scored and scored[-1].score >= sufficient_per_inlier * pair.inliers:
             yield scored.pop()
         poses = estimate_relative_poses(pair, cameras, options.relative_pose)
         angles = [pose.angle_deg for pose in poses]
         if poses and max(angles) >= limits.min_angle_deg:
-            # A small step forward looks like a plane, whose false pose has the wider angle.
+            # Take the smaller angle of two poses. A small step forward also fits a homography, and
+            # the false one of its two poses has the wider angle.
             angle = min(*angles, limits.sufficient_angle_deg)
             share_in_front = poses[0].points_in_front / len(pair.sample)
             scored.append(_ScoredPair(pair.inliers * share_in_front * angle, pair, poses))
@@ -80,7 +82,7 @@ def _two_view_model(
 
 
 def _score_with_narrow_tracks(model: Reconstruction, options: MapperOptions) -> float:
-    """Scores a model with no least triangulation angle.
+    """Scores a model, including the tracks whose triangulation angle is below the usual limit.
 
     With that limit, a planar pair's false pose would keep more points, since its angles are wider.
     """

@@ -22,7 +22,8 @@ def refine_keypoints(
 ) -> None:
     """Sets the positions, variances and colours in the tracks that the `new` photos see.
 
-    The weights of all observations are set too, such that the median one has weight 1.
+    A photo is new unless an earlier run's model had it. The weights of all observations are set
+    too, such that the median one has weight 1.
     """
     chosen = np.zeros(len(model.points), np.bool_)
     chosen[model.track[model.is_inlier & new[model.photo]]] = True

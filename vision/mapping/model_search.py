@@ -35,7 +35,7 @@ def find_best_model(problem: MappingProblem) -> Reconstruction | None:
             if score > best_score:
                 best, best_score = model, score
         if best and _confirms_initial_cameras(best, problem):
-            break  # the fallbacks' extra freedom could only make false matches fit
+            break  # the fallbacks' freer cameras could only make false matches fit
     return best
 
 
@@ -65,14 +65,15 @@ def _is_conclusive(model: Reconstruction, problem: MappingProblem) -> bool:
     options = problem.options.search
     if model.registered_count <= options.nearly_all_share * problem.photos.sum():
         return False
-    # In a small new model, a concession may hide a misplaced photo, so the search goes on.
-    is_small = model.registered_count <= options.max_fragile_photos
+    # In a small model, a concession may hide a misplaced photo, so the search goes on, unless this
+    # run extends earlier models.
+    is_small = model.registered_count <= options.small_model_photos
     return not (is_small and not problem.previous_models and _count_concessions(model, problem))
 
 
 def _confirms_initial_cameras(model: Reconstruction, problem: MappingProblem) -> bool:
     return (
-        model.registered_count >= problem.options.search.min_checking_photos
+        model.registered_count >= problem.options.search.min_photos_to_confirm_cameras
         and _count_concessions(model, problem) == 0
         and is_convincing(model, problem.pairs, problem.options)
     )

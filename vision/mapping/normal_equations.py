@@ -20,7 +20,7 @@ from slackwater.vision.cameras.compiled import CameraModels, dispatcher, variant
 from slackwater.vision.jit.kernels import kernel, subroutine, variant
 
 POSE_SIZE = 6
-FIXED = -1  # in place of a parameter block's index
+FIXED = -1  # the block index of a pose or camera that is not refined
 # An observation's Jacobian is (3, 2, block size): by pose, camera and point, for u and for v.
 POSE, CAMERA, POINT = range(3)
 RESIDUAL = 3  # `jacobian[POINT, :, RESIDUAL]` holds the residual, after the point's three columns
@@ -53,7 +53,7 @@ def block_size(models: CameraModels) -> int:
 
 
 def scratch_arrays(models: CameraModels) -> tuple[Floats, Floats, Floats]:
-    """Returns the kernels' last three arguments: `jacobian`, `system` and `inverse`."""
+    """Returns the scratch arrays `jacobian`, `system` and `inverse`, which kernels take last."""
     return np.zeros((3, 2, block_size(models))), np.zeros((3, 4)), np.zeros((3, 4))
 
 

@@ -54,13 +54,14 @@ class BundleAdjustmentOptions:
     """Convergence also needs the cost of the GPS priors to change by less than this share."""
     rotation_tolerance_deg: float = 0.1
     """Convergence also needs no photo to rotate by this much relative to another."""
-    guessed_focal_slack: float = 5
+    guessed_focal_prior_factor: float = 5
     """The prior on a guessed focal length is this many times wider than on a trusted one."""
     independent_photos: int = 20
-    """The focal length prior's weight grows with the number of photos beyond this.
+    """Up to this many photos of one camera count as independent measurements of its focal length.
 
-    The camera model's own error is the same in every photo, so it does not average out. It would
-    otherwise bias a focal length that the views hardly constrain, as over flat ground.
+    Beyond that, the prior's weight grows with their number, because the camera model's own error is
+    the same in every photo and does not average out. That error would otherwise bias a focal length
+    that the views hardly constrain, as over flat ground.
     """
     crop_deviations: float = 3.0
     """The Cauchy scale of the prior on the principal point of a camera with only one photo.
@@ -68,7 +69,10 @@ class BundleAdjustmentOptions:
     A shift of more than this many deviations probably means that the photo was cropped.
     """
     max_dense_blocks: int = 200
-    """A sparse solver repays the time to load SciPy only beyond this many poses and cameras."""
+    """Up to this many poses and cameras, the dense solver is used.
+
+    The sparse solver would save less time than it takes to load SciPy.
+    """
 
     def with_loss_scale(self, loss_scale_px: float) -> Self:
         return replace(self, loss_scale_px=loss_scale_px)
@@ -78,7 +82,7 @@ class BundleAdjustmentOptions:
 class TrackSelectionOptions:
     per_photo: int = 100
     """Bundle adjustment uses this many of each photo's longest tracks, which fix its pose well."""
-    enough_long_tracks: int = 100
+    two_view_quota: int = 100
     """Two-view tracks are used only to bring a photo up to this many tracks.
 
     They come last because no third view checks their depth.
@@ -106,7 +110,7 @@ class AbsolutePoseOptions:
     max_correspondences: int = 150
     """More correspondences only cost time, since bundle adjustment refines the pose."""
     zoom_search: tuple[float, float, int] = (0.35, 2.8, 13)
-    """The least and greatest factor tried on a new camera's focal length, and the steps."""
+    """The least and greatest factor tried on a new camera's focal length, and how many to try."""
     skip_zoom_inlier_share: float = 0.8
     """No other focal length is tried once a pose has this share of inliers."""
     min_zoomed_inliers: int = 30
@@ -147,12 +151,13 @@ class IncrementalOptions:
     early_photos: int = 5
     """A model of up to this many photos gets `early_iterations`."""
     early_iterations: int = 20
-    """A guessed focal length may have far to go."""
+    """More than `global_iterations`, since a guessed focal length may still be far off."""
     small_model_priors: IntrinsicsPriors = field(default=IntrinsicsPriors(focal=0.05, k1=0.1))
     large_model_photos: int = 20
-    """From this many photos on, k2 is refined too.
+    """From this many photos on, `large_model_priors` apply, which refine k2 too.
 
-    A missing radial term bends a model more the larger it gets, and these photos can determine it.
+    A missing radial term bends a large model more than a small one, and this many photos can
+    determine that term.
     """
     large_model_priors: IntrinsicsPriors = field(
         default=IntrinsicsPriors(focal=0.05, k1=0.1, k2=0.1)
@@ -162,7 +167,7 @@ class IncrementalOptions:
 @dataclass(frozen=True, kw_only=True)
 class CalibrationOptions:
     iterations: int = 10
-    """The iteration limit of each bundle adjustment from calibration on."""
+    """The iteration limit of each bundle adjustment in calibration and in the final refinement."""
 
     min_photos_per_shared_camera: int = 3
     """With this many photos per camera, cameras count as shared: all intrinsics can be found."""
@@ -171,23 +176,25 @@ class CalibrationOptions:
             focal=0.05, principal_point=0.006, k1=0.1, k2=0.1, other_distortion=0.01
         )
     )
-    min_photos_for_mixed_cameras: int = 5
-    """Unshared cameras count as mixed from this many photos on.
+    """The priors for shared cameras."""
+    min_photos_for_per_image_intrinsics: int = 5
+    """If cameras are not shared, a model needs this many photos to refine their principal points.
 
     Four photos with square pixels determine a focal length and a principal point each. The fifth
     checks them.
     """
-    mixed_priors: IntrinsicsPriors = field(
+    per_image_priors: IntrinsicsPriors = field(
         default=IntrinsicsPriors(focal=0.05, principal_point=0.006, k1=0.05, k2=0.02)
     )
+    """The priors for per-image intrinsics, where nearly every photo has a camera of its own."""
     crop_priors: IntrinsicsPriors = field(
         default=IntrinsicsPriors(focal=0.05, principal_point=0.05, k1=0.02)
     )
-    """Used before `mixed_priors`, so that a cropped photo's principal point can move far."""
-    cautious_priors: IntrinsicsPriors = field(
+    """Used before `per_image_priors`, so that a cropped photo's principal point can move far."""
+    fixed_principal_point_priors: IntrinsicsPriors = field(
         default=IntrinsicsPriors(focal=0.05, k1=0.05, k2=0.02)
     )
-    """The priors for a few photos, which cannot tell a shifted principal point from a rotation."""
+    """The priors for too few photos to tell a shifted principal point from a rotation."""
 
     fisheye_suspect_k1: float = -0.15
     """A camera with a lower k1 is also tried as a fisheye.
@@ -201,18 +208,30 @@ class CalibrationOptions:
     """
 
     zoom_test_photos: int = 16
-    """If this many worst-fitting photos need no focal length of their own, no photo does."""
+    """A larger model runs the zoom test on this many of its worst-fitting photos first.
+
+    The zoom test gives each photo a focal length of its own, to find out whether a shared camera
+    was zoomed between photos. If these photos need none, the others are not tested.
+    """
     zoom_test_priors: IntrinsicsPriors = field(default=IntrinsicsPriors(focal=1))
+    """The zoom test leaves the focal lengths almost free, and fixes the other intrinsics."""
     min_zoom_gain: float = 0.15
-    """The share of the cost that separate focal lengths must save. They save some by chance."""
+    """The relative part of the gain that the zoom test requires, as a share of the mean loss.
+
+    The mean loss must fall by more than the sum `min_zoom_gain * loss + min_zoom_gain_px**2`,
+    because separate focal lengths lower it a little even if nothing was zoomed.
+    """
     min_zoom_gain_px: float = 0.12
-    """The mean loss must also fall by the square of this.
+    """The absolute part of the sum in `min_zoom_gain` is the square of this.
 
     In sharp photos the loss is small, and separate focal lengths save a large share of it just by
     absorbing lens imperfections.
     """
     min_zoom_range: float = 0.03
-    """The focal lengths must differ by this share. A wrong principal point can explain less."""
+    """The zoom test also requires the photos' focal lengths to spread by more than this share.
+
+    A smaller spread may only be making up for an error in the shared principal point.
+    """
     same_focal_tolerance: float = 0.02
     """Photos whose focal lengths agree within this share go back to sharing a camera."""
 
@@ -224,7 +243,10 @@ class ExtensionOptions:
     min_shared_photos: int = 2
     """A previous model is extended only if this many of its photos remain. One gives no scale."""
     few_new_share: float = 0.15
-    """New photos below this share of the model hardly move the others, so less is adjusted."""
+    """If less than this share of the photos are new, some global adjustments are skipped.
+
+    So few photos hardly move the others.
+    """
     max_median_error_px: float = 0.6
     """If a new photo's median error is larger, the cameras are calibrated again."""
 
@@ -242,7 +264,11 @@ class KeypointRefinementOptions:
     old_neighbours_per_photo: int = 3
     """When a model is extended, this many old photos are decoded for each new one."""
     max_anchor_variance_share: float = 0.9
-    """An old observation counts as refined below this share of an unrefined one's variance."""
+    """An anchor's variance must be below this share of an unrefined keypoint's variance.
+
+    An anchor is an observation that an earlier run has refined. It stays where it is, and the new
+    photos' observations of its track are aligned with it.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -261,7 +287,7 @@ class FinalRefinementOptions:
     outlier_error_per_median: float = 8.0
     """An observation whose error exceeds this multiple of the median is dropped."""
     min_outlier_error_px: float = 0.75
-    """Smaller errors are always kept, since unrefined keypoints have them."""
+    """Smaller errors are always kept, since they are normal for an unrefined keypoint."""
     max_error_px: float = 2.0
     """Larger errors are always dropped."""
 
@@ -281,7 +307,7 @@ class ValidationOptions:
     convincing_agreement: float = 0.9
     """A model with this much agreement is convincing: it needs no comparison with others."""
     convincing_agreement_unshared: float = 0.97
-    """The same limit for unshared cameras, which can make a wrong shape fit most pairs."""
+    """The same limit for per-image intrinsics, which can make a wrong shape fit most pairs."""
     min_points: int = 30
     """A model with fewer points may be a chance fit."""
     min_median_angle_deg: float = 1.0
@@ -314,15 +340,23 @@ class UncertaintyOptions:
     The limit is low because a covariance reflects only noise. True errors are several times as
     large, since those of the camera model and of keypoint refinement do not average out.
     """
-    max_deviation_mixed_deg: float = 1.0
-    """The limit if many focal lengths are unknown. The covariance then includes the intrinsics."""
-    max_deviation_few_deg: tuple[tuple[int, float], ...] = ((2, 0.35), (3, 0.35), (4, 0.5))
+    max_deviation_per_image_deg: float = 1.0
+    """The limit for per-image intrinsics, where few photos share each unknown focal length.
+
+    The covariance then includes the uncertainty of the intrinsics.
+    """
+    max_deviation_deg_by_photo_count: tuple[tuple[int, float], ...] = (
+        (2, 0.35),
+        (3, 0.35),
+        (4, 0.5),
+    )
     """(number of photos, limit), for very few photos with an unknown focal length.
 
-    These limits are strict, because the focal length absorbs the systematic errors.
+    These limits are strict, because the focal length absorbs systematic errors, which then move the
+    poses without showing in the residuals.
     """
     overruled_focal_ratio: float = 1.5
-    """A trusted focal length that has moved by this factor counts as unknown."""
+    """A trusted focal length counts as unknown once adjustment has changed it by this factor."""
     max_uncertain_pair_share: float = 0.25
     """A photo is uncertain if more than this share of its pairs are uncertain."""
     short_baseline_share: float = 0.1
@@ -347,19 +381,32 @@ class SearchOptions:
 
     A concession is having more cameras than EXIF suggests, or ignoring a focal length in EXIF.
     """
-    min_checking_photos: int = 4
-    """A model needs this many photos to confirm its cameras, or to be made of leftover photos.
+    min_photos_to_confirm_cameras: int = 4
+    """A convincing model of this many photos, with no concession, confirms the initial cameras.
 
-    Fewer photos cannot check each other.
+    The strategies that distrust those cameras are then skipped. Fewer photos can fit wrong cameras
+    too.
     """
-    max_fragile_photos: int = 20
-    """In a model of up to this many photos, an extra camera can make a misplaced photo fit."""
+    min_photos_in_further_model: int = 4
+    """The photos that a model leaves out may form a further model, if it has this many of them.
+
+    Fewer photos cannot check each other's poses.
+    """
+    small_model_photos: int = 20
+    """A model of up to this many photos does not end the search if it has a concession.
+
+    In so small a model, an extra camera can make a misplaced photo fit. The rule does not apply to
+    a run that extends earlier models.
+    """
     min_calibrating_photos: int = 5
-    """A camera calibrated from this many photos is trusted in the models that follow."""
+    """A camera calibrated from this many photos is trusted in this run's later models."""
     other_focal_ratios: tuple[float, ...] = (1.0, 2.0, 0.5)
     """Focal lengths to try if the guess fails, as multiples of the image's longer side."""
     recoverable_focal_factor: float = 1.4
-    """A focal length within this factor of the guess is skipped: adjustment would find it."""
+    """A focal length to try is skipped if it is within this factor of the guess.
+
+    Bundle adjustment would have reached it from the guess.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)

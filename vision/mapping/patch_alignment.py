@@ -114,7 +114,8 @@ def _align(
 
         warps[index, 0, 0], warps[index, 0, 1], warps[index, 0, 2] = a, b, u
         warps[index, 1, 0], warps[index, 1, 1], warps[index, 1, 2] = c, d, v
-        # The position's variance is the trace of the last 2 x 2 block of the inverse matrix.
+        # The position's variance is the noise times the trace of the last 2 x 2 block of the
+        # inverse normal matrix.
         noise = template_energy * (1 - ncc * ncc) / (AREA - UNKNOWNS)
         x, y = factor[SHIFT_X, SHIFT_X], factor[SHIFT_Y, SHIFT_Y]
         skew = factor[SHIFT_Y, SHIFT_X] * x

@@ -106,8 +106,11 @@ class IncrementalPipeline:
                 continue
             yield PlacedReconstruction(model, self._move_to_final_coordinates(model))
             self._adopt_calibration(model)
+            # The photos that the model has left out may form further models.
             leftovers = connected_components(pairs_among(pairs, ~model.registered), photo_count)
-            waiting += [(photos, options.search.min_checking_photos) for photos in leftovers]
+            waiting += [
+                (photos, options.search.min_photos_in_further_model) for photos in leftovers
+            ]
 
     def _refine(
         self, model: Reconstruction, pairs: Sequence[PhotoPair], images: ImageCache
@@ -138,7 +141,10 @@ class IncrementalPipeline:
         return best_previous_model(self._previous_models, model.registered, self._options.extension)
 
     def _adopt_calibration(self, model: Reconstruction) -> None:
-        """Copies the cameras that this model has calibrated to `empty`, for the later models."""
+        """Copies the cameras that this model has calibrated to `empty`, for the later models.
+
+        A camera that calibration has split into several zoom settings is not copied.
+        """
         initial, final = self.empty.cameras, model.cameras
         before, after = initial.of_photo[model.registered], final.of_photo[model.registered]
         has_enough_photos = np.bincount(before) >= self._options.search.min_calibrating_photos

@@ -23,6 +23,7 @@ class PixelScaling:
         self._photos = photos
         self._centres = np.array([(photo.width, photo.height) for photo in photos]) / 2
         self.pixel_sizes = np.array([photo.pixel_size for photo in photos])
+        """Each photo's full-size pixels per mapper pixel."""
 
     def xy_to_mapper(self, photos: Indices, xy: NDArray[Any]) -> Floats:
         centres = self._centres.take(photos, axis=0)

@@ -35,6 +35,7 @@ class PreviousModel:
     model_index: Indices
     """The photo's camera model, as an index into `Cameras.models`."""
     origin: GpsFix | None
+    """The position of the previous model's origin, if GPS had placed it."""
 
     @classmethod
     def of(cls, mapped: MappedModel, cameras: Cameras, scaling: PixelScaling) -> Self:
@@ -58,7 +59,10 @@ class PreviousModel:
     def restore(
         self, empty: Reconstruction, eligible: Mask, options: TriangulationOptions
     ) -> Reconstruction:
-        """Returns a model with the eligible photos' previous poses, and the current tracks."""
+        """Returns a model with the eligible photos' previous poses, and the current tracks.
+
+        `empty` is the current run's reconstruction, before any photo is registered.
+        """
         model, groups = empty.copy(), empty.cameras.of_photo
         # A new photo starts with the camera of an old photo whose size and EXIF agree with its own.
         camera_of_group = np.arange(groups.max() + 1) + self.camera.max() + 1

@@ -10,7 +10,7 @@ from slackwater.vision.cameras.camera import Camera
 from slackwater.vision.geo.gps_fix import GpsFix
 
 REMOVED_PHOTO = -1
-"""The index of a photo that an earlier run's model has, but the input no longer does."""
+"""Stands in `MappedModel.photos` for a photo of an earlier run that is no longer an input."""
 
 
 @dataclass(frozen=True, kw_only=True)

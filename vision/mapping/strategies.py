@@ -49,7 +49,10 @@ Strategy = Callable[[MappingProblem], Iterator[Reconstruction]]
 
 
 def extend_previous_model(problem: MappingProblem) -> Iterator[Reconstruction]:
-    """Adds the new photos to an earlier run's model. Recalibrates unless they are few and fit."""
+    """Adds the new photos to an earlier run's model.
+
+    The cameras are calibrated again, unless the new photos are few and have small errors.
+    """
     options = problem.options
     previous = best_previous_model(problem.previous_models, problem.photos, options.extension)
     if previous is None:
@@ -84,7 +87,10 @@ def start_from_best_pairs(problem: MappingProblem) -> Iterator[Reconstruction]:
 
 
 def try_other_focal_lengths(problem: MappingProblem) -> Iterator[Reconstruction]:
-    """Tries fixed values for the guessed focal lengths: on a turntable, the guess is arbitrary."""
+    """Starts again from a few standard values in place of the guessed focal lengths.
+
+    The guess can be far off: the pairs of a turntable, for example, fit any focal length.
+    """
     cameras, options = problem.empty.cameras, problem.options.search
     guessed = ~cameras.focal_is_trusted
     used = cameras.of_photo[problem.photos & guessed[cameras.of_photo]]

@@ -1,4 +1,4 @@
-"""Selects the tracks for a bundle adjustment: a few hundred long ones fix a photo's pose."""
+"""Selects the tracks for a bundle adjustment: a photo's longest ones are enough for its pose."""
 
 import numpy as np
 
@@ -20,13 +20,14 @@ def select_tracks(
         rows = rows[model.is_inlier[rows]]
     tracks, photo, longest = model.track[rows], model.photo[rows], options.long_track_views
     length = model.track_length[tracks]
-    # Every photo breaks ties in the same scattered order, so that photos choose the same tracks.
+    # Sort by photo, and then longest first. Ties are broken by a pseudo-random number for each
+    # track, so that photos tend to choose the same tracks and the union stays small.
     tie_break = (tracks * _GOLDEN_RATIO) % 1
     order = np.argsort(photo * (longest + 1) - np.minimum(length, longest) + tie_break)
     tracks, length, counts = tracks[order], length[order], np.bincount(photo)
     rank_in_photo = np.arange(len(order)) - np.repeat(group_starts(counts)[:-1], counts)
     # Two-view tracks rank last, and are taken only if a photo has too few longer ones.
-    quota = np.where(length > 2, options.per_photo, options.enough_long_tracks)
+    quota = np.where(length > 2, options.per_photo, options.two_view_quota)
     chosen = np.zeros(len(model.points), np.bool_)
     chosen[tracks[rank_in_photo < quota]] = True
     return np.flatnonzero(chosen)

@@ -30,6 +30,7 @@ def uncertain_photos(
     rotations, centres = model.rotations[photos], model.centres[photos]
     deviations = pair_deviations_deg(rotations, centres, covariance, limits)
 
+    # Drop the most uncertain photo until none of the rest has too many uncertain pairs.
     kept = np.arange(len(photos))
     while len(kept) > 1:
         among_kept = deviations[np.ix_(kept, kept)]
@@ -49,14 +50,14 @@ def _priors_and_limit(
     change = np.abs(np.log(cameras.focal[used] / cameras.prior_focal[used]))
     overruled = change > np.log(limits.overruled_focal_ratio)
     unknown_cameras = np.count_nonzero(~cameras.focal_is_trusted[used] | overruled)
-    limit_by_photo_count = dict(limits.max_deviation_few_deg)
+    limit_by_photo_count = dict(limits.max_deviation_deg_by_photo_count)
     if unknown_cameras and len(photos) in limit_by_photo_count:
         return calibration.shared_priors, limit_by_photo_count[len(photos)]
-    # A camera that many photos share counts as known. Otherwise all flat ground would be rejected,
-    # since a change of distortion can bend it into a dome.
+    # A camera that many photos share counts as known. Otherwise every model of flat ground would be
+    # uncertain, since another distortion and a dome-shaped ground fit the photos almost as well.
     if len(photos) >= calibration.min_photos_per_shared_camera * unknown_cameras:
         return None, limits.max_deviation_deg
-    return calibration.shared_priors, limits.max_deviation_mixed_deg
+    return calibration.shared_priors, limits.max_deviation_per_image_deg
 
 
 def pair_deviations_deg(

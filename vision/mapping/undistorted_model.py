@@ -17,9 +17,10 @@ M = TypeVar("M", bound=SparseModel)
 
 
 def undistort_model(model: M, turns: Sequence[int], max_side: int) -> M:
-    """Returns the model with pinhole cameras, without points left in fewer than two images.
+    """Returns the model with pinhole cameras, whose images are at most `max_side` pixels long.
 
-    `turns` has the anticlockwise quarter turns that make each photo upright.
+    Undistortion crops the images, so points that remain in fewer than two are dropped. `turns` has
+    the anticlockwise quarter turns that make each photo upright.
     """
     camera_and_turn = list(zip(model.camera_of_photo.tolist(), turns, strict=True))
     numbers = {each: number for number, each in enumerate(dict.fromkeys(camera_and_turn))}

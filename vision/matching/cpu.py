@@ -25,8 +25,8 @@ from slackwater.vision.matching.slices import (
     search_in_blocks,
 )
 
-# The comparisons in one slice, per byte of a register. With AVX2, a slice of SIFT is then 2**22
-# multiply-adds.
+# The pairs of descriptors compared in one slice, per byte of a register: wider registers compare
+# more in the same time. With AVX2, a slice of SIFT is 2**22 multiply-add instructions.
 SLICE_COMPARISONS = 2**15
 _DISTANCE_MASK = np.uint32(NO_DISTANCE << INDEX_BITS)  # for `distance << INDEX_BITS | query`
 
@@ -67,7 +67,7 @@ def usable_instructions() -> list[InstructionSet]:
 
 
 class Layout:
-    """Descriptors arranged for the kernel. Keep it, and later searches need not arrange them."""
+    """Descriptors arranged for the kernel. Each arrangement is made on first use, and kept."""
 
     def __init__(
         self, descriptors: Descriptors, instructions: InstructionSet | None = None
@@ -97,7 +97,7 @@ class Layout:
             steps = self.descriptors.values
             if self.instructions.x86_features:
                 # For ORB, a nibble becomes the offset of its look-up table. For SIFT, two bytes are
-                # repeated, because a load can broadcast 32 bits by itself, and not 16.
+                # repeated to fill 32 bits: x86 can broadcast 32 bits as part of a load, but not 16.
                 factor = np.uint8(16) if self.descriptors.hamming else np.uint32(0x10001)
                 steps = np.empty((len(steps), self._steps(slice(0)).shape[1]), factor.dtype)
                 for block in blocks(len(steps)):
@@ -135,6 +135,7 @@ def _search(queries: Layout, targets: Layout, comparisons: int) -> Sliced[Neighb
     _, register_bytes, x86_features = queries.instructions
     sweep = sweep_kernel(register_bytes, bool(x86_features), queries.descriptors.hamming, steps)
 
+    # `backward` holds each target's nearest query, and `forward` each query's nearest targets.
     backward = np.full(len(rows), NO_KEY, np.uint32)
 
     def search_block(block: slice) -> Neighbours:

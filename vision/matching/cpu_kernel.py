@@ -21,7 +21,8 @@ from numba.extending import intrinsic
 from slackwater.vision.jit.kernels import kernel
 from slackwater.vision.matching.neighbours import INDEX_BITS, NO_DISTANCE
 
-# 4 x 2 sums, their operands and a product fit the 16 registers of AVX2, at 6 loads for 8 products.
+# Four registers of queries against two targets give 8 running sums from only 6 loads. The sums,
+# their operands and one product just fit the 16 registers of AVX2.
 TILE_REGISTERS = 4
 TARGETS_AT_ONCE = 2
 # The steps whose bit counts are summed in half a byte. Three counts of up to 4 fit, and 3 divides
@@ -112,7 +113,8 @@ class _KernelGenerator:
                         if not self.hamming:
                             own = self.vector_at(b.gep(tile_norms.data, [first_query]), I16)
                             other = self.splat(b.load(b.gep(norms.data, [index])))
-                            # Wrapping is harmless: the true value fits 16 bits.
+                            # |q - t|² = |q|² + |t|² - 2 q·t. Wrapping is harmless, since the
+                            # result fits 16 bits.
                             both = b.add(b.load(own, align=2), other)
                             distances = b.sub(both, b.add(distances, distances))
                         self.keep_two_nearest(distances, index, *two_nearest)
@@ -167,7 +169,8 @@ class _KernelGenerator:
                 packed = found if packed is None else b.add(packed, found)
             b.store(b.add(b.load(both), packed), both)
             b.store(b.add(b.load(upper), b.lshr(packed, self.splat(I8(4)))), upper)
-        # Wrapping is harmless: the true value fits a byte.
+        # `both` is the first target's sum plus 16 times the second's, which is `upper`. Subtract
+        # that. Wrapping is harmless, since the first target's sum fits a byte.
         b.store(b.sub(b.load(both), b.shl(b.load(upper), self.splat(I8(4)))), both)
 
     def differing_bits(self, queries: Any, target: Any) -> Any:

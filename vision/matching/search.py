@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 # 32 photos at 4,096 features. With its copies for the CPU kernel, a feature is up to 520 bytes.
 MAX_CACHED_FEATURES = 2**17
 MAX_CACHED_PHOTOS = 1024  # a second bound, for photos with few features or none
-# The CPU searches a smaller pair in about the time that it takes to send it to a GPU and back.
+# With fewer comparisons, the CPU is done in about the time of a round trip to the GPU.
 MIN_GPU_COMPARISONS = 2**18
-GPU_SLICE_COMPARISONS = 2**22  # sized for an integrated GPU
+GPU_SLICE_COMPARISONS = 2**22  # about a millisecond on an integrated GPU
 
 
 class Searchable:

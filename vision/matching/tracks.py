@@ -39,6 +39,7 @@ def build_tracks(
     counts = [len(xy) for xy in positions]
     offsets = np.cumsum([0, *counts])
     photo_of = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+    # A node is a feature, numbered across all photos. Each starts as a track of its own.
     nodes = [
         offset + _first_at_same_position(xy) for offset, xy in zip(offsets, positions, strict=False)
     ]
@@ -63,7 +64,7 @@ def build_tracks(
 def _first_at_same_position(xy: NDArray[np.float32]) -> NDArray[np.intp]:
     """Maps each feature to the first one at its position.
 
-    SIFT can describe one position once for each of its angles, but that is one observation.
+    Features at one position, which differ only in size or angle, are one observation.
     """
     spots = np.ascontiguousarray(xy).view(np.uint64).ravel()
     _, first, spot_of = np.unique(spots, return_index=True, return_inverse=True)

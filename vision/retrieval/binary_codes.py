@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 CODE_BYTES = 32
-# Only this many of a photo's largest features get codes. They survive a change of viewpoint best,
-# and smaller ones add more false matches than true ones.
+# Only this many of a photo's largest features get codes. Large features survive a change of
+# viewpoint best, and smaller ones add more false matches than true ones.
 INDEXED_FEATURES = 1024
 
 

@@ -35,6 +35,7 @@ class PairablePhoto(msgspec.Struct, frozen=True, array_like=True):
     """What the choice of pairs needs to know of a photo."""
 
     digest: str
+    """The hash that identifies the photo."""
     scan_set: str
     position_cm: tuple[int, int, int] | None
     """The GPS position, if any: Earth-centred, and at sea level since altitude is unreliable."""

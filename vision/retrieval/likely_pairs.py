@@ -1,7 +1,7 @@
 """Choosing the likely pairs of a large set, by visual overlap, capture order and GPS.
 
-Each criterion scores a pair from its two photos alone. So adding photos can displace a pair of old
-photos, but cannot select another such pair: only pairs with a new photo need to be matched.
+Each criterion scores a pair from its two photos alone. So adding photos can drop a pair of two old
+photos from the choice, but cannot add one: only pairs with a new photo need to be matched.
 """
 
 from collections.abc import Sequence

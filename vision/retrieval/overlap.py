@@ -55,7 +55,8 @@ def _add_table(
     """Adds one hash table's votes to `counts`, below the diagonal.
 
     `order` sorts the codes by key, and then by photo. `words` holds each code as four integers, and
-    `owners` its photo. The two buckets are scratch space for the codes that have the current key.
+    `owners` its photo. `bucket` and `bucket_owners` are scratch space for the codes that have the
+    current key, and for their photos.
     """
     key, size = -1, 0
     for code in order:

@@ -11,7 +11,10 @@ class PairOptions(NamedTuple):
     top_k: int
     """Each photo is paired with this many photos that it seems to overlap most."""
     minimum_evidence_count: int
-    """A `top_k` pair needs this many votes, which are similar features in its two photos."""
+    """A `top_k` pair needs this many votes as evidence of overlap.
+
+    A vote is a feature of one photo that is similar to a feature of the other.
+    """
     neighbours: int
     """Each photo also pairs with this many next in capture order, and as many nearest by GPS."""
     scanset_filter: ScanSetFilter

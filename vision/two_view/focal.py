@@ -36,7 +36,10 @@ class FocalGuessOptions:
 def guess_focal_lengths(
     cameras: Cameras, pairs: Sequence[PhotoPair], options: FocalGuessOptions
 ) -> None:
-    """Estimates the untrusted focal lengths: first one common focal ratio, then one per camera."""
+    """Estimates the focal lengths that neither EXIF, the user nor a calibration gave, in place.
+
+    One focal ratio is found for all those cameras first, and then one for each.
+    """
     unknown = np.flatnonzero(~cameras.focal_is_trusted)
     pairs = sorted((pair for pair in pairs if not pair.is_planar), key=lambda pair: -pair.inliers)
     of_pair = cameras.of_photo[np.array([pair.photos for pair in pairs], np.intp).reshape(-1, 2)]

@@ -25,7 +25,7 @@ class RelativePoseOptions:
     min_share_in_front: float = 0.9
     """A second pose is kept if it has this share of the best pose's `points_in_front`."""
     min_parallax_px: float = 1.5
-    """If a pure rotation explains the matches more closely, the pair has no baseline."""
+    """If a pure rotation fits the matches to within this error, the pair has no baseline."""
     trusted_zoom_search: tuple[float, float, int] = (0.8, 1.25, 15)
     """The least and greatest factor on the focal length in that test, and the number of steps.
 

@@ -21,9 +21,12 @@ class VerificationOptions(NamedTuple):
     max_subset: int = 256
     """Models are estimated from at most this many matches, and then tested on all of them."""
     min_subset: int = 8
-    """One more match than a fundamental matrix can always fit."""
+    """The fewest coherent matches for RANSAC: one more than a fundamental matrix always fits."""
     flat_share: float = 0.85
-    """A pair is flat if a homography fits this share of the inliers: the rest fix no epipole."""
+    """A pair is flat if a homography fits this share of the fundamental matrix's inliers.
+
+    The remaining inliers are then too few to determine the epipole.
+    """
     transfer_error_factor: float = 1.5
     """Scales `max_error` for a homography, whose error has two dimensions instead of one."""
     coherence: CoherenceOptions = CoherenceOptions()
@@ -55,7 +58,8 @@ def verify(
     """
     max_error, min_inliers = options.max_error, options.min_inliers
     subset = evenly_spaced(len(xy), options.max_subset)
-    # Half of the true matches may be too isolated to look coherent.
+    # Scale `min_inliers` to the subset, and halve it: half of the true matches may be too isolated
+    # to look coherent.
     needed = max(options.min_subset, min_inliers * len(subset) // len(xy) // 2)
     subset = subset[coherent(xy[subset], size_angle[subset], options.coherence)]
     if len(subset) < needed:
@@ -87,7 +91,7 @@ def verify(
         # count only if they are coherent with each other.
         fits = on_plane | (fits & _coherent_among(fits & ~on_plane, xy, size_angle, options))
     inliers = np.flatnonzero(fits)
-    # SIFT can describe one position at several angles, and such repeats count only once.
+    # Features at one position, which differ only in size or angle, count only once here.
     distinct_spots = len(np.unique(first[inliers, 0] + 1j * first[inliers, 1]))
     if distinct_spots < min(min_inliers, 2 * needed) or len(inliers) < min_inliers:
         return None

@@ -15,7 +15,8 @@ FOCAL, CX, CY, K1, K2 = range(5)
 
 MAX_NEWTON_STEPS = 8
 NEWTON_TOLERANCE = 1e-7
-# These bounds keep Newton's method from diverging where a strong distortion is not monotonic.
+# These bounds on the distortion's slope, and on the scale that undoes it, keep Newton's method from
+# diverging where a strong distortion is not monotonic.
 MIN_SLOPE = 0.2
 MIN_SCALE, MAX_SCALE = 0.3, 3.0
 
