@@ -58,7 +58,9 @@ def has_database(project: Path) -> bool:
     has_assets = False
     with suppress(OSError):
         has_assets = any(map(assets.is_digest, assets.listing()))
-    if size is not None or has_assets or _size(Path(f"{path}-wal")):
+    # Another program's sqlite3.connect leaves an empty file too, even before our first opening.
+    was_emptied = size is not None and (project / RESERVE_NAME).exists()
+    if was_emptied or has_assets or _size(Path(f"{path}-wal")):
         raise DataError(
             f"{path} is {'missing' if size is None else 'empty'}, so the project has lost its "
             f"tasks: restore it, or remove {FILE_NAME}* and {assets.folder.name}/ to start again"

@@ -190,7 +190,7 @@ async def test_start_up_names_what_is_not_enforced(caplog):
 async def test_evidence_is_refused_if_proven_and_needs_measurements_if_qualified():
     with pytest.raises(UsageError, match="latencies are measured and have no proven bound"):
         Stream(evidence_required="proven")
-    with pytest.raises(UsageError, match="give each p50_ms and p99_ms"):
+    with pytest.raises(UsageError, match="give each variant p50_ms and p99_ms"):
         Stream(evidence_required="qualified_slo")
     measured = [Variant(model="s", p50_ms=5, p99_ms=6)]
     async with serving(

@@ -58,6 +58,17 @@ async def test_a_lost_database_is_named_by_every_command_and_costs_no_asset(tmp_
 
 
 @pytest.mark.anyio
+async def test_an_empty_database_is_damage_only_in_a_folder_that_was_opened_before(tmp_path):
+    sqlite3.connect(tmp_path / "slackwater.db").close()
+    async with open_runtime(tmp_path, kinds=KINDS) as runtime:
+        await (await runtime.submit("square", {"count": 1})).wait()
+    (tmp_path / "slackwater.db").write_bytes(b"")
+    with pytest.raises(DataError, match="is empty"):
+        async with open_runtime(tmp_path):
+            pass
+
+
+@pytest.mark.anyio
 async def test_a_real_lock_is_named(tmp_path):
     async with open_database(tmp_path) as ours:
         await ours.transact([], [database.Query("PRAGMA busy_timeout = 1")])

@@ -28,7 +28,7 @@ def prune(project):
 
 
 def cancel_all(project):
-    run_control(project, "cancel", (), every=True, wait=False)
+    run_control(project, "cancel", (), all_unfinished=True, wait=False)
 
 
 def sql(project, statement, *parameters):
