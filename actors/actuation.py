@@ -97,7 +97,7 @@ class Actuation(Actor[Inbox]):
             _log.warning("The driver has not answered the clock lock in time: see nvidia-smi")
         except Exception as error:
             self._clock_lock = "refused"
-            _log.warning("The clocks cannot be locked (that needs root): %s", error)
+            _log.warning("The clocks cannot be locked (this usually needs root): %s", error)
             return
         self._clock_lock, self._commanded_at = "commanded", self._host.now()
         try:

@@ -106,7 +106,7 @@ class TaskAdmission:
             sequence.contract,
             probe_gpu=policy == "auto" and self._gpu.usable is None,
             # A one-item job may run straight after its planning, unless it would need a slot.
-            may_run_at_once=not self._gaps.needs_slot("cpu"),
+            may_run_after_planning=not self._gaps.needs_slot("cpu"),
         )
 
     def on_denied(self, grant: int) -> None:

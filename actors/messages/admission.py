@@ -23,7 +23,10 @@ class SequenceStats(NamedTuple):
 
 
 ONE_CALL = SequenceStats(items=1, steps=1, busy_s=0.0)
-"""The `stats` of a backend call whose duration the governor may take as the model's latency."""
+"""Marks a backend call that ended normally, so that the governor learns its latency.
+
+The governor times the grant itself; `busy_s` is only a placeholder here.
+"""
 
 
 class LastArrival(NamedTuple):
@@ -69,7 +72,7 @@ class RequestOffer(Message, frozen=True):
     deadline_s: float | None
     size: int
     account: int | None
-    """For a part of a `generate` call, the number of the budget's account of that call's tokens."""
+    """The id of the token account, if this request is one piece of a `Runtime.generate`."""
     tokens: int
     """The tokens that are left in that account."""
     sources: tuple[LastArrival, ...]
@@ -114,8 +117,11 @@ class AdmitTask(Message, frozen=True):
     contract: Contract
     probe_gpu: bool
     """Whether the worker should also find out if there is a GPU."""
-    may_run_at_once: bool
-    """Whether a one-item job may run in the sequence that plans it. False if that needs a slot."""
+    may_run_after_planning: bool
+    """Whether a one-item job may run in the sequence that plans it.
+
+    False if CPU sequences need a slot too (`Config.tasks_on_slots`).
+    """
 
 
 class AdmitRequest(Message, frozen=True):

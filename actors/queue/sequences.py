@@ -155,7 +155,7 @@ class SequenceDispatcher:
             task.plan_pending = True
             # The worker may run a one-item job right after planning it, but only if it is given the
             # task's random token, which it needs for the item's fingerprint.
-            token = task.row.token if admit.may_run_at_once else None
+            token = task.row.token if admit.may_run_after_planning else None
             positions, order = [PLANNING], PlanOrder(task.stored_job(), token=token)
         else:
             taken = task.items.take_ready(batch_left)

@@ -93,7 +93,7 @@ async def update_photo_list(
     known_files = tuple(file.path for file in files if file.path in known)
     import_files = ImportImages(paths=job.paths, known=known_files)
     # With the files in its key, the task is a new one whenever a file has changed.
-    await tasks.submit(Stage(FILES, import_files), context=files)
+    await tasks.submit(Stage(FILES, import_files), key_salt=files)
     await cancel_stages(runtime, sparing=tasks.values())
     if before is None:
         await tasks.submit(Stage(PHOTO_LIST, job, after=[FILES]))
@@ -122,7 +122,7 @@ async def _submit_list_update(
         also_after.update(without_progress)
     also_after["previous"] = before.entries_record
     stage = Stage(PHOTO_LIST, job, after=[FILES])
-    await tasks.submit(stage, also_after=also_after, context=before.id)
+    await tasks.submit(stage, also_after=also_after, key_salt=before.id)
 
 
 def _scan_inputs(photos: Sequence[str], known: Entries) -> tuple[list[str], list[PhotoFile]]:

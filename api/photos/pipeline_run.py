@@ -49,7 +49,7 @@ class PipelineRun:
         await self._submit_model(remap)
         await cancel_stages(self._runtime, sparing=self._tasks.values())
 
-    async def wait_until_mapping(self) -> None:
+    async def wait_for_stages_before_model(self) -> None:
         await self._tasks.wait_for(stage.name for stage in self._before_model)
 
     async def finish_model(self) -> MappingResult:
@@ -71,12 +71,12 @@ class PipelineRun:
         Unfinished models are ignored. So after a kill, the next run starts from the same model, and
         resumes the same mapping task.
         """
-        scope = model_history.key_scope(self._options, self._entries)
+        key_prefix = model_history.key_prefix_of(self._options, self._entries)
         newest = await model_history.newest(self._runtime, self._options)
         if newest is None or remap:
             # The last model's id goes into the key, so that each remap is a new task.
-            context = newest.id if newest else None
-            await self._tasks.submit(self._model, scope=scope, context=context)
+            key_salt = newest.id if newest else None
+            await self._tasks.submit(self._model, key_prefix=key_prefix, key_salt=key_salt)
             return
 
         previous = await self._record_of(newest)
@@ -87,11 +87,11 @@ class PipelineRun:
             await self._tasks.submit(
                 replace(self._model, job=job),
                 also_after={model_history.PREVIOUS: previous},
-                scope=scope,
-                context=previous.id,
+                key_prefix=key_prefix,
+                key_salt=previous.id,
             )
         else:  # the last mapping found no model, so there is nothing to extend
-            await self._tasks.submit(self._model, scope=scope, context=previous.id)
+            await self._tasks.submit(self._model, key_prefix=key_prefix, key_salt=previous.id)
 
     async def _record_of(self, model: Task) -> Task:
         """The model's record. A damaged model is first computed again."""
@@ -100,7 +100,7 @@ class PipelineRun:
         # Restoring reruns the old model's stages, which look for the originals where they were
         # then. The files may have moved since. So let this call's stages finish first: the old
         # stages can then reuse those results, and need not read an original.
-        await self.wait_until_mapping()
+        await self.wait_for_stages_before_model()
         return await model_history.restore(self._runtime, model)
 
 

@@ -129,7 +129,7 @@ async def _attempt(
         if pipeline.needs_developing(after.entries):
             await anyio.to_thread.run_sync(check_developed_folder, runtime.project)
         await pipeline_run.submit_up_to_model(remap=call.remap)
-        await pipeline_run.wait_until_mapping()
+        await pipeline_run.wait_for_stages_before_model()
         # Mapping leaves a core idle, so the report's thumbnails are made meanwhile.
         is_mapping = (await tasks[MODEL].info()).state != "done"
         thumbnails = await prepare_report(runtime, tasks[TRIAGE]) if is_mapping else {}

@@ -44,22 +44,22 @@ class StageTasks(Mapping[str, Task]):
         stage: Stage,
         *,
         also_after: Mapping[str, Task] | None = None,
-        scope: str = "",
-        context: object = None,
+        key_prefix: str = "",
+        key_salt: object = None,
     ) -> None:
         """Submits a stage, or finds its earlier task by key. The task becomes `self[stage.name]`.
 
         `also_after` adds dependencies that are not stages of this call. The key is
-        `reconstruct/STAGE/`, then `scope`, then a digest of the job, its dependencies and
-        `context`. So `scope` lets a later call find the task by a key prefix, and a different
-        `context` gives a new task for the same job.
+        `reconstruct/STAGE/`, then `key_prefix`, then a digest of the job, its dependencies and
+        `key_salt`. So a later call can find the task by the prefix, and another salt gives a new
+        task for the same job.
         """
         after = {name: self[name] for name in stage.after} | dict(also_after or {})
         each = {name: self[name] for name in stage.each}
         dependencies = [task.id for task in (after | each).values()]
         kind, job = stage.kind, stage.job
-        identity = kind.name, kind.version, job.revision, job, dependencies, context
-        key = f"{prefix_of(stage.name)}{scope}{digest_of(identity)}"
+        identity = kind.name, kind.version, job.revision, job, dependencies, key_salt
+        key = f"{prefix_of(stage.name)}{key_prefix}{digest_of(identity)}"
         self[stage.name] = await find_or_submit(
             self._runtime, kind, job, key, after=after, each=each
         )

@@ -4,6 +4,7 @@ import pkgutil
 
 from slackwater.kinds.contract import Job, Kind
 
+# Projects store these names, so they cannot change. An "acquisition campaign" is the photo list.
 _JOB_OF_KIND = {
     "import.images": "slackwater.kinds.builtin.importing.job:ImportImages",
     "acquisition_campaign.run": "slackwater.kinds.builtin.photo_list.job:UpdatePhotoList",

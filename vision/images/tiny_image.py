@@ -19,7 +19,7 @@ _DECODED_SIDE = 8 * TINY_SIDE
 
 
 def of_file(path: str, file: BinaryIO, *, at_any_cost: bool = False) -> bytes:
-    """The tiny image of the stored pixels, or no bytes if they cannot be decoded.
+    """The tiny image of a file's pixels before EXIF rotation, or no bytes if decoding fails.
 
     A large photo that decodes only at full size gets none, unless `at_any_cost` is true.
     """

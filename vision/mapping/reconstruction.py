@@ -37,6 +37,7 @@ class Reconstruction:
         """`xy` unprojected to the plane z = 1."""
         self.variance = np.full(len(xy), KEYPOINT_VARIANCE, np.float32)
         self.weight = np.ones(len(xy))
+        """The factor on the squared reprojection error. It is 1 until keypoints are refined."""
         self.is_inlier = np.zeros(len(xy), np.bool_)
         """Whether the observation contributes to its track's point."""
 
@@ -46,6 +47,7 @@ class Reconstruction:
         """Camera from world: a point is at `rotation @ (point - centre)` in the camera."""
         self.centres = np.zeros((photo_count, 3))
         self.gps_positions = np.zeros((photo_count, 3))
+        """The GPS prior on the camera's centre, in metres east, north and up of the origin."""
         self.gps_deviations = np.full((photo_count, 3), np.inf)
         """The standard deviation of the GPS prior along each axis; infinite without a prior."""
         self.visible_points = np.zeros(photo_count, np.intp)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from slackwater.vision.features.methods import MAX_FEATURES
 from slackwater.vision.matching.cpu_kernel import sweep_kernel, tile_lanes
 from slackwater.vision.matching.descriptors import Descriptors
-from slackwater.vision.matching.neighbours import INDEX_BITS, NO_DISTANCE, NO_KEY, Neighbours
+from slackwater.vision.matching.neighbours import INDEX_BITS, NO_DISTANCE, NO_NEIGHBOUR, Neighbours
 from slackwater.vision.matching.slices import (
     ROWS_PER_SLICE,
     Sliced,
@@ -136,7 +136,7 @@ def _search(queries: Layout, targets: Layout, comparisons: int) -> Sliced[Neighb
     sweep = sweep_kernel(register_bytes, bool(x86_features), queries.descriptors.hamming, steps)
 
     # `backward` holds each target's nearest query, and `forward` each query's nearest targets.
-    backward = np.full(len(rows), NO_KEY, np.uint32)
+    backward = np.full(len(rows), NO_NEIGHBOUR, np.uint32)
 
     def search_block(block: slice) -> Neighbours:
         tile_range = slice(block.start // lanes, -(-block.stop // lanes))

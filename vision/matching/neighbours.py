@@ -14,7 +14,7 @@ INDEX_BITS = 16
 # Above every real distance. SIFT descriptors have no negative values and squared norms of at most
 # 32,767 (`MAX_SIFT_SQUARED_NORM`), so the squared distance between two is at most 65,534.
 NO_DISTANCE = 0xFFFF
-NO_KEY = 0xFFFF_FFFF
+NO_NEIGHBOUR = 0xFFFF_FFFF
 # The ratio test uses a fraction, such as 4/5 for 0.8. This bound keeps its products within 64 bits.
 MAX_RATIO_DENOMINATOR = 10**6
 

@@ -38,7 +38,7 @@ PREVIOUS = "previous"
 """The name under which a mapping task depends on the model that it extends."""
 
 
-def key_scope(options: Options, entries: Entries) -> str:
+def key_prefix_of(options: Options, entries: Entries) -> str:
     """The `OPTIONS/PHOTOS-` part of the key of a model with these options and photos."""
     return f"{pipeline.model_options_digest(options)}/{_photos_digest(entries)}-"
 

@@ -3,7 +3,7 @@
 A record reads no file and depends on no stage. So damage to any other task leaves it alone, and if
 its own results are lost, running it again restores them. Records have no kind of their own.
 They borrow the photo list's job, `UpdatePhotoList`, which only stores the values if its `record` is
-set. That holds for options and models too, and existing projects depend on it.
+set. Records of options and models use that job too, so that records need no further kind.
 """
 
 from collections.abc import Iterator, Mapping

@@ -59,7 +59,8 @@ def without_companions(paths: Collection[str]) -> list[str]:
     files = [Path(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113 (never raises)
     sidecars = {path for path in files if path.suffix.lower() in _SIDECAR_SUFFIXES}
     companions = sidecars | companions_among(set(files) - sidecars)
-    companions |= {path for path in map(Path, paths) if not may_hold_photos(path)}
+    folders = [Path(path) for path in paths if os.path.isdir(path)]  # noqa: PTH112 (never raises)
+    companions |= {folder for folder in folders if not may_hold_photos(folder)}
     return [path for path in paths if Path(path) not in companions] or list(paths)
 
 
@@ -70,7 +71,7 @@ def companions_among(files: Collection[Path]) -> set[Path]:
     if not candidates:
         return set()
     photos_of = defaultdict(list)
-    for path in set(files) - candidates:
+    for path in filter(may_be_photo, set(files) - candidates):
         photos_of[_folder_and_stem(path)].append(path)
     companions = set()
     for path in candidates:

@@ -1,4 +1,4 @@
-"""The photo list, as the results of `acquisition_campaign.run`: an entry for each file."""
+"""The photo list, as the results of `UpdatePhotoList`: an entry for each file."""
 
 import re
 from typing import Literal
@@ -13,7 +13,7 @@ DEVELOPED_FOLDER = "developed"
 _FRAME_NAME = re.compile(r"(.*)-([0-9]{6,})\.jpg")
 
 Role = Literal["used", "skipped", "passed over", "forgotten"]
-"""What becomes of a file.
+"""What becomes of a file. Projects store these strings, so they cannot change.
 
 used         it goes on to the later stages
 skipped      it cannot be used, and is reported with the reason

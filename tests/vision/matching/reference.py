@@ -3,7 +3,7 @@
 import numpy as np
 
 from slackwater.vision.features.methods import MAX_SIFT_SQUARED_NORM
-from slackwater.vision.matching.neighbours import NO_DISTANCE, NO_KEY
+from slackwater.vision.matching.neighbours import NO_DISTANCE, NO_NEIGHBOUR
 
 METHODS = ["orb", "sift"]
 
@@ -49,6 +49,6 @@ def assert_exact(found, queries, targets):
         (found.nearest, nearest.astype(np.uint16)),
         (found.distance, ordered[:, 0].astype(np.uint16)),
         (found.runner_up, ordered[:, 1].astype(np.uint16)),
-        (found.backward, keys.min(axis=0, initial=NO_KEY).astype(np.uint32)),
+        (found.backward, keys.min(axis=0, initial=NO_NEIGHBOUR).astype(np.uint32)),
     ):
         np.testing.assert_array_equal(actual, expected, strict=True)

@@ -1,12 +1,17 @@
 """The camera models, one in each file. To add one, define its `CameraModel` and list it here."""
 
-from slackwater.vision.cameras.camera_model import CameraModel
-from slackwater.vision.cameras.models import pinhole, radial, radial_fisheye
+import pkgutil
 
-MODELS = [
-    radial.RADIAL,
-    radial_fisheye.RADIAL_FISHEYE,
+from slackwater.vision.cameras.camera_model import CameraModel
+from slackwater.vision.cameras.models import pinhole
+
+_LISTED = [
+    "radial:RADIAL",
+    "radial_fisheye:RADIAL_FISHEYE",
 ]
+"""Each model's module in this folder, and its name in that module."""
+
+MODELS: list[CameraModel] = [pkgutil.resolve_name(f"{__name__}.{entry}") for entry in _LISTED]
 """The models that the mapper can solve, and that `--intrinsics` accepts."""
 
 

@@ -133,6 +133,13 @@ def test_a_photo_is_no_thumbnail_for_its_name_or_its_folders(tmp_path):
     assert len(without_companions([str(path) for path in tmp_path.iterdir()])) == 5
 
 
+def test_neither_a_missing_folder_nor_the_namesake_of_a_document_is_a_companion(tmp_path):
+    make(tmp_path, "a.pdf", size=100)
+    make(tmp_path, "a_thumb.jpg")
+    given = [str(tmp_path / name) for name in ("a.pdf", "a_thumb.jpg", "thumbs")]
+    assert without_companions(given) == given
+
+
 def test_a_missing_input_is_the_callers_fault(tmp_path):
     with pytest.raises(UsageError, match="nowhere: no such file or folder"):
         scan([tmp_path / "nowhere"])
