@@ -14,6 +14,7 @@ from slackwater.actors.client import submission
 from slackwater.actors.client.client import Client
 from slackwater.actors.client.inference import RequestClient
 from slackwater.actors.client.keys import check_key
+from slackwater.actors.client.prune_guard import PruneGuard
 from slackwater.actors.client.submission import Dependencies
 from slackwater.actors.client.task import Task
 from slackwater.actors.coverage import StreamStatistics
@@ -89,6 +90,7 @@ class Runtime:
         self._host = host
         self._assets = assets
         self._tasks_to_keep = tasks_to_keep
+        self._prune_guard = PruneGuard()
 
     @property
     def project(self) -> Path:
@@ -184,22 +186,32 @@ class Runtime:
             key=key,
             token=self._host.random_token(),
         )
-        stored: TaskRow = await self._client.ask(lambda ticket: Submit(ticket, row))
-        task = Task(self._client, stored.id)  # from here on, a prune keeps the task
-        await check_key(self._client, self._registry, stored, row, parameters)
-        return task
+
+        async def insert_or_find() -> Task:
+            stored: TaskRow = await self._client.ask(lambda ticket: Submit(ticket, row))
+            task = Task(self._client, stored.id)  # from here on, a prune keeps the task
+            await check_key(self._client, self._registry, stored, row, parameters)
+            return task
+
+        if key is None:
+            return await insert_or_find()
+        return await self._prune_guard.look_up(insert_or_find)
 
     async def task(self, id: int) -> Task:
         """Returns the task with this id, also from an earlier run, or raises `UsageError`."""
         task = Task(self._client, submission.checked_id(id))
-        await task.info()
+        await self._prune_guard.look_up(task.info)
         return task
 
     async def latest(self, key_prefix: str) -> Task | None:
         """Returns the newest done task whose key starts with `key_prefix`, if there is one."""
         prefix = submission.checked_key(key_prefix)
-        id: int | None = await self._client.ask(lambda ticket: FindLatest(ticket, prefix))
-        return None if id is None else Task(self._client, id)
+
+        async def find() -> Task | None:
+            id: int | None = await self._client.ask(lambda ticket: FindLatest(ticket, prefix))
+            return None if id is None else Task(self._client, id)
+
+        return await self._prune_guard.look_up(find)
 
     async def unfinished(self) -> list[TaskInfo]:
         """Describes every task that is not done, oldest first."""
@@ -228,7 +240,8 @@ class Runtime:
         while more_to_delete:
             if self._tasks_to_keep and prefix is not None:
                 kept = await self._tasks_to_keep(self, prefix)
-            more_to_delete = await self._client.ask(prune)
+            async with self._prune_guard.batch():
+                more_to_delete = await self._client.ask(prune)
 
     def load(self, asset: Asset) -> dict[str, NDArray[Any]]:
         """Returns the named arrays that an item saved as `asset`.
