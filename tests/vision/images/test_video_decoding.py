@@ -1,4 +1,4 @@
-"""The installed OpenCV gives a video's true pixels. Some releases fail, or give black frames.
+"""The installed OpenCV gives a video's true pixels. Some releases fail, or give wrong frames.
 
 Both samples hold four frames of `quadrants()` in H.264, which OpenCV cannot write. From a PNG:
 
