@@ -31,12 +31,16 @@ _TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)")
 
 
 def read_tags(image: Image.Image) -> Tags:
-    """The main and Exif directories in one mapping, with GPS under `GPSInfo`. Empty if damaged."""
+    """The main and Exif directories in one mapping, unless they are damaged.
+
+    The GPS directory is under `GPSInfo`, and the XMP packet under `XMLPacket`, as in a TIFF.
+    """
+    xmp = {Tag.XMLPacket.value: packet} if (packet := image.info.get("xmp")) else {}
     try:
         # The PNG plugin's own method would decode all pixels, to look for tags after them.
-        return _flattened(Image.Image.getexif(image))
+        return {**_flattened(Image.Image.getexif(image)), **xmp}
     except _PARSE_ERRORS:
-        return {}
+        return xmp
 
 
 def parse_tags(tiff: bytes) -> Tags:
