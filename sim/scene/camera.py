@@ -9,17 +9,21 @@ Array = NDArray[np.float64]
 
 # Enough for full precision: Newton's method starts a few per cent off, and converges quadratically.
 _UNDISTORTION_STEPS = 6
+# Tangential distortion is undone by fixed-point iteration, which gains about two digits a step.
+_TANGENTIAL_STEPS = 6
 
 
 @dataclass(frozen=True)
 class SceneCamera:
-    """COLMAP's RADIAL model. The first pixel's centre is (0.5, 0.5)."""
+    """COLMAP's OPENCV model, with square pixels. The first pixel's centre is (0.5, 0.5)."""
 
     width: int
     height: int
     focal_px: float
     k1: float = 0.0
     k2: float = 0.0
+    p1: float = 0.0
+    p2: float = 0.0
 
     @property
     def principal_point(self) -> Array:
@@ -29,11 +33,23 @@ class SceneCamera:
         """Maps (..., 2) points on the plane z = 1 to pixel positions."""
         radius_squared = np.square(rays).sum(axis=-1, keepdims=True)
         distortion = 1 + radius_squared * (self.k1 + self.k2 * radius_squared)
-        return np.asarray(self.focal_px * distortion * rays + self.principal_point)
+        offset = self.focal_px * distortion * rays + self.focal_px * self._tangential_shift(rays)
+        return np.asarray(offset + self.principal_point)
 
     def rays(self, xy: Array) -> Array:
         """Maps (..., 2) pixel positions to points on the plane z = 1: the inverse of `pixels`."""
         distorted = (xy - self.principal_point) / self.focal_px
+        rays = self._undo_radial(distorted)
+        for _ in range(_TANGENTIAL_STEPS if self.p1 or self.p2 else 0):
+            rays = self._undo_radial(distorted - self._tangential_shift(rays))
+        return rays
+
+    def _tangential_shift(self, rays: Array) -> Array:
+        decentring = np.array([self.p2, self.p1])
+        radius_squared = np.square(rays).sum(axis=-1, keepdims=True)
+        return np.asarray(radius_squared * decentring + 2 * rays * (rays @ decentring)[..., None])
+
+    def _undo_radial(self, distorted: Array) -> Array:
         distorted_squared = np.square(distorted).sum(axis=-1, keepdims=True)
         # Newton's method for the ratio of the undistorted to the distorted radius.
         ratio = np.ones_like(distorted_squared)

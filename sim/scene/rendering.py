@@ -22,7 +22,7 @@ def render(
     faces: Sequence[Face], camera: SceneCamera, camera_from_world: Array
 ) -> NDArray[np.uint8]:
     """Returns an anti-aliased (height, width, 3) RGB image."""
-    if camera.k1 == camera.k2 == 0:
+    if camera.k1 == camera.k2 == camera.p1 == camera.p2 == 0:
         return _render_pinhole(faces, camera, camera_from_world)
     pinhole, source_xy = _pinhole_and_remap(camera)
     image = _render_pinhole(faces, pinhole, camera_from_world)
