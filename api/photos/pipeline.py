@@ -29,6 +29,7 @@ from slackwater.photos.state.keys import digest_of
 FILES = "files"
 PHOTO_LIST = "campaign"
 # The stages whose results the application itself reads.
+DEVELOPED = "developed"
 TRIAGE = "photos"
 FEATURES = "features"
 VERIFIED = "verified"
@@ -84,8 +85,8 @@ def stages(options: Options, matcher: Matcher = "auto") -> list[Stage]:
     mapping = MapScene(intrinsics=options.lens)
     return [
         # name, job, after, each
-        Stage("developed", develop, [PHOTO_LIST], title="Developing", only_if=needs_developing),
-        Stage(TRIAGE, triage, [PHOTO_LIST, "developed"], title="Checking photos"),
+        Stage(DEVELOPED, develop, [PHOTO_LIST], title="Developing", only_if=needs_developing),
+        Stage(TRIAGE, triage, [PHOTO_LIST, DEVELOPED], title="Checking photos"),
         Stage(FEATURES, extract, [TRIAGE], title="Finding features"),
         Stage("index", UpdateIndex(), [], [FEATURES], title="Indexing"),
         Stage("pairs", GeneratePairs(), [TRIAGE, FEATURES], ["index"], title="Choosing pairs"),

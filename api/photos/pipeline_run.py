@@ -13,11 +13,13 @@ from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
 from slackwater.kinds.builtin.mapping.job import ExtendScene
 from slackwater.kinds.builtin.mapping.results import MappingResult
+from slackwater.kinds.builtin.triage.job import Triage
 from slackwater.photos import pipeline
 from slackwater.photos.option_values import Matcher
-from slackwater.photos.pipeline import MODEL, PHOTO_LIST, Stage
+from slackwater.photos.pipeline import MODEL, PHOTO_LIST, TRIAGE, Stage
 from slackwater.photos.stage_tasks import StageTasks, cancel_stages
-from slackwater.photos.state import model_history
+from slackwater.photos.state import earlier_results, model_history
+from slackwater.photos.state.earlier_results import EARLIER
 from slackwater.photos.state.project_state import LoadedState
 
 
@@ -44,8 +46,14 @@ class PipelineRun:
     async def submit_up_to_model(self, *, remap: bool) -> None:
         """Submits the stages up to the model, and cancels what earlier calls left unfinished."""
         self._tasks[PHOTO_LIST] = self._entries_record
+        (triage,) = (stage.job for stage in self.stages if isinstance(stage.job, Triage))
+        earlier = await earlier_results.write_records(self._runtime, triage)
         for stage in self._before_model:
-            await self._tasks.submit(stage)
+            await self._tasks.submit(
+                stage,
+                also_after={EARLIER: earlier[stage.name]} if stage.name in earlier else {},
+                key_prefix=earlier_results.triage_key_prefix() if stage.name == TRIAGE else "",
+            )
         await self._submit_model(remap)
         await cancel_stages(self._runtime, sparing=self._tasks.values())
 

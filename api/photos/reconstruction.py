@@ -121,7 +121,7 @@ async def _attempt(
     runtime: Runtime, call: ReconstructCall, on_progress: OnProgress | None, meter: WorkMeter
 ) -> Summary:
     tasks = StageTasks(runtime, on_progress)
-    before = await project_state.load(runtime) or await migrate(runtime, remap=call.remap)
+    before = await project_state.load(runtime) or await migrate(runtime)
     after = await _apply_changes(runtime, tasks, call, before, meter)
 
     pipeline_run = PipelineRun(runtime, tasks, after, call.matcher)

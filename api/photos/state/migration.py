@@ -1,8 +1,8 @@
 """Migrating a project from release 0.1.0, which stored only the tasks of the pipeline's stages.
 
-Later releases also store the photo list, the options and each model in records: tasks that only
-hold values. Here these are recovered from the old tasks. A list task is one that updated the photo
-list; each `reconstruct` call submitted one.
+Later releases also store the photo list and the options in records: tasks that only hold values.
+Here these are recovered from the old tasks. A list task is one that updated the photo list; each
+`reconstruct` call submitted one.
 """
 
 import re
@@ -16,10 +16,8 @@ from slackwater.actors.terms.tasks import TaskError
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.builtin.mapping.job import MapScene
 from slackwater.kinds.builtin.photo_list.results import Entry
-from slackwater.kinds.encoding import decode, encode
 from slackwater.photos.option_values import FeatureMethod, Quality
 from slackwater.photos.options import Options
-from slackwater.photos.outputs.layout import has_model
 from slackwater.photos.pipeline import FEATURES, MODEL, PHOTO_LIST, TRIAGE, extraction_job
 from slackwater.photos.state import model_history, project_state
 from slackwater.photos.state.keys import is_record, prefix_of, stage_of
@@ -35,11 +33,10 @@ def is_needed(snapshot: ProjectSnapshot) -> bool:
     return not snapshot.of_stage(project_state.STAGE) and bool(_old_list_tasks(snapshot))
 
 
-async def migrate(runtime: Runtime, *, remap: bool) -> LoadedState | None:
+async def migrate(runtime: Runtime) -> LoadedState | None:
     """Writes the project's first `ProjectState`. Returns None if the project has no photos.
 
-    This only adds tasks, and writes the state last, so an interrupted migration starts again. With
-    `remap` the old model will not be used, so it gets no record.
+    This only adds tasks, and writes the state last, so an interrupted migration starts again.
     """
     snapshot = await ProjectSnapshot.take(runtime.project)
     for triage in snapshot.of_stage(TRIAGE):
@@ -55,11 +52,6 @@ async def migrate(runtime: Runtime, *, remap: bool) -> LoadedState | None:
     if models := [task for task in snapshot.of_stage(MODEL) if not is_record(task.key)]:
         model = await anyio.to_thread.run_sync(_written_model, runtime, snapshot) or models[0]
         options = _options_of(runtime, model, snapshot)
-        if not remap and await anyio.to_thread.run_sync(has_model, runtime.project):
-            try:
-                await model_history.write_record(runtime, await finish(runtime, model.id))
-            except TaskError as error:
-                raise model_history.damage_error(error) from error
     return await project_state.save(runtime, finished, "", options, replaces=0)
 
 
@@ -126,13 +118,13 @@ def _written_model(runtime: Runtime, snapshot: ProjectSnapshot) -> TaskSnapshot 
 
 def _options_of(runtime: Runtime, model: TaskSnapshot, snapshot: ProjectSnapshot) -> Options:
     """Finds the options that give the same jobs as those of a stored model."""
-    extraction = snapshot.dependency(model, FEATURES)
+    extraction, mapping = snapshot.dependency(model, FEATURES), model.job(MapScene)
     for features in get_args(FeatureMethod):
         for quality in get_args(Quality):
             job = extraction_job(quality, features)
             kind = KIND_OF_JOB[type(job)].name
-            if extraction and (extraction.kind, extraction.parameters) == (kind, encode(job)):
-                lens = decode(model.parameters, MapScene).intrinsics
-                intrinsics = None if lens is None else str(lens)
+            is_same = extraction and (extraction.kind, extraction.job(type(job))) == (kind, job)
+            if is_same and mapping:
+                intrinsics = None if mapping.intrinsics is None else str(mapping.intrinsics)
                 return Options(quality=quality, features=features, intrinsics=intrinsics)
     raise project_state.damage_error(runtime, f"the options of task {model.id} cannot be read")

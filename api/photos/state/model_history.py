@@ -81,9 +81,7 @@ def tasks_to_map_again(snapshot: ProjectSnapshot, mapping: int, read: ReadAsset)
     while mapping in snapshot:
         chain.append(mapping)
         previous = snapshot.dependency(snapshot[mapping], PREVIOUS)
-        # In release 0.1.0 the dependency is the earlier mapping task itself, and not a record.
-        # `finish` runs a task's dependencies anyway, so the list can end here.
-        if previous is None or not is_record(previous.key):
+        if previous is None:
             return chain[::-1]
         result = records.peek_value(previous, MappingResult)
         if result and has_arrays(result, read):

@@ -15,10 +15,9 @@ import msgspec
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
 from slackwater.actors.terms.limits import MAX_PARAMETER_BYTES
-from slackwater.errors import DataError
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.builtin.photo_list.job import Record, UpdatePhotoList
-from slackwater.kinds.encoding import decode, encode
+from slackwater.kinds.encoding import encode
 from slackwater.photos.state.keys import RECORD_MARK, is_record
 from slackwater.photos.state.resuming import find_or_submit, finish
 from slackwater.photos.state.snapshot import TaskSnapshot
@@ -69,10 +68,10 @@ async def read_value(runtime: Runtime, id: int, type: type[T]) -> T:
 
 def peek_value(record: TaskSnapshot, type: type[T]) -> T | None:
     """Like `read_value`, but reads the parameters and runs nothing. None if they are damaged."""
+    job = record.job(UpdatePhotoList)
     try:
-        stored = decode(record.parameters, UpdatePhotoList).record
-        return msgspec.convert(stored.results.get(""), type) if stored else None
-    except (DataError, msgspec.DecodeError):
+        return msgspec.convert(job.record.results.get(""), type) if job and job.record else None
+    except msgspec.ValidationError:
         return None
 
 

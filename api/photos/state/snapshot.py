@@ -3,10 +3,11 @@
 A snapshot also shows each task's parameters and dependencies, which a `Task` handle does not.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import anyio.to_thread
 import msgspec
@@ -17,6 +18,8 @@ from slackwater.kinds.encoding import checked_value, decode
 from slackwater.photos.state.keys import KEY_PREFIX, prefix_of
 from slackwater.project.status import Rows, reading
 from slackwater.storage import statements
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,13 @@ class TaskSnapshot:
     """The job's fields as MessagePack. Empty if they are damaged."""
     dependencies: dict[str, int]
     """Task ids, by the dependency's name."""
+
+    def job(self, type: type[T]) -> T | None:
+        """The task's job, or None if its parameters are damaged or are another job's."""
+        try:
+            return decode(self.parameters, type)
+        except (DataError, msgspec.DecodeError):
+            return None
 
 
 class ProjectSnapshot(dict[int, TaskSnapshot]):
@@ -73,18 +83,30 @@ class ProjectSnapshot(dict[int, TaskSnapshot]):
 
 def read_results(rows: Rows, task: int, type: Any) -> dict[str, Any]:
     """A finished task's results by item key, in the order of its plan."""
-    results: dict[str, Any] = {}
+    try:
+        return {key: decode(value, type) for key, value in _encoded_results(rows, task)}
+    except msgspec.DecodeError as error:
+        raise DataError(f"task {task} is damaged: run gc, then reconstruct") from error
+
+
+def read_intact_results(rows: Rows, task: int, type: Any) -> dict[str, Any]:
+    """Like `read_results`, but leaves out the items that are unfinished or damaged."""
+    results = {}
+    for key, value in _encoded_results(rows, task):
+        with suppress(DataError, msgspec.DecodeError):
+            results[key] = decode(value, type)
+    return results
+
+
+def _encoded_results(rows: Rows, task: int) -> Iterator[tuple[str, bytes]]:
     start = 0
     while True:
         # A row has the task's id and item count, then an item's columns: NULL past the last item.
         page = [row[2:] for row in rows(statements.item_page([task], start)) if row[2] is not None]
         if not page:
-            return results
+            return
         for position, key, _, value, digest in page:
-            try:
-                results[key] = decode(checked_value(value, digest), type)
-            except msgspec.DecodeError as error:
-                raise DataError(f"task {task} is damaged: run gc, then reconstruct") from error
+            yield key, checked_value(value, digest)
             start = position + 1
 
 

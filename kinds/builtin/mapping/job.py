@@ -43,7 +43,7 @@ class MapScene(Job):
     It needs `photos` and `features` in `after=`, and `verified` and `tracks` in `each=`.
     """
 
-    revision = 8
+    revision = 9
 
     intrinsics: Intrinsics | None = None
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import replace
 
+from slackwater.errors import DataError
 from slackwater.kinds.builtin.develop.results import Developed, DevelopedImage
 from slackwater.kinds.builtin.photo import Photo, Skipped, WorkingCopy
 from slackwater.kinds.builtin.photo_list.results import Entry
@@ -24,7 +25,7 @@ DECODING_BYTES_PER_PIXEL = 12
 _INCOMPLETE = "the part of the video that is missing or damaged (copy it again)"
 
 
-class _ToGrade(msgspec.Struct, frozen=True, tag="_Subject"):
+class _ToGrade(msgspec.Struct, frozen=True, tag="_Subject", omit_defaults=True):
     """The value of an item: a photo, or one developed image. "_Subject" is its stored tag."""
 
     photo: Photo
@@ -32,13 +33,16 @@ class _ToGrade(msgspec.Struct, frozen=True, tag="_Subject"):
     """Anticlockwise quarter turns from the photo's image to the sensor's orientation."""
     kept: bool
     """The user wants the photo even if triage rejects it."""
+    earlier: Photo | Skipped | None = None
+    """An earlier release's result, which stands in if the original is gone."""
 
 
 class Triage(Job):
     """Decodes each photo once, grades it, and stores its working copy.
 
     It needs the photo list in `after=`, under its stored name `campaign`. If any photo needs
-    developing, it also needs the `raw.develop` task there, as `developed`.
+    developing, it also needs the `raw.develop` task there, as `developed`. The optional `earlier`
+    has earlier results by digest, which stand in for the originals that are gone.
 
     A good or suspect photo gives a `Photo`, and a rejected one `Skipped`. Keys are the files'
     paths, and a video's frames add `/` and their number. Working copies are turned to the
@@ -62,10 +66,12 @@ class Triage(Job):
         developed: dict[str, Developed | Skipped] = {}
         if any(photo.needs_developing for _, _, photo in used):
             developed = inputs.results("developed", Developed | Skipped)
+        earlier = inputs.results("earlier", Photo | Skipped) if "earlier" in inputs else {}
         for path, entry, photo in used:
             orientation = orientations.of(_shape(entry, photo))
             if not photo.needs_developing:
-                yield _item(path, _as_stored(entry, photo, orientation))
+                value = _as_stored(entry, photo, orientation)
+                yield _item(path, replace(value, earlier=earlier.get(photo.digest)))
             elif isinstance(result := developed[photo.digest], Skipped):
                 yield Item(path, Skipped(result.reason, entry.name))
             else:
@@ -80,7 +86,9 @@ class Triage(Job):
         return Estimate(memory_bytes=32 * MIB, max_batch=16)
 
     def identity(self, item: Item) -> object:
-        return self.max_side, item.value
+        # Without `earlier`, so that a result that stood in is still reused after a prune.
+        value = item.value
+        return self.max_side, replace(value, earlier=None) if isinstance(value, _ToGrade) else value
 
     def run(self, work: Work) -> Photo | Skipped:
         from slackwater.vision.images.image_files import UnusablePhotoError, read_unchanged
@@ -92,7 +100,12 @@ class Triage(Job):
             return value
         photo, turns = value.photo, value.turns
         if photo.developed is None:
-            data = read_unchanged(work.key, photo.digest)
+            try:
+                data = read_unchanged(work.key, photo.digest)
+            except DataError:
+                if stand_in := _from_earlier_result(work, value):
+                    return stand_in
+                raise
         else:
             data = work.path(photo.developed).read_bytes()
         try:
@@ -106,6 +119,25 @@ class Triage(Job):
         copy = WorkingCopy(work.save_file(reduced.jpeg), *reduced.size, reduced.scale, turns)
         width, height = (photo.height, photo.width) if turns % 2 else (photo.width, photo.height)
         return replace(photo, width=width, height=height, working_copy=copy, doubts=reasons)
+
+
+def _from_earlier_result(work: Work, value: _ToGrade) -> Photo | Skipped | None:
+    """The photo with its earlier working copy and grade, or None if only the original will do."""
+    photo, earlier = value.photo, value.earlier
+    if isinstance(earlier, Skipped) and not value.kept:
+        return replace(earlier, name=photo.name)
+    if not (isinstance(earlier, Photo) and earlier.working_copy):
+        return None
+    # Saving the file again makes this result hold it too, so that it outlives the earlier one.
+    work.save_file(bytes(work.read(earlier.working_copy.asset)))
+    return replace(
+        photo,
+        width=earlier.width,
+        height=earlier.height,
+        orientation=earlier.orientation,
+        working_copy=earlier.working_copy,
+        doubts=earlier.doubts,
+    )
 
 
 def _shape(entry: Entry, photo: Photo) -> StoredShape:

@@ -6,7 +6,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from slackwater import DataError, open_runtime
+from slackwater import DataError, NoModelError, open_runtime
 from slackwater.kinds.builtin.mapping.results import MappingResult
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.photos.export.writing import export
@@ -36,12 +36,12 @@ def project(tmp_path):
 
 def check_whole(summary):
     assert (summary.scan_sets, summary.forgotten) == ({"card": 2, "day2": 2}, ["view_000.jpg"])
-    assert (summary.registered, summary.points, summary.options.quality) == (4, 1004, "fast")
-    assert summary.computed["features.extract.rootsift"] == summary.computed["sparse_sfm.run"] == 0
+    assert (summary.registered, summary.options.quality) == (4, "fast")
+    assert summary.points > 900 and summary.computed["sparse_sfm.run"] == 1
 
 
 @pytest.mark.parametrize("outputs", [True, False])
-def test_its_photos_choices_options_and_model_are_there(project, outputs):
+def test_its_photos_choices_and_options_are_there_and_it_is_mapped_again(project, outputs):
     if not outputs:
         shutil.rmtree(project / "sparse")
     prune(project)
@@ -60,9 +60,16 @@ def test_it_exports_without_a_run_unless_its_folder_has_been_changed(project, tm
 
 
 def test_after_a_run_it_exports_from_its_record_and_compares_no_model(project, monkeypatch):
-    reconstruct(project)
+    summary = reconstruct(project)
     prune(project)
     monkeypatch.delattr(unrecorded_outputs, "find_model_and_photos")
+    assert export(project, "ply", project / "export").points == summary.points
+
+
+def test_a_run_that_finds_no_model_leaves_the_stored_one(project):
+    with pytest.raises(NoModelError, match="earlier model is left"):
+        reconstruct(project, forget=["day2", "view_001.jpg"])
+    prune(project)
     assert export(project, "ply", project / "export").points == 1004
 
 
@@ -83,8 +90,4 @@ def test_a_campaign_that_cannot_be_computed_again_is_an_error(project):
 
 def test_a_forgotten_photos_lost_working_copy_brings_back_no_earlier_model(project):
     lose_asset(project, FIRST_TRIAGE, "view_000.jpg")
-    with pytest.raises(DataError, match=r"view_000.jpg: the photo is gone.*--remap"):
-        reconstruct(project)
-    summary = reconstruct(project, remap=True)
-    assert (summary.registered, summary.forgotten) == (4, ["view_000.jpg"])
-    assert summary.options.quality == "fast"
+    check_whole(reconstruct(project))
