@@ -47,6 +47,8 @@ class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=T
     unique_id: str = ""
     """EXIF's ImageUniqueID. Twins may share one, but some cameras give every photo the same id."""
     gps: GpsFix | None = None
+    pitch_deg: float | None = None
+    """The angle of the view above the horizon, if a gimbal states it."""
     tiny_image: bytes = b""
     """A small grey thumbnail, for telling an edit from another shot. Triage clears it."""
     truncated: bool = False

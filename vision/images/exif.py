@@ -1,4 +1,4 @@
-"""Reading camera, time and place from EXIF. In real files, any tag may be absent, zero or wrong."""
+"""Reading camera, time and place from a photo's tags, any of which may be absent, zero or wrong."""
 
 import math
 import re
@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from numbers import Real
 
+from msgspec import UNSET
 from PIL import ExifTags, Image
 from PIL.ExifTags import GPS
 from PIL.ExifTags import Base as Tag
 
-from slackwater.vision.geo.gps_fix import GpsFix
+from slackwater.vision.geo.gps_fix import DEVIATIONS_PER_ACCURACY, GpsFix
+from slackwater.vision.images.dji import read_dji
 
 Tags = Mapping[int, object]
 
@@ -21,10 +23,18 @@ FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 MIN_FOCAL_RATIO, MAX_FOCAL_RATIO = 0.15, 100.0
 # Resizing rounds each side, which changes the shape a little. More than this is a crop.
 MAX_ASPECT_CHANGE = 0.01
+# No still camera's sensor is wider than 3:2, so a wider image is cut from the sensor's full width.
+MAX_SENSOR_ASPECT = 1.55
+# Sensors below one inch, whose crop factor is 2.7, are 4:3. Most larger ones are 3:2.
+MAX_CROP_FACTOR_OF_3_BY_2 = 3.0
+# A drone's designed focal length is more precise than EXIF's whole millimetres. If they differ by
+# more than this share, it belongs to another zoom or lens.
+MAX_DESIGNED_FOCAL_CHANGE = 0.15
 # From below the Dead Sea to above any aircraft.
 MIN_ALTITUDE_M, MAX_ALTITUDE_M = -1_000, 40_000
 
 _INCH = 2
+_NEGATIVE_ALTITUDE_REFS = (1, 3, b"\1", b"\3")  # Exif 3.0: below the ellipsoid, below sea level
 _MM_PER_UNIT: Mapping[object, float] = {_INCH: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 _PARSE_ERRORS = (SyntaxError, ValueError, TypeError, struct.error)
 _TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)")
@@ -55,10 +65,12 @@ def parse_tags(tiff: bytes) -> Tags:
 
 def focal_px(tags: Tags, width: int, height: int) -> float | None:
     """The focal length in pixels of an image stored at this size, if the tags give a sane one."""
-    for focal in (
-        _focal_from_35mm_equivalent(tags, width, height),
-        _focal_from_focal_plane(tags, width, height),
-    ):
+    equivalent = _focal_from_35mm_equivalent(tags, width, height)
+    dji = read_dji(tags.get(Tag.XMLPacket))
+    designed = dji.focal_px * _resize_factor(dji.size, width, height)
+    if equivalent and abs(designed / equivalent - 1) > MAX_DESIGNED_FOCAL_CHANGE:
+        designed = 0.0
+    for focal in (designed, equivalent, _focal_from_focal_plane(tags, width, height)):
         if MIN_FOCAL_RATIO <= focal / max(width, height) <= MAX_FOCAL_RATIO:
             return focal
     return None
@@ -97,22 +109,32 @@ def captured_at_s(tags: Tags) -> float | None:
 
 
 def gps(tags: Tags) -> GpsFix | None:
-    """The GPS position, or None if it is marked void, is (0, 0) or is out of range."""
-    fix = tags.get(Tag.GPSInfo)
-    if not isinstance(fix, Mapping) or text(fix, GPS.GPSStatus) == "V":
-        return None
+    """The GPS position in EXIF, or else in DJI's XMP. None if it is (0, 0) or out of range."""
+    fix = found if isinstance(found := tags.get(Tag.GPSInfo), Mapping) else {}
+    dji = read_dji(tags.get(Tag.XMLPacket))
     latitude = _degrees(fix.get(GPS.GPSLatitude), text(fix, GPS.GPSLatitudeRef), "N", "S")
     longitude = _degrees(fix.get(GPS.GPSLongitude), text(fix, GPS.GPSLongitudeRef), "E", "W")
-    if not (abs(latitude) <= 90 and abs(longitude) <= 180) or latitude == longitude == 0:
+    if not _is_place(latitude, longitude):
+        latitude, longitude = dji.latitude_deg, dji.longitude_deg
+    if not _is_place(latitude, longitude):
         return None
-    below_sea = fix.get(GPS.GPSAltitudeRef) in (1, b"\1")
-    altitude = _number(fix, GPS.GPSAltitude) * (-1 if below_sea else 1)
+    sign = -1 if fix.get(GPS.GPSAltitudeRef) in _NEGATIVE_ALTITUDE_REFS else 1
+    accuracy = _positive(DEVIATIONS_PER_ACCURACY * dji.horizontal_deviation_m)
     return GpsFix(
         latitude,
         longitude,
-        altitude if altitude and MIN_ALTITUDE_M <= altitude <= MAX_ALTITUDE_M else None,
-        _number(fix, GPS.GPSHPositioningError) or None,
+        _altitude(sign * _number(fix, GPS.GPSAltitude)) or _altitude(dji.altitude_m),
+        accuracy or _number(fix, GPS.GPSHPositioningError) or None,
+        vertical_accuracy_m=_positive(DEVIATIONS_PER_ACCURACY * dji.vertical_deviation_m) or UNSET,
+        relative_altitude_m=_altitude(dji.relative_altitude_m) or UNSET,
+        is_void=text(fix, GPS.GPSStatus) == "V" or UNSET,
     )
+
+
+def pitch_deg(tags: Tags) -> float | None:
+    """The angle of the view above the horizon, if a gimbal states it."""
+    pitch = read_dji(tags.get(Tag.XMLPacket)).gimbal_pitch_deg
+    return pitch if abs(pitch) <= 180 else None
 
 
 def text(tags: Tags, tag: int) -> str:
@@ -134,23 +156,40 @@ def _degrees(parts: object, hemisphere: str, positive: str, negative: str) -> fl
     return (degrees + minutes / 60 + seconds / 3600) * (1 if hemisphere == positive else -1)
 
 
+def _is_place(latitude: float, longitude: float) -> bool:
+    return abs(latitude) <= 90 and abs(longitude) <= 180 and not latitude == longitude == 0
+
+
+def _altitude(metres: float) -> float | None:
+    return metres if metres and MIN_ALTITUDE_M <= metres <= MAX_ALTITUDE_M else None
+
+
 def _focal_from_35mm_equivalent(tags: Tags, width: int, height: int) -> float:
+    """The focal length in pixels, or 0. The equivalent refers to the whole sensor's diagonal."""
     equivalent_mm = _number(tags, Tag.FocalLengthIn35mmFilm)
-    return equivalent_mm / FULL_FRAME_DIAGONAL_MM * math.hypot(width, height)
+    long_side, short_side = max(width, height), float(min(width, height))
+    if long_side > MAX_SENSOR_ASPECT * short_side:
+        is_large = equivalent_mm < MAX_CROP_FACTOR_OF_3_BY_2 * _number(tags, Tag.FocalLength)
+        short_side = long_side * (2 / 3 if is_large else 3 / 4)
+    return equivalent_mm / FULL_FRAME_DIAGONAL_MM * math.hypot(long_side, short_side)
 
 
 def _focal_from_focal_plane(tags: Tags, width: int, height: int) -> float:
     """The focal length in pixels, or 0 if a tag is missing or the image was cropped."""
     mm_per_unit = _MM_PER_UNIT.get(_number(tags, Tag.FocalPlaneResolutionUnit) or _INCH, math.inf)
     focal = _number(tags, Tag.FocalLength) * _number(tags, Tag.FocalPlaneXResolution) / mm_per_unit
-    # The resolution counts the pixels that the camera wrote. The file may since have been resized
-    # or turned, so compare long side with long side.
-    stated = sorted(_number(tags, tag) for tag in (Tag.ExifImageWidth, Tag.ExifImageHeight))
-    if not all(stated):
-        return focal
-    short_scale, long_scale = min(width, height) / stated[0], max(width, height) / stated[1]
-    cropped = abs(short_scale / long_scale - 1) > MAX_ASPECT_CHANGE
-    return 0.0 if cropped else focal * long_scale
+    # The resolution counts the pixels that the camera wrote.
+    written = _number(tags, Tag.ExifImageWidth), _number(tags, Tag.ExifImageHeight)
+    return focal * _resize_factor(written, width, height) if all(written) else focal
+
+
+def _resize_factor(written: tuple[float, float], width: int, height: int) -> float:
+    """The scale of an image from the size that the camera wrote. 0 if cropped or unknown."""
+    if not all(side > 0 for side in written):
+        return 0.0
+    # The file may have been turned, so compare long side with long side.
+    short_scale, long_scale = min(width, height) / min(written), max(width, height) / max(written)
+    return 0.0 if abs(short_scale / long_scale - 1) > MAX_ASPECT_CHANGE else long_scale
 
 
 def _number(tags: Tags, tag: int) -> float:

@@ -31,6 +31,7 @@ def read_photo(path: str, name: str, *, with_tiny_image: bool = False) -> Photo:
         captured_at_s=header.recorded_at_s or exif.captured_at_s(tags),
         unique_id=exif.text(tags, ExifTags.Base.ImageUniqueID).strip("0"),
         gps=exif.gps(tags),
+        pitch_deg=exif.pitch_deg(tags),
         tiny_image=header.tiny_image,
         truncated=header.truncated,
     )

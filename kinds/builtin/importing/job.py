@@ -28,7 +28,7 @@ class ImportImages(Job):
     then gets a tiny image, by which the photo list tells an edit from another shot.
     """
 
-    revision = 4
+    revision = 5
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
         for file in scan(self.paths, self.known):

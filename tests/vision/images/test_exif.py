@@ -1,5 +1,6 @@
 import math
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -30,6 +31,19 @@ def test_the_35_mm_equivalent_goes_by_the_diagonal():
     tags = {Tag.FocalLengthIn35mmFilm: 36}
     assert focal_px(tags, 3000, 2000) == pytest.approx(3000)
     assert focal_px(tags, 4000, 3000) == pytest.approx(36 * 5000 / math.hypot(36, 24))
+
+
+@pytest.mark.parametrize(
+    ("lens_mm", "equivalent_mm", "whole_sensor"),
+    [(3.61, 20, (4000, 3000)), (8.8, 24, (5472, 3648))],
+)
+def test_a_16_by_9_frame_has_the_focal_length_of_its_whole_sensor(
+    lens_mm, equivalent_mm, whole_sensor
+):
+    tags = {Tag.FocalLength: lens_mm, Tag.FocalLengthIn35mmFilm: equivalent_mm}
+    width, expected = whole_sensor[0], pytest.approx(focal_px(tags, *whole_sensor))
+    assert focal_px(tags, width, width * 9 // 16) == expected
+    assert focal_px(tags, width * 9 // 16, width) == expected
 
 
 @pytest.mark.parametrize("size", [(4000, 3000), (1600, 1200), (1200, 1600), (1001, 751)])
@@ -83,7 +97,8 @@ FIX = {
 
 
 @pytest.mark.parametrize(
-    ("altitude", "below_sea", "expected"), [(30, b"\1", -30), (0, b"\0", None), (4e6, b"\0", None)]
+    ("altitude", "below_sea", "expected"),
+    [(30, b"\1", -30), (30, b"\2", 30), (30, b"\3", -30), (0, b"\0", None), (4e6, b"\0", None)],
 )
 def test_a_fix_has_its_signs_and_only_a_possible_altitude(altitude, below_sea, expected):
     fix = FIX | {GPS.GPSAltitude: altitude, GPS.GPSAltitudeRef: below_sea}
@@ -93,7 +108,6 @@ def test_a_fix_has_its_signs_and_only_a_possible_altitude(altitude, below_sea, e
 @pytest.mark.parametrize(
     "change",
     [
-        {GPS.GPSStatus: "V"},
         {GPS.GPSLatitude: (91, 0, 0)},
         {GPS.GPSLongitude: (181, 0, 0)},
         {GPS.GPSLatitude: (0, 0, 0), GPS.GPSLongitude: (IFDRational(0, 0),) * 3},
@@ -101,8 +115,17 @@ def test_a_fix_has_its_signs_and_only_a_possible_altitude(altitude, below_sea, e
         {GPS.GPSLongitude: None},
     ],
 )
-def test_a_void_zero_or_impossible_fix_is_dropped(change):
+def test_a_zero_or_impossible_fix_is_dropped(change):
     assert gps({Tag.GPSInfo: FIX | change}) is None
+
+
+def test_a_void_fix_is_marked():
+    assert gps({Tag.GPSInfo: FIX | {GPS.GPSStatus: "V"}}) == GpsFix(10.5, -20.01, is_void=True)
+
+
+def test_a_plain_fix_is_stored_without_the_fields_that_it_lacks():
+    stored = msgspec.to_builtins(gps({Tag.GPSInfo: FIX | {GPS.GPSStatus: "A"}}))
+    assert list(stored) == ["latitude_deg", "longitude_deg", "altitude_m", "accuracy_m"]
 
 
 @pytest.mark.parametrize(
