@@ -44,7 +44,9 @@ async def _paths(runtime: Runtime, digests: set[str]) -> dict[str, str]:
         with suppress(DataError, UsageError):
             results = await (await runtime.task(triage.id)).result(Photo | Skipped)
             for photo in results.values():
-                if isinstance(photo, Photo) and photo.working_copy and photo.digest in digests:
+                if not isinstance(photo, Photo) or photo.image_digest not in digests:
+                    continue
+                if photo.working_copy:
                     file = runtime.project / "assets" / photo.working_copy.asset.digest
-                    paths.setdefault(photo.digest, str(file))
+                    paths.setdefault(photo.image_digest, str(file))
     return paths

@@ -23,13 +23,43 @@ class WorkingCopy(msgspec.Struct, frozen=True):
     """Anticlockwise quarter turns from the original, or its developed JPEG, to this copy."""
 
 
+class MaskFile(msgspec.Struct, frozen=True):
+    """The user's file that holds a photo's mask."""
+
+    path: str
+    digest: str
+    folder: str
+    """The folder of masks in which the file was found, at any depth."""
+    is_chosen: bool
+    """The user named that folder. Otherwise it was found beside the photos."""
+
+
+class MaskSources(msgspec.Struct, frozen=True):
+    """What a photo's mask is made of. With both a file and alpha, either can hide a pixel."""
+
+    file: MaskFile | None
+    alpha: str
+    """The digest of the photo's own file if its alpha counts, and otherwise empty."""
+    orientation: int
+    """The EXIF orientation of the photo's own file."""
+
+
+class StoredMask(msgspec.Struct, frozen=True):
+    """A photo's mask, stored in the project. `pixels.load_mask` loads it."""
+
+    asset: Asset
+    """A PNG that is black where hidden, with the pixels of the original or its developed JPEG."""
+    image_digest: str
+    """SHA-256 of that image's file."""
+
+
 class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
     """One photo. Import fills in what its header says, and triage adds the working copy."""
 
     name: str
     """After import, the file's own name. After triage, the photo's unique name in the model."""
     digest: str
-    """SHA-256 of the image file. Every later stage knows the photo by it."""
+    """SHA-256 of the image file, and of its `mask` if any. Later stages know the photo by it."""
     width: int
     height: int
     """The full size, ignoring EXIF orientation. After triage, turned like the working copy."""
@@ -53,12 +83,23 @@ class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=T
     """A small grey thumbnail, for telling an edit from another shot. Triage clears it."""
     truncated: bool = False
     """The file ends early, as far as import can see without decoding. Triage drops this flag."""
+    has_alpha: bool = False
+    """The file can hold transparent pixels. Triage drops this flag."""
     scan_set: str = ""
     developed: Asset | None = None
     """The developed JPEG, if the photo needs one. The 3D model refers to it, not the original."""
     working_copy: WorkingCopy | None = None
+    mask: StoredMask | None = None
+    """Set by triage, if any pixel is hidden."""
+    mask_digests: tuple[str, ...] = ()
+    """The digests of the files from which triage made the mask, even if they hide nothing."""
     doubts: tuple[str, ...] = ()
     """Why triage finds the photo suspect. A good photo has no doubts."""
+
+    @property
+    def image_digest(self) -> str:
+        """SHA-256 of the image file alone."""
+        return self.mask.image_digest if self.mask else self.digest
 
     @property
     def needs_developing(self) -> bool:

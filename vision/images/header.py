@@ -23,6 +23,8 @@ class Header(NamedTuple):
     """Whether the file ends early. Without decoding, only JPEG, PNG, MP4 and MOV show that."""
     recorded_at_s: float | None = None
     """A video's creation time, in seconds since 1970."""
+    has_alpha: bool = False
+    """Whether the file can hold transparent pixels."""
 
 
 def read_header(path: str, file: BinaryIO, *, with_tiny_image: bool = False) -> Header:
@@ -49,13 +51,13 @@ def _read_image(path: str, file: BinaryIO, with_tiny_image: bool) -> Header:
         # The HEIF loader resets the orientation tag once it has applied it.
         orientation = max(stated, image_files.applied_orientation(image))
         file_format: FileFormat = "heif" if image.format == "HEIF" else "plain"
-        size = image_files.stored_size(image)
+        size, has_alpha = image_files.stored_size(image), image.has_transparency_data
     tiny = b""
     if with_tiny_image or needs_developing(file_format, orientation):
         from slackwater.vision.images import tiny_image
 
         tiny = tiny_image.of_file(path, file, at_any_cost=with_tiny_image)
-    return Header(file_format, size, orientation, tags, tiny, truncated)
+    return Header(file_format, size, orientation, tags, tiny, truncated, has_alpha=has_alpha)
 
 
 def _read_raw(path: str, file: BinaryIO) -> Header:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from slackwater.kinds.builtin.photo import Photo
 from slackwater.photos.outputs.images import ReadAsset
@@ -46,11 +46,23 @@ def thumbnail(photo: Photo, read: ReadAsset, path: str = "") -> bytes | None:
             if image.mode.startswith(("I", "F")):  # over 8 bits, which Pillow would clip to white
                 return None
             image.thumbnail((SIDE_PX, SIDE_PX), reducing_gap=1.0)
+            shown = _blackened(image.convert("RGB"), photo, read)
             # Pillow applies a TIFF's orientation tag as it loads the file.
             turns = 0 if image.format == "TIFF" else TURNS_TO_UPRIGHT[photo.orientation]
-            upright = image.convert("RGB").rotate(90 * turns, expand=True)
+            upright = shown.rotate(90 * turns, expand=True)
     except Exception:  # a skipped file may be damaged in any way, which must not fail the run
         return None
     upright.info.clear()  # otherwise the original's JPEG comment would be saved too
     upright.save(jpeg := io.BytesIO(), "JPEG", quality=JPEG_QUALITY, optimize=True)
     return jpeg.getvalue()
+
+
+def _blackened(small: Image.Image, photo: Photo, read: ReadAsset) -> Image.Image:
+    """Blackens every pixel of a reduced working copy that a hidden pixel can have tinted."""
+    if photo.mask is None or photo.working_copy is None:
+        return small
+    with Image.open(io.BytesIO(read(photo.mask.asset)), formats=["PNG"]) as mask:
+        turned = mask.convert("L").rotate(90 * photo.working_copy.turns, expand=True)
+    coverage = turned.resize(small.size, Image.Resampling.BOX).filter(ImageFilter.MinFilter(3))
+    small.paste("black", mask=coverage.point(lambda value: 255 * (value < 255)))
+    return small

@@ -88,7 +88,8 @@ def _rows(run: FinishedRun) -> list[PhotoRow]:
     rows = {name: PhotoRow(name, reason) for name, reason in outcomes.skipped.items()}
     for path, entry in run.entries.items():
         if entry.role == "used" and entry.name in rows:
-            rows[entry.name] = PhotoRow(entry.name, remarks[entry.name], entry.photo, path=path)
+            photo = None if entry.masks else entry.photo  # its file would show the hidden pixels
+            rows[entry.name] = PhotoRow(entry.name, remarks[entry.name], photo, path=path)
     for digest, name in outcomes.names.items():
         photo = outcomes.usable[digest]
         rows[name] = PhotoRow(name, remarks.get(name, ""), photo, model_of.get(digest))

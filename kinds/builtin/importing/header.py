@@ -34,4 +34,5 @@ def read_photo(path: str, name: str, *, with_tiny_image: bool = False) -> Photo:
         pitch_deg=exif.pitch_deg(tags),
         tiny_image=header.tiny_image,
         truncated=header.truncated,
+        has_alpha=header.has_alpha,
     )

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from slackwater.kinds.builtin.photo import Photo
+from slackwater.kinds.builtin.photo import MaskSources, Photo
 
 DEVELOPED_FOLDER = "developed"
 """A developed JPEG's name in the 3D model starts with this folder, as in `developed/a.jpg`."""
@@ -39,6 +39,15 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The developed image's name in the 3D model, if there is one. Video frames add a number."""
     forgotten_frames: tuple[int, ...] = ()
     """The numbers of a video's frames that the user has forgotten."""
+    masks: MaskSources | None = None
+    """What hides parts of the photo, if anything may."""
+
+    @property
+    def mask_digests(self) -> tuple[str, ...]:
+        """The digests of the files that the photo's mask is made of."""
+        if self.masks is None:
+            return ()
+        return self.masks.file.digest if self.masks.file else "", self.masks.alpha
 
     def frame_name(self, frame: int) -> str:
         return f"{self.image_name.removesuffix('.jpg')}-{frame:06}.jpg"

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from slackwater.errors import DataError
 from slackwater.kinds.builtin.develop.results import Developed, DevelopedImage
-from slackwater.kinds.builtin.photo import Photo, Skipped, WorkingCopy
+from slackwater.kinds.builtin.photo import MaskSources, Photo, Skipped, WorkingCopy
 from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 from slackwater.vision.images.sensor_orientation import (
@@ -35,10 +35,11 @@ class _ToGrade(msgspec.Struct, frozen=True, tag="_Subject", omit_defaults=True):
     """The user wants the photo even if triage rejects it."""
     earlier: Photo | Skipped | None = None
     """An earlier release's result, which stands in if the original is gone."""
+    masks: MaskSources | None = None
 
 
 class Triage(Job):
-    """Decodes each photo once, grades it, and stores its working copy.
+    """Decodes each photo once, grades it, and stores its working copy and its mask.
 
     It needs the photo list in `after=`, under its stored name `campaign`. If any photo needs
     developing, it also needs the `raw.develop` task there, as `developed`. The optional `earlier`
@@ -71,7 +72,7 @@ class Triage(Job):
             orientation = orientations.of(_shape(entry, photo))
             if not photo.needs_developing:
                 value = _as_stored(entry, photo, orientation)
-                yield _item(path, replace(value, earlier=earlier.get(photo.digest)))
+                yield _item(path, entry, replace(value, earlier=earlier.get(photo.digest)))
             elif isinstance(result := developed[photo.digest], Skipped):
                 yield Item(path, Skipped(result.reason, entry.name))
             else:
@@ -80,24 +81,35 @@ class Triage(Job):
                 for image in result.images:
                     if image.frame not in entry.forgotten_frames:
                         key = path if image.frame is None else f"{path}/{image.frame}"
-                        yield _item(key, _as_developed(entry, photo, orientation, image))
+                        yield _item(key, entry, _as_developed(entry, photo, orientation, image))
 
     def estimate(self) -> Estimate:
         return Estimate(memory_bytes=32 * MIB, max_batch=16)
 
     def identity(self, item: Item) -> object:
-        # Without `earlier`, so that a result that stood in is still reused after a prune.
         value = item.value
-        return self.max_side, replace(value, earlier=None) if isinstance(value, _ToGrade) else value
+        if isinstance(value, _ToGrade):
+            # Without `earlier`, so that a result that stood in is still reused after a prune. Of
+            # the masks, only the photo's `mask_digests` count, so that their files may move.
+            value = replace(value, earlier=None, masks=None)
+        return self.max_side, value
 
     def run(self, work: Work) -> Photo | Skipped:
+        value: _ToGrade | Skipped = work.value(_ToGrade | Skipped)
+        if isinstance(value, Skipped):
+            return value
+        graded = self._grade(work, value)
+        if isinstance(graded, Skipped) or value.masks is None:
+            return graded
+        from slackwater.kinds.builtin.triage.masking import with_mask
+
+        return with_mask(work, graded, value.masks, value.earlier)
+
+    def _grade(self, work: Work, value: _ToGrade) -> Photo | Skipped:
         from slackwater.vision.images.image_files import UnusablePhotoError, read_unchanged
         from slackwater.vision.images.quality import judge
         from slackwater.vision.images.working_copy import reduce_photo
 
-        value: _ToGrade | Skipped = work.value(_ToGrade | Skipped)
-        if isinstance(value, Skipped):
-            return value
         photo, turns = value.photo, value.turns
         if photo.developed is None:
             try:
@@ -145,15 +157,17 @@ def _shape(entry: Entry, photo: Photo) -> StoredShape:
 
 
 def _labelled(entry: Entry, photo: Photo) -> Photo:
-    """Adds the entry's name and scan set to the photo.
+    """Adds the entry's name, scan set and mask digests to the photo.
 
     Also clears the fields that only the photo list reads, so that they do not change fingerprints.
     """
-    return replace(photo, name=entry.name, scan_set=entry.scan_set, tiny_image=b"", truncated=False)
+    photo = replace(photo, tiny_image=b"", truncated=False, has_alpha=False)
+    return replace(photo, name=entry.name, scan_set=entry.scan_set, mask_digests=entry.mask_digests)
 
 
-def _item(key: str, value: _ToGrade) -> Item:
+def _item(key: str, entry: Entry, value: _ToGrade) -> Item:
     pixels = value.photo.width * value.photo.height
+    value = replace(value, masks=entry.masks)
     return Item(key, value, memory_bytes=pixels * DECODING_BYTES_PER_PIXEL)
 
 
