@@ -9,6 +9,7 @@ import msgspec
 from slackwater.storage.assets import Asset
 from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.images.file_types import FileFormat, needs_developing
+from slackwater.vision.images.panorama import Panorama, View
 
 
 class WorkingCopy(msgspec.Struct, frozen=True):
@@ -79,6 +80,12 @@ class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=T
     gps: GpsFix | None = None
     pitch_deg: float | None = None
     """The angle of the view above the horizon, if a gimbal states it."""
+    panorama: Panorama | None = None
+    """Set for a 360° photo or video. Triage gives a photo for each of its views instead."""
+    view: View | None = None
+    """Set for a view of a panorama: its exact intrinsics, and how it is turned."""
+    rig: str = ""
+    """A key that is equal for the views of one panorama. Empty for any other photo."""
     tiny_image: bytes = b""
     """A small grey thumbnail, for telling an edit from another shot. Triage clears it."""
     truncated: bool = False
@@ -103,7 +110,7 @@ class Photo(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=T
 
     @property
     def needs_developing(self) -> bool:
-        return needs_developing(self.form, self.orientation)
+        return needs_developing(self.form, self.orientation) or self.panorama is not None
 
 
 class LocatedPhoto(msgspec.Struct, frozen=True):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, JpegImagePlugin, TiffImagePlugin
 
 from slackwater.vision.images import image_files
+from slackwater.vision.images.deep_images import as_8_bit
 
 # A JPEG decodes at 1/2, 1/4 or 1/8 size for much less work. Such a size is accepted even if its
 # longest side is only this share of `max_side`, since the next larger one has 4 times the pixels.
@@ -91,7 +92,7 @@ def _decode_reduced(
             image.decodermaxblock = len(data)  # decodes in one call, without the GIL
         elif isinstance(image, TiffImagePlugin.TiffImageFile):
             _fix_16_bit_planes(image)
-        return Decoded(_stored_pixels(image, mode), float(reduction), *size), jpeg_end
+        return Decoded(_stored_pixels(image, data, mode), float(reduction), *size), jpeg_end
 
 
 def _set_jpeg_reduction(image: Image.Image, mode: str, max_side: int) -> int:
@@ -116,28 +117,16 @@ def _fix_16_bit_planes(image: TiffImagePlugin.TiffImageFile) -> None:
         ]
 
 
-def _stored_pixels(image: Image.Image, mode: str) -> NDArray[np.uint8]:
+def _stored_pixels(image: Image.Image, data: bytes, mode: str) -> NDArray[np.uint8]:
     """The 8-bit pixels as the file stores them, undoing any orientation that Pillow applied."""
     applied = image_files.applied_orientation(image)
     undo = TO_UPRIGHT.get(_OPPOSITE_ORIENTATION.get(applied, applied))
+    image = as_8_bit(image, data)
     if undo is not None:
         image = image.transpose(undo)
-    if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_to_8_bits(np.asarray(image)))
-    elif image.mode == "LAB":
+    if image.mode == "LAB":
         image = image.convert("RGB")  # Pillow has no direct way to grey
     return np.asarray(image if image.mode == mode else image.convert(mode))
-
-
-def _to_8_bits(deep: NDArray[np.generic]) -> NDArray[np.uint8]:
-    """Scales 16-bit, 32-bit or float pixels to 8 bits. Pillow's own conversion would clip them.
-
-    Sensors fill 10 to 16 bits, so white is taken to be the next power of two.
-    """
-    values = np.nan_to_num(deep.astype(np.float32), copy=False, posinf=0).clip(min=0)
-    white = 2 ** np.ceil(np.log2(max(float(values.max()), 1.0)))
-    values *= 256 / white
-    return np.asarray(np.minimum(values, 255, out=values), np.uint8)
 
 
 def _resample(pixels: NDArray[np.uint8], shrink: float) -> NDArray[np.uint8]:

@@ -1,13 +1,21 @@
-"""Developing a RAW, HEIC or mirrored file into an upright, full-size image."""
+"""Developing a RAW, HEIC or mirrored file into an upright image, and a panorama into views."""
 
 import io
+from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
+from PIL.ExifTags import Base as Tag
 
 from slackwater.vision.images import exif, image_files
 from slackwater.vision.images.decode import TO_UPRIGHT, decode_bytes
 from slackwater.vision.images.file_types import FileFormat
+from slackwater.vision.images.panorama import Panorama, View
+from slackwater.vision.images.panorama_views import cut_views
+
+# The tags from which other tools would work out a focal length, which is not that of a view.
+_LENS_TAGS = (Tag.FocalLength, Tag.FocalLengthIn35mmFilm, Tag.ExifImageWidth, Tag.ExifImageHeight)
 
 
 class TaggedImage(NamedTuple):
@@ -23,6 +31,14 @@ def develop(path: str, data: bytes, file_format: FileFormat, orientation: int) -
     image, tags = _demosaiced(path, data) if file_format == "raw" else _decoded(path, data)
     turn = TO_UPRIGHT.get(orientation)
     return TaggedImage(image if turn is None else image.transpose(turn), tags)
+
+
+def views_of(picture: TaggedImage, panorama: Panorama) -> Iterator[tuple[View, TaggedImage]]:
+    tags = {tag: value for tag, value in picture.tags.items() if tag not in _LENS_TAGS}
+    for view, pixels in cut_views(np.asarray(picture.image), panorama):
+        image = Image.fromarray(pixels)
+        image.info = picture.image.info
+        yield view, TaggedImage(image, tags)
 
 
 def _decoded(path: str, data: bytes) -> TaggedImage:

@@ -1,12 +1,18 @@
 """Reading what a photo's or video's file says about itself, without developing it."""
 
 import io
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 from PIL import ExifTags
 
 from slackwater.vision.images import exif, image_files
 from slackwater.vision.images.file_types import FileFormat, format_by_suffix, needs_developing
+from slackwater.vision.images.panorama import Panorama
+from slackwater.vision.images.panorama_tags import from_tags, has_shape_of_a_sphere
+
+# A video may fade in from black, and a blank wall hides the seam, so several frames are examined.
+PANORAMA_SAMPLES = 5
 
 
 class Header(NamedTuple):
@@ -23,6 +29,7 @@ class Header(NamedTuple):
     """Whether the file ends early. Without decoding, only JPEG, PNG, MP4 and MOV show that."""
     recorded_at_s: float | None = None
     """A video's creation time, in seconds since 1970."""
+    panorama: Panorama | None = None
     has_alpha: bool = False
     """Whether the file can hold transparent pixels."""
 
@@ -52,12 +59,38 @@ def _read_image(path: str, file: BinaryIO, with_tiny_image: bool) -> Header:
         orientation = max(stated, image_files.applied_orientation(image))
         file_format: FileFormat = "heif" if image.format == "HEIF" else "plain"
         size, has_alpha = image_files.stored_size(image), image.has_transparency_data
+    panorama = _find_panorama(path, file, tags, size) if orientation == 1 else None
     tiny = b""
-    if with_tiny_image or needs_developing(file_format, orientation):
+    if with_tiny_image or panorama or needs_developing(file_format, orientation):
         from slackwater.vision.images import tiny_image
 
         tiny = tiny_image.of_file(path, file, at_any_cost=with_tiny_image)
-    return Header(file_format, size, orientation, tags, tiny, truncated, has_alpha=has_alpha)
+    return Header(
+        file_format,
+        size,
+        orientation,
+        tags,
+        tiny,
+        truncated,
+        has_alpha=has_alpha,
+        panorama=panorama,
+    )
+
+
+def _find_panorama(
+    path: str, file: BinaryIO, tags: exif.Tags, size: tuple[int, int]
+) -> Panorama | None:
+    """Asks the tags, and then the pixels, since editors and messengers strip tags."""
+    if (stated := from_tags(tags, *size)) or not has_shape_of_a_sphere(*size):
+        return stated
+    from slackwater.vision.images.decode import decode_bytes
+    from slackwater.vision.images.panorama_detection import EXAMINED_COLUMNS, shows_a_sphere
+
+    file.seek(0)
+    with suppress(image_files.UnusablePhotoError):  # triage reports that
+        if shows_a_sphere(decode_bytes(path, file.read(), EXAMINED_COLUMNS).pixels):
+            return Panorama()
+    return None
 
 
 def _read_raw(path: str, file: BinaryIO) -> Header:
@@ -74,8 +107,17 @@ def _read_raw(path: str, file: BinaryIO) -> Header:
 
 def _read_video(path: str, file: BinaryIO) -> Header:
     from slackwater.vision.images import tiny_image, video
+    from slackwater.vision.images.panorama_detection import shows_a_sphere
 
     with video.opened(path) as clip:
-        tiny = tiny_image.of_first_frame(clip)
+        _, first = next(clip.frames())
+        grey, panorama = first.grey(), first.stated_panorama()
+        height, width = grey.shape
+        if panorama is None and has_shape_of_a_sphere(width, height):
+            is_sphere = any(shows_a_sphere(each.grey()) for each in clip.samples(PANORAMA_SAMPLES))
+            panorama = Panorama() if is_sphere else None
+    tiny = tiny_image.of_pixels(grey)
     truncated, recorded_at_s = video.ends_early(file), video.recorded_at_s(file)
-    return Header("video", clip.size, 1, {}, tiny, truncated, recorded_at_s)
+    return Header(
+        "video", (width, height), 1, {}, tiny, truncated, recorded_at_s, panorama=panorama
+    )

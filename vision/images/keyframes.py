@@ -8,15 +8,14 @@ is chosen. So chosen frames lie 0.5 to 1.5 spacings apart, however the camera's 
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]
-Frames = Iterable[tuple[int, Callable[[], Pixels]]]
-"""Each frame's number, and a function that gives it as (rows, columns, 3) BGR."""
+Frame = TypeVar("Frame")
 
 
 class KeyframeOptions(NamedTuple):
@@ -54,9 +53,9 @@ class KeyframeOptions(NamedTuple):
     max_stride: int = 4
 
 
-class _Candidate(NamedTuple):
+class _Candidate(NamedTuple, Generic[Frame]):
     number: int
-    pixels: Pixels
+    frame: Frame
     sharpness: float
 
 
@@ -99,26 +98,33 @@ class _Span:
         return not len(self._start)
 
 
-def choose_frames(frames: Frames, options: KeyframeOptions) -> Iterator[tuple[int, Pixels]]:
-    """Yields the number and the pixels of each chosen frame."""
+def choose_frames(
+    frames: Iterable[tuple[int, Frame]],
+    to_grey: Callable[[Frame], Pixels],
+    options: KeyframeOptions,
+) -> Iterator[tuple[int, Frame]]:
+    """Yields the chosen ones of the numbered frames. `to_grey` is called only on those examined."""
     before = current = None
-    for after in itertools.chain(_best_of_each_span(frames, options), [None]):
+    for after in itertools.chain(_best_of_each_span(frames, to_grey, options), [None]):
         if current is not None:
             around = [frame.sharpness for frame in (before, after) if frame is not None]
             if current.sharpness >= options.min_relative_sharpness * min(around, default=0):
-                yield current.number, current.pixels
+                yield current.number, current.frame
         before, current = current, after
 
 
-def _best_of_each_span(frames: Frames, options: KeyframeOptions) -> Iterator[_Candidate]:
+def _best_of_each_span(
+    frames: Iterable[tuple[int, Frame]],
+    to_grey: Callable[[Frame], Pixels],
+    options: KeyframeOptions,
+) -> Iterator[_Candidate[Frame]]:
     span: _Span | None = None
-    best: _Candidate | None = None
+    best: _Candidate[Frame] | None = None
     span_start = next_wanted = 0
-    for number, convert in frames:
+    for number, frame in frames:
         if number < next_wanted:
             continue
-        pixels = convert()
-        grey = _reduced_grey(pixels, options.tracking_side)
+        grey = _reduced(to_grey(frame), options.tracking_side)
         moved = span.advance(grey) if span else math.inf
         if moved >= options.spacing:
             if best is not None:
@@ -131,13 +137,12 @@ def _best_of_each_span(frames: Frames, options: KeyframeOptions) -> Iterator[_Ca
         if moved < options.spacing / 2:
             sharpness = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L2)
             if best is None or sharpness > best.sharpness:
-                best = _Candidate(number, pixels, sharpness)
+                best = _Candidate(number, frame, sharpness)
     if best is not None:
         yield best
 
 
-def _reduced_grey(bgr: Pixels, max_side: int) -> Pixels:
-    grey = cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)
+def _reduced(grey: Pixels, max_side: int) -> Pixels:
     # An integer reduction factor takes OpenCV's fast path.
     shrink = 1 / min(math.ceil(max(grey.shape) / max_side), *grey.shape)
     reduced = cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)

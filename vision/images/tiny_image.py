@@ -1,15 +1,14 @@
 """Making a photo's tiny image: a grey thumbnail that tells an edited photo from another shot."""
 
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from slackwater.vision.images import image_files
 from slackwater.vision.images.decode import decode_bytes
 from slackwater.vision.images.tiny_comparison import TINY_SIDE
-
-if TYPE_CHECKING:
-    from slackwater.vision.images.video import Video
 
 # A full-size decode of up to this many pixels is cheap in time and memory.
 MAX_CHEAP_PIXELS = 2**21
@@ -32,17 +31,9 @@ def of_file(path: str, file: BinaryIO, *, at_any_cost: bool = False) -> bytes:
         pixels = decode_bytes(path, file.read(), _DECODED_SIDE).pixels
     except image_files.UnusablePhotoError:
         return b""
-    return _reduced(Image.fromarray(pixels)) if pixels.size else b""
+    return of_pixels(pixels) if pixels.size else b""
 
 
-def of_first_frame(clip: "Video") -> bytes:
-    """The tiny image of a video's first frame, or no bytes if no frame can be decoded."""
-    try:
-        _, bgr = next(clip.frames())
-        return _reduced(Image.fromarray(bgr()[..., 1]))  # the green channel stands in for grey
-    except image_files.UnusablePhotoError:
-        return b""
-
-
-def _reduced(image: Image.Image) -> bytes:
-    return image.convert("L").resize((TINY_SIDE, TINY_SIDE), Image.Resampling.BICUBIC).tobytes()
+def of_pixels(grey: NDArray[np.uint8]) -> bytes:
+    image = Image.fromarray(grey)
+    return image.resize((TINY_SIDE, TINY_SIDE), Image.Resampling.BICUBIC).tobytes()

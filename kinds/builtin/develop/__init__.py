@@ -1,1 +1,1 @@
-"""The `raw.develop` kinds: upright JPEGs from RAW, HEIC, mirrored photos and video."""
+"""The `raw.develop` kinds: upright JPEGs from RAW, HEIC, mirrored photos, panoramas and video."""

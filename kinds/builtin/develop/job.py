@@ -1,14 +1,18 @@
 """The developing jobs: one item for each photo that needs developing, keyed by its digest."""
 
-from collections.abc import Iterable
-from typing import Annotated, ClassVar
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import msgspec
 
+from slackwater.errors import DataError
 from slackwater.kinds.builtin.develop.results import Developed, DevelopedImage
 from slackwater.kinds.builtin.photo import LocatedPhoto, Photo, Skipped
 from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+
+if TYPE_CHECKING:
+    from slackwater.vision.images.developing import TaggedImage
 
 # Peak memory for a RAW photo: the file, the Bayer mosaic, LibRaw's four 16-bit channels, and a few
 # copies of the result.
@@ -17,24 +21,31 @@ BYTES_PER_PIXEL = 24
 VIDEO_BYTES_PER_PIXEL = 64
 
 
+class _ToDevelop(LocatedPhoto, frozen=True):
+    earlier: Developed | Skipped | None = None
+    """An earlier release's result, which stands in if the original is gone."""
+
+
 class Develop(Job):
     """`raw.develop`: one file in each sequence.
 
-    It needs the photo list in `after=`, under its stored name `campaign`.
+    It needs the photo list in `after=`, under its stored name `campaign`. The optional `earlier`
+    has earlier results by digest, which stand in for the originals that are gone.
     """
 
     frame_spacing: Annotated[float, msgspec.Meta(ge=0.005, le=0.5)] = 0.08
     """How far the view moves between a video's chosen frames, as a share of their longest side."""
 
-    revision = 2
+    revision = 3
     max_batch: ClassVar[int] = 1
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
+        earlier = inputs.results("earlier", Developed | Skipped) if "earlier" in inputs else {}
         for path, entry in inputs.results("campaign", Entry).items():
             if entry.role == "used" and entry.photo and entry.photo.needs_developing:
                 yield Item(
                     entry.photo.digest,
-                    LocatedPhoto(path, entry.photo),
+                    _ToDevelop(path, entry.photo, earlier.get(entry.photo.digest)),
                     memory_bytes=_peak_bytes(entry.photo),
                 )
 
@@ -42,18 +53,26 @@ class Develop(Job):
         return Estimate(memory_bytes=64 * MIB, max_batch=self.max_batch)
 
     def identity(self, item: Item) -> object:
-        return item.key, self.frame_spacing if item.value.photo.form == "video" else None
+        photo = item.value.photo
+        return item.key, photo.panorama, self.frame_spacing if photo.form == "video" else None
 
     def run(self, work: Work) -> Developed | Skipped:
         from slackwater.vision.images.image_files import UnusablePhotoError
 
-        source = work.value(LocatedPhoto)
+        source = work.value(_ToDevelop)
         try:
             if source.photo.form == "video":
                 return _develop_video(work, source, self.frame_spacing)
             return _develop_still(work, source)
         except UnusablePhotoError as error:
             return Skipped(error.reason)
+        except DataError:
+            if source.earlier is None:
+                raise
+            # Saving the files again makes this result hold them, so they outlive the earlier one.
+            for image in source.earlier.images if isinstance(source.earlier, Developed) else ():
+                work.save_file(bytes(work.read(image.jpeg)))
+            return source.earlier
 
 
 class DevelopBatch(Develop):
@@ -63,35 +82,46 @@ class DevelopBatch(Develop):
 
 
 def _develop_still(work: Work, source: LocatedPhoto) -> Developed:
-    from slackwater.vision.images.developed_jpeg import encode_jpeg
     from slackwater.vision.images.developing import develop
     from slackwater.vision.images.image_files import read_unchanged
 
     photo = source.photo
     data = read_unchanged(source.path, photo.digest)
-    image, tags = develop(source.path, data, photo.form, photo.orientation)
-    return Developed([DevelopedImage(work.save_file(encode_jpeg(image, tags)), *image.size)])
+    picture = develop(source.path, data, photo.form, photo.orientation)
+    return Developed(list(_save(work, picture, photo)))
 
 
 def _develop_video(work: Work, source: LocatedPhoto, spacing: float) -> Developed | Skipped:
     from PIL import Image
 
     from slackwater.vision.images import image_files, video
-    from slackwater.vision.images.developed_jpeg import encode_jpeg
+    from slackwater.vision.images.developing import TaggedImage
     from slackwater.vision.images.keyframes import KeyframeOptions, choose_frames
+    from slackwater.vision.images.video_frame import Frame
 
     with image_files.reading(source.path) as file:
         image_files.check_unchanged(source.path, image_files.digest_of(file), source.photo.digest)
         ends_early = video.ends_early(file)
-    images = []
+    images: list[DevelopedImage] = []
     with video.opened(source.path) as clip:
-        for number, bgr in choose_frames(clip.frames(), KeyframeOptions(spacing)):
-            image = Image.fromarray(clip.with_square_pixels(bgr)[..., ::-1])
-            jpeg = work.save_file(encode_jpeg(image, {}))
-            images.append(DevelopedImage(jpeg, *image.size, number))
+        for number, frame in choose_frames(clip.frames(), Frame.grey, KeyframeOptions(spacing)):
+            picture = TaggedImage(Image.fromarray(frame.srgb()), {})
+            images += _save(work, picture, source.photo, number)
     if not images:
         return Skipped("no frame of it shows any detail")
     return Developed(images, incomplete=ends_early or clip.lost_frames)
+
+
+def _save(
+    work: Work, picture: "TaggedImage", original: Photo, frame: int | None = None
+) -> Iterator[DevelopedImage]:
+    """Saves the picture as a JPEG, or each of its views if it is a panorama."""
+    from slackwater.vision.images.developed_jpeg import encode_jpeg
+    from slackwater.vision.images.developing import views_of
+
+    parts = views_of(picture, original.panorama) if original.panorama else [(None, picture)]
+    for view, (image, tags) in parts:
+        yield DevelopedImage(work.save_file(encode_jpeg(image, tags)), *image.size, frame, view)
 
 
 def _peak_bytes(photo: Photo) -> int:

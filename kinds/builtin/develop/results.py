@@ -3,6 +3,7 @@
 import msgspec
 
 from slackwater.storage.assets import Asset
+from slackwater.vision.images.panorama import View
 
 
 class DevelopedImage(msgspec.Struct, frozen=True):
@@ -11,10 +12,12 @@ class DevelopedImage(msgspec.Struct, frozen=True):
     height: int
     frame: int | None = None
     """The frame's number, from zero, if the image comes from a video."""
+    view: View | None = None
+    """Which view the image is, if it comes from a panorama."""
 
 
 class Developed(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
     images: list[DevelopedImage]
-    """One image for a still photo, and the chosen frames for a video."""
+    """A still photo, or the chosen frames of a video. Each panorama is replaced by its views."""
     incomplete: bool = False
     """A part of the video is missing or damaged, and the frames come from the rest."""

@@ -32,6 +32,7 @@ def read_photo(path: str, name: str, *, with_tiny_image: bool = False) -> Photo:
         unique_id=exif.text(tags, ExifTags.Base.ImageUniqueID).strip("0"),
         gps=exif.gps(tags),
         pitch_deg=exif.pitch_deg(tags),
+        panorama=header.panorama,
         tiny_image=header.tiny_image,
         truncated=header.truncated,
         has_alpha=header.has_alpha,

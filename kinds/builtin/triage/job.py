@@ -1,4 +1,4 @@
-"""Triage's job: one item for each photo or video frame. Its results are later stages' `photos`."""
+"""Triage's job: one item for each photo, frame or view. Its results are later stages' `photos`."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -36,6 +36,8 @@ class _ToGrade(msgspec.Struct, frozen=True, tag="_Subject", omit_defaults=True):
     earlier: Photo | Skipped | None = None
     """An earlier release's result, which stands in if the original is gone."""
     masks: MaskSources | None = None
+    panorama_size: tuple[int, int] | None = None
+    """For a view, the width and height of its panorama, over which the masks lie."""
 
 
 class Triage(Job):
@@ -46,15 +48,15 @@ class Triage(Job):
     has earlier results by digest, which stand in for the originals that are gone.
 
     A good or suspect photo gives a `Photo`, and a rejected one `Skipped`. Keys are the files'
-    paths, and a video's frames add `/` and their number. Working copies are turned to the
-    orientation of the camera's sensor, so that portrait and landscape photos can share their
-    intrinsics.
+    paths. A video's frames add `/` and their number, and a panorama's views `/` and their
+    direction. Working copies are turned to the orientation of the camera's sensor, so that
+    portrait and landscape photos can share their intrinsics.
     """
 
     max_side: Annotated[int, msgspec.Meta(ge=64, le=8192)] = 1600
     """The longest side of the working copies. No later stage sees finer detail."""
 
-    revision = 1
+    revision = 2
 
     def plan(self, inputs: Inputs) -> Iterator[Item]:
         entries = inputs.results("campaign", Entry)
@@ -80,7 +82,7 @@ class Triage(Job):
                     yield Item(path, Skipped(_INCOMPLETE, entry.name))
                 for image in result.images:
                     if image.frame not in entry.forgotten_frames:
-                        key = path if image.frame is None else f"{path}/{image.frame}"
+                        key = _key_of(path, image)
                         yield _item(key, entry, _as_developed(entry, photo, orientation, image))
 
     def estimate(self) -> Estimate:
@@ -103,7 +105,7 @@ class Triage(Job):
             return graded
         from slackwater.kinds.builtin.triage.masking import with_mask
 
-        return with_mask(work, graded, value.masks, value.earlier)
+        return with_mask(work, graded, value.masks, value.earlier, value.panorama_size)
 
     def _grade(self, work: Work, value: _ToGrade) -> Photo | Skipped:
         from slackwater.vision.images.image_files import UnusablePhotoError, read_unchanged
@@ -165,6 +167,11 @@ def _labelled(entry: Entry, photo: Photo) -> Photo:
     return replace(photo, name=entry.name, scan_set=entry.scan_set, mask_digests=entry.mask_digests)
 
 
+def _key_of(path: str, image: DevelopedImage) -> str:
+    key = path if image.frame is None else f"{path}/{image.frame}"
+    return f"{key}/{image.view.name}" if image.view else key
+
+
 def _item(key: str, entry: Entry, value: _ToGrade) -> Item:
     pixels = value.photo.width * value.photo.height
     value = replace(value, masks=entry.masks)
@@ -203,4 +210,15 @@ def _as_developed(
         captured_at_s=captured_at_s,
         developed=image.jpeg,
     )
+    if view := image.view:
+        photo = replace(
+            photo,
+            name=view.image_name(name),
+            camera=f"panorama {view.focal_px:.3f}",
+            focal_px=view.focal_px,
+            pitch_deg=None,
+            view=view,
+            rig=f"{original.digest}/{image.frame or 0}",
+        )
+        return _ToGrade(photo, 0, entry.kept, panorama_size=(original.width, original.height))
     return _ToGrade(photo, -TURNS_TO_UPRIGHT[orientation] % 4, entry.kept)

@@ -13,6 +13,7 @@ from slackwater.vision.arrays import Mask
 from slackwater.vision.images import image_files, mask_files
 from slackwater.vision.images.image_files import UnusablePhotoError
 from slackwater.vision.images.masks import encode_mask
+from slackwater.vision.images.panorama_views import render_view
 
 _EITHER_WAY = (
     "its mask fits both its stored pixels and the picture that EXIF's orientation makes of them, "
@@ -21,14 +22,22 @@ _EITHER_WAY = (
 
 
 def with_mask(
-    work: Work, photo: Photo, sources: MaskSources, earlier: Photo | Skipped | None
+    work: Work,
+    photo: Photo,
+    sources: MaskSources,
+    earlier: Photo | Skipped | None,
+    panorama_size: tuple[int, int] | None,
 ) -> Photo | Skipped:
     """Stores the photo's mask. Without a usable mask the photo is skipped, never used unmasked.
 
-    The mask of the `earlier` result stands in if its files are gone.
+    The mask of the `earlier` result stands in if its files are gone. If the photo is a view, its
+    mask is cut from one that lies over a panorama of `panorama_size`.
     """
     try:
-        visible, doubts = _combined_mask(work, photo, sources)
+        if panorama_size:
+            visible, doubts = _mask_of_view(work.key, photo, sources, panorama_size)
+        else:
+            visible, doubts = _mask_of_photo(work.key, photo, sources)
     except UnusablePhotoError as error:
         return Skipped(error.reason, photo.name)
     except DataError:
@@ -49,21 +58,40 @@ def _storing(work: Work, photo: Photo, png: bytes | None) -> Photo:
     return replace(photo, digest=digest, mask=mask)
 
 
-def _combined_mask(work: Work, photo: Photo, sources: MaskSources) -> tuple[Mask, tuple[str, ...]]:
+def _mask_of_photo(path: str, photo: Photo, sources: MaskSources) -> tuple[Mask, tuple[str, ...]]:
     """The mask over the photo's source image, and any doubts about it."""
     assert photo.working_copy, "triage gives every photo a working copy"
     # The EXIF orientation of the source image. A developed JPEG is upright.
     orientation = 1 if photo.developed else sources.orientation
     is_turned = (photo.working_copy.turns % 2 == 1) != (orientation >= 5)
     size = (photo.height, photo.width) if is_turned else (photo.width, photo.height)
+    upright, doubts = _combined_mask(path, photo, sources, size)
+    return mask_files.to_stored(upright, orientation), doubts
 
+
+def _mask_of_view(
+    key: str, photo: Photo, sources: MaskSources, panorama_size: tuple[int, int]
+) -> tuple[Mask, tuple[str, ...]]:
+    assert photo.panorama and photo.view, "only a view has the size of a panorama"
+    path = key.removesuffix(f"/{photo.view.name}")
+    whole, doubts = _combined_mask(path, photo, sources, panorama_size)
+    visible = render_view(whole * np.uint8(255), photo.panorama, photo.view) >= 128
+    if not visible.any():
+        raise UnusablePhotoError(path, "its mask hides all of it")
+    return visible, doubts
+
+
+def _combined_mask(
+    path: str, photo: Photo, sources: MaskSources, size: tuple[int, int]
+) -> tuple[Mask, tuple[str, ...]]:
+    """The upright mask of this width and height, and any doubts about it."""
     upright = np.ones(size[::-1], np.bool_)
     doubts: tuple[str, ...] = ()
     if sources.alpha:
-        data = image_files.read_unchanged(work.key, sources.alpha)
-        upright &= mask_files.to_upright(mask_files.read_alpha(work.key, data), sources.orientation)
+        data = image_files.read_unchanged(path, sources.alpha)
+        upright &= mask_files.to_upright(mask_files.read_alpha(path, data), sources.orientation)
         if not upright.any():
-            raise UnusablePhotoError(work.key, "it is all transparent (--no-masks ignores alpha)")
+            raise UnusablePhotoError(path, "it is all transparent (--no-masks ignores alpha)")
     if sources.file:
         # Programs show and decode a HEIC, RAW or video file only upright.
         stated = sources.orientation if photo.form == "plain" else 1
@@ -72,7 +100,7 @@ def _combined_mask(work: Work, photo: Photo, sources: MaskSources) -> tuple[Mask
         if not upright.any():
             raise _unusable(sources.file.path, "hides every pixel (make white what is to be used)")
         doubts = (_EITHER_WAY,) if others else ()
-    return mask_files.to_stored(upright, orientation), doubts
+    return upright, doubts
 
 
 def _read_file(path: str, digest: str, size: tuple[int, int], orientation: int) -> list[Mask]:

@@ -3,10 +3,18 @@
 import shutil
 
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from tests.api.photos import harbour
 from tests.api.photos.damage import prune, reconstruct
+
+
+def put_mirrored(folder, view):
+    """Writes a photo that needs developing."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 2
+    with Image.open(harbour.source(view)) as image:
+        ImageOps.mirror(image).save(folder / harbour.name(view), quality=95, exif=exif)
 
 
 @pytest.fixture
@@ -30,6 +38,7 @@ def upgrade(tmp_path, monkeypatch):
 def test_stored_images_stand_in_for_originals_that_are_gone(tmp_path, upgrade):
     project, card = tmp_path / "project", harbour.put(tmp_path / "card", range(4))
     Image.new("RGB", harbour.SIZE).save(card / "lens_cap.jpg")
+    put_mirrored(card, 2)
     before = reconstruct(project, card, quality="fast", forget=harbour.name(3))
     shutil.rmtree(card)
 

@@ -134,3 +134,20 @@ def texture(width=320, height=240, seed=0):
         for cell in (2, 4, 8, 16, 32)
     )
     return (128 + 28 * sum(layers)).clip(0, 255).astype(np.uint8)
+
+
+def encode_hdr(srgb, transfer):
+    """The 16-bit PQ (16) or HLG (18) signal of an sRGB picture, as ITU-R BT.2408 places it."""
+    value = srgb / 255
+    light = np.where(value <= 0.04045, value / 12.92, ((value + 0.055) / 1.055) ** 2.4)
+    bt_2087 = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]
+    nits = 203 * light @ np.transpose(bt_2087)
+    if transfer == 16:
+        power = (nits / 10_000) ** 0.1593017578125
+        signal = ((0.8359375 + 18.8515625 * power) / (1 + 18.6875 * power)) ** 78.84375
+    else:
+        luminance = (nits @ [0.2627, 0.6780, 0.0593] / 1000).clip(min=1e-9)[..., None]
+        scene = nits / 1000 * luminance ** (1 / 1.2 - 1)
+        bright = 0.17883277 * np.log((12 * scene - 0.28466892).clip(min=1e-9)) + 0.55991073
+        signal = np.where(scene <= 1 / 12, np.sqrt(3 * scene), bright)
+    return np.rint(65535 * signal).astype(np.uint16)

@@ -1,5 +1,3 @@
-from functools import partial
-
 import cv2
 import numpy as np
 import pytest
@@ -12,9 +10,12 @@ SPACING_PX = 24
 OPTIONS = KeyframeOptions(spacing=SPACING_PX / 240)
 
 
+def grey(frame):
+    return cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
+
+
 def chosen(frames):
-    numbered = ((number, frame.copy) for number, frame in enumerate(frames))
-    return [number for number, _ in choose_frames(numbered, OPTIONS)]
+    return [number for number, _ in choose_frames(enumerate(frames), grey, OPTIONS)]
 
 
 def pan(offsets):
@@ -58,8 +59,7 @@ def test_few_frames_of_a_slow_video_are_converted():
 
     def frame(number):
         looked_at.append(number)
-        return pan([number // 4])[0]
+        return grey(pan([number // 4])[0])
 
-    slow = ((number, partial(frame, number)) for number in range(300))
-    assert 3 <= len(list(choose_frames(slow, OPTIONS))) <= 4
+    assert 3 <= len(list(choose_frames(enumerate(range(300)), frame, OPTIONS))) <= 4
     assert len(looked_at) < 300 * 0.4
