@@ -167,4 +167,7 @@ def pruned_error() -> DataError:
 def _photos_digest(entries: Entries) -> str:
     """A digest of the used photos' content and the user's choices, without paths or names."""
     used = [entry for entry in entries.values() if entry.role == "used"]
-    return digest_of(sorted((e.photo.digest, e.kept, e.forgotten_frames) for e in used if e.photo))
+    choices = (
+        (e.photo.digest, e.kept, e.forgotten_frames, *e.mask_digests) for e in used if e.photo
+    )
+    return digest_of(sorted(choices))
