@@ -51,7 +51,9 @@ def demo(project: Path, as_json: bool) -> None:
     metavar="LENS",
     help="The camera model, such as RADIAL_FISHEYE or SIMPLE_PINHOLE:f,cx,cy.",
 )
-@click.option("--reset-options", is_flag=True, help="Reset --quality, --features and --intrinsics.")
+@click.option("--masks", metavar="DIR", help="The masks, if not in masks/. Black hides a pixel.")
+@click.option("--no-masks", is_flag=True, help="Ignore masks and alpha.")
+@click.option("--reset-options", is_flag=True, help="Reset the options that the project remembers.")
 @click.option("--remap", is_flag=True, help="Build the model anew instead of extending it.")
 @click.option("--cpus", type=click.IntRange(1), metavar="N", help="Cores to use.")
 @click.option("--memory", metavar="SIZE", help="Memory to use, such as 2GiB.")
@@ -68,6 +70,8 @@ def reconstruct(
     features: FeatureMethod | None,
     matcher: Matcher,
     intrinsics: str | None,
+    masks: str | None,
+    no_masks: bool,
     reset_options: bool,
     remap: bool,
     cpus: int | None,
@@ -79,19 +83,23 @@ def reconstruct(
     """Build a sparse 3D model from photos.
 
     PHOTOS are folders, photos or videos. Run the command again to resume, or with more photos to
-    extend the model. The project remembers its photos, and --quality, --features and
-    --intrinsics. The outputs are PROJECT/sparse/0 in COLMAP's format, points.ply and report.html.
+    extend the model. The project remembers its photos, and --quality, --features, --intrinsics
+    and --masks. The outputs are PROJECT/sparse/0 in COLMAP's format, points.ply and report.html.
     """
     from slackwater.actors.terms.config import Config
     from slackwater.cli.reconstruct import run_reconstruct, show_summary
-    from slackwater.photos.options import OptionChanges
+    from slackwater.photos.options import OptionChanges, mask_choice
     from slackwater.photos.photo_changes import PhotoChanges
     from slackwater.photos.reconstruction import ReconstructCall
 
+    if no_masks and masks is not None:
+        raise click.UsageError("give either --masks or --no-masks")
     config = Config(cpus=cpus, memory=memory, scheduler=scheduler)
     call = ReconstructCall(
         PhotoChanges.of(photos, forget, keep, scan_set),
-        OptionChanges(quality, features, intrinsics, reset_options),
+        OptionChanges(
+            quality, features, intrinsics, reset_options, mask_choice(False if no_masks else masks)
+        ),
         matcher,
         remap,
     )

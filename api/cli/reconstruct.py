@@ -28,7 +28,7 @@ def run_reconstruct(
     call = replace(call, option_changes=call.option_changes.checked())
     # Unlike `Path.exists`, `os.path.exists` does not raise for a name that is too long.
     if not os.path.exists(project / database.FILE_NAME):  # noqa: PTH110
-        call.photo_changes.scan(known={})  # raises `UsageError` for unusable photo arguments
+        call.photo_changes.scan({}, call.option_changes.masks)  # raises `UsageError` if unusable
     try:
         return anyio.run(_reconstruct, project, call, config, wait)
     except NoModelError as error:
@@ -82,6 +82,8 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **extra_fields:
         f"Registered {summary.registered} of {summary.photos} photos: {summary.points:,} points, "
         f"mean reprojection error {summary.reprojection_px:.2f} px"
     )
+    if summary.masked:
+        say(f"Masks hide parts of {summary.masked} of the {summary.photos} photos")
     for index, photos in enumerate(summary.models):
         say(f"Model:  {model_folder(project, index)} ({photos} photos)")
     if origin := summary.origin:

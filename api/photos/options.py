@@ -1,10 +1,13 @@
 """The options that affect a 3D model, which a project remembers."""
 
-from typing import Self, get_args
+import os
+from typing import Literal, Self, get_args
 
 import msgspec
 
 from slackwater.errors import UsageError
+from slackwater.kinds.builtin.importing.mask_search import MaskChoice
+from slackwater.kinds.builtin.importing.scan import absolute
 from slackwater.photos.option_values import FeatureMethod, Quality
 from slackwater.vision.cameras.intrinsics import Intrinsics
 
@@ -15,6 +18,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     quality: Quality = "normal"
     features: FeatureMethod = "rootsift"
     intrinsics: str | None = None
+    masks: MaskChoice = None
 
     @property
     def lens(self) -> Intrinsics | None:
@@ -25,7 +29,11 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         """The options that differ from the defaults, as command-line flags."""
         defaults = msgspec.structs.asdict(Options())
         chosen = msgspec.structs.asdict(self).items()
-        return " ".join(f"--{name} {value}" for name, value in chosen if value != defaults[name])
+        return " ".join(
+            f"--no-{name}" if value is False else f"--{name} {value}"
+            for name, value in chosen
+            if value != defaults[name]
+        )
 
 
 class OptionChanges(msgspec.Struct, frozen=True):
@@ -36,6 +44,7 @@ class OptionChanges(msgspec.Struct, frozen=True):
     intrinsics: str | None = None
     reset: bool = False
     """Whether to start from the defaults, and not from the remembered options."""
+    masks: MaskChoice = None
 
     def checked(self) -> Self:
         """Refuses unknown values, and returns the changes with `intrinsics` in its normal form."""
@@ -52,7 +61,17 @@ class OptionChanges(msgspec.Struct, frozen=True):
             quality=self.quality or before.quality,
             features=self.features or before.features,
             intrinsics=self.intrinsics or before.intrinsics,
+            masks=before.masks if self.masks is None else self.masks,
         )
+
+
+def mask_choice(masks: str | os.PathLike[str] | Literal[False] | None) -> MaskChoice:
+    """The option as a project remembers it, with an absolute path."""
+    if masks is None or masks is False:
+        return masks
+    if not isinstance(masks, str | os.PathLike) or not os.fspath(masks):
+        raise UsageError(f"{masks!r} names no masks: give the path of their folder")
+    return absolute(masks)
 
 
 def check_choice(choice: object, allowed: object) -> None:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 from weakref import WeakKeyDictionary
 
 import anyio.to_thread
@@ -15,11 +15,11 @@ from slackwater.kinds.builtin.mapping.results import StoredModel
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.photos import failures, pipeline
 from slackwater.photos.option_values import FeatureMethod, Matcher, Quality
-from slackwater.photos.options import OptionChanges, Options, check_choice
+from slackwater.photos.options import OptionChanges, Options, check_choice, mask_choice
 from slackwater.photos.outcomes import collect_outcomes
 from slackwater.photos.outputs.images import check_developed_folder
 from slackwater.photos.outputs.layout import has_model
-from slackwater.photos.photo_changes import Locations, PhotoChanges, update_photo_list
+from slackwater.photos.photo_changes import Location, Locations, PhotoChanges, update_photo_list
 from slackwater.photos.pipeline import FEATURES, MODEL, PHOTO_LIST, TRIAGE
 from slackwater.photos.pipeline_run import PipelineRun
 from slackwater.photos.report.updating import prepare_report, update_report
@@ -61,6 +61,7 @@ async def reconstruct(
     features: FeatureMethod | None = None,
     matcher: Matcher = "auto",
     intrinsics: str | None = None,
+    masks: Location | Literal[False] | None = None,
     reset_options: bool = False,
     remap: bool = False,
     on_progress: OnProgress | None = None,
@@ -69,8 +70,8 @@ async def reconstruct(
 
     The model is written to `sparse/0` in the project's folder, beside `points.ply` and
     `report.html`. Calling again resumes, and computes only what a changed photo or option affects.
-    The project remembers its photos, `forget`, `keep`, `quality`, `features` and `intrinsics`.
-    Calls on one runtime run one after another.
+    The project remembers its photos, `forget`, `keep`, `quality`, `features`, `intrinsics` and
+    `masks`. Calls on one runtime run one after another.
 
     - `photos`: a folder, a photo or a video, or several of them.
     - `forget`: names or paths of photos to remove from the model.
@@ -81,7 +82,9 @@ async def reconstruct(
     - `matcher`: `auto`, `cpu` or `gpu`. This changes the speed, never the result.
     - `intrinsics`: a COLMAP camera model for all photos, such as `RADIAL_FISHEYE`, or one with its
       parameters, such as `SIMPLE_PINHOLE:f,cx,cy`.
-    - `reset_options`: first returns `quality`, `features` and `intrinsics` to their defaults.
+    - `masks`: a folder of masks, or one mask for all photos, instead of the masks that are found
+      around the photos. `False` ignores all masks, and alpha too.
+    - `reset_options`: first returns the remembered options to their defaults.
     - `remap`: maps all photos from scratch, instead of keeping or extending the stored model.
     - `on_progress`: is called a few times a second with each stage's `TaskInfo`, by stage name.
 
@@ -92,7 +95,7 @@ async def reconstruct(
     call = ReconstructCall(
         # In a thread, since an iterator such as `Path.glob` reads the disk.
         await anyio.to_thread.run_sync(PhotoChanges.of, photos, forget, keep, scan_set),
-        OptionChanges(quality, features, intrinsics, reset_options).checked(),
+        OptionChanges(quality, features, intrinsics, reset_options, mask_choice(masks)).checked(),
         matcher,
         remap,
     )
@@ -180,7 +183,9 @@ async def _apply_changes(
         _log.info("Going on with the project's options: %s", options.as_flags())
 
     async with meter.counting_list_update():
-        call_digest = await update_photo_list(runtime, tasks, call.photo_changes, before)
+        call_digest = await update_photo_list(
+            runtime, tasks, call.photo_changes, options.masks, before
+        )
     if call_digest is None:
         assert before, "only a call that repeats the last one has no digest"
         return await project_state.save_options(runtime, before, options)

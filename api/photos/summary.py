@@ -57,10 +57,12 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """The photos whose quality triage doubts, each as `photo` and `reason`. They are still used."""
     forgotten: list[str]
     """The names of the photos that have been removed with `forget`."""
+    masked: int
+    """The number of usable photos of which a mask or alpha hides a part."""
     scan_sets: dict[str, int]
     """The number of usable photos in each scan set."""
     options: Options
-    """The model's `quality`, `features` and `intrinsics`, which the project remembers."""
+    """The options that the project remembers: `quality`, `features`, `intrinsics` and `masks`."""
     camera_from_world: dict[str, list[list[float]]]
     """The 3x4 pose of each photo in the first model, by name."""
 
@@ -113,6 +115,7 @@ def summarise(run: FinishedRun, work: WorkDone) -> Summary:
         skipped=[PhotoNote(*note) for note in sorted(run.outcomes.skipped.items())],
         suspect=[PhotoNote(*note) for note in sorted(run.outcomes.suspect.items())],
         forgotten=run.outcomes.forgotten,
+        masked=sum(photo.mask is not None for photo in run.outcomes.usable.values()),
         scan_sets=dict(Counter(photo.scan_set for photo in run.outcomes.usable.values())),
         options=run.options,
         camera_from_world=run.camera_from_world,

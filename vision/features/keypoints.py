@@ -9,6 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from slackwater.vision.arrays import Mask
+
 # Keypoints are spread over a grid with this many cells along the image's longest side, so that one
 # tree or poster cannot take all of them.
 GRID_CELLS = 4
@@ -44,6 +46,18 @@ class Keypoints:
             self.strength[indices],
             self.descriptors[indices],
         )
+
+
+def clear_of_hidden(keypoints: Keypoints, visible: Mask | None, reach: float) -> Keypoints:
+    """Drops the keypoints that have a hidden pixel within `reach` times their size.
+
+    `reach` is how far the detector looks, so that no hidden pixel has decided a position.
+    """
+    if visible is None:
+        return keypoints
+    distances = cv2.distanceTransform(visible.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+    column, row = keypoints.xy.astype(np.intp).T
+    return keypoints.take(np.flatnonzero(distances[row, column] > reach * keypoints.size))
 
 
 def select(keypoints: Keypoints, count: int, longest_side: int) -> Keypoints:

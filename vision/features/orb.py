@@ -7,12 +7,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.vision.features.keypoints import Keypoints, select
+from slackwater.vision.arrays import Mask
+from slackwater.vision.features.keypoints import Keypoints, clear_of_hidden, select
 from slackwater.vision.features.methods import ORB_BYTES
 
 LEVELS = 8
 LEVEL_RATIO = float(np.float32(1.2))  # rounded as OpenCV stores it
 PATCH_SIZE = 31
+CORNER_RADIUS = 3  # of the circle on which FAST tests a corner
 
 
 class OrbOptions(NamedTuple):
@@ -31,11 +33,15 @@ _DEFAULTS = OrbOptions()
 
 
 def detect_orb(
-    grey: NDArray[np.uint8], count: int, contrast: float, options: OrbOptions = _DEFAULTS
+    grey: NDArray[np.uint8],
+    count: int,
+    contrast: float,
+    visible: Mask | None = None,
+    options: OrbOptions = _DEFAULTS,
 ) -> Keypoints:
     """At most `count` features, as `select` keeps and orders them.
 
-    `contrast` is the share of the grey scale that the image spans.
+    `contrast` is the share of the grey scale that the image spans, and `visible` its mask.
     """
     detector = cv2.ORB.create(
         nfeatures=count * options.candidates_per_feature,
@@ -47,10 +53,12 @@ def detect_orb(
     )
     # An image no larger than one patch has no features, and OpenCV may fail to build its pyramid.
     searchable = min(grey.shape) > PATCH_SIZE
-    found, bits = detector.detectAndCompute(grey, None) if searchable else ((), None)
+    mask = None if visible is None else visible * np.uint8(255)
+    found, bits = detector.detectAndCompute(grey, mask) if searchable else ((), None)
     descriptors = np.asarray(bits if found else [], np.uint8).reshape(-1, ORB_BYTES)
     keypoints = Keypoints.from_opencv(found, descriptors)
     keypoints = replace(keypoints, xy=_exact_positions(keypoints, grey.shape))
+    keypoints = clear_of_hidden(keypoints, visible, CORNER_RADIUS / PATCH_SIZE)
     return select(keypoints, count, max(grey.shape))
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from slackwater.vision.features.keypoints import Keypoints, select
+from slackwater.vision.arrays import Mask
+from slackwater.vision.features.keypoints import Keypoints, clear_of_hidden, select
 from slackwater.vision.features.methods import MAX_SIFT_SQUARED_NORM, MAX_SIFT_VALUE, SIFT_BYTES
 from slackwater.vision.features.sift_extrema import find_extrema
 from slackwater.vision.features.sift_histograms import SIDE, SPACING, histograms
@@ -17,15 +18,19 @@ from slackwater.vision.features.sift_pyramid import blur_of, build_pyramid
 # The least difference of Gaussians at a keypoint, in grey levels, in an image of full contrast.
 # Lowe's higher value finds nothing on plain walls or ground.
 CONTRAST_THRESHOLD = 1.2
+# The radius of a blob, as a share of its keypoint's size, which is twice its blur.
+BLOB_RADIUS = math.sqrt(2) / 2
 # A descriptor's Euclidean length. It is one below the greatest that matching allows, so that
 # rounding the values seldom makes a descriptor too long.
 NORM = math.isqrt(MAX_SIFT_SQUARED_NORM) - 1
 
 
-def detect_sift(grey: NDArray[np.uint8], count: int, contrast: float, *, root: bool) -> Keypoints:
+def detect_sift(
+    grey: NDArray[np.uint8], count: int, contrast: float, visible: Mask | None = None, *, root: bool
+) -> Keypoints:
     """At most `count` features, as `select` keeps and orders them. `root` selects RootSIFT.
 
-    `contrast` is the share of the grey scale that the image spans.
+    `contrast` is the share of the grey scale that the image spans, and `visible` its mask.
     """
     pyramid = build_pyramid(grey)
     found = [find_extrema(octave, CONTRAST_THRESHOLD * contrast) for octave in pyramid.octaves]
@@ -35,7 +40,8 @@ def detect_sift(grey: NDArray[np.uint8], count: int, contrast: float, *, root: b
     kept = Keypoints(
         extrema[:, :2], 2 * blur, np.zeros_like(blur), extrema[:, 3] * blur, undescribed
     )
-    if not len(extrema):
+    kept = clear_of_hidden(kept, visible, BLOB_RADIUS)
+    if not len(kept.xy):
         return replace(kept, descriptors=np.empty((0, SIFT_BYTES), np.uint8))
 
     kept = select(kept, count, max(grey.shape))

@@ -1,6 +1,6 @@
 """Classifying files and folders by name, into possible photos and what to ignore.
 
-A companion is a thumbnail or a Live Photo's clip, which only accompanies a photo.
+A companion is a thumbnail, a mask or a Live Photo's clip, which only accompanies a photo.
 """
 
 import os
@@ -11,6 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from slackwater.kinds.builtin.importing.companions import are_thumbnails, is_clip, is_thumbnail
+from slackwater.kinds.builtin.importing.derived_files import (
+    is_derived_folder,
+    is_marked_as_mask,
+    photo_key,
+)
 from slackwater.vision.images.file_types import PHOTO_SUFFIXES, RAW_SUFFIXES, VIDEO_SUFFIXES
 
 # These formats cannot be read. They were meant as photos, so they are reported, not ignored.
@@ -48,7 +53,7 @@ def may_hold_photos(folder: Path, *, in_project: bool = False) -> bool:
     if name in _THUMBNAIL_FOLDERS:
         with suppress(OSError):  # the scan reports what cannot be read
             return not are_thumbnails(filter(may_be_photo, folder.rglob("*")))
-    return name not in _SYSTEM_FOLDERS
+    return name not in _SYSTEM_FOLDERS and not is_derived_folder(folder)
 
 
 def without_companions(paths: Collection[str]) -> list[str]:
@@ -65,7 +70,18 @@ def without_companions(paths: Collection[str]) -> list[str]:
 
 
 def companions_among(files: Collection[Path]) -> set[Path]:
-    """The thumbnails and clips that have a photo with the same stem in their folder."""
+    """The files that only accompany a photo of the same name in their folder."""
+    return _masks_among(files) | _thumbnails_and_clips_among(files)
+
+
+def _masks_among(files: Collection[Path]) -> set[Path]:
+    marked = set(filter(is_marked_as_mask, files))
+    photos = set(files) - marked if marked else ()
+    keys = {(path.parent, key.lower()) for path in photos for key in (path.name, path.stem)}
+    return {path for path in marked if (path.parent, photo_key(path)) in keys}
+
+
+def _thumbnails_and_clips_among(files: Collection[Path]) -> set[Path]:
     videos = {path for path in files if path.suffix.lower() in VIDEO_SUFFIXES}
     candidates = videos | {path for path in files if _THUMBNAIL_MARK.search(path.stem.lower())}
     if not candidates:

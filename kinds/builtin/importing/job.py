@@ -27,11 +27,13 @@ class ImportImages(Job):
     An unchanged file's result is reused, so a known file is read again only if it has changed. It
     then gets a tiny image, by which the photo list tells an edit from another shot.
     """
+    excluded: tuple[str, ...] = ()
+    """Files and folders that lie in `paths` but hold no photos, such as the user's masks."""
 
     revision = 5
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
-        for file in scan(self.paths, self.known):
+        for file in scan(self.paths, self.known, self.excluded):
             yield Item(file.path, file, memory_bytes=self._peak_bytes(file))
 
     def estimate(self) -> Estimate:

@@ -34,21 +34,24 @@ class PhotoFile(msgspec.Struct, frozen=True):
     """Why the file cannot be opened, if it cannot."""
 
 
-def scan(paths: Sequence[str | Path], known: Iterable[str] = ()) -> list[PhotoFile]:
+def scan(
+    paths: Sequence[str | Path], known: Iterable[str] = (), excluded: Iterable[str] = ()
+) -> list[PhotoFile]:
     """The photos in the given folders, at any depth, and the given files; sorted by path.
 
-    The `known` files, which come from earlier imports, are listed too if they still exist.
+    The `known` files, which come from earlier imports, are listed too if they still exist. The
+    `excluded` files and folders are not found in a folder.
     """
     inputs = sorted({_checked_input(path) for path in paths})
-    visited: set[Path] = set()
+    visited = {Path(path).resolve() for path in excluded}
     found: dict[Path, str | None] = {}
     for path in inputs:
         found.update(_walk(path, visited) if path.is_dir() else [(path, None)])
-    companions = companions_among(found).difference(inputs)
-    files = {path: _photo_file(path, found[path]) for path in found.keys() - companions}
+    companions = companions_among(found).union(map(Path, excluded)).difference(inputs)
+    files = {path: describe_file(path, found[path]) for path in found.keys() - companions}
     for path in map(Path, known):
         if path not in files and os.path.isfile(path):  # noqa: PTH113 (never raises)
-            files[path] = _photo_file(path, None)
+            files[path] = describe_file(path)
     return sorted(files.values(), key=lambda file: file.path)
 
 
@@ -127,7 +130,8 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
                 pending.insert(0 if entry.is_symlink() else len(pending), path)
 
 
-def _photo_file(path: Path, problem: str | None) -> PhotoFile:
+def describe_file(path: Path, problem: str | None = None) -> PhotoFile:
+    """A file's size and stamp, or else the `problem` that is known or is found with it."""
     text = as_text(path)
     if problem is None and text != str(path):
         problem = "the name is not valid UTF-8 (rename it)"

@@ -12,9 +12,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
+from slackwater.kinds.builtin.importing.mask_search import MaskChoice
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.builtin.photo_list import duplicates, keep_and_forget, naming
 from slackwater.kinds.builtin.photo_list.given_paths import GivenPaths
+from slackwater.kinds.builtin.photo_list.masks import with_masks
 from slackwater.kinds.builtin.photo_list.recognition import recognise
 from slackwater.kinds.builtin.photo_list.results import Entries, Entry, Role
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
@@ -73,12 +75,14 @@ class UpdatePhotoList(Job):
     """`forget` and `keep` take names or paths. Both choices last through later updates."""
     base: str = ""
     """The folder at which relative paths in `forget` and `keep` start."""
+    masks: MaskChoice = None
+    """The absolute path of the masks. By default they are looked for around the photos."""
     working_copies: dict[str, str] = {}
     """Maps a photo's digest to the key of its working copy in the dependency `working_copies`."""
     record: Record | msgspec.UnsetType = msgspec.UNSET
     """If this is given, the task is a record: it stores these values, and updates no photo list."""
 
-    revision = 2
+    revision = 3
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
         if self.record:
@@ -131,7 +135,8 @@ class UpdatePhotoList(Job):
         # has none. The role "passed over" leaves it out silently, instead of reporting a duplicate.
         roles: dict[str, Role] = {path: "passed over" for path in present if path not in given}
         roles |= {path: entry.role for path, entry in (before | absent).items()}
-        return duplicates.without_twins(duplicates.without_copies(entries, roles))
+        entries = duplicates.without_twins(duplicates.without_copies(entries, roles))
+        return with_masks(entries, self.masks, present)
 
 
 def _without_tiny_image(entry: Entry) -> Entry:
@@ -159,6 +164,7 @@ def _entry(found: Photo | Skipped, label: naming.PhotoLabel, before: Entry | Non
         entry,
         role="forgotten" if before.role == "forgotten" else entry.role,
         kept=before.kept,
+        masks=before.masks if entry.photo else None,
         image_name=before.image_name if keeps_image_name else "",
         forgotten_frames=before.forgotten_frames if same_content else (),
     )

@@ -17,7 +17,7 @@ Role = Literal["used", "skipped", "passed over", "forgotten"]
 
 used         it goes on to the later stages
 skipped      it cannot be used, and is reported with the reason
-passed over  it duplicates another photo, and is not reported
+passed over  it duplicates or masks another photo, and is not reported
 forgotten    the user has excluded it
 """
 

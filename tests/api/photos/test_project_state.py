@@ -36,7 +36,12 @@ def test_options_last_until_they_are_changed_or_reset(tmp_path):
 
     arguments = "-o", project, "--reset-options", "--quality", "fast", "--json"
     reset = json.loads(run("reconstruct", *arguments).stdout)
-    assert reset["options"] == {"quality": "fast", "features": "rootsift", "intrinsics": None}
+    assert reset["options"] == {
+        "quality": "fast",
+        "features": "rootsift",
+        "intrinsics": None,
+        "masks": None,
+    }
     assert cameras(project) != {(504, 240, 180, 0, 0)}
     assert reconstruct(project).digest == reset["digest"]
 
