@@ -1,10 +1,12 @@
-"""Estimates the vertical direction from the way people hold and carry cameras.
+"""Estimates the vertical direction from the way people and drones hold and carry cameras.
 
 People tilt a camera up and down, but keep the image's rows level. So the vertical is the direction
-that is most nearly perpendicular to the rows of all photos.
+that is most nearly perpendicular to the rows of all photos. A gimbal tells it more precisely.
 """
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from slackwater.vision.arrays import Floats
 
 @dataclass(frozen=True, kw_only=True)
 class UprightOptions:
-    """The weights of the weaker cues, relative to that of level rows."""
+    """The weights of the weaker cues are relative to that of level rows."""
 
     same_height_weight: float = 0.1
     """Cameras tend to stay at one height. This cue matters when all photos' rows are parallel."""
@@ -21,24 +23,144 @@ class UprightOptions:
     """Cameras tend to tilt little. This cue matters when the cameras also lie on a line."""
     looking_down_weight: float = 0.5
     """Cameras look down more often than up. This cue tells up from down in aerial photos."""
+    deviation_deg: float = 3.0
+    """The accuracy of the vertical that these cues give."""
+    stated_pitch_deviation_deg: float = 1.0
+    """The accuracy of the pitch that a gimbal states: the error of its calibration."""
+    max_gimbal_scatter_deg: float = 1.5
+    """A gimbal holds the camera's tilt this steady. A hand or a bare airframe does not."""
+    min_gimbal_scatter_deg: float = 0.3
+    """A gimbal's own horizon is no better than this, however steady it is."""
+    independent_photos: int = 10
+    """At most this many photos count as independent, since a gimbal's error drifts slowly."""
+    min_gimbal_photos: int = 6
+    """Fewer photos may share an axis by chance."""
+    max_gimbal_shake_deg: float = 0.6
+    """While a drone keeps its heading, its view changes less than this from photo to photo."""
+    max_stated_pitch_error_deg: float = 10.0
+    """A stated pitch that disagrees with the others by more is ignored."""
+    min_aerial_pitch_deg: float = 40.0
+    """Cameras that look down more steeply than this see the ground from above."""
+    max_wall_roll_deg: float = 8.0
+    """A wall's photos are all the same way up, within this angle."""
 
 
-def upright_from_world(
-    rotations: Floats, centres: Floats, image_downs: Floats, options: UprightOptions
-) -> Floats:
-    """Returns the rotation to a coordinate frame with z up, and x along the first photo's rows.
+class CameraPath(NamedTuple):
+    """The poses of n photos in capture order. Directions are as each photo is displayed."""
 
-    rotations    (n, 3, 3), camera from world
-    centres      (n, 3)
-    image_downs  (n, 2), the direction in each photo's pixels that is displayed downwards
+    centres: Floats
+    right: Floats
+    down: Floats
+    forward: Floats
+    pitch_deg: Floats
+    """(n,) the view's angle above the horizon as a gimbal states it, or NaN."""
+
+
+class Vertical(NamedTuple):
+    up: Floats
+    deviation_deg: float
+    is_aerial: bool
+    """Whether the cameras look down steeply."""
+
+
+def estimate_verticals(path: CameraPath, options: UprightOptions) -> list[Vertical]:
+    """Returns the verticals that suit the poses, the likeliest first.
+
+    There are two for a grid of parallel views, which may be of the ground or of a wall.
     """
-    down, forward = (image_downs[:, None] @ rotations[:, :2])[:, 0], rotations[:, 2]
-    right, spread = np.cross(down, forward), np.cov(centres.T)
-    cost = right.T @ right / len(right) + options.same_height_weight * spread / spread.trace()
-    cost -= options.small_tilt_weight * np.outer(down.mean(axis=0), down.mean(axis=0))
-    up, *horizontal = np.linalg.eigh(cost).eigenvectors.T
-    if (down + options.looking_down_weight * forward).sum(axis=0) @ up > 0:
-        up = -up
-    heading = np.arctan2(right[0] @ horizontal[1], right[0] @ horizontal[0])
+    if stated := _from_stated_pitch(path, options):
+        return [_refine_by_turns(stated, path, options)]
+    level_path = _from_level_rows(path, options.same_height_weight, options)
+    wall = _from_level_rows(path, 0, options)
+    steepness = abs(path.forward.mean(axis=0) @ level_path.up)
+    faces_the_grid = steepness > _sine(options.min_aerial_pitch_deg)
+    roll = np.arctan2(path.right @ wall.up, -path.down @ wall.up)
+    is_one_way_up = math.degrees(np.sqrt(np.mean(roll**2))) < options.max_wall_roll_deg
+    level_path = _refine_by_turns(level_path, path, options)
+    if not (faces_the_grid and is_one_way_up) or wall.is_aerial:
+        return [level_path]
+    return [level_path, wall] if _moves_like_an_aircraft(path, options) else [wall, level_path]
+
+
+def upright_from_world(up: Floats, right: Floats) -> Floats:
+    """Returns the rotation to a coordinate frame with z `up`, and x as near `right` as can be."""
+    horizontal = np.linalg.svd(up[None]).Vh[1:]
+    heading = np.arctan2(right @ horizontal[1], right @ horizontal[0])
     x = np.cos(heading) * horizontal[0] + np.sin(heading) * horizontal[1]
     return np.array([x, np.cross(up, x), up])
+
+
+def _from_level_rows(
+    path: CameraPath, same_height_weight: float, options: UprightOptions
+) -> Vertical:
+    spread, mean_down = np.cov(path.centres.T), path.down.mean(axis=0)
+    cost = (
+        path.right.T @ path.right / len(path.right) + same_height_weight * spread / spread.trace()
+    )
+    cost -= options.small_tilt_weight * np.outer(mean_down, mean_down)
+    up = np.linalg.eigh(cost).eigenvectors[:, 0]
+    if (path.down + options.looking_down_weight * path.forward).sum(axis=0) @ up > 0:
+        up = -up
+    return _vertical(up, options.deviation_deg, path, options)
+
+
+def _from_stated_pitch(path: CameraPath, options: UprightOptions) -> Vertical | None:
+    """Returns the vertical on which most stated pitches agree, if any. A gimbal does not roll."""
+    pitch = np.radians(path.pitch_deg)[:, None]
+    ups = (np.sin(pitch) * path.forward - np.cos(pitch) * path.down)[~np.isnan(path.pitch_deg)]
+    if len(ups) < 2:
+        return None
+    limit = _sine(options.max_stated_pitch_error_deg)
+    agrees = np.linalg.norm(ups - np.median(ups, axis=0), axis=1) < limit
+    if agrees.mean() <= 0.5:
+        return None
+    return _vertical(ups[agrees].sum(axis=0), options.stated_pitch_deviation_deg, path, options)
+
+
+def _refine_by_turns(rough: Vertical, path: CameraPath, options: UprightOptions) -> Vertical:
+    """Returns the axis about which a drone's camera has turned, if that is more accurate.
+
+    A gimbal keeps its tilt as the drone turns. So the vertical is the one direction that is the
+    same in every camera's coordinates, whatever the error of the gimbal's calibration.
+    """
+    count = len(path.centres)
+    if not rough.is_aerial or count < options.min_gimbal_photos:
+        return rough
+    mean = np.array([path.right, path.down, path.forward]).mean(axis=1)
+    # The variance, over the photos, of each principal direction in the cameras' coordinates.
+    variances, directions = np.linalg.eigh(np.eye(3) - mean.T @ mean)
+    axis, (scatter, turning, _) = directions[:, 0], np.sqrt(variances.clip(min=1e-12))
+    scatter_deg = max(math.degrees(scatter / math.sqrt(2)), options.min_gimbal_scatter_deg)
+    deviation_deg = scatter_deg / turning / math.sqrt(min(count, options.independent_photos))
+    refined = _vertical(axis * np.sign(axis @ rough.up), float(deviation_deg), path, options)
+    is_steady = scatter_deg < options.max_gimbal_scatter_deg
+    # The axis of a camera that only nods is horizontal, and its views are not aerial about it.
+    is_better = is_steady and refined.is_aerial and deviation_deg < rough.deviation_deg / 2
+    return refined if is_better else rough
+
+
+def _moves_like_an_aircraft(path: CameraPath, options: UprightOptions) -> bool:
+    """Whether parallel views were taken from the air, rather than in front of a wall.
+
+    An aircraft flies towards the top or bottom of its photos, and only one with a gimbal flies
+    several strips without turning round. People step along a wall, and never hold as still.
+    """
+    steps = np.diff(path.centres, axis=0)
+    along_rows, along_columns = (steps @ axes.mean(axis=0) for axes in (path.right, path.down))
+    flies_forward = np.mean(np.abs(along_columns) > np.abs(along_rows)) > 0.5
+    is_one_strip = np.ptp(path.centres @ path.right.mean(axis=0)) < np.abs(along_columns).max()
+    shake = np.median(np.linalg.norm(np.diff(path.forward, axis=0), axis=1))
+    is_steady = shake < _sine(options.max_gimbal_shake_deg)
+    return bool(flies_forward and (is_one_strip or is_steady))
+
+
+def _vertical(
+    up: Floats, deviation_deg: float, path: CameraPath, options: UprightOptions
+) -> Vertical:
+    up = up / np.linalg.norm(up)
+    is_aerial = bool(-np.median(path.forward @ up) > _sine(options.min_aerial_pitch_deg))
+    return Vertical(up, deviation_deg, is_aerial)
+
+
+def _sine(degrees: float) -> float:
+    return math.sin(math.radians(degrees))

@@ -89,6 +89,11 @@ def camera_identity(tags: Tags) -> str:
     return "|".join(fields) if any(fields) else ""
 
 
+def camera_body(camera: str) -> str:
+    """The part of a `camera_identity` that is equal for all lenses and zooms of one body."""
+    return "|".join(camera.split("|")[:3])
+
+
 def has_serial_number(camera: str) -> bool:
     """Whether a `camera_identity` has a real serial number, rather than only zeros or a word."""
     fields = camera.split("|")

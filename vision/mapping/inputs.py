@@ -1,13 +1,14 @@
 """The mapper's input. Positions and lengths are in the full-size pixels of each photo."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slackwater.vision.cameras.intrinsics import Intrinsics
+from slackwater.vision.geo.capture import Capture
 from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.images.decode import Decoded
 from slackwater.vision.mapping.sparse_model import MappedModel
@@ -27,6 +28,9 @@ class PhotoMetadata:
     orientation: int = 1
     """EXIF's orientation, from 1 to 8."""
     gps: GpsFix | None = None
+    pitch_deg: float | None = None
+    """The angle of the view above the horizon, if a gimbal states it."""
+    capture: Capture = field(default_factory=Capture)
 
 
 class FeatureTracks(NamedTuple):

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
 from slackwater.vision.mapping.final_refinement import refine_model
-from slackwater.vision.mapping.georeference import georeference
+from slackwater.vision.mapping.georeference import Placement, georeference
 from slackwater.vision.mapping.image_cache import ImageCache
 from slackwater.vision.mapping.initial_cameras import initial_cameras
 from slackwater.vision.mapping.inputs import MapperInput
@@ -36,8 +35,7 @@ from slackwater.vision.two_view.photo_pair import PhotoPair
 
 class PlacedReconstruction(NamedTuple):
     model: Reconstruction
-    origin: GpsFix | None
-    """The position of the model's origin, if GPS has placed it."""
+    placement: Placement
 
 
 class IncrementalPipeline:
@@ -68,8 +66,8 @@ class IncrementalPipeline:
 
     def run(self) -> Iterator[MappedModel]:
         """Yields each model as it is finished, so that the caller can store it and let it go."""
-        for model, origin in self.reconstructions():
-            yield self._to_mapped_model(model, origin)
+        for model, placement in self.reconstructions():
+            yield self._to_mapped_model(model, placement)
 
     def reconstructions(self) -> Iterator[PlacedReconstruction]:
         """Yields the same models as `run`, in the mapper's own arrays and pixels."""
@@ -130,12 +128,16 @@ class IncrementalPipeline:
             and not is_ambiguous(model, self._options)
         )
 
-    def _move_to_final_coordinates(self, model: Reconstruction) -> GpsFix | None:
-        """Moves the model into its previous model's coordinate frame, or georeferences it."""
-        if previous := self._previous_model_of(model):
+    def _move_to_final_coordinates(self, model: Reconstruction) -> Placement:
+        """Keeps the previous model's coordinate frame, unless GPS places the model only now."""
+        previous = self._previous_model_of(model)
+        if previous and previous.origin:
             model.transform(previous.previous_from_current(model))
-            return previous.origin
-        return georeference(model, self._given.photos, self._options)
+            return Placement(previous.origin)
+        placement = georeference(model, self._given.photos, self._options)
+        if previous and not placement.origin:
+            model.transform(previous.previous_from_current(model))
+        return placement
 
     def _previous_model_of(self, model: Reconstruction) -> PreviousModel | None:
         return best_previous_model(self._previous_models, model.registered, self._options.extension)
@@ -157,7 +159,7 @@ class IncrementalPipeline:
                 initial.focal_is_trusted[camera] = True
                 self.empty.update_rays()
 
-    def _to_mapped_model(self, model: Reconstruction, origin: GpsFix | None) -> MappedModel:
+    def _to_mapped_model(self, model: Reconstruction, placement: Placement) -> MappedModel:
         photos, tracks = np.flatnonzero(model.registered), model.triangulated_tracks()
         measured = BundleAdjuster(model, tracks, self._options.bundle_adjustment)
         rows, photo, lengths = measured.rows, model.photo[measured.rows], model.track_length[tracks]
@@ -183,5 +185,6 @@ class IncrementalPipeline:
             error_px=errors.astype(np.float32),
             feature_index=self._given.tracks.feature_index[rows],
             variance=model.variance[rows],
-            origin=origin,
+            origin=placement.origin,
+            why_gps_unused=placement.why_gps_unused,
         )

@@ -69,3 +69,5 @@ class MappedModel(SparseModel):
     """(m,) each position's variance, in squared pixels of the image searched for features."""
     origin: GpsFix | None
     """If set, the axes point east, north and up from this position, and the unit is the metre."""
+    why_gps_unused: str | None = None
+    """The cause and the way out, if the photos have GPS that has not placed the model."""

@@ -11,13 +11,14 @@ from slackwater.kinds.builtin.photo import Photo
 from slackwater.kinds.builtin.tracks.results import Tracks
 from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import Work
+from slackwater.vision.geo.capture import Capture
 from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.mapping.inputs import FeatureTracks, PhotoMetadata
 from slackwater.vision.mapping.sparse_model import REMOVED_PHOTO, MappedModel
 from slackwater.vision.two_view.photo_pair import PhotoPair
 
 
-def photo_metadata(photo: Photo, features: Features) -> PhotoMetadata:
+def photo_metadata(photo: Photo, features: Features, capture: Capture) -> PhotoMetadata:
     return PhotoMetadata(
         width=photo.width,
         height=photo.height,
@@ -26,6 +27,8 @@ def photo_metadata(photo: Photo, features: Features) -> PhotoMetadata:
         focal_px=photo.focal_px,
         orientation=photo.orientation,
         gps=photo.gps,
+        pitch_deg=photo.pitch_deg,
+        capture=capture,
     )
 
 
@@ -57,6 +60,7 @@ def load_model(work: Work, model: StoredModel, index_of_digest: Mapping[str, int
         cameras=model.cameras,
         reprojection_px=model.reprojection_px,
         origin=origin,
+        why_gps_unused=model.why_gps_unused,
         **{name: arrays[name] for name in STORED_ARRAYS},
     )
 
@@ -70,4 +74,5 @@ def save_model(work: Work, model: MappedModel, digests: Sequence[str]) -> Stored
         reprojection_px=model.reprojection_px,
         arrays=work.save(**{name: getattr(model, name) for name in STORED_ARRAYS}),
         origin=Origin(fix.latitude_deg, fix.longitude_deg, fix.altitude_m) if fix else None,
+        why_gps_unused=model.why_gps_unused,
     )

@@ -7,6 +7,7 @@ import msgspec
 
 from slackwater.errors import UsageError
 from slackwater.kinds.builtin.features.results import Features
+from slackwater.kinds.builtin.mapping.captures import captures_of
 from slackwater.kinds.builtin.mapping.results import MappingResult, StoredModel
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.builtin.tracks.results import Tracks
@@ -67,6 +68,8 @@ class MapScene(Job):
         return Estimate(memory_bytes=96 * MIB, max_cores=MAX_CORES, item_limit_s=TIME_LIMIT_S)
 
     def identity(self, item: Item) -> object:
+        photos = [photo for _, photo in item.value.photos.values()]
+        captures = captures_of(photos)
         return self.intrinsics, [
             (
                 photo.digest,
@@ -75,8 +78,10 @@ class MapScene(Job):
                 photo.working_copy,
                 photo.orientation,
                 photo.gps,
+                photo.pitch_deg,
+                captures[photo.digest],
             )
-            for _, photo in item.value.photos.values()
+            for photo in photos
         ]
 
     def run(self, work: Work) -> MappingResult:
@@ -116,8 +121,9 @@ class MapScene(Job):
         item = work.value(MappingItem)
         keys, photos = zip(*(item.photos[digest] for digest in tracks.photos), strict=True)
         index = {digest: position for position, digest in enumerate(tracks.photos)}
+        captures = map(captures_of(photos).__getitem__, tracks.photos)
         return MapperInput(
-            photos=list(map(conversion.photo_metadata, photos, features)),
+            photos=list(map(conversion.photo_metadata, photos, features, captures)),
             tracks=conversion.load_tracks(work, tracks),
             pairs=conversion.load_pairs(work, item.pairs, index),
             decode=lambda n: load_pixels(work, keys[n], photos[n], IMAGE_SIDE, colour=True),

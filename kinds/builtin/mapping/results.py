@@ -39,6 +39,8 @@ class StoredModel(msgspec.Struct, frozen=True, kw_only=True):
     """
     origin: Origin | None = None
     """If set, the model is in metres. Otherwise its scale and heading mean nothing."""
+    why_gps_unused: str | None = None
+    """The cause and the way out, if the photos have GPS that has not placed the model."""
 
 
 class MappingResult(msgspec.Struct, frozen=True):

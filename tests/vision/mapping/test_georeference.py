@@ -19,7 +19,8 @@ def placed(views, points, edit=lambda photos: photos):
     model.transform(
         Similarity(0.37, rotation_from_vector(np.array([1.0, -2, 0.5])), np.array([5.0, 6, 7]))
     )
-    return model, georeference(model, edit([view.metadata() for view in views]), synthetic.OPTIONS)
+    photos = edit([view.metadata() for view in views])
+    return model, georeference(model, photos, synthetic.OPTIONS).origin
 
 
 def walk(count=12):

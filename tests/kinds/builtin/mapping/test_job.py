@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from slackwater.errors import UsageError
 from slackwater.kinds.builtin import pixels
@@ -16,6 +17,7 @@ from slackwater.kinds.builtin.verification.job import VerifyPairs
 from slackwater.kinds.contract import Inputs
 from slackwater.sim.scene import render_photos
 from slackwater.sim.scene.accuracy import pose_errors_deg
+from slackwater.sim.scene.camera import centre_of
 from slackwater.sim.scene.survey import render_survey
 from slackwater.vision.cameras.intrinsics import Intrinsics
 from tests.kinds.direct import Direct
@@ -139,3 +141,23 @@ def test_a_photo_that_overlaps_no_other_is_named(survey):
     result = survey.map([0, 1, 12, 13, 21]).only(MappingResult)
     ((digest, reason),) = result.left_out.items()
     assert survey.names[digest] == "survey_0021.jpg" and "overlaps no other" in reason
+
+
+def test_gps_that_comes_with_later_photos_places_the_model(tmp_path):
+    def render(folder):
+        truth = render_survey(folder, count=8)
+        for path in sorted(folder.iterdir())[:3]:
+            with Image.open(path) as image:
+                exif = image.getexif()
+                del exif[ExifTags.IFD.GPSInfo]
+                image.copy().save(path, quality=95, exif=exif)
+        return truth
+
+    project = Project(tmp_path, render)
+    before = project.map(range(4))
+    after = project.map(range(8), previous=before)
+    unplaced, placed = (task.only(MappingResult).models[0] for task in (before, after))
+    assert unplaced.origin is None and "only 1 of" in unplaced.why_gps_unused
+    assert placed.origin and placed.why_gps_unused is None
+    first, *_, last = (centre_of(pose) for _, pose in sorted(project.poses(after).items()))
+    assert last - first == pytest.approx([25, 0, 0], abs=3)
