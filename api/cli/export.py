@@ -6,7 +6,6 @@ from pathlib import Path
 
 from slackwater.cli.progress import ProgressRow, progress
 from slackwater.cli.terminal import note, say, say_json
-from slackwater.photos.export.folder import IMAGES_FOLDER
 from slackwater.photos.export.writing import Exported, OnImage
 
 
@@ -24,7 +23,9 @@ def show_export(exported: Exported, folder: Path, as_json: bool) -> None:
         say_json(exported)
         return
     say(f"Exported {exported.photos:,} cameras and {exported.points:,} points:")
-    if exported.images:
-        say(f"{folder / IMAGES_FOLDER} ({exported.images:,} images)")
+    for name in exported.folders:
+        say(f"{folder / name} ({exported.photos:,} images)")
     for name in exported.files:
         say(str(folder / name))
+    if exported.scale != 1:
+        say(f"Scale: the model's coordinates times {exported.scale:.12g}, to suit a trainer")

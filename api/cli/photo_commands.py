@@ -9,7 +9,7 @@ from typing import get_args
 import click
 
 from slackwater.cli import options
-from slackwater.photos.option_values import ExportFormat, FeatureMethod, Matcher, Quality
+from slackwater.photos.option_values import Downscale, ExportFormat, FeatureMethod, Matcher, Quality
 
 
 @click.command(epilog=options.examples("demo", "demo -o harbour --json"))
@@ -118,11 +118,17 @@ def reconstruct(
     "--format",
     type=click.Choice(get_args(ExportFormat)),
     required=True,
-    help="3dgs (Gaussian splatting) and nerfstudio come with undistorted images.",
+    help="3dgs (Gaussian splatting, OpenMVS) and nerfstudio come with undistorted images.",
 )
 @options.output("folder", "DIR", "The folder to write. Replaces an earlier export.", required=True)
 @click.option(
     "--max-size", type=click.IntRange(16), metavar="N", help="The images' longest side, in pixels."
+)
+@click.option(
+    "--downscale",
+    type=click.Choice([str(factor) for factor in get_args(Downscale)]),
+    multiple=True,
+    help="Adds smaller images, such as images_4. Can be repeated.",
 )
 @click.option(
     "--model", type=click.IntRange(0), default=0, metavar="N", help="Export the model in sparse/N."
@@ -138,6 +144,7 @@ def export(
     format: ExportFormat,
     folder: Path,
     max_size: int | None,
+    downscale: tuple[str, ...],
     model: int,
     positions: bool,
     as_json: bool,
@@ -155,6 +162,7 @@ def export(
             format,
             folder,
             max_size=max_size,
+            downscale=[int(factor) for factor in downscale],
             model=model,
             positions=positions,
             on_image=on_image,

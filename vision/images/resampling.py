@@ -8,9 +8,11 @@ import cv2
 import numpy as np
 from cv2.typing import MatLike
 
+from slackwater.vision.arrays import Mask
 from slackwater.vision.cameras.camera import Camera
 from slackwater.vision.cameras.undistortion import remap_tables
 from slackwater.vision.images.decode import MIN_SHARE_OF_MAX_SIDE, decode_bytes
+from slackwater.vision.images.masks import without_bleed
 
 # Peak memory for each input pixel: two float32 remap tables and a BGRA output image. Supersampling
 # can give them twice as many pixels as the input.
@@ -30,7 +32,7 @@ _DECODE_FLAG_BY_REDUCTION = {
 class Resampler:
     """Resamples photos into the BGR or BGRA images of pinhole cameras. Threads may share one.
 
-    Only two cameras' remap tables are cached, so pass the photos camera by camera.
+    Only two remap tables are cached, so pass the photos camera by camera.
 
     `data` is the image file, `camera` took it, and `pinhole` is the undistorted output camera.
     `turns` is the number of anticlockwise quarter turns that make the photo upright. One pixel of
@@ -77,6 +79,14 @@ class Resampler:
         decoded = decode_bytes(name, data, math.ceil(side / MIN_SHARE_OF_MAX_SIDE), colour=True)
         pixels = cv2.cvtColor(decoded.pixels, cv2.COLOR_RGB2BGR)
         return self._remap(pixels, camera, scale * decoded.scale, turns, pinhole, cv2.INTER_CUBIC)
+
+    def resample_mask(self, visible: Mask, camera: Camera, turns: int, pinhole: Camera) -> Mask:
+        """Resamples a full-size mask. A pixel stays visible only if no hidden one can tint it."""
+        shrink = min(pinhole.focal_lengths[0] / camera.focal_lengths[0], 1)
+        levels = visible * np.uint8(255)
+        coverage = cv2.resize(levels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+        coverage = self._remap(coverage, camera, 1 / shrink, turns, pinhole, cv2.INTER_LINEAR)
+        return without_bleed(coverage)
 
     def _remap(
         self,

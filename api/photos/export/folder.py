@@ -16,11 +16,10 @@ import msgspec
 
 from slackwater.errors import UsageError
 from slackwater.kinds.builtin.importing.scan import EXPORT_MANIFEST, read_export_manifest
+from slackwater.photos.export.layout import IMAGES_FOLDER
 from slackwater.photos.outputs.layout import MODELS_FOLDER
 from slackwater.storage import database
 from slackwater.storage.files import TEMPORARY_SUFFIX, Disk, publish
-
-IMAGES_FOLDER = "images"
 
 _Manifest = dict[str, list[str]]
 """The accepted SHA-256 digests of each exported file, by its name."""

@@ -1,26 +1,32 @@
-"""Makes undistorted, upright JPEGs without EXIF.
+"""Makes undistorted, upright images without EXIF, and their masks.
 
 Each is resampled from the photo's working copy if that has enough detail, or else from the
 full-size image.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
+import numpy as np
 import psutil
+from cv2.typing import MatLike
 
 from slackwater.errors import DataError
 from slackwater.kinds.builtin.triage.job import DECODING_BYTES_PER_PIXEL
+from slackwater.photos.export.layout import ImageLayout
 from slackwater.photos.export.names import flat_names
 from slackwater.photos.export.source import Source
+from slackwater.photos.outputs.model import LoadedModel
 from slackwater.storage.assets import Asset
+from slackwater.vision.arrays import Mask
 from slackwater.vision.cameras.camera import Camera
 from slackwater.vision.images import resampling
 from slackwater.vision.images.image_files import read_unchanged
+from slackwater.vision.images.masks import decode_mask
 from slackwater.vision.images.sensor_orientation import TURNS_TO_UPRIGHT
 from slackwater.vision.mapping.undistorted_model import undistort_model
 
@@ -52,11 +58,16 @@ class UndistortedImages:
     The constructor raises `DataError` if an original is needed and missing.
     """
 
-    def __init__(self, source: Source, max_side: int | None) -> None:
-        self._source = source
-        turns = [TURNS_TO_UPRIGHT[photo.orientation] for photo in source.photos]
+    def __init__(self, source: Source, max_side: int | None, layout: ImageLayout) -> None:
+        self._source, self.layout = source, layout
+        self._turns = turns = [TURNS_TO_UPRIGHT[photo.orientation] for photo in source.photos]
         model = undistort_model(source.solved, turns, min(max_side or MAX_SIDE, MAX_SIDE))
-        self.model = replace(model, names=flat_names(model.names))
+        model = _cropped_to_multiples(model, max(layout.factors))
+        names = [
+            name.replace(".jpg", ".png") if layout.has_alpha and photo.mask else name
+            for name, photo in zip(flat_names(model.names), source.photos, strict=True)
+        ]
+        self.model = replace(model, names=names)
         self._pinholes = [model.cameras[camera] for camera in model.camera_of_photo]
         self._missing: dict[str, int] = {}
         """For each missing original, the largest `--max-size` that its working copy can supply."""
@@ -68,10 +79,11 @@ class UndistortedImages:
     def write(
         self, put: Callable[[str, bytes], None], on_image: Callable[[int, int], None]
     ) -> None:
-        """Calls `put(name, jpeg)` from several threads. `on_image(done, total)` gets progress."""
+        """Calls `put(path, data)` from several threads. `on_image(done, total)` gets progress."""
 
         def write_one(photo: int) -> None:
-            put(self.model.names[photo], self._encode_jpeg(photo))
+            for path, data in self._files(photo):
+                put(path, data)
 
         # In the order of their cameras, so that the resampler's cached tables are reused.
         photos = self.model.camera_of_photo.argsort(kind="stable").tolist()
@@ -92,7 +104,7 @@ class UndistortedImages:
         # Output pixels per pixel of the working copy. Above 1, the copy has too little detail.
         enlargement = copy.scale * pinhole.focal_lengths[0] / solved.focal_lengths[0]
         if enlargement > 1:
-            paths = source.paths.get(photo.digest, [])
+            paths = source.paths.get(photo.image_digest, [])
             # Unlike `os.path.isfile`, `Path.is_file` raises for a folder without read permission.
             if full := photo.developed or next(filter(os.path.isfile, paths), None):
                 return _InputImage(full, unrotated, None, (turns + copy.turns) % 4)
@@ -109,20 +121,67 @@ class UndistortedImages:
         fitting = memory / pixels / (DECODING_BYTES_PER_PIXEL + resampling.BYTES_PER_PIXEL)
         return max(1, min(cv2.getNumberOfCPUs(), int(fitting)))
 
-    def _encode_jpeg(self, index: int) -> bytes:
+    def _files(self, index: int) -> Iterator[tuple[str, bytes]]:
+        """Yields the path and the bytes of each file of one photo."""
+        name, pixels, visible = self.model.names[index], self._pixels(index), self._mask(index)
+        for factor in self.layout.factors:
+            image = _reduced(pixels, factor)
+            mask = np.full(image.shape[:2], 255, np.uint8)
+            if visible is not None:
+                mask *= _reduced(visible * np.uint8(255), factor) == 255
+                image = cv2.copyTo(image, mask)  # black where it is hidden
+            if name.endswith(".png"):
+                data = _encode(".png", np.dstack([image[..., :3], mask]))
+            else:
+                data = _encode(".jpg", image, cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY)
+            yield self.layout.image_path(name, factor), data
+            if paths := self.layout.mask_paths(name, factor):
+                yield from dict.fromkeys(paths, _encode(".png", mask)).items()
+
+    def _mask(self, index: int) -> Mask | None:
+        source, photo = self._source, self._source.photos[index]
+        if photo.mask is None or photo.working_copy is None:
+            return None
+        visible = decode_mask(source.assets.get(photo.mask.asset))
+        camera = source.unrotated.cameras[source.unrotated.camera_of_photo[index]]
+        turns = (self._turns[index] + photo.working_copy.turns) % 4
+        return self._resampler.resample_mask(visible, camera, turns, self._pinholes[index])
+
+    def _pixels(self, index: int) -> MatLike:
         photo, pinhole = self._source.photos[index], self._pinholes[index]
         image, camera, scale, turns = self._inputs[index]
         if isinstance(image, Asset):
             data = bytes(self._source.assets.get(image))
         else:
-            data = _read_original(image, photo.digest)
+            data = _read_original(image, photo.image_digest)
         if scale is None:
-            pixels = self._resampler.resample_original(photo.name, data, camera, turns, pinhole)
-        else:
-            pixels = self._resampler.resample_bicubic(
-                photo.name, data, camera, scale, turns, pinhole
-            )
-        return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+            return self._resampler.resample_original(photo.name, data, camera, turns, pinhole)
+        return self._resampler.resample_bicubic(photo.name, data, camera, scale, turns, pinhole)
+
+
+def _cropped_to_multiples(model: LoadedModel, factor: int) -> LoadedModel:
+    """Crops each pinhole about its centre, until `factor` divides its sides.
+
+    Trainers divide the intrinsics by a reduced image's factor, which is exact only then.
+    """
+    sizes = np.array([(camera.width, camera.height) for camera in model.cameras])
+    cropped = np.maximum(sizes // factor, 1) * factor
+    cameras = [
+        Camera(camera.model, width, height, (*camera.focal_lengths, width / 2, height / 2))
+        for camera, (width, height) in zip(model.cameras, cropped.tolist(), strict=True)
+    ]
+    margins = (sizes - cropped)[model.camera_of_photo[model.photo_index]] / 2
+    return replace(model, cameras=cameras, xy=model.xy - margins)
+
+
+def _reduced(image: MatLike, factor: int) -> MatLike:
+    if factor == 1:
+        return image
+    return cv2.resize(image, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+
+
+def _encode(suffix: str, image: MatLike, *options: int) -> bytes:
+    return cv2.imencode(suffix, image, options)[1].tobytes()
 
 
 def _read_original(path: str, digest: str) -> bytes:

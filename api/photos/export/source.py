@@ -43,6 +43,10 @@ class Source:
     """Where the originals were last seen, by digest."""
     assets: Assets
 
+    @property
+    def has_masks(self) -> bool:
+        return any(photo.mask for photo in self.photos)
+
 
 class _ExportAssets(Assets):
     """Assets whose error for a lost file says to run `reconstruct`, which computes it again."""

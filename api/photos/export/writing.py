@@ -1,7 +1,7 @@
 """Exports a model: chooses the files of each format, and writes them to a folder."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, assert_never
@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, assert_never
 import msgspec
 
 from slackwater.errors import MachineError, UsageError
-from slackwater.photos.export.folder import IMAGES_FOLDER, replacing_export
+from slackwater.photos.export.folder import replacing_export
+from slackwater.photos.export.layout import ImageLayout
 from slackwater.photos.export.names import unspaced_names
-from slackwater.photos.export.source import open_source
+from slackwater.photos.export.scale import scaled, trainer_scale
+from slackwater.photos.export.source import Source, open_source
 from slackwater.photos.formats.colmap import encode_colmap_text
 from slackwater.photos.formats.ply import encode_ply
 from slackwater.photos.formats.positions import encode_positions
@@ -24,6 +26,9 @@ if TYPE_CHECKING:
     from slackwater.photos.export.images import UndistortedImages
 
 POSITIONS_FILE = "cameras.csv"
+# The formats with undistorted images, and what follows an image's stem in its masks' names.
+# Trainers look for `a.png`, and OpenMVS for `a.mask.png`.
+_MASK_SUFFIXES = {"3dgs": (".png", ".mask.png"), "nerfstudio": (".png",)}
 
 OnImage = Callable[[int, int], None]
 """Receives the number of images written so far, and their total."""
@@ -36,8 +41,12 @@ class Exported(msgspec.Struct, frozen=True):
     points: int
     images: int
     files: list[str]
-    """The files other than images, relative to the folder."""
+    """The files other than images and masks, relative to the folder."""
     warnings: list[str]
+    folders: list[str]
+    """The folders that hold an image or a mask of each photo."""
+    scale: float
+    """The factor by which the model's coordinates are multiplied."""
 
 
 def export(
@@ -46,6 +55,7 @@ def export(
     folder: Path,
     *,
     max_size: int | None = None,
+    downscale: Collection[int] = (),
     model: int = 0,
     positions: bool = False,
     on_image: OnImage = lambda made, total: None,
@@ -59,19 +69,25 @@ def export(
                 "(leave out --positions)"
             )
         images = None
-        if format in ("3dgs", "nerfstudio"):
+        if format in _MASK_SUFFIXES:
             # Imported here, so that the other formats do not load OpenCV.
             from slackwater.photos.export.images import UndistortedImages
 
-            images = UndistortedImages(source, max_size)
+            images = UndistortedImages(source, max_size, _layout(format, source, downscale))
         exported = images.model if images else source.unrotated
         if format == "colmap-text":
             exported = replace(exported, names=unspaced_names(exported.names))
-        files = _encode(format, exported)
+        scale = trainer_scale(exported) if images else 1.0
+        files = _encode(format, scaled(exported, scale), has_masks=source.has_masks)
         if positions and source.origin:
             fixes = [photo.gps for photo in source.photos]
             files[POSITIONS_FILE] = encode_positions(exported, source.origin, fixes)
-        _write(folder, files, images, on_image)
+        masks = {}
+        if format == "colmap-text" and source.has_masks:
+            from slackwater.photos.export.colmap_masks import colmap_masks
+
+            masks = colmap_masks(source, exported)
+        paths = _write(folder, files | masks, images, on_image)
     except OSError as error:
         raise MachineError(
             f"{error.filename or folder}: {error.strerror} "
@@ -85,22 +101,39 @@ def export(
             f"{folder / POSITIONS_FILE} stays, since it is not as an export left it "
             "(it may say where the photos were taken: remove it before you share the folder)"
         )
-    if max_size and not images:
-        warnings.append(f"--max-size changes nothing, since {format} has no images")
+    for option, value in ("--max-size", max_size), ("--downscale", downscale):
+        if value and not images:
+            warnings.append(f"{option} changes nothing, since {format} has no images")
     if not images and (renamed := sorted(set(exported.names) - set(source.unrotated.names))):
         warnings.append(
             f"COLMAP text cannot hold a space, so {len(renamed):,} names have _ instead, as in "
             f"{renamed[0]} (rename the photos to match, or use the project's binary model)"
         )
-    return Exported(photos, len(exported.points), photos if images else 0, sorted(files), warnings)
+    return Exported(
+        photos=photos,
+        points=len(exported.points),
+        images=photos if images else 0,
+        files=sorted(files),
+        warnings=warnings,
+        folders=sorted({path.partition("/")[0] for path in paths if path not in files}),
+        scale=scale,
+    )
 
 
-def _encode(format: ExportFormat, model: LoadedModel) -> dict[str, bytes]:
+def _layout(format: ExportFormat, source: Source, downscale: Iterable[int]) -> ImageLayout:
+    return ImageLayout(
+        factors=tuple(sorted({1, *downscale})),
+        mask_suffixes=_MASK_SUFFIXES[format] if source.has_masks else (),
+        has_alpha=format == "3dgs",  # the reference splatting trainer reads no other mask
+    )
+
+
+def _encode(format: ExportFormat, model: LoadedModel, *, has_masks: bool) -> dict[str, bytes]:
     match format:
         case "3dgs":
             return encode_3dgs(model)
         case "nerfstudio":
-            return encode_nerfstudio(model)
+            return encode_nerfstudio(model, has_masks=has_masks)
         case "ply":
             return {"points.ply": encode_ply(model.points, model.colours)}
         case "colmap-text":
@@ -111,10 +144,14 @@ def _encode(format: ExportFormat, model: LoadedModel) -> dict[str, bytes]:
 
 def _write(
     folder: Path, files: dict[str, bytes], images: "UndistortedImages | None", on_image: OnImage
-) -> None:
-    names = [f"{IMAGES_FOLDER}/{name}" for name in images.model.names] if images else []
-    with replacing_export(folder, [*files, *names]) as put:
+) -> list[str]:
+    """Writes the files and the images, and returns the paths of them all."""
+    paths = list(files)
+    if images:
+        paths += [path for name in images.model.names for path in images.layout.paths(name)]
+    with replacing_export(folder, paths) as put:
         for name, data in files.items():
             put(name, data)
         if images:
-            images.write(lambda name, jpeg: put(f"{IMAGES_FOLDER}/{name}", jpeg), on_image)
+            images.write(put, on_image)
+    return paths

@@ -1,9 +1,11 @@
 """Encodes the files that radiance-field trainers read. The model must have PINHOLE cameras."""
 
+from pathlib import PurePosixPath
+
 import msgspec
 import numpy as np
 
-from slackwater.photos.export.folder import IMAGES_FOLDER
+from slackwater.photos.export.layout import IMAGES_FOLDER, MASKS_FOLDER
 from slackwater.photos.formats.colmap import encode_colmap
 from slackwater.photos.formats.ply import encode_ply
 from slackwater.photos.outputs.model import LoadedModel
@@ -12,16 +14,24 @@ _NERFSTUDIO_POINTS = "sparse_pc.ply"
 
 
 def encode_3dgs(model: LoadedModel) -> dict[str, bytes]:
-    """Returns the files for 3D Gaussian Splatting, by path."""
-    files = encode_colmap(model)
+    """Returns the files for 3D Gaussian Splatting and for OpenMVS, by path."""
+    colmap = encode_colmap(model)
+    # Trainers look in `sparse/0`. OpenMVS looks in `sparse`, where COLMAP's undistorter writes.
+    files = {
+        f"{folder}/{name}": colmap[name] for folder in ("sparse", "sparse/0") for name in colmap
+    }
     # Trainers cache the points in this file. If we did not replace it, they would keep reading the
     # points of an earlier export.
-    files["points3D.ply"] = encode_ply(model.points, model.colours, with_normals=True)
-    return {f"sparse/0/{name}": data for name, data in files.items()}
+    files["sparse/0/points3D.ply"] = encode_ply(model.points, model.colours, with_normals=True)
+    return files
 
 
-def encode_nerfstudio(model: LoadedModel) -> dict[str, bytes]:
-    """Returns the files for nerfstudio, by path. Its format calls each photo a frame."""
+def encode_nerfstudio(model: LoadedModel, *, has_masks: bool = False) -> dict[str, bytes]:
+    """Returns the files for nerfstudio, by path. Its format calls each photo a frame.
+
+    Either every frame has a mask, or none has.
+    """
+    masks = [f"{MASKS_FOLDER}/{PurePosixPath(name).stem}.png" for name in model.names]
     intrinsics = [
         {"w": camera.width, "h": camera.height, "fl_x": fx, "fl_y": fy, "cx": cx, "cy": cy}
         for camera in model.cameras
@@ -36,6 +46,7 @@ def encode_nerfstudio(model: LoadedModel) -> dict[str, bytes]:
     frames = [
         {
             "file_path": f"{IMAGES_FOLDER}/{model.names[photo]}",
+            **({"mask_path": masks[photo]} if has_masks else {}),
             **({} if shared else intrinsics[model.camera_of_photo[photo]]),
             "transform_matrix": world_from_camera[photo].tolist(),
             "colmap_im_id": photo + 1,

@@ -43,6 +43,7 @@ class MaskSearch:
         self._masks_in = functools.cache(self._index)
         self._mask_folder_in = functools.cache(self._find_mask_folder)
         self._holds_masks = functools.cache(holds_masks)
+        self._exported_to = functools.cache(read_export_manifest)
 
     def find(self, photo: str) -> FoundMask | None:
         if self._chosen and os.path.isfile(self._chosen):  # noqa: PTH113 (never raises)
@@ -51,14 +52,20 @@ class MaskSearch:
         for folder, place in self._places(path):
             masks = self._masks_in(place, only_marked=folder == path.parent)
             mask = masks.get(path.name.lower()) or masks.get(path.stem.lower())
-            if mask and (self._chosen or folder == path.parent or self._holds_masks(folder)):
+            if mask and (self._chosen or folder == path.parent or self._is_users(mask, folder)):
                 return FoundMask(str(mask), str(folder))
         return None
 
     def folder_beside(self, photo: str) -> Path | None:
         """The folder of masks in the photo's folder or beside it, even if it lacks its mask."""
         folders = filter(None, map(self._mask_folder_in, Path(photo).parents[:2]))
-        return next(filter(self._holds_masks, folders), None)
+        own = (folder for folder in folders if not self._exported_to(folder.parent))
+        return next(filter(self._holds_masks, own), None)
+
+    def _is_users(self, mask: Path, folder: Path) -> bool:
+        """Whether a file is a mask, and not one that an export made for its undistorted image."""
+        name = mask.relative_to(folder.parent).as_posix()
+        return name not in self._exported_to(folder.parent) and self._holds_masks(folder)
 
     def _places(self, photo: Path) -> Iterator[tuple[Path, Path]]:
         """Yields each folder of masks, with a subfolder of it that may hold the photo's mask."""
@@ -91,12 +98,8 @@ class MaskSearch:
     def _index(self, folder: Path, *, only_marked: bool) -> dict[str, Path]:
         """A folder's masks by `photo_key`. Of two files for one photo, a PNG is taken."""
         files = filter(is_marked_as_mask if only_marked else may_be_photo, self._listing(folder))
-        masks = sorted(files, key=lambda file: file.suffix.lower() == ".png")
-        # An export's masks belong to its undistorted images, although they have the photos' names.
-        exported = read_export_manifest(folder.parent) if masks else {}
-        return {
-            photo_key(file): file for file in masks if f"{folder.name}/{file.name}" not in exported
-        }
+        pngs_last = sorted(files, key=lambda file: file.suffix.lower() == ".png")
+        return {photo_key(file): file for file in pngs_last}
 
 
 def _listing(folder: Path) -> list[Path]:
