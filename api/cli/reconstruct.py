@@ -82,6 +82,10 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **extra_fields:
         f"Registered {summary.registered} of {summary.photos} photos: {summary.points:,} points, "
         f"mean reprojection error {summary.reprojection_px:.2f} px"
     )
+    if views := sum(map(len, summary.panoramas.values())):
+        say(
+            f"360° photos: {len(summary.panoramas)}, which the model holds as {views} pinhole views"
+        )
     if summary.masked:
         say(f"Masks hide parts of {summary.masked} of the {summary.photos} photos")
     for index, photos in enumerate(summary.models):

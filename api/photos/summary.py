@@ -1,5 +1,6 @@
 """What `reconstruct` returns: the summary of a model, or the error that there is none."""
 
+from bisect import insort
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,12 +60,14 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """The names of the photos that have been removed with `forget`."""
     masked: int
     """The number of usable photos of which a mask or alpha hides a part."""
+    panoramas: dict[str, list[str]] = {}
+    """The registered 360° photos, each with the names of its views in its model."""
     scan_sets: dict[str, int]
     """The number of usable photos in each scan set."""
     options: Options
     """The options that the project remembers: `quality`, `features`, `intrinsics` and `masks`."""
     camera_from_world: dict[str, list[list[float]]]
-    """The 3x4 pose of each photo in the first model, by name."""
+    """The 3x4 pose of each image in the first model, by its name there."""
 
 
 class NoModelError(DataError):
@@ -93,7 +96,14 @@ class FinishedRun:
 
 
 def summarise(run: FinishedRun, work: WorkDone) -> Summary:
-    sizes = [len(model.photos) for model in run.models]
+    usable, names = run.outcomes.usable, run.outcomes.names
+    # A panorama counts as one photo, however many views of it there are.
+    photos = {name: usable[digest] for digest, name in names.items()}
+    sizes = [len({names[digest] for digest in model.photos}) for model in run.models]
+    views: dict[str, list[str]] = {}
+    for digest in (digest for model in run.models for digest in model.photos):
+        if usable[digest].view:
+            insort(views.setdefault(names[digest], []), usable[digest].name)
     points = sum(model.point_count for model in run.models)
     error_px = sum(model.reprojection_px * model.point_count for model in run.models)
     kinds = [
@@ -115,8 +125,9 @@ def summarise(run: FinishedRun, work: WorkDone) -> Summary:
         skipped=[PhotoNote(*note) for note in sorted(run.outcomes.skipped.items())],
         suspect=[PhotoNote(*note) for note in sorted(run.outcomes.suspect.items())],
         forgotten=run.outcomes.forgotten,
-        masked=sum(photo.mask is not None for photo in run.outcomes.usable.values()),
-        scan_sets=dict(Counter(photo.scan_set for photo in run.outcomes.usable.values())),
+        masked=len({name for digest, name in names.items() if usable[digest].mask}),
+        panoramas=dict(sorted(views.items())),
+        scan_sets=dict(Counter(photo.scan_set for photo in photos.values())),
         options=run.options,
         camera_from_world=run.camera_from_world,
     )

@@ -10,6 +10,8 @@ import msgspec
 
 Rotation = tuple[tuple[float, float, float], ...]
 
+VIEW_NAMES = frozenset({"front", "right", "back", "left", "up", "down"})
+
 
 class Panorama(msgspec.Struct, frozen=True):
     """The part of the sphere that an equirectangular image shows. By default that is all of it."""
@@ -23,7 +25,7 @@ class View(msgspec.Struct, frozen=True):
     """A pinhole view of a panorama. It has no distortion, and its principal point is central."""
 
     name: str
-    """Its direction as a word, such as "front" or "up"."""
+    """Its direction: one of `VIEW_NAMES`."""
     yaw_deg: float
     pitch_deg: float
     width: int
@@ -43,3 +45,9 @@ class View(msgspec.Struct, frozen=True):
             (sin(pitch) * sin(yaw), cos(pitch), sin(pitch) * cos(yaw)),
             (cos(pitch) * sin(yaw), -sin(pitch), cos(pitch) * cos(yaw)),
         )
+
+
+def whole_image_name(name: str) -> str:
+    """Undoes `View.image_name`. Any other name is returned as it is."""
+    stem, _, direction = name.removesuffix(".jpg").rpartition("-")
+    return f"{stem}.jpg" if direction in VIEW_NAMES else name

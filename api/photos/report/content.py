@@ -21,7 +21,7 @@ Thumbnails = Mapping[Photo, bytes | None]
 
 
 class PhotoRow(NamedTuple):
-    """A row of the table of photos: a file or a video's frame, whatever became of it."""
+    """A row of the table of photos: a file, a frame or a panorama's view, whatever became of it."""
 
     name: str
     remark: str
@@ -36,6 +36,11 @@ class PhotoRow(NamedTuple):
     def reached_mapper(self) -> bool:
         """Only a photo that reached the mapper has edges in the view graph."""
         return self.photo is not None and not self.path
+
+    @property
+    def shot(self) -> str:
+        """A key that only the views of one panorama share."""
+        return self.photo.rig if self.photo and self.photo.rig else self.name
 
     @property
     def verdict(self) -> str:

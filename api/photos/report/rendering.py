@@ -55,7 +55,7 @@ def write_report(project: Path, content: ReportContent, read: ReadAsset) -> None
     data = page.fill(
         page.source(__name__, "report.html"),
         stamp=stamp_line(content.stamp),
-        summary=_summary(models, len(rows)),
+        summary=_summary(models, rows),
         views=encode_views(models, rows_of_models),
         advice=_advice(rows, advise(rows, content.edges)),
         graph=draw_view_graph(rows, content.edges, rows_of_models, centres),
@@ -68,11 +68,14 @@ def write_report(project: Path, content: ReportContent, read: ReadAsset) -> None
         update_keeping_foreign_file(Disk(), project / REPORT_NAME, data, HEADER_PREFIX.encode())
 
 
-def _summary(models: Sequence[LoadedModel], photo_count: int) -> str:
-    registered = sum(len(model.names) for model in models)
+def _summary(models: Sequence[LoadedModel], rows: Sequence[PhotoRow]) -> str:
+    photo_count = len({row.shot for row in rows})
+    registered = len({row.shot for row in rows if row.model is not None})
     figures = [("Photos registered", f"{registered:,} of {photo_count:,}")]
     if not models:
         return page.figures(figures)
+    if views := sum(bool(row.photo and row.photo.view) for row in rows if row.model is not None):
+        figures.append(("Views of 360° photos", f"{views:,}"))
     if len(models) > 1:
         figures.append(("Separate models", str(len(models))))
     largest, which = models[0], " in sparse/0" if len(models) > 1 else ""

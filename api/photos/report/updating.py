@@ -92,7 +92,9 @@ def _rows(run: FinishedRun) -> list[PhotoRow]:
             rows[entry.name] = PhotoRow(entry.name, remarks[entry.name], photo, path=path)
     for digest, name in outcomes.names.items():
         photo = outcomes.usable[digest]
-        rows[name] = PhotoRow(name, remarks.get(name, ""), photo, model_of.get(digest))
+        rows.pop(name, None)  # a panorama has a row for each view instead
+        row_name = photo.name if photo.view else name
+        rows[row_name] = PhotoRow(row_name, remarks.get(name, ""), photo, model_of.get(digest))
     return [rows[name] for name in sorted(rows)]
 
 
