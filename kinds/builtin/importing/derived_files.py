@@ -1,4 +1,4 @@
-"""Recognising what other programs derive from photos: masks, smaller copies, and depth maps.
+"""Recognising what other programs derive from photos: masks, copies, and depth maps.
 
 A folder of real photos could have any name. So the name only raises the suspicion, and a few of the
 folder's files decide. Pillow is imported only then, and directly, since this also runs in the
@@ -6,6 +6,7 @@ application's process and the workers' decoder changes Pillow's global settings.
 """
 
 import functools
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +22,7 @@ MASK_FOLDER = re.compile(r"masks?(_\d+)?", re.IGNORECASE)
 # The end of a mask's stem for OpenMVS, RealityCapture, OpenDroneMap and Metashape.
 _MASK_MARK = re.compile(r"[._-]mask$")
 # `images_4` holds `images` at a quarter of the size, and gsplat makes `images_4_png` of that.
-_SCALED_FOLDER = re.compile(r"(.+?)(?:_([1-9]\d*)(?:_png)?)?")
+_SCALED_FOLDER = re.compile(r"(.+?)(?:_([1-9]\d?)(?:_png)?)?")
 _MAP_FOLDER = re.compile(
     r"(\w+_)?(depth|normal|disparity|segmentation|semantic)s?(_?maps?)?(_\d+)?", re.IGNORECASE
 )
@@ -39,8 +40,9 @@ _FLAT_LEVELS = 16
 
 
 def is_derived_folder(folder: Path) -> bool:
-    """Whether a folder holds masks, smaller copies or maps of the photos beside it."""
-    return holds_masks(folder) or _holds_maps(folder) or _holds_smaller_copies(folder)
+    """Whether a folder holds masks, maps or copies of the photos beside it."""
+    tests = holds_masks, _holds_maps, _holds_smaller_copies, _holds_undistorted_copies
+    return any(test(folder) for test in tests)
 
 
 def holds_masks(folder: Path) -> bool:
@@ -63,6 +65,22 @@ def _holds_maps(folder: Path) -> bool:
 
 def _holds_smaller_copies(folder: Path) -> bool:
     return _base_and_factor(folder)[1] > 1 and _is_true_of_most(_is_smaller_copy, folder)
+
+
+def _holds_undistorted_copies(folder: Path) -> bool:
+    """Whether COLMAP's undistorter has written the folder, from the photos in one beside it.
+
+    It writes `images` and `stereo` into `dense` or `dense/N`. The reference splatting trainer has
+    it write them beside the photos, which are then in `input`.
+    """
+    if folder.name == "dense":
+        originals, workspaces = "images", [folder, folder / "0"]
+    elif folder.name == "images":
+        originals, workspaces = "input", [folder.parent]
+    else:
+        return False
+    is_undistorted = any(os.path.isfile(each / "stereo/patch-match.cfg") for each in workspaces)  # noqa: PTH113
+    return is_undistorted and any(map(_is_image_name, (folder.parent / originals).rglob("*")))
 
 
 def _is_true_of_most(test: Callable[[Path, Path], bool], folder: Path) -> bool:

@@ -53,11 +53,11 @@ def may_hold_photos(folder: Path, *, in_project: bool = False) -> bool:
     if name in _THUMBNAIL_FOLDERS:
         with suppress(OSError):  # the scan reports what cannot be read
             return not are_thumbnails(filter(may_be_photo, folder.rglob("*")))
-    return name not in _SYSTEM_FOLDERS and not is_derived_folder(folder)
+    return name not in _SYSTEM_FOLDERS
 
 
 def without_companions(paths: Collection[str]) -> list[str]:
-    """Drops the sidecars, companions and system folders that a shell's `*` brings in.
+    """Drops the sidecars, companions and folders without photos that a shell's `*` brings in.
 
     If that would leave nothing, the user meant these paths, and all are kept.
     """
@@ -66,6 +66,10 @@ def without_companions(paths: Collection[str]) -> list[str]:
     companions = sidecars | companions_among(set(files) - sidecars)
     folders = [Path(path) for path in paths if os.path.isdir(path)]  # noqa: PTH112 (never raises)
     companions |= {folder for folder in folders if not may_hold_photos(folder)}
+    # A `*` would also have named the photos beside a derived folder. Without them, it is meant.
+    derived = set(filter(is_derived_folder, folders))
+    parents = {path.parent for path in {*files, *folders} - companions - derived}
+    companions |= {folder for folder in derived if folder.parent in parents}
     return [path for path in paths if Path(path) not in companions] or list(paths)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from slackwater.errors import UsageError
+from slackwater.kinds.builtin.importing.derived_files import is_derived_folder
 from slackwater.kinds.builtin.importing.file_names import (
     companions_among,
     may_be_photo,
@@ -125,7 +126,7 @@ def _walk(top: Path, visited: set[Path]) -> Iterator[tuple[Path, str | None]]:
             if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a denied link)
                 if may_be_photo(path) and path not in exported:
                     yield path, None
-            elif may_hold_photos(path, in_project=is_project):
+            elif may_hold_photos(path, in_project=is_project) and not is_derived_folder(path):
                 # Visit symlinks last, so that a folder that is also linked keeps its real path.
                 pending.insert(0 if entry.is_symlink() else len(pending), path)
 

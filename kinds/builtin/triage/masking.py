@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from slackwater.errors import DataError
 from slackwater.kinds.builtin.photo import MaskSources, Photo, Skipped, StoredMask
+from slackwater.kinds.builtin.pixels import load_pixels
 from slackwater.kinds.contract import Work
 from slackwater.vision.arrays import Mask
 from slackwater.vision.images import image_files, mask_files
 from slackwater.vision.images.image_files import UnusablePhotoError
 from slackwater.vision.images.masks import encode_mask
 from slackwater.vision.images.panorama_views import render_view
+from slackwater.vision.images.quality import MEASURED_SIDE, judge
 
 _EITHER_WAY = (
     "its mask fits both its stored pixels and the picture that EXIF's orientation makes of them, "
@@ -45,8 +47,16 @@ def with_mask(
             raise
         png = bytes(work.read(earlier.mask.asset)) if earlier.mask else None
         return _storing(work, photo, png)
-    photo = replace(photo, doubts=tuple(dict.fromkeys(photo.doubts + doubts)))
-    return _storing(work, photo, None if visible.all() else encode_mask(visible))
+    photo = _storing(work, photo, None if visible.all() else encode_mask(visible))
+    return replace(photo, doubts=_doubts_about_visible_part(work, photo) + doubts)
+
+
+def _doubts_about_visible_part(work: Work, photo: Photo) -> tuple[str, ...]:
+    """Drops the doubts that hidden pixels have caused, such as the black around a cut-out."""
+    if not (photo.mask and photo.doubts):
+        return photo.doubts
+    _, faults = judge(load_pixels(work, work.key, photo, 2 * MEASURED_SIDE).pixels)
+    return tuple(doubt for doubt in photo.doubts if doubt in faults)
 
 
 def _storing(work: Work, photo: Photo, png: bytes | None) -> Photo:

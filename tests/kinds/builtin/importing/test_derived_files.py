@@ -65,6 +65,18 @@ def test_smaller_copies_are_photos_if_they_are_given_or_are_the_largest(tmp_path
     save(tmp_path / "images_2/a.jpg", PHOTO)
     small = save(tmp_path / "images_4/a.jpg", PHOTO[::2, ::2])
     assert (names(tmp_path), names(small.parent)) == (["images_2/a.jpg"], ["a.jpg"])
+    given = [str(small.parent), str(save(tmp_path / "more/day/b.jpg", PHOTO).parent)]
+    assert without_companions(given) == given
+
+
+@pytest.mark.parametrize(("originals", "workspace"), [("input", "."), ("images", "dense/0")])
+def test_undistorted_copies_are_photos_only_without_the_originals(tmp_path, originals, workspace):
+    copy = save(tmp_path / workspace / "images/a.jpg", PHOTO[1:])
+    (tmp_path / workspace / "stereo").mkdir()
+    (tmp_path / workspace / "stereo/patch-match.cfg").touch()
+    assert names(tmp_path) == [copy.relative_to(tmp_path).as_posix()]
+    save(tmp_path / originals / "a.jpg", PHOTO)
+    assert names(tmp_path) == [f"{originals}/a.jpg"]
 
 
 @pytest.mark.parametrize(

@@ -108,6 +108,15 @@ def test_alpha_hides_together_with_a_mask_file(project, tmp_path, name, orientat
     assert np.array_equal(visible, cv2.erode(CLEAN & stripe, np.ones((5, 5))) > 0)
 
 
+def test_the_black_around_a_cut_out_is_no_underexposure(project, tmp_path):
+    cut_out = np.pad(np.dstack([texture(), ~BLACK])[:96, :96], ((72, 72), (112, 112), (0, 0)))
+    path = save(tmp_path / "in/a.png", cut_out)
+    project.add(path, masks=False)
+    assert "underexposed" in project.triage().only(Photo).doubts
+    project.add()
+    assert "underexposed" not in project.triage().only(Photo).doubts
+
+
 def test_a_mask_that_hides_nothing_changes_nothing(project, tmp_path):
     path = save(tmp_path / "in/a.png", np.dstack([texture(), ~BLACK]))
     save(tmp_path / "in/masks/a.png", ~BLACK)
