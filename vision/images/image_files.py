@@ -127,16 +127,16 @@ def decodes_at_reduced_size(image: Image.Image) -> bool:
     return image.format in ("JPEG", "MPO") and not image.info.get("progressive")
 
 
-def fully_decoded_pixels(path: str | Path) -> int:
-    """The file's number of pixels if it can be decoded only at full size, for memory estimates.
+def fully_decoded_size(path: str | Path) -> tuple[int, int]:
+    """The file's width and height if it can be decoded only at full size, for memory estimates.
 
-    Returns 0 for a baseline JPEG, and for a file that cannot be opened.
+    Returns (0, 0) for a baseline JPEG, and for a file that cannot be opened.
     """
     try:
         with reading(path) as file, opened(path, file) as image:
-            return 0 if decodes_at_reduced_size(image) else image.width * image.height
+            return (0, 0) if decodes_at_reduced_size(image) else image.size
     except (DataError, MachineError):
-        return 0
+        return 0, 0
 
 
 def applied_orientation(image: Image.Image) -> int:

@@ -2,7 +2,7 @@
 
 An ordinary photo is only scaled. A sensor's own counts or temperatures, as from a thermal camera,
 span a narrow and unknown range, which is stretched. Each image is mapped from its own pixels alone,
-so that adding a photo changes no other.
+so that adding a photo changes no other. Float temporaries are made row by row, to save memory.
 """
 
 import math
@@ -49,13 +49,15 @@ def to_8_bits(deep: NDArray[np.generic]) -> NDArray[np.uint8]:
         upper_bytes = (deep.astype(np.uint16) >> 8).astype(np.uint8)
         if looks_like_a_photo(upper_bytes):
             return upper_bytes
-    values = np.nan_to_num(deep.astype(np.float32), False, _NO_DATA, _NO_DATA, _NO_DATA)
-    _repair_defects(values.clip(min=_NO_DATA, max=-_NO_DATA, out=values))
+    values = deep.astype(np.float32)
+    for row in values:
+        row[~(np.abs(row) < -_NO_DATA)] = _NO_DATA
+    _repair_defects(values)
     knots, levels = _stretch(values)
     # A sensor fills a whole number of bits, and floats usually end at 1.
     white = 2.0 ** math.ceil(math.log2(knots[-1])) if knots[-1] > 0 else 1.0
     if knots[0] >= 0 and _spread(_scaled(_sample(values), white)) >= MIN_SENSOR_SPREAD:
-        return _scaled(values, white)
+        return np.array([_scaled(row, white) for row in values])
     if levels[-1] == 0:
         return np.zeros(values.shape, np.uint8)
     levels *= 255 / levels[-1]
@@ -66,7 +68,8 @@ def _repair_defects(values: Values) -> None:
     """Replaces hot and dead pixels in place. They would be features that stand still."""
     median = np.asarray(cv2.medianBlur(values, 3), np.float32)
     _, levels = _stretch(median)
-    np.copyto(values, median, where=cv2.absdiff(values, median) > DEFECT_RANGES * levels[-1])
+    for row, smooth in zip(values, median, strict=True):
+        np.copyto(row, smooth, where=np.abs(row - smooth) > DEFECT_RANGES * levels[-1])
 
 
 def _stretch(values: Values) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -66,9 +66,14 @@ class ImportImages(Job):
             return 2 * file.size  # LibRaw is given the whole file, and Pillow a copy of it
         if form == "video" or file.problem is not None:
             return 0
-        if file.path not in self._known:
+        is_known = file.path in self._known
+        if not is_known and PurePath(file.path).suffix.lower() in (".jpg", ".jpeg"):
             return file.size
-        from slackwater.vision.images.image_files import fully_decoded_pixels
+        from slackwater.vision.images.image_files import fully_decoded_size
+        from slackwater.vision.images.panorama_tags import has_shape_of_a_sphere
 
         # The plan cannot tell which known files have changed, so it allows for decoding each one.
-        return file.size + fully_decoded_pixels(file.path) * DECODING_BYTES_PER_PIXEL
+        # A new file is decoded only to see whether it is a panorama.
+        width, height = fully_decoded_size(file.path)
+        is_decoded = is_known or has_shape_of_a_sphere(width, height)
+        return file.size + is_decoded * width * height * DECODING_BYTES_PER_PIXEL
