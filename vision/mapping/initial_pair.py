@@ -51,10 +51,10 @@ def _ranked_pairs(
 ) -> Iterator[_ScoredPair]:
     """Yields pairs roughly by falling score. Scoring is slow, so it is done only as needed."""
     limits = options.initial_pair
-    unscored = sorted(pairs, key=lambda pair: -pair.inliers)[: limits.max_scored_pairs]
     sufficient_per_inlier = limits.sufficient_score_share * limits.sufficient_angle_deg
     scored: list[_ScoredPair] = []
-    for pair in unscored:
+    usable_count = 0
+    for pair in sorted(pairs, key=lambda pair: -pair.inliers):
         # Yield the pairs that this one, and all with fewer inliers, could not beat by much.
         while scored and scored[-1].score >= sufficient_per_inlier * pair.inliers:
             yield scored.pop()
@@ -67,6 +67,10 @@ def _ranked_pairs(
             share_in_front = poses[0].points_in_front / len(pair.sample)
             scored.append(_ScoredPair(pair.inliers * share_in_front * angle, pair, poses))
             scored.sort(key=lambda each: each.score)
+            # Only usable pairs count, since pairs from one spot have the most inliers of all.
+            usable_count += 1
+            if usable_count == limits.max_scored_pairs:
+                break
     yield from reversed(scored)
 
 

@@ -36,20 +36,7 @@ def build_tracks(
     positions: Sequence[NDArray[np.float32]], pairs: Sequence[MatchedPair]
 ) -> TrackArrays:
     """Chains matches into tracks. `positions` holds each photo's feature positions as (n, 2)."""
-    counts = [len(xy) for xy in positions]
-    offsets = np.cumsum([0, *counts])
-    photo_of = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    # A node is a feature, numbered across all photos. Each starts as a track of its own.
-    nodes = [
-        offset + _first_at_same_position(xy) for offset, xy in zip(offsets, positions, strict=False)
-    ]
-
-    track_of, next_in_track = np.arange(offsets[-1]), np.arange(offsets[-1])
-    photo_marks = np.zeros(len(counts), np.bool_)
-    for first, second, indices in sorted(pairs, key=lambda pair: -len(pair.indices)):
-        ones, others = nodes[first][indices[:, 0]], nodes[second][indices[:, 1]]
-        _join(ones, others, photo_of, track_of, next_in_track, photo_marks)
-
+    offsets, photo_of, _, track_of, next_in_track = _link(positions, pairs)
     members = np.flatnonzero(next_in_track != np.arange(len(next_in_track)))
     members = members[np.argsort(track_of[members], kind="stable")]
     starts = np.flatnonzero(np.diff(track_of[members], prepend=-1, append=len(track_of) + 1))
@@ -59,6 +46,46 @@ def build_tracks(
         (members - offsets[photo_of[members]]).astype(np.uint16),
         np.concatenate([np.empty((0, 2), np.float32), *positions])[members],
     )
+
+
+def label_tracks(
+    positions: Sequence[NDArray[np.float32]], pairs: Sequence[MatchedPair]
+) -> list[NDArray[np.intp]]:
+    """For each photo, the track of each feature. An unmatched feature has a track of its own.
+
+    The labels are below the total number of features.
+    """
+    linked = _link(positions, pairs)
+    return [linked.track_of[nodes] for nodes in linked.nodes]
+
+
+class _LinkedNodes(NamedTuple):
+    """A node is a feature, numbered across all photos."""
+
+    offsets: NDArray[np.intp]
+    """Each photo's first node."""
+    photo_of: NDArray[np.int32]
+    nodes: list[NDArray[np.intp]]
+    """For each photo, the node that stands for each of its features."""
+    track_of: NDArray[np.intp]
+    next_in_track: NDArray[np.intp]
+
+
+def _link(positions: Sequence[NDArray[np.float32]], pairs: Sequence[MatchedPair]) -> _LinkedNodes:
+    counts = [len(xy) for xy in positions]
+    offsets = np.cumsum([0, *counts])
+    photo_of = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+    nodes = [
+        offset + _first_at_same_position(xy) for offset, xy in zip(offsets, positions, strict=False)
+    ]
+
+    # Each node starts as a track of its own.
+    track_of, next_in_track = np.arange(offsets[-1]), np.arange(offsets[-1])
+    photo_marks = np.zeros(len(counts), np.bool_)
+    for first, second, indices in sorted(pairs, key=lambda pair: -len(pair.indices)):
+        ones, others = nodes[first][indices[:, 0]], nodes[second][indices[:, 1]]
+        _join(ones, others, photo_of, track_of, next_in_track, photo_marks)
+    return _LinkedNodes(offsets, photo_of, nodes, track_of, next_in_track)
 
 
 def _first_at_same_position(xy: NDArray[np.float32]) -> NDArray[np.intp]:

@@ -2,6 +2,11 @@
 
 Each criterion scores a pair from its two photos alone. So adding photos can drop a pair of two old
 photos from the choice, but cannot add one: only pairs with a new photo need to be matched.
+
+What stands still in the frame gets most votes, and it is not yet known whether that is the scene,
+as for a tripod, or a backdrop. So pairs are chosen for both cases: among one photo of each view,
+with which its other photos are paired, and among all photos by their moving features. A new photo
+that shows a feature to be still can therefore bring in a few pairs of old photos.
 """
 
 from collections.abc import Sequence
@@ -10,17 +15,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slackwater.vision.retrieval.capture_order import PairablePhoto
+from slackwater.vision.retrieval.fixed_views import first_photo_of_view
+from slackwater.vision.retrieval.overlap import PhotoCodes, count_votes
 from slackwater.vision.retrieval.pair_options import PairOptions
 from slackwater.vision.retrieval.strongest_edges import NO_EDGE, best_edges, spanning_forests
 
 
 def likely_pairs(
-    photos: Sequence[PairablePhoto], votes: NDArray[np.int32], options: PairOptions
+    photos: Sequence[PairablePhoto], codes: Sequence[PhotoCodes], options: PairOptions
 ) -> list[tuple[int, int]]:
-    """Pairs of indices into `photos`, the lower first. `photos` must be in capture order.
+    """Pairs of indices into `photos`, the lower first. `photos` must be in capture order."""
+    allowed, votes = _allowed(photos, options), count_votes(codes)
+    first_of = first_photo_of_view(votes.unmoved * allowed, [len(one.codes) for one in codes])
+    firsts = np.unique(first_of)
+    first_photos, among_firsts = [photos[index] for index in firsts], np.ix_(firsts, firsts)
+    chosen = np.zeros_like(allowed)
+    chosen[among_firsts] = _best_pairs(first_photos, votes.all[among_firsts], options)
+    chosen[first_of, np.arange(len(photos))] = True
 
-    `votes` is (n, n): how many similar features each two photos have, from `count_votes`.
-    """
+    has_still = any(is_still.any() for is_still in votes.is_still)
+    if has_still or len(firsts) < len(photos):
+        moving = [
+            PhotoCodes(one.codes[~is_still], one.xy[~is_still])
+            for one, is_still in zip(codes, votes.is_still, strict=True)
+        ]
+        chosen |= _best_pairs(photos, (count_votes(moving) if has_still else votes).all, options)
+    return [(one, other) for one, other in np.argwhere(np.triu(chosen & allowed, 1)).tolist()]
+
+
+def _best_pairs(
+    photos: Sequence[PairablePhoto], votes: NDArray[np.int32], options: PairOptions
+) -> NDArray[np.bool_]:
+    """Marks the pairs that any criterion chooses, above the diagonal of an (n, n) matrix."""
     allowed = _allowed(photos, options)
     scores = np.where(allowed, votes, np.int32(NO_EDGE))
     chosen = best_edges(scores, options.top_k) & (votes >= options.minimum_evidence_count)
@@ -28,7 +54,7 @@ def likely_pairs(
     chosen |= best_edges(_nearness(photos, allowed), options.neighbours)
     for photo, row in enumerate(chosen):
         row[photo + 1 : photo + 1 + options.neighbours] = True
-    return [(one, other) for one, other in np.argwhere(np.triu(chosen & allowed, 1)).tolist()]
+    return chosen
 
 
 def _allowed(photos: Sequence[PairablePhoto], options: PairOptions) -> NDArray[np.bool_]:

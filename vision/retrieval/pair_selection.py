@@ -13,13 +13,12 @@ from slackwater.vision.retrieval.capture_order import PairablePhoto
 from slackwater.vision.retrieval.pair_options import PairOptions
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+    from slackwater.vision.retrieval.overlap import PhotoCodes
 
 
 def choose_pairs(
     photos: Sequence[PairablePhoto],
-    load_codes: Callable[[str], NDArray[np.uint8]],
+    load_codes: Callable[[str], PhotoCodes],
     options: PairOptions,
 ) -> list[tuple[int, int]]:
     """Pairs of indices into `photos`, the lower first. `photos` must be in capture order.
@@ -31,10 +30,8 @@ def choose_pairs(
         return all_pairs(photos, options)
 
     from slackwater.vision.retrieval.likely_pairs import likely_pairs
-    from slackwater.vision.retrieval.overlap import count_votes
 
-    votes = count_votes([load_codes(photo.digest) for photo in photos])
-    return likely_pairs(photos, votes, options)
+    return likely_pairs(photos, [load_codes(photo.digest) for photo in photos], options)
 
 
 def all_pairs(photos: Sequence[PairablePhoto], options: PairOptions) -> list[tuple[int, int]]:

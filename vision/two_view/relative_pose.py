@@ -9,6 +9,7 @@ import numpy as np
 from slackwater.vision.arrays import Floats
 from slackwater.vision.cameras.camera_arrays import Cameras
 from slackwater.vision.geometry.rotations import bearing_vectors, nearest_rotation
+from slackwater.vision.two_view.degenerate import matrix_or_none
 from slackwater.vision.two_view.photo_pair import PhotoPair
 
 _Motion = tuple[Floats, Floats]
@@ -56,7 +57,7 @@ def estimate_relative_poses(
         zooms = np.geomspace(*options.trusted_zoom_search)
     else:
         zooms = np.geomspace(*options.guessed_zoom_search)
-    if _parallax(first, second, zooms) * focal < options.min_parallax_px:
+    if parallax(first, second, zooms) * focal < options.min_parallax_px:
         return []
     if pair.is_planar:
         motions = _motions_from_homography(first, second)
@@ -69,7 +70,7 @@ def estimate_relative_poses(
     return sorted(poses, key=lambda pose: -pose.points_in_front)[:2]
 
 
-def _parallax(first: Floats, second: Floats, zooms: Floats) -> float:
+def parallax(first: Floats, second: Floats, zooms: Floats) -> float:
     """Returns the parallax on the plane z = 1: what a pure rotation leaves unexplained.
 
     That is the residual that a third of the matches exceed, under the best rotation and the best of
@@ -81,7 +82,7 @@ def _parallax(first: Floats, second: Floats, zooms: Floats) -> float:
 
 
 def _motions_from_homography(first: Floats, second: Floats) -> list[_Motion]:
-    homography, _ = cv2.findHomography(first, second, cv2.LMEDS)
+    homography = matrix_or_none(cv2.findHomography, first, second, cv2.LMEDS)
     if homography is None:
         return []
     _, rotations, translations, _ = cv2.decomposeHomographyMat(homography, np.eye(3))
@@ -95,13 +96,12 @@ def _motions_from_essential(
     first: Floats, second: Floats, focal: float, options: RelativePoseOptions
 ) -> list[_Motion]:
     threshold = options.max_sampson_error_px / focal
-    essential, _ = cv2.findEssentialMat(
-        first, second, np.eye(3), cv2.RANSAC, options.confidence, threshold, options.max_iterations
-    )
+    search = cv2.RANSAC, options.confidence, threshold, options.max_iterations
+    essential = matrix_or_none(cv2.findEssentialMat, first, second, np.eye(3), *search)
     if essential is None:
         return []
     *rotations, translation = (
-        np.asarray(each, float) for each in cv2.decomposeEssentialMat(essential[:3])
+        np.asarray(each, float) for each in cv2.decomposeEssentialMat(essential)
     )
     return [(rotation, sign * translation) for rotation in rotations for sign in (1, -1)]
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from slackwater.vision.arrays import Floats
 from slackwater.vision.two_view.coherence import CoherenceOptions, coherent
+from slackwater.vision.two_view.degenerate import matrix_or_none
 from slackwater.vision.two_view.ransac import usac_settings
 
 
@@ -69,7 +70,7 @@ def verify(
     settings = usac_settings(
         max_error=max_error, min_share=needed / len(subset), sample_size=7, seed=seed
     )
-    fundamental = _fundamental(first[subset], second[subset], settings)
+    fundamental = matrix_or_none(cv2.findFundamentalMat, first[subset], second[subset], settings)
     fits = np.zeros(len(xy), bool)
     if fundamental is not None:
         fits = epipolar_errors(fundamental, first, second) < max_error
@@ -80,25 +81,26 @@ def verify(
     settings = usac_settings(
         max_error=max_transfer, min_share=options.flat_share, sample_size=4, seed=seed
     )
-    homography, _ = cv2.findHomography(first[subset], second[subset], settings)
+    homography = matrix_or_none(cv2.findHomography, first[subset], second[subset], settings)
     on_plane = np.zeros(len(xy), bool)
     if homography is not None:
-        on_plane = _transfer_errors(homography, first, second) < max_transfer
+        on_plane = transfer_errors(homography, first, second) < max_transfer
 
     flat = bool(on_plane.sum() >= options.flat_share * fits.sum())
     if flat:
         # On a plane the epipole is free, and can fit false matches. So the matches off the plane
         # count only if they are coherent with each other.
         fits = on_plane | (fits & _coherent_among(fits & ~on_plane, xy, size_angle, options))
-    inliers = np.flatnonzero(fits)
+    matrix, inliers = homography if flat else fundamental, np.flatnonzero(fits)
     # Features at one position, which differ only in size or angle, count only once here.
     distinct_spots = len(np.unique(first[inliers, 0] + 1j * first[inliers, 1]))
-    if distinct_spots < min(min_inliers, 2 * needed) or len(inliers) < min_inliers:
+    are_enough = distinct_spots >= min(min_inliers, 2 * needed) and len(inliers) >= min_inliers
+    if matrix is None or not are_enough:
         return None
     from_first, from_second = (np.diag([1 / size, 1 / size, 1]) for size in pixel_sizes)
     if flat:
-        return TwoViewGeometry(inliers, flat, np.linalg.inv(from_second) @ homography @ from_first)
-    return TwoViewGeometry(inliers, flat, from_second @ fundamental @ from_first)
+        return TwoViewGeometry(inliers, flat, np.linalg.inv(from_second) @ matrix @ from_first)
+    return TwoViewGeometry(inliers, flat, from_second @ matrix @ from_first)
 
 
 def evenly_spaced(count: int, limit: int) -> NDArray[np.intp]:
@@ -117,17 +119,8 @@ def epipolar_errors(fundamental: NDArray[Any], first: Floats, second: Floats) ->
         return np.asarray(np.abs(algebraic) / np.sqrt(slope))
 
 
-def _fundamental(first: Floats, second: Floats, settings: cv2.UsacParams) -> NDArray[Any] | None:
-    try:
-        return cv2.findFundamentalMat(first, second, settings)[0]
-    except cv2.error as error:
-        # On some degenerate samples, USAC asserts that it has a model where it should give none.
-        if "model.empty()" not in str(error):
-            raise
-        return None
-
-
-def _transfer_errors(homography: NDArray[Any], first: Floats, second: Floats) -> Floats:
+def transfer_errors(homography: NDArray[Any], first: Floats, second: Floats) -> Floats:
+    """The distances in the second photo by which a homography misses n matches."""
     moved = cv2.perspectiveTransform(first[None], homography)[0]
     return np.asarray(np.hypot(*(moved - second).T))
 

@@ -11,7 +11,7 @@ from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 class UpdateIndex(Job):
     """Hashes ORB or SIFT descriptors to 256-bit codes. It needs `features` in `each=`."""
 
-    revision = 1
+    revision = 2
 
     def plan(self, inputs: Inputs) -> Iterator[Item]:
         for photo in inputs.keys("features"):
@@ -26,4 +26,6 @@ class UpdateIndex(Job):
         features: Features | Skipped = work.input("features", work.key, Features | Skipped)
         if isinstance(features, Skipped):
             return features
-        return Indexed(work.save(codes=codes_of(work.load(features.arrays)["descriptors"])))
+        arrays = work.load(features.arrays)
+        codes = codes_of(arrays["descriptors"])
+        return Indexed(work.save(codes=codes, xy=arrays["xy"][: len(codes)] / features.pixel_size))

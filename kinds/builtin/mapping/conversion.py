@@ -38,11 +38,12 @@ def load_tracks(work: Work, tracks: Tracks) -> FeatureTracks:
 
 
 def load_pairs(
-    work: Work, keys: Iterable[str], index_of_digest: Mapping[str, int]
+    work: Work, keys: Iterable[str], tracks: Tracks, index_of_digest: Mapping[str, int]
 ) -> Iterator[PhotoPair]:
-    """Yields the pairs that verification accepted."""
+    """Yields the pairs that verification accepted, as the track builder has revised them."""
     for key in keys:
-        if isinstance(pair := work.input("verified", key, Verified | Rejected), Verified):
+        pair = tracks.revised.get(key) or work.input("verified", key, Verified | Rejected)
+        if isinstance(pair, Verified):
             first, second = (index_of_digest[digest] for digest in photos_of(key))
             arrays = work.load(pair.arrays)
             sample, matrix = arrays["sample"], arrays["matrix"]

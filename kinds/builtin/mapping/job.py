@@ -125,7 +125,7 @@ class MapScene(Job):
         return MapperInput(
             photos=list(map(conversion.photo_metadata, photos, features, captures)),
             tracks=conversion.load_tracks(work, tracks),
-            pairs=conversion.load_pairs(work, item.pairs, index),
+            pairs=conversion.load_pairs(work, item.pairs, tracks, index),
             decode=lambda n: load_pixels(work, keys[n], photos[n], IMAGE_SIDE, colour=True),
             intrinsics=self.intrinsics,
             previous_models=(

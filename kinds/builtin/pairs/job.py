@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 from msgspec import Meta
@@ -16,12 +16,15 @@ from slackwater.vision.retrieval.capture_order import PairablePhoto, in_capture_
 from slackwater.vision.retrieval.pair_options import PairOptions, ScanSetFilter
 from slackwater.vision.retrieval.pair_selection import all_pairs, choose_pairs
 
+if TYPE_CHECKING:
+    from slackwater.vision.retrieval.overlap import PhotoCodes
+
 BASE_BYTES = 128 * MIB  # mostly for loading numba
-# A photo's codes are 256-bit hashes of its descriptors, from the visual index. This covers two
-# copies of them (2 x 32 KiB), and the arrays that sort them into hash buckets.
-BYTES_PER_PHOTO = 96 * 1024
-# One cell in each of three photo-by-photo score matrices, and in their boolean masks.
-BYTES_PER_ORDERED_PAIR = 16
+# A photo's codes are 256-bit hashes of its descriptors, from the visual index. This covers three
+# copies of them and their positions (3 x 40 KiB), and the arrays that sort them into hash buckets.
+BYTES_PER_PHOTO = 160 * 1024
+# One cell in each of seven photo-by-photo score matrices, and in their boolean masks.
+BYTES_PER_ORDERED_PAIR = 32
 
 
 class _PhotosToPair(msgspec.Struct, frozen=True):
@@ -39,7 +42,7 @@ class GeneratePairs(Job):
     It needs `photos` and `features` in `after=`, and `index` in `each=`.
     """
 
-    revision = 2
+    revision = 3
 
     scanset_filter: ScanSetFilter = "any"
     """Allows "any" pair, only pairs in the "same" scan set, or only pairs with "others"."""
@@ -86,9 +89,16 @@ class GeneratePairs(Job):
         return Estimate(memory_bytes=BASE_BYTES)
 
     def run(self, work: Work) -> Candidates:
-        def load_codes(digest: str) -> Any:
-            # A copy, since a memory-mapped array would keep one file open for each photo.
-            return work.load(work.input("index", digest, Indexed).arrays)["codes"].copy()
+        def load_codes(digest: str) -> "PhotoCodes":
+            import numpy as np
+
+            from slackwater.vision.retrieval.overlap import PhotoCodes
+
+            arrays = work.load(work.input("index", digest, Indexed).arrays)
+            # An index of revision 1 has no positions, so none of its codes counts as still.
+            xy = arrays.get("xy", np.full((len(arrays["codes"]), 2), np.nan, np.float32))
+            # Copies, since a memory-mapped array would keep one file open for each photo.
+            return PhotoCodes(arrays["codes"].copy(), xy.copy())
 
         photos = work.value(_PhotosToPair)
         digests = [photo.digest for photo in photos.distinct]

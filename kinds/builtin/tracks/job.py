@@ -5,7 +5,7 @@ import msgspec
 from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.pairs.results import photos_of
 from slackwater.kinds.builtin.photo import Skipped
-from slackwater.kinds.builtin.tracks.results import Tracks
+from slackwater.kinds.builtin.tracks.results import StillFeatures, Tracks
 from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
@@ -19,9 +19,12 @@ class _TrackInputs(msgspec.Struct, frozen=True):
 
 
 class BuildTracks(Job):
-    """Chains matches into tracks. It needs `features` in `after=`, and `verified` in `each=`."""
+    """Chains matches into tracks, leaving out what stands still in the frame and is not the scene.
 
-    revision = 1
+    It needs `features` in `after=`, and `verified` in `each=`.
+    """
+
+    revision = 2
 
     def plan(self, inputs: Inputs) -> list[Item]:
         features = inputs.results("features", Features | Skipped)
@@ -43,14 +46,28 @@ class BuildTracks(Job):
             work.load(work.input("features", photo, Features).arrays)["xy"].copy()
             for photo in sources.photos
         ]
+        verdicts = {key: work.input("verified", key, Verified | Rejected) for key in sources.pairs}
+        still: dict[str, StillFeatures] = {}
+        revised: dict[str, Verified | Rejected] = {}
+        # Still matches are foreign to the scene only if something else has moved in their pair.
+        if any(one.still_count and not one.unmoved for one in _accepted(verdicts).values()):
+            from slackwater.kinds.builtin.tracks.still_content import separate_still_content
+
+            still, revised = separate_still_content(work, sources.photos, _accepted(verdicts))
+
         matched = []
-        for pair in sources.pairs:
-            verdict = work.input("verified", pair, Verified | Rejected)
-            if isinstance(verdict, Verified):
-                first, second = (index_of[photo] for photo in photos_of(pair))
-                matched.append(
-                    MatchedPair(first, second, work.load(verdict.arrays)["indices"].copy())
-                )
+        for pair, verdict in _accepted(verdicts | revised).items():
+            first, second = (index_of[photo] for photo in photos_of(pair))
+            matched.append(MatchedPair(first, second, work.load(verdict.arrays)["indices"].copy()))
         tracks = build_tracks(positions, matched)
-        arrays = work.save(**tracks._asdict())
-        return Tracks(photos=sources.photos, count=len(tracks.starts) - 1, arrays=arrays)
+        return Tracks(
+            photos=sources.photos,
+            count=len(tracks.starts) - 1,
+            arrays=work.save(**tracks._asdict()),
+            still=still,
+            revised=revised,
+        )
+
+
+def _accepted(verdicts: dict[str, Verified | Rejected]) -> dict[str, Verified]:
+    return {pair: verdict for pair, verdict in verdicts.items() if isinstance(verdict, Verified)}

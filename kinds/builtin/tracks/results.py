@@ -2,7 +2,18 @@
 
 import msgspec
 
+from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.storage.assets import Asset
+
+
+class StillFeatures(msgspec.Struct, frozen=True):
+    """A photo's features on what stands still in the frame, such as a backdrop or a caption.
+
+    `arrays` holds `indices`, (count,) uint16, into the photo's features. No track has any of them.
+    """
+
+    count: int
+    arrays: Asset
 
 
 class Tracks(msgspec.Struct, frozen=True, kw_only=True):
@@ -19,3 +30,10 @@ class Tracks(msgspec.Struct, frozen=True, kw_only=True):
     """The sorted digests of all photos with features."""
     count: int
     arrays: Asset
+    still: dict[str, StillFeatures] = {}
+    """By digest, the photos that have still content."""
+    revised: dict[str, Verified | Rejected] = {}
+    """By pair key, the verdicts that replace the verifier's.
+
+    These pairs had inliers on still content, or on something that passed a fixed camera.
+    """

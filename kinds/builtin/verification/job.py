@@ -5,17 +5,17 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.matching.results import Matches
 from slackwater.kinds.builtin.pairs.results import photos_of
-from slackwater.kinds.builtin.verification.results import SAMPLE_SIZE, Rejected, Verified
+from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
+from slackwater.vision.two_view.pair_thresholds import PairThresholds
 
 
 class VerifyPairs(Job):
     """Keeps the matches that fit one rigid scene. It needs `matches` and `features` in `each=`."""
 
-    revision = 1
+    revision = 2
 
     max_error: Annotated[float, Meta(gt=0, le=100)] = 1.5
     """An inlier's largest distance from the epipolar line.
@@ -25,7 +25,10 @@ class VerifyPairs(Job):
     min_inliers: Annotated[int, Meta(ge=8)] = 15
     """Any seven matches fit some fundamental matrix, so fewer than eight prove nothing."""
     min_inlier_share: Annotated[float, Meta(ge=0, le=1)] = 0.25
-    """A pair is also rejected if less than this share of its matches are inliers."""
+    """A pair is also rejected if less than this share of its matches are inliers.
+
+    Matches that stand still in the frame do not count, if the others have a geometry of their own.
+    """
 
     def plan(self, inputs: Inputs) -> Iterator[Item]:
         for pair in inputs.keys("matches"):
@@ -36,35 +39,14 @@ class VerifyPairs(Job):
         return Estimate(memory_bytes=32 * MIB, max_batch=64)
 
     def run(self, work: Work) -> Verified | Rejected:
-        import numpy as np
-
-        from slackwater.vision.two_view.verification import (
-            VerificationOptions,
-            evenly_spaced,
-            verify,
-        )
+        from slackwater.kinds.builtin.verification.conversion import load_keypoints, save_verdict
+        from slackwater.vision.two_view.verified_matches import verify_matches
 
         matches = work.input("matches", work.key, Matches)
         if matches.count < self.min_inliers:
             return Rejected()
+        first, second = (load_keypoints(work, digest) for digest in photos_of(work.key))
         indices = work.load(matches.arrays)["indices"]
-        photos = [work.input("features", photo, Features) for photo in photos_of(work.key)]
-        features = [work.load(photo.arrays) for photo in photos]
-        xy, size, angle = (
-            np.stack([features[side][name][indices[:, side]] for side in (0, 1)], axis=1)
-            for name in ("xy", "size", "angle")
-        )
-        min_inliers = max(self.min_inliers, round(self.min_inlier_share * matches.count))
-        options = VerificationOptions(self.max_error, min_inliers)
-        pixel_sizes = np.array([photo.pixel_size for photo in photos])
-        # Each keypoint's size and angle are passed as one complex number.
-        geometry = verify(xy, size * np.exp(1j * angle), pixel_sizes, options, work.seed)
-        if geometry is None:
-            return Rejected()
-        inliers = geometry.inliers
-        arrays = work.save(
-            indices=indices[inliers],
-            sample=xy[inliers[evenly_spaced(len(inliers), SAMPLE_SIZE)]],
-            matrix=geometry.matrix,
-        )
-        return Verified(count=len(inliers), flat=geometry.flat, arrays=arrays)
+        thresholds = PairThresholds(self.max_error, self.min_inliers, self.min_inlier_share)
+        verified = verify_matches((first, second), indices, thresholds, work.seed)
+        return save_verdict(work, (first, second), verified, thresholds)

@@ -3,6 +3,7 @@
 import msgspec
 
 from slackwater.storage.assets import Asset
+from slackwater.vision.two_view.pair_thresholds import PairThresholds
 
 # Enough matches to estimate a relative pose to a fraction of a degree, and few enough that the
 # mapper can hold the samples of all pairs in memory.
@@ -12,11 +13,15 @@ SAMPLE_SIZE = 128
 class Verified(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     """Two photos whose matches fit one rigid scene. The test uses no intrinsics.
 
+    The track builder, which sees all pairs, may revise this verdict: see `Tracks.revised`.
+
     `arrays` holds, in the same pixels as the features:
-      indices  (count, 2) uint16, the matches that fit
-      sample   (at most SAMPLE_SIZE, 2, 2) float32, the positions of some of them in both photos
-      matrix   (3, 3) float64, from the first photo to the second: a homography if `flat`, and
-               a fundamental matrix if not
+      indices   (count, 2) uint16, the matches that fit
+      sample    (at most SAMPLE_SIZE, 2, 2) float32, the positions of some of them in both photos
+      matrix    (3, 3) float64, from the first photo to the second: a homography if `flat`, and
+                a fundamental matrix if not
+      outliers  (n, 2) uint16, all other matches
+      still     (still_count, 2) uint16, the matches that keep their place in the frame
     """
 
     count: int
@@ -26,6 +31,11 @@ class Verified(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     Only a focal length tells those two apart, and in neither case is the fundamental matrix unique.
     """
     arrays: Asset
+    still_count: int = 0
+    unmoved: bool = False
+    """No motion leaves the still matches behind, so they were verified together with the rest."""
+    thresholds: PairThresholds | None = None
+    """The verifier's parameters, for verifying the pair again."""
 
 
 class Rejected(msgspec.Struct, frozen=True, tag=True):

@@ -35,13 +35,15 @@ class GivenFeatures(Job):
             return Skipped("undecodable")
         data, width = self.descriptors[work.key]
         values = np.frombuffer(data, np.uint8).reshape(-1, width)
+        # No feature has the same place in two photos.
+        xy = np.full((len(values), 2), int(work.key[:6], 16), np.float32)
         return Features(
             method="orb" if width == 32 else "sift",
             count=len(values),
             width=9,
             height=9,
             pixel_size=1,
-            arrays=work.save(descriptors=values),
+            arrays=work.save(descriptors=values, xy=xy),
         )
 
 

@@ -5,8 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slackwater.vision.retrieval.binary_codes import codes_of
-from slackwater.vision.retrieval.overlap import MAX_DISTANCE, count_votes
+from slackwater.vision.retrieval.overlap import MAX_DISTANCE, PhotoCodes, count_votes
 from tests.vision.matching.reference import distances, random_descriptors
+
+
+def all_votes(photos):
+    return count_votes([PhotoCodes(codes, np.zeros((len(codes), 2), "f4")) for codes in photos]).all
 
 
 def plain_votes(one, other):
@@ -26,7 +30,7 @@ def test_a_pairs_count_is_that_of_its_own_close_codes_that_share_a_key(counts, s
         scene[rng.integers(0, 20, count)] ^ np.packbits(rng.random((count, 256)) < 0.07, axis=1)
         for count in counts
     ]
-    votes = count_votes(photos)
+    votes = all_votes(photos)
     assert not votes.diagonal().any()
     for one, other in permutations(range(len(photos)), 2):
         assert votes[one, other] == plain_votes(photos[one], photos[other])
@@ -36,11 +40,11 @@ def test_noisy_sift_descriptors_are_found_and_unrelated_ones_are_not():
     rng = np.random.default_rng(0)
     seen, unrelated = (random_descriptors("sift", 300, rng) for _ in range(2))
     again = rng.permutation(seen + rng.integers(0, 8, seen.shape, np.uint8))
-    votes = count_votes([codes_of(one) for one in (seen, again, unrelated)])
+    votes = all_votes([codes_of(one) for one in (seen, again, unrelated)])
     assert votes[0, 1] > len(seen) > 20 * votes[0, 2]
 
 
 def test_there_is_no_cap_at_4096_photos():
     photos = list(random_descriptors("orb", 4100, np.random.default_rng(0))[:, None])
     photos[-1] = photos[3]
-    assert np.argwhere(count_votes(photos)).tolist() == [[3, 4099], [4099, 3]]
+    assert np.argwhere(all_votes(photos)).tolist() == [[3, 4099], [4099, 3]]

@@ -1,0 +1,13 @@
+"""What geometric verification demands of a pair. This module loads no NumPy."""
+
+from typing import NamedTuple
+
+
+class PairThresholds(NamedTuple):
+    max_error: float
+    """The largest Sampson distance of an inlier, in pixels of the images searched for features."""
+    min_inliers: int
+    min_inlier_share: float
+
+    def inliers_needed(self, match_count: int) -> int:
+        return max(self.min_inliers, round(self.min_inlier_share * match_count))
