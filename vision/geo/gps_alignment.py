@@ -23,6 +23,8 @@ from slackwater.vision.geo.upright import Vertical, upright_from_world
 from slackwater.vision.geometry.rotations import nearest_rotation, rotation_from_vector
 from slackwater.vision.geometry.similarity import Similarity
 
+_OFF_THE_PATH = "its fixes do not follow the camera's path (check the geotags)"
+
 
 @dataclass(frozen=True, kw_only=True)
 class GpsAlignmentOptions:
@@ -52,7 +54,7 @@ class GpsAlignmentOptions:
     """The deviation of such a vertical: wide, since it adds nothing to the fixes."""
     max_iterations: int = 30
     tolerance_deviations: float = 0.02
-    """The fit has converged when no camera moves by this many deviations."""
+    """The fit has converged when its inliers stay, and no camera moves this many deviations."""
     altitudes: AltitudeOptions = field(default_factory=AltitudeOptions)
 
 
@@ -160,6 +162,8 @@ class _Aligner:
                 "the photos state one and the same position (let the receiver find its position "
                 "before shooting)"
             )
+        if not np.ptp(self._centres[weights > 0], axis=0).any():
+            raise UnusableGpsError(_OFF_THE_PATH)
         level = upright_from_world(self._vertical.up, np.eye(3)[0])
         source, target = (
             (each - np.average(each, 0, weights)) @ [1, 1j, 0]
@@ -174,8 +178,11 @@ class _Aligner:
         for _ in range(options.max_iterations):
             self._step(aligned)
             previous, aligned = aligned, self._transform(self._centres)
+            inlier_count = np.count_nonzero(self._weights)
             self._reweight(aligned)
-            if np.abs(aligned - previous).max() < options.tolerance_deviations * self._deviation:
+            movement = np.abs(aligned - previous).max() / self._deviation
+            has_same_inliers = np.count_nonzero(self._weights) == inlier_count
+            if movement < options.tolerance_deviations and has_same_inliers:
                 break
 
     def _step(self, aligned: Floats) -> None:
@@ -212,7 +219,7 @@ class _Aligner:
         scaled = residuals / self._deviations[:, :2] / options.outlier_deviations
         self._weights = np.square((1 - np.square(scaled).sum(axis=1)).clip(min=0))
         if np.count_nonzero(self._weights) < options.min_fixes:
-            raise UnusableGpsError("its fixes do not follow the camera's path (check the geotags)")
+            raise UnusableGpsError(_OFF_THE_PATH)
 
     def _add_altitudes(self) -> float:
         """Corrects and weighs the altitudes of the inliers. Returns their mean cost."""

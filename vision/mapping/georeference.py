@@ -17,6 +17,7 @@ from slackwater.vision.mapping.reconstruction import Reconstruction
 
 # The direction in the pixels that is displayed downwards, for each EXIF orientation from 1 to 8.
 _IMAGE_DOWN = np.array([(0, 1), (0, 1), (0, -1), (0, -1), (1, 0), (1, 0), (-1, 0), (-1, 0)], float)
+_ACCURACY_RANGE_M = 0.01, 1000.0  # no receiver is better, and a worse fix says nothing either way
 
 
 class Placement(NamedTuple):
@@ -87,6 +88,7 @@ def _local_fixes(fixes: Sequence[GpsFix], photos: Sequence[PhotoMetadata]) -> tu
     horizontal = [fix.accuracy_m or 0.0 for fix in fixes]
     vertical = [fix.vertical_accuracy_m or fix.accuracy_m or 0.0 for fix in fixes]
     accuracy = np.column_stack([horizontal, horizontal, vertical])
+    accuracy[accuracy > 0] = accuracy[accuracy > 0].clip(*_ACCURACY_RANGE_M)
     sessions = np.array([photo.capture.session for photo in photos])
     latitude, longitude, altitude = origin.tolist()
     has_datum = any(fix.altitude_m is not None for fix in fixes)

@@ -70,7 +70,7 @@ class Poses:
         cosine = model.rotations[0, :, 2] @ self.rotations[0, :, 2]
         model.tilt_deg = np.degrees(np.arccos(min(1, cosine)))
         if origin := model.placement.origin:
-            model.altitudes = model.centres[:, 2] + origin.altitude_m - survey.ALTITUDE_M
+            model.altitudes = model.centres[:, 2] + (origin.altitude_m or 0) - survey.ALTITUDE_M
         return model
 
 

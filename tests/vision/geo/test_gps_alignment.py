@@ -77,6 +77,12 @@ def test_void_fixes_are_kept_only_where_they_agree():
     assert is_used.tolist() == [True] * 12 + [False] * 12
 
 
+@pytest.mark.parametrize("accuracy_m", [1e-9, 1e9])
+def test_an_absurd_stated_accuracy_does_no_harm(accuracy_m):
+    poses = lawnmower(3, 6).with_gps(1, accuracy_m=[accuracy_m] + [None] * 17)
+    assert poses.georeferenced().altitudes == pytest.approx(poses.centres[:, 2], abs=1.5)
+
+
 def test_fixes_that_are_all_void_place_a_model_that_they_fit():
     poses = lawnmower(3, 6).with_gps(1, is_void=[True] * 18)
     assert poses.georeferenced().altitudes == pytest.approx(poses.centres[:, 2], abs=1.5)
