@@ -93,6 +93,8 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **extra_fields:
     if origin := summary.origin:
         place = f"{origin.latitude_deg:.6f}, {origin.longitude_deg:.6f}"
         say(f"Frame:  metres east, north and up from {place}")
+    for folder, reason in summary.why_gps_unused.items():
+        say(f"GPS has not placed {folder}: {reason}")
     if flags := summary.options.as_flags():
         say(f"Options: {flags} (remembered until --reset-options)")
     say(f"Points: {project / POINTS_NAME}")

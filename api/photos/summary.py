@@ -48,6 +48,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
 
     A georeferenced model is in metres, with its axes east, north and up.
     """
+    why_gps_unused: dict[str, str] = {}
+    """Why GPS has not placed a model whose photos have it, by its folder, such as `sparse/0`."""
     computed: dict[str, int]
     """The number of items that this call computed, by kind. Reused items do not count."""
     seconds: dict[str, float]
@@ -120,6 +122,7 @@ def summarise(run: FinishedRun, work: WorkDone) -> Summary:
         models=sizes,
         digest=run.digest,
         origin=run.models[0].origin if run.models else None,
+        why_gps_unused=why_gps_unused(run.models),
         computed={kind.name: work.items[kind.name] for kind in kinds},
         seconds={kind: round(work.seconds[kind], 3) for kind, n in work.items.items() if n},
         skipped=[PhotoNote(*note) for note in sorted(run.outcomes.skipped.items())],
@@ -131,6 +134,14 @@ def summarise(run: FinishedRun, work: WorkDone) -> Summary:
         options=run.options,
         camera_from_world=run.camera_from_world,
     )
+
+
+def why_gps_unused(models: Sequence[StoredModel]) -> dict[str, str]:
+    return {
+        f"sparse/{index}": model.why_gps_unused
+        for index, model in enumerate(models)
+        if model.why_gps_unused
+    }
 
 
 def no_model_error(summary: Summary, *, has_earlier_model: bool) -> NoModelError:

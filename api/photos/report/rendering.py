@@ -5,7 +5,7 @@ The page can be shared: it reveals no absolute path, GPS location or camera make
 
 import base64
 from collections import Counter
-from collections.abc import Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 
 from slackwater.pages import page
@@ -26,6 +26,7 @@ from slackwater.photos.report.content import (
 from slackwater.photos.report.thumbnails import thumbnails
 from slackwater.photos.report.view import encode_views
 from slackwater.photos.report.view_graph import draw_view_graph
+from slackwater.photos.summary import why_gps_unused
 from slackwater.storage.files import Disk
 
 MAX_ADVICE = 12  # the most tips shown, about as many as one more photo session can follow
@@ -57,7 +58,7 @@ def write_report(project: Path, content: ReportContent, read: ReadAsset) -> None
         stamp=stamp_line(content.stamp),
         summary=_summary(models, rows),
         views=encode_views(models, rows_of_models),
-        advice=_advice(rows, advise(rows, content.edges)),
+        advice=_advice(rows, advise(rows, content.edges), why_gps_unused(content.models)),
         graph=draw_view_graph(rows, content.edges, rows_of_models, centres),
         timings=_timings(content.timings),
         scripts=page.source(__name__, "photos.js") + page.source(__name__, "view.js"),
@@ -87,7 +88,9 @@ def _summary(models: Sequence[LoadedModel], rows: Sequence[PhotoRow]) -> str:
     return page.figures(figures)
 
 
-def _advice(rows: Sequence[PhotoRow], advice: Sequence[Advice]) -> str:
+def _advice(
+    rows: Sequence[PhotoRow], advice: Sequence[Advice], gps_reasons: Mapping[str, str]
+) -> str:
     def link(index: int) -> str:
         return f'<a href="#photo-{index}">{page.text(rows[index].name)}</a>'
 
@@ -111,6 +114,7 @@ def _advice(rows: Sequence[PhotoRow], advice: Sequence[Advice]) -> str:
         lines.append(
             f"{link(unusable[0])}{_and_more(unusable)} could not be used: the table says why."
         )
+    lines += [f"GPS has not placed {name}: {page.text(why)}." for name, why in gps_reasons.items()]
     if not any(row.model is not None for row in rows):
         lines.insert(0, "There is no model. Take each photo a step to the side of the last.")
     if not lines:

@@ -27,7 +27,7 @@ from slackwater.photos.report.content import (
     row_indices,
 )
 from slackwater.photos.state.keys import digest_of
-from slackwater.photos.summary import FinishedRun
+from slackwater.photos.summary import FinishedRun, why_gps_unused
 from slackwater.photos.work_meter import WorkDone
 
 
@@ -59,7 +59,7 @@ async def update_report(
     """Writes the page. A run that found no model leaves the page of an earlier model as it is."""
     if not run.models and await anyio.to_thread.run_sync(has_model, runtime.project):
         return
-    stamp = digest_of((run.digest, run.outcomes))
+    stamp = digest_of((run.digest, run.outcomes, why_gps_unused(run.models)))
     if await anyio.to_thread.run_sync(is_up_to_date, runtime.project, stamp):
         return
     rows = _rows(run)

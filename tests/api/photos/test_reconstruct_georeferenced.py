@@ -1,3 +1,4 @@
+import html
 import json
 
 import numpy as np
@@ -5,6 +6,7 @@ import pycolmap
 import pytest
 
 import slackwater
+from slackwater.cli.reconstruct import show_summary
 from slackwater.sim.scene import survey
 from slackwater.sim.scene.camera import centre_of
 
@@ -16,7 +18,7 @@ def anyio_backend():
     return "asyncio"
 
 
-async def test_a_survey_is_in_metres_from_the_origin_beside_its_model(tmp_path):
+async def test_a_survey_is_in_metres_from_the_origin_beside_its_model(tmp_path, capsys):
     truth = survey.render_survey(tmp_path / "card", count=8)
     lens, folder = "RADIAL:400,240,180,-0.12,0.03", tmp_path / "project/sparse/0"
     async with slackwater.open_runtime(tmp_path / "project") as runtime:
@@ -24,6 +26,7 @@ async def test_a_survey_is_in_metres_from_the_origin_beside_its_model(tmp_path):
             await slackwater.reconstruct(runtime, tmp_path / "card", intrinsics="RADIAL:4,2,1,0,0")
         summary = await slackwater.reconstruct(runtime, tmp_path / "card", intrinsics=lens)
 
+        assert summary.why_gps_unused == {}
         origin = json.loads((folder / "origin.json").read_text())
         assert origin["latitude_deg"] == summary.origin.latitude_deg
         zero = (
@@ -42,6 +45,11 @@ async def test_a_survey_is_in_metres_from_the_origin_beside_its_model(tmp_path):
         forget = sorted(truth.camera_from_world)[2:]
         summary = await slackwater.reconstruct(runtime, forget=forget, intrinsics="RADIAL_FISHEYE")
         assert summary.origin is None and not (folder / "origin.json").exists()
+        reason = summary.why_gps_unused["sparse/0"]
+        assert "only 2 of" in reason
+        assert html.escape(reason) in (tmp_path / "project/report.html").read_text()
+        show_summary(summary, tmp_path / "project", as_json=False)
+        assert f"GPS has not placed sparse/0: {reason}" in capsys.readouterr().out
         model = pycolmap.Reconstruction(folder)
         model.update_point_3d_errors()
         assert model.cameras[1].model.name == "RADIAL_FISHEYE"
