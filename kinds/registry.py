@@ -10,7 +10,7 @@ import msgspec
 from slackwater.errors import UsageError
 from slackwater.kinds.contract import Kind
 
-MAX_KINDS = 64  # four times the number of built-in kinds; every worker imports them all
+MAX_KINDS = 65  # the built-in kinds and 48 of an application's; every worker imports them all
 MAX_VERSION = 2**63 - 1  # SQLite's largest integer
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
 

@@ -5,7 +5,7 @@ report and pruning all follow from that list.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import NamedTuple
 
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
@@ -14,6 +14,7 @@ from slackwater.kinds.builtin.features.job import ExtractOrbBatch, ExtractRootSi
 from slackwater.kinds.builtin.index.job import UpdateIndex
 from slackwater.kinds.builtin.mapping.job import MapScene
 from slackwater.kinds.builtin.matching.job import MatchPairs
+from slackwater.kinds.builtin.more_features.job import AddFeatures
 from slackwater.kinds.builtin.pairs.job import GeneratePairs
 from slackwater.kinds.builtin.photo_list.results import Entries
 from slackwater.kinds.builtin.tracks.job import BuildTracks
@@ -32,8 +33,21 @@ PHOTO_LIST = "campaign"
 DEVELOPED = "developed"
 TRIAGE = "photos"
 FEATURES = "features"
+PAIRS = "pairs"
+MATCHES = "matches"
 VERIFIED = "verified"
+TRACKS = "tracks"
 MODEL = "model"
+# The stages of the second round.
+MORE_FEATURES = "more_features"
+MORE_MATCHES = "more_matches"
+MORE_VERIFIED = "more_verified"
+MORE_TRACKS = "more_tracks"
+SECOND_MAPPING = "second_mapping"  # only its name within a call: its key is that of a `MODEL`
+
+# More features also give more false matches, which among the windows of two similar facades even
+# fit one geometry. But most matches of a true pair fit, and fewer than half of such a false one's.
+_STRICT_VERIFICATION = VerifyPairs(min_inliers=30, min_inlier_share=0.5)
 
 _EXTRACTORS: dict[FeatureMethod, type[ExtractSift | ExtractOrbBatch]] = {
     "rootsift": ExtractRootSift,
@@ -89,18 +103,39 @@ def stages(options: Options, matcher: Matcher = "auto") -> list[Stage]:
         Stage(TRIAGE, triage, [PHOTO_LIST, DEVELOPED], title="Checking photos"),
         Stage(FEATURES, extract, [TRIAGE], title="Finding features"),
         Stage("index", UpdateIndex(), [], [FEATURES], title="Indexing"),
-        Stage("pairs", GeneratePairs(), [TRIAGE, FEATURES], ["index"], title="Choosing pairs"),
-        Stage("matches", match, ["pairs"], [FEATURES], title="Matching"),
-        Stage(VERIFIED, VerifyPairs(), [], ["matches", FEATURES], title="Verifying"),
-        Stage("tracks", BuildTracks(), [FEATURES], [VERIFIED], title="Building tracks"),
-        Stage(MODEL, mapping, [TRIAGE, FEATURES], [VERIFIED, "tracks"], title="Mapping"),
+        Stage(PAIRS, GeneratePairs(), [TRIAGE, FEATURES], ["index"], title="Choosing pairs"),
+        Stage(MATCHES, match, [PAIRS], [FEATURES], title="Matching"),
+        Stage(VERIFIED, VerifyPairs(), [], [MATCHES, FEATURES], title="Verifying"),
+        Stage(TRACKS, BuildTracks(), [FEATURES], [VERIFIED], title="Building tracks"),
+        Stage(MODEL, mapping, [TRIAGE, FEATURES], [VERIFIED, TRACKS], title="Mapping"),
+    ]
+
+
+def second_round_stages(options: Options, matcher: Matcher = "auto") -> list[Stage]:
+    """The stages that run if mapping leaves photos out, or gives several models.
+
+    Each depends on the names of the first round's stages, for which it gets other tasks.
+    """
+    first = {stage.name: stage for stage in stages(options, matcher)}
+    return [
+        Stage(MORE_FEATURES, AddFeatures(), [TRIAGE], [FEATURES], title="More features"),
+        replace(first[MATCHES], name=MORE_MATCHES, title="Matching again"),
+        replace(
+            first[VERIFIED], name=MORE_VERIFIED, job=_STRICT_VERIFICATION, title="Verifying again"
+        ),
+        replace(first[TRACKS], name=MORE_TRACKS, title="Tracks again"),
     ]
 
 
 def titles() -> dict[str, str]:
     """The title of each stage that users see, by its name, in the pipeline's order."""
-    listed = {stage.name: stage.title or stage.name for stage in stages(Options())}
-    return {FILES: "Reading files"} | listed
+    listed = {FILES: "Reading files"}
+    for stage in stages(Options()):
+        listed[stage.name] = stage.title or stage.name
+        if stage.name == MODEL:
+            listed |= {each.name: each.title for each in second_round_stages(Options())}
+            listed[SECOND_MAPPING] = "Mapping again"
+    return listed
 
 
 def own_kinds() -> list[Kind]:
@@ -121,6 +156,7 @@ def model_options_digest(options: Options) -> str:
         if stage.name in needed:
             needed.update(stage.after, stage.each)
             deciding.insert(0, stage)
+    deciding += second_round_stages(options)
     jobs = [(s.kind.name, s.job.revision, s.job) for s in deciding if s.only_if is None]
     return digest_of((jobs, *(s.job.revision for s in deciding if s.only_if)))
 

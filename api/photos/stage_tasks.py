@@ -44,18 +44,20 @@ class StageTasks(Mapping[str, Task]):
         stage: Stage,
         *,
         also_after: Mapping[str, Task] | None = None,
+        instead: Mapping[str, Task] | None = None,
         key_prefix: str = "",
         key_salt: object = None,
     ) -> None:
         """Submits a stage, or finds its earlier task by key. The task becomes `self[stage.name]`.
 
-        `also_after` adds dependencies that are not stages of this call. The key is
-        `reconstruct/STAGE/`, then `key_prefix`, then a digest of the job, its dependencies and
-        `key_salt`. So a later call can find the task by the prefix, and another salt gives a new
-        task for the same job.
+        `also_after` adds dependencies that are not stages of this call, and the tasks of `instead`
+        take the place of the stages of those names. The key is `reconstruct/STAGE/`, then
+        `key_prefix`, then a digest of the job, its dependencies and `key_salt`. So a later call can
+        find the task by the prefix, and another salt gives a new task for the same job.
         """
-        after = {name: self[name] for name in stage.after} | dict(also_after or {})
-        each = {name: self[name] for name in stage.each}
+        known = {**self, **(instead or {})}
+        after = {name: known[name] for name in stage.after} | dict(also_after or {})
+        each = {name: known[name] for name in stage.each}
         dependencies = [task.id for task in (after | each).values()]
         kind, job = stage.kind, stage.job
         identity = kind.name, kind.version, job.revision, job, dependencies, key_salt

@@ -15,6 +15,7 @@ _JOB_OF_KIND = {
     "features.extract.batch": "slackwater.kinds.builtin.features.job:ExtractOrbBatch",
     "features.extract.sift": "slackwater.kinds.builtin.features.job:ExtractSift",
     "features.extract.rootsift": "slackwater.kinds.builtin.features.job:ExtractRootSift",
+    "features.extract.more": "slackwater.kinds.builtin.more_features.job:AddFeatures",
     "visual_index.update": "slackwater.kinds.builtin.index.job:UpdateIndex",
     "candidate_pair.generate": "slackwater.kinds.builtin.pairs.job:GeneratePairs",
     "matcher.run": "slackwater.kinds.builtin.matching.job:MatchPairs",

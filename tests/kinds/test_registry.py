@@ -35,10 +35,10 @@ def test_the_largest_version_is_accepted():
     assert Registry([kind(version=2**63 - 1)])["a"].version == 2**63 - 1
 
 
-def test_64_kinds_fit_and_65_do_not():
-    assert len(Registry(kind(f"k{n}") for n in range(64))) == 64
-    with pytest.raises(UsageError, match="at most 64"):
-        Registry(kind(f"k{n}") for n in range(65))
+def test_65_kinds_fit_and_66_do_not():
+    assert len(Registry(kind(f"k{n}") for n in range(65))) == 65
+    with pytest.raises(UsageError, match="at most 65"):
+        Registry(kind(f"k{n}") for n in range(66))
 
 
 def test_a_name_cannot_be_taken_twice():

@@ -1,8 +1,8 @@
 """The models that a project has computed: their keys and records, and restoring a lost one.
 
 Each finished model is copied into a record, a task that only stores a value. The next mapping task
-depends on that record, and not on the stages of the earlier model, so those can be pruned. An
-argument `model` is either a mapping task or its record.
+depends on that record, and not on the stages of the earlier model, so those can be pruned. A
+mapping task without a record does not count yet, since a second round may follow it.
 
 A mapping task's key ends in `model/OPTIONS/PHOTOS-INPUTS`. These are digests of the options, of the
 photos, and of the task's job and dependencies. The key of its record ends in
@@ -95,9 +95,12 @@ async def key_of(task: Task) -> str:
 
 
 async def newest(runtime: Runtime, options: Options) -> Task | None:
-    """The last finished model with these options: its record, or else its mapping task."""
+    """The record of the last model with these options, even if damage has reopened it."""
     prefix = f"{prefix_of(MODEL)}{pipeline.model_options_digest(options)}/"
-    return await records.newest(runtime, prefix)
+    for task in (await ProjectSnapshot.take(runtime.project)).of_stage(MODEL):
+        if task.key.startswith(prefix) and is_record(task.key):
+            return await runtime.task(task.id)
+    return None
 
 
 async def result_of(model: Task) -> MappingResult:
@@ -105,31 +108,25 @@ async def result_of(model: Task) -> MappingResult:
 
 
 async def write_record(runtime: Runtime, model: Task) -> Task:
-    """Copies a finished mapping task's result into a record. Given a record, returns that."""
+    """Copies a finished mapping task's result into a record."""
     key = await key_of(model)
-    if is_record(key):
-        return model
     # The result is not decoded as a `MappingResult`, so that it encodes to the same bytes again. A
     # task that extends this model derives its random seed from those bytes.
     result = await model.result()
     return await records.write(runtime, f"{key.partition('-')[0]}-", str(model.id), result)
 
 
-async def intact_record(runtime: Runtime, model: Task) -> Task | None:
-    """The model's record, or None if the model has to be computed again."""
-    info = await model.info()
-    if info.state != "done" and not is_record(info.key or ""):
-        return None
+async def is_intact(runtime: Runtime, record: Task) -> bool:
+    """Whether the record's model can be used without being computed again."""
     with suppress(TaskError):
-        record = await write_record(runtime, await finish(runtime, model.id))
-        if await anyio.to_thread.run_sync(has_arrays, await result_of(record), runtime.read):
-            return record
-    return None
+        result = await result_of(await finish(runtime, record.id))
+        return await anyio.to_thread.run_sync(has_arrays, result, runtime.read)
+    return False
 
 
-async def restore(runtime: Runtime, model: Task) -> Task:
+async def restore(runtime: Runtime, lost: Task) -> Task:
     """Computes a lost model again, after any lost models that it extends. Returns its record."""
-    mapping = mapping_task_id(await key_of(model), model.id)
+    mapping = mapping_task_id(await key_of(lost), lost.id)
     snapshot = await ProjectSnapshot.take(runtime.project)
     ids = await anyio.to_thread.run_sync(tasks_to_map_again, snapshot, mapping, runtime.read)
     if not ids:

@@ -1,7 +1,7 @@
 """Records: tasks that store values, by returning their own parameters as their results.
 
-A record reads no file and depends on no stage. So damage to any other task leaves it alone, and if
-its own results are lost, running it again restores them. Records have no kind of their own.
+A record reads no file and needs no stage's results. So damage to other tasks leaves it alone, and
+if its own results are lost, running it again restores them. Records have no kind of their own.
 They borrow the photo list's job, `UpdatePhotoList`, which only stores the values if its `record` is
 set. Records of options and models use that job too, so that records need no further kind.
 """
@@ -28,10 +28,18 @@ T = TypeVar("T")
 PART_BYTES = MAX_PARAMETER_BYTES // 4
 
 
-async def write(runtime: Runtime, prefix: str, name: str, values: Mapping[str, object]) -> Task:
+async def write(
+    runtime: Runtime,
+    prefix: str,
+    name: str,
+    values: Mapping[str, object],
+    *,
+    sources: Mapping[str, Task] | None = None,
+) -> Task:
     """Returns a done task with `values` as its results. The same prefix and name find it again.
 
     Values that exceed one task's parameters are split into parts, on which the record depends.
+    It also depends on its `sources`, so that a prune spares the assets that the values name.
     """
     key = f"{prefix}{RECORD_MARK}{name}"
     *first, last = await anyio.to_thread.run_sync(lambda: list(_split(values)))
@@ -39,7 +47,7 @@ async def write(runtime: Runtime, prefix: str, name: str, values: Mapping[str, o
         str(number): await _submit(runtime, f"{key}-part-{number}", part, {})
         for number, part in enumerate(first)
     }
-    record = await _submit(runtime, key, last, parts)
+    record = await _submit(runtime, key, last, parts | dict(sources or {}))
     await record.wait()
     return record
 
@@ -76,11 +84,11 @@ def peek_value(record: TaskSnapshot, type: type[T]) -> T | None:
 
 
 async def _submit(
-    runtime: Runtime, key: str, values: dict[str, object], parts: Mapping[str, Task]
+    runtime: Runtime, key: str, values: dict[str, object], after: Mapping[str, Task]
 ) -> Task:
     job = UpdatePhotoList(paths=[], record=Record(key, values))
     return await find_or_submit(
-        runtime, KIND_OF_JOB[UpdatePhotoList], job, key, after=parts, each={}
+        runtime, KIND_OF_JOB[UpdatePhotoList], job, key, after=after, each={}
     )
 
 

@@ -1,0 +1,163 @@
+"""The second round: more features and pairs around the gaps that the first mapping has left.
+
+It runs the ordinary jobs for matching, verification and tracks. A record, a task that only stores
+values, lays its features and verdicts over those of the first round, for the jobs that need both.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import anyio.to_thread
+
+from slackwater.actors.client.runtime import Runtime
+from slackwater.actors.client.task import Task
+from slackwater.kinds.builtin.features.results import Features
+from slackwater.kinds.builtin.mapping.results import MappingResult, StoredModel
+from slackwater.kinds.builtin.matching.results import Matches
+from slackwater.kinds.builtin.more_features.job import AddFeatures
+from slackwater.kinds.builtin.pairs.results import Candidates, pair_key, photos_of
+from slackwater.kinds.builtin.photo import Photo, Skipped
+from slackwater.kinds.builtin.verification.results import Rejected, Verified
+from slackwater.photos.outcomes import photos_by_digest
+from slackwater.photos.pipeline import (
+    FEATURES,
+    MATCHES,
+    MORE_FEATURES,
+    MORE_MATCHES,
+    MORE_TRACKS,
+    MORE_VERIFIED,
+    PAIRS,
+    TRACKS,
+    TRIAGE,
+    VERIFIED,
+    Stage,
+)
+from slackwater.photos.stage_tasks import StageTasks
+from slackwater.photos.state import records
+from slackwater.photos.state.keys import digest_of, prefix_of
+from slackwater.vision.retrieval.capture_order import in_capture_order
+from slackwater.vision.retrieval.gap_pairs import Evidence, Pair, choose_gap_pairs
+
+# These take the place of a stage's name in the keys of records.
+_MORE_PAIRS = "more_pairs"
+_BOTH_ROUNDS = "both_rounds"
+# In a smaller model no third photo checks the poses, so it is no reason to replace a result.
+MIN_CHECKED_PHOTOS = 3
+
+
+def has_gaps(result: MappingResult) -> bool:
+    return bool(result.left_out) or len(result.models) > 1
+
+
+def is_better(second: MappingResult, first: MappingResult) -> bool:
+    """Whether the second result relates more pairs of photos to each other, or is the only one."""
+
+    def merit(result: MappingResult) -> tuple[int, bool]:
+        sizes = [len(model.photos) for model in result.models]
+        return sum(size * (size - 1) for size in sizes if size >= MIN_CHECKED_PHOTOS), bool(sizes)
+
+    return merit(second) > merit(first)
+
+
+class SecondRound:
+    """Adds its stages to a call's tasks. `key_prefix` identifies the call's options and photos."""
+
+    def __init__(
+        self, runtime: Runtime, tasks: StageTasks, stages: Collection[Stage], key_prefix: str
+    ) -> None:
+        self._runtime, self._tasks, self._key_prefix = runtime, tasks, key_prefix
+        self._stages = {stage.name: stage for stage in stages}
+
+    async def find_finished(self) -> None:
+        """Finds the tasks of the round that an earlier call has run for the same model, if any."""
+        for name in self._stages:
+            if task := await self._runtime.latest(prefix_of(name) + self._key_prefix):
+                self._tasks[name] = task
+
+    async def run(
+        self, first: MappingResult, stored: Sequence[StoredModel]
+    ) -> Mapping[str, Task] | None:
+        """Returns the inputs for a second mapping, or None if no pair has bridged a gap.
+
+        `first` is the first mapping's result, and `stored` the models that it has extended.
+        """
+        pairs, digests = await self._choose_pairs(first, stored)
+        if not pairs:
+            return None
+        inputs = {PAIRS: await self._record(_MORE_PAIRS, pairs, {"": Candidates(pairs)}, {})}
+        more_features = replace(self._stages[MORE_FEATURES], job=AddFeatures(digests=digests))
+        await self._submit(more_features, inputs)
+        inputs[FEATURES] = await self._overlay(FEATURES, MORE_FEATURES)
+        inputs[MATCHES] = await self._submit(self._stages[MORE_MATCHES], inputs)
+        verified = await self._submit(self._stages[MORE_VERIFIED], inputs)
+        await self._tasks.wait_for([MORE_VERIFIED])
+        if not _bridges_a_gap(await verified.result(Verified | Rejected), first):
+            return None
+        # A rejection replaces the first verdict too: that pair was probably of a repeated pattern.
+        inputs[VERIFIED] = await self._overlay(VERIFIED, MORE_VERIFIED)
+        inputs[TRACKS] = await self._submit(self._stages[MORE_TRACKS], inputs)
+        return inputs
+
+    async def _choose_pairs(
+        self, first: MappingResult, stored: Sequence[StoredModel]
+    ) -> tuple[list[str], tuple[str, ...]]:
+        """The keys of the pairs to match, and the digests of the photos that get more features."""
+        photos = photos_by_digest(await self._tasks[TRIAGE].result(Photo | Skipped))
+        features = await self._tasks[FEATURES].result(Features | Skipped)
+        matches = await self._tasks[MATCHES].result(Matches)
+        verdicts = await self._tasks[VERIFIED].result(Verified | Rejected)
+
+        def choose() -> tuple[list[str], tuple[str, ...]]:
+            usable = (photos[d] for d, found in features.items() if isinstance(found, Features))
+            digests = [photo.digest for photo in in_capture_order(usable)]
+            position = {digest: at for at, digest in enumerate(digests)}
+            evidence: dict[Pair, Evidence] = {}
+            for key, verdict in verdicts.items():
+                one, other = sorted(position[digest] for digest in photos_of(key))
+                inliers = verdict.count if isinstance(verdict, Verified) else 0
+                evidence[one, other] = Evidence(inliers, matches[key].count)
+            models = [[position[digest] for digest in model.photos] for model in first.models]
+            before = {position[d] for model in stored for d in model.photos if d in position}
+            chosen = choose_gap_pairs(len(digests), models, evidence, before)
+            pairs = [(digests[one], digests[other]) for one, other in chosen.pairs]
+            keys = [pair_key(a, b) for a, b in pairs if _may_overlap(photos[a], photos[b])]
+            return sorted(keys), tuple(digests[photo] for photo in sorted(chosen.photos))
+
+        return await anyio.to_thread.run_sync(choose)
+
+    async def _submit(self, stage: Stage, inputs: Mapping[str, Task]) -> Task:
+        await self._tasks.submit(stage, instead=inputs, key_prefix=self._key_prefix)
+        return self._tasks[stage.name]
+
+    async def _overlay(self, first: str, second: str) -> Task:
+        """A record of the results of two stages. Where both have one, that of `second` counts."""
+        await self._tasks.wait_for([second])
+        sources = {name: self._tasks[name] for name in (first, second)}
+        results = await sources[first].result() | await sources[second].result()
+        ids = [task.id for task in sources.values()]
+        return await self._record(_BOTH_ROUNDS, ids, results, sources)
+
+    async def _record(
+        self,
+        stage: str,
+        identity: object,
+        values: Mapping[str, object],
+        sources: Mapping[str, Task],
+    ) -> Task:
+        name = digest_of(identity)
+        return await records.write(self._runtime, prefix_of(stage), name, values, sources=sources)
+
+
+def _may_overlap(one: Photo, other: Photo) -> bool:
+    """The views of one 360° panorama do not."""
+    return not (one.rig and one.rig == other.rig)
+
+
+def _bridges_a_gap(verdicts: Mapping[str, Verified | Rejected], first: MappingResult) -> bool:
+    """Whether any verified pair lies outside the first mapping's models."""
+    models = [set(model.photos) for model in first.models]
+    return any(
+        not any(model.issuperset(photos_of(pair)) for model in models)
+        for pair, verdict in verdicts.items()
+        if isinstance(verdict, Verified)
+    )
