@@ -63,9 +63,7 @@ def _select(entries: Entries, text: str, base: str) -> list[str]:
     name = PurePosixPath(text.replace(os.sep, "/")).as_posix()
     full_path = os.path.normpath(os.path.join(base, text))  # noqa: PTH118
     items = entries.items()
-    by_name = [
-        p for p, e in items if name in (e.name, e.image_name) or e.frame_named(text) is not None
-    ]
+    by_name = [p for p, e in items if e.is_named(name) or e.frame_named(text) is not None]
     # Prefer the exact key. `lies_in` would also match `path/digest`, the key of a photo that the
     # file at this path has overwritten.
     by_path = (

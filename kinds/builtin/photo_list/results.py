@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from slackwater.kinds.builtin.photo import MaskSources, Photo
+from slackwater.vision.images.panorama import whole_image_name
 
 DEVELOPED_FOLDER = "developed"
 """A developed JPEG's name in the 3D model starts with this folder, as in `developed/a.jpg`."""
@@ -54,8 +55,16 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def frame_named(self, name: str) -> int | None:
         """The frame's number if `name` names one of this video's frames, and otherwise None."""
-        found = _FRAME_NAME.fullmatch(name) if self.photo and self.photo.form == "video" else None
+        is_video = self.photo and self.photo.form == "video"
+        found = _FRAME_NAME.fullmatch(self._without_view(name)) if is_video else None
         return int(found[2]) if found and f"{found[1]}.jpg" == self.image_name else None
+
+    def is_named(self, name: str) -> bool:
+        """Whether `name` is that of the file, of its developed image, or of a view of it."""
+        return name in (self.name, self.image_name) or self._without_view(name) == self.image_name
+
+    def _without_view(self, name: str) -> str:
+        return whole_image_name(name) if self.photo and self.photo.panorama else name
 
 
 Entries = dict[str, Entry]
