@@ -181,11 +181,12 @@ class TriageInput(NamedTuple):
     scan_set: str
     kept: bool
     """Whether the user has named the photo in `keep`."""
+    mask_digests: tuple[str, ...]
 
 
 def triage_inputs(entries: Entries) -> set[TriageInput]:
     return {
-        TriageInput(entry.photo.digest, entry.name, entry.scan_set, entry.kept)
+        TriageInput(entry.photo.digest, entry.name, entry.scan_set, entry.kept, entry.mask_digests)
         for entry in entries.values()
         if entry.role == "used" and entry.photo
     }

@@ -13,8 +13,11 @@ from PIL import Image
 
 from slackwater import UsageError
 from slackwater.kinds.builtin.importing.mask_search import MaskSearch
+from slackwater.kinds.builtin.photo import MaskSources, Photo
+from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.photos.export.writing import export
 from slackwater.photos.photo_changes import PhotoChanges
+from slackwater.photos.pipeline import triage_inputs
 from tests.api.photos import harbour
 from tests.api.photos.damage import reconstruct
 from tests.vision.images.pictures import exif, save, stored_for
@@ -122,3 +125,13 @@ def test_a_changed_mask_costs_only_its_photo_and_the_masks_outlast_their_files(r
         (root / "away").rename(root / "data/mattes")
     assert (gone.digest, gone.computed["photo_quality.triage"]) == (added.digest, 0)
     assert "going on with the masks that the project knows" in caplog.text
+
+
+def test_a_working_copy_made_without_its_mask_does_not_stand_for_the_masked_one():
+    """A prune spares one working copy for each of triage's inputs."""
+    photo = Photo(name="a.png", digest="a", width=4, height=3)
+    plain, masked = (
+        triage_inputs({"/a.png": Entry(name="a.png", scan_set="", photo=photo, masks=masks)})
+        for masks in (None, MaskSources(None, photo.digest, 1))
+    )
+    assert plain != masked
