@@ -8,6 +8,7 @@ from typing import Protocol
 import msgspec
 
 from slackwater.vision.geo.gps_fix import GpsFix
+from slackwater.vision.images.panorama import View
 
 EARTH_RADIUS_CM = 637_100_000  # a sphere is near enough to tell which photos are closest
 
@@ -29,6 +30,10 @@ class CaptureDetails(Protocol):
     def captured_at_s(self) -> float | None: ...
     @property
     def gps(self) -> GpsFix | None: ...
+    @property
+    def rig(self) -> str: ...
+    @property
+    def view(self) -> View | None: ...
 
 
 class PairablePhoto(msgspec.Struct, frozen=True, array_like=True):
@@ -39,11 +44,15 @@ class PairablePhoto(msgspec.Struct, frozen=True, array_like=True):
     scan_set: str
     position_cm: tuple[int, int, int] | None
     """The GPS position, if any: Earth-centred, and at sea level since altitude is unreliable."""
+    rig: str = ""
+    """Equal for the views of one panorama, which never overlap. Empty for any other photo."""
 
 
 def in_capture_order(photos: Iterable[CaptureDetails]) -> list[PairablePhoto]:
     return [
-        PairablePhoto(photo.digest, photo.scan_set, _position_cm(photo.gps) if photo.gps else None)
+        PairablePhoto(
+            photo.digest, photo.scan_set, _position_cm(photo.gps) if photo.gps else None, photo.rig
+        )
         for photo in sorted(photos, key=_capture_order)
     ]
 
@@ -51,12 +60,14 @@ def in_capture_order(photos: Iterable[CaptureDetails]) -> list[PairablePhoto]:
 def _capture_order(photo: CaptureDetails) -> tuple[object, ...]:
     """Sorts by scan set, then by camera (each has its own clock), then by time, then by name.
 
+    The views of panoramas are sorted by direction first, as each overlaps its like in the next.
     Digits in a name are read as numbers: frame9 comes before frame10.
     """
     parts = re.split(r"([0-9]+)", photo.name)
     name = [int(part) if index % 2 else part for index, part in enumerate(parts)]
     time = math.inf if photo.captured_at_s is None else photo.captured_at_s
-    return photo.scan_set, photo.camera_model, time, name, photo.name, photo.digest
+    direction = photo.view.name if photo.view else ""
+    return photo.scan_set, photo.camera_model, direction, time, name, photo.name, photo.digest
 
 
 def _position_cm(gps: GpsFix) -> tuple[int, int, int]:

@@ -61,6 +61,8 @@ def _allowed(photos: Sequence[PairablePhoto], options: PairOptions) -> NDArray[n
     names, sets = np.unique([photo.scan_set for photo in photos], return_inverse=True)
     table = np.array([[options.may_pair(one, other) for other in names] for one in names])
     allowed: NDArray[np.bool_] = table[np.ix_(sets, sets)]
+    _, rigs = np.unique([photo.rig or photo.digest for photo in photos], return_inverse=True)
+    allowed &= rigs[:, None] != rigs
     return allowed
 
 

@@ -35,9 +35,10 @@ def choose_pairs(
 
 
 def all_pairs(photos: Sequence[PairablePhoto], options: PairOptions) -> list[tuple[int, int]]:
-    """Every pair of indices that the filter on scan sets allows."""
+    """Every pair of indices that the filter on scan sets allows, but none within a panorama."""
     return [
         (one, other)
         for one, other in combinations(range(len(photos)), 2)
         if options.may_pair(photos[one].scan_set, photos[other].scan_set)
+        and not (photos[one].rig and photos[one].rig == photos[other].rig)
     ]

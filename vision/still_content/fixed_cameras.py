@@ -11,6 +11,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
+from slackwater.vision.arrays import Indices, Mask
 from slackwater.vision.still_content.match_graph import MatchGraph, Pair
 from slackwater.vision.two_view.relative_pose import RelativePoseOptions, parallax
 from slackwater.vision.two_view.verification import evenly_spaced
@@ -33,12 +34,8 @@ def pairs_with_passers_by(graph: MatchGraph) -> set[Pair]:
 
     other_views = _still_content_from_other_views(graph, filled)
     has_depth = graph.count(other_views.items()) > 0
-    fixed = [
-        pair
-        for pair in filled
-        if graph.touching(has_depth, pair, graph.pairs[pair].still).sum()
-        >= graph.thresholds.min_inliers
-    ]
+    fixed = [pair for pair in filled if _has_still_matches_on(graph, pair, has_depth)]
+    # A view is the photos that a fixed camera took from one place.
     view_of = np.arange(len(graph.photos))
     for first, second in fixed:
         view_of[view_of == view_of[second]] = view_of[first]
@@ -50,6 +47,12 @@ def pairs_with_passers_by(graph: MatchGraph) -> set[Pair]:
 def _still_matches_fill_frame(graph: MatchGraph, pair: Pair) -> bool:
     still, xy = graph.pairs[pair].still, graph.photos[pair[0]].xy
     return len(still) > 0 and _area(xy[still[:, 0]]) >= MIN_AREA_SHARE * _area(xy)
+
+
+def _has_still_matches_on(graph: MatchGraph, pair: Pair, marked: Mask) -> bool:
+    verified = graph.pairs[pair]
+    count = int(graph.touching(marked, pair, verified.still).sum())
+    return count >= verified.thresholds.min_inliers
 
 
 def _area(xy: NDArray[np.float32]) -> float:
@@ -85,7 +88,7 @@ def _has_parallax(graph: MatchGraph, pair: Pair, matches: MatchIndices) -> bool:
 
 
 def _is_turntable(
-    graph: MatchGraph, moved: Collection[Pair], view_of: NDArray[np.intp], view_count: int
+    graph: MatchGraph, moved: Collection[Pair], view_of: Indices, view_count: int
 ) -> bool:
     """Whether what moves in these pairs is a solid that turns on the spot, in many steps."""
     seen = defaultdict(list)

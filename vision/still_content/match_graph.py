@@ -11,7 +11,6 @@ import numpy as np
 
 from slackwater.vision.arrays import Indices, Mask
 from slackwater.vision.matching.tracks import MatchedPair, label_tracks
-from slackwater.vision.two_view.pair_thresholds import PairThresholds
 from slackwater.vision.two_view.verified_matches import (
     MatchIndices,
     PhotoKeypoints,
@@ -24,15 +23,12 @@ Pair = tuple[int, int]
 
 
 class MatchGraph:
+    """The photos and their verified pairs, with the means to count and mark still tracks."""
+
     def __init__(
-        self,
-        photos: Sequence[PhotoKeypoints],
-        pairs: Mapping[Pair, VerifiedMatches],
-        thresholds: PairThresholds,
-        seed: int,
+        self, photos: Sequence[PhotoKeypoints], pairs: Mapping[Pair, VerifiedMatches], seed: int
     ) -> None:
-        """`thresholds` are those with which `pairs` were verified."""
-        self.photos, self.pairs, self.thresholds, self._seed = photos, pairs, thresholds, seed
+        self.photos, self.pairs, self._seed = photos, pairs, seed
         still = [MatchedPair(*pair, matches.still) for pair, matches in pairs.items()]
         self.track_of = label_tracks([photo.xy for photo in photos], still)
         """For each photo, the still track of each of its features."""
@@ -63,4 +59,6 @@ class MatchGraph:
         return np.asarray(marked[self.tracks(pair, matches)].any(axis=1))
 
     def verify(self, pair: Pair, matches: MatchIndices) -> VerifiedMatches | None:
-        return verify_matches(self.keypoints(pair), matches, self.thresholds, self._seed)
+        """Verifies some of a pair's matches, as strictly as all of them were verified."""
+        thresholds = self.pairs[pair].thresholds
+        return verify_matches(self.keypoints(pair), matches, thresholds, self._seed)

@@ -57,9 +57,11 @@ def _matches_of_scene(
 ) -> MatchIndices:
     """A pair's matches without the foreign ones."""
     inliers = graph.pairs[pair].inliers
-    if not _mostly_without(graph, is_foreign, [pair]):
+    foreign = graph.touching(is_foreign, pair, inliers)
+    of_scene = graph.touching(is_scene, pair, inliers) & ~foreign
+    if foreign.sum() >= of_scene.sum():
         # The geometry is a backdrop's or a passer-by's, which has features that no pair has marked.
-        inliers = inliers[graph.touching(is_scene, pair, inliers)]
+        inliers = inliers[of_scene]
     matches = np.concatenate([inliers, graph.pairs[pair].outliers])
     return matches[~graph.touching(is_foreign, pair, matches)]
 

@@ -11,3 +11,6 @@ class PairThresholds(NamedTuple):
 
     def inliers_needed(self, match_count: int) -> int:
         return max(self.min_inliers, round(self.min_inlier_share * match_count))
+
+
+DEFAULTS = PairThresholds(max_error=1.5, min_inliers=15, min_inlier_share=0.25)

@@ -48,6 +48,8 @@ class VerifiedMatches:
     flat: bool
     matrix: Floats
     """Maps the first photo to the second: a homography if `flat`, else a fundamental matrix."""
+    thresholds: PairThresholds
+    """Those that the pair has met."""
 
 
 def verify_matches(
@@ -86,6 +88,7 @@ def verify_matches(
         unmoved=unmoved,
         flat=geometry.flat,
         matrix=geometry.matrix,
+        thresholds=thresholds,
     )
 
 

@@ -26,9 +26,8 @@ def separate_still_content(
     for key, verdict in verified.items():
         first, second = (index_of[digest] for digest in photos_of(key))
         pairs[first, second] = load_verified(work, verdict)
-    thresholds = next(verdict.thresholds for verdict in verified.values() if verdict.thresholds)
     photos = [load_keypoints(work, digest) for digest in digests]
-    graph = MatchGraph(photos, pairs, thresholds, work.seed)
+    graph = MatchGraph(photos, pairs, work.seed)
     separation = separate_scene(graph)
 
     still = {
@@ -38,7 +37,7 @@ def separate_still_content(
     }
     revised = {
         pair_key(digests[pair[0]], digests[pair[1]]): save_verdict(
-            work, graph.keypoints(pair), matches, thresholds
+            work, graph.keypoints(pair), matches
         )
         for pair, matches in separation.revised.items()
     }

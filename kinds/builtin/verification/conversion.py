@@ -3,7 +3,6 @@
 from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.verification.results import SAMPLE_SIZE, Rejected, Verified
 from slackwater.kinds.contract import Work
-from slackwater.vision.two_view.pair_thresholds import PairThresholds
 from slackwater.vision.two_view.verification import evenly_spaced
 from slackwater.vision.two_view.verified_matches import (
     PhotoKeypoints,
@@ -29,14 +28,12 @@ def load_verified(work: Work, verdict: Verified) -> VerifiedMatches:
         unmoved=verdict.unmoved,
         flat=verdict.flat,
         matrix=arrays["matrix"],
+        thresholds=verdict.thresholds,
     )
 
 
 def save_verdict(
-    work: Work,
-    photos: tuple[PhotoKeypoints, PhotoKeypoints],
-    matches: VerifiedMatches | None,
-    thresholds: PairThresholds,
+    work: Work, photos: tuple[PhotoKeypoints, PhotoKeypoints], matches: VerifiedMatches | None
 ) -> Verified | Rejected:
     if matches is None:
         return Rejected()
@@ -54,5 +51,5 @@ def save_verdict(
         arrays=arrays,
         still_count=len(matches.still),
         unmoved=matches.unmoved,
-        thresholds=thresholds,
+        thresholds=matches.thresholds,
     )

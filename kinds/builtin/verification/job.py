@@ -9,7 +9,7 @@ from slackwater.kinds.builtin.matching.results import Matches
 from slackwater.kinds.builtin.pairs.results import photos_of
 from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
-from slackwater.vision.two_view.pair_thresholds import PairThresholds
+from slackwater.vision.two_view.pair_thresholds import DEFAULTS, PairThresholds
 
 
 class VerifyPairs(Job):
@@ -17,14 +17,14 @@ class VerifyPairs(Job):
 
     revision = 2
 
-    max_error: Annotated[float, Meta(gt=0, le=100)] = 1.5
+    max_error: Annotated[float, Meta(gt=0, le=100)] = DEFAULTS.max_error
     """An inlier's largest distance from the epipolar line.
 
     It is in pixels of the reduced image in which the features were detected.
     """
-    min_inliers: Annotated[int, Meta(ge=8)] = 15
+    min_inliers: Annotated[int, Meta(ge=8)] = DEFAULTS.min_inliers
     """Any seven matches fit some fundamental matrix, so fewer than eight prove nothing."""
-    min_inlier_share: Annotated[float, Meta(ge=0, le=1)] = 0.25
+    min_inlier_share: Annotated[float, Meta(ge=0, le=1)] = DEFAULTS.min_inlier_share
     """A pair is also rejected if less than this share of its matches are inliers.
 
     Matches that stand still in the frame do not count, if the others have a geometry of their own.
@@ -49,4 +49,4 @@ class VerifyPairs(Job):
         indices = work.load(matches.arrays)["indices"]
         thresholds = PairThresholds(self.max_error, self.min_inliers, self.min_inlier_share)
         verified = verify_matches((first, second), indices, thresholds, work.seed)
-        return save_verdict(work, (first, second), verified, thresholds)
+        return save_verdict(work, (first, second), verified)

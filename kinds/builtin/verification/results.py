@@ -3,7 +3,7 @@
 import msgspec
 
 from slackwater.storage.assets import Asset
-from slackwater.vision.two_view.pair_thresholds import PairThresholds
+from slackwater.vision.two_view.pair_thresholds import DEFAULTS, PairThresholds
 
 # Enough matches to estimate a relative pose to a fraction of a degree, and few enough that the
 # mapper can hold the samples of all pairs in memory.
@@ -34,7 +34,7 @@ class Verified(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     still_count: int = 0
     unmoved: bool = False
     """No motion leaves the still matches behind, so they were verified together with the rest."""
-    thresholds: PairThresholds | None = None
+    thresholds: PairThresholds = DEFAULTS
     """The verifier's parameters, for verifying the pair again."""
 
 

@@ -20,7 +20,8 @@ def view(start, count, shift=0.0):
 
 
 def chosen(codes):
-    return set(likely_pairs([PairablePhoto(str(n), "", None) for n in codes], codes, OPTIONS))
+    photos = [PairablePhoto(str(number), "", None) for number in range(len(codes))]
+    return set(likely_pairs(photos, codes, OPTIONS))
 
 
 def test_a_backdrop_that_two_rounds_share_does_not_hide_which_photos_overlap():

@@ -8,7 +8,7 @@ import pytest
 from slackwater.vision.geometry.rotations import rotation_from_vector
 from slackwater.vision.still_content.match_graph import MatchGraph
 from slackwater.vision.still_content.separation import separate_scene
-from slackwater.vision.two_view.pair_thresholds import PairThresholds
+from slackwater.vision.two_view.pair_thresholds import DEFAULTS
 from slackwater.vision.two_view.verification import epipolar_errors, transfer_errors
 from slackwater.vision.two_view.verified_matches import (
     PhotoKeypoints,
@@ -17,7 +17,6 @@ from slackwater.vision.two_view.verified_matches import (
 )
 
 SIZE, FOCAL = (768, 576), 800
-THRESHOLDS = PairThresholds(max_error=1.5, min_inliers=15, min_inlier_share=0.25)
 
 
 def box(seed, count, centre, half_sides):
@@ -57,9 +56,9 @@ class Shoot:
             _, *sides = np.intersect1d(ids[first], ids[second], return_indices=True)
             matches = rng.permutation(np.column_stack(sides).astype(np.uint16))
             keypoints = self.photos[first], self.photos[second]
-            if verified := verify_matches(keypoints, matches, THRESHOLDS, seed=0):
+            if verified := verify_matches(keypoints, matches, DEFAULTS, seed=0):
                 pairs[first, second] = verified
-        self.still, revised = separate_scene(MatchGraph(self.photos, pairs, THRESHOLDS, seed=0))
+        self.still, revised = separate_scene(MatchGraph(self.photos, pairs, seed=0))
         self.pairs = {pair: one for pair, one in (pairs | revised).items() if one}
 
     def assert_scene_is(self, scene, *, still=()):
@@ -91,6 +90,12 @@ def test_a_turntables_backdrop_is_still_content(noise):
 
 def test_a_photo_of_the_backdrop_alone_pairs_with_none():
     shoot = Shoot([*map(on_turntable, (0, 10, 20)), {"room": seen(ROOM)}])
+    shoot.assert_scene_is("statue", still=["room"])
+
+
+def test_photos_that_share_only_the_backdrop_are_no_pair_although_most_of_it_is_unmarked():
+    detail = {"room": seen(ROOM), "detail": seen(box(5, 900, [0, 0, 4], [4, 3, 2]))}
+    shoot = Shoot([on_turntable(0), on_turntable(10), detail, detail])
     shoot.assert_scene_is("statue", still=["room"])
 
 

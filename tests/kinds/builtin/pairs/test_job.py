@@ -126,6 +126,19 @@ def test_scan_sets_filter_every_pair(choose, count, scanset_filter, within_a_set
     assert {set_of[one] == set_of[other] for one, other in map(photos_of, chosen)} == within_a_set
 
 
+@pytest.mark.parametrize("panoramas", [3, 15])
+def test_a_panoramas_view_pairs_with_its_like_in_the_next_and_never_with_its_own(choose, panoramas):
+    view = {"yaw_deg": 0, "pitch_deg": 0, "width": 9, "height": 9, "focal_px": 5}
+    details = {
+        f"{number}-{side}": {"rig": str(number), "view": view | {"name": side}}
+        for number in range(panoramas)
+        for side in ("front", "left", "back")
+    }
+    chosen = set(choose(GeneratePairs(), unrelated(details), details=details))
+    assert within(2, list(details)[::3]) <= chosen
+    assert chosen.isdisjoint(keys((f"{n}-front", f"{n}-left") for n in range(panoramas)))
+
+
 def test_a_copy_is_paired_with_its_original_only_on_request(choose):
     job = GeneratePairs(exclude_same_asset=False)
     assert set(choose(job, unrelated("ab"), {"copy": digest_of("a")})) == keys(["aa", "ab"])
