@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 Grey = NDArray[np.float32]
 
-EXAMINED_COLUMNS = 512
-"""The width at which pixels are examined. Reducing to it averages noise away."""
+EXAMINED_COLUMNS = 1024
+"""The width at which the seam's detail is examined. The other tests halve it, against noise."""
 NOISE = 0.5
 
 # The edges differ by at most this many times what each does from the column beside it.
@@ -22,10 +22,10 @@ MAX_SEAM_STEP = 2
 # Along a pole's row, pixels differ by at most this share of what they do around the horizon.
 MAX_POLE_DETAIL_SHARE = 0.25
 
-# A weaker second derivative may come from rounding a smooth backdrop.
-MIN_SEAM_DETAIL = 3
-# The edges' detail must agree by this many standard deviations of that of unrelated columns.
-MIN_SEAM_DEVIATIONS = 4
+# A weaker slope may come from rounding a smooth backdrop.
+MIN_SEAM_DETAIL = 1.5
+# The edges' slopes must agree by this many standard deviations of those of unrelated columns.
+MIN_SEAM_DEVIATIONS = 3
 
 # Within this angle of a pole, the projection stretches rows over 20 times on average.
 POLAR_CAP_DEG = 5
@@ -36,17 +36,20 @@ MIN_POLAR_DETAIL = 1
 
 def shows_a_sphere(grey: NDArray[np.uint8]) -> bool:
     """Whether a (rows, columns) image is an equirectangular panorama of the whole sphere."""
-    if grey.shape[1] < EXAMINED_COLUMNS / 2:
+    if grey.shape[1] < EXAMINED_COLUMNS / 4:
         return False
-    size = EXAMINED_COLUMNS, EXAMINED_COLUMNS // 2
-    small = np.asarray(
-        cv2.resize(grey.astype(np.float32), size, interpolation=cv2.INTER_AREA), np.float32
-    )
+    fine = _resized(grey.astype(np.float32), min(grey.shape[1], EXAMINED_COLUMNS))
+    small = _resized(fine, EXAMINED_COLUMNS // 2)
     return (
         _edges_join(small)
         and _poles_converge(small)
-        and (_detail_crosses_seam(small) or any(map(_is_stretched_at_top, (small, small[::-1]))))
+        and (_detail_crosses_seam(fine) or any(map(_is_stretched_at_top, (small, small[::-1]))))
     )
+
+
+def _resized(grey: Grey, columns: int) -> Grey:
+    resized = cv2.resize(grey, (columns, columns // 2), interpolation=cv2.INTER_AREA)
+    return np.asarray(resized, np.float32)
 
 
 def _edges_join(grey: Grey) -> bool:
@@ -62,8 +65,8 @@ def _poles_converge(grey: Grey) -> bool:
 
 def _detail_crosses_seam(grey: Grey) -> bool:
     """A sign test, so that a few strong lines, such as a table's edge, count for little."""
-    curvature = _without_level_lines(np.diff(grey, 2, axis=0))[:, [0, -1]]
-    agreement = (np.sign(curvature) * (np.abs(curvature) >= MIN_SEAM_DETAIL)).prod(axis=1)
+    slopes = _without_level_lines(np.diff(grey, axis=0))[:, [0, -1]]
+    agreement = (np.sign(slopes) * (np.abs(slopes) >= MIN_SEAM_DETAIL)).prod(axis=1)
     return bool(agreement.sum() > MIN_SEAM_DEVIATIONS * math.sqrt(np.count_nonzero(agreement)))
 
 

@@ -82,7 +82,9 @@ def test_a_sphere_without_tags_is_known_by_its_pixels(tmp_path, look):
     assert panorama_of(save(tmp_path / "a.jpg", pixels.astype(np.uint8), quality=85)) == Panorama()
 
 
-@pytest.mark.parametrize("look", ["plain", "letterboxed", "on a table", "mirrored", "horizon"])
+@pytest.mark.parametrize(
+    "look", ["plain", "letterboxed", "on a table", "vignetted", "mirrored", "horizon"]
+)
 def test_an_ordinary_photo_of_that_shape_is_no_panorama(tmp_path, look):
     pixels = texture(720, 360)
     if look == "letterboxed":
@@ -90,6 +92,10 @@ def test_an_ordinary_photo_of_that_shape_is_no_panorama(tmp_path, look):
     elif look == "on a table":
         pixels[:200], pixels[200:] = 240, 130
         pixels[40:320, 100:620] = texture(520, 280)
+    elif look == "vignetted":
+        y, x = np.indices((360, 720, 1))[:2]
+        pixels[:] = 240 - np.hypot(x - 359.5, y - 179.5) / 3
+        pixels[80:280, 200:520] = texture(320, 200)
     elif look == "mirrored":
         pixels[:, 360:] = pixels[:, :360][:, ::-1]
     elif look == "horizon":
