@@ -88,6 +88,11 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **extra_fields:
         )
     if summary.masked:
         say(f"Masks hide parts of {summary.masked} of the {summary.photos} photos")
+    if summary.still_content:
+        say(
+            "Ignored what stands still in the frame, such as a backdrop or a caption, "
+            f"in {summary.still_content} of the {summary.photos} photos"
+        )
     for index, photos in enumerate(summary.models):
         say(f"Model:  {model_folder(project, index)} ({photos} photos)")
     if origin := summary.origin:

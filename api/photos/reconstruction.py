@@ -13,6 +13,7 @@ from slackwater.actors.terms.tasks import TaskError
 from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.mapping.results import StoredModel
 from slackwater.kinds.builtin.photo import Photo, Skipped
+from slackwater.kinds.builtin.tracks.results import Tracks
 from slackwater.photos import failures, pipeline
 from slackwater.photos.option_values import FeatureMethod, Matcher, Quality
 from slackwater.photos.options import OptionChanges, Options, check_choice, mask_choice
@@ -20,7 +21,7 @@ from slackwater.photos.outcomes import collect_outcomes
 from slackwater.photos.outputs.images import check_developed_folder
 from slackwater.photos.outputs.layout import has_model
 from slackwater.photos.photo_changes import Location, Locations, PhotoChanges, update_photo_list
-from slackwater.photos.pipeline import FEATURES, MODEL, PHOTO_LIST, TRIAGE
+from slackwater.photos.pipeline import FEATURES, MODEL, PHOTO_LIST, TRACKS, TRIAGE
 from slackwater.photos.pipeline_run import PipelineRun
 from slackwater.photos.report.updating import prepare_report, update_report
 from slackwater.photos.stage_tasks import OnProgress, StageTasks, has_unrunnable_task
@@ -157,6 +158,7 @@ async def _attempt(
         options=after.state.options,
         entries=after.entries,
         outcomes=outcomes,
+        tracks=(await tasks[TRACKS].result(Tracks))[""],
         models=result.models,
         digest=written.digest if written else None,
         camera_from_world=written.camera_from_world if written else {},

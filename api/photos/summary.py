@@ -14,6 +14,7 @@ from slackwater.kinds.builtin.mapping.job import ExtendScene
 from slackwater.kinds.builtin.mapping.results import Origin, StoredModel
 from slackwater.kinds.builtin.photo_list.job import UpdatePhotoList
 from slackwater.kinds.builtin.photo_list.results import Entries
+from slackwater.kinds.builtin.tracks.results import Tracks
 from slackwater.photos.options import Options
 from slackwater.photos.outcomes import PhotoOutcomes
 from slackwater.photos.pipeline import Stage
@@ -62,6 +63,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """The names of the photos that have been removed with `forget`."""
     masked: int
     """The number of usable photos of which a mask or alpha hides a part."""
+    still_content: int = 0
+    """The number of photos in which something that stands still in the frame was ignored."""
     panoramas: dict[str, list[str]] = {}
     """The registered 360° photos, each with the names of its views in its model."""
     scan_sets: dict[str, int]
@@ -91,6 +94,7 @@ class FinishedRun:
     options: Options
     entries: Entries
     outcomes: PhotoOutcomes
+    tracks: Tracks
     models: Sequence[StoredModel]
     digest: str | None
     """A SHA-256 over the files in `sparse/`. None without a model."""
@@ -129,6 +133,7 @@ def summarise(run: FinishedRun, work: WorkDone) -> Summary:
         suspect=[PhotoNote(*note) for note in sorted(run.outcomes.suspect.items())],
         forgotten=run.outcomes.forgotten,
         masked=len({name for digest, name in names.items() if usable[digest].mask}),
+        still_content=len({names[digest] for digest in run.tracks.still}),
         panoramas=dict(sorted(views.items())),
         scan_sets=dict(Counter(photo.scan_set for photo in photos.values())),
         options=run.options,

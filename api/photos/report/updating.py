@@ -64,9 +64,10 @@ async def update_report(
         return
     rows = _rows(run)
     index = row_indices(rows)
+    verdicts = await tasks[VERIFIED].result(Verified | Rejected) | run.tracks.revised
     edges = [
         ViewGraphEdge(index[photos_of(pair)[0]], index[photos_of(pair)[1]], verdict.count)
-        for pair, verdict in (await tasks[VERIFIED].result(Verified | Rejected)).items()
+        for pair, verdict in verdicts.items()
         if isinstance(verdict, Verified)
     ]
     timings = _timings(run, work, has_read_files=FILES in tasks)
