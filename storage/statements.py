@@ -199,6 +199,15 @@ def item_counts(tasks: Iterable[int]) -> Query:
     return Query(f"SELECT id, item_count FROM tasks WHERE id {IN_LIST}", as_list(tasks))
 
 
+def unlisted_results(containing: bytes) -> Query:
+    """(value, digest) of the results that have these bytes and no item, oldest first."""
+    return Query(
+        "SELECT value, digest FROM results WHERE instr(value, ?) AND fingerprint NOT IN"
+        " (SELECT fingerprint FROM items WHERE fingerprint NOT NULL) ORDER BY rowid",
+        (containing,),
+    )
+
+
 def item_page(tasks: Iterable[int], start: int = 0, *, values: bool = True) -> Query:
     """A page of each task's items: (task, item count, position, key, plan, value, digest).
 
