@@ -14,14 +14,14 @@ from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.mapping.results import StoredModel
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.builtin.tracks.results import Tracks
-from slackwater.photos import failures, pipeline
+from slackwater.photos import failures, left_out, pipeline
 from slackwater.photos.option_values import FeatureMethod, Matcher, Quality
 from slackwater.photos.options import OptionChanges, Options, check_choice, mask_choice
 from slackwater.photos.outcomes import collect_outcomes
 from slackwater.photos.outputs.images import check_developed_folder
 from slackwater.photos.outputs.layout import has_model
 from slackwater.photos.photo_changes import Location, Locations, PhotoChanges, update_photo_list
-from slackwater.photos.pipeline import FEATURES, MODEL, PHOTO_LIST, TRACKS, TRIAGE
+from slackwater.photos.pipeline import FEATURES, MODEL, MORE_TRACKS, PHOTO_LIST, TRACKS, TRIAGE
 from slackwater.photos.pipeline_run import PipelineRun
 from slackwater.photos.report.updating import prepare_report, update_report
 from slackwater.photos.stage_tasks import OnProgress, StageTasks, has_unrunnable_task
@@ -143,7 +143,7 @@ async def _attempt(
         after.entries,
         await tasks[TRIAGE].result(Photo | Skipped),
         await tasks[FEATURES].result(Features | Skipped),
-        result.left_out,
+        await left_out.explain(tasks, result),
     )
     written = None
     if result.models:
@@ -158,7 +158,7 @@ async def _attempt(
         options=after.state.options,
         entries=after.entries,
         outcomes=outcomes,
-        tracks=(await tasks[TRACKS].result(Tracks))[""],
+        tracks=(await tasks.get(MORE_TRACKS, tasks[TRACKS]).result(Tracks))[""],
         models=result.models,
         digest=written.digest if written else None,
         camera_from_world=written.camera_from_world if written else {},

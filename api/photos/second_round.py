@@ -35,6 +35,7 @@ from slackwater.photos.pipeline import (
 from slackwater.photos.stage_tasks import StageTasks
 from slackwater.photos.state import records
 from slackwater.photos.state.keys import digest_of, prefix_of
+from slackwater.photos.verified_pairs import count_inliers, is_within_a_model
 from slackwater.vision.retrieval.capture_order import in_capture_order
 from slackwater.vision.retrieval.gap_pairs import Evidence, Pair, choose_gap_pairs
 
@@ -91,7 +92,9 @@ class SecondRound:
         inputs[MATCHES] = await self._submit(self._stages[MORE_MATCHES], inputs)
         verified = await self._submit(self._stages[MORE_VERIFIED], inputs)
         await self._tasks.wait_for([MORE_VERIFIED])
-        if not _bridges_a_gap(await verified.result(Verified | Rejected), first):
+        verdicts = await verified.result(Verified | Rejected)
+        accepted = (pair for pair, verdict in verdicts.items() if isinstance(verdict, Verified))
+        if all(is_within_a_model(pair, first.models) for pair in accepted):
             return None
         # A rejection replaces the first verdict too: that pair was probably of a repeated pattern.
         inputs[VERIFIED] = await self._overlay(VERIFIED, MORE_VERIFIED)
@@ -105,17 +108,16 @@ class SecondRound:
         photos = photos_by_digest(await self._tasks[TRIAGE].result(Photo | Skipped))
         features = await self._tasks[FEATURES].result(Features | Skipped)
         matches = await self._tasks[MATCHES].result(Matches)
-        verdicts = await self._tasks[VERIFIED].result(Verified | Rejected)
+        inliers = await count_inliers(self._tasks, first.models)
 
         def choose() -> tuple[list[str], tuple[str, ...]]:
             usable = (photos[d] for d, found in features.items() if isinstance(found, Features))
             digests = [photo.digest for photo in in_capture_order(usable)]
             position = {digest: at for at, digest in enumerate(digests)}
             evidence: dict[Pair, Evidence] = {}
-            for key, verdict in verdicts.items():
+            for key, found in matches.items():
                 one, other = sorted(position[digest] for digest in photos_of(key))
-                inliers = verdict.count if isinstance(verdict, Verified) else 0
-                evidence[one, other] = Evidence(inliers, matches[key].count)
+                evidence[one, other] = Evidence(inliers.get(key, 0), found.count)
             models = [[position[digest] for digest in model.photos] for model in first.models]
             before = {position[d] for model in stored for d in model.photos if d in position}
             chosen = choose_gap_pairs(len(digests), models, evidence, before)
@@ -151,13 +153,3 @@ class SecondRound:
 def _may_overlap(one: Photo, other: Photo) -> bool:
     """The views of one 360° panorama do not."""
     return not (one.rig and one.rig == other.rig)
-
-
-def _bridges_a_gap(verdicts: Mapping[str, Verified | Rejected], first: MappingResult) -> bool:
-    """Whether any verified pair lies outside the first mapping's models."""
-    models = [set(model.photos) for model in first.models]
-    return any(
-        not any(model.issuperset(photos_of(pair)) for model in models)
-        for pair, verdict in verdicts.items()
-        if isinstance(verdict, Verified)
-    )

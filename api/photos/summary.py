@@ -12,6 +12,7 @@ from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.builtin.importing.job import ImportImages
 from slackwater.kinds.builtin.mapping.job import ExtendScene
 from slackwater.kinds.builtin.mapping.results import Origin, StoredModel
+from slackwater.kinds.builtin.more_features.job import AddFeatures
 from slackwater.kinds.builtin.photo_list.job import UpdatePhotoList
 from slackwater.kinds.builtin.photo_list.results import Entries
 from slackwater.kinds.builtin.tracks.results import Tracks
@@ -117,6 +118,7 @@ def summarise(run: FinishedRun, work: WorkDone) -> Summary:
         KIND_OF_JOB[UpdatePhotoList],
         *(stage.kind for stage in run.stages),
         KIND_OF_JOB[ExtendScene],  # runs instead of the mapping stage's kind to extend a model
+        KIND_OF_JOB[AddFeatures],  # the one kind that only the second round runs
     ]
     return Summary(
         photos=sum(sizes) + len(run.outcomes.skipped),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from slackwater.kinds.builtin.mapping.results import StoredModel
 from slackwater.kinds.builtin.photo import Photo
+from slackwater.photos.left_out import NOT_RETRIED
 from slackwater.photos.outputs.layout import REPORT_NAME
 
 HEADER_PREFIX = "<!doctype html>\n<!-- Slackwater report"
@@ -36,6 +37,11 @@ class PhotoRow(NamedTuple):
     def reached_mapper(self) -> bool:
         """Only a photo that reached the mapper has edges in the view graph."""
         return self.photo is not None and not self.path
+
+    @property
+    def may_be_placed(self) -> bool:
+        """Whether more work might place the photo, so that new photos may not be needed."""
+        return self.remark.endswith(NOT_RETRIED)
 
     @property
     def shot(self) -> str:

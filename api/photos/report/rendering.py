@@ -40,6 +40,8 @@ _ADVICE = {
     "unmatched": "No match leads to {first}{more}. Shoot a series from {second}, "
     "each photo sharing two thirds of the last one's view. "
     "Or <code>--forget</code> what shows another scene.",
+    "unrelated": "No match leads to {first}{more}. <code>--forget</code> what shows another scene, "
+    "or shoot a series that leads to it from the other photos.",
     "weak": "Shoot between {first} and {second}: "
     "only {matches} matches hold the model together there.",
 }
@@ -94,28 +96,36 @@ def _advice(
     def link(index: int) -> str:
         return f'<a href="#photo-{index}">{page.text(rows[index].name)}</a>'
 
-    # The advice is the same for all unmatched photos, so it is given once.
-    unmatched = [each for each in advice if each.why == "unmatched"]
-    advice = [each for each in advice if each.why != "unmatched" or each is unmatched[0]]
-    lines = [
-        _ADVICE[why].format(
+    def worded(alike: Sequence[Advice]) -> str:
+        why, first, second, matches = alike[0]
+        return _ADVICE["unrelated" if second is None else why].format(
             first=link(first),
-            second=link(second),
+            second="" if second is None else link(second),
             model=f"sparse/{rows[first].model}",
             matches=matches,
-            more=_and_more(unmatched),
+            more=_and_more(alike),
             shared=f"They share {matches:,} matches" if matches else "They share no match yet",
         )
-        for why, first, second, matches in advice[:MAX_ADVICE]
-    ]
-    if len(advice) > MAX_ADVICE:
-        lines.append(f"There are {len(advice) - MAX_ADVICE:,} more such places.")
+
+    # Unmatched photos share a line if they need the same series, as all do if there is no model.
+    has_model = any(row.model is not None for row in rows)
+    groups: dict[object, list[Advice]] = {}
+    for each in advice:
+        series = each.second if has_model else None
+        groups.setdefault(series if each.why == "unmatched" else each, []).append(each)
+    lines = [worded(alike) for alike in groups.values()]
+    if len(lines) > MAX_ADVICE:
+        lines[MAX_ADVICE:] = [f"There are {len(lines) - MAX_ADVICE:,} more such places."]
+    if waiting := [index for index, row in enumerate(rows) if row.may_be_placed]:
+        lines.append(
+            f"More work may place {link(waiting[0])}{_and_more(waiting)}: the table says how."
+        )
     if unusable := [index for index, row in enumerate(rows) if not row.reached_mapper]:
         lines.append(
             f"{link(unusable[0])}{_and_more(unusable)} could not be used: the table says why."
         )
     lines += [f"GPS has not placed {name}: {page.text(why)}." for name, why in gps_reasons.items()]
-    if not any(row.model is not None for row in rows):
+    if not has_model:
         lines.insert(0, "There is no model. Take each photo a step to the side of the last.")
     if not lines:
         lines.append("Nothing: the photos hold together.")

@@ -11,12 +11,12 @@ from slackwater.actors.client.task import Task
 from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.builtin.importing.job import ImportImages
 from slackwater.kinds.builtin.mapping.job import ExtendScene
+from slackwater.kinds.builtin.more_features.job import AddFeatures
 from slackwater.kinds.builtin.pairs.results import photos_of
 from slackwater.kinds.builtin.photo import Photo, Skipped
-from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.photos import pipeline
 from slackwater.photos.outputs.layout import has_model
-from slackwater.photos.pipeline import FILES, MODEL, VERIFIED
+from slackwater.photos.pipeline import FILES, MODEL, MORE_FEATURES
 from slackwater.photos.report.content import (
     PhotoRow,
     ReportContent,
@@ -28,6 +28,7 @@ from slackwater.photos.report.content import (
 )
 from slackwater.photos.state.keys import digest_of
 from slackwater.photos.summary import FinishedRun, why_gps_unused
+from slackwater.photos.verified_pairs import count_inliers
 from slackwater.photos.work_meter import WorkDone
 
 
@@ -64,11 +65,9 @@ async def update_report(
         return
     rows = _rows(run)
     index = row_indices(rows)
-    verdicts = await tasks[VERIFIED].result(Verified | Rejected) | run.tracks.revised
     edges = [
-        ViewGraphEdge(index[photos_of(pair)[0]], index[photos_of(pair)[1]], verdict.count)
-        for pair, verdict in verdicts.items()
-        if isinstance(verdict, Verified)
+        ViewGraphEdge(index[photos_of(pair)[0]], index[photos_of(pair)[1]], count)
+        for pair, count in (await count_inliers(tasks, run.models)).items()
     ]
     timings = _timings(run, work, has_read_files=FILES in tasks)
     content = ReportContent(stamp, run.models, rows, edges, timings, thumbnails)
@@ -102,6 +101,9 @@ def _rows(run: FinishedRun) -> list[PhotoRow]:
 def _timings(run: FinishedRun, work: WorkDone, *, has_read_files: bool) -> list[StageTiming]:
     kinds = {stage.name: [stage.kind] for stage in run.stages}
     kinds[MODEL].append(KIND_OF_JOB[ExtendScene])  # runs instead, if a model is extended
+    # The second round's other stages have the first round's kinds, and count with those.
+    if work.items[KIND_OF_JOB[AddFeatures].name]:
+        kinds[MORE_FEATURES] = [KIND_OF_JOB[AddFeatures]]
     if has_read_files:
         kinds[FILES] = [KIND_OF_JOB[ImportImages]]
     return [
