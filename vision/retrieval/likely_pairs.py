@@ -20,6 +20,9 @@ from slackwater.vision.retrieval.overlap import PhotoCodes, count_votes
 from slackwater.vision.retrieval.pair_options import PairOptions
 from slackwater.vision.retrieval.strongest_edges import NO_EDGE, best_edges, spanning_forests
 
+# Fewer still codes in a photo sway no choice, and are not worth counting the votes again.
+MIN_STILL_CODES = 20
+
 
 def likely_pairs(
     photos: Sequence[PairablePhoto], codes: Sequence[PhotoCodes], options: PairOptions
@@ -33,7 +36,7 @@ def likely_pairs(
     chosen[among_firsts] = _best_pairs(first_photos, votes.all[among_firsts], options)
     chosen[first_of, np.arange(len(photos))] = True
 
-    has_still = any(is_still.any() for is_still in votes.is_still)
+    has_still = any(is_still.sum() >= MIN_STILL_CODES for is_still in votes.is_still)
     if has_still or len(firsts) < len(photos):
         moving = [
             PhotoCodes(one.codes[~is_still], one.xy[~is_still])

@@ -14,11 +14,17 @@ from numpy.typing import NDArray
 from slackwater.vision.arrays import Indices, Mask
 from slackwater.vision.still_content.match_graph import MatchGraph, Pair
 from slackwater.vision.two_view.relative_pose import RelativePoseOptions, parallax
+from slackwater.vision.two_view.still_matches import leaves_behind
 from slackwater.vision.two_view.verification import evenly_spaced
-from slackwater.vision.two_view.verified_matches import MatchIndices, positions_of
+from slackwater.vision.two_view.verified_matches import (
+    MatchIndices,
+    positions_of,
+)
 
 # Still matches fill the frame if they spread over this share of the area of all its features.
 MIN_AREA_SHARE = 0.4
+# Two photos are of one view if this share of the still features of each has its place in both.
+SAME_VIEW_SHARE = 0.5
 # As a share of the image's longer side. Lens distortion in a panorama feigns less parallax.
 MIN_PARALLAX = 0.003
 PARALLAX_SAMPLE = 64  # matches; a quantile of their errors is all that is needed
@@ -34,7 +40,7 @@ def pairs_with_passers_by(graph: MatchGraph) -> set[Pair]:
 
     other_views = _still_content_from_other_views(graph, filled)
     has_depth = graph.count(other_views.items()) > 0
-    fixed = [pair for pair in filled if _has_still_matches_on(graph, pair, has_depth)]
+    fixed = [pair for pair in filled if _camera_stood_still(graph, pair, has_depth)]
     # A view is the photos that a fixed camera took from one place.
     view_of = np.arange(len(graph.photos))
     for first, second in fixed:
@@ -49,15 +55,22 @@ def _still_matches_fill_frame(graph: MatchGraph, pair: Pair) -> bool:
     return len(still) > 0 and _area(xy[still[:, 0]]) >= MIN_AREA_SHARE * _area(xy)
 
 
-def _has_still_matches_on(graph: MatchGraph, pair: Pair, marked: Mask) -> bool:
-    verified = graph.pairs[pair]
-    count = int(graph.touching(marked, pair, verified.still).sum())
-    return count >= verified.thresholds.min_inliers
+def _camera_stood_still(graph: MatchGraph, pair: Pair, has_depth: Mask) -> bool:
+    """Whether the still matches that have a depth prove it, without a caption's help."""
+    verified, photos = graph.pairs[pair], graph.keypoints(pair)
+    still = verified.still[graph.touching(has_depth, pair, verified.still)]
+    if len(still) < verified.thresholds.min_inliers:
+        return False
+    pixel_sizes = np.array([photo.pixel_size for photo in photos])
+    return verified.unmoved or leaves_behind(
+        verified, positions_of(photos, still), pixel_sizes, verified.thresholds.max_error
+    )
 
 
 def _area(xy: NDArray[np.float32]) -> float:
-    """A measure of the area over which (n, 2) points spread: that of their covariance ellipse."""
-    return float(np.sqrt(abs(np.linalg.det(np.cov(xy.T)))))
+    """The area between the quartiles of (n, 2) points, which a few strays do not enlarge."""
+    low, high = np.quantile(xy, [0.25, 0.75], axis=0)
+    return float(np.prod(high - low))
 
 
 def _still_content_from_other_views(
@@ -69,11 +82,17 @@ def _still_content_from_other_views(
     """
     is_still = graph.count_still(filled) > 0
     found = {}
-    for pair in sorted(graph.pairs.keys() - filled):
-        matches = np.concatenate([graph.pairs[pair].inliers, graph.pairs[pair].outliers])
-        verified = graph.verify(pair, matches[graph.touching(is_still, pair, matches)])
-        if verified and _has_parallax(graph, pair, verified.inliers):
-            found[pair] = verified.inliers
+    for pair, verified in graph.pairs.items():
+        first, second = (graph.track_of[photo][is_still[graph.track_of[photo]]] for photo in pair)
+        in_both = np.intersect1d(first, second)
+        if len(in_both) >= SAME_VIEW_SHARE * max(len(first), len(second)):
+            continue
+        # What has its place in both photos, such as a caption, can only be mismatched elsewhere.
+        matches = np.concatenate([verified.inliers, verified.outliers])
+        matches = matches[~np.isin(graph.tracks(pair, matches), in_both).any(axis=1)]
+        seen = graph.verify(pair, matches[graph.touching(is_still, pair, matches)])
+        if seen and _has_parallax(graph, pair, seen.inliers):
+            found[pair] = seen.inliers
     return found
 
 

@@ -89,6 +89,7 @@ def _motions_from_homography(first: Floats, second: Floats) -> list[_Motion]:
     return [
         (np.asarray(rotation, float), np.asarray(translation, float))
         for rotation, translation in zip(rotations, translations, strict=True)
+        if np.isfinite(rotation).all() and np.isfinite(translation).all()
     ]
 
 

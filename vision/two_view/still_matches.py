@@ -4,14 +4,13 @@
 Thresholds are in pixels of the images that were searched for features.
 """
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slackwater.vision.arrays import Floats, Mask
 from slackwater.vision.two_view.verification import (
-    TwoViewGeometry,
     epipolar_errors,
     transfer_errors,
 )
@@ -36,6 +35,17 @@ MAX_EXACT_PX = 0.25
 MIN_MISSING_SHARE = 0.25
 
 
+class Motion(Protocol):
+    """A verified geometry, as in `TwoViewGeometry`."""
+
+    @property
+    def inliers(self) -> NDArray[Any]: ...
+    @property
+    def flat(self) -> bool: ...
+    @property
+    def matrix(self) -> Floats: ...
+
+
 def still_and_moving(xy: NDArray[Any], pixel_sizes: Floats) -> tuple[Mask, Mask]:
     """Marks the still matches, and the clearly moving ones.
 
@@ -43,12 +53,14 @@ def still_and_moving(xy: NDArray[Any], pixel_sizes: Floats) -> tuple[Mask, Mask]
     """
     shifts = _shifts(xy, pixel_sizes)
     still, moving = np.zeros(len(shifts), bool), np.ones(len(shifts), bool)
-    small = shifts[np.hypot(*shifts.T) < MAX_SHAKE_PX]
+    small = shifts[_lengths(shifts) < MAX_SHAKE_PX]
+    if len(small) < MIN_STILL:
+        return still, moving
     layers = [(np.zeros(2), MIN_STILL)]
     if len(small) >= MIN_SHAKEN:
         layers.append((np.median(small, axis=0), MIN_SHAKEN))
     for shake, min_count in layers:
-        distances = np.hypot(*(shifts - shake).T)
+        distances = _lengths(shifts - shake)
         within, beyond = distances < MAX_NOISE_PX, distances >= 2 * MAX_NOISE_PX
         between = int(np.count_nonzero(~within & ~beyond))
         if within.sum() >= max(min_count, MIN_PEAK_RATIO * between, int(still.sum())):
@@ -57,7 +69,7 @@ def still_and_moving(xy: NDArray[Any], pixel_sizes: Floats) -> tuple[Mask, Mask]
 
 
 def leaves_behind(
-    motion: TwoViewGeometry, still_xy: NDArray[Any], pixel_sizes: Floats, max_error: float
+    motion: Motion, still_xy: NDArray[Any], pixel_sizes: Floats, max_error: float
 ) -> bool:
     """Whether the still matches take no part in the motion that the others have.
 
@@ -67,11 +79,15 @@ def leaves_behind(
     """
     if len(motion.inliers) < MIN_MOTION_SHARE * len(still_xy):
         return False
-    if np.median(np.hypot(*_shifts(still_xy, pixel_sizes).T)) < MAX_EXACT_PX:
+    if np.median(_lengths(_shifts(still_xy, pixel_sizes))) < MAX_EXACT_PX:
         return True
     errors_of = transfer_errors if motion.flat else epipolar_errors
     errors = errors_of(motion.matrix, still_xy[:, 0], still_xy[:, 1]) / pixel_sizes[1]
     return bool(np.mean(errors > max_error) >= MIN_MISSING_SHARE)
+
+
+def _lengths(shifts: Floats) -> Floats:
+    return np.asarray(np.sqrt(shifts[:, 0] ** 2 + shifts[:, 1] ** 2))
 
 
 def _shifts(xy: NDArray[Any], pixel_sizes: Floats) -> Floats:

@@ -93,7 +93,8 @@ def verify(
         fits = on_plane | (fits & _coherent_among(fits & ~on_plane, xy, size_angle, options))
     matrix, inliers = homography if flat else fundamental, np.flatnonzero(fits)
     # Features at one position, which differ only in size or angle, count only once here.
-    distinct_spots = len(np.unique(first[inliers, 0] + 1j * first[inliers, 1]))
+    spots = np.sort(xy[:, 0].take(inliers, axis=0).astype(np.float32).view(np.uint64), axis=None)
+    distinct_spots = 1 + np.count_nonzero(np.diff(spots))
     are_enough = distinct_spots >= min(min_inliers, 2 * needed) and len(inliers) >= min_inliers
     if matrix is None or not are_enough:
         return None

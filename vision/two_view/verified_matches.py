@@ -59,9 +59,10 @@ def verify_matches(
     seed: int,
 ) -> VerifiedMatches | None:
     """The geometry of the moving matches, or else that of all, or None if too few fit any."""
-    sides = list(zip(photos, matches.T, strict=True))
     xy = positions_of(photos, matches)
-    size_angle = np.stack([one.size[at] * np.exp(1j * one.angle[at]) for one, at in sides], axis=1)
+    size = np.column_stack([photos[side].size.take(matches[:, side]) for side in (0, 1)])
+    angle = np.column_stack([photos[side].angle.take(matches[:, side]) for side in (0, 1)])
+    size_angle = size * (np.cos(angle) + 1j * np.sin(angle))
     pixel_sizes = np.array([photo.pixel_size for photo in photos])
     still, moving = still_and_moving(xy, pixel_sizes)
 
@@ -96,4 +97,4 @@ def positions_of(
     photos: tuple[PhotoKeypoints, PhotoKeypoints], matches: MatchIndices
 ) -> NDArray[np.float32]:
     """(n, 2, 2): each match's position in both photos."""
-    return np.stack([photo.xy[at] for photo, at in zip(photos, matches.T, strict=True)], axis=1)
+    return np.stack([photos[side].xy.take(matches[:, side], axis=0) for side in (0, 1)], axis=1)

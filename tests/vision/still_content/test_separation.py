@@ -121,6 +121,13 @@ def test_a_caption_is_still_content_even_where_it_outnumbers_the_scene():
     shoot.assert_scene_is("room", still=["caption"])
 
 
+def test_a_caption_and_the_wall_that_a_camera_circles_do_not_feign_a_tripod():
+    wall = np.concatenate([box(6, 200, [0, 0, 0], [1.5, 1, 1]), box(7, 60, [0, 0, 0], [1, 1, 0.1])])
+    shoot = Shoot([{"wall": seen(wall, yaw=yaw), "caption": CAPTION} for yaw in (0, 3, 6, 20, 30)])
+    assert len(shoot.pairs) == 10
+    assert min(len(verified.inliers) for verified in shoot.pairs.values()) > 150
+
+
 def test_a_watermark_that_has_two_places_does_not_become_the_scene():
     places = [CAPTION, CAPTION, CAPTION * 0.7, CAPTION * 0.7]
     photos = [{"room": seen(ROOM[:60], yaw=8 * n), "mark": xy} for n, xy in enumerate(places)]
