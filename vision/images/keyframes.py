@@ -27,7 +27,9 @@ class KeyframeOptions(NamedTuple):
     """For tracking, frames are reduced until their longest side is at most this."""
     max_corners: int = 200
     moving_quantile: float = 0.8
-    """The view's movement is this quantile of the corners' movements, as many may stand still."""
+    """The view's movement is this quantile of the corners' movements, as far ones move less."""
+    min_moving_corners: int = 8
+    """If this many corners move, the others do not count: they may be a turntable's backdrop."""
     parallax_weight: float = 10
     """The factor by which parallax counts more than a plain shift of the view.
 
@@ -85,9 +87,12 @@ class _Span:
         self._start, self._current, self._grey = self._start[kept], ahead[kept], grey
         if len(self._current) < self._min_corners:
             return math.inf
-        shifts = self._current - self._start
+        start, shifts = self._start, self._current - self._start
+        moving = np.linalg.norm(shifts, axis=1) > self._options.max_round_trip_px
+        if moving.sum() >= self._options.min_moving_corners:
+            start, shifts = start[moving], shifts[moving]
         # Parallax is what an affine fit of the shifts leaves unexplained.
-        start = np.column_stack([self._start, np.ones(len(shifts))])
+        start = np.column_stack([start, np.ones(len(shifts))])
         parallax = shifts - start @ np.linalg.lstsq(start, shifts)[0]
         lengths = np.linalg.norm([shifts, self._options.parallax_weight * parallax], axis=2)
         moved_px = np.quantile(lengths, self._options.moving_quantile, axis=1).max()

@@ -63,3 +63,11 @@ def test_few_frames_of_a_slow_video_are_converted():
 
     assert 3 <= len(list(choose_frames(enumerate(range(300)), frame, OPTIONS))) <= 4
     assert len(looked_at) < 300 * 0.4
+
+
+def test_a_small_subject_before_a_still_backdrop_sets_the_spacing():
+    backdrop, frames = texture(640, 480, seed=1), []
+    for x in range(0, 160, 4):
+        frames.append(backdrop.copy())
+        frames[-1][170:310, 250:390] = WIDE[:140, x : x + 140]
+    assert len(chosen(frames)) >= 3
