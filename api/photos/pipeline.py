@@ -45,9 +45,8 @@ MORE_VERIFIED = "more_verified"
 MORE_TRACKS = "more_tracks"
 SECOND_MAPPING = "second_mapping"  # only its name within a call: its key is that of a `MODEL`
 
-# More features also give more false matches, which among the windows of two similar facades even
-# fit one geometry. But most matches of a true pair fit, and fewer than half of such a false one's.
-_STRICT_VERIFICATION = VerifyPairs(min_inliers=30, min_inlier_share=0.5)
+# Four times the features give more false matches too, so the second round demands more of a pair.
+STRICT_VERIFICATION = VerifyPairs(min_inliers=30, min_inlier_share=0.5)
 
 _EXTRACTORS: dict[FeatureMethod, type[ExtractSift | ExtractOrbBatch]] = {
     "rootsift": ExtractRootSift,
@@ -121,7 +120,7 @@ def second_round_stages(options: Options, matcher: Matcher = "auto") -> list[Sta
         Stage(MORE_FEATURES, AddFeatures(), [TRIAGE], [FEATURES], title="More features"),
         replace(first[MATCHES], name=MORE_MATCHES, title="Matching again"),
         replace(
-            first[VERIFIED], name=MORE_VERIFIED, job=_STRICT_VERIFICATION, title="Verifying again"
+            first[VERIFIED], name=MORE_VERIFIED, job=STRICT_VERIFICATION, title="Verifying again"
         ),
         replace(first[TRACKS], name=MORE_TRACKS, title="Tracks again"),
     ]

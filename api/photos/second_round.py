@@ -6,8 +6,10 @@ values, lays its features and verdicts over those of the first round, for the jo
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import anyio.to_thread
+import msgspec
 
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.client.task import Task
@@ -17,6 +19,7 @@ from slackwater.kinds.builtin.matching.results import Matches
 from slackwater.kinds.builtin.more_features.job import AddFeatures
 from slackwater.kinds.builtin.pairs.results import Candidates, pair_key, photos_of
 from slackwater.kinds.builtin.photo import Photo, Skipped
+from slackwater.kinds.builtin.verification.job import VerifyPairs
 from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.photos.outcomes import photos_by_digest
 from slackwater.photos.pipeline import (
@@ -27,6 +30,7 @@ from slackwater.photos.pipeline import (
     MORE_TRACKS,
     MORE_VERIFIED,
     PAIRS,
+    STRICT_VERIFICATION,
     TRACKS,
     TRIAGE,
     VERIFIED,
@@ -37,13 +41,28 @@ from slackwater.photos.state import records
 from slackwater.photos.state.keys import digest_of, prefix_of
 from slackwater.photos.verified_pairs import count_inliers, is_within_a_model
 from slackwater.vision.retrieval.capture_order import in_capture_order
-from slackwater.vision.retrieval.gap_pairs import Evidence, Pair, choose_gap_pairs
+from slackwater.vision.retrieval.gap_pairs import (
+    Evidence,
+    Pair,
+    choose_gap_pairs,
+    typical_inlier_share,
+)
 
 # These take the place of a stage's name in the keys of records.
 _MORE_PAIRS = "more_pairs"
 _BOTH_ROUNDS = "both_rounds"
 # In a smaller model no third photo checks the poses, so it is no reason to replace a result.
 MIN_CHECKED_PHOTOS = 3
+# The windows of two similar facades fit one geometry, but they are a smaller share of their pair's
+# matches than a true pair's inliers. That share depends on the scene, so a pair needs this part of
+# the set's typical one.
+PART_OF_TYPICAL_SHARE = 0.55
+
+
+class _Plan(NamedTuple):
+    pairs: list[str]
+    add_features: AddFeatures
+    verify: VerifyPairs
 
 
 def has_gaps(result: MappingResult) -> bool:
@@ -82,15 +101,14 @@ class SecondRound:
 
         `first` is the first mapping's result, and `stored` the models that it has extended.
         """
-        pairs, digests = await self._choose_pairs(first, stored)
+        pairs, add_features, verify = await self._plan(first, stored)
         if not pairs:
             return None
         inputs = {PAIRS: await self._record(_MORE_PAIRS, pairs, {"": Candidates(pairs)}, {})}
-        more_features = replace(self._stages[MORE_FEATURES], job=AddFeatures(digests=digests))
-        await self._submit(more_features, inputs)
+        await self._submit(replace(self._stages[MORE_FEATURES], job=add_features), inputs)
         inputs[FEATURES] = await self._overlay(FEATURES, MORE_FEATURES)
         inputs[MATCHES] = await self._submit(self._stages[MORE_MATCHES], inputs)
-        verified = await self._submit(self._stages[MORE_VERIFIED], inputs)
+        verified = await self._submit(replace(self._stages[MORE_VERIFIED], job=verify), inputs)
         await self._tasks.wait_for([MORE_VERIFIED])
         verdicts = await verified.result(Verified | Rejected)
         accepted = (pair for pair, verdict in verdicts.items() if isinstance(verdict, Verified))
@@ -101,31 +119,18 @@ class SecondRound:
         inputs[TRACKS] = await self._submit(self._stages[MORE_TRACKS], inputs)
         return inputs
 
-    async def _choose_pairs(
-        self, first: MappingResult, stored: Sequence[StoredModel]
-    ) -> tuple[list[str], tuple[str, ...]]:
-        """The keys of the pairs to match, and the digests of the photos that get more features."""
+    async def _plan(self, first: MappingResult, stored: Sequence[StoredModel]) -> _Plan:
         photos = photos_by_digest(await self._tasks[TRIAGE].result(Photo | Skipped))
         features = await self._tasks[FEATURES].result(Features | Skipped)
-        matches = await self._tasks[MATCHES].result(Matches)
+        usable = {
+            key: photos[key] for key, found in features.items() if isinstance(found, Features)
+        }
         inliers = await count_inliers(self._tasks, first.models)
-
-        def choose() -> tuple[list[str], tuple[str, ...]]:
-            usable = (photos[d] for d, found in features.items() if isinstance(found, Features))
-            digests = [photo.digest for photo in in_capture_order(usable)]
-            position = {digest: at for at, digest in enumerate(digests)}
-            evidence: dict[Pair, Evidence] = {}
-            for key, found in matches.items():
-                one, other = sorted(position[digest] for digest in photos_of(key))
-                evidence[one, other] = Evidence(inliers.get(key, 0), found.count)
-            models = [[position[digest] for digest in model.photos] for model in first.models]
-            before = {position[d] for model in stored for d in model.photos if d in position}
-            chosen = choose_gap_pairs(len(digests), models, evidence, before)
-            pairs = [(digests[one], digests[other]) for one, other in chosen.pairs]
-            keys = [pair_key(a, b) for a, b in pairs if _may_overlap(photos[a], photos[b])]
-            return sorted(keys), tuple(digests[photo] for photo in sorted(chosen.photos))
-
-        return await anyio.to_thread.run_sync(choose)
+        evidence = {
+            pair: Evidence(inliers.get(pair, 0), matches.count)
+            for pair, matches in (await self._tasks[MATCHES].result(Matches)).items()
+        }
+        return await anyio.to_thread.run_sync(_make_plan, usable, evidence, first.models, stored)
 
     async def _submit(self, stage: Stage, inputs: Mapping[str, Task]) -> Task:
         await self._tasks.submit(stage, instead=inputs, key_prefix=self._key_prefix)
@@ -148,6 +153,39 @@ class SecondRound:
     ) -> Task:
         name = digest_of(identity)
         return await records.write(self._runtime, prefix_of(stage), name, values, sources=sources)
+
+
+def _make_plan(
+    photos: Mapping[str, Photo],
+    evidence_by_key: Mapping[str, Evidence],
+    models: Sequence[StoredModel],
+    stored: Sequence[StoredModel],
+) -> _Plan:
+    digests = [photo.digest for photo in in_capture_order(photos.values())]
+    position = {digest: at for at, digest in enumerate(digests)}
+    evidence: dict[Pair, Evidence] = {}
+    for key, found in evidence_by_key.items():
+        one, other = sorted(position[digest] for digest in photos_of(key))
+        evidence[one, other] = found
+    chosen = choose_gap_pairs(
+        len(digests),
+        [[position[digest] for digest in model.photos] for model in models],
+        evidence,
+        {position[digest] for model in stored for digest in model.photos if digest in position},
+    )
+    pairs = [(digests[one], digests[other]) for one, other in chosen.pairs]
+    return _Plan(
+        sorted(pair_key(a, b) for a, b in pairs if _may_overlap(photos[a], photos[b])),
+        AddFeatures(digests=tuple(digests[photo] for photo in sorted(chosen.photos))),
+        _verification(typical_inlier_share(evidence)),
+    )
+
+
+def _verification(typical_share: float) -> VerifyPairs:
+    # In steps of 5%, so that adding photos seldom changes the job, and its results are reused.
+    share = round(20 * PART_OF_TYPICAL_SHARE * typical_share) / 20
+    share = min(max(share, VerifyPairs().min_inlier_share), STRICT_VERIFICATION.min_inlier_share)
+    return msgspec.structs.replace(STRICT_VERIFICATION, min_inlier_share=share)
 
 
 def _may_overlap(one: Photo, other: Photo) -> bool:

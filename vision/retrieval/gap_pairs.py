@@ -6,7 +6,8 @@ photo in a fragment and one outside it. Photos are given by their positions in c
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, combinations, islice, zip_longest
+from statistics import median
 from typing import NamedTuple
 
 Pair = tuple[int, int]
@@ -25,6 +26,8 @@ class GapOptions(NamedTuple):
     """This many of a fragment's pairs, those with the best evidence, are matched again."""
     neighbours: int = 2
     """So are its pairs with this many photos before and after it, whatever their evidence."""
+    supported_pairs: int = 3
+    """The photos of this many of the likeliest pairs are also matched again with each other."""
     min_photos: int = 48
     """At least this many photos may get more features, which takes some seconds."""
     photo_share: float = 0.1
@@ -79,6 +82,15 @@ def choose_gap_pairs(
     return chosen
 
 
+def typical_inlier_share(evidence: Mapping[Pair, Evidence]) -> float:
+    """The median share of inliers in each photo's best pair, or 1 if no pair is verified."""
+    best: dict[int, Evidence] = {}
+    for pair, found in evidence.items():
+        for photo in pair if found.inliers else ():
+            best[photo] = max(found, best.get(photo, found))
+    return median([inliers / matches for inliers, matches in best.values()] or [1])
+
+
 class _ViewGraph:
     """The pairs that have been matched, and the models that they have given."""
 
@@ -103,7 +115,10 @@ class _ViewGraph:
         A photo is registered by points that two others see. So each photo that is in a model is
         also matched again with its best partner there, to triangulate its new features.
         """
-        pairs = set(self._matched_across(fragment)[: options.likely_pairs])
+        across = self._matched_across(fragment)
+        pairs = set(across[: options.likely_pairs])
+        best_photos = sorted(set().union(*across[: options.supported_pairs]))
+        pairs.update(pair for pair in combinations(best_photos, 2) if self._is_verified(pair))
         for steps in range(1, options.neighbours + 1):
             pairs.update(self._across(fragment, fragment, steps))
         for photo in {photo for pair in pairs for photo in pair} & self._model_of.keys():
@@ -116,11 +131,12 @@ class _ViewGraph:
         for steps in range(1, self._photo_count):
             yield from (p for p in self._across(fragment, photos, steps) if p not in self._evidence)
 
-    def _promise(self, fragment: frozenset[int]) -> tuple[int, list[Evidence]]:
-        """Larger fragments gain more, and strangers that resemble only each other gain nothing."""
+    def _promise(self, fragment: frozenset[int]) -> tuple[object, ...]:
+        """Larger fragments gain more, and likeness to a model counts before any other."""
         across = self._matched_across(fragment)
-        with_models = (p for p in across if any(photo in self._model_of for photo in p))
-        return len(fragment), [self._evidence[pair] for pair in chain(with_models, across)][:1]
+        with_models = [pair for pair in across if any(photo in self._model_of for photo in pair)]
+        best = ([self._evidence[pair] for pair in pairs[:1]] for pairs in (with_models, across))
+        return len(fragment), *best
 
     def _matched_across(self, fragment: frozenset[int]) -> list[Pair]:
         """The matched pairs across the fragment's gap, the likeliest first."""
@@ -136,6 +152,9 @@ class _ViewGraph:
             for other in (photo - steps, photo + steps):
                 if 0 <= other < self._photo_count and other not in fragment:
                     yield min(photo, other), max(photo, other)
+
+    def _is_verified(self, pair: Pair) -> bool:
+        return pair in self._evidence and self._evidence[pair].inliers > 0
 
     def _is_in_one_model(self, pair: Pair) -> bool:
         return self._model_of.get(pair[0]) == self._model_of.get(pair[1])
