@@ -23,6 +23,8 @@ from slackwater.vision.two_view.verified_matches import (
 
 # Still matches fill the frame if they spread over this share of the area of all its features.
 MIN_AREA_SHARE = 0.4
+# They must also be this share of the features. A tiled watermark spreads as far, but has fewer.
+MIN_FEATURE_SHARE = 0.05
 # Two photos are of one view if this share of the still features of each has its place in both.
 SAME_VIEW_SHARE = 0.5
 # As a share of the image's longer side. Lens distortion in a panorama feigns less parallax.
@@ -52,7 +54,8 @@ def pairs_with_passers_by(graph: MatchGraph) -> set[Pair]:
 
 def _still_matches_fill_frame(graph: MatchGraph, pair: Pair) -> bool:
     still, xy = graph.pairs[pair].still, graph.photos[pair[0]].xy
-    return len(still) > 0 and _area(xy[still[:, 0]]) >= MIN_AREA_SHARE * _area(xy)
+    is_dense = len(still) >= MIN_FEATURE_SHARE * len(xy)
+    return is_dense and _area(xy[still[:, 0]]) >= MIN_AREA_SHARE * _area(xy)
 
 
 def _camera_stood_still(graph: MatchGraph, pair: Pair, has_depth: Mask) -> bool:
