@@ -16,10 +16,7 @@ from slackwater.vision.still_content.match_graph import MatchGraph, Pair
 from slackwater.vision.two_view.relative_pose import RelativePoseOptions, parallax
 from slackwater.vision.two_view.still_matches import leaves_behind
 from slackwater.vision.two_view.verification import evenly_spaced
-from slackwater.vision.two_view.verified_matches import (
-    MatchIndices,
-    positions_of,
-)
+from slackwater.vision.two_view.verified_matches import MatchIndices, positions_of
 
 # Still matches fill the frame if they spread over this share of the area of all its features.
 MIN_AREA_SHARE = 0.4

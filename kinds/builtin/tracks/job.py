@@ -10,7 +10,8 @@ from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 
 # Memory for one photo's keypoints, matches and union-find nodes, with a few thousand features.
-BYTES_PER_PHOTO = MIB // 2
+# Half of it is needed only where something stands still in the frame.
+BYTES_PER_PHOTO = MIB
 
 
 class _TrackInputs(msgspec.Struct, frozen=True):
