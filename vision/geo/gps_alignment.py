@@ -52,6 +52,14 @@ class GpsAlignmentOptions:
     """
     free_vertical_deviation_deg: float = 30.0
     """The deviation of such a vertical: wide, since it adds nothing to the fixes."""
+    lens_bow_share: float = 0.01
+    """The bow that a lens model's error leaves in an aerial model, as a share of its spread.
+
+    All observations share that error, but bundle adjustment counts them as independent. So
+    altitudes that are finer than this bow get a smaller deviation, in proportion, to prevail.
+    """
+    min_altitude_deviation_factor: float = 0.5
+    """The limit to that: smaller deviations would make the model follow the altitudes' noise."""
     max_iterations: int = 30
     tolerance_deviations: float = 0.02
     """The fit has converged when its inliers stay, and no camera moves this many deviations."""
@@ -152,6 +160,9 @@ class _Aligner:
         cost = independent * (2 * math.log(self._deviation) + altitude_cost + outlier_cost)
         cost += np.square(self._tilt()).sum() / 2
         deviations = np.where(inliers[:, None], self._deviations, np.inf)
+        if self._vertical.is_aerial:
+            fineness = deviations[:, 2] / (options.lens_bow_share * spread)
+            deviations[:, 2] *= fineness.clip(options.min_altitude_deviation_factor, 1)
         return GpsAlignment(self._transform, self._targets, deviations, float(cost))
 
     def _level_fit(self) -> Similarity:
