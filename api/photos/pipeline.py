@@ -47,6 +47,8 @@ SECOND_MAPPING = "second_mapping"  # only its name within a call: its key is tha
 
 # Four times the features give more false matches too, so the second round demands more of a pair.
 STRICT_VERIFICATION = VerifyPairs(min_inliers=30, min_inlier_share=0.5)
+# Guided matching also tests the geometry, so it needs little more than mutual nearest neighbours.
+_GUIDED_RATIO = 0.97
 
 _EXTRACTORS: dict[FeatureMethod, type[ExtractSift | ExtractOrbBatch]] = {
     "rootsift": ExtractRootSift,
@@ -115,10 +117,11 @@ def second_round_stages(options: Options, matcher: Matcher = "auto") -> list[Sta
 
     Each depends on the names of the first round's stages, for which it gets other tasks.
     """
+    match = MatchPairs(device=matcher, guided_ratio=_GUIDED_RATIO)
     first = {stage.name: stage for stage in stages(options, matcher)}
     return [
         Stage(MORE_FEATURES, AddFeatures(), [TRIAGE], [FEATURES], title="More features"),
-        replace(first[MATCHES], name=MORE_MATCHES, title="Matching again"),
+        replace(first[MATCHES], name=MORE_MATCHES, job=match, title="Matching again"),
         replace(
             first[VERIFIED], name=MORE_VERIFIED, job=STRICT_VERIFICATION, title="Verifying again"
         ),

@@ -9,6 +9,8 @@ import logging
 from collections.abc import Generator, Iterator, Sequence
 from typing import TypeVar
 
+import numpy as np
+
 from slackwater.errors import MachineError
 from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.matching.results import Matches
@@ -33,8 +35,8 @@ _log = logging.getLogger("slackwater.matching")
 class BatchMatcher:
     """Matches the batches of one job. With `may_fall_back`, the CPU may stand in for the GPU."""
 
-    def __init__(self, ratio: float, *, may_fall_back: bool) -> None:
-        self._ratio = ratio
+    def __init__(self, ratio: float, guided_ratio: float | None, *, may_fall_back: bool) -> None:
+        self._ratio, self._guided_ratio = ratio, guided_ratio
         self._may_fall_back = may_fall_back
         self._gpu_has_failed = False
         self._cpu, self._gpu, self._cache = CpuSearcher(), GpuSearcher(), SearchableCache()
@@ -67,8 +69,15 @@ class BatchMatcher:
                     raise
                 self._give_up_gpu(error, batch[position:])
                 found = yield from _with_pauses(self._search(work, gpu_results))
-            indices = mutual_matches(found, self._ratio, squared=_features(work)[0].method != "orb")
-            yield Matches(len(indices), work.save(indices=indices))
+            yield self._save_matches(work, found)
+
+    def _save_matches(self, work: Work, found: Neighbours) -> Matches:
+        squared = _features(work)[0].method != "orb"
+        arrays = {"indices": mutual_matches(found, self._ratio, squared=squared)}
+        if self._guided_ratio:
+            loose = mutual_matches(found, self._guided_ratio, squared=squared)
+            arrays["ambiguous"] = loose[~np.isin(loose[:, 0], arrays["indices"][:, 0])]
+        return Matches(len(arrays["indices"]), work.save(**arrays))
 
     def _reason_to_fall_back(self, work: Work) -> Fallback | None:
         """Why a pair that was granted the GPU should use the CPU, or None if it should not."""

@@ -30,6 +30,8 @@ class MatchPairs(Job):
     """The device never changes the result. Under `auto`, the CPU takes over if the GPU fails."""
     ratio: Annotated[float, Meta(gt=0, le=1)] = 0.8
     """The nearest neighbour must be closer than this share of the second nearest (Lowe 2004)."""
+    guided_ratio: Annotated[float, Meta(gt=0, le=1)] | None = None
+    """If given, the matches that pass only this looser ratio are kept for guided matching."""
 
     def plan(self, inputs: Inputs) -> Iterator[Item]:
         chosen = inputs.results("pairs", Candidates).values()
@@ -55,7 +57,7 @@ class MatchPairs(Job):
         )
 
     def identity(self, item: Item) -> object:
-        return self.ratio, item.key
+        return self.ratio, self.guided_ratio, item.key
 
     def warm_up(self, work: Work) -> None:
         self._matcher.warm_up(work)
@@ -67,4 +69,4 @@ class MatchPairs(Job):
     def _matcher(self) -> BatchMatcher:
         from slackwater.kinds.builtin.matching.batches import BatchMatcher
 
-        return BatchMatcher(self.ratio, may_fall_back=self.device == "auto")
+        return BatchMatcher(self.ratio, self.guided_ratio, may_fall_back=self.device == "auto")
