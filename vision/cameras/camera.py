@@ -6,6 +6,7 @@ import msgspec
 
 from slackwater.vision.cameras.camera_model import CameraModel
 from slackwater.vision.cameras.models import model_named
+from slackwater.vision.cameras.projection import DISTORTION, FOCAL, PRINCIPAL_POINT, Projection
 
 
 class Camera(msgspec.Struct, frozen=True):
@@ -25,26 +26,32 @@ class Camera(msgspec.Struct, frozen=True):
         return model_named(self.model)
 
     @property
-    def focal_lengths(self) -> tuple[float, float]:
+    def projection(self) -> Projection:
+        return self.camera_model.projection
+
+    @property
+    def projection_parameters(self) -> tuple[float, ...]:
+        return self.camera_model.to_projection(self.parameters)
+
+    @property
+    def focal_lengths(self) -> tuple[float, ...]:
         """fx and fy, which are equal in a model with one focal length."""
-        focal = self.parameters[self.camera_model.focal]
-        return focal[0], focal[-1]
+        return self.projection_parameters[FOCAL]
 
     @property
     def principal_point(self) -> tuple[float, ...]:
-        return self.parameters[self.camera_model.principal_point]
+        return self.projection_parameters[PRINCIPAL_POINT]
 
     @property
     def distortion(self) -> tuple[float, ...]:
-        return self.parameters[self.camera_model.distortion]
+        """All of the projection's coefficients, in OpenCV's order."""
+        return self.projection_parameters[DISTORTION]
 
     def turned(self, clockwise_turns: int, offset: tuple[float, float]) -> Self:
         """Returns the camera of the image after quarter turns about (0, 0) and then an offset."""
-        model, parameters = self.camera_model, self.parameters
-        width, height = self.width, self.height
+        parameters, width, height = self.projection_parameters, self.width, self.height
         for _ in range(clockwise_turns):
-            parameters, width, height = model.quarter_turn(parameters), height, width
-        cx, cy = parameters[model.principal_point]
-        centre = cx + offset[0], cy + offset[1]
-        parameters = *parameters[model.focal], *centre, *parameters[model.distortion]
-        return type(self)(self.model, width, height, parameters)
+            parameters, width, height = self.projection.quarter_turn(parameters), height, width
+        cx, cy = parameters[PRINCIPAL_POINT]
+        moved = *parameters[FOCAL], cx + offset[0], cy + offset[1], *parameters[DISTORTION]
+        return type(self)(self.model, width, height, self.camera_model.from_projection(moved))

@@ -1,92 +1,162 @@
-"""The intrinsics of a reconstruction's cameras, as arrays that the mapper refines.
+"""The intrinsics of a reconstruction's photos, as arrays that the mapper refines.
 
-Lengths are in mapper pixels: those of the image that was searched for features, measured from its
-centre.
+Intrinsics follow a hierarchical model. Photos form groups at three levels: a camera, a folder of
+one camera's photos, and a single photo. Each group has an offset, and a photo's intrinsics are its
+camera's nominal values plus the offsets of its three groups. The offsets of a level have a
+zero-mean Gaussian prior. Where its width is 0 they vanish, so with narrow priors all photos of a
+camera share one lens, and with wide ones each has its own.
+
+An offset has an entry for each parameter of the projection, in units that suit any image size:
+
+    ZOOM             the logarithm of a factor on both focal lengths
+    ASPECT           the logarithm of a factor on fy alone
+    PRINCIPAL_POINT  a shift, as a share of the image's longer side, which zooming enlarges
+    DISTORTION       a change of each coefficient
+
+Other lengths are in mapper pixels: those of the image that was searched for features, measured from
+its centre.
 """
 
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 
-from slackwater.vision.arrays import Floats, Indices, Mask
-from slackwater.vision.cameras.camera_model import CameraModel
-from slackwater.vision.cameras.compiled import CameraModels, unproject_pixels
+from slackwater.vision.arrays import Floats, Indices, Mask, group_sums
+from slackwater.vision.cameras.compiled import Projections, unproject_pixels
+from slackwater.vision.cameras.projection import FOCAL, FX, FY, PRINCIPAL_POINT
+
+CAMERA, FOLDER, PHOTO = LEVELS = range(3)
+ZOOM, ASPECT = FX, FY
+_ROUNDING = 1e-9  # an offset below this comes from converting equal parameters
 
 
 @dataclass(kw_only=True)
 class Cameras:
-    """Cameras, which photos may share. Each array but `of_photo` has a row for each camera."""
+    """Groups are numbered across the levels, with the cameras first. P is the parameter count."""
 
-    models: CameraModels
-    """The camera models that these cameras may have. All have the same parameter names."""
-    of_photo: Indices
-    """The camera of each photo."""
-    model_index: Indices
-    """The model of each camera, as an index into `models`."""
-    parameters: Floats
-    prior_focal: Floats
-    """The focal length towards which bundle adjustment pulls."""
-    focal_is_trusted: Mask
-    """Whether `prior_focal` comes from EXIF, the user or a calibration, rather than a guess."""
-    longer_side: Floats
-    """The length of the image's longer side."""
-    fixed_parameters: tuple[str, ...] = ()
-    """The names of the parameters that keep their initial values."""
-    model_is_fixed: bool = False
+    projections: Projections
+    """The projections that the cameras may have. All have equally many parameters."""
+    groups: Indices
+    """(levels, photos): the groups of each photo."""
+    widths: Floats
+    """(levels, P): the standard deviation of the prior on each entry of the offsets."""
+    offsets: Floats
+    """(groups, P)"""
+
+    # For each camera
+    projection_index: Indices
+    nominal: Floats
+    """(cameras, P): the parameters that the user, EXIF or a guess gives."""
+    is_estimated: Mask
+    """(cameras, P): whether each entry of the offsets may differ from 0."""
+    is_named: Mask
     """Whether the user chose the camera model, so that calibration must not try another."""
+    focal_is_trusted: Mask
+    """Whether the nominal focal length comes from EXIF, the user or a calibration."""
+    longer_side: Floats
+
+    def __post_init__(self) -> None:
+        self.update_parameters()
 
     @property
-    def layout(self) -> CameraModel:
-        """Any one of `models`, to look up which column of `parameters` holds what."""
-        return self.models[0]
+    def of_photo(self) -> Indices:
+        """The camera of each photo."""
+        return np.asarray(self.groups[CAMERA])
 
     @property
-    def is_refined(self) -> Mask:
-        """Whether each column of `parameters` may change."""
-        return np.array([name not in self.fixed_parameters for name in self.layout.parameter_names])
+    def photos_differ(self) -> bool:
+        """Whether the photos of one camera may have different intrinsics."""
+        return bool(self.widths[FOLDER:].any())
 
-    @property
-    def focal_is_fixed(self) -> bool:
-        return not self.is_refined[self.layout.focal].all()
+    def update_parameters(self) -> None:
+        """Recomputes `parameters`, which is needed after any change to `nominal` or `offsets`."""
+        self.parameters = self.parameters_with(self.offsets)
+        """(photos, P): the parameters of each photo's projection."""
 
-    @property
-    def focal(self) -> Floats:
-        """Each camera's focal length, or fx where the model has two."""
-        return self.parameters[:, 0].copy()
+    def parameters_with(self, offsets: Floats) -> Floats:
+        total, nominal = offsets[self.groups].sum(axis=0), self.nominal[self.of_photo]
+        total[:, PRINCIPAL_POINT] *= self._shift_scales(total[:, ZOOM], self.of_photo)
+        parameters: Floats = nominal + total
+        parameters[:, FOCAL] = nominal[:, FOCAL] * np.exp(total[:, FOCAL].cumsum(axis=1))
+        return parameters
+
+    def offset_jacobians(self, offsets: Floats, photos: Indices) -> Floats:
+        """Returns the (n, P, P) derivatives of these photos' parameters by any of their offsets."""
+        total, camera = offsets[self.groups[:, photos]].sum(axis=0), self.of_photo[photos]
+        scales = np.ones_like(total)
+        scales[:, FOCAL] = self.nominal[camera, FOCAL] * np.exp(total[:, FOCAL].cumsum(axis=1))
+        scales[:, PRINCIPAL_POINT] = self._shift_scales(total[:, ZOOM], camera)
+        jacobians = scales[:, :, None] * np.eye(scales.shape[1])
+        jacobians[:, FY, ZOOM] = scales[:, FY]
+        jacobians[:, PRINCIPAL_POINT, ZOOM] = (scales * total)[:, PRINCIPAL_POINT]
+        return np.asarray(jacobians)
+
+    def set_parameters(self, photos: Indices, parameters: Floats) -> None:
+        """Chooses offsets that give these photos these (n, P) parameters, and widths to suit."""
+        camera = self.of_photo[photos]
+        total = parameters - self.nominal[camera]
+        factors = parameters[:, FOCAL] / self.nominal[camera, FOCAL]
+        total[:, FOCAL] = np.diff(np.log(factors), prepend=0)
+        total[:, PRINCIPAL_POINT] /= self._shift_scales(total[:, ZOOM], camera)
+        self._share_out(photos, total, self.may_vary())
+        spreads = np.sqrt(np.square(self.offsets[self.groups[:, photos]]).mean(axis=1))
+        self.widths = np.maximum(self.widths, spreads)
+
+    def set_widths(self, widths: Floats, photos: Indices) -> None:
+        """Changes the widths, and these photos' intrinsics as little as the new zeros allow."""
+        self.widths, total = widths, self.offsets[self.groups[:, photos]].sum(axis=0)
+        self._share_out(photos, total, self.may_vary() & (widths[self.level_of_groups()] > 0))
+
+    def _share_out(self, photos: Indices, total: Floats, is_free: Mask) -> None:
+        """Gives each group the mean of what the levels above it leave of its photos' `total`."""
+        self.offsets *= is_free
+        for groups in self.groups[:, photos]:
+            sums, counts = group_sums(groups, total, len(self.offsets)), np.bincount(groups)
+            means = sums[groups] / counts[groups, None]
+            self.offsets[groups] = np.where(is_free[groups] & (np.abs(means) > _ROUNDING), means, 0)
+            total = total - self.offsets[groups]
+        self.update_parameters()
+
+    def _shift_scales(self, zoom: Floats, camera: Indices) -> Floats:
+        return (self.longer_side[camera] * np.exp(zoom))[:, None]
+
+    def may_vary(self) -> Mask:
+        """Marks the (groups, P) entries of the offsets that a positive width would set free.
+
+        A group that has all photos of the group above it has no offset of its own.
+        """
+        sizes = np.bincount(self.groups.ravel())[self.groups]
+        is_subgroup = np.diff(sizes, axis=0, prepend=0) != 0
+        marked = np.empty(self.offsets.shape, np.bool_)
+        marked[self.groups] = is_subgroup[:, :, None] & self.is_estimated[self.of_photo]
+        return marked
+
+    def level_of_groups(self) -> Indices:
+        levels = np.empty(len(self.offsets), np.intp)
+        levels[self.groups] = np.array(LEVELS)[:, None]
+        return levels
 
     def focal_of(self, photos: Indices | int) -> Floats:
-        return np.asarray(self.parameters[self.of_photo[photos], 0])
+        return np.asarray(self.parameters[photos, FX])
 
-    def set_focal(self, cameras: Indices | Mask | int, focal: Floats) -> None:
-        self.parameters[cameras, self.layout.focal] = np.asarray(focal)[..., None]
+    def set_nominal_focal(self, cameras: Indices | Mask | int, focal: Floats) -> None:
+        self.nominal[cameras, FOCAL] = np.asarray(focal)[..., None]
+        self.update_parameters()
 
-    def scale_focal(self, cameras: Mask | int, factor: float) -> None:
-        self.parameters[cameras, self.layout.focal] *= factor
+    def zoom(self, photo: int, factor: float, others: Mask) -> None:
+        """Multiplies a photo's focal length, in its largest group that has none of `others`."""
+        level = int(np.argmin(np.isin(self.groups[:, photo], self.groups[:, others])))
+        self.offsets[self.groups[level, photo], ZOOM] += np.log(factor)
+        if level != CAMERA:
+            self.widths[level, ZOOM] = max(self.widths[level, ZOOM], abs(np.log(factor)))
+        self.update_parameters()
 
     def rays(self, photos: Indices | int, xy: Floats) -> Floats:
         """Returns where the rays of (n, 2) pixels meet the plane z = 1."""
-        camera = np.full(len(xy), self.of_photo[photos])
-        return unproject_pixels(self.models, self.model_index, self.parameters, camera, xy)
+        index, photo = self.projection_index[self.of_photo], np.full(len(xy), photos)
+        return unproject_pixels(self.projections, index, self.parameters, photo, xy)
 
-    def copy(self) -> Self:
-        return self.regrouped(self.of_photo)
-
-    def regrouped(self, group_of_photo: Indices) -> Self:
-        """Returns one camera for each group of photos: a copy of its first photo's camera."""
-        _, first, of_photo = np.unique(group_of_photo, return_index=True, return_inverse=True)
-        old = self.of_photo[first]
-        return replace(
-            self,
-            of_photo=of_photo,
-            model_index=self.model_index[old],
-            parameters=self.parameters[old],
-            prior_focal=self.prior_focal[old],
-            focal_is_trusted=self.focal_is_trusted[old],
-            longer_side=self.longer_side[old],
-        )
-
-    def with_own_camera_for(self, photos: Mask) -> Self:
-        """Returns a copy in which each of the marked photos shares its camera with no other."""
-        unused_groups = -1 - np.arange(len(photos))
-        return self.regrouped(np.where(photos, unused_groups, self.of_photo))
+    def __copy__(self) -> Self:
+        return replace(self, **{each.name: copy(getattr(self, each.name)) for each in fields(self)})

@@ -1,73 +1,43 @@
-"""The interface of a camera model: all that the rest of the code may know about a kind of lens.
+"""COLMAP's camera models, each of which is a projection with some of its parameters."""
 
-A ray is given by the point (x, y) where it meets the plane z = 1 of the camera's coordinate frame,
-which has x to the right, y down and z forward. A pixel position is (u, v).
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
 
-if TYPE_CHECKING:
-    from slackwater.vision.arrays import Floats
+from slackwater.vision.cameras.projection import Projection
 
-Parameters: TypeAlias = "Sequence[float] | Floats"
-Projection = tuple[float, float, float, float, float, float]
-"""u, v, du/dx, du/dy, dv/dx, dv/dy"""
+# COLMAP's other names for a projection's parameters.
+_ALIASES = {"f": ("fx", "fy"), "k": ("k1",)}
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class CameraModel:
-    """One of COLMAP's camera models.
-
-    Write the functions in plain Python, with arithmetic and `math` alone. The mapper compiles them
-    with numba itself, so other code can import a model without loading numba or NumPy.
-    """
-
     name: str
-    """COLMAP's name."""
     colmap_id: int
+    projection: Projection
     parameter_names: tuple[str, ...]
-    """COLMAP's order: `f` or `fx, fy`, then `cx, cy`, then OpenCV's distortion coefficients."""
-    project: Callable[[Parameters, float, float, "Floats"], Projection]
-    """`project(parameters, x, y, jacobian)` maps a ray to its pixel.
-
-    The function also writes the derivatives of (u, v) by parameter k to `jacobian[:, k]`.
-    """
-    unproject: Callable[[Parameters, float, float], tuple[float, float]]
-    """`unproject(parameters, u, v)` maps a pixel to its ray."""
-    distort_radius: Callable[[Parameters, Any], Any]
-    """`distort_radius(parameters, radii)` applies the radial distortion to an array of radii.
-
-    A radius is a ray's angle from the axis for a fisheye, and that angle's tangent otherwise.
-    """
-    quarter_turn: Callable[[Parameters], tuple[float, ...]]
-    """Returns the parameters for the image turned clockwise, which moves (u, v) to (-v, u)."""
-    is_fisheye: bool = False
-    """Whether the projection before distortion is equidistant, rather than perspective."""
-    is_radially_symmetric: bool = True
-    """Whether `distort_radius` is all of the distortion. Tangential terms make this false."""
-    fixed_parameters: tuple[str, ...] = ()
-    """The names of the parameters that the mapper never refines."""
+    """In COLMAP's order. `f` stands for both focal lengths, and an absent coefficient is 0."""
     special_cases: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """Simpler COLMAP models that equal this one with its last parameters zero.
+    """Simpler COLMAP models that `--intrinsics` accepts, and that are written as this one.
 
-    Each one's name maps to its parameter names. `--intrinsics` accepts these models too, and such a
-    camera is solved and written as this model.
+    Each one's name maps to its parameter names.
     """
 
-    @property
-    def focal(self) -> slice:
-        """The place of the one or two focal lengths among the parameters."""
-        return slice(0, self.principal_point.start)
+    def to_projection(self, parameters: Sequence[float]) -> tuple[float, ...]:
+        """Converts this model's parameters to its projection's."""
+        named = zip(self.parameter_names, parameters, strict=True)
+        values = {each: value for name, value in named for each in projection_names(name)}
+        return tuple(values.get(name, 0.0) for name in self.projection.parameter_names)
 
-    @property
-    def principal_point(self) -> slice:
-        """The place of `cx, cy` among the parameters."""
-        start = self.parameter_names.index("cx")
-        return slice(start, start + 2)
+    def from_projection(self, parameters: Sequence[float]) -> tuple[float, ...]:
+        """Picks this model's parameters from its projection's."""
+        values = dict(zip(self.projection.parameter_names, parameters, strict=True))
+        return tuple(values[projection_names(name)[0]] for name in self.parameter_names)
 
-    @property
-    def distortion(self) -> slice:
-        """The place of the distortion coefficients among the parameters."""
-        return slice(self.principal_point.stop, len(self.parameter_names))
+    def can_hold(self, parameters: Sequence[float]) -> bool:
+        """Whether `from_projection` loses nothing of these parameters."""
+        return self.to_projection(self.from_projection(parameters)) == tuple(parameters)
+
+
+def projection_names(name: str) -> tuple[str, ...]:
+    """Returns the names of the projection's parameters that a model's parameter stands for."""
+    return _ALIASES.get(name, (name,))

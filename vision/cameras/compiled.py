@@ -1,7 +1,7 @@
-"""Makes the camera models' functions callable from numba kernels.
+"""Makes the projections' functions callable from numba kernels.
 
-Kernels are compiled for a tuple of models, and pick each camera's model by its index in that
-tuple. So a model that is not in the tuple costs neither compile time nor speed.
+Kernels are compiled for a tuple of projections, and pick each photo's by its index in that tuple.
+So a projection that is not in the tuple costs neither compile time nor speed.
 """
 
 import functools
@@ -11,25 +11,25 @@ from typing import Any
 import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices
-from slackwater.vision.cameras.camera_model import CameraModel
+from slackwater.vision.cameras.projection import Projection
 from slackwater.vision.jit.kernels import kernel, subroutine, subroutine_with_callees, variant
 
-CameraModels = tuple[CameraModel, ...]
+Projections = tuple[Projection, ...]
 
 
-def variant_label(models: CameraModels) -> str:
-    """Returns the suffix that names the code compiled for this tuple of models."""
-    return "_or_".join(model.name for model in models)
+def variant_label(projections: Projections) -> str:
+    """Returns the suffix that names the code compiled for this tuple of projections."""
+    return "_or_".join(projection.name for projection in projections)
 
 
 @functools.cache
-def dispatcher(models: CameraModels, function_name: str) -> Callable[[int, Any], Any]:
-    """Returns a subroutine `call(index, arguments)` that calls a function of `models[index]`."""
-    first = subroutine_with_callees(getattr(models[0], function_name))
-    label = f"{function_name}_{variant_label(models)}"
-    if len(models) == 1:
+def dispatcher(projections: Projections, function_name: str) -> Callable[[int, Any], Any]:
+    """Returns a subroutine `call(index, arguments)` for a function of `projections[index]`."""
+    first = subroutine_with_callees(getattr(projections[0], function_name))
+    label = f"{function_name}_{variant_label(projections)}"
+    if len(projections) == 1:
         return subroutine(variant(label)(lambda index, arguments: first(*arguments)))
-    others = dispatcher(models[1:], function_name)
+    others = dispatcher(projections[1:], function_name)
 
     @subroutine
     @variant(label)
@@ -42,30 +42,34 @@ def dispatcher(models: CameraModels, function_name: str) -> Callable[[int, Any],
 
 
 def unproject_pixels(
-    models: CameraModels, model_index: Indices, parameters: Floats, camera: Indices, xy: Floats
+    projections: Projections,
+    projection_index: Indices,
+    parameters: Floats,
+    photo: Indices,
+    xy: Floats,
 ) -> Floats:
-    """Returns the (n, 2) rays of (n, 2) pixels, each seen by its `camera`.
+    """Returns the (n, 2) rays of (n, 2) pixels, each in its `photo`.
 
-    `model_index` and `parameters` have a row for each camera.
+    `projection_index` and `parameters` have a row for each photo.
     """
     rays = np.array(xy, np.float64, order="C")
-    _unprojection_kernel(models)(model_index, parameters, camera, rays)
+    _unprojection_kernel(projections)(projection_index, parameters, photo, rays)
     return rays
 
 
 @functools.cache
 def _unprojection_kernel(
-    models: CameraModels,
+    projections: Projections,
 ) -> Callable[[Indices, Floats, Indices, Floats], None]:
-    unproject = dispatcher(models, "unproject")
+    unproject = dispatcher(projections, "unproject")
 
     @kernel
-    @variant(variant_label(models))
+    @variant(variant_label(projections))
     def unproject_in_place(
-        model_index: Indices, parameters: Floats, camera: Indices, xy: Floats
+        projection_index: Indices, parameters: Floats, photo: Indices, xy: Floats
     ) -> None:
         for row in range(len(xy)):
-            arguments = parameters[camera[row]], xy[row, 0], xy[row, 1]
-            xy[row, 0], xy[row, 1] = unproject(model_index[camera[row]], arguments)
+            arguments = parameters[photo[row]], xy[row, 0], xy[row, 1]
+            xy[row, 0], xy[row, 1] = unproject(projection_index[photo[row]], arguments)
 
     return unproject_in_place

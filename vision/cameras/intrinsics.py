@@ -1,76 +1,128 @@
-"""The `--intrinsics` option: the camera model of all photos, and optionally its parameters."""
+"""The `--intrinsics` option: what the user knows about the lens of some photos, or of all."""
 
 import math
+import re
 from typing import NamedTuple, Self
 
 import msgspec
 
 from slackwater.errors import UsageError
 from slackwater.vision.cameras import models
-from slackwater.vision.cameras.camera_model import CameraModel
+from slackwater.vision.cameras.camera_model import CameraModel, projection_names
+
+_IN_PIXELS = "f", "fx", "fy", "cx", "cy"
+_NAMED_VALUE = re.compile(r"\s*(\w+)\s*([=~])(.*)")
 
 
 class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What the user knows about the lens. Without `parameters`, the mapper estimates them."""
+    """A camera model, and any of its parameters. The mapper estimates the others."""
 
     model: str
     """COLMAP's name of a camera model in `MODELS`, or of one of its `special_cases`."""
-    parameters: tuple[float, ...] = ()
-    """Fixed values in full-size pixels, with the first pixel's centre at (0.5, 0.5)."""
+    parameters: tuple[float | None, ...] = ()
+    """Values in the model's order, with None for an unknown one. Empty if all are unknown.
+
+    Lengths are in full-size pixels, with the first pixel's centre at (0.5, 0.5).
+    """
+    refined: tuple[str, ...] = ()
+    """The names of the parameters whose values are only a start. The other values are held."""
 
     def __post_init__(self) -> None:
-        if self.model not in _accepted_models():
-            raise UsageError(f"intrinsics: {self.model!r} is not a model; give one of {_usage()}")
-        model, names = _accepted_models()[self.model]
+        names = _accepted_model(self.model).parameter_names
         if self.parameters and len(self.parameters) != len(names):
             raise UsageError(
-                f"intrinsics: {self.model} takes {','.join(names)}; give all of them, or none"
+                f"intrinsics: {self.model} takes {','.join(names)}; give all of them, "
+                f"or name those that you give, as in {self.model}:cx=2000,cy=1500"
             )
-        in_pixels = self.parameters[: model.distortion.start]
-        if not all(map(math.isfinite, self.parameters)) or any(each <= 0 for each in in_pixels):
+        given = self._given()
+        if not all(map(math.isfinite, given.values())) or any(
+            value <= 0 for name, value in given.items() if name in _IN_PIXELS
+        ):
             raise UsageError("intrinsics: give finite numbers, with f, cx and cy in pixels above 0")
+        if without_value := set(self.refined) - given.keys():
+            raise UsageError(f"intrinsics: {min(without_value)} has no value to start from")
+        fx, fy = ((name in given, name in self.refined) for name in ("fx", "fy"))
+        if fx != fy:
+            raise UsageError("intrinsics: give both fx and fy, and hold or refine both")
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Parses `MODEL` or `MODEL:f,cx,cy,...`."""
-        model, _, numbers = text.partition(":")
-        try:
-            parameters = tuple(map(float, numbers.split(","))) if numbers else ()
-        except ValueError as error:
+        """Parses `MODEL`, `MODEL:f,cx,cy,...`, or named values such as `MODEL:f~2900,k2=0`.
+
+        A value is held, unless `~` stands before it.
+        """
+        model, _, values = text.partition(":")
+        model = model.strip().upper()
+        entries = values.split(",") if values else []
+        named = [found.groups() for entry in entries if (found := _NAMED_VALUE.fullmatch(entry))]
+        if not named:
+            return cls(model, tuple(map(_number, entries)))
+        names = _accepted_model(model).parameter_names
+        given = {name.lower(): _number(number) for name, _, number in named}
+        if len(given) != len(entries) or not given.keys() <= set(names):
             raise UsageError(
-                f"intrinsics: {numbers!r} is not a list of numbers; give {_usage()}"
-            ) from error
-        return cls(model.strip().upper(), parameters)
+                f"intrinsics: {model} takes {','.join(names)}; name each value that you give, once"
+            )
+        starts = {name.lower() for name, sign, _ in named if sign == "~"}
+        return cls(model, tuple(map(given.get, names)), tuple(filter(starts.__contains__, names)))
 
     def __str__(self) -> str:
         """Returns the text that `parse` accepts."""
-        numbers = ",".join(repr(number).removesuffix(".0") for number in self.parameters)
-        return f"{self.model}:{numbers}" if numbers else self.model
+        numbers = {name: repr(value).removesuffix(".0") for name, value in self._given().items()}
+        entries = list(numbers.values())
+        if self.refined or None in self.parameters:
+            entries = [f"{n}{'~' if n in self.refined else '='}{x}" for n, x in numbers.items()]
+        return f"{self.model}:{','.join(entries)}" if entries else self.model
 
     @property
     def camera_model(self) -> CameraModel:
-        """The model that is solved and written, such as RADIAL if the user gave SIMPLE_RADIAL."""
-        return _accepted_models()[self.model].camera_model
+        """The model that is written, such as RADIAL if the user gave SIMPLE_RADIAL."""
+        return _accepted_model(self.model).camera_model
+
+    @property
+    def values(self) -> dict[str, float]:
+        """The given values, by the names of the projection's parameters."""
+        given = self._given().items()
+        return {each: value for name, value in given for each in projection_names(name)}
+
+    @property
+    def estimated(self) -> set[str]:
+        """The names of the projection's parameters that the mapper may change."""
+        names = set(_accepted_model(self.model).parameter_names)
+        names -= self._given().keys() - set(self.refined)
+        return {each for name in names for each in projection_names(name)}
+
+    def _given(self) -> dict[str, float]:
+        named = zip(_accepted_model(self.model).parameter_names, self.parameters, strict=False)
+        return {name: value for name, value in named if value is not None}
 
 
 class _AcceptedModel(NamedTuple):
-    """For one accepted name: the model that is solved, and the parameters that the user gives."""
+    """For one accepted name: the model that is written, and the parameters that the user gives."""
 
     camera_model: CameraModel
     parameter_names: tuple[str, ...]
 
 
-def _accepted_models() -> dict[str, _AcceptedModel]:
-    return {
-        name: _AcceptedModel(model, parameter_names)
+def _accepted_model(name: str) -> _AcceptedModel:
+    accepted = {
+        each: _AcceptedModel(model, parameter_names)
         for model in models.MODELS
-        for name, parameter_names in {
+        for each, parameter_names in {
             **model.special_cases,
             model.name: model.parameter_names,
         }.items()
     }
+    if name not in accepted:
+        usage = ", ".join(f"{n}:{','.join(each.parameter_names)}" for n, each in accepted.items())
+        raise UsageError(f"intrinsics: {name!r} is not a model; give one of {usage}")
+    return accepted[name]
 
 
-def _usage() -> str:
-    accepted = _accepted_models().items()
-    return ", ".join(f"{name}:{','.join(each.parameter_names)}" for name, each in accepted)
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError as error:
+        raise UsageError(
+            f"intrinsics: {text!r} is not a number; give values as in RADIAL:2900,2000,1500,0,0"
+        ) from error

@@ -12,7 +12,7 @@ from cv2.typing import MatLike
 
 from slackwater.vision.arrays import Floats
 from slackwater.vision.cameras.camera import Camera
-from slackwater.vision.cameras.models.pinhole import PINHOLE
+from slackwater.vision.cameras.models.perspective import PINHOLE
 
 # The largest angle from the axis that is kept. A pinhole stretches what lies farther out by more
 # than five times.
@@ -24,7 +24,6 @@ SAMPLES_PER_EDGE = 257  # points tested along each edge of the image, to find th
 
 _ANTICLOCKWISE = np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]])
 _ROUNDING_PX = 0.01  # keeps a rounding error from costing an image its last row or column
-_MIN_OPENCV_COEFFICIENTS = 4
 
 
 def undistorted_camera(camera: Camera, turns: int, max_side: int) -> Camera:
@@ -51,15 +50,18 @@ def clamped_rays(camera: Camera, xy: Floats) -> Floats:
 
     Rays are clamped to `MAX_ANGLE`, and to the angle beyond which the distorted radius shrinks.
     """
-    model = camera.camera_model
+    projection, parameters = camera.projection, camera.projection_parameters
     angles = np.linspace(0, MAX_ANGLE, TABLE_ROWS)
-    table = model.distort_radius(camera.parameters, angles if model.is_fisheye else np.tan(angles))
+    table = projection.distort_radius(
+        parameters, angles if projection.is_fisheye else np.tan(angles)
+    )
     unfolded = np.logical_and.accumulate(np.diff(table, prepend=-1) > 0)
     table, angles = table[unfolded], angles[unfolded]
     offsets = (xy - camera.principal_point) / camera.focal_lengths
     radii = np.linalg.norm(offsets, axis=1, keepdims=True).clip(min=1e-12)
     rays = np.asarray(offsets / radii * np.tan(np.interp(radii, table, angles)))
-    if not model.is_radially_symmetric:
+    values = dict(zip(projection.parameter_names, parameters, strict=True))
+    if any(values[name] for name in projection.asymmetric_parameters):
         unclamped = radii[:, 0] < table[-1]
         rays[unclamped] = _exact_rays(camera, xy[unclamped])
     return rays
@@ -72,11 +74,10 @@ def remap_tables(
 
     One pixel of the input image spans `scale` pixels of the camera.
     """
-    opencv = cv2.fisheye if camera.camera_model.is_fisheye else cv2
-    padding = [0.0] * (_MIN_OPENCV_COEFFICIENTS - len(camera.distortion))
+    opencv = cv2.fisheye if camera.projection.is_fisheye else cv2
     x, y = opencv.initUndistortRectifyMap(
         _opencv_matrix(camera, scale),
-        np.array([*camera.distortion, *padding]),
+        np.array(camera.distortion),
         upright_from_camera(turns),
         _opencv_matrix(pinhole, 1),
         (pinhole.width, pinhole.height),
@@ -94,9 +95,9 @@ def _exact_rays(camera: Camera, xy: Floats) -> Floats:
     # Imported here, so that undistorting a radially symmetric camera does not load numba.
     from slackwater.vision.cameras.compiled import unproject_pixels
 
-    model_index, camera_index = np.zeros(1, np.intp), np.zeros(len(xy), np.intp)
-    parameters = np.array([camera.parameters], np.float64)
-    return unproject_pixels((camera.camera_model,), model_index, parameters, camera_index, xy)
+    projection_index, photo = np.zeros(1, np.intp), np.zeros(len(xy), np.intp)
+    parameters = np.array([camera.projection_parameters], np.float64)
+    return unproject_pixels((camera.projection,), projection_index, parameters, photo, xy)
 
 
 def _opencv_matrix(camera: Camera, scale: float) -> Floats:

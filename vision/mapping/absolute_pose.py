@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from slackwater.vision.arrays import Floats
+from slackwater.vision.cameras.camera_arrays import ZOOM
 from slackwater.vision.mapping.options import AbsolutePoseOptions
 from slackwater.vision.mapping.reconstruction import Reconstruction
 from slackwater.vision.two_view.ransac import usac_settings
@@ -19,15 +20,15 @@ class AbsolutePose(NamedTuple):
     centre: Floats
     inliers: int
     zoom: float = 1.0
-    """The factor by which the camera's focal length must be multiplied for this pose to fit."""
+    """The factor by which the photo's focal length must be multiplied for this pose to fit."""
 
 
 def estimate_absolute_pose(
-    model: Reconstruction, photo: int, options: AbsolutePoseOptions, seed: int
+    model: Reconstruction, photo: int, options: AbsolutePoseOptions, seed: int, *, may_zoom: bool
 ) -> AbsolutePose | None:
     """Returns None if too few points fit.
 
-    For the first photo of a camera, other focal lengths are tried too if the pose fits poorly.
+    With `may_zoom`, other focal lengths are tried too if the pose fits poorly.
     """
     rows = model.observations_of(photo)
     rows = rows[model.track_length[model.track[rows]] > 0]
@@ -37,9 +38,8 @@ def estimate_absolute_pose(
     xy = model.rays[rows] * focal
     best = _solve_pnp(points, xy, focal, options, seed)
 
-    is_new_camera = cameras.of_photo[photo] not in cameras.of_photo[model.registered]
     fits_well = best.inliers / len(rows) >= options.skip_zoom_inlier_share
-    if is_new_camera and not fits_well and not cameras.focal_is_fixed:
+    if may_zoom and not fits_well and cameras.is_estimated[cameras.of_photo[photo], ZOOM]:
         enough = max(options.min_zoomed_inliers, options.min_zoomed_inlier_share * len(rows))
         for zoom in np.geomspace(*options.zoom_search).tolist():
             pose = _solve_pnp(points, xy, focal * zoom, options, seed)

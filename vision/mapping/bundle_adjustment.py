@@ -12,21 +12,40 @@ import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices, Mask, group_rows, group_starts
 from slackwater.vision.geometry.rotations import rotation_from_vector
-from slackwater.vision.mapping import block_solver, normal_equations
-from slackwater.vision.mapping.camera_priors import CameraPriors
+from slackwater.vision.mapping import normal_equations
+from slackwater.vision.mapping.intrinsics_priors import FreeOffsets
 from slackwater.vision.mapping.normal_equations import FIXED, POSE_SIZE, CameraState, Observations
-from slackwater.vision.mapping.options import BundleAdjustmentOptions, IntrinsicsPriors
+from slackwater.vision.mapping.options import BundleAdjustmentOptions
 from slackwater.vision.mapping.reconstruction import Reconstruction
+from slackwater.vision.mapping.reduced_system import BlockMatrix, ReducedSystem
 
 
 class _Solution(NamedTuple):
     cameras: CameraState
+    offsets: Floats
+    """The offsets from which the intrinsics in `cameras` follow."""
     points: Floats
     robust_weights: Floats
     errors: Floats
     cost: float
     gps_cost: float
     """The cost of the GPS priors, which `cost` includes."""
+
+
+class IntrinsicsLikelihood(NamedTuple):
+    """The observations' cost as a function of the free offsets, with the best poses and points.
+
+    Near the current offsets x it is `x @ information @ x - 2 * moments @ x`, plus a constant.
+    """
+
+    is_free: Mask
+    """(groups, P): the entries of the offsets that make up x."""
+    information: Floats
+    moments: Floats
+    cost: float
+    """The weighted sum of the squared errors now."""
+    redundancy: int
+    """The number of residuals, less that of the points' and poses' unknowns."""
 
 
 class _Sparsity(NamedTuple):
@@ -47,8 +66,9 @@ class _Sparsity(NamedTuple):
 class BundleAdjuster:
     """Refines the points of some tracks, and the poses and cameras that observe them.
 
-    Without `priors`, the intrinsics stay fixed. With `moving`, only the marked photos' poses
-    change. Constructing an adjuster measures the errors, and changes nothing.
+    `deviations` are those of the priors on the intrinsics, as `prior_deviations` gives them.
+    Without them the intrinsics stay fixed. With `moving`, only the marked photos' poses change.
+    Constructing an adjuster measures the errors, and changes nothing.
     """
 
     def __init__(
@@ -56,7 +76,7 @@ class BundleAdjuster:
         model: Reconstruction,
         tracks: Indices,
         options: BundleAdjustmentOptions,
-        priors: IntrinsicsPriors | None = None,
+        deviations: Floats | None = None,
         moving: Mask | None = None,
     ) -> None:
         self._model, self._tracks, self._options = model, tracks, options
@@ -64,28 +84,25 @@ class BundleAdjuster:
         self.rows = rows = rows[model.is_inlier[rows]]
         """The indices of the observations that take part."""
         cameras, photo = model.cameras, model.photo[rows]
-        camera = cameras.of_photo[photo]
         starts = group_starts(model.track_length[tracks])
-        self._observations = Observations(starts, photo, camera, model.xy[rows], model.weight[rows])
-        self._scratch = normal_equations.scratch_arrays(cameras.models)
+        self._observations = Observations(starts, photo, model.xy[rows], model.weight[rows])
+        self._scratch = normal_equations.scratch_arrays(cameras.projections)
 
-        self._photos = _distinct(photo if moving is None else photo[moving[photo]])
-        refines_intrinsics = priors is not None and cameras.is_refined.any()
-        self._cameras = _distinct(camera) if refines_intrinsics else np.empty(0, np.intp)
-        self._priors = CameraPriors(
-            cameras, self._cameras, self._photos, priors or IntrinsicsPriors(), options
-        )
+        observed = np.flatnonzero(np.bincount(photo))
+        self._photos = observed if moving is None else observed[moving[observed]]
+        if deviations is None:
+            deviations = np.zeros_like(cameras.offsets)
+        self._free = FreeOffsets(cameras, observed, deviations)
         self._noise_px = options.noise_per_loss_scale * options.loss_scale_px
+        self._noise_px *= math.sqrt(model.overdispersion)
+        self._offset_weights = (self._noise_px / self._free.deviations) ** 2
         self._gps_weights = (self._noise_px / model.gps_deviations[self._photos]) ** 2
 
-        poses, self._camera_size = len(self._photos), cameras.parameters.shape[1]
-        shape = poses + len(self._cameras), normal_equations.block_size(cameras.models)
-        self._is_free = np.zeros(shape, np.bool_)
-        self._is_free[:poses, :POSE_SIZE] = True
-        self._is_free[poses:, : self._camera_size] = self._priors.is_free
-
-        state = CameraState(model.rotations, model.centres, cameras.parameters, cameras.model_index)
-        self._solution = self._evaluate(state, model.points[tracks], self._observations.weight, 0)
+        projection_index = cameras.projection_index[cameras.of_photo]
+        state = CameraState(model.rotations, model.centres, cameras.parameters, projection_index)
+        self._solution = self._evaluate(
+            state, cameras.offsets, model.points[tracks], self._observations.weight, 0
+        )
 
     @property
     def errors(self) -> Floats:
@@ -100,32 +117,59 @@ class BundleAdjuster:
         """Moves only the points, and writes them to the reconstruction."""
         for _ in range(steps):
             now = self._solution
-            self._solution = self._evaluate(now.cameras, now.points, now.robust_weights, 1)
+            self._solution = self._evaluate(
+                now.cameras, now.offsets, now.points, now.robust_weights, 1
+            )
         self._model.points[self._tracks] = self._solution.points
 
     def run(self, max_iterations: int) -> None:
         """Moves poses, intrinsics and points, and writes them to the reconstruction."""
-        if self._is_free.size:
+        if len(self._photos):
             self._minimise(max_iterations)
-        model = self._model
-        model.rotations, model.centres, model.cameras.parameters, _ = self._solution.cameras
-        model.points[self._tracks] = self._solution.points
-        if len(self._cameras):
+        model, now = self._model, self._solution
+        model.rotations, model.centres = now.cameras.rotations, now.cameras.centres
+        model.points[self._tracks] = now.points
+        if self._free.block_count:
+            model.cameras.offsets = now.offsets
+            model.cameras.update_parameters()
             model.update_rays()
 
-    def pose_covariance(self) -> Floats:
-        """Returns the (n, 6, n, 6) covariance of the moving photos' rotations and centres.
+    def shared_point_counts(self) -> Indices:
+        """Returns how many of the points each two photos share. The diagonal has each photo's."""
+        counts = np.zeros((len(self._model.centres),) * 2, np.intp)
+        photo = self._observations.photo
+        blocks = np.column_stack([photo, np.full_like(photo, FIXED)])
+        normal_equations.count_shared_points(self._observations.starts, blocks, counts)
+        return np.maximum(counts, counts.T)
+
+    def pose_covariance(self, photos: Indices) -> Floats:
+        """Returns the (n, 6, n, 6) covariance of these moving photos' rotations and centres.
 
         The gauge is not fixed, so only quantities that do not depend on it are meaningful.
         """
-        sparsity = self._sparsity()
-        matrix, _ = self._linearise(sparsity)
-        scales, scaled = self._precondition(sparsity, matrix, self._options.min_damping)
-        deviation = self._noise_px * scales.ravel()
-        inverse = np.linalg.inv(block_solver.dense_matrix(sparsity.rows, sparsity.columns, scaled))
-        covariance = (inverse * deviation * deviation[:, None]).reshape(2 * scales.shape)
-        poses = len(self._photos)
-        return np.asarray(covariance[:poses, :POSE_SIZE, :poses, :POSE_SIZE])
+        system = self._linearise(self._sparsity())
+        first = POSE_SIZE * np.searchsorted(self._photos, photos)
+        unknowns = (first[:, None] + np.arange(POSE_SIZE)).ravel()
+        identity = (np.arange(len(system.gradient))[:, None] == unknowns).astype(float)
+        inverse = system.solve(identity, self._options.min_damping)[unknowns]
+        return np.reshape(self._noise_px**2 * inverse, (len(photos), POSE_SIZE, -1, POSE_SIZE))
+
+    def intrinsics_likelihood(self) -> IntrinsicsLikelihood:
+        """Eliminates the poses too. Give infinite `deviations`, to leave the priors out."""
+        now, cut = self._solution, POSE_SIZE * len(self._photos)
+        system = self._linearise(self._sparsity(), dense=True)
+        poses, coupling = system.matrix[:cut, :cut], system.matrix[:cut, cut:]
+        damped = poses + np.diag(self._options.min_damping * poses.diagonal() + 1e-30)
+        following = np.linalg.solve(damped, coupling).T
+        information = system.matrix[cut:, cut:] - following @ coupling
+        gradient = system.gradient[cut:] - following @ system.gradient[:cut]
+        return IntrinsicsLikelihood(
+            self._free.is_free,
+            information,
+            information @ now.offsets[self._free.is_free] - gradient,
+            float(now.robust_weights @ now.errors**2),
+            2 * len(now.errors) - now.points.size - cut,
+        )
 
     def _minimise(self, max_iterations: int) -> None:
         options, sparsity = self._options, self._sparsity()
@@ -133,10 +177,10 @@ class BundleAdjuster:
         # errors. Damping would suppress steps in such a weakly constrained direction.
         damping = options.min_damping if self._gps_weights.any() else options.initial_damping
         for _ in range(max_iterations):
-            matrix, gradient = self._linearise(sparsity)
+            system = self._linearise(sparsity)
             before = self._solution
             while damping <= options.max_damping:
-                if better := self._try_step(sparsity, matrix, gradient, damping):
+                if better := self._try_step(system, damping):
                     self._solution = better
                     damping = max(damping * 0.1, options.min_damping)
                     break
@@ -158,25 +202,22 @@ class BundleAdjuster:
         )
 
     def _sparsity(self) -> _Sparsity:
-        blocks, observations = len(self._is_free), self._observations
-        pose_block = np.full(len(self._model.centres), FIXED)
-        camera_block = np.full(len(self._model.cameras.parameters), FIXED)
-        pose_block[self._photos] = np.arange(len(self._photos))
-        camera_block[self._cameras] = np.arange(len(self._photos), blocks)
-        blocks_of_row = np.column_stack(
-            [pose_block[observations.photo], camera_block[observations.camera]]
-        )
+        poses, observations = len(self._photos), self._observations
+        blocks_of_photo = np.full((len(self._model.centres), 2), FIXED)
+        blocks_of_photo[self._photos, 0] = np.arange(poses)
+        blocks_of_photo[self._free.photos, 1] = poses + self._free.block_of_photo
+        blocks, blocks_of_row = poses + self._free.block_count, blocks_of_photo[observations.photo]
         entry_of = np.zeros((blocks, blocks), np.intp)
-        normal_equations.mark_coupled_blocks(observations.starts, blocks_of_row, entry_of)
+        normal_equations.count_shared_points(observations.starts, blocks_of_row, entry_of)
         rows, columns = np.nonzero(entry_of)
         entry_of[rows, columns] = np.arange(len(rows))
         return _Sparsity(blocks_of_row, entry_of, rows, columns)
 
-    def _linearise(self, sparsity: _Sparsity) -> tuple[Floats, Floats]:
-        """Returns the entries of the reduced camera matrix, and half the gradient of the cost."""
-        now, (blocks, size), poses = self._solution, self._is_free.shape, len(self._photos)
+    def _linearise(self, sparsity: _Sparsity, *, dense: bool = False) -> ReducedSystem:
+        now, projections = self._solution, self._model.cameras.projections
+        blocks, size = len(sparsity.entry_of), normal_equations.block_size(projections)
         matrix, gradient = np.zeros((len(sparsity.rows), size, size)), np.zeros((blocks, size))
-        normal_equations.point_elimination_kernel(self._model.cameras.models)(
+        normal_equations.point_elimination_kernel(projections)(
             self._observations,
             now.cameras,
             now.points,
@@ -185,61 +226,59 @@ class BundleAdjuster:
             sparsity.entry_of,
             matrix,
             gradient,
-            np.empty(blocks, np.intp),
+            np.empty((blocks, 2), np.intp),
             np.empty((blocks, 3, size)),
             *self._scratch,
         )
-        diagonal = sparsity.entry_of.diagonal()[:, None]
-        weights, residuals, _ = self._priors.evaluate(now.cameras.parameters)
-        intrinsics, centre = np.arange(self._camera_size), np.arange(3, POSE_SIZE)
-        matrix[diagonal[poses:], intrinsics, intrinsics] += weights
-        gradient[poses:, intrinsics] += weights * residuals
-        matrix[diagonal[:poses], centre, centre] += self._gps_weights
-        gradient[:poses, centre] += self._gps_weights * self._gps_residuals(now.cameras)
-        return matrix, gradient
+        system = ReducedSystem(
+            BlockMatrix(sparsity.rows, sparsity.columns, matrix),
+            gradient,
+            self._free.jacobian(now.offsets),
+            dense=dense or blocks <= self._options.max_dense_blocks,
+        )
+        # GPS priors act on a pose's centre, which follows its rotation.
+        weights, residuals = np.zeros((2, len(self._photos), POSE_SIZE))
+        weights[:, 3:], residuals[:, 3:] = self._gps_weights, self._gps_residuals(now.cameras)
+        system.add_priors(
+            np.append(weights, self._offset_weights),
+            np.append(residuals, now.offsets[self._free.is_free]),
+        )
+        return system
 
-    def _precondition(
-        self, sparsity: _Sparsity, matrix: Floats, damping: float
-    ) -> tuple[Floats, Floats]:
-        """Returns a scale for each unknown, and the damped matrix scaled to a unit diagonal.
-
-        Scaling evens out the units, and a scale of 0 takes a fixed unknown out of the system.
-        """
-        diagonal, each = sparsity.entry_of.diagonal()[:, None], np.arange(matrix.shape[1])
-        norms = np.sqrt(matrix[diagonal, each, each].clip(min=1e-30))
-        scales = np.where(self._is_free, 1 / norms, 0)
-        scaled = matrix * scales[sparsity.rows, :, None] * scales[sparsity.columns, None, :]
-        scaled[diagonal, each, each] = 1 + damping
-        return scales, scaled
-
-    def _try_step(
-        self, sparsity: _Sparsity, matrix: Floats, gradient: Floats, damping: float
-    ) -> _Solution | None:
+    def _try_step(self, system: ReducedSystem, damping: float) -> _Solution | None:
         """Returns the solution after one damped step, or None if that is no improvement."""
-        scales, scaled = self._precondition(sparsity, matrix, damping)
-        is_small = len(scales) <= self._options.max_dense_blocks
-        solve = block_solver.solve_dense if is_small else block_solver.solve_sparse
         try:
-            step = -scales * solve(sparsity.rows, sparsity.columns, scaled, scales * gradient)
+            step = -system.solve(system.gradient[:, None], damping)[:, 0]
         except np.linalg.LinAlgError:
             return None
         now, photos = self._solution, self._photos
-        moved = CameraState._make(array.copy() for array in now.cameras)
-        rotation_steps, centre_steps = np.hsplit(step[: len(photos), :POSE_SIZE], 2)
-        moved.rotations[photos] = rotation_from_vector(rotation_steps) @ moved.rotations[photos]
-        moved.centres[photos] += centre_steps
-        moved.parameters[self._cameras] += step[len(photos) :, : self._camera_size]
-        trial = self._evaluate(moved, now.points, now.robust_weights, self._options.point_steps)
-        focals = moved.parameters[:, self._model.cameras.layout.focal]
-        return trial if trial.cost < now.cost and (focals > 0).all() else None
+        pose_steps, offset_steps = np.split(step, [POSE_SIZE * len(photos)])
+        if not np.abs(offset_steps).max(initial=0) < self._options.max_offset_step:
+            return None
+        rotation_steps, centre_steps = np.hsplit(pose_steps.reshape(-1, POSE_SIZE), 2)
+        rotations, centres = now.cameras.rotations.copy(), now.cameras.centres.copy()
+        rotations[photos] = rotation_from_vector(rotation_steps) @ rotations[photos]
+        centres[photos] += centre_steps
+        offsets = now.offsets.copy()
+        offsets[self._free.is_free] += offset_steps
+        parameters = self._model.cameras.parameters_with(offsets)
+        moved = CameraState(rotations, centres, parameters, now.cameras.projection_index)
+        steps = self._options.point_steps
+        trial = self._evaluate(moved, offsets, now.points, now.robust_weights, steps)
+        return trial if trial.cost < now.cost else None
 
     def _evaluate(
-        self, cameras: CameraState, points: Floats, robust_weights: Floats, point_steps: int
+        self,
+        cameras: CameraState,
+        offsets: Floats,
+        points: Floats,
+        robust_weights: Floats,
+        point_steps: int,
     ) -> _Solution:
         """Refines copies of the points for `point_steps` steps, and computes the cost."""
         points, robust_weights = points.copy(), robust_weights.copy()
         errors = np.empty(len(robust_weights))
-        cost = normal_equations.point_refinement_kernel(self._model.cameras.models)(
+        cost = normal_equations.point_refinement_kernel(self._model.cameras.projections)(
             self._observations,
             cameras,
             self._options.loss_scale_px,
@@ -250,10 +289,10 @@ class BundleAdjuster:
             *self._scratch,
         )
         gps_cost = float((self._gps_weights * self._gps_residuals(cameras) ** 2).sum())
-        cost = cost + self._priors.evaluate(cameras.parameters).cost + gps_cost
+        cost += float(self._offset_weights @ offsets[self._free.is_free] ** 2) + gps_cost
         if not math.isfinite(cost):
             cost = math.inf
-        return _Solution(cameras, points, robust_weights, errors, cost, gps_cost)
+        return _Solution(cameras, offsets, points, robust_weights, errors, cost, gps_cost)
 
     def _gps_residuals(self, cameras: CameraState) -> Floats:
         return cameras.centres[self._photos] - self._model.gps_positions[self._photos]
@@ -263,7 +302,3 @@ def soft_inlier_count(model: Reconstruction, options: BundleAdjustmentOptions) -
     """Scores a model by its observations, each of which counts less the larger its error is."""
     errors = BundleAdjuster(model, model.triangulated_tracks(), options).errors
     return float((1 / (1 + (2 * errors / options.loss_scale_px) ** 2)).sum())
-
-
-def _distinct(indices: Indices) -> Indices:
-    return np.flatnonzero(np.bincount(indices))

@@ -6,17 +6,21 @@ import numpy as np
 
 from slackwater.vision.arrays import Mask
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
-from slackwater.vision.mapping.calibration import calibration_priors
+from slackwater.vision.mapping.calibration import update_widths
 from slackwater.vision.mapping.georeference import georeference
 from slackwater.vision.mapping.image_cache import ImageCache
 from slackwater.vision.mapping.inputs import PhotoMetadata
+from slackwater.vision.mapping.intrinsics_priors import prior_deviations
 from slackwater.vision.mapping.keypoint_refinement import refine_keypoints
-from slackwater.vision.mapping.options import MapperOptions
+from slackwater.vision.mapping.options import (
+    BundleAdjustmentOptions,
+    MapperOptions,
+    TrackSelectionOptions,
+)
 from slackwater.vision.mapping.previous_model import has_few_new_photos
 from slackwater.vision.mapping.reconstruction import Reconstruction
 from slackwater.vision.mapping.track_selection import select_tracks
 from slackwater.vision.mapping.triangulation import triangulate
-from slackwater.vision.mapping.uncertainty import uncertain_photos
 
 _MIN_LOSS_SCALE_PX = 1e-3  # noise-free observations would give 0
 
@@ -27,47 +31,55 @@ def refine_model(
     photos: Sequence[PhotoMetadata],
     new: Mask,
     options: MapperOptions,
-) -> None:
-    """Refines the model in place. `new` marks the photos that no earlier run had put in it."""
+) -> BundleAdjustmentOptions:
+    """Refines the model in place, and returns the options whose loss suits its noise.
+
+    `new` marks the photos that no earlier run had put in the model.
+    """
+    limits = options.final
     refine_keypoints(model, images, new, options.keypoints)
+    # The poses do not fit the refined keypoints yet, so only gross outliers show.
+    adjustment = _remove_outliers(model, options, only_gross=True)
     if not has_few_new_photos(model, new, options.extension):
-        # An extra round, which a few new photos do not need. The poses do not fit the refined
-        # keypoints yet, so it removes only gross outliers.
-        loss_scale_px = _remove_outliers(model, options, only_gross=True)
         georeference(model, photos, options)
-        _adjust(model, loss_scale_px, options)
+        adjust_precisely(model, limits.checked_tracks, adjustment, options)
+        # Refined keypoints show smaller differences between lenses than calibration could see.
+        for _ in range(options.calibration.max_rounds):
+            if not update_widths(model, limits.checked_tracks, adjustment, options):
+                break
+            adjust_precisely(model, limits.checked_tracks, adjustment, options)
         triangulate(model, options.triangulation)
-    loss_scale_px = _remove_outliers(model, options)
+    adjustment = _remove_outliers(model, options)
     georeference(model, photos, options)
-    _adjust(model, loss_scale_px, options)
-    while len(uncertain := uncertain_photos(model, loss_scale_px, options)):
-        model.deregister(uncertain)
-        if not model.track_length.any():
-            break
-        _adjust(model, loss_scale_px, options)
+    adjust_precisely(model, limits.tracks, adjustment, options)
     # Keypoint refinement gives a track its colour, so drop the tracks that it has not visited.
     model.remove_observations(~model.is_refined[model.track])
     _remove_outliers(model, options)
+    return adjustment
 
 
-def _adjust(model: Reconstruction, loss_scale_px: float, options: MapperOptions) -> None:
-    tracks = select_tracks(model, options.final.tracks)
-    adjustment = options.bundle_adjustment.with_loss_scale(loss_scale_px)
-    priors = calibration_priors(model, options.calibration)
-    BundleAdjuster(model, tracks, adjustment, priors).run(options.calibration.iterations)
+def adjust_precisely(
+    model: Reconstruction,
+    selection: TrackSelectionOptions,
+    adjustment: BundleAdjustmentOptions,
+    options: MapperOptions,
+) -> None:
+    deviations = prior_deviations(model.cameras, options.intrinsics)
+    adjuster = BundleAdjuster(model, select_tracks(model, selection), adjustment, deviations)
+    adjuster.run(options.calibration.iterations)
 
 
 def _remove_outliers(
     model: Reconstruction, options: MapperOptions, *, only_gross: bool = False
-) -> float:
-    """Refines all points and removes outliers. Returns the loss scale that suits the noise."""
+) -> BundleAdjustmentOptions:
+    """Refines all points and removes outliers. Returns the options whose loss suits the noise."""
     limits = options.final
     adjustment = options.bundle_adjustment.with_loss_scale(limits.point_loss_scale_px)
     adjuster = BundleAdjuster(model, model.triangulated_tracks(), adjustment)
     adjuster.refine_points(adjustment.point_steps)
     rows, errors, longest = adjuster.rows, adjuster.errors, model.track_length.max(initial=0)
     if not len(rows):
-        return options.bundle_adjustment.loss_scale_px
+        return options.bundle_adjustment
     # Two rays nearly always meet somewhere, so two-view points say little about the noise.
     informative = model.track_length[model.track[rows]] >= min(3, longest)
     median = float(np.median((errors * np.sqrt(model.weight[rows]))[informative]))
@@ -78,4 +90,5 @@ def _remove_outliers(
         adaptive_px = limits.outlier_error_per_median * median
         max_error_px = np.clip(adaptive_px, limits.min_outlier_error_px, max_error_px)
     model.remove_observations(rows[~(errors < max_error_px)])  # NaN counts as an outlier
-    return max(limits.loss_scale_per_median * median, _MIN_LOSS_SCALE_PX)
+    loss_scale_px = max(limits.loss_scale_per_median * median, _MIN_LOSS_SCALE_PX)
+    return options.bundle_adjustment.with_loss_scale(loss_scale_px)

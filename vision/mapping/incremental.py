@@ -2,20 +2,34 @@
 
 import numpy as np
 
-from slackwater.vision.arrays import Indices, Mask
+from slackwater.vision.arrays import Floats, Indices, Mask
+from slackwater.vision.cameras.camera_arrays import ZOOM
 from slackwater.vision.mapping.absolute_pose import estimate_absolute_pose
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
-from slackwater.vision.mapping.options import IntrinsicsPriors, MapperOptions
+from slackwater.vision.mapping.intrinsics_priors import prior_deviations
+from slackwater.vision.mapping.options import MapperOptions
 from slackwater.vision.mapping.reconstruction import Reconstruction
 from slackwater.vision.mapping.track_selection import select_tracks
 from slackwater.vision.mapping.triangulation import triangulate
 
 
 class IncrementalMapper:
-    """Adds the `eligible` photos to a reconstruction, which it changes in place."""
+    """Adds the `eligible` photos to a reconstruction, which it changes in place.
 
-    def __init__(self, model: Reconstruction, eligible: Mask, options: MapperOptions) -> None:
+    With `any_zoom`, other focal lengths are tried for every photo that fits poorly, and not only
+    for one whose focal length is expected to differ from the registered photos'.
+    """
+
+    def __init__(
+        self,
+        model: Reconstruction,
+        eligible: Mask,
+        options: MapperOptions,
+        *,
+        any_zoom: bool = False,
+    ) -> None:
         self._model, self._eligible, self._options = model, eligible, options
+        self._any_zoom = any_zoom
         self._visible_at_failure = np.zeros(len(eligible))
         """How many points each photo saw when it last failed to register, or 0."""
 
@@ -45,17 +59,37 @@ class IncrementalMapper:
         """Registers the photo that sees most points and has a pose. Returns it, or else None."""
         model, options = self._model, self._options
         while (photo := self._find_next_image()) is not None:
-            pose = estimate_absolute_pose(model, photo, options.absolute_pose, options.seed)
+            own_deviations = self._own_deviations(photo)
+            may_zoom = self._any_zoom or bool(own_deviations[:, ZOOM].any())
+            pose = estimate_absolute_pose(
+                model, photo, options.absolute_pose, options.seed, may_zoom=may_zoom
+            )
             if pose is None:
                 self._visible_at_failure[photo] = model.visible_points[photo]
                 continue
             if pose.zoom != 1:
-                model.cameras.scale_focal(model.cameras.of_photo[photo], pose.zoom)
+                model.cameras.zoom(photo, pose.zoom, model.registered)
                 model.update_rays()
             model.register(photo, pose.rotation, pose.centre)
             triangulate(model, options.triangulation, model.tracks_of(photo))
+            if pose.zoom != 1 or own_deviations.any():
+                # Intrinsics that no other photo has are only guesses so far. The second round
+                # includes the observations that those guesses rejected.
+                for _ in range(2):
+                    adjust_local_bundle(
+                        model, np.array([photo]), options, self._own_deviations(photo)
+                    )
             return photo
         return None
+
+    def _own_deviations(self, photo: int) -> Floats:
+        """Returns the priors' deviations, for the groups whose only registered photo this is."""
+        cameras, others = self._model.cameras, self._model.registered.copy()
+        others[photo] = False
+        is_own = np.zeros(len(cameras.offsets), np.bool_)
+        is_own[cameras.groups[:, photo]] = True
+        is_own[cameras.groups[:, others]] = False
+        return prior_deviations(cameras, self._options.intrinsics) * is_own[:, None]
 
     def _find_next_image(self) -> int | None:
         visible, retry_growth = self._model.visible_points, self._options.incremental.retry_growth
@@ -67,10 +101,9 @@ class IncrementalMapper:
 
     def _adjust_all(self) -> None:
         size, options = self._model.registered_count, self._options.incremental
-        is_early, is_large = size <= options.early_photos, size >= options.large_model_photos
-        priors = options.large_model_priors if is_large else options.small_model_priors
+        is_early = size <= options.early_photos
         iterations = options.early_iterations if is_early else options.global_iterations
-        adjust_global_bundle(self._model, priors, iterations, self._options)
+        adjust_global_bundle(self._model, iterations, self._options)
         self._visible_at_failure[:] = 0
 
 
@@ -80,19 +113,22 @@ def registrable_photos(model: Reconstruction, options: MapperOptions) -> Mask:
 
 
 def adjust_global_bundle(
-    model: Reconstruction, priors: IntrinsicsPriors | None, iterations: int, options: MapperOptions
+    model: Reconstruction, iterations: int, options: MapperOptions, *, intrinsics: bool = True
 ) -> None:
-    """Adjusts all poses, and the intrinsics if `priors` are given. Then retriangulates."""
+    """Adjusts all poses, and the intrinsics unless told not to. Then retriangulates."""
     tracks = select_tracks(model, options.tracks)
-    BundleAdjuster(model, tracks, options.bundle_adjustment, priors).run(iterations)
+    deviations = prior_deviations(model.cameras, options.intrinsics) if intrinsics else None
+    BundleAdjuster(model, tracks, options.bundle_adjustment, deviations).run(iterations)
     triangulate(model, options.triangulation)
 
 
-def adjust_local_bundle(model: Reconstruction, photos: Indices, options: MapperOptions) -> None:
-    """Adjusts only these photos' poses, and retriangulates the tracks that they see."""
+def adjust_local_bundle(
+    model: Reconstruction, photos: Indices, options: MapperOptions, deviations: Floats | None = None
+) -> None:
+    """Adjusts only these photos' poses, and the offsets that have `deviations`. Retriangulates."""
     moving = np.isin(np.arange(len(model.registered)), photos)
     tracks = select_tracks(model, options.tracks, photos)
-    adjuster = BundleAdjuster(model, tracks, options.bundle_adjustment, moving=moving)
+    adjuster = BundleAdjuster(model, tracks, options.bundle_adjustment, deviations, moving)
     adjuster.run(options.incremental.local_iterations)
     seen = np.unique(np.concatenate([model.tracks_of(photo) for photo in photos]))
     triangulate(model, options.triangulation, seen)

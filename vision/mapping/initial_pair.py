@@ -81,7 +81,7 @@ def _two_view_model(
     model.register(pair.first, np.eye(3), np.zeros(3))
     model.register(pair.second, pose.rotation, pose.centre)
     triangulate(model, options.triangulation, model.tracks_of(pair.first))
-    adjust_global_bundle(model, None, options.incremental.global_iterations, options)
+    adjust_global_bundle(model, options.incremental.global_iterations, options, intrinsics=False)
     return model
 
 

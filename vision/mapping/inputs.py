@@ -23,6 +23,10 @@ class PhotoMetadata:
     """The photo's pixels for each pixel of the image that was searched for features."""
     camera_key: str = ""
     """A key that is equal for photos that EXIF puts on one camera, lens and zoom."""
+    folder: str = ""
+    """A key that is equal for photos that the user keeps together. They may be one body's."""
+    intrinsics: Intrinsics | None = None
+    """What the user knows about the photo's lens."""
     focal_px: float | None = None
     """The focal length that EXIF states."""
     orientation: int = 1
@@ -55,6 +59,5 @@ class MapperInput:
     """The verified pairs. They are read once, so a generator saves holding every pair twice."""
     decode: Callable[[int], Decoded]
     """Returns a photo's RGB pixels, at any scale. Several threads call it."""
-    intrinsics: Intrinsics | None = None
     previous_models: Iterable[MappedModel] = ()
-    """Earlier results to extend, from the same features and `intrinsics`. They are read once."""
+    """Earlier results to extend, from the same features and intrinsics. They are read once."""

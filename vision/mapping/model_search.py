@@ -1,8 +1,8 @@
-"""Runs the strategies on one connected group of photos, and picks the best candidate model.
+"""Runs the strategies on one connected group of photos, and offers the best candidate models.
 
 A model is convincing if it explains nearly all matches between its photos, and conclusive if it
-also has nearly all photos. A concession is a departure from the initial cameras: the model has more
-cameras than EXIF and the image sizes suggest, or it ignores a focal length in EXIF.
+also has nearly all photos. A concession is a departure from the initial cameras: the photos of one
+camera have different intrinsics, or the model ignores a focal length in EXIF.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,8 +18,8 @@ from slackwater.vision.mapping.strategies import (
 from slackwater.vision.mapping.validation import is_convincing, is_valid, remove_unsupported_photos
 
 
-def find_best_model(problem: MappingProblem) -> Reconstruction | None:
-    """Returns the first conclusive candidate, or else the best, or None if none is acceptable."""
+def best_models(problem: MappingProblem) -> Iterator[Reconstruction]:
+    """Yields each conclusive candidate as it is found, and at last the best of the others."""
     options = problem.options
     best, best_score = None, 0.0
     for strategies in (STRATEGIES, FALLBACK_STRATEGIES):
@@ -29,14 +29,16 @@ def find_best_model(problem: MappingProblem) -> Reconstruction | None:
             if concessions and not convincing:
                 continue
             if convincing and _is_conclusive(model, problem):
-                return model
+                yield model
+                continue
             score = soft_inlier_count(model, options.bundle_adjustment)
             score /= options.search.concession_penalty**concessions
             if score > best_score:
                 best, best_score = model, score
         if best and _confirms_initial_cameras(best, problem):
             break  # the fallbacks' freer cameras could only make false matches fit
-    return best
+    if best:
+        yield best
 
 
 def _valid_candidates(
@@ -51,11 +53,10 @@ def _valid_candidates(
 
 def _count_concessions(model: Reconstruction, problem: MappingProblem) -> int:
     initial, final = problem.empty.cameras, model.cameras
-    before, after = initial.of_photo[model.registered], final.of_photo[model.registered]
     concessions = 0
-    if len(set(after)) > len(set(before)):
+    if final.photos_differ:
         concessions += 1
-    if (initial.focal_is_trusted[before] & ~final.focal_is_trusted[after]).any():
+    if (initial.focal_is_trusted & ~final.focal_is_trusted)[final.of_photo[model.registered]].any():
         concessions += 1
     return concessions
 

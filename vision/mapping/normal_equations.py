@@ -1,10 +1,10 @@
 """The kernels of bundle adjustment: reprojection errors, Jacobians and the Schur complement.
 
 The unknowns that remain after the points are eliminated form parameter blocks of one size. A block
-is a pose (a rotation vector, then a centre) or a camera's parameters, padded to `block_size`.
+is a projection's parameters, or a pose (a rotation vector, then a centre) padded to their number.
 Errors go through the Cauchy loss, `scale**2 * log(1 + weight * error**2 / scale**2)`.
 
-The kernels are compiled for a tuple of camera models, so that the block size is a constant. A row
+The kernels are compiled for a tuple of projections, so that the block size is a constant. A row
 is the index of an observation.
 """
 
@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices
-from slackwater.vision.cameras.compiled import CameraModels, dispatcher, variant_label
+from slackwater.vision.cameras.compiled import Projections, dispatcher, variant_label
 from slackwater.vision.jit.kernels import kernel, subroutine, variant
 
 POSE_SIZE = 6
@@ -34,38 +34,37 @@ class Observations(NamedTuple):
     starts: Indices
     """Each point's first observation, followed by the number of observations."""
     photo: Indices
-    camera: Indices
     xy: Floats
     weight: Floats
 
 
 class CameraState(NamedTuple):
-    """The pose of each photo, and the intrinsics of each camera."""
+    """The pose and the intrinsics of each photo."""
 
     rotations: Floats
     centres: Floats
     parameters: Floats
-    model_index: Indices
+    projection_index: Indices
 
 
-def block_size(models: CameraModels) -> int:
-    return max(POSE_SIZE, *(len(model.parameter_names) for model in models))
+def block_size(projections: Projections) -> int:
+    return len(projections[0].parameter_names)
 
 
-def scratch_arrays(models: CameraModels) -> tuple[Floats, Floats, Floats]:
+def scratch_arrays(projections: Projections) -> tuple[Floats, Floats, Floats]:
     """Returns the scratch arrays `jacobian`, `system` and `inverse`, which kernels take last."""
-    return np.zeros((3, 2, block_size(models))), np.zeros((3, 4)), np.zeros((3, 4))
+    return np.zeros((3, 2, block_size(projections))), np.zeros((3, 4)), np.zeros((3, 4))
 
 
 @functools.cache
 def reprojection(
-    models: CameraModels,
+    projections: Projections,
 ) -> Callable[[Observations, CameraState, int, Floats, Floats], float]:
-    """Returns the subroutine `reproject`, compiled for these camera models."""
-    project = dispatcher(models, "project")
+    """Returns the subroutine `reproject`, compiled for these projections."""
+    project = dispatcher(projections, "project")
 
     @subroutine
-    @variant(variant_label(models))
+    @variant(variant_label(projections))
     def reproject(
         observations: Observations, state: CameraState, row: int, point: Floats, jacobian: Floats
     ) -> float:
@@ -73,7 +72,7 @@ def reprojection(
 
         Returns -1 if the point is behind the camera.
         """
-        photo, camera, r = observations.photo[row], observations.camera[row], state.rotations
+        photo, r = observations.photo[row], state.rotations
         dx = point[0] - state.centres[photo, 0]
         dy = point[1] - state.centres[photo, 1]
         dz = point[2] - state.centres[photo, 2]
@@ -84,7 +83,7 @@ def reprojection(
         x = (r[photo, 0, 0] * dx + r[photo, 0, 1] * dy + r[photo, 0, 2] * dz) * inverse_z
         y = (r[photo, 1, 0] * dx + r[photo, 1, 1] * dy + r[photo, 1, 2] * dz) * inverse_z
         u, v, du_dx, du_dy, dv_dx, dv_dy = project(
-            state.model_index[camera], (state.parameters[camera], x, y, jacobian[CAMERA])
+            state.projection_index[photo], (state.parameters[photo], x, y, jacobian[CAMERA])
         )
         squared_error = 0.0
         for axis in range(2):
@@ -134,11 +133,11 @@ def _solve_point_system(system: Floats, inverse: Floats) -> None:
 
 
 @functools.cache
-def point_refinement_kernel(models: CameraModels) -> Callable[..., float]:
-    reproject = reprojection(models)
+def point_refinement_kernel(projections: Projections) -> Callable[..., float]:
+    reproject = reprojection(projections)
 
     @kernel
-    @variant(variant_label(models))
+    @variant(variant_label(projections))
     def refine_points(
         observations: Observations,
         state: CameraState,
@@ -180,8 +179,8 @@ def point_refinement_kernel(models: CameraModels) -> Callable[..., float]:
 
 
 @kernel
-def mark_coupled_blocks(starts: Indices, blocks_of_row: Indices, coupled: Indices) -> None:
-    """Sets `coupled[a, b]` to 1 for parameter blocks a <= b that share a point.
+def count_shared_points(starts: Indices, blocks_of_row: Indices, counts: Indices) -> None:
+    """Adds 1 to `counts[a, b]` for each two views of a point through parameter blocks a <= b.
 
     `blocks_of_row` is (m, 2): each observation's pose block and camera block, or `FIXED`.
     """
@@ -193,15 +192,15 @@ def mark_coupled_blocks(starts: Indices, blocks_of_row: Indices, coupled: Indice
                 for other in range(2 * starts[index], 2 * starts[index + 1]):
                     b = blocks_of_row[other >> 1, other & 1]
                     if b >= a:
-                        coupled[a, b] = 1
+                        counts[a, b] += 1
 
 
 @functools.cache
-def point_elimination_kernel(models: CameraModels) -> Callable[..., None]:
-    reproject, size = reprojection(models), block_size(models)
+def point_elimination_kernel(projections: Projections) -> Callable[..., None]:
+    reproject, size = reprojection(projections), block_size(projections)
 
     @kernel
-    @variant(variant_label(models))
+    @variant(variant_label(projections))
     def eliminate_points(
         observations: Observations,
         state: CameraState,
@@ -219,8 +218,9 @@ def point_elimination_kernel(models: CameraModels) -> Callable[..., None]:
     ) -> None:
         """Accumulates the reduced camera system: `matrix[entry_of[a, b]]` for blocks a <= b.
 
-        `touched` is scratch space for the parameter blocks that see the current point, and
-        `coupling`, (blocks, 3, size), for their off-diagonal terms with that point.
+        `touched`, (blocks, 2), is scratch space for the index and the unpadded size of each block
+        that sees the current point. `coupling`, (blocks, 3, size), is for their off-diagonal terms
+        with that point.
         """
         for index in range(len(points)):
             count = 0
@@ -233,17 +233,18 @@ def point_elimination_kernel(models: CameraModels) -> Callable[..., None]:
                     block = blocks_of_row[row, part]
                     if block == FIXED:
                         continue
+                    width = POSE_SIZE if part == POSE else size
                     # A pose sees a point only once, but a shared camera may already be listed.
                     slot = count if part == POSE else 0
-                    while slot < count and touched[slot] != block:
+                    while slot < count and touched[slot, 0] != block:
                         slot += 1
                     if slot == count:
-                        touched[count] = block
+                        touched[count, 0], touched[count, 1] = block, width
                         count += 1
                         for k in range(3):
                             for i in range(size):
                                 coupling[slot, k, i] = 0.0
-                    for i in range(size):
+                    for i in range(width):
                         u, v = weight * jacobian[part, 0, i], weight * jacobian[part, 1, i]
                         gradient[block, i] += (
                             u * jacobian[POINT, 0, RESIDUAL] + v * jacobian[POINT, 1, RESIDUAL]
@@ -263,17 +264,16 @@ def point_elimination_kernel(models: CameraModels) -> Callable[..., None]:
             # Subtract the point's term of the Schur complement.
             _solve_point_system(system, inverse)
             for one in range(count):
-                for i in range(size):
+                block = touched[one, 0]
+                for i in range(touched[one, 1]):
                     u, v, w = coupling[one, 0, i], coupling[one, 1, i], coupling[one, 2, i]
-                    gradient[touched[one], i] += (
-                        u * inverse[0, 3] + v * inverse[1, 3] + w * inverse[2, 3]
-                    )
+                    gradient[block, i] += u * inverse[0, 3] + v * inverse[1, 3] + w * inverse[2, 3]
                     x = u * inverse[0, 0] + v * inverse[1, 0] + w * inverse[2, 0]
                     y = u * inverse[0, 1] + v * inverse[1, 1] + w * inverse[2, 1]
                     z = u * inverse[0, 2] + v * inverse[1, 2] + w * inverse[2, 2]
                     for other in range(count):
-                        if touched[other] >= touched[one]:
-                            entry = entry_of[touched[one], touched[other]]
+                        if touched[other, 0] >= block:
+                            entry = entry_of[block, touched[other, 0]]
                             for j in range(size):
                                 matrix[entry, i, j] -= (
                                     x * coupling[other, 0, j]

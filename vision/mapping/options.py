@@ -16,20 +16,57 @@ from slackwater.vision.two_view.relative_pose import RelativePoseOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class IntrinsicsPriors:
-    """The deviation of each intrinsic parameter's Gaussian prior. 0 holds a parameter fixed.
+class IntrinsicsPriorOptions:
+    """The usual widths of the priors on a camera's offsets, which `camera_arrays` describes.
 
-    The priors are centred on the prior focal length, the image's centre, and no distortion.
+    All other widths are 0, unless the photos give evidence for more.
     """
 
-    focal: float = 0.0
-    """The deviation as a share of the prior focal length."""
-    principal_point: float = 0.0
-    """The deviation as a share of the image's longer side."""
-    k1: float = 0.0
-    k2: float = 0.0
-    other_distortion: float = 0.0
-    """The deviation of every further coefficient of a camera model, such as a tangential one."""
+    zoom: float = 0.01
+    """The width for a trusted focal length."""
+    initial_zoom: float = 0.05
+    """The same before calibration, when nothing shows yet whether EXIF is right."""
+    guessed_zoom: float = 0.25
+    """The width for a guessed focal length, which the evidence does not change."""
+    principal_point: float = 0.006
+    radial: float = 0.1
+    named: float = 0.01
+    """The width for the aspect and each further coefficient, in a model that the user has named."""
+    min_sharing_photos: int = 3
+    """A camera with this many photos counts as shared: they determine its lens together."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvidenceOptions:
+    """A gain is the natural logarithm of the factor by which a wider prior raises the evidence."""
+
+    max_photos: int = 24
+    """In a larger model, the evidence comes from this many photos around the worst-fitting one."""
+    search: tuple[float, float, int] = (1e-4, 1, 41)
+    """The least and greatest width that are tried, and the number of geometric steps."""
+    max_sweeps: int = 4
+    """Each width's evidence depends on the others, so all are chosen up to this many times."""
+    min_gain: float = 100.0
+    """A prior is widened for more than this gain, times the overdispersion.
+
+    Independent errors would need far less. But the bias of keypoints is alike in all photos, and
+    gains some tens for a parameter that the views hardly determine.
+    """
+    min_gain_per_offset: float = 2.0
+    """Added to `min_gain` for each offset that the wider prior sets free."""
+    large_gain_share: float = 0.12
+    """A prior is always widened if that saves this share of the cost. Nothing less refutes EXIF.
+
+    A rolling shutter over flat ground saves several per cent with a focal length that is far off.
+    """
+    independent_residuals: int = 400
+    """A camera's residuals weigh no more than this many against a trusted focal length.
+
+    The camera model's own error is the same in every photo, and does not average out. It would
+    otherwise move a focal length that the views hardly show, as over flat ground.
+    """
+    min_noise_px: float = 0.05
+    """Added to the noise, so that very sharp photos do not make a lens's flaws look important."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,20 +91,8 @@ class BundleAdjustmentOptions:
     """Convergence also needs the cost of the GPS priors to change by less than this share."""
     rotation_tolerance_deg: float = 0.1
     """Convergence also needs no photo to rotate by this much relative to another."""
-    guessed_focal_prior_factor: float = 5
-    """The prior on a guessed focal length is this many times wider than on a trusted one."""
-    independent_photos: int = 20
-    """Up to this many photos of one camera count as independent measurements of its focal length.
-
-    Beyond that, the prior's weight grows with their number, because the camera model's own error is
-    the same in every photo and does not average out. That error would otherwise bias a focal length
-    that the views hardly constrain, as over flat ground.
-    """
-    crop_deviations: float = 3.0
-    """The Cauchy scale of the prior on the principal point of a camera with only one photo.
-
-    A shift of more than this many deviations probably means that the photo was cropped.
-    """
+    max_offset_step: float = 10
+    """A step that changes an offset of the intrinsics by more is refused, since it may overflow."""
     max_dense_blocks: int = 200
     """Up to this many poses and cameras, the dense solver is used.
 
@@ -133,7 +158,7 @@ class InitialPairOptions:
     sufficient_score_share: float = 0.7
     """A pair is taken once it has this share of the best score that an unscored pair could have."""
     max_scored_pairs: int = 300
-    """Only this many pairs are considered, those with the most inliers."""
+    """Only this many pairs with enough parallax are considered, those with the most inliers."""
     deciding_photos: int = 4
     """This many photos tell which of a planar pair's two poses is the real one."""
 
@@ -152,16 +177,6 @@ class IncrementalOptions:
     """A model of up to this many photos gets `early_iterations`."""
     early_iterations: int = 20
     """More than `global_iterations`, since a guessed focal length may still be far off."""
-    small_model_priors: IntrinsicsPriors = field(default=IntrinsicsPriors(focal=0.05, k1=0.1))
-    large_model_photos: int = 20
-    """From this many photos on, `large_model_priors` apply, which refine k2 too.
-
-    A missing radial term bends a large model more than a small one, and this many photos can
-    determine that term.
-    """
-    large_model_priors: IntrinsicsPriors = field(
-        default=IntrinsicsPriors(focal=0.05, k1=0.1, k2=0.1)
-    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,32 +184,10 @@ class CalibrationOptions:
     iterations: int = 10
     """The iteration limit of each bundle adjustment in calibration and in the final refinement."""
 
-    min_photos_per_shared_camera: int = 3
-    """With this many photos per camera, cameras count as shared: all intrinsics can be found."""
-    shared_priors: IntrinsicsPriors = field(
-        default=IntrinsicsPriors(
-            focal=0.05, principal_point=0.006, k1=0.1, k2=0.1, other_distortion=0.01
-        )
-    )
-    """The priors for shared cameras."""
-    min_photos_for_per_image_intrinsics: int = 5
-    """If cameras are not shared, a model needs this many photos to refine their principal points.
-
-    Four photos with square pixels determine a focal length and a principal point each. The fifth
-    checks them.
-    """
-    per_image_priors: IntrinsicsPriors = field(
-        default=IntrinsicsPriors(focal=0.05, principal_point=0.006, k1=0.05, k2=0.02)
-    )
-    """The priors for per-image intrinsics, where nearly every photo has a camera of its own."""
-    crop_priors: IntrinsicsPriors = field(
-        default=IntrinsicsPriors(focal=0.05, principal_point=0.05, k1=0.02)
-    )
-    """Used before `per_image_priors`, so that a cropped photo's principal point can move far."""
-    fixed_principal_point_priors: IntrinsicsPriors = field(
-        default=IntrinsicsPriors(focal=0.05, k1=0.05, k2=0.02)
-    )
-    """The priors for too few photos to tell a shifted principal point from a rotation."""
+    max_rounds: int = 4
+    """The widths of the priors are chosen again at most this often, each time from a better fit."""
+    settled_width_factor: float = 2.0
+    """The widths have settled once none changes by this factor."""
 
     fisheye_suspect_k1: float = -0.15
     """A camera with a lower k1 is also tried as a fisheye.
@@ -206,34 +199,6 @@ class CalibrationOptions:
 
     In so narrow a view, two radial terms fit any projection.
     """
-
-    zoom_test_photos: int = 16
-    """A larger model runs the zoom test on this many of its worst-fitting photos first.
-
-    The zoom test gives each photo a focal length of its own, to find out whether a shared camera
-    was zoomed between photos. If these photos need none, the others are not tested.
-    """
-    zoom_test_priors: IntrinsicsPriors = field(default=IntrinsicsPriors(focal=1))
-    """The zoom test leaves the focal lengths almost free, and fixes the other intrinsics."""
-    min_zoom_gain: float = 0.15
-    """The relative part of the gain that the zoom test requires, as a share of the mean loss.
-
-    The mean loss must fall by more than the sum `min_zoom_gain * loss + min_zoom_gain_px**2`,
-    because separate focal lengths lower it a little even if nothing was zoomed.
-    """
-    min_zoom_gain_px: float = 0.12
-    """The absolute part of the sum in `min_zoom_gain` is the square of this.
-
-    In sharp photos the loss is small, and separate focal lengths save a large share of it just by
-    absorbing lens imperfections.
-    """
-    min_zoom_range: float = 0.03
-    """The zoom test also requires the photos' focal lengths to spread by more than this share.
-
-    A smaller spread may only be making up for an error in the shared principal point.
-    """
-    same_focal_tolerance: float = 0.02
-    """Photos whose focal lengths agree within this share go back to sharing a camera."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -275,6 +240,14 @@ class KeypointRefinementOptions:
 class FinalRefinementOptions:
     tracks: TrackSelectionOptions = field(default=TrackSelectionOptions(per_photo=700))
     """The last adjustments set the accuracy, so they use more tracks."""
+    checked_tracks: TrackSelectionOptions = field(
+        default=TrackSelectionOptions(per_photo=700, two_view_quota=0)
+    )
+    """The first of them trusts only tracks that a third view has checked.
+
+    Two views of a repeated pattern, such as a row of windows, can match falsely and still fit a
+    pose that is a few degrees off. Under the right pose they show as outliers.
+    """
     point_loss_scale_px: float = 0.5
     """The loss scale for refining all points, before the noise has been measured."""
     loss_scale_per_median: float = 2.0
@@ -307,7 +280,7 @@ class ValidationOptions:
     convincing_agreement: float = 0.9
     """A model with this much agreement is convincing: it needs no comparison with others."""
     convincing_agreement_unshared: float = 0.97
-    """The same limit for per-image intrinsics, which can make a wrong shape fit most pairs."""
+    """The same limit where photos do not share lenses, since a wrong shape then fits most pairs."""
     min_points: int = 30
     """A model with fewer points may be a chance fit."""
     min_median_angle_deg: float = 1.0
@@ -315,57 +288,40 @@ class ValidationOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AmbiguityOptions:
-    """The options of the test whether another focal length and other poses fit about as well."""
+class LensErrors:
+    """The deviations of the offsets that `camera_arrays` describes."""
 
-    max_photos: int = 3
-    """Larger models are not tested: their poses seldom leave the focal length undetermined."""
-    zoom: float = 1.5
-    """The focal length is multiplied and divided by this."""
-    zoom_steps: int = 3
-    """The change is made in this many steps, since bundle adjustment follows only small ones."""
-    loss_scale_px: float = 4.0
-    """The loss is wide, so that the errors right after a step still count."""
-    max_cost_ratio: float = 1.2
-    """An alternative fits about as well if its cost is within this factor."""
-    min_rotation_deg: float = 0.5
-    """An alternative matters if a relative rotation differs by this much."""
+    zoom: float
+    aspect: float
+    principal_point: float
+    radial: float = 0.0
+    further_distortion: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class UncertaintyOptions:
-    max_deviation_deg: float = 0.5
-    """A pair of photos is uncertain if the deviation of its relative pose is at least this.
-
-    The limit is low because a covariance reflects only noise. True errors are several times as
-    large, since those of the camera model and of keypoint refinement do not average out.
-    """
-    max_deviation_per_image_deg: float = 1.0
-    """The limit for per-image intrinsics, where few photos share each unknown focal length.
-
-    The covariance then includes the uncertainty of the intrinsics.
-    """
-    max_deviation_deg_by_photo_count: tuple[tuple[int, float], ...] = (
-        (2, 0.35),
-        (3, 0.35),
-        (4, 0.5),
+    camera_errors: LensErrors = LensErrors(
+        zoom=0.02, aspect=0.002, principal_point=0.015, radial=0.1, further_distortion=0.0005
     )
-    """(number of photos, limit), for very few photos with an unknown focal length.
+    """How far an ordinary camera may be from its nominal values."""
+    photo_errors: LensErrors = LensErrors(zoom=3e-4, aspect=1e-4, principal_point=5e-4)
+    """How far its photos may differ unnoticed, as focus, stabiliser and shutter move."""
+    max_photo_deg: float = 0.5
+    """A photo is uncertain if the median deviation of its pairs is at least this.
 
-    These limits are strict, because the focal length absorbs systematic errors, which then move the
-    poses without showing in the residuals.
+    True errors reach three times the deviation, and two degrees show in a dense model.
     """
-    overruled_focal_ratio: float = 1.5
-    """A trusted focal length counts as unknown once adjustment has changed it by this factor."""
-    max_uncertain_pair_share: float = 0.25
-    """A photo is uncertain if more than this share of its pairs are uncertain."""
+    max_typical_deg: float = 0.65
+    """A model is refused if the root mean square of its pairs' deviations is at least this."""
+    small_model_photos: int = 24
+    """In a larger model only pairs that overlap count, since drift alone would exceed the limit."""
     short_baseline_share: float = 0.1
     """The direction of a baseline under this share of the longest one counts less.
 
     Two photos taken from one spot have no direction between them, however good their poses.
     """
-    max_photos: int = 40
-    """Larger models are not tested: in a long, correct chain, drift alone exceeds the limits."""
+    max_photos: int = 120
+    """In a larger model, the covariance is computed for a sample of this many photos."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -374,12 +330,14 @@ class SearchOptions:
 
     max_initial_pairs: int = 3
     """Each initial pair costs a whole reconstruction, so few are tried."""
+    max_checked_models: int = 3
+    """If the final check refuses a candidate, the next is refined, up to this many in all."""
     nearly_all_share: float = 0.9
     """A convincing model with more than this share of the photos ends the search."""
     concession_penalty: float = 1.25
     """Each concession divides a model's score by this: freer cameras fit more even when wrong.
 
-    A concession is having more cameras than EXIF suggests, or ignoring a focal length in EXIF.
+    A concession is letting a camera's photos differ, or ignoring a focal length in EXIF.
     """
     min_photos_to_confirm_cameras: int = 4
     """A convincing model of this many photos, with no concession, confirms the initial cameras.
@@ -422,12 +380,13 @@ class MapperOptions:
     triangulation: TriangulationOptions = field(default_factory=TriangulationOptions)
     tracks: TrackSelectionOptions = field(default_factory=TrackSelectionOptions)
     bundle_adjustment: BundleAdjustmentOptions = field(default_factory=BundleAdjustmentOptions)
+    intrinsics: IntrinsicsPriorOptions = field(default_factory=IntrinsicsPriorOptions)
+    evidence: EvidenceOptions = field(default_factory=EvidenceOptions)
     calibration: CalibrationOptions = field(default_factory=CalibrationOptions)
     extension: ExtensionOptions = field(default_factory=ExtensionOptions)
     validation: ValidationOptions = field(default_factory=ValidationOptions)
     keypoints: KeypointRefinementOptions = field(default_factory=KeypointRefinementOptions)
     final: FinalRefinementOptions = field(default_factory=FinalRefinementOptions)
     uncertainty: UncertaintyOptions = field(default_factory=UncertaintyOptions)
-    ambiguity: AmbiguityOptions = field(default_factory=AmbiguityOptions)
     upright: UprightOptions = field(default_factory=UprightOptions)
     gps: GpsAlignmentOptions = field(default_factory=GpsAlignmentOptions)

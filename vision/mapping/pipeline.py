@@ -1,22 +1,25 @@
 """The mapper's entry point: from feature tracks to one sparse model for each connected scene.
 
 For each connected group of photos, `model_search` grows and calibrates a model, and
-`final_refinement` makes it precise. `validation` then removes unsupported photos, or rejects the
+`final_refinement` makes it precise. `final_check` then removes doubtful photos, or refuses the
 whole model. A previous model is the result of an earlier run, which this run extends.
 """
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from slackwater.vision.arrays import Mask
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
+from slackwater.vision.mapping.final_check import Rejection, check_model
 from slackwater.vision.mapping.final_refinement import refine_model
 from slackwater.vision.mapping.georeference import Placement, georeference
 from slackwater.vision.mapping.image_cache import ImageCache
 from slackwater.vision.mapping.initial_cameras import initial_cameras
 from slackwater.vision.mapping.inputs import MapperInput
-from slackwater.vision.mapping.model_search import find_best_model
+from slackwater.vision.mapping.model_search import best_models
 from slackwater.vision.mapping.options import MapperOptions
 from slackwater.vision.mapping.pixel_scaling import PixelScaling
 from slackwater.vision.mapping.previous_model import (
@@ -27,15 +30,14 @@ from slackwater.vision.mapping.previous_model import (
 from slackwater.vision.mapping.reconstruction import Reconstruction
 from slackwater.vision.mapping.sparse_model import MappedModel
 from slackwater.vision.mapping.strategies import MappingProblem
-from slackwater.vision.mapping.validation import is_ambiguous, is_valid, remove_unsupported_photos
 from slackwater.vision.mapping.view_graph import connected_components, pairs_among
 from slackwater.vision.two_view.focal import guess_focal_lengths
-from slackwater.vision.two_view.photo_pair import PhotoPair
 
 
-class PlacedReconstruction(NamedTuple):
+class FinishedModel(NamedTuple):
     model: Reconstruction
     placement: Placement
+    uncertainty_deg: float
 
 
 class IncrementalPipeline:
@@ -50,10 +52,13 @@ class IncrementalPipeline:
         self.pairs = [scaling.pair_to_mapper(pair) for pair in given.pairs]
 
         tracks, photo = given.tracks, given.tracks.photo_index.astype(np.intp)
-        cameras = initial_cameras(given.photos, given.intrinsics)
+        cameras = initial_cameras(given.photos, options.intrinsics)
         xy = scaling.xy_to_mapper(photo, tracks.xy)
         self.empty = Reconstruction(tracks.starts.astype(np.intp), photo, xy, cameras)
         """All tracks and the initial cameras, with no registered photo."""
+        self.rejections: dict[int, Rejection] = {}
+        """The photos that the final check took out of a model. A later model may have them."""
+        self._is_calibrated = np.zeros(len(cameras.nominal), np.bool_)
         self._previous_models = []
         for mapped in given.previous_models:
             restore_refined_keypoints(self.empty, tracks.feature_index, mapped, scaling)
@@ -66,10 +71,10 @@ class IncrementalPipeline:
 
     def run(self) -> Iterator[MappedModel]:
         """Yields each model as it is finished, so that the caller can store it and let it go."""
-        for model, placement in self.reconstructions():
-            yield self._to_mapped_model(model, placement)
+        for finished in self.reconstructions():
+            yield self._to_mapped_model(finished)
 
-    def reconstructions(self) -> Iterator[PlacedReconstruction]:
+    def reconstructions(self) -> Iterator[FinishedModel]:
         """Yields the same models as `run`, in the mapper's own arrays and pixels."""
         empty, options = self.empty, self._options
         guess_focal_lengths(empty.cameras, self.pairs, options.focal_guess)
@@ -80,7 +85,7 @@ class IncrementalPipeline:
             images.prefetch(sorted(self.paired_photos - old))
             yield from self._map_components(images)
 
-    def _map_components(self, images: ImageCache) -> Iterator[PlacedReconstruction]:
+    def _map_components(self, images: ImageCache) -> Iterator[FinishedModel]:
         photo_count, options = len(self._given.photos), self._options
         # Each group of photos comes with the least size of a model that is accepted from it.
         waiting = [(photos, 2) for photos in connected_components(self.pairs, photo_count)]
@@ -90,19 +95,16 @@ class IncrementalPipeline:
                 continue
             pairs = pairs_among(self.pairs, photos)
             problem = MappingProblem(
-                empty=self.empty,
+                empty=self._empty_for(photos),
                 photos=photos,
                 pairs=pairs,
                 previous_models=self._previous_models,
                 options=options,
             )
-            model = find_best_model(problem)
-            if model is None or model.registered_count < min_photos:
+            if (checked := self._first_checked_model(problem, min_photos, images)) is None:
                 continue
-            self._refine(model, pairs, images)
-            if not self._is_acceptable(model, pairs, min_photos):
-                continue
-            yield PlacedReconstruction(model, self._move_to_final_coordinates(model))
+            model, uncertainty_deg = checked
+            yield FinishedModel(model, self._move_to_final_coordinates(model), uncertainty_deg)
             self._adopt_calibration(model)
             # The photos that the model has left out may form further models.
             leftovers = connected_components(pairs_among(pairs, ~model.registered), photo_count)
@@ -110,23 +112,30 @@ class IncrementalPipeline:
                 (photos, options.search.min_photos_in_further_model) for photos in leftovers
             ]
 
-    def _refine(
-        self, model: Reconstruction, pairs: Sequence[PhotoPair], images: ImageCache
-    ) -> None:
-        new = model.registered.copy()
-        if previous := self._previous_model_of(model):
-            new[previous.photos] = False
-        refine_model(model, images, self._given.photos, new, self._options)
-        remove_unsupported_photos(model, pairs, self._options)
+    def _empty_for(self, photos: Mask) -> Reconstruction:
+        """Returns `empty`, holding the calibrated lenses if these photos are too few for them."""
+        if photos.sum() >= self._options.search.min_calibrating_photos:
+            return self.empty
+        empty = self.empty.copy()
+        empty.cameras.is_estimated[self._is_calibrated] = False
+        return empty
 
-    def _is_acceptable(
-        self, model: Reconstruction, pairs: Sequence[PhotoPair], min_photos: int
-    ) -> bool:
-        return (
-            model.registered_count >= min_photos
-            and is_valid(model, pairs, self._options.validation)
-            and not is_ambiguous(model, self._options)
-        )
+    def _first_checked_model(
+        self, problem: MappingProblem, min_photos: int, images: ImageCache
+    ) -> tuple[Reconstruction, float] | None:
+        """Refines candidates until one passes the final check. Returns it, with its uncertainty."""
+        options = self._options
+        candidates = (each for each in best_models(problem) if each.registered_count >= min_photos)
+        for model in itertools.islice(candidates, options.search.max_checked_models):
+            new = model.registered.copy()
+            if previous := self._previous_model_of(model):
+                new[previous.photos] = False
+            adjustment = refine_model(model, images, self._given.photos, new, options)
+            uncertainty_deg, rejections = check_model(model, problem.pairs, adjustment, options)
+            self.rejections |= rejections
+            if uncertainty_deg is not None and model.registered_count >= min_photos:
+                return model, uncertainty_deg
+        return None
 
     def _move_to_final_coordinates(self, model: Reconstruction) -> Placement:
         """Keeps the previous model's coordinate frame, unless GPS places the model only now."""
@@ -143,39 +152,37 @@ class IncrementalPipeline:
         return best_previous_model(self._previous_models, model.registered, self._options.extension)
 
     def _adopt_calibration(self, model: Reconstruction) -> None:
-        """Copies the cameras that this model has calibrated to `empty`, for the later models.
-
-        A camera that calibration has split into several zoom settings is not copied.
-        """
+        """Copies the cameras that this model has calibrated to `empty`, for the later models."""
         initial, final = self.empty.cameras, model.cameras
-        before, after = initial.of_photo[model.registered], final.of_photo[model.registered]
-        has_enough_photos = np.bincount(before) >= self._options.search.min_calibrating_photos
-        for camera in np.flatnonzero(has_enough_photos):
-            calibrated, *other_zooms = np.unique(after[before == camera])
-            if not other_zooms:
-                initial.parameters[camera] = final.parameters[calibrated]
-                initial.model_index[camera] = final.model_index[calibrated]
-                initial.prior_focal[camera] = final.focal[calibrated]
-                initial.focal_is_trusted[camera] = True
-                self.empty.update_rays()
+        photo_counts = np.bincount(final.of_photo[model.registered])
+        calibrated = np.flatnonzero(photo_counts >= self._options.search.min_calibrating_photos)
+        photos = np.flatnonzero(model.registered & np.isin(final.of_photo, calibrated))
+        for camera in calibrated:
+            own = photos[final.of_photo[photos] == camera]
+            initial.nominal[camera] = np.median(final.parameters[own], axis=0)
+        initial.projection_index[calibrated] = final.projection_index[calibrated]
+        initial.focal_is_trusted[calibrated] = True
+        self._is_calibrated[calibrated] = True
+        initial.update_parameters()
+        self.empty.update_rays()
 
-    def _to_mapped_model(self, model: Reconstruction, placement: Placement) -> MappedModel:
+    def _to_mapped_model(self, finished: FinishedModel) -> MappedModel:
+        model, placement, uncertainty_deg = finished
         photos, tracks = np.flatnonzero(model.registered), model.triangulated_tracks()
         measured = BundleAdjuster(model, tracks, self._options.bundle_adjustment)
         rows, photo, lengths = measured.rows, model.photo[measured.rows], model.track_length[tracks]
         errors = measured.errors * self._scaling.pixel_sizes[photo]
         del measured  # freed now, because memory use peaks in the lines below
         point = np.repeat(np.arange(len(tracks), dtype=np.int32), lengths)
-        _, first_photos, camera_of_photo = np.unique(
-            model.cameras.of_photo[photos], return_index=True, return_inverse=True
-        )
+        camera_of_each = [self._scaling.camera_to_full(model.cameras, p) for p in photos.tolist()]
+        numbers = {camera: number for number, camera in enumerate(dict.fromkeys(camera_of_each))}
         rotations = model.rotations[photos]
         translations = -rotations @ model.centres[photos, :, None]
         return MappedModel(
             photos=photos,
-            cameras=[self._scaling.camera_to_full(model.cameras, p) for p in photos[first_photos]],
+            cameras=list(numbers),
             reprojection_px=float((np.bincount(point, errors) / lengths).mean()),
-            camera_of_photo=camera_of_photo.astype(np.int32),
+            camera_of_photo=np.array([numbers[each] for each in camera_of_each], np.int32),
             camera_from_world=np.concatenate([rotations, translations], axis=2),
             points=model.points[tracks],
             colours=model.colours[tracks],
@@ -185,6 +192,7 @@ class IncrementalPipeline:
             error_px=errors.astype(np.float32),
             feature_index=self._given.tracks.feature_index[rows],
             variance=model.variance[rows],
+            uncertainty_deg=uncertainty_deg,
             origin=placement.origin,
             why_gps_unused=placement.why_gps_unused,
         )

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from slackwater.vision.arrays import Floats, Indices
 from slackwater.vision.cameras.camera import Camera
 from slackwater.vision.cameras.camera_arrays import Cameras
-from slackwater.vision.cameras.camera_model import CameraModel
+from slackwater.vision.cameras.models import first_model_for
+from slackwater.vision.cameras.projection import DISTORTION, FOCAL, PRINCIPAL_POINT
 from slackwater.vision.mapping.inputs import PhotoMetadata
 from slackwater.vision.two_view.photo_pair import PhotoPair
 
@@ -40,22 +41,24 @@ class PixelScaling:
             matrix=left @ pair.matrix @ full_from_first,
         )
 
-    def parameters_to_mapper(
-        self, photos: Indices, parameters: Floats, model: CameraModel
-    ) -> Floats:
-        """Converts camera parameters that have one row for each of the photos."""
-        focal = parameters[:, model.focal] / self.pixel_sizes[photos, None]
-        principal_point = self.xy_to_mapper(photos, parameters[:, model.principal_point])
-        return np.column_stack([focal, principal_point, parameters[:, model.distortion]])
+    def parameters_to_mapper(self, photos: Indices, parameters: Floats) -> Floats:
+        """Converts a projection's parameters, which have one row for each of the photos."""
+        focal = parameters[:, FOCAL] / self.pixel_sizes[photos, None]
+        principal_point = self.xy_to_mapper(photos, parameters[:, PRINCIPAL_POINT])
+        return np.column_stack([focal, principal_point, parameters[:, DISTORTION]])
 
     def camera_to_full(self, cameras: Cameras, photo: int) -> Camera:
-        """Returns the photo's camera in full-size pixels."""
-        index = cameras.of_photo[photo]
-        model, values = cameras.models[cameras.model_index[index]], cameras.parameters[index]
-        focal = values[model.focal] * self.pixel_sizes[photo]
-        cx, cy, _ = self._full_from_mapper(photo) @ [*values[model.principal_point], 1]
-        parameters = tuple(map(float, (*focal, cx, cy, *values[model.distortion])))
-        return Camera(model.name, self._photos[photo].width, self._photos[photo].height, parameters)
+        """Returns the photo's camera in full-size pixels, in the named or the simplest model."""
+        values, given = cameras.parameters[photo], self._photos[photo]
+        focal = values[FOCAL] * self.pixel_sizes[photo]
+        cx, cy, _ = self._full_from_mapper(photo) @ [*values[PRINCIPAL_POINT], 1]
+        parameters = tuple(map(float, (*focal, cx, cy, *values[DISTORTION])))
+        if given.intrinsics:
+            model = given.intrinsics.camera_model
+        else:
+            projection = cameras.projections[cameras.projection_index[cameras.of_photo[photo]]]
+            model = first_model_for(projection, parameters)
+        return Camera(model.name, given.width, given.height, model.from_projection(parameters))
 
     def _full_from_mapper(self, photo: int) -> Floats:
         size, (x, y) = self.pixel_sizes[photo], self._centres[photo]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from slackwater.vision.arrays import Floats, Indices, Mask
 from slackwater.vision.cameras.camera_arrays import Cameras
+from slackwater.vision.cameras.projection import FX
 from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.geometry.rotations import nearest_rotation
 from slackwater.vision.geometry.similarity import Similarity
@@ -28,12 +29,10 @@ class PreviousModel:
     photos: Indices
     rotations: Floats
     centres: Floats
-    camera: Indices
-    """The index of the photo's camera in the previous model."""
     parameters: Floats
-    """The parameters of the photo's camera, in pixels of the image searched for features."""
-    model_index: Indices
-    """The photo's camera model, as an index into `Cameras.models`."""
+    """The parameters of the photo's projection, in pixels of the image searched for features."""
+    projection_index: Indices
+    """The photo's projection, as an index into `Cameras.projections`."""
     origin: GpsFix | None
     """The position of the previous model's origin, if GPS had placed it."""
 
@@ -41,15 +40,14 @@ class PreviousModel:
     def of(cls, mapped: MappedModel, cameras: Cameras, scaling: PixelScaling) -> Self:
         remains = mapped.photos != REMOVED_PHOTO
         photos, camera = mapped.photos[remains], mapped.camera_of_photo[remains].astype(np.intp)
-        parameters = np.array([each.parameters for each in mapped.cameras])[camera]
-        model_index = [cameras.models.index(each.camera_model) for each in mapped.cameras]
+        parameters = np.array([each.projection_parameters for each in mapped.cameras])[camera]
+        projections = [cameras.projections.index(each.projection) for each in mapped.cameras]
         return cls(
             photos=photos,
             rotations=mapped.camera_from_world[remains][:, :, :3],
             centres=mapped.centres()[remains],
-            camera=camera,
-            parameters=scaling.parameters_to_mapper(photos, parameters, cameras.layout),
-            model_index=np.array(model_index)[camera],
+            parameters=scaling.parameters_to_mapper(photos, parameters),
+            projection_index=np.array(projections)[camera],
             origin=mapped.origin,
         )
 
@@ -63,17 +61,12 @@ class PreviousModel:
 
         `empty` is the current run's reconstruction, before any photo is registered.
         """
-        model, groups = empty.copy(), empty.cameras.of_photo
-        # A new photo starts with the camera of an old photo whose size and EXIF agree with its own.
-        camera_of_group = np.arange(groups.max() + 1) + self.camera.max() + 1
-        camera_of_group[groups[self.photos]] = self.camera
-        camera_of_photo = camera_of_group[groups]
-        camera_of_photo[self.photos] = self.camera
-        cameras = model.cameras = empty.cameras.regrouped(camera_of_photo)
-        old = cameras.of_photo[self.photos]
-        cameras.parameters[old], cameras.model_index[old] = self.parameters, self.model_index
-        guessed = old[~cameras.focal_is_trusted[old]]
-        cameras.prior_focal[guessed] = cameras.focal[guessed]
+        model = empty.copy()
+        cameras, of_photo = model.cameras, model.cameras.of_photo[self.photos]
+        cameras.projection_index[of_photo] = self.projection_index
+        guessed = ~cameras.focal_is_trusted[of_photo]
+        cameras.set_nominal_focal(of_photo[guessed], self.parameters[guessed, FX])
+        cameras.set_parameters(self.photos, self.parameters)
         model.rotations[self.photos], model.centres[self.photos] = self.rotations, self.centres
         model.registered[self.photos] = eligible[self.photos]
         model.update_rays()

@@ -29,6 +29,9 @@ class Reconstruction:
         self._by_photo = np.argsort(photo, kind="stable")
         self._photo_starts = group_starts(np.bincount(photo, minlength=photo_count))
 
+        self.overdispersion = 1.0
+        """The factor by which correlated errors raise the variance of what is estimated."""
+
         # For each observation
         self.photo = photo
         self.track = np.repeat(np.arange(track_count), np.diff(track_starts))
@@ -69,7 +72,7 @@ class Reconstruction:
         other = copy.copy(self)
         for name, value in vars(self).items():
             if name not in _NEVER_CHANGED:
-                setattr(other, name, value.copy())
+                setattr(other, name, copy.copy(value))
         return other
 
     def observations_of(self, photo: int) -> Indices:

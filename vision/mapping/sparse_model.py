@@ -69,5 +69,7 @@ class MappedModel(SparseModel):
     """(m,) each position's variance, in squared pixels of the image searched for features."""
     origin: GpsFix | None
     """If set, the axes point east, north and up from this position, and the unit is the metre."""
+    uncertainty_deg: float | None = None
+    """The root mean square, over pairs of photos, of the deviation of their relative pose."""
     why_gps_unused: str | None = None
     """The cause and the way out, if the photos have GPS that has not placed the model."""

@@ -6,14 +6,16 @@ in order. `FALLBACK_STRATEGIES` distrust the cameras that EXIF suggests, and com
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
 from slackwater.vision.arrays import Indices, Mask
-from slackwater.vision.cameras.camera_arrays import Cameras
+from slackwater.vision.cameras.camera_arrays import PHOTO, ZOOM, Cameras
+from slackwater.vision.cameras.projection import FX
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
-from slackwater.vision.mapping.calibration import calibrate, merge_equal_cameras
+from slackwater.vision.mapping.calibration import calibrate
 from slackwater.vision.mapping.incremental import (
     IncrementalMapper,
     adjust_local_bundle,
@@ -97,11 +99,10 @@ def try_other_focal_lengths(problem: MappingProblem) -> Iterator[Reconstruction]
     if not len(used):
         return
     for ratio in options.other_focal_ratios:
-        factor = np.median(cameras.focal[used] / cameras.longer_side[used]) / ratio
+        factor = np.median(cameras.nominal[used, FX] / cameras.longer_side[used]) / ratio
         if max(factor, 1 / factor) > options.recoverable_focal_factor:
-            other = cameras.copy()
-            other.prior_focal[guessed] = ratio * cameras.longer_side[guessed]
-            other.set_focal(guessed, other.prior_focal[guessed])
+            other = copy(cameras)
+            other.set_nominal_focal(guessed, ratio * cameras.longer_side[guessed])
             if start := _start_with(other, problem):
                 yield _grow_and_calibrate(start, problem)
 
@@ -110,31 +111,29 @@ def ignore_exif_focal_lengths(problem: MappingProblem) -> Iterator[Reconstructio
     """Guesses every focal length from the matches, in case EXIF is wrong."""
     cameras = problem.empty.cameras
     if cameras.focal_is_trusted[cameras.of_photo[problem.photos]].any():
-        yield from _map_with_guessed_focals(cameras.copy(), problem)
+        yield from _map_with_guessed_focals(copy(cameras), problem)
 
 
-def give_each_photo_a_camera(problem: MappingProblem) -> Iterator[Reconstruction]:
+def give_each_photo_a_zoom(problem: MappingProblem) -> Iterator[Reconstruction]:
     """Assumes that each photo without a focal length in EXIF has a zoom of its own."""
     cameras = problem.empty.cameras
     guessed = ~cameras.focal_is_trusted[cameras.of_photo]
     if guessed[problem.photos].any():
-        yield from _map_with_guessed_focals(cameras.with_own_camera_for(guessed), problem)
+        cameras = copy(cameras)
+        cameras.widths[PHOTO, ZOOM] = problem.options.intrinsics.guessed_zoom
+        yield from _map_with_guessed_focals(cameras, problem)
 
 
 STRATEGIES: list[Strategy] = [extend_previous_model, start_from_best_pairs, try_other_focal_lengths]
-FALLBACK_STRATEGIES: list[Strategy] = [ignore_exif_focal_lengths, give_each_photo_a_camera]
+FALLBACK_STRATEGIES: list[Strategy] = [ignore_exif_focal_lengths, give_each_photo_a_zoom]
 
 
 def _map_with_guessed_focals(cameras: Cameras, problem: MappingProblem) -> Iterator[Reconstruction]:
-    if cameras.focal_is_fixed:
-        return
     options = problem.options
-    cameras.focal_is_trusted[:] = False
+    cameras.focal_is_trusted = ~cameras.is_estimated[:, ZOOM]
     guess_focal_lengths(cameras, problem.pairs, options.focal_guess)
     if model := _start_with(cameras, problem):
-        IncrementalMapper(model, problem.photos, options).register_images()
-        merge_equal_cameras(model, problem.empty.cameras.of_photo, options)
-        yield model
+        yield _grow_and_calibrate(model, problem)
 
 
 def _start_with(cameras: Cameras, problem: MappingProblem) -> Reconstruction | None:
@@ -149,23 +148,13 @@ def _grow_and_calibrate(model: Reconstruction, problem: MappingProblem) -> Recon
     options = problem.options
     IncrementalMapper(model, problem.photos, options).register_images()
     model = calibrate(model, options)
-    if not (problem.photos & registrable_photos(model, options)).any():
-        return model
-
-    # The remaining photos may have needed the calibration.
-    size = model.registered_count
-    IncrementalMapper(model, problem.photos, options).register_images()
-    if model.registered_count > size:
+    # The remaining photos may have needed the calibration, or may have a zoom of their own.
+    while (problem.photos & registrable_photos(model, options)).any():
+        size = model.registered_count
+        IncrementalMapper(model, problem.photos, options, any_zoom=True).register_images()
+        if model.registered_count == size:
+            break
         model = calibrate(model, options)
-
-    # Or they may have another zoom than the photos whose camera they were given.
-    size, cameras = model.registered_count, model.cameras
-    maybe_zoomed = ~model.registered & ~cameras.focal_is_trusted[cameras.of_photo]
-    model.cameras = cameras.with_own_camera_for(maybe_zoomed)
-    IncrementalMapper(model, problem.photos & maybe_zoomed, options).register_images()
-    if model.registered_count > size:
-        model = calibrate(model, options)
-        merge_equal_cameras(model, problem.empty.cameras.of_photo, options)
     return model
 
 

@@ -27,7 +27,8 @@ def select_tracks(
     tracks, length, counts = tracks[order], length[order], np.bincount(photo)
     rank_in_photo = np.arange(len(order)) - np.repeat(group_starts(counts)[:-1], counts)
     # Two-view tracks rank last, and are taken only if a photo has too few longer ones.
-    quota = np.where(length > 2, options.per_photo, options.two_view_quota)
+    is_checked = length >= min(3, model.registered_count)
+    quota = np.where(is_checked, options.per_photo, options.two_view_quota)
     chosen = np.zeros(len(model.points), np.bool_)
     chosen[tracks[rank_in_photo < quota]] = True
     return np.flatnonzero(chosen)

@@ -1,63 +1,116 @@
-"""Finds the photos whose poses are uncertain, from the covariance of bundle adjustment."""
+"""Estimates how uncertain a model's relative poses are, from the covariance of bundle adjustment.
+
+The covariance is that of a freer model than the one that was fitted: every lens may deviate a
+little in ways for which the photos gave no evidence. So it is large wherever a small error in the
+camera model would move the poses far.
+"""
 
 import numpy as np
 
-from slackwater.vision.arrays import Floats, Indices
-from slackwater.vision.cameras.camera_arrays import Cameras
+from slackwater.vision.arrays import Floats, Indices, Mask
+from slackwater.vision.cameras.camera_arrays import ASPECT, CAMERA, PHOTO, ZOOM
+from slackwater.vision.cameras.projection import K1, K2, PRINCIPAL_POINT
 from slackwater.vision.geometry.rotations import cross_matrix
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
-from slackwater.vision.mapping.options import IntrinsicsPriors, MapperOptions, UncertaintyOptions
+from slackwater.vision.mapping.intrinsics_priors import prior_deviations
+from slackwater.vision.mapping.options import (
+    BundleAdjustmentOptions,
+    MapperOptions,
+    UncertaintyOptions,
+)
 from slackwater.vision.mapping.reconstruction import Reconstruction
 from slackwater.vision.mapping.track_selection import select_tracks
+from slackwater.vision.two_view.verification import evenly_spaced
 
 
-def uncertain_photos(
-    model: Reconstruction, loss_scale_px: float, options: MapperOptions
-) -> Indices:
-    """Returns the photos whose pose relative to many others is uncertain.
+class PoseUncertainty:
+    """The deviations of the relative poses of a model's photos, or of a sample of them.
 
-    Such a photo depends on a few matches, or on a focal length that the views do not determine.
-    `loss_scale_px` is the scale of the robust loss that suits the measured noise.
+    The loss of `adjustment` must suit the measured noise.
     """
-    limits = options.uncertainty
-    photos = np.flatnonzero(model.points_per_photo())
-    if not 2 <= len(photos) <= limits.max_photos:
-        return np.empty(0, np.intp)
-    tracks = select_tracks(model, options.final.tracks)
-    priors, max_deviation_deg = _priors_and_limit(model.cameras, photos, options)
-    adjustment = options.bundle_adjustment.with_loss_scale(loss_scale_px)
-    covariance = BundleAdjuster(model, tracks, adjustment, priors).pose_covariance()
-    rotations, centres = model.rotations[photos], model.centres[photos]
-    deviations = pair_deviations_deg(rotations, centres, covariance, limits)
 
-    # Drop the most uncertain photo until none of the rest has too many uncertain pairs.
-    kept = np.arange(len(photos))
-    while len(kept) > 1:
-        among_kept = deviations[np.ix_(kept, kept)]
-        uncertain_pairs = (among_kept >= max_deviation_deg).sum(axis=1)
-        if uncertain_pairs.max() <= limits.max_uncertain_pair_share * len(kept):
-            break
-        kept = np.delete(kept, np.argmax(among_kept.sum(axis=1)))
-    return np.delete(photos, kept)
+    def __init__(
+        self,
+        model: Reconstruction,
+        adjustment: BundleAdjustmentOptions,
+        options: MapperOptions,
+        *,
+        shared_lenses_known: bool = False,
+    ) -> None:
+        self._options = limits = options.uncertainty
+        widths = np.maximum(model.cameras.widths, _plausible_widths(model, limits))
+        deviations = prior_deviations(model.cameras, options.intrinsics, widths)
+        if shared_lenses_known:
+            photo_counts = np.bincount(model.cameras.of_photo[model.registered])
+            deviations[np.flatnonzero(photo_counts >= options.intrinsics.min_sharing_photos)] = 0
+        tracks = select_tracks(model, options.final.tracks)
+        adjuster = BundleAdjuster(model, tracks, adjustment, deviations)
+        shared = adjuster.shared_point_counts()
+        self.photos = photos = _sample(shared, limits)
+        self._overlap: Mask = shared[np.ix_(photos, photos)] > 0
+        np.fill_diagonal(self._overlap, False)
+        covariance = adjuster.pose_covariance(photos)
+        self.deviations_deg = pair_deviations_deg(
+            model.rotations[photos], model.centres[photos], covariance, limits
+        )
+        """(n, n), for each pair of `photos`."""
+
+    def typical_deg(self) -> float:
+        """Returns the root mean square of the deviations of all pairs."""
+        return _root_mean_square(self.deviations_deg[np.triu_indices(len(self.photos), 1)])
+
+    def shape_is_uncertain(self) -> bool:
+        """Whether the typical pair is uncertain. In a large model, only overlapping pairs count."""
+        if len(self.photos) <= self._options.small_model_photos:
+            return self.typical_deg() >= self._options.max_typical_deg
+        return (
+            _root_mean_square(self.deviations_deg[self._overlap]) >= self._options.max_typical_deg
+        )
+
+    def uncertain_photos(self) -> Indices:
+        """Returns the photos to remove, so that the rest are certain among their neighbours.
+
+        Only pairs that overlap count, since drift alone makes the ends of a long chain uncertain.
+        """
+        limits = self._options
+        deviations = np.where(self._overlap, self.deviations_deg, np.nan)
+        removed = []
+        while len(paired := np.flatnonzero(~np.isnan(deviations).all(axis=1))):
+            medians = np.nanmedian(deviations[paired], axis=1)
+            if medians.max() < limits.max_photo_deg:
+                break
+            worst = paired[medians.argmax()]
+            deviations[worst] = deviations[:, worst] = np.nan
+            removed.append(worst)
+        return self.photos[removed]
 
 
-def _priors_and_limit(
-    cameras: Cameras, photos: Indices, options: MapperOptions
-) -> tuple[IntrinsicsPriors | None, float]:
-    """Returns the priors (None if the intrinsics count as known), and the allowed deviation."""
-    limits, calibration = options.uncertainty, options.calibration
-    used = np.unique(cameras.of_photo[photos])
-    change = np.abs(np.log(cameras.focal[used] / cameras.prior_focal[used]))
-    overruled = change > np.log(limits.overruled_focal_ratio)
-    unknown_cameras = np.count_nonzero(~cameras.focal_is_trusted[used] | overruled)
-    limit_by_photo_count = dict(limits.max_deviation_deg_by_photo_count)
-    if unknown_cameras and len(photos) in limit_by_photo_count:
-        return calibration.shared_priors, limit_by_photo_count[len(photos)]
-    # A camera that many photos share counts as known. Otherwise every model of flat ground would be
-    # uncertain, since another distortion and a dome-shaped ground fit the photos almost as well.
-    if len(photos) >= calibration.min_photos_per_shared_camera * unknown_cameras:
-        return None, limits.max_deviation_deg
-    return calibration.shared_priors, limits.max_deviation_per_image_deg
+def _root_mean_square(values: Floats) -> float:
+    return float(np.sqrt(np.square(values).mean()))
+
+
+def _plausible_widths(model: Reconstruction, options: UncertaintyOptions) -> Floats:
+    widths = np.zeros_like(model.cameras.widths)
+    for level, lens in ((CAMERA, options.camera_errors), (PHOTO, options.photo_errors)):
+        widths[level, K1:] = lens.further_distortion
+        widths[level, [ZOOM, ASPECT, K1, K2]] = lens.zoom, lens.aspect, lens.radial, lens.radial
+        widths[level, PRINCIPAL_POINT] = lens.principal_point
+    return widths
+
+
+def _sample(shared: Indices, options: UncertaintyOptions) -> Indices:
+    """Picks all photos of a small model, given how many points each two photos share.
+
+    Of a large one it picks the weakest photos, their best neighbours, and a spread of the others.
+    """
+    photos = np.flatnonzero(shared.diagonal())
+    if len(photos) <= options.max_photos:
+        return photos
+    third = options.max_photos // 3
+    weakest = photos[np.argsort(shared.diagonal()[photos], kind="stable")[:third]]
+    with_others = np.where(np.arange(len(shared)) == weakest[:, None], 0, shared[weakest])
+    spread = photos[evenly_spaced(len(photos), third)]
+    return np.unique(np.concatenate([weakest, with_others.argmax(axis=1), spread]))
 
 
 def pair_deviations_deg(

@@ -1,4 +1,4 @@
-"""Tests whether the matches support a model and each of its photos, and whether it is ambiguous.
+"""Tests whether the matches support a model and each of its photos.
 
 A model explains a pair if the pair's matches fit the epipolar geometry of its poses. Its agreement
 is the share of matches that lie in explained pairs.
@@ -12,11 +12,8 @@ import numpy as np
 
 from slackwater.vision.arrays import Floats, Mask
 from slackwater.vision.geometry.rotations import bearing_vectors
-from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
-from slackwater.vision.mapping.calibration import CameraSharing, camera_sharing
 from slackwater.vision.mapping.options import MapperOptions, ValidationOptions
 from slackwater.vision.mapping.reconstruction import Reconstruction
-from slackwater.vision.mapping.track_selection import select_tracks
 from slackwater.vision.mapping.view_graph import pairs_among
 from slackwater.vision.two_view.photo_pair import PhotoPair
 
@@ -56,38 +53,13 @@ def is_convincing(
 ) -> bool:
     """Whether the model explains nearly all matches between its photos."""
     fitting, total = _explained_matches(model, pairs, options.validation)
-    if camera_sharing(model, options.calibration) is CameraSharing.SHARED:
+    cameras, photos_per_camera = model.cameras, options.intrinsics.min_sharing_photos
+    camera_count = len(np.unique(cameras.of_photo[model.registered]))
+    if not cameras.photos_differ and model.registered_count >= photos_per_camera * camera_count:
         share = options.validation.convincing_agreement
     else:
         share = options.validation.convincing_agreement_unshared
     return bool(fitting.sum() >= share * total.sum())
-
-
-def is_ambiguous(model: Reconstruction, options: MapperOptions) -> bool:
-    """Whether other poses fit about as well, with another value for a guessed focal length.
-
-    That is so for two cameras whose axes meet at equal distances, as on a turntable.
-    """
-    limits = options.ambiguity
-    photos, guessed = np.flatnonzero(model.registered), ~model.cameras.focal_is_trusted
-    if len(photos) > limits.max_photos or not guessed[model.cameras.of_photo[photos]].any():
-        return False
-    tracks = select_tracks(model, options.tracks)
-    adjustment = options.bundle_adjustment.with_loss_scale(limits.loss_scale_px)
-    costs, rotations = [], []
-    for zoom in (1, limits.zoom, 1 / limits.zoom):
-        zoomed = model.copy()
-        for _ in range(limits.zoom_steps):
-            zoomed.cameras.scale_focal(guessed, zoom ** (1 / limits.zoom_steps))
-            adjuster = BundleAdjuster(zoomed, tracks, adjustment)
-            adjuster.refine_points(adjustment.point_steps)
-            adjuster.run(options.incremental.global_iterations)
-        costs.append(adjuster.cost)
-        rotations.append(zoomed.rotations[photos[1:]] @ zoomed.rotations[photos[0]].T)
-    # The angle between rotations A and B has the cosine (trace(A Bᵀ) - 1) / 2.
-    cosines = ((np.array(rotations) * rotations[0]).sum(axis=(2, 3)).min(axis=1) - 1) / 2
-    differs = cosines < np.cos(np.radians(limits.min_rotation_deg))
-    return bool((differs & (np.array(costs) < limits.max_cost_ratio * costs[0])).any())
 
 
 def _explained_matches(

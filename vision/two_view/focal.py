@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from slackwater.vision.arrays import Floats, Mask
-from slackwater.vision.cameras.camera_arrays import Cameras
+from slackwater.vision.cameras.camera_arrays import CAMERA, PHOTO, ZOOM, Cameras
+from slackwater.vision.cameras.projection import FOCAL, FX
 from slackwater.vision.two_view.photo_pair import PhotoPair
 
 
@@ -38,33 +39,40 @@ def guess_focal_lengths(
 ) -> None:
     """Estimates the focal lengths that neither EXIF, the user nor a calibration gave, in place.
 
-    One focal ratio is found for all those cameras first, and then one for each.
+    One focal ratio is found for all those cameras first, and then one for each. If the photos of a
+    camera may differ in zoom, one is found for each photo instead.
     """
     unknown = np.flatnonzero(~cameras.focal_is_trusted)
     pairs = sorted((pair for pair in pairs if not pair.is_planar), key=lambda pair: -pair.inliers)
-    of_pair = cameras.of_photo[np.array([pair.photos for pair in pairs], np.intp).reshape(-1, 2)]
+    of_pair = np.array([pair.photos for pair in pairs], np.intp).reshape(-1, 2)
     matrices = np.array([pair.matrix for pair in pairs]).reshape(-1, 3, 3)
-    ratios = np.geomspace(*options.ratio_search)
+    ratios, sides = np.geomspace(*options.ratio_search), cameras.longer_side[cameras.of_photo]
+    focal = cameras.focal_of(np.arange(len(sides)))
 
-    def best_ratio(varied: Mask, default: float) -> float:
-        """Finds the best focal ratio for the cameras that the (pairs, 2) mask marks."""
-        chosen = np.flatnonzero(varied.any(axis=1))[: options.max_pairs]
-        if not len(chosen):
-            return default
-        tried = ratios[:, None, None] * cameras.longer_side[of_pair[chosen]]
-        focals = np.where(varied[chosen], tried, cameras.focal[of_pair[chosen]])
-        cost = _singular_value_cost(matrices[chosen], focals, options.loss_scale).mean(axis=1)
-        cost += options.default_weight * np.log(ratios / default) ** 2
-        return float(ratios[np.argmin(cost)])
+    def fit_ratio(varied: Mask, default: float) -> float:
+        """Gives the marked photos the best focal ratio, and returns it."""
+        chosen = np.flatnonzero(varied[of_pair].any(axis=1))[: options.max_pairs]
+        best, photos = default, of_pair[chosen]
+        if len(chosen):
+            focals = np.where(varied[photos], ratios[:, None, None] * sides[photos], focal[photos])
+            cost = _singular_value_cost(matrices[chosen], focals, options.loss_scale).mean(axis=1)
+            cost += options.default_weight * np.log(ratios / default) ** 2
+            best = float(ratios[np.argmin(cost)])
+        focal[varied] = best * sides[varied]
+        return best
 
-    common = best_ratio(~cameras.focal_is_trusted[of_pair], options.default_ratio)
-    cameras.set_focal(unknown, common * cameras.longer_side[unknown])
-    if len(unknown) > 1:
-        for _ in range(2):  # each camera's best ratio depends on those of the others
-            for camera in unknown.tolist():
-                ratio = best_ratio(of_pair == camera, common)
-                cameras.set_focal(camera, ratio * cameras.longer_side[camera])
-    cameras.prior_focal[unknown] = cameras.focal[unknown]
+    guessed = np.isin(cameras.of_photo, unknown)
+    common = fit_ratio(guessed, options.default_ratio)
+    group_of_photo = cameras.groups[PHOTO if cameras.widths[PHOTO, ZOOM] else CAMERA]
+    if len(groups := np.unique(group_of_photo[guessed])) > 1:
+        for _ in range(2):  # each group's best ratio depends on those of the others
+            for group in groups:
+                fit_ratio(group_of_photo == group, common)
+    for camera in unknown:
+        cameras.nominal[camera, FOCAL] = np.median(focal[cameras.of_photo == camera])
+    zooms = np.log(focal / cameras.nominal[cameras.of_photo, FX])
+    cameras.offsets[cameras.groups[PHOTO, guessed], ZOOM] = zooms[guessed]
+    cameras.update_parameters()
 
 
 def _singular_value_cost(fundamentals: Floats, focals: Floats, loss_scale: float) -> Floats:

@@ -11,6 +11,7 @@ from slackwater.kinds.builtin.photo import Photo
 from slackwater.kinds.builtin.tracks.results import Tracks
 from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import Work
+from slackwater.vision.cameras.intrinsics import Intrinsics
 from slackwater.vision.geo.capture import Capture
 from slackwater.vision.geo.gps_fix import GpsFix
 from slackwater.vision.mapping.inputs import FeatureTracks, PhotoMetadata
@@ -18,12 +19,16 @@ from slackwater.vision.mapping.sparse_model import REMOVED_PHOTO, MappedModel
 from slackwater.vision.two_view.photo_pair import PhotoPair
 
 
-def photo_metadata(photo: Photo, features: Features, capture: Capture) -> PhotoMetadata:
+def photo_metadata(
+    photo: Photo, features: Features, capture: Capture, intrinsics: Intrinsics | None
+) -> PhotoMetadata:
     return PhotoMetadata(
         width=photo.width,
         height=photo.height,
         pixel_size=features.pixel_size,
         camera_key=photo.camera,
+        folder=photo.scan_set,
+        intrinsics=intrinsics,
         focal_px=photo.focal_px,
         orientation=photo.orientation,
         gps=photo.gps,
@@ -61,6 +66,7 @@ def load_model(work: Work, model: StoredModel, index_of_digest: Mapping[str, int
         cameras=model.cameras,
         reprojection_px=model.reprojection_px,
         origin=origin,
+        uncertainty_deg=model.uncertainty_deg,
         why_gps_unused=model.why_gps_unused,
         **{name: arrays[name] for name in STORED_ARRAYS},
     )
@@ -75,5 +81,6 @@ def save_model(work: Work, model: MappedModel, digests: Sequence[str]) -> Stored
         reprojection_px=model.reprojection_px,
         arrays=work.save(**{name: getattr(model, name) for name in STORED_ARRAYS}),
         origin=Origin(fix.latitude_deg, fix.longitude_deg, fix.altitude_m) if fix else None,
+        uncertainty_deg=model.uncertainty_deg,
         why_gps_unused=model.why_gps_unused,
     )

@@ -30,6 +30,14 @@ FEW_FEATURES = 100  # with fewer, a photo that overlaps no other is reported as 
 # another image size.
 MAX_OFF_CENTRE = 0.2
 
+_REJECTIONS = {
+    "uncertain_pose": "its matches leave its pose uncertain (add photos between it and the others)",
+    "uncertain_shape": (
+        "the photos fit lenses and shapes that differ too much (add photos from other heights and "
+        "sides, or give --intrinsics)"
+    ),
+}
+
 
 class MappingItem(msgspec.Struct, frozen=True):
     photos: dict[str, tuple[str, Photo]]
@@ -44,7 +52,7 @@ class MapScene(Job):
     It needs `photos` and `features` in `after=`, and `verified` and `tracks` in `each=`.
     """
 
-    revision = 9
+    revision = 10
 
     intrinsics: Intrinsics | None = None
 
@@ -105,7 +113,9 @@ class MapScene(Job):
         registered = {digest for model in models for digest in model.photos}
         paired = pipeline.paired_photos
         left_out = {
-            digest: _why_left_out(features[index], overlaps=index in paired)
+            digest: _REJECTIONS[pipeline.rejections[index]]
+            if index in pipeline.rejections
+            else _why_left_out(features[index], overlaps=index in paired)
             for index, digest in enumerate(tracks.photos)
             if digest not in registered
         }
@@ -122,12 +132,12 @@ class MapScene(Job):
         keys, photos = zip(*(item.photos[digest] for digest in tracks.photos), strict=True)
         index = {digest: position for position, digest in enumerate(tracks.photos)}
         captures = map(captures_of(photos).__getitem__, tracks.photos)
+        lenses = [self.intrinsics] * len(photos)
         return MapperInput(
-            photos=list(map(conversion.photo_metadata, photos, features, captures)),
+            photos=list(map(conversion.photo_metadata, photos, features, captures, lenses)),
             tracks=conversion.load_tracks(work, tracks),
             pairs=conversion.load_pairs(work, item.pairs, tracks, index),
             decode=lambda n: load_pixels(work, keys[n], photos[n], IMAGE_SIDE, colour=True),
-            intrinsics=self.intrinsics,
             previous_models=(
                 conversion.load_model(work, model, index) for model in self._previous_models(work)
             ),
@@ -157,8 +167,9 @@ class ExtendScene(MapScene):
 
 
 def _check_intrinsics_fit(intrinsics: Intrinsics, photos: Sequence[Photo]) -> None:
-    cx, cy = intrinsics.parameters[intrinsics.camera_model.principal_point]
     for photo in photos:
+        cx = intrinsics.values.get("cx", photo.width / 2)
+        cy = intrinsics.values.get("cy", photo.height / 2)
         size = f"{photo.name} has {photo.width} x {photo.height} pixels"
         if (photo.width, photo.height) != (photos[0].width, photos[0].height):
             raise UsageError(

@@ -39,6 +39,8 @@ class StoredModel(msgspec.Struct, frozen=True, kw_only=True):
     """
     origin: Origin | None = None
     """If set, the model is in metres. Otherwise its scale and heading mean nothing."""
+    uncertainty_deg: float | None = None
+    """The estimated error of the relative pose of a typical pair of photos. 0.1.0 stored none."""
     why_gps_unused: str | None = None
     """The cause and the way out, if the photos have GPS that has not placed the model."""
 

@@ -10,22 +10,23 @@ from slackwater.photos.outputs.model import LoadedModel
 from slackwater.vision.cameras import models
 from slackwater.vision.cameras.intrinsics import Intrinsics
 from slackwater.vision.mapping.undistorted_model import undistort_model
-from tests.vision.cameras.opencv_model import OPENCV
+from tests.vision.cameras.rational import FULL_OPENCV
 from tests.vision.mapping import synthetic
 
-TRUTH = (790.0, 815.0, 386.0, 286.0, -0.1, 0.0, 0.004, -0.003)
+TRUTH = (790.0, 815.0, 386.0, 286.0, -0.1, 0.0, 0.004, -0.003, 0.0, 0.05, 0.0, 0.0)
+KNOWN = "FULL_OPENCV:k2=0,k3=0,k4=0.05,k5=0,k6=0"
 
 
 class ViewThroughColmap(synthetic.View):
     def project(self, points):
-        camera = pycolmap.Camera(model="OPENCV", width=768, height=576, params=TRUTH)
+        camera = pycolmap.Camera(model="FULL_OPENCV", width=768, height=576, params=TRUTH)
         xy = camera.img_from_cam(points @ self.pose[:, :3].T + self.pose[:, 3]) - synthetic.SIZE / 2
         return xy, super().project(points)[1] & (np.abs(xy) < synthetic.SIZE / 2).all(axis=1)
 
 
 @pytest.fixture(autouse=True)
 def listed(monkeypatch):
-    monkeypatch.setattr(models, "MODELS", [*models.MODELS, OPENCV])
+    monkeypatch.setattr(models, "MODELS", [*models.MODELS, FULL_OPENCV])
 
 
 def mapped(option):
@@ -36,23 +37,23 @@ def mapped(option):
     return model
 
 
-def test_the_mapper_finds_the_parameters_and_keeps_the_fixed_one():
-    (camera,) = mapped("OPENCV").cameras
-    assert camera.model == "OPENCV" and camera.parameters[5] == 0
+def test_the_mapper_finds_the_parameters_and_keeps_the_held_ones():
+    (camera,) = mapped(KNOWN).cameras
+    assert camera.model == "FULL_OPENCV" and camera.parameters[8:] == TRUTH[8:]
     assert camera.parameters[:4] == pytest.approx(TRUTH[:4], abs=3)
     assert camera.parameters[4] == pytest.approx(TRUTH[4], abs=0.005)
-    assert camera.parameters[6:] == pytest.approx(TRUTH[6:], abs=0.001)
+    assert camera.parameters[5:8] == pytest.approx(TRUTH[5:8], abs=0.001)
 
 
 def test_given_parameters_come_back_unchanged():
-    (camera,) = mapped("OPENCV:" + ",".join(map(str, TRUTH))).cameras
+    (camera,) = mapped("FULL_OPENCV:" + ",".join(map(str, TRUTH))).cameras
     assert camera.parameters == TRUTH
 
 
 @pytest.mark.parametrize("encode", [encode_colmap, encode_colmap_text])
-@pytest.mark.parametrize("written_as", ["OPENCV", "PINHOLE"])
+@pytest.mark.parametrize("written_as", ["FULL_OPENCV", "PINHOLE"])
 def test_colmap_reads_the_written_model_and_finds_the_same_errors(tmp_path, encode, written_as):
-    model = mapped("OPENCV")
+    model = mapped(KNOWN)
     if written_as == "PINHOLE":
         model = undistort_model(model, [0, 1] * 5, 9999)
     arrays = {name: getattr(model, name) for name in SPARSE_MODEL_ARRAYS}

@@ -6,7 +6,11 @@ from slackwater.vision.cameras.intrinsics import Intrinsics
 
 @pytest.mark.parametrize(
     "text",
-    ["", "OPENCV", "RADIAL:1,2,3", "RADIAL:a", "SIMPLE_PINHOLE:0,1,1", "SIMPLE_PINHOLE:nan,1,1"],
+    [
+        *("", "FOV", "RADIAL:1,2,3", "RADIAL:a", "SIMPLE_PINHOLE:0,1,1", "SIMPLE_PINHOLE:nan,1,1"),
+        *("RADIAL:p1=0", "RADIAL:f=9,f=8", "RADIAL:f=9,1,1,0,0", "RADIAL:f=", "RADIAL:cx=-1"),
+        *("OPENCV:fx=9", "OPENCV:fx=9,fy~9"),
+    ],
 )
 def test_wrong_intrinsics_are_refused(text):
     with pytest.raises(UsageError, match="intrinsics: "):
@@ -20,3 +24,10 @@ def test_wrong_intrinsics_are_refused(text):
 def test_a_special_case_is_solved_as_its_general_model(text, solved_as):
     intrinsics = Intrinsics.parse(text)
     assert (str(intrinsics), intrinsics.camera_model.name) == (text, solved_as)
+
+
+def test_named_values_are_held_or_refined_and_the_rest_is_estimated():
+    intrinsics = Intrinsics.parse("radial: k2 = 0, F~2900")
+    assert str(intrinsics) == "RADIAL:f~2900,k2=0"
+    assert intrinsics.values == {"fx": 2900, "fy": 2900, "k2": 0}
+    assert intrinsics.estimated == {"fx", "fy", "cx", "cy", "k1"}

@@ -7,22 +7,21 @@ import pytest
 from slackwater.vision.cameras import models
 from slackwater.vision.cameras.camera import Camera
 from slackwater.vision.cameras.compiled import unproject_pixels
-from slackwater.vision.cameras.models.pinhole import PINHOLE
 from slackwater.vision.cameras.undistortion import clamped_rays, remap_tables, undistorted_camera
-from tests.vision.cameras.opencv_model import OPENCV
+from tests.vision.cameras.rational import FULL_OPENCV
 
-ALL_MODELS = {model.name: model for model in [OPENCV, PINHOLE, *models.MODELS]}
+ALL_MODELS = {model.name: model for model in [FULL_OPENCV, *models.MODELS]}
 
 
 @pytest.fixture(params=ALL_MODELS)
 def samples(request, monkeypatch):
     """Returns seeded cameras of one model, each with some rays. The first ray is on the axis."""
     model, rng = ALL_MODELS[request.param], np.random.default_rng(0)
-    monkeypatch.setattr(models, "MODELS", [model])
+    monkeypatch.setattr(models, "MODELS", [model, *models.MODELS])
     drawn = []
     for _ in range(25):
-        focal = rng.uniform(400, 700) * rng.uniform(0.95, 1.05, model.focal.stop)
-        names = model.parameter_names[model.distortion]
+        focal = rng.uniform(400, 700) * rng.uniform(0.95, 1.05, model.parameter_names.index("cx"))
+        names = model.parameter_names[len(focal) + 2 :]
         distortion = [rng.uniform(-1, 1) * (0.1 if name == "k1" else 0.01) for name in names]
         parameters = [*focal, *rng.normal((320, 240), 10), *distortion]
         rays = np.vstack([(0, 0), rng.uniform(-0.7, 0.7, (8, 2))])
@@ -31,10 +30,9 @@ def samples(request, monkeypatch):
 
 
 def pixels(camera, rays):
-    jacobian = np.empty((2, len(camera.parameters)))
-    return np.array(
-        [camera.camera_model.project(camera.parameters, *r, jacobian)[:2] for r in rays]
-    )
+    parameters = camera.projection_parameters
+    jacobian = np.empty((2, len(parameters)))
+    return np.array([camera.projection.project(parameters, *r, jacobian)[:2] for r in rays])
 
 
 def in_colmap(name, parameters):
@@ -47,23 +45,25 @@ def homogeneous(rays):
 
 def test_the_jacobian_is_the_numeric_one(samples):
     for camera, rays in samples:
-        project, size = camera.camera_model.project, len(camera.parameters)
+        parameters = camera.projection_parameters
+        project, size = camera.projection.project, len(parameters)
         for ray in rays:
-            at, by_parameters = np.array([*camera.parameters, *ray]), np.full((2, size), np.nan)
+            at, by_parameters = np.array([*parameters, *ray]), np.full((2, size), np.nan)
             ahead, behind = (
                 np.array(
                     [project(p[:size], *p[size:], by_parameters.copy())[:2] for p in at + step]
                 )
                 for step in (1e-6 * np.eye(size + 2), -1e-6 * np.eye(size + 2))
             )
-            by_ray = np.reshape(project(camera.parameters, *ray, by_parameters)[2:], (2, 2))
+            by_ray = np.reshape(project(parameters, *ray, by_parameters)[2:], (2, 2))
             numeric = (ahead - behind).T / 2e-6
             assert np.hstack([by_parameters, by_ray]) == pytest.approx(numeric, abs=1e-4)
 
 
 def test_compiled_unprojection_inverts_projection(samples):
     for camera, rays in samples:
-        one_camera = (camera.camera_model,), np.zeros(1, np.intp), np.array([camera.parameters])
+        parameters = np.array([camera.projection_parameters])
+        one_camera = (camera.projection,), np.zeros(1, np.intp), parameters
         found = unproject_pixels(*one_camera, np.zeros(len(rays), np.intp), pixels(camera, rays))
         assert found == pytest.approx(rays, abs=1e-6)
 

@@ -1,6 +1,6 @@
 """Synthetic scenes for the mapper: projected points without images, for any path and lens."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -130,11 +130,10 @@ def make_pair(first, second, inliers, is_planar, sample, matrix):
 def pipeline(views, tracks, pairs, intrinsics=None):
     black = Decoded(np.zeros((3, 4, 3), np.uint8), SIZE[0] / 4, *SIZE)
     given = MapperInput(
-        photos=[view.metadata() for view in views],
+        photos=[replace(view.metadata(), intrinsics=intrinsics) for view in views],
         tracks=tracks,
         pairs=pairs,
         decode=lambda _: black,
-        intrinsics=intrinsics,
     )
     return IncrementalPipeline(given, OPTIONS, cores=1, cached_images=96)
 
@@ -146,7 +145,7 @@ def empty_model(views, points):
 def true_model(views, points):
     """Returns a model with the true poses, and the first view's focal length."""
     model = empty_model(views, points)
-    model.cameras.parameters[:, 0] = views[0].focal
+    model.cameras.set_nominal_focal(slice(None), views[0].focal)
     model.update_rays()
     for index, centre in enumerate(centres(views)):
         model.register(index, views[index].pose[:, :3], centre)

@@ -4,7 +4,7 @@ import pytest
 from slackwater.sim.scene.camera import looking_at
 from slackwater.sim.scene.survey import bow
 from slackwater.vision.cameras.intrinsics import Intrinsics
-from slackwater.vision.cameras.models.radial import CX, K1
+from slackwater.vision.cameras.projection import CX, K1
 from tests.vision.mapping import synthetic
 from tests.vision.mapping.synthetic import View, arc, cloud, map_whole_scene, models
 
@@ -14,11 +14,11 @@ def focals(model):
 
 
 def camera_count(model):
-    return len(set(model.cameras.of_photo))
+    return len(np.unique(model.cameras.parameters, axis=0))
 
 
-def model_names(cameras):
-    return {cameras.models[index].name for index in cameras.model_index}
+def projection_names(cameras):
+    return {cameras.projections[index].name for index in cameras.projection_index}
 
 
 def street(count, **lens):
@@ -47,7 +47,7 @@ def test_a_wrong_focal_length_in_exif_is_overruled(stated):
 def test_distortion_is_found(k1):
     cameras = map_whole_scene(arc(7, k1=k1), cloud(extent=(5, 5, 3))).cameras
     assert cameras.parameters[0, K1] == pytest.approx(k1, abs=0.015)
-    assert model_names(cameras) == {"RADIAL"}
+    assert projection_names(cameras) == {"perspective"}
 
 
 @pytest.mark.parametrize("exif", [True, False])
@@ -59,7 +59,7 @@ def test_photos_of_one_size_get_a_camera_for_each_zoom(exif):
         view.camera, view.exif_focal = str(view.focal), view.focal
     model = map_whole_scene(views, cloud())
     assert focals(model) == pytest.approx([view.focal for view in views], rel=0.02)
-    assert camera_count(model) == 2
+    assert camera_count(model) == (2 if exif else 8)
 
 
 def test_each_photo_may_have_its_own_zoom():
@@ -77,7 +77,7 @@ def test_cropped_photos_get_principal_points_of_their_own():
     views[2].principal_point, views[5].principal_point = (90, -40), (-70, 0)
     cameras = map_whole_scene(views, cloud(700, (5, 5, 3)), max_error_deg=0.5).cameras
     expected = np.array([view.principal_point for view in views])
-    assert cameras.parameters[cameras.of_photo, CX:K1] == pytest.approx(expected, abs=10)
+    assert cameras.parameters[:, CX:K1] == pytest.approx(expected, abs=10)
 
 
 def test_one_zoomed_photo_joins_the_others():
@@ -92,13 +92,13 @@ def test_one_zoomed_photo_joins_the_others():
 def test_a_fisheye_is_recognised_or_given(given):
     views = arc(8, distance=4, wobble=0.3, focal=330, k1=0.02, fisheye=True)
     model = map_whole_scene(views, cloud(700, (7, 7, 4)), given and Intrinsics.parse(given))
-    assert model_names(model.cameras) == {"RADIAL_FISHEYE"}
+    assert projection_names(model.cameras) == {"fisheye"}
     assert focals(model) == pytest.approx(330, rel=0.01)
 
 
 def test_given_intrinsics_are_not_refined():
     model = map_whole_scene(arc(4), cloud(), Intrinsics("SIMPLE_PINHOLE", (802, 385, 288)))
-    assert model.cameras.parameters.tolist() == [[802, 1, 0, 0, 0]]
+    assert model.cameras.parameters.tolist() == [[802, 802, 1, 0, 0, 0, 0, 0]] * 4
 
 
 @pytest.mark.parametrize("exif_focal", [800, None])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
-from slackwater.vision.mapping.uncertainty import pair_deviations_deg, uncertain_photos
+from slackwater.vision.mapping.uncertainty import PoseUncertainty, pair_deviations_deg
 from slackwater.vision.mapping.validation import is_valid, remove_unsupported_photos
 from tests.vision.mapping import synthetic
 from tests.vision.mapping.synthetic import NOISE_PX, OPTIONS, arc, cloud, true_model
@@ -13,7 +13,9 @@ ADJUSTMENT = OPTIONS.bundle_adjustment
 
 
 def uncertain(model):
-    return uncertain_photos(model, 0.6, OPTIONS).tolist()
+    adjustment = ADJUSTMENT.with_loss_scale(0.6)
+    uncertainty = PoseUncertainty(model, adjustment, OPTIONS, shared_lenses_known=True)
+    return uncertainty.uncertain_photos().tolist()
 
 
 def test_deviations_are_those_that_noise_causes():
@@ -29,7 +31,7 @@ def test_deviations_are_those_that_noise_causes():
         BundleAdjuster(noisy, tracks, ADJUSTMENT.with_loss_scale(10)).run(5)
         errors.append(synthetic.errors_deg(noisy, views))
     at_true_noise = ADJUSTMENT.with_loss_scale(NOISE_PX / ADJUSTMENT.noise_per_loss_scale)
-    covariance = BundleAdjuster(model, tracks, at_true_noise).pose_covariance()
+    covariance = BundleAdjuster(model, tracks, at_true_noise).pose_covariance(np.arange(4))
     expected = pair_deviations_deg(model.rotations, model.centres, covariance, OPTIONS.uncertainty)
     found = np.sqrt(np.mean(np.square(errors), axis=0))
     assert found == pytest.approx(expected[np.triu_indices(4, 1)], rel=0.35)

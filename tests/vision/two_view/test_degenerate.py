@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from slackwater.vision.mapping.initial_cameras import initial_cameras
 from slackwater.vision.mapping.inputs import PhotoMetadata
+from slackwater.vision.mapping.options import IntrinsicsPriorOptions
 from slackwater.vision.two_view.degenerate import matrix_or_none
 from slackwater.vision.two_view.pair_thresholds import PairThresholds
 from slackwater.vision.two_view.photo_pair import PhotoPair
@@ -30,7 +31,9 @@ def degenerate_matches(draw):
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(degenerate_matches(), st.booleans())
 def test_any_relative_pose_is_finite(xy, is_planar):
-    cameras = initial_cameras([PhotoMetadata(width=600, height=400, focal_px=700)] * 2, None)
+    cameras = initial_cameras(
+        [PhotoMetadata(width=600, height=400, focal_px=700)] * 2, IntrinsicsPriorOptions()
+    )
     pair = PhotoPair(0, 1, len(xy), is_planar, xy, np.eye(3))
     for pose in estimate_relative_poses(pair, cameras, RelativePoseOptions()):
         assert np.isfinite([*pose.rotation, pose.centre]).all()

@@ -1,23 +1,31 @@
-"""The camera models, one in each file. To add one, define its `CameraModel` and list it here."""
+"""The camera models. Each file has one `Projection`, and its models as `MODELS`. List it here."""
 
 import pkgutil
+from collections.abc import Sequence
 
 from slackwater.vision.cameras.camera_model import CameraModel
-from slackwater.vision.cameras.models import pinhole
+from slackwater.vision.cameras.projection import Projection
 
 _LISTED = [
-    "radial:RADIAL",
-    "radial_fisheye:RADIAL_FISHEYE",
+    "perspective",
+    "fisheye",
 ]
-"""Each model's module in this folder, and its name in that module."""
 
-MODELS: list[CameraModel] = [pkgutil.resolve_name(f"{__name__}.{entry}") for entry in _LISTED]
+MODELS: list[CameraModel] = [
+    model for module in _LISTED for model in pkgutil.resolve_name(f"{__name__}.{module}:MODELS")
+]
 """The models that the mapper can solve, and that `--intrinsics` accepts."""
 
 
 def model_named(name: str) -> CameraModel:
-    """Looks up a listed model, or PINHOLE, which describes undistorted images."""
-    for model in (*MODELS, pinhole.PINHOLE):
+    for model in MODELS:
         if model.name == name:
             return model
     raise ValueError(f"{name!r} is not a camera model")
+
+
+def first_model_for(projection: Projection, parameters: Sequence[float]) -> CameraModel:
+    """Returns the first listed model that can hold these parameters of a projection."""
+    return next(
+        model for model in MODELS if model.projection is projection and model.can_hold(parameters)
+    )

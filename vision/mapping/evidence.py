@@ -1,0 +1,164 @@
+"""Chooses the widths of the priors on the intrinsics by their evidence (MacKay 1992).
+
+The evidence of some widths is the probability of the observations under them, with the offsets
+integrated out. It rewards a better fit, and penalises freedom that the fit does not use. Bundle
+adjustment's linearisation makes it Gaussian, so that one linearisation serves for all widths.
+
+`cameras.camera_arrays` describes the levels and their offsets.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from slackwater.vision.arrays import Floats
+from slackwater.vision.cameras.camera_arrays import ASPECT, CAMERA, LEVELS, PHOTO, ZOOM
+from slackwater.vision.cameras.projection import K1, K2, PRINCIPAL_POINT
+from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
+from slackwater.vision.mapping.intrinsics_priors import prior_deviations, usual_widths
+from slackwater.vision.mapping.options import (
+    BundleAdjustmentOptions,
+    MapperOptions,
+    TrackSelectionOptions,
+)
+from slackwater.vision.mapping.reconstruction import Reconstruction
+from slackwater.vision.mapping.track_selection import select_tracks
+
+# The entries of an offset that share a width.
+_TRAITS: list[int | slice] = [ZOOM, ASPECT, PRINCIPAL_POINT, K1, K2, slice(K2 + 1, None)]
+
+
+class LensEvidence:
+    """What a model's observations say about the offsets. Constructing it changes nothing."""
+
+    def __init__(
+        self,
+        model: Reconstruction,
+        selection: TrackSelectionOptions,
+        adjustment: BundleAdjustmentOptions,
+        options: MapperOptions,
+    ) -> None:
+        self._photo_count = model.registered_count
+        self._model = model = _worst_neighbourhood(model, options)
+        self._priors, self._options = options.intrinsics, options.evidence
+        unbounded = np.where(model.cameras.may_vary(), np.inf, 0)
+        adjuster = BundleAdjuster(model, select_tracks(model, selection), adjustment, unbounded)
+        likelihood = adjuster.intrinsics_likelihood()
+        self._redundancy = max(likelihood.redundancy, 1)
+        variance = likelihood.cost / self._redundancy + self._options.min_noise_px**2
+        self._information = likelihood.information / variance
+        self._moments = likelihood.moments / variance
+        self._is_free = likelihood.is_free
+
+    def best_widths(self) -> Floats:
+        """Returns the (levels, P) widths that the observations support.
+
+        Widths are chosen one at a time, from the coarsest level to the finest, so that a difference
+        between two folders is not taken for one between all their photos.
+        """
+        options, usual = self._options, usual_widths(self._model.cameras, self._priors)
+        overdispersion = self.overdispersion(np.maximum(usual, self._model.cameras.widths))
+        default = usual.copy()
+        default[CAMERA, ZOOM] *= math.sqrt(self._independent_share(overdispersion))
+        widths, tried = usual.copy(), np.geomspace(*options.search)
+        for _ in range(options.max_sweeps):
+            was_wide = widths > default
+            for level, trait in itertools.product(LEVELS, _TRAITS):
+                gain = self._gain(widths, level, trait)
+                gains = gain.at(tried) - gain.at(default[level, trait].max())
+                widths[level, trait] = tried[gains.argmax()]
+                if not self._is_needed(widths, level, trait, gains.max(), len(gain.moments)):
+                    widths[level, trait] = default[level, trait]
+            if ((widths > default) == was_wide).all():
+                break
+        return widths
+
+    def overdispersion(self, widths: Floats) -> float:
+        """Returns by what factor the errors move the estimates more than independent ones would.
+
+        Errors within one photo are correlated, by a rolling shutter for example. Offsets of single
+        photos then gain more than chance allows, and the score test measures by how much. The
+        lowest score counts, since offsets that really exist raise the others too.
+        """
+        held = [trait for trait in _TRAITS if not widths[PHOTO, trait].any()]
+        scores = [self._gain(widths, PHOTO, trait).mean_squared_score() for trait in held]
+        return max(1.0, float(min(scores, default=1)))
+
+    def _independent_share(self, overdispersion: float) -> float:
+        """Returns the share of a camera's residuals in the whole model that count against EXIF."""
+        photo_counts = np.bincount(self._model.cameras.of_photo[self._model.registered])
+        per_camera = self._redundancy / np.count_nonzero(photo_counts)
+        residuals = per_camera * self._photo_count / self._model.registered_count / overdispersion
+        return float(min(1, self._options.independent_residuals / residuals))
+
+    def _is_needed(
+        self, widths: Floats, level: int, trait: int | slice, gain: float, offset_count: int
+    ) -> bool:
+        """Whether widening one trait's prior, as in `widths`, gains more than errors would."""
+        options = self._options
+        if gain > options.min_gain + options.large_gain_share * self._redundancy / 2:
+            return True
+        if (level, trait) == (CAMERA, ZOOM):
+            return False
+        by_chance = options.min_gain + options.min_gain_per_offset * offset_count
+        return gain > by_chance and gain > by_chance * self.overdispersion(widths)
+
+    def _gain(self, widths: Floats, level: int, trait: int | slice) -> "_Gain":
+        """Integrates all other offsets out, and diagonalises what is known about one trait's."""
+        without, unit = widths.copy(), widths.copy()
+        without[level, trait], unit[level, trait] = 0, 1
+        others = self._deviations(without)
+        per_width = self._deviations(unit) - others
+        own, rest = per_width > 0, others > 0
+        if not own.any():
+            return _Gain(np.empty(0), np.empty(0))
+        posterior = self._information[rest][:, rest] + np.diag(others[rest] ** -2.0)
+        coupling = self._information[rest][:, own]
+        following = np.linalg.solve(posterior, coupling).T
+        information = self._information[own][:, own] - following @ coupling
+        moments = (self._moments[own] - following @ self._moments[rest]) * per_width[own]
+        precisions, axes = np.linalg.eigh(information * np.outer(per_width[own], per_width[own]))
+        return _Gain(precisions.clip(min=0), moments @ axes)
+
+    def _deviations(self, widths: Floats) -> Floats:
+        return prior_deviations(self._model.cameras, self._priors, widths)[self._is_free]
+
+
+class _Gain(NamedTuple):
+    """The log evidence as a function of one width, less that with a width of 0."""
+
+    precisions: Floats
+    moments: Floats
+    """The likelihood of the offsets, along its principal axes."""
+
+    def at(self, widths: Floats | float) -> Floats:
+        variances = np.square(widths)[..., None]
+        shrinkage = 1 + variances * self.precisions
+        fit = variances * self.moments**2 / shrinkage
+        return np.asarray((fit - np.log(shrinkage)).sum(axis=-1) / 2)
+
+    def mean_squared_score(self) -> float:
+        """Is about 1 if the offsets are truly 0 and the errors independent."""
+        total = self.precisions.sum()
+        return float(self.moments @ self.moments / total) if total else 1.0
+
+
+def _worst_neighbourhood(model: Reconstruction, options: MapperOptions) -> Reconstruction:
+    """Cuts a large model down to its worst-fitting photo and those that share most with it."""
+    count, photo_count = options.evidence.max_photos, len(model.registered)
+    if model.registered_count <= count:
+        return model
+    tracks = select_tracks(model, options.tracks)
+    measured = BundleAdjuster(model, tracks, options.bundle_adjustment)
+    photo, track = model.photo[measured.rows], model.track[measured.rows]
+    mean_errors = np.bincount(photo, measured.errors) / np.bincount(photo).clip(min=1)
+    chosen, seen = np.arange(photo_count) == mean_errors.argmax(), np.zeros(len(model.points), bool)
+    for _ in range(count - 1):
+        seen[track[chosen[photo]]] = True
+        shared = np.bincount(photo[seen[track]], minlength=photo_count)
+        chosen[np.argmax(np.where(chosen, -1, shared))] = True
+    part = model.copy()
+    part.deregister(~chosen)
+    return part

@@ -1,0 +1,69 @@
+"""The last check of a refined model, which cuts it back or refuses it. It knows no special case.
+
+Calibration has already asked whether a freer model fits far better, and has measured how structured
+the residuals are. What remains is whether the verified pairs agree with the model, and whether the
+observations determine each pose and the model's shape.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from slackwater.vision.arrays import Indices
+from slackwater.vision.mapping.final_refinement import adjust_precisely
+from slackwater.vision.mapping.options import BundleAdjustmentOptions, MapperOptions
+from slackwater.vision.mapping.reconstruction import Reconstruction
+from slackwater.vision.mapping.uncertainty import PoseUncertainty
+from slackwater.vision.mapping.validation import is_valid, remove_unsupported_photos
+from slackwater.vision.two_view.photo_pair import PhotoPair
+
+Rejection = Literal["uncertain_pose", "uncertain_shape"]
+"""Why the check has taken a photo out: for its own pose, or together with its whole model."""
+
+
+class CheckResult(NamedTuple):
+    uncertainty_deg: float | None
+    """The typical deviation of a relative pose in what remains, or None if the model is refused."""
+    rejections: dict[int, Rejection]
+
+
+def check_model(
+    model: Reconstruction,
+    pairs: Sequence[PhotoPair],
+    adjustment: BundleAdjustmentOptions,
+    options: MapperOptions,
+) -> CheckResult:
+    """Removes the photos that fail, in place. The loss of `adjustment` must suit the noise."""
+    rejections: dict[int, Rejection] = {}
+    while True:
+        remove_unsupported_photos(model, pairs, options)
+        if not is_valid(model, pairs, options.validation):
+            return CheckResult(None, rejections)
+        uncertainty = PoseUncertainty(model, adjustment, options)
+        if not len(uncertain := _uncertain_photos(model, uncertainty, adjustment, options)):
+            break
+        rejections |= dict.fromkeys(uncertain.tolist(), "uncertain_pose")
+        model.deregister(uncertain)
+        adjust_precisely(model, options.final.tracks, adjustment, options)
+
+    if uncertainty.shape_is_uncertain():
+        rejections |= dict.fromkeys(np.flatnonzero(model.registered).tolist(), "uncertain_shape")
+        return CheckResult(None, rejections)
+    return CheckResult(uncertainty.typical_deg(), rejections)
+
+
+def _uncertain_photos(
+    model: Reconstruction,
+    uncertainty: PoseUncertainty,
+    adjustment: BundleAdjustmentOptions,
+    options: MapperOptions,
+) -> Indices:
+    """Returns the photos that would be uncertain even if the lenses that photos share were known.
+
+    Removing a photo cannot help against an uncertain lens.
+    """
+    # Known lenses leave less uncertainty, so most models need no second covariance.
+    if len(uncertainty.uncertain_photos()):
+        uncertainty = PoseUncertainty(model, adjustment, options, shared_lenses_known=True)
+    return uncertainty.uncertain_photos()
