@@ -42,7 +42,8 @@ class PoseUncertainty:
         deviations = prior_deviations(model.cameras, options.intrinsics, widths)
         if shared_lenses_known:
             photo_counts = np.bincount(model.cameras.of_photo[model.registered])
-            deviations[np.flatnonzero(photo_counts >= options.intrinsics.min_sharing_photos)] = 0
+            enough = min(options.intrinsics.min_sharing_photos, model.registered_count)
+            deviations[np.flatnonzero(photo_counts >= enough)] = 0
         tracks = select_tracks(model, options.final.tracks)
         adjuster = BundleAdjuster(model, tracks, adjustment, deviations)
         shared = adjuster.shared_point_counts()
