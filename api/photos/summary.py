@@ -16,6 +16,7 @@ from slackwater.kinds.builtin.more_features.job import AddFeatures
 from slackwater.kinds.builtin.photo_list.job import UpdatePhotoList
 from slackwater.kinds.builtin.photo_list.results import Entries
 from slackwater.kinds.builtin.tracks.results import Tracks
+from slackwater.photos.left_out import NOT_RETRIED
 from slackwater.photos.options import Options
 from slackwater.photos.outcomes import PhotoOutcomes
 from slackwater.photos.pipeline import Stage
@@ -158,6 +159,11 @@ def no_model_error(summary: Summary, *, has_earlier_model: bool) -> NoModelError
         cause = (
             f"{'only one' if usable else 'no'} photo is usable, and a model needs two or more "
             f"(add photos{back})"
+        )
+    elif any(note.reason.endswith(NOT_RETRIED) for note in summary.skipped):
+        cause = (
+            "no two photos were found to overlap enough, and there are too many to try harder for "
+            "all; --forget those of other scenes, or give --quality high"
         )
     else:
         cause = (
