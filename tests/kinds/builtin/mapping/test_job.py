@@ -128,9 +128,9 @@ def test_removing_photos_decodes_no_image(harbour, monkeypatch):
 
 
 def test_new_photos_join_separate_models_in_the_coordinate_frame_of_the_larger(survey):
-    before = survey.map([0, 1, 2, 11, 12, 13, 21, 22])
+    before = survey.map([0, 1, 2, 12, 13, 21, 22])
     after = survey.map(range(24), previous=before)
-    assert sizes(before) == [6, 2] and sizes(after) == [24] and survey.worst_error_deg(after) < 1
+    assert sizes(before) == [5, 2] and sizes(after) == [24] and survey.worst_error_deg(after) < 1
     old, new = (task.only(MappingResult).models[0].origin for task in (before, after))
     assert old is not None and new == old
     for name, pose in survey.poses(before).items():
