@@ -234,6 +234,7 @@ class BundleAdjuster:
             BlockMatrix(sparsity.rows, sparsity.columns, matrix),
             gradient,
             self._free.jacobian(now.offsets),
+            self._model.rigs.jacobian(self._photos, len(self._offset_weights)),
             dense=dense or blocks <= self._options.max_dense_blocks,
         )
         # GPS priors act on a pose's centre, which follows its rotation.
@@ -259,6 +260,7 @@ class BundleAdjuster:
         rotations, centres = now.cameras.rotations.copy(), now.cameras.centres.copy()
         rotations[photos] = rotation_from_vector(rotation_steps) @ rotations[photos]
         centres[photos] += centre_steps
+        self._model.rigs.follow(photos, rotations, centres)  # also the views that see no point
         offsets = now.offsets.copy()
         offsets[self._free.is_free] += offset_steps
         parameters = self._model.cameras.parameters_with(offsets)

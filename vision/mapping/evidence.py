@@ -160,5 +160,5 @@ def _worst_neighbourhood(model: Reconstruction, options: MapperOptions) -> Recon
         shared = np.bincount(photo[seen[track]], minlength=photo_count)
         chosen[np.argmax(np.where(chosen, -1, shared))] = True
     part = model.copy()
-    part.deregister(~chosen)
+    part.deregister(~model.rigs.whole(chosen))
     return part

@@ -43,7 +43,9 @@ def check_model(
         uncertainty = PoseUncertainty(model, adjustment, options)
         if not len(uncertain := _uncertain_photos(model, uncertainty, adjustment, options)):
             break
-        rejections |= dict.fromkeys(uncertain.tolist(), "uncertain_pose")
+        rejections |= dict.fromkeys(
+            np.flatnonzero(model.rigs.whole(uncertain)).tolist(), "uncertain_pose"
+        )
         model.deregister(uncertain)
         adjust_precisely(model, options.final.tracks, adjustment, options)
 

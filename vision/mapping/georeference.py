@@ -35,7 +35,8 @@ def georeference(
     If so, the inlier GPS fixes become priors for later bundle adjustments. If not, the model is
     set upright, centred on its points, and scaled so that the median camera is one unit from there.
     """
-    registered = np.flatnonzero(model.registered).tolist()
+    # A panorama was held like one camera, and has one fix, so one of its views stands for all.
+    registered = np.unique(model.rigs.of_photo[model.registered]).tolist()
     registered.sort(key=lambda photo: photos[photo].capture.position)
     path = _camera_path(model, photos, registered)
     verticals = estimate_verticals(path, options.upright)
@@ -64,7 +65,7 @@ def georeference(
 def _camera_path(
     model: Reconstruction, photos: Sequence[PhotoMetadata], order: list[int]
 ) -> CameraPath:
-    rotations = model.rotations[order]
+    rotations = model.rigs.rig_from_world(np.array(order), model.rotations)
     image_downs = _IMAGE_DOWN[[photos[each].orientation - 1 for each in order]]
     down, forward = (image_downs[:, None] @ rotations[:, :2])[:, 0], rotations[:, 2]
     pitch_deg = np.array([photos[each].pitch_deg for each in order], float)

@@ -36,18 +36,18 @@ class IncrementalMapper:
     def register_images(self, max_photos: int | None = None) -> None:
         """Registers photos until no more can be, or until the model has `max_photos`."""
         model, options = self._model, self._options.incremental
-        size_when_adjusted = model.registered_count
+        size_when_adjusted = model.pose_count
         unadjusted: list[int] = []
-        while model.registered_count != max_photos:
+        while model.pose_count != max_photos:
             photo = self.register_next_image()
             if photo is None:
                 # A global adjustment may help the remaining photos, unless one has just run.
                 all_registered = model.registered[self._eligible].all()
-                if all_registered or model.registered_count == size_when_adjusted:
+                if all_registered or model.pose_count == size_when_adjusted:
                     return
             else:
                 unadjusted.append(photo)
-            size = model.registered_count
+            size = model.pose_count
             if photo is None or size >= options.global_adjustment_growth * size_when_adjusted:
                 self._adjust_all()
                 size_when_adjusted, unadjusted = size, []
@@ -71,7 +71,8 @@ class IncrementalMapper:
                 model.cameras.zoom(photo, pose.zoom, model.registered)
                 model.update_rays()
             model.register(photo, pose.rotation, pose.centre)
-            triangulate(model, options.triangulation, model.tracks_of(photo))
+            for each in np.flatnonzero(model.rigs.whole(photo)).tolist():
+                triangulate(model, options.triangulation, model.tracks_of(each))
             if pose.zoom != 1 or own_deviations.any():
                 # Intrinsics that no other photo has are only guesses so far. The second round
                 # includes the observations that those guesses rejected.
@@ -100,7 +101,7 @@ class IncrementalMapper:
         return int(np.argmax(np.where(candidates, visible, 0)))
 
     def _adjust_all(self) -> None:
-        size, options = self._model.registered_count, self._options.incremental
+        size, options = self._model.pose_count, self._options.incremental
         is_early = size <= options.early_photos
         iterations = options.early_iterations if is_early else options.global_iterations
         adjust_global_bundle(self._model, iterations, self._options)
@@ -126,9 +127,10 @@ def adjust_local_bundle(
     model: Reconstruction, photos: Indices, options: MapperOptions, deviations: Floats | None = None
 ) -> None:
     """Adjusts only these photos' poses, and the offsets that have `deviations`. Retriangulates."""
-    moving = np.isin(np.arange(len(model.registered)), photos)
+    moving = model.rigs.whole(photos)
+    photos = np.flatnonzero(moving)
     tracks = select_tracks(model, options.tracks, photos)
     adjuster = BundleAdjuster(model, tracks, options.bundle_adjustment, deviations, moving)
     adjuster.run(options.incremental.local_iterations)
-    seen = np.unique(np.concatenate([model.tracks_of(photo) for photo in photos]))
+    seen = np.unique(np.concatenate([model.tracks_of(photo) for photo in photos.tolist()]))
     triangulate(model, options.triangulation, seen)

@@ -15,6 +15,15 @@ from slackwater.vision.mapping.sparse_model import MappedModel
 from slackwater.vision.two_view.photo_pair import PhotoPair
 
 
+class RigMembership(NamedTuple):
+    """A photo's place among others that were taken from the same centre, as a panorama's views."""
+
+    key: str
+    """Equal for the photos of one rig."""
+    camera_from_rig: Sequence[Sequence[float]]
+    """The photo's exact (3, 3) rotation."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class PhotoMetadata:
     width: int
@@ -31,6 +40,7 @@ class PhotoMetadata:
     """The focal length that EXIF states."""
     orientation: int = 1
     """EXIF's orientation, from 1 to 8."""
+    rig: RigMembership | None = None
     gps: GpsFix | None = None
     pitch_deg: float | None = None
     """The angle of the view above the horizon, if a gimbal states it."""

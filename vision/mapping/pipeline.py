@@ -28,6 +28,7 @@ from slackwater.vision.mapping.previous_model import (
     restore_refined_keypoints,
 )
 from slackwater.vision.mapping.reconstruction import Reconstruction
+from slackwater.vision.mapping.rigs import Rigs
 from slackwater.vision.mapping.sparse_model import MappedModel
 from slackwater.vision.mapping.strategies import MappingProblem
 from slackwater.vision.mapping.view_graph import connected_components, pairs_among
@@ -49,12 +50,15 @@ class IncrementalPipeline:
         self._given, self._options = given, options
         self._cores, self._cached_images = cores, cached_images
         self._scaling = scaling = PixelScaling(given.photos)
-        self.pairs = [scaling.pair_to_mapper(pair) for pair in given.pairs]
+        rigs = Rigs.of(given.photos)
+        # Two photos of one rig have no baseline, and their poses are known already.
+        apart = (p for p in given.pairs if rigs.of_photo[p.first] != rigs.of_photo[p.second])
+        self.pairs = [scaling.pair_to_mapper(pair) for pair in apart]
 
         tracks, photo = given.tracks, given.tracks.photo_index.astype(np.intp)
         cameras = initial_cameras(given.photos, options.intrinsics)
         xy = scaling.xy_to_mapper(photo, tracks.xy)
-        self.empty = Reconstruction(tracks.starts.astype(np.intp), photo, xy, cameras)
+        self.empty = Reconstruction(tracks.starts.astype(np.intp), photo, xy, cameras, rigs)
         """All tracks and the initial cameras, with no registered photo."""
         self.rejections: dict[int, Rejection] = {}
         """The photos that the final check took out of a model. A later model may have them."""
@@ -86,12 +90,12 @@ class IncrementalPipeline:
             yield from self._map_components(images)
 
     def _map_components(self, images: ImageCache) -> Iterator[FinishedModel]:
-        photo_count, options = len(self._given.photos), self._options
+        rigs, options = self.empty.rigs, self._options
         # Each group of photos comes with the least size of a model that is accepted from it.
-        waiting = [(photos, 2) for photos in connected_components(self.pairs, photo_count)]
+        waiting = [(photos, 2) for photos in connected_components(self.pairs, rigs)]
         while waiting:
             photos, min_photos = waiting.pop(0)
-            if photos.sum() < min_photos:
+            if rigs.count(photos) < min_photos:
                 continue
             pairs = pairs_among(self.pairs, photos)
             problem = MappingProblem(
@@ -107,7 +111,7 @@ class IncrementalPipeline:
             yield FinishedModel(model, self._move_to_final_coordinates(model), uncertainty_deg)
             self._adopt_calibration(model)
             # The photos that the model has left out may form further models.
-            leftovers = connected_components(pairs_among(pairs, ~model.registered), photo_count)
+            leftovers = connected_components(pairs_among(pairs, ~model.registered), rigs)
             waiting += [
                 (photos, options.search.min_photos_in_further_model) for photos in leftovers
             ]
@@ -125,7 +129,7 @@ class IncrementalPipeline:
     ) -> tuple[Reconstruction, float] | None:
         """Refines candidates until one passes the final check. Returns it, with its uncertainty."""
         options = self._options
-        candidates = (each for each in best_models(problem) if each.registered_count >= min_photos)
+        candidates = (each for each in best_models(problem) if each.pose_count >= min_photos)
         for model in itertools.islice(candidates, options.search.max_checked_models):
             new = model.registered.copy()
             if previous := self._previous_model_of(model):
@@ -133,7 +137,7 @@ class IncrementalPipeline:
             adjustment = refine_model(model, images, self._given.photos, new, options)
             uncertainty_deg, rejections = check_model(model, problem.pairs, adjustment, options)
             self.rejections |= rejections
-            if uncertainty_deg is not None and model.registered_count >= min_photos:
+            if uncertainty_deg is not None and model.pose_count >= min_photos:
                 return model, uncertainty_deg
         return None
 

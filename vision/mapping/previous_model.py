@@ -68,7 +68,8 @@ class PreviousModel:
         cameras.set_nominal_focal(of_photo[guessed], self.parameters[guessed, FX])
         cameras.set_parameters(self.photos, self.parameters)
         model.rotations[self.photos], model.centres[self.photos] = self.rotations, self.centres
-        model.registered[self.photos] = eligible[self.photos]
+        model.rigs.follow(self.photos, model.rotations, model.centres)
+        model.registered = model.rigs.whole(self.photos) & eligible
         model.update_rays()
         triangulate(model, options)
         return model

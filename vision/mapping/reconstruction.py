@@ -8,11 +8,12 @@ import numpy as np
 from slackwater.vision.arrays import Floats, Indices, Mask, group_starts, group_sums
 from slackwater.vision.cameras.camera_arrays import Cameras
 from slackwater.vision.geometry.similarity import Similarity
+from slackwater.vision.mapping.rigs import Rigs
 
 KEYPOINT_VARIANCE = 0.35**2  # of an observation that has not been refined, in pixels squared
 
 # The attributes that copies of a reconstruction can share.
-_NEVER_CHANGED = "track_starts", "photo", "track", "_by_photo", "_photo_starts"
+_NEVER_CHANGED = "rigs", "track_starts", "photo", "track", "_by_photo", "_photo_starts"
 
 
 class Reconstruction:
@@ -22,9 +23,18 @@ class Reconstruction:
     Observations are ordered by track and then by photo, and a `row` is the index of one.
     """
 
-    def __init__(self, track_starts: Indices, photo: Indices, xy: Floats, cameras: Cameras) -> None:
+    def __init__(
+        self,
+        track_starts: Indices,
+        photo: Indices,
+        xy: Floats,
+        cameras: Cameras,
+        rigs: Rigs | None = None,
+    ) -> None:
         photo_count, track_count = len(cameras.of_photo), len(track_starts) - 1
         self.cameras = cameras
+        self.rigs = rigs or Rigs.none(photo_count)
+        """The photos of a rig are registered, moved and deregistered together."""
         self.track_starts = track_starts
         self._by_photo = np.argsort(photo, kind="stable")
         self._photo_starts = group_starts(np.bincount(photo, minlength=photo_count))
@@ -68,6 +78,11 @@ class Reconstruction:
     def registered_count(self) -> int:
         return int(self.registered.sum())
 
+    @property
+    def pose_count(self) -> int:
+        """The number of independent poses: that of the registered photos, with a rig as one."""
+        return self.rigs.count(self.registered)
+
     def copy(self) -> Self:
         other = copy.copy(self)
         for name, value in vars(self).items():
@@ -85,10 +100,12 @@ class Reconstruction:
         return np.flatnonzero(self.track_length)
 
     def register(self, photo: int, rotation: Floats, centre: Floats) -> None:
-        self.rotations[photo], self.centres[photo], self.registered[photo] = rotation, centre, True
+        self.rotations[photo], self.centres[photo] = rotation, centre
+        self.rigs.follow(np.array([photo]), self.rotations, self.centres)
+        self.registered |= self.rigs.whole(photo)
 
     def deregister(self, photos: Mask | Indices) -> None:
-        self.registered[photos] = False
+        self.registered[self.rigs.whole(photos)] = False
         self.remove_observations(~self.registered[self.photo])
 
     def remove_observations(self, rows: Mask | Indices) -> None:

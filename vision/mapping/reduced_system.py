@@ -34,13 +34,21 @@ class Entries(NamedTuple):
 class ReducedSystem:
     """`matrix` and `gradient` are half the Hessian and half the gradient of the cost.
 
-    `by_offsets` is the Jacobian of the intrinsics' block rows by the free offsets.
+    `by_offsets` is the Jacobian of the intrinsics' block rows by the free offsets. If some poses
+    are tied together, `by_rigs` is the Jacobian of all unknowns by those that remain.
     """
 
     def __init__(
-        self, blocks: BlockMatrix, gradient: Floats, by_offsets: Entries, *, dense: bool
+        self,
+        blocks: BlockMatrix,
+        gradient: Floats,
+        by_offsets: Entries,
+        by_rigs: Entries | None,
+        *,
+        dense: bool,
     ) -> None:
         self._algebra = algebra = _DENSE if dense else _SPARSE
+        self._by_rigs = None if by_rigs is None else algebra.from_entries(by_rigs)
         full, jacobian = algebra.from_blocks(blocks), algebra.from_entries(by_offsets)
         cut = gradient.size - by_offsets.shape[0]
         poses = np.arange(cut).reshape(-1, gradient.shape[1])[:, :POSE_SIZE].ravel()
@@ -61,9 +69,15 @@ class ReducedSystem:
 
         The diagonal is first multiplied by `1 + damping`.
         """
+        if (by_rigs := self._by_rigs) is None:
+            return self._solve(self.matrix, right_sides, damping)
+        matrix = by_rigs.T @ self.matrix @ by_rigs
+        return np.asarray(by_rigs @ self._solve(matrix, by_rigs.T @ right_sides, damping))
+
+    def _solve(self, matrix: Any, right_sides: Floats, damping: float) -> Floats:
         # Scaling to a unit diagonal evens out the units.
-        scales = 1 / np.sqrt(self.matrix.diagonal().clip(min=1e-30))[:, None]
-        scaled = self.matrix * scales * scales.T
+        scales = 1 / np.sqrt(matrix.diagonal().clip(min=1e-30))[:, None]
+        scaled = matrix * scales * scales.T
         damped = scaled + self._algebra.diagonal(1 + damping - scaled.diagonal())
         return np.asarray(scales * self._algebra.solve(damped, scales * right_sides))
 

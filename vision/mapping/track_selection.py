@@ -27,7 +27,7 @@ def select_tracks(
     tracks, length, counts = tracks[order], length[order], np.bincount(photo)
     rank_in_photo = np.arange(len(order)) - np.repeat(group_starts(counts)[:-1], counts)
     # Two-view tracks rank last, and are taken only if a photo has too few longer ones.
-    is_checked = length >= min(3, model.registered_count)
+    is_checked = length >= min(3, model.pose_count)
     quota = np.where(is_checked, options.per_photo, options.two_view_quota)
     chosen = np.zeros(len(model.points), np.bool_)
     chosen[tracks[rank_in_photo < quota]] = True

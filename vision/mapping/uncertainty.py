@@ -46,7 +46,7 @@ class PoseUncertainty:
             deviations[np.flatnonzero(photo_counts >= enough)] = 0
         tracks = select_tracks(model, options.final.tracks)
         adjuster = BundleAdjuster(model, tracks, adjustment, deviations)
-        shared = adjuster.shared_point_counts()
+        shared = model.rigs.pooled(adjuster.shared_point_counts())
         self.photos = photos = _sample(shared, limits)
         self._overlap: Mask = shared[np.ix_(photos, photos)] > 0
         np.fill_diagonal(self._overlap, False)

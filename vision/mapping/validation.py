@@ -30,9 +30,9 @@ def unsupported_photos(
     model: Reconstruction, pairs: Sequence[PhotoPair], options: MapperOptions
 ) -> Mask:
     """Marks the registered photos that have too few points, or contradict their matches."""
-    fitting, total = _explained_matches(model, pairs, options.validation)
+    fitting, total = map(model.rigs.totals, _explained_matches(model, pairs, options.validation))
     # Only a third view of a point tells how far along its baseline a photo stands.
-    points = model.points_per_photo(min_track_length=min(3, model.registered_count))
+    points = model.rigs.totals(model.points_per_photo(min_track_length=min(3, model.pose_count)))
     too_few_points = points < options.absolute_pose.min_inliers
     contradicted = fitting < options.validation.min_photo_agreement * total
     return model.registered & (too_few_points | contradicted)

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from slackwater.vision.arrays import Mask
+from slackwater.vision.mapping.rigs import Rigs
 from slackwater.vision.two_view.photo_pair import PhotoPair
 
 
-def connected_components(pairs: Sequence[PhotoPair], photo_count: int) -> list[Mask]:
-    """Returns the connected groups of two or more photos, largest first."""
-    label = np.arange(photo_count)
+def connected_components(pairs: Sequence[PhotoPair], rigs: Rigs) -> list[Mask]:
+    """Returns the connected groups of two or more photos, largest first. A rig counts as one."""
+    label = rigs.of_photo.copy()
     for pair in pairs:
         if label[pair.first] != label[pair.second]:
             label[label == label[pair.second]] = label[pair.first]
-    groups = [label == each for each in np.flatnonzero(np.bincount(label, minlength=1) > 1)]
+    rig_counts = np.bincount(label[np.unique(rigs.of_photo)], minlength=1)
+    groups = [label == each for each in np.flatnonzero(rig_counts > 1)]
     return sorted(groups, key=lambda group: -group.sum())
 
 

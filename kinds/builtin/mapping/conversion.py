@@ -14,7 +14,7 @@ from slackwater.kinds.contract import Work
 from slackwater.vision.cameras.intrinsics import Intrinsics
 from slackwater.vision.geo.capture import Capture
 from slackwater.vision.geo.gps_fix import GpsFix
-from slackwater.vision.mapping.inputs import FeatureTracks, PhotoMetadata
+from slackwater.vision.mapping.inputs import FeatureTracks, PhotoMetadata, RigMembership
 from slackwater.vision.mapping.sparse_model import REMOVED_PHOTO, MappedModel
 from slackwater.vision.two_view.photo_pair import PhotoPair
 
@@ -22,6 +22,11 @@ from slackwater.vision.two_view.photo_pair import PhotoPair
 def photo_metadata(
     photo: Photo, features: Features, capture: Capture, intrinsics: Intrinsics | None
 ) -> PhotoMetadata:
+    rig = None
+    if view := photo.view:
+        rig = RigMembership(photo.rig, view.view_from_panorama)
+        # Developing has made the view's camera, so the user's lens does not apply to it.
+        intrinsics = Intrinsics("SIMPLE_PINHOLE", (view.focal_px, view.width / 2, view.height / 2))
     return PhotoMetadata(
         width=photo.width,
         height=photo.height,
@@ -34,6 +39,7 @@ def photo_metadata(
         gps=photo.gps,
         pitch_deg=photo.pitch_deg,
         capture=capture,
+        rig=rig,
     )
 
 

@@ -52,7 +52,7 @@ class MapScene(Job):
     It needs `photos` and `features` in `after=`, and `verified` and `tracks` in `each=`.
     """
 
-    revision = 10
+    revision = 11
 
     intrinsics: Intrinsics | None = None
 
@@ -64,7 +64,7 @@ class MapScene(Job):
             if isinstance(photo, Photo) and isinstance(features.get(photo.digest), Features)
         }
         if self.intrinsics and self.intrinsics.parameters:
-            _check_intrinsics_fit(self.intrinsics, [photo for _, photo in photos.values()])
+            _check_intrinsics_fit(self.intrinsics, [p for _, p in photos.values() if not p.view])
         item = MappingItem(dict(sorted(photos.items())), sorted(inputs.keys("verified")))
         needs = [("tracks", key) for key in inputs.keys("tracks")]
         needs += [("features", digest) for digest in item.photos]
@@ -87,6 +87,8 @@ class MapScene(Job):
                 photo.orientation,
                 photo.gps,
                 photo.pitch_deg,
+                photo.rig,
+                photo.view,
                 captures[photo.digest],
             )
             for photo in photos
