@@ -58,8 +58,8 @@ class GpsAlignmentOptions:
     All observations share that error, but bundle adjustment counts them as independent. So
     altitudes that are finer than this bow get a smaller deviation, in proportion, to prevail.
     """
-    min_altitude_deviation_factor: float = 0.5
-    """The limit to that: smaller deviations would make the model follow the altitudes' noise."""
+    min_altitude_deviation_factor: float = 0.7
+    """This doubles their weight. Much more would make the model follow the altitudes' noise."""
     max_iterations: int = 30
     tolerance_deviations: float = 0.02
     """The fit has converged when its inliers stay, and no camera moves this many deviations."""
