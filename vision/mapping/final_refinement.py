@@ -55,6 +55,9 @@ def refine_model(
     # Keypoint refinement gives a track its colour, so drop the tracks that it has not visited.
     model.remove_observations(~model.is_refined[model.track])
     _remove_outliers(model, options)
+    # Refining can push a false match's point far away, where its depth is only noise.
+    is_narrow = model.triangulation_angles_deg() < limits.min_angle_deg
+    model.remove_observations(is_narrow[model.track])
     return adjustment
 
 

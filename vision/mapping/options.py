@@ -263,6 +263,8 @@ class FinalRefinementOptions:
     """Smaller errors are always kept, since they are normal for an unrefined keypoint."""
     max_error_px: float = 2.0
     """Larger errors are always dropped."""
+    min_angle_deg: float = 0.5
+    """A point with a smaller triangulation angle is dropped."""
 
 
 @dataclass(frozen=True, kw_only=True)
