@@ -1,7 +1,5 @@
 """Camera poses without a scene, georeferenced from an arbitrary coordinate frame."""
 
-from types import SimpleNamespace
-
 import numpy as np
 
 from slackwater.sim.scene import survey
@@ -11,7 +9,7 @@ from slackwater.vision.geometry.rotations import rotation_from_vector
 from slackwater.vision.geometry.similarity import Similarity
 from slackwater.vision.mapping.georeference import georeference
 from slackwater.vision.mapping.inputs import PhotoMetadata
-from tests.vision.mapping.synthetic import OPTIONS
+from tests.vision.mapping.synthetic import OPTIONS, View, make_tracks, pipeline
 
 NADIR = np.diag([1.0, -1, -1])
 FACING_NORTH = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
@@ -44,22 +42,13 @@ class Poses:
     def georeferenced(self, model_errors_m=0.0):
         """Returns the model, with its `placement`, its `tilt_deg` and its cameras' `altitudes`."""
         count = len(self.centres)
-        model = SimpleNamespace(
-            centres=self.centres + model_errors_m,
-            rotations=self.rotations,
-            registered=np.ones(count, bool),
-            points=np.zeros((1, 3)),
-            track_length=np.ones(1),
-            gps_positions=np.zeros((count, 3)),
-            gps_deviations=np.zeros((count, 3)),
+        one_track = make_tracks(np.zeros(count, int), np.arange(count), np.zeros((count, 2)))
+        model = pipeline([View(np.eye(3, 4))] * count, one_track, []).empty
+        model.rotations, model.centres = self.rotations, self.centres + model_errors_m
+        model.registered[:], model.track_length[:] = True, count
+        model.transform(
+            Similarity(0.01, rotation_from_vector(self.rng.normal(0, 2, 3)), np.ones(3))
         )
-
-        def transform(similarity):
-            model.centres, model.points = similarity(model.centres), similarity(model.points)
-            model.rotations = model.rotations @ similarity.rotation.T
-
-        model.transform = transform
-        transform(Similarity(0.01, rotation_from_vector(self.rng.normal(0, 2, 3)), np.ones(3)))
         photos = [
             PhotoMetadata(
                 width=4, height=3, gps=fix, pitch_deg=self.pitch_deg, capture=Capture(n, session)
