@@ -14,6 +14,7 @@ from slackwater.vision.mapping.intrinsics_priors import prior_deviations
 from slackwater.vision.mapping.keypoint_refinement import refine_keypoints
 from slackwater.vision.mapping.options import (
     BundleAdjustmentOptions,
+    FinalRefinementOptions,
     MapperOptions,
     TrackSelectionOptions,
 )
@@ -55,9 +56,7 @@ def refine_model(
     # Keypoint refinement gives a track its colour, so drop the tracks that it has not visited.
     model.remove_observations(~model.is_refined[model.track])
     _remove_outliers(model, options)
-    # Refining can push a false match's point far away, where its depth is only noise.
-    is_narrow = model.triangulation_angles_deg() < limits.min_angle_deg
-    model.remove_observations(is_narrow[model.track])
+    _remove_stray_points(model, limits)
     return adjustment
 
 
@@ -95,3 +94,19 @@ def _remove_outliers(
     model.remove_observations(rows[~(errors < max_error_px)])  # NaN counts as an outlier
     loss_scale_px = max(limits.loss_scale_per_median * median, _MIN_LOSS_SCALE_PX)
     return options.bundle_adjustment.with_loss_scale(loss_scale_px)
+
+
+def _remove_stray_points(model: Reconstruction, options: FinalRefinementOptions) -> None:
+    """Removes the two-view points whose distance is unlike all others' in one of their photos.
+
+    A false match along the epipolar line fits any pose, and gives a point at an arbitrary depth.
+    """
+    rows = np.flatnonzero(model.is_inlier)
+    photo, track = model.photo[rows], model.track[rows]
+    log_distance = np.log(np.linalg.norm(model.points[track] - model.centres[photo], axis=1))
+    counts = np.bincount(photo).clip(min=1)
+    unusual = np.abs(log_distance - (np.bincount(photo, log_distance) / counts)[photo])
+    # The mean absolute deviation, since the strays themselves would inflate a variance.
+    spread = np.bincount(photo, unusual) / counts
+    is_stray = unusual > np.log(options.stray_factor) + options.stray_spreads * spread[photo]
+    model.remove_observations(rows[is_stray & (model.track_length[track] == 2)])

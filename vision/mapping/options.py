@@ -263,8 +263,10 @@ class FinalRefinementOptions:
     """Smaller errors are always kept, since they are normal for an unrefined keypoint."""
     max_error_px: float = 2.0
     """Larger errors are always dropped."""
-    min_angle_deg: float = 0.5
-    """A point with a smaller triangulation angle is dropped."""
+    stray_spreads: float = 8.0
+    """A two-view point's log distance may be this many mean deviations from its photo's mean."""
+    stray_factor: float = 1.5
+    """Its distance may differ by this factor in addition, as a tree's does from flat ground."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -132,12 +132,6 @@ class Reconstruction:
         vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
         return vectors, group_sums(tracks, vectors, len(self.points))
 
-    def triangulation_angles_deg(self) -> Floats:
-        """Estimates each track's angle from the length of its mean viewing direction."""
-        _, sums = self.viewing_directions(np.flatnonzero(self.is_inlier))
-        mean_length = np.linalg.norm(sums, axis=1) / self.track_length.clip(min=1)
-        return np.asarray(2 * np.degrees(np.arccos(mean_length.clip(max=1))))
-
     def points_per_photo(self, min_track_length: int = 2) -> Indices:
         """Counts each photo's inlier observations of points with at least this many views."""
         counted = self.is_inlier & (self.track_length[self.track] >= min_track_length)

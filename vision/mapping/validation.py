@@ -41,11 +41,10 @@ def unsupported_photos(
 def is_valid(model: Reconstruction, pairs: Sequence[PhotoPair], options: ValidationOptions) -> bool:
     """Whether the model has enough points, agreement and parallax to be a result."""
     fitting, total = _explained_matches(model, pairs, options)
-    angles = model.triangulation_angles_deg()[model.track_length > 0]
     return bool(
-        len(angles) >= options.min_points
+        np.count_nonzero(model.track_length) >= options.min_points
         and fitting.sum() >= options.min_model_agreement * total.sum()
-        and np.median(angles) >= options.min_median_angle_deg
+        and _median_triangulation_angle_deg(model) >= options.min_median_angle_deg
     )
 
 
@@ -89,3 +88,11 @@ def _explained_matches(
     np.add.at(total, photos, inliers[:, None])
     np.add.at(fitting, photos[fits], inliers[fits, None])
     return fitting, total
+
+
+def _median_triangulation_angle_deg(model: Reconstruction) -> float:
+    """Estimates the angle from the length of each point's mean viewing direction."""
+    has_point = model.track_length > 0
+    _, sums = model.viewing_directions(np.flatnonzero(model.is_inlier))
+    mean_length = np.linalg.norm(sums[has_point], axis=1) / model.track_length[has_point]
+    return 2 * float(np.degrees(np.arccos(min(1, np.median(mean_length)))))
