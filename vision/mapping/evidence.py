@@ -103,7 +103,12 @@ class LensEvidence:
         if (level, trait) == (CAMERA, ZOOM):
             return False
         by_chance = options.min_gain + options.min_gain_per_offset * offset_count
-        return gain > by_chance and gain > by_chance * self.overdispersion(widths)
+        if gain <= by_chance:
+            return False
+        # A misfit of a shared lens looks like overdispersion, so that is measured without it.
+        shared_only = widths.copy()
+        shared_only[PHOTO, trait] = 0
+        return gain > by_chance * self.overdispersion(shared_only)
 
     def _gain(self, widths: Floats, level: int, trait: int | slice) -> "_Gain":
         """Integrates all other offsets out, and diagonalises what is known about one trait's."""

@@ -349,7 +349,7 @@ class SearchOptions:
     The strategies that distrust those cameras are then skipped. Fewer photos can fit wrong cameras
     too.
     """
-    min_photos_in_further_model: int = 4
+    min_photos_in_further_model: int = 3
     """The photos that a model leaves out may form a further model, if it has this many of them.
 
     Fewer photos cannot check each other's poses.

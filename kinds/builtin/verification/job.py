@@ -13,7 +13,10 @@ from slackwater.vision.two_view.pair_thresholds import DEFAULTS, PairThresholds
 
 
 class VerifyPairs(Job):
-    """Keeps the matches that fit one rigid scene. It needs `matches` and `features` in `each=`."""
+    """Keeps the matches that fit one rigid scene. It needs `matches` and `features` in `each=`.
+
+    Where the matcher has kept ambiguous matches too, guided matching adds those that fit.
+    """
 
     revision = 2
 
@@ -40,13 +43,16 @@ class VerifyPairs(Job):
 
     def run(self, work: Work) -> Verified | Rejected:
         from slackwater.kinds.builtin.verification.conversion import load_keypoints, save_verdict
+        from slackwater.vision.two_view.guided_matching import with_guided_matches
         from slackwater.vision.two_view.verified_matches import verify_matches
 
         matches = work.input("matches", work.key, Matches)
         if matches.count < self.min_inliers:
             return Rejected()
         first, second = (load_keypoints(work, digest) for digest in photos_of(work.key))
-        indices = work.load(matches.arrays)["indices"]
+        photos, arrays = (first, second), work.load(matches.arrays)
         thresholds = PairThresholds(self.max_error, self.min_inliers, self.min_inlier_share)
-        verified = verify_matches((first, second), indices, thresholds, work.seed)
-        return save_verdict(work, (first, second), verified)
+        verified = verify_matches(photos, arrays["indices"], thresholds, work.seed)
+        if verified and "ambiguous" in arrays:
+            verified = with_guided_matches(photos, verified, arrays["ambiguous"], self.max_error)
+        return save_verdict(work, photos, verified)
