@@ -134,14 +134,6 @@ class BundleAdjuster:
             model.cameras.update_parameters()
             model.update_rays()
 
-    def shared_point_counts(self) -> Indices:
-        """Returns how many of the points each two photos share. The diagonal has each photo's."""
-        counts = np.zeros((len(self._model.centres),) * 2, np.intp)
-        photo = self._observations.photo
-        blocks = np.column_stack([photo, np.full_like(photo, FIXED)])
-        normal_equations.count_shared_points(self._observations.starts, blocks, counts)
-        return np.maximum(counts, counts.T)
-
     def pose_covariance(self, photos: Indices) -> Floats:
         """Returns the (n, 6, n, 6) covariance of these moving photos' rotations and centres.
 
@@ -208,7 +200,7 @@ class BundleAdjuster:
         blocks_of_photo[self._free.photos, 1] = poses + self._free.block_of_photo
         blocks, blocks_of_row = poses + self._free.block_count, blocks_of_photo[observations.photo]
         entry_of = np.zeros((blocks, blocks), np.intp)
-        normal_equations.count_shared_points(observations.starts, blocks_of_row, entry_of)
+        normal_equations.mark_coupled_blocks(observations.starts, blocks_of_row, entry_of)
         rows, columns = np.nonzero(entry_of)
         entry_of[rows, columns] = np.arange(len(rows))
         return _Sparsity(blocks_of_row, entry_of, rows, columns)

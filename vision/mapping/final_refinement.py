@@ -7,6 +7,7 @@ import numpy as np
 from slackwater.vision.arrays import Mask
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
 from slackwater.vision.mapping.calibration import update_widths
+from slackwater.vision.mapping.covisibility import Covisibility
 from slackwater.vision.mapping.georeference import georeference
 from slackwater.vision.mapping.image_cache import ImageCache
 from slackwater.vision.mapping.inputs import PhotoMetadata
@@ -92,6 +93,7 @@ def _remove_outliers(
         adaptive_px = limits.outlier_error_per_median * median
         max_error_px = np.clip(adaptive_px, limits.min_outlier_error_px, max_error_px)
     model.remove_observations(rows[~(errors < max_error_px)])  # NaN counts as an outlier
+    model.remove_observations(Covisibility(model).isolated_observations(limits.min_shared_points))
     loss_scale_px = max(limits.loss_scale_per_median * median, _MIN_LOSS_SCALE_PX)
     return options.bundle_adjustment.with_loss_scale(loss_scale_px)
 

@@ -179,8 +179,8 @@ def point_refinement_kernel(projections: Projections) -> Callable[..., float]:
 
 
 @kernel
-def count_shared_points(starts: Indices, blocks_of_row: Indices, counts: Indices) -> None:
-    """Adds 1 to `counts[a, b]` for each two views of a point through parameter blocks a <= b.
+def mark_coupled_blocks(starts: Indices, blocks_of_row: Indices, coupled: Indices) -> None:
+    """Sets `coupled[a, b]` to 1 for parameter blocks a <= b that share a point.
 
     `blocks_of_row` is (m, 2): each observation's pose block and camera block, or `FIXED`.
     """
@@ -192,7 +192,7 @@ def count_shared_points(starts: Indices, blocks_of_row: Indices, counts: Indices
                 for other in range(2 * starts[index], 2 * starts[index + 1]):
                     b = blocks_of_row[other >> 1, other & 1]
                     if b >= a:
-                        counts[a, b] += 1
+                        coupled[a, b] = 1
 
 
 @functools.cache

@@ -263,6 +263,11 @@ class FinalRefinementOptions:
     """Smaller errors are always kept, since they are normal for an unrefined keypoint."""
     max_error_px: float = 2.0
     """Larger errors are always dropped."""
+    min_shared_points: int = 10
+    """An observation needs a photo in its track with which its own shares this many points.
+
+    Fewer are what fits by chance of a false pair's matches, and those few would pin a weak pose.
+    """
     stray_spreads: float = 8.0
     """A two-view point's log distance may be this many mean deviations from its photo's mean."""
     stray_factor: float = 1.5

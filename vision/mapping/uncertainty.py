@@ -12,6 +12,7 @@ from slackwater.vision.cameras.camera_arrays import ASPECT, CAMERA, PHOTO, ZOOM
 from slackwater.vision.cameras.projection import K1, K2, PRINCIPAL_POINT
 from slackwater.vision.geometry.rotations import cross_matrix
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
+from slackwater.vision.mapping.covisibility import Covisibility
 from slackwater.vision.mapping.intrinsics_priors import prior_deviations
 from slackwater.vision.mapping.options import (
     BundleAdjustmentOptions,
@@ -46,7 +47,7 @@ class PoseUncertainty:
             deviations[np.flatnonzero(photo_counts >= enough)] = 0
         tracks = select_tracks(model, options.final.tracks)
         adjuster = BundleAdjuster(model, tracks, adjustment, deviations)
-        shared = model.rigs.pooled(adjuster.shared_point_counts())
+        shared = model.rigs.pooled(Covisibility(model).counts)
         self.photos = photos = _sample(shared, limits)
         self._overlap: Mask = shared[np.ix_(photos, photos)] > 0
         np.fill_diagonal(self._overlap, False)

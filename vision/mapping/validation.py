@@ -84,7 +84,11 @@ def _explained_matches(
     errors = focal * np.abs((normal * other).sum(axis=2)) / slope
     fits = np.median(errors, axis=1) < options.max_epipolar_error_px
 
-    inliers = np.array([pair.inliers for pair in pairs])
+    # Two photos from one spot fit any position that they share, so their matches prove nothing.
+    parallax = np.median(focal * np.linalg.norm(one - other, axis=2), axis=1)
+    inliers = np.array([pair.inliers for pair in pairs]) * (
+        parallax > options.max_epipolar_error_px
+    )
     np.add.at(total, photos, inliers[:, None])
     np.add.at(fitting, photos[fits], inliers[fits, None])
     return fitting, total
