@@ -28,6 +28,7 @@ def demo(project: Path, as_json: bool) -> None:
     epilog=options.examples(
         "reconstruct ~/Pictures/statue -o statue",
         "reconstruct walk.mp4 -o garden --quality high",
+        "reconstruct drone gopro -o site --intrinsics RADIAL_FISHEYE@gopro",
         "reconstruct -o statue --forget IMG_0412.JPG",
     )
 )
@@ -48,8 +49,10 @@ def demo(project: Path, as_json: bool) -> None:
 )
 @click.option(
     "--intrinsics",
+    multiple=True,
     metavar="LENS",
-    help="The camera model, such as RADIAL_FISHEYE or SIMPLE_PINHOLE:f,cx,cy.",
+    help="A camera model, such as RADIAL_FISHEYE, SIMPLE_PINHOLE:f,cx,cy or RADIAL:k2=0. "
+    "Repeat it as LENS@FOLDER or LENS@CAMERA, with the model in EXIF, for several.",
 )
 @click.option("--masks", metavar="DIR", help="The masks, if not in masks/. Black hides a pixel.")
 @click.option("--no-masks", is_flag=True, help="Ignore masks and alpha.")
@@ -69,7 +72,7 @@ def reconstruct(
     quality: Quality | None,
     features: FeatureMethod | None,
     matcher: Matcher,
-    intrinsics: str | None,
+    intrinsics: tuple[str, ...],
     masks: str | None,
     no_masks: bool,
     reset_options: bool,

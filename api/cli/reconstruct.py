@@ -16,6 +16,7 @@ from slackwater.errors import SlackwaterError
 from slackwater.opening import open_runtime
 from slackwater.photos import pipeline
 from slackwater.photos.outputs.layout import POINTS_NAME, REPORT_NAME, has_model, model_folder
+from slackwater.photos.precision import precision_of
 from slackwater.photos.reconstruction import ReconstructCall, run_call
 from slackwater.photos.summary import NoModelError, Summary
 from slackwater.storage import database
@@ -94,7 +95,9 @@ def show_summary(summary: Summary, project: Path, as_json: bool, **extra_fields:
             f"in {summary.still_content} of the {summary.photos} photos"
         )
     for index, photos in enumerate(summary.models):
+        grade, figure, advice = precision_of(summary.uncertainty_deg[index])
         say(f"Model:  {model_folder(project, index)} ({photos} photos)")
+        say(f"        pose uncertainty {figure}: {advice or grade}")
     if origin := summary.origin:
         place = f"{origin.latitude_deg:.6f}, {origin.longitude_deg:.6f}"
         say(f"Frame:  metres east, north and up from {place}")

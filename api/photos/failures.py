@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from slackwater.actors.client.runtime import Runtime
 from slackwater.actors.terms.tasks import TaskError
 from slackwater.errors import DataError, UsageError
+from slackwater.photos.lens_choice import remembered_note
 from slackwater.photos.options import OptionChanges
 from slackwater.photos.pipeline import MODEL, triage_inputs
 from slackwater.photos.stage_tasks import cancel_stages
@@ -43,12 +44,9 @@ async def undoing_impossible_call(
         if fault == "usage" or (fault == "data" and _needs_more_files(before, after)):
             await _undo(runtime, before, after)
         # If the mapper refuses intrinsics that this call did not give, say where they came from.
-        remembered = after.state.options.intrinsics if changes.intrinsics is None else None
-        if fault == "usage" and remembered and stage_of(error.task.key or "") == MODEL:
-            raise UsageError(
-                f"{_message(error)}; the project remembers --intrinsics {remembered} from an "
-                "earlier call: give other intrinsics, or --reset-options"
-            ) from error
+        note = remembered_note(after.state.options, changes)
+        if fault == "usage" and note and stage_of(error.task.key or "") == MODEL:
+            raise UsageError(f"{_message(error)}{note}") from error
         raise
     except UsageError:
         await _undo(runtime, before, after)

@@ -1,11 +1,11 @@
 """What users are told of each photo that the mapper has left out: why, and where to shoot."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import anyio.to_thread
 
 from slackwater.actors.client.task import Task
-from slackwater.kinds.builtin.mapping.results import MappingResult
+from slackwater.kinds.builtin.mapping.results import UNCERTAIN_POSE, UNCERTAIN_SHAPE, MappingResult
 from slackwater.kinds.builtin.pairs.results import photos_of
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.photos.closest_photos import ClosestPhotos
@@ -19,6 +19,18 @@ NOT_RETRIED = (
 )
 """The reason for a photo that the second round has passed over. More work may still place it."""
 
+# For each reason that the final check gives a photo, the cause if it has left no model.
+_REFUSALS = {
+    UNCERTAIN_SHAPE: (
+        "the photos overlap, but fit lenses and shapes that differ too much for any model to be "
+        "trusted; add photos from other heights and sides, or give --intrinsics with a calibration"
+    ),
+    UNCERTAIN_POSE: (
+        "the photos overlap, but their matches leave their poses too uncertain; add photos between "
+        "them and from other heights, or give --intrinsics with a calibration"
+    ),
+}
+
 
 async def explain(tasks: Mapping[str, Task], result: MappingResult) -> dict[str, str]:
     """The mapper's reasons by digest, each with the name of the closest registered photo."""
@@ -29,8 +41,16 @@ async def explain(tasks: Mapping[str, Task], result: MappingResult) -> dict[str,
     reasons = await anyio.to_thread.run_sync(_with_closest_photos, result, photos, inliers)
     if MORE_FEATURES in tasks:
         retried = await tasks[MORE_FEATURES].result()
-        reasons |= dict.fromkeys(reasons.keys() - retried.keys(), NOT_RETRIED)
+        # The photos of a refused model were all placed, so more matches are not what they lack.
+        unplaced = {digest for digest, why in result.left_out.items() if why != UNCERTAIN_SHAPE}
+        reasons |= dict.fromkeys(unplaced - retried.keys(), NOT_RETRIED)
     return reasons
+
+
+def why_refused(reasons: Collection[str]) -> str | None:
+    """Why the final check has left no model, given the photos' reasons. None if it refused none."""
+    causes = (cause for why, cause in _REFUSALS.items() if any(why in each for each in reasons))
+    return next(causes, None)
 
 
 def _with_closest_photos(

@@ -1,6 +1,8 @@
 """The options that affect a 3D model, which a project remembers."""
 
 import os
+import shlex
+from collections.abc import Iterable, Sequence
 from typing import Literal, Self, get_args
 
 import msgspec
@@ -9,7 +11,7 @@ from slackwater.errors import UsageError
 from slackwater.kinds.builtin.importing.mask_search import MaskChoice
 from slackwater.kinds.builtin.importing.scan import absolute
 from slackwater.photos.option_values import FeatureMethod, Quality
-from slackwater.vision.cameras.intrinsics import Intrinsics
+from slackwater.vision.cameras.intrinsics import Intrinsics, parse_all
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
@@ -17,22 +19,19 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
     quality: Quality = "normal"
     features: FeatureMethod = "rootsift"
-    intrinsics: str | None = None
+    intrinsics: str | tuple[str, ...] | None = None
+    """One lens as its text, or several as a tuple."""
     masks: MaskChoice = None
-
-    @property
-    def lens(self) -> Intrinsics | None:
-        """`intrinsics`, parsed."""
-        return None if self.intrinsics is None else Intrinsics.parse(self.intrinsics)
 
     def as_flags(self) -> str:
         """The options that differ from the defaults, as command-line flags."""
         defaults = msgspec.structs.asdict(Options())
         chosen = msgspec.structs.asdict(self).items()
         return " ".join(
-            f"--no-{name}" if value is False else f"--{name} {value}"
+            f"--no-{name}" if each is False else f"--{name} {shlex.quote(each)}"
             for name, value in chosen
             if value != defaults[name]
+            for each in (value if isinstance(value, tuple) else [value])
         )
 
 
@@ -41,7 +40,8 @@ class OptionChanges(msgspec.Struct, frozen=True):
 
     quality: Quality | None = None
     features: FeatureMethod | None = None
-    intrinsics: str | None = None
+    intrinsics: str | Sequence[str] | None = None
+    """Each replaces the remembered lens with its selector, and leaves the others."""
     reset: bool = False
     """Whether to start from the defaults, and not from the remembered options."""
     masks: MaskChoice = None
@@ -51,18 +51,24 @@ class OptionChanges(msgspec.Struct, frozen=True):
         for choice, allowed in ((self.quality, Quality), (self.features, FeatureMethod)):
             if choice is not None:
                 check_choice(choice, allowed)
-        if self.intrinsics is None:
-            return self
-        return msgspec.structs.replace(self, intrinsics=str(Intrinsics.parse(self.intrinsics)))
+        return msgspec.structs.replace(self, intrinsics=lens_option(parse_all(self.intrinsics)))
 
     def applied_to(self, remembered: Options) -> Options:
         before = Options() if self.reset else remembered
+        lenses = *parse_all(before.intrinsics), *parse_all(self.intrinsics)
         return Options(
             quality=self.quality or before.quality,
             features=self.features or before.features,
-            intrinsics=self.intrinsics or before.intrinsics,
+            intrinsics=lens_option(lenses),
             masks=before.masks if self.masks is None else self.masks,
         )
+
+
+def lens_option(lenses: Iterable[Intrinsics]) -> str | tuple[str, ...] | None:
+    """The option as a project remembers it: the last lens for each selector, in their order."""
+    by_selector = {lens.selector: str(lens) for lens in lenses}
+    texts = tuple(text for _, text in sorted(by_selector.items()))
+    return texts[0] if len(texts) == 1 else texts or None
 
 
 def mask_choice(masks: str | os.PathLike[str] | Literal[False] | None) -> MaskChoice:

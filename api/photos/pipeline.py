@@ -97,7 +97,8 @@ def stages(options: Options, matcher: Matcher = "auto") -> list[Stage]:
     extract = extraction_job(options.quality, options.features)
     triage = Triage(max_side=max(Triage().max_side, extract.max_side))
     match = MatchPairs(device=matcher)
-    mapping = MapScene(intrinsics=options.lens)
+    # A remembered selector may outlast its photos. Each call checks those that it gives.
+    mapping = MapScene(intrinsics=options.intrinsics, allow_unmatched=True)
     return [
         # name, job, after, each
         Stage(DEVELOPED, develop, [PHOTO_LIST], title="Developing", only_if=needs_developing),

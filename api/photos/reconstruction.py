@@ -14,7 +14,7 @@ from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.mapping.results import StoredModel
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.builtin.tracks.results import Tracks
-from slackwater.photos import failures, left_out, pipeline
+from slackwater.photos import failures, left_out, lens_choice, pipeline
 from slackwater.photos.option_values import FeatureMethod, Matcher, Quality
 from slackwater.photos.options import OptionChanges, Options, check_choice, mask_choice
 from slackwater.photos.outcomes import collect_outcomes
@@ -61,7 +61,7 @@ async def reconstruct(
     quality: Quality | None = None,
     features: FeatureMethod | None = None,
     matcher: Matcher = "auto",
-    intrinsics: str | None = None,
+    intrinsics: str | Sequence[str] | None = None,
     masks: Location | Literal[False] | None = None,
     reset_options: bool = False,
     remap: bool = False,
@@ -81,8 +81,11 @@ async def reconstruct(
     - `quality`: `fast`, `normal` or `high`. A new project has `normal`.
     - `features`: `rootsift`, `sift` or `orb`. A new project has `rootsift`.
     - `matcher`: `auto`, `cpu` or `gpu`. This changes the speed, never the result.
-    - `intrinsics`: a COLMAP camera model for all photos, such as `RADIAL_FISHEYE`, or one with its
-      parameters, such as `SIMPLE_PINHOLE:f,cx,cy`.
+    - `intrinsics`: a lens, or a list of lenses. Each is a COLMAP camera model, such as
+      `RADIAL_FISHEYE`, perhaps with all its values (`SIMPLE_PINHOLE:f,cx,cy`), with held ones
+      (`RADIAL:k2=0`) or with starting ones (`RADIAL:f~2900`). One that ends in `@FOLDER` or
+      `@CAMERA`, a model in EXIF, is for those photos alone, and one that does not is for the rest.
+      Each replaces only the remembered lens with the same ending.
     - `masks`: a folder of masks, or one mask for all photos, instead of the masks that are found
       around the photos. `False` ignores all masks, and alpha too.
     - `reset_options`: first returns the remembered options to their defaults.
@@ -130,6 +133,7 @@ async def _attempt(
 
     pipeline_run = PipelineRun(runtime, tasks, after, call.matcher)
     async with failures.undoing_impossible_call(runtime, before, after, call.option_changes):
+        lens_choice.check_selectors(after.entries, after.state.options, call.option_changes)
         if pipeline.needs_developing(after.entries):
             await anyio.to_thread.run_sync(check_developed_folder, runtime.project)
         await pipeline_run.submit_up_to_model(remap=call.remap)

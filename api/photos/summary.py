@@ -16,7 +16,7 @@ from slackwater.kinds.builtin.more_features.job import AddFeatures
 from slackwater.kinds.builtin.photo_list.job import UpdatePhotoList
 from slackwater.kinds.builtin.photo_list.results import Entries
 from slackwater.kinds.builtin.tracks.results import Tracks
-from slackwater.photos.left_out import NOT_RETRIED
+from slackwater.photos.left_out import NOT_RETRIED, why_refused
 from slackwater.photos.options import Options
 from slackwater.photos.outcomes import PhotoOutcomes
 from slackwater.photos.pipeline import Stage
@@ -44,6 +44,12 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """The mean reprojection error of the points, in full-size pixels. None without a model."""
     models: list[int]
     """The number of photos in each model, largest first. The first model is in `sparse/0`."""
+    uncertainty_deg: list[float | None]
+    """For each model, the estimated standard deviation of a typical pair's relative pose.
+
+    Below 0.2° a model is precise, and from 0.4° its poses may be off by a degree. It is None for a
+    model that was stored without an estimate.
+    """
     digest: str | None
     """A SHA-256 over the files in `sparse/`. None without a model."""
     origin: Origin | None
@@ -127,6 +133,7 @@ def summarise(run: FinishedRun, work: WorkDone) -> Summary:
         points=points,
         reprojection_px=round(error_px / points, 4) if points else None,
         models=sizes,
+        uncertainty_deg=[_rounded(model.uncertainty_deg) for model in run.models],
         digest=run.digest,
         origin=run.models[0].origin if run.models else None,
         why_gps_unused=why_gps_unused(run.models),
@@ -142,6 +149,10 @@ def summarise(run: FinishedRun, work: WorkDone) -> Summary:
         options=run.options,
         camera_from_world=run.camera_from_world,
     )
+
+
+def _rounded(degrees: float | None) -> float | None:
+    return None if degrees is None else round(degrees, 4)
 
 
 def why_gps_unused(models: Sequence[StoredModel]) -> dict[str, str]:
@@ -160,6 +171,8 @@ def no_model_error(summary: Summary, *, has_earlier_model: bool) -> NoModelError
             f"{'only one' if usable else 'no'} photo is usable, and a model needs two or more "
             f"(add photos{back})"
         )
+    elif refusal := why_refused([note.reason for note in summary.skipped]):
+        cause = refusal
     elif any(note.reason.endswith(NOT_RETRIED) for note in summary.skipped):
         cause = (
             "no two photos were found to overlap enough, and there are too many to try harder for "

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import msgspec
@@ -11,6 +12,7 @@ from slackwater.vision.cameras import models
 from slackwater.vision.cameras.camera_model import CameraModel, projection_names
 
 _IN_PIXELS = "f", "fx", "fy", "cx", "cy"
+_RADIALLY_SYMMETRIC = "f", "k", "k1", "k2", "k3", "k4"
 _NAMED_VALUE = re.compile(r"\s*(\w+)\s*([=~])(.*)")
 
 
@@ -26,13 +28,16 @@ class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """
     refined: tuple[str, ...] = ()
     """The names of the parameters whose values are only a start. The other values are held."""
+    selector: str = ""
+    """The folder or EXIF camera model whose photos have this lens. Empty for all other photos."""
 
     def __post_init__(self) -> None:
         names = _accepted_model(self.model).parameter_names
         if self.parameters and len(self.parameters) != len(names):
             raise UsageError(
-                f"intrinsics: {self.model} takes {','.join(names)}; give all of them, "
-                f"or name those that you give, as in {self.model}:cx=2000,cy=1500"
+                f"intrinsics: {self.model} takes the {len(names)} values {','.join(names)}, "
+                f"not {len(self.parameters)}; give all of them, or name those that you give, "
+                f"as in {self.model}:cx=2000,cy=1500"
             )
         given = self._given()
         if not all(map(math.isfinite, given.values())) or any(
@@ -49,14 +54,20 @@ class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def parse(cls, text: str) -> Self:
         """Parses `MODEL`, `MODEL:f,cx,cy,...`, or named values such as `MODEL:f~2900,k2=0`.
 
-        A value is held, unless `~` stands before it.
+        A value is held, unless `~` stands before it. Any of these may end in `@SELECTOR`.
         """
-        model, _, values = text.partition(":")
+        # A lens has no @, so the selector may hold any character.
+        lens, at, selector = text.partition("@")
+        # A shell completes a folder's name with slashes.
+        selector = selector.strip().removeprefix("./").rstrip("/")
+        if at and not selector:
+            raise UsageError(f"intrinsics: {text!r} names no folder or camera model after its @")
+        model, _, values = lens.partition(":")
         model = model.strip().upper()
         entries = values.split(",") if values else []
         named = [found.groups() for entry in entries if (found := _NAMED_VALUE.fullmatch(entry))]
         if not named:
-            return cls(model, tuple(map(_number, entries)))
+            return cls(model, tuple(map(_number, entries)), selector=selector)
         names = _accepted_model(model).parameter_names
         given = {name.lower(): _number(number) for name, _, number in named}
         if len(given) != len(entries) or not given.keys() <= set(names):
@@ -64,7 +75,8 @@ class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 f"intrinsics: {model} takes {','.join(names)}; name each value that you give, once"
             )
         starts = {name.lower() for name, sign, _ in named if sign == "~"}
-        return cls(model, tuple(map(given.get, names)), tuple(filter(starts.__contains__, names)))
+        refined = tuple(filter(starts.__contains__, names))
+        return cls(model, tuple(map(given.get, names)), refined, selector)
 
     def __str__(self) -> str:
         """Returns the text that `parse` accepts."""
@@ -72,7 +84,8 @@ class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         entries = list(numbers.values())
         if self.refined or None in self.parameters:
             entries = [f"{n}{'~' if n in self.refined else '='}{x}" for n, x in numbers.items()]
-        return f"{self.model}:{','.join(entries)}" if entries else self.model
+        lens = f"{self.model}:{','.join(entries)}" if entries else self.model
+        return f"{lens}@{self.selector}" if self.selector else lens
 
     @property
     def camera_model(self) -> CameraModel:
@@ -92,9 +105,37 @@ class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         names -= self._given().keys() - set(self.refined)
         return {each for name in names for each in projection_names(name)}
 
+    @property
+    def has_lengths(self) -> bool:
+        """Whether any value is in pixels, and so fits only one image size."""
+        return any(name in _IN_PIXELS for name in self._given())
+
+    @property
+    def depends_on_orientation(self) -> bool:
+        """Whether any value would be another for the image turned on its side."""
+        return any(name not in _RADIALLY_SYMMETRIC for name in self._given())
+
     def _given(self) -> dict[str, float]:
         named = zip(_accepted_model(self.model).parameter_names, self.parameters, strict=False)
         return {name: value for name, value in named if value is not None}
+
+
+def parse_all(given: Intrinsics | str | Sequence[Intrinsics | str] | None) -> list[Intrinsics]:
+    """Parses none, one or several intrinsics, and sorts them by selector, which must not repeat."""
+    if given is None:
+        return []
+    listed = [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
+    by_selector: dict[str, Intrinsics] = {}
+    for each in listed:
+        parsed = Intrinsics.parse(each) if isinstance(each, str) else each
+        if not isinstance(parsed, Intrinsics):
+            raise UsageError(f"intrinsics: {each!r} is not text; give LENS or LENS@SELECTOR")
+        if (other := by_selector.setdefault(parsed.selector, parsed)) != parsed:
+            raise UsageError(
+                f"intrinsics: {other} and {parsed} are for the same photos; "
+                "give each its own folder or camera model, as LENS@SELECTOR"
+            )
+    return [by_selector[selector] for selector in sorted(by_selector)]
 
 
 class _AcceptedModel(NamedTuple):

@@ -68,7 +68,8 @@ def _gaps_to_photos(rows: Sequence[PhotoRow], closest: ClosestPhotos) -> Iterato
         shots[rows[index].shot].add(index)
     earlier: set[int] = set()
     for views in shots.values():
-        is_settled = not any(rows[view].may_be_placed for view in views)
+        # Neither more work nor a refusal's cause calls for a photo at one certain place.
+        is_settled = not any(rows[v].may_be_placed or rows[v].is_in_refused_model for v in views)
         if is_settled and views.isdisjoint(registered) and (targets := registered or earlier):
             link = closest.between(views, targets)
             first, second, matches = link or (min(views), None, 0)

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from slackwater.kinds.builtin.mapping.results import StoredModel
+from slackwater.kinds.builtin.mapping.results import UNCERTAIN_SHAPE, StoredModel
 from slackwater.kinds.builtin.photo import Photo
 from slackwater.photos.left_out import NOT_RETRIED
 from slackwater.photos.outputs.layout import REPORT_NAME
 
 HEADER_PREFIX = "<!doctype html>\n<!-- Slackwater report"
 """The start of every report, which tells it from a user's own file of the same name."""
-REVISION = 2  # raise it when the page shows something new, so that the next run writes it again
+REVISION = 3  # raise it when the page shows something new, so that the next run writes it again
 _HEAD_BYTES = 512  # enough to hold `stamp_line`
 
 Thumbnails = Mapping[Photo, bytes | None]
@@ -42,6 +42,11 @@ class PhotoRow(NamedTuple):
     def may_be_placed(self) -> bool:
         """Whether more work might place the photo, so that new photos may not be needed."""
         return self.remark.endswith(NOT_RETRIED)
+
+    @property
+    def is_in_refused_model(self) -> bool:
+        """Whether the photo was placed, but in a model that the final check has refused."""
+        return UNCERTAIN_SHAPE in self.remark
 
     @property
     def shot(self) -> str:

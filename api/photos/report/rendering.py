@@ -8,12 +8,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 
+from slackwater.kinds.builtin.mapping.results import UNCERTAIN_SHAPE, StoredModel
+from slackwater.kinds.builtin.photo import Photo
 from slackwater.pages import page
+from slackwater.photos.left_out import why_refused
 from slackwater.photos.outputs.images import ReadAsset
 from slackwater.photos.outputs.layout import REPORT_NAME
 from slackwater.photos.outputs.model import LoadedModel
 from slackwater.photos.outputs.project import explaining_write_errors, load_model
 from slackwater.photos.outputs.replacing import update_keeping_foreign_file
+from slackwater.photos.precision import Precision, precision_of
 from slackwater.photos.report.advice import Advice, advise
 from slackwater.photos.report.content import (
     HEADER_PREFIX,
@@ -23,16 +27,21 @@ from slackwater.photos.report.content import (
     row_indices,
     stamp_line,
 )
+from slackwater.photos.report.lenses import LensGroup, lens_groups
 from slackwater.photos.report.thumbnails import thumbnails
 from slackwater.photos.report.view import encode_views
 from slackwater.photos.report.view_graph import draw_view_graph
 from slackwater.photos.summary import why_gps_unused
+from slackwater.storage.arrays import unpack
 from slackwater.storage.files import Disk
 
 MAX_ADVICE = 12  # the most tips shown, about as many as one more photo session can follow
+MAX_LENS_ROWS = 12  # for each model; photos from the web may each have a camera of their own
 MAX_EAGER_THUMBNAILS = 200  # more would slow the page's opening, so they then load on scrolling
 
 _HEADINGS = "Photo", "Verdict", "Overlaps", "Matches", "Points", "Error (px)", "Focal (px)"
+_LENS_HEADINGS = "Photos", "Model", "Camera model", "Size", "Focal (px)", "Found"
+_CLASS_OF_GRADE = {"precise": "good", "fair": "doubt", "unknown": "doubt", "rough": "bad"}
 _ADVICE = {
     "apart": "Shoot between {first} and {second}, to join {model} to the rest. {shared}.",
     "unplaced": "Shoot between {first} and {second}, a step to the side, to place the first. "
@@ -54,13 +63,17 @@ def write_report(project: Path, content: ReportContent, read: ReadAsset) -> None
     models = [load_model(model, photos, read) for model in content.models]
     rows_of_models = [[index[digest] for digest in model.photos] for model in content.models]
     centres = [model.centres() for model in models]
+    precisions = [precision_of(model.uncertainty_deg) for model in content.models]
     jpegs = thumbnails(rows, read, content.thumbnails)
     data = page.fill(
         page.source(__name__, "report.html"),
         stamp=stamp_line(content.stamp),
-        summary=_summary(models, rows),
+        summary=_summary(models, precisions, rows),
         views=encode_views(models, rows_of_models),
-        advice=_advice(rows, advise(rows, content.edges), why_gps_unused(content.models)),
+        advice=_advice(
+            rows, advise(rows, content.edges), precisions, why_gps_unused(content.models)
+        ),
+        lenses=_lenses([_lens_groups(model, photos, read) for model in content.models]),
         graph=draw_view_graph(rows, content.edges, rows_of_models, centres),
         timings=_timings(content.timings),
         scripts=page.source(__name__, "photos.js") + page.source(__name__, "view.js"),
@@ -71,7 +84,9 @@ def write_report(project: Path, content: ReportContent, read: ReadAsset) -> None
         update_keeping_foreign_file(Disk(), project / REPORT_NAME, data, HEADER_PREFIX.encode())
 
 
-def _summary(models: Sequence[LoadedModel], rows: Sequence[PhotoRow]) -> str:
+def _summary(
+    models: Sequence[LoadedModel], precisions: Sequence[Precision], rows: Sequence[PhotoRow]
+) -> str:
     photo_count = len({row.shot for row in rows})
     registered = len({row.shot for row in rows if row.model is not None})
     figures = [("Photos registered", f"{registered:,} of {photo_count:,}")]
@@ -87,11 +102,18 @@ def _summary(models: Sequence[LoadedModel], rows: Sequence[PhotoRow]) -> str:
         (f"Photos per point{which}", f"{len(largest.xy) / max(len(largest.points), 1):.1f}"),
         (f"Reprojection error{which}", f"{largest.reprojection_px:.2f} px"),
     ]
+    for number, (grade, figure, _) in enumerate(precisions):
+        which = f" in sparse/{number}" if len(models) > 1 else ""
+        value = f'<span class="{_CLASS_OF_GRADE[grade]}">{figure}</span>'
+        figures.append((f"Pose uncertainty{which}", value))
     return page.figures(figures)
 
 
 def _advice(
-    rows: Sequence[PhotoRow], advice: Sequence[Advice], gps_reasons: Mapping[str, str]
+    rows: Sequence[PhotoRow],
+    advice: Sequence[Advice],
+    precisions: Sequence[Precision],
+    gps_reasons: Mapping[str, str],
 ) -> str:
     def link(index: int) -> str:
         return f'<a href="#photo-{index}">{page.text(rows[index].name)}</a>'
@@ -120,21 +142,77 @@ def _advice(
         lines.append(
             f"More work may place {link(waiting[0])}{_and_more(waiting)}: the table says how."
         )
+    if has_model and (refused := [at for at, row in enumerate(rows) if row.is_in_refused_model]):
+        lines.append(f"{link(refused[0])}{_and_more(refused)} gave no model: {UNCERTAIN_SHAPE}.")
     if unusable := [index for index, row in enumerate(rows) if not row.reached_mapper]:
         lines.append(
             f"{link(unusable[0])}{_and_more(unusable)} could not be used: the table says why."
         )
     lines += [f"GPS has not placed {name}: {page.text(why)}." for name, why in gps_reasons.items()]
+    lines += _verdicts(precisions)
     if not has_model:
-        lines.insert(0, "There is no model. Take each photo a step to the side of the last.")
+        lines.insert(0, _why_no_model(rows))
     if not lines:
-        lines.append("Nothing: the photos hold together.")
+        lines.append(
+            "Nothing: the photos hold together, and their poses are precise, "
+            f"with an uncertainty of {precisions[0].figure}."
+        )
     return "".join(f"<li><p>{line}</p></li>\n" for line in lines)
+
+
+def _verdicts(precisions: Sequence[Precision]) -> list[str]:
+    """A line for each model that is not known to be precise."""
+    return [
+        f"The pose uncertainty of sparse/{number} is {figure}: {advice}."
+        for number, (_, figure, advice) in enumerate(precisions)
+        if advice
+    ]
+
+
+def _why_no_model(rows: Sequence[PhotoRow]) -> str:
+    if refusal := why_refused([row.remark for row in rows]):
+        return f"There is no model: {refusal}."
+    return "There is no model. Take each photo a step to the side of the last."
 
 
 def _and_more(group: Sized) -> str:
     """The words that follow the name of a group's first photo."""
     return f" and {len(group) - 1:,} more" if len(group) > 1 else ""
+
+
+def _lens_groups(
+    model: StoredModel, photos: Mapping[str, Photo], read: ReadAsset
+) -> list[LensGroup]:
+    # A loaded model has a camera for each way that a lens was turned, so use the stored ones.
+    lenses = [model.cameras[index] for index in unpack(read(model.arrays))["camera_of_photo"]]
+    return lens_groups([photos[digest] for digest in model.photos], lenses)
+
+
+def _lenses(groups_of_models: Sequence[Sequence[LensGroup]]) -> str:
+    """The section on lenses. It names a camera by one of its photos, and so reveals no make."""
+    lines = []
+    for number, groups in enumerate(groups_of_models):
+        for group in groups[:MAX_LENS_ROWS]:
+            lens = group.lenses[0]
+            focals = dict.fromkeys(f"{focal:,.0f}" for focal in group.focal_range_px)
+            cells = [
+                page.text(group.photos[0].name) + _and_more(group.photos),
+                f"sparse/{number}",
+                lens.model,
+                f"{lens.width} &times; {lens.height}",
+                " to ".join(focals),
+                group.finding(),
+            ]
+            lines.append(page.row(cells))
+        if rest := groups[MAX_LENS_ROWS:]:
+            photos = f"{sum(len(group.photos) for group in rest):,} more"
+            found = f"{sum(len(group.lenses) for group in rest):,} more lenses"
+            lines.append(page.row([photos, f"sparse/{number}", "", "", "", found]))
+    if not lines:
+        return ""
+    headings = "".join(f"<th>{heading}</th>" for heading in _LENS_HEADINGS)
+    table = f'<table id="lenses">\n<tr>{headings}</tr>\n{"".join(lines)}</table>'
+    return f'<h2>Lenses</h2>\n<div class="wide">{table}</div>'
 
 
 def _timings(timings: Sequence[StageTiming]) -> str:

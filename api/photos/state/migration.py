@@ -17,7 +17,7 @@ from slackwater.kinds.builtin.catalogue import KIND_OF_JOB
 from slackwater.kinds.builtin.mapping.job import MapScene
 from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.photos.option_values import FeatureMethod, Quality
-from slackwater.photos.options import Options
+from slackwater.photos.options import Options, lens_option
 from slackwater.photos.pipeline import FEATURES, MODEL, PHOTO_LIST, TRIAGE, extraction_job
 from slackwater.photos.state import model_history, project_state
 from slackwater.photos.state.keys import is_record, prefix_of, stage_of
@@ -25,6 +25,7 @@ from slackwater.photos.state.project_state import LoadedState
 from slackwater.photos.state.resuming import finish
 from slackwater.photos.state.snapshot import ProjectSnapshot, TaskSnapshot
 from slackwater.project.status import reading
+from slackwater.vision.cameras.intrinsics import parse_all
 
 _OLD_LIST_KEY = re.compile(f"{prefix_of(PHOTO_LIST)}[0-9a-f]+/[0-9]+")
 
@@ -125,6 +126,6 @@ def _options_of(runtime: Runtime, model: TaskSnapshot, snapshot: ProjectSnapshot
             kind = KIND_OF_JOB[type(job)].name
             is_same = extraction and (extraction.kind, extraction.job(type(job))) == (kind, job)
             if is_same and mapping:
-                intrinsics = None if mapping.intrinsics is None else str(mapping.intrinsics)
+                intrinsics = lens_option(parse_all(mapping.intrinsics))
                 return Options(quality=quality, features=features, intrinsics=intrinsics)
     raise project_state.damage_error(runtime, f"the options of task {model.id} cannot be read")

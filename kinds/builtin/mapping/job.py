@@ -7,12 +7,18 @@ import msgspec
 
 from slackwater.errors import UsageError
 from slackwater.kinds.builtin.features.results import Features
+from slackwater.kinds.builtin.mapping import given_intrinsics
 from slackwater.kinds.builtin.mapping.captures import captures_of
-from slackwater.kinds.builtin.mapping.results import MappingResult, StoredModel
+from slackwater.kinds.builtin.mapping.results import (
+    UNCERTAIN_POSE,
+    UNCERTAIN_SHAPE,
+    MappingResult,
+    StoredModel,
+)
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.builtin.tracks.results import Tracks
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
-from slackwater.vision.cameras.intrinsics import Intrinsics
+from slackwater.vision.cameras.intrinsics import Intrinsics, parse_all
 
 if TYPE_CHECKING:
     from slackwater.vision.mapping.inputs import MapperInput
@@ -26,17 +32,8 @@ BYTES_PER_PHOTO = MIB  # for the tracks and the candidate models
 MAX_CORES = 8
 TIME_LIMIT_S = 24 * 3600.0
 FEW_FEATURES = 100  # with fewer, a photo that overlaps no other is reported as lacking texture
-# A principal point further from the centre than this share of a side was probably calibrated for
-# another image size.
-MAX_OFF_CENTRE = 0.2
 
-_REJECTIONS = {
-    "uncertain_pose": "its matches leave its pose uncertain (add photos between it and the others)",
-    "uncertain_shape": (
-        "the photos fit lenses and shapes that differ too much (add photos from other heights and "
-        "sides, or give --intrinsics)"
-    ),
-}
+_REJECTIONS = {"uncertain_pose": UNCERTAIN_POSE, "uncertain_shape": UNCERTAIN_SHAPE}
 
 
 class MappingItem(msgspec.Struct, frozen=True):
@@ -54,7 +51,10 @@ class MapScene(Job):
 
     revision = 11
 
-    intrinsics: Intrinsics | None = None
+    intrinsics: Intrinsics | str | tuple[Intrinsics | str, ...] | None = None
+    """One lens or several, as `reconstruct` takes them."""
+    allow_unmatched: bool = False
+    """Whether to accept a selector in `intrinsics` that matches no photo."""
 
     def plan(self, inputs: Inputs) -> list[Item]:
         features = inputs.results("features", Features | Skipped)
@@ -63,8 +63,7 @@ class MapScene(Job):
             for key, photo in inputs.results("photos", Photo | Skipped).items()
             if isinstance(photo, Photo) and isinstance(features.get(photo.digest), Features)
         }
-        if self.intrinsics and self.intrinsics.parameters:
-            _check_intrinsics_fit(self.intrinsics, [p for _, p in photos.values() if not p.view])
+        self._check_intrinsics([photo for _, photo in photos.values()])
         item = MappingItem(dict(sorted(photos.items())), sorted(inputs.keys("verified")))
         needs = [("tracks", key) for key in inputs.keys("tracks")]
         needs += [("features", digest) for digest in item.photos]
@@ -78,7 +77,7 @@ class MapScene(Job):
     def identity(self, item: Item) -> object:
         photos = [photo for _, photo in item.value.photos.values()]
         captures = captures_of(photos)
-        return self.intrinsics, [
+        return self._intrinsics_by_digest(photos) or None, [
             (
                 photo.digest,
                 photo.camera,
@@ -123,6 +122,15 @@ class MapScene(Job):
         }
         return MappingResult(models, left_out)
 
+    def _check_intrinsics(self, photos: Sequence[Photo]) -> None:
+        given = parse_all(self.intrinsics)
+        if not self.allow_unmatched:
+            given_intrinsics.check_selectors_match(given, photos)
+        given_intrinsics.check_lengths_fit(given, photos)
+
+    def _intrinsics_by_digest(self, photos: Sequence[Photo]) -> dict[str, Intrinsics]:
+        return given_intrinsics.assign(parse_all(self.intrinsics), photos)
+
     def _mapper_input(
         self, work: Work, tracks: Tracks, features: Sequence[Features]
     ) -> "MapperInput":
@@ -134,7 +142,7 @@ class MapScene(Job):
         keys, photos = zip(*(item.photos[digest] for digest in tracks.photos), strict=True)
         index = {digest: position for position, digest in enumerate(tracks.photos)}
         captures = map(captures_of(photos).__getitem__, tracks.photos)
-        lenses = [self.intrinsics] * len(photos)
+        lenses = map(self._intrinsics_by_digest(photos).get, tracks.photos)
         return MapperInput(
             photos=list(map(conversion.photo_metadata, photos, features, captures, lenses)),
             tracks=conversion.load_tracks(work, tracks),
@@ -166,23 +174,6 @@ class ExtendScene(MapScene):
 
     def _previous_models(self, work: Work) -> list[StoredModel]:
         return work.input("previous", "", MappingResult).models
-
-
-def _check_intrinsics_fit(intrinsics: Intrinsics, photos: Sequence[Photo]) -> None:
-    for photo in photos:
-        cx = intrinsics.values.get("cx", photo.width / 2)
-        cy = intrinsics.values.get("cy", photo.height / 2)
-        size = f"{photo.name} has {photo.width} x {photo.height} pixels"
-        if (photo.width, photo.height) != (photos[0].width, photos[0].height):
-            raise UsageError(
-                f"intrinsics fit only one image size, but {size} and {photos[0].name} differs "
-                "(give the camera model without its parameters, or use photos of one size)"
-            )
-        if max(abs(cx / photo.width - 0.5), abs(cy / photo.height - 0.5)) > MAX_OFF_CENTRE:
-            raise UsageError(
-                f"intrinsics put the centre at ({cx:g}, {cy:g}), but {size} "
-                "(give them in full-size pixels)"
-            )
 
 
 def _why_left_out(features: Features, *, overlaps: bool) -> str:

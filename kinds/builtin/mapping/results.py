@@ -13,6 +13,14 @@ SPARSE_MODEL_ARRAYS = (
 STORED_ARRAYS = (*SPARSE_MODEL_ARRAYS, "feature_index", "variance")
 """All stored arrays. The last two are needed only to add photos to the model later."""
 
+UNCERTAIN_POSE = "its matches leave its pose uncertain (add photos between it and the others)"
+"""The reason for a photo that the final check has taken out of its model."""
+UNCERTAIN_SHAPE = (
+    "the photos fit lenses and shapes that differ too much (add photos from other heights and "
+    "sides, or give --intrinsics)"
+)
+"""The reason for each photo of a model that the final check has refused."""
+
 
 class Origin(msgspec.Struct, frozen=True):
     """The geographic position (WGS 84) of a model's origin. The axes point east, north and up."""

@@ -17,10 +17,12 @@ from slackwater.photos.report.content import (
     ViewGraphEdge,
     is_up_to_date,
 )
+from slackwater.photos.report.lenses import lens_groups
 from slackwater.photos.report.rendering import write_report
 from slackwater.photos.report.thumbnails import thumbnails
 from slackwater.sim.scene.camera import looking_at
 from slackwater.storage.assets import Asset
+from slackwater.vision.cameras.camera import Camera
 from slackwater.vision.geo.gps_fix import GpsFix
 from tests.api.photos.models import loaded, random_arrays, stored
 from tests.vision.images.pictures import digest, quadrants, save
@@ -31,8 +33,9 @@ def copy_of(pixels):
     return WorkingCopy(Asset("copy", jpeg.getvalue()), *pixels.shape[1::-1], 1.0, 0)
 
 
-def report(project, *arrays, name="día {}.jpg", others=(), edges=()):
+def report(project, *arrays, name="día {}.jpg", others=(), edges=(), uncertainty_deg=0.05):
     models, photos, read = stored(arrays, name)
+    models = [replace(model, uncertainty_deg=uncertainty_deg) for model in models]
     secrets = {
         "working_copy": copy_of(quadrants()),
         "gps": GpsFix(48.8584, 2.2945),
@@ -73,6 +76,29 @@ def test_the_page_accounts_for_every_photo(tmp_path, visit):
     tab.locator("circle").last.click()
     assert tab.locator("tr:target").get_attribute("id") == "photo-4"
     assert tab.locator("tr:target img").evaluate("i => i.decode().then(() => i.naturalWidth)") == 96
+
+
+@pytest.mark.parametrize(
+    ("uncertainty_deg", "verdict"),
+    [
+        (0.05, "hold together, and their poses are precise, with an uncertainty of 0.05°"),
+        (0.3, "is 0.30°: poses may be off by half a degree"),
+        (0.5, "is 0.50°: poses may be off by a degree or more; add photos"),
+        (None, "is not estimated: give --remap"),
+    ],
+)
+def test_the_verdict_follows_the_uncertainty(tmp_path, uncertainty_deg, verdict):
+    page = report(tmp_path, random_arrays(), uncertainty_deg=uncertainty_deg).read_text("utf-8")
+    assert verdict in page and ("hold together" in page) == (uncertainty_deg == 0.05)
+
+
+def test_the_lenses_of_one_camera_are_compared():
+    photos = [Photo(name=name, digest=name, width=640, height=480) for name in "abcd"]
+    photos[0] = replace(photos[0], camera="another")
+    wide, long = (Camera("RADIAL", 640, 480, (*each, 0, 0)) for each in [(9, 1, 1), (9.9, 4, 5)])
+    zoomed, single = lens_groups(photos, [wide, wide, long, long])
+    assert zoomed.finding() == "2 lenses, which differ in zoom by 10% and in centre by 5 px"
+    assert (single.photos, single.finding()) == (photos[:1], "a lens of its own")
 
 
 def test_the_view_turns_when_it_is_dragged(tmp_path, visit):

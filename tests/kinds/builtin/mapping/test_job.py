@@ -99,6 +99,11 @@ def test_given_intrinsics_come_back_and_must_fit_the_photos(harbour):
         harbour.map(range(6), MapScene(intrinsics=Intrinsics("SIMPLE_PINHOLE", (2000, 960, 720))))
 
 
+def test_a_selector_must_match_a_photo(harbour):
+    with pytest.raises(UsageError, match="@left matches no photo"):
+        harbour.map(range(6), MapScene(intrinsics=["RADIAL", "OPENCV@left"]))
+
+
 def test_added_photos_join_the_model_in_its_coordinate_frame(harbour):
     before = harbour.map(range(4))
     after = harbour.map(range(6), previous=before)
