@@ -28,5 +28,5 @@ def precision_of(uncertainty_deg: float | None) -> Precision:
         grade,
         figure,
         f"poses may be off by {error}; add photos from other heights and sides, "
-        "close the loop if the path is open, or give --intrinsics",
+        "close the loop if the path is open, or give --intrinsics with a calibration",
     )

@@ -39,6 +39,9 @@ class Intrinsics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 f"not {len(self.parameters)}; give all of them, or name those that you give, "
                 f"as in {self.model}:cx=2000,cy=1500"
             )
+        # Python reads bytes that are not UTF-8 as surrogates, which cannot be stored.
+        if any("\ud800" <= character <= "\udfff" for character in self.selector):
+            raise UsageError(f"intrinsics: {self.selector!r} is not UTF-8; rename the folder")
         given = self._given()
         if not all(map(math.isfinite, given.values())) or any(
             value <= 0 for name, value in given.items() if name in _IN_PIXELS

@@ -93,8 +93,8 @@ def _why_unfit(intrinsics: Intrinsics, photo: Photo) -> str | None:
     off_turned_centre = math.dist((cy, cx), (width / 2, height / 2))
     if off_turned_centre < USUAL_OFF_CENTRE * side < off_centre / 2:
         return (
-            f"{centre} before EXIF turns it (calibrate on images that lie the same way; "
-            "OpenCV's imread turns them unless it gets IMREAD_IGNORE_ORIENTATION)"
+            f"{centre} on the sensor (they seem to be for images turned on their side; OpenCV's "
+            "imread turns them by EXIF, unless it gets IMREAD_IGNORE_ORIENTATION)"
         )
     if max(abs(cx / width - 0.5), abs(cy / height - 0.5)) > MAX_OFF_CENTRE:
         return f"{centre} (give them in full-size pixels)"

@@ -9,7 +9,7 @@ from slackwater.vision.cameras.intrinsics import Intrinsics, parse_all
     [
         *("", "FOV", "RADIAL:1,2,3", "RADIAL:a", "SIMPLE_PINHOLE:0,1,1", "SIMPLE_PINHOLE:nan,1,1"),
         *("RADIAL:p1=0", "RADIAL:f=9,f=8", "RADIAL:f=9,1,1,0,0", "RADIAL:f=", "RADIAL:cx=-1"),
-        *("OPENCV:fx=9", "OPENCV:fx=9,fy~9", "RADIAL@", "@left", "left@RADIAL"),
+        *("OPENCV:fx=9", "OPENCV:fx=9,fy~9", "RADIAL@", "@left", "left@RADIAL", "RADIAL@caf\udce9"),
     ],
 )
 def test_wrong_intrinsics_are_refused(text):

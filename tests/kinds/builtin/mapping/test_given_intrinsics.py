@@ -65,7 +65,7 @@ def test_only_lengths_need_one_size_and_only_within_their_selector(given):
     [
         ("RADIAL:f~2900", r'only one image size, but .* left\.jpg has 2000 x 1500 .*"phone"'),
         ("SIMPLE_PINHOLE:2900,2000,1500@phone", r"for @phone put the centre at \(2000, 1500\)"),
-        ("SIMPLE_PINHOLE:2900,1510,1985@rig", "before EXIF turns it"),
+        ("SIMPLE_PINHOLE:2900,1510,1985@rig", "turned on their side"),
         ("RADIAL:f=24@rig", "not in millimetres"),
     ],
 )
