@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from slackwater.vision.cameras.camera_arrays import CAMERA
 from slackwater.vision.cameras.models.fisheye import FISHEYE
-from slackwater.vision.cameras.projection import DISTORTION, K1
+from slackwater.vision.cameras.projection import CX, DISTORTION, K1
 from slackwater.vision.mapping.bundle_adjustment import soft_inlier_count
 from slackwater.vision.mapping.evidence import LensEvidence
 from slackwater.vision.mapping.incremental import adjust_global_bundle
@@ -23,13 +24,15 @@ def calibrate(model: Reconstruction, options: MapperOptions) -> Reconstruction:
     """
     has_changed = update_widths(model, options.tracks, options.bundle_adjustment, options)
     _adjust(model, options)
-    if fisheye := _better_with_fisheyes(model, options):
+    if (fisheye := _with_fisheyes(model, options)) and _better(model, fisheye, options) is fisheye:
         model, has_changed = fisheye, True
     for _ in range(options.calibration.max_rounds):
         if not has_changed:
             break
         has_changed = update_widths(model, options.tracks, options.bundle_adjustment, options)
         _adjust(model, options)
+    if model.cameras.photos_differ:
+        return _better(model, _with_shared_offsets_refitted(model, options), options)
     return model
 
 
@@ -53,8 +56,8 @@ def update_widths(
     return bool((np.maximum(old, new) > factor * np.minimum(old, new)).any())
 
 
-def _better_with_fisheyes(model: Reconstruction, options: MapperOptions) -> Reconstruction | None:
-    """Returns a copy in which wide, barrel-distorted cameras are fisheyes, if that fits better."""
+def _with_fisheyes(model: Reconstruction, options: MapperOptions) -> Reconstruction | None:
+    """Returns a copy in which wide, barrel-distorted cameras are fisheyes, if there are any."""
     cameras, limits = model.cameras, options.calibration
     photos = np.flatnonzero(model.registered)
     camera = cameras.of_photo[photos]
@@ -74,10 +77,25 @@ def _better_with_fisheyes(model: Reconstruction, options: MapperOptions) -> Reco
     cameras.update_parameters()
     _adjust(fisheye, options)
     _adjust(fisheye, options)  # with the observations that the old intrinsics rejected
-    score, fisheye_score = (
-        soft_inlier_count(m, options.bundle_adjustment) for m in (model, fisheye)
-    )
-    return fisheye if fisheye_score > score else None
+    return fisheye
+
+
+def _with_shared_offsets_refitted(model: Reconstruction, options: MapperOptions) -> Reconstruction:
+    """Returns a copy whose cameras' centres and distortion are fitted afresh, after the rest.
+
+    They were first fitted as if the photos did not differ, which can leave a local minimum.
+    """
+    refitted, widths = model.copy(), model.cameras.widths.copy()
+    widths[CAMERA, CX:] = 0
+    refitted.cameras.set_widths(widths, np.flatnonzero(model.registered))
+    _adjust(refitted, options)
+    refitted.cameras.widths = model.cameras.widths.copy()
+    _adjust(refitted, options)
+    return refitted
+
+
+def _better(one: Reconstruction, other: Reconstruction, options: MapperOptions) -> Reconstruction:
+    return max(one, other, key=lambda model: soft_inlier_count(model, options.bundle_adjustment))
 
 
 def _adjust(model: Reconstruction, options: MapperOptions) -> None:

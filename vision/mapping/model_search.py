@@ -19,26 +19,24 @@ from slackwater.vision.mapping.validation import is_convincing, is_valid, remove
 
 
 def best_models(problem: MappingProblem) -> Iterator[Reconstruction]:
-    """Yields each conclusive candidate as it is found, and at last the best of the others."""
+    """Yields each conclusive candidate as it is found, and at last the best others, by score."""
     options = problem.options
-    best, best_score = None, 0.0
+    ranked: list[tuple[float, Reconstruction]] = []
     for strategies in (STRATEGIES, FALLBACK_STRATEGIES):
         for model in _valid_candidates(strategies, problem):
-            convincing = is_convincing(model, problem.pairs, options)
+            convincing = is_convincing(model, problem.pairs, options.validation)
             concessions = _count_concessions(model, problem)
-            if concessions and not convincing:
-                continue
             if convincing and _is_conclusive(model, problem):
                 yield model
-                continue
-            score = soft_inlier_count(model, options.bundle_adjustment)
-            score /= options.search.concession_penalty**concessions
-            if score > best_score:
-                best, best_score = model, score
-        if best and _confirms_initial_cameras(best, problem):
+            elif convincing or not concessions:
+                score = soft_inlier_count(model, options.bundle_adjustment)
+                ranked.append((score / options.search.concession_penalty**concessions, model))
+                ranked.sort(key=lambda scored: -scored[0])
+                del ranked[options.search.max_checked_models :]
+        if ranked and _confirms_initial_cameras(ranked[0][1], problem):
             break  # the fallbacks' freer cameras could only make false matches fit
-    if best:
-        yield best
+    for _, model in ranked:
+        yield model
 
 
 def _valid_candidates(
@@ -76,5 +74,5 @@ def _confirms_initial_cameras(model: Reconstruction, problem: MappingProblem) ->
     return (
         model.registered_count >= problem.options.search.min_photos_to_confirm_cameras
         and _count_concessions(model, problem) == 0
-        and is_convincing(model, problem.pairs, problem.options)
+        and is_convincing(model, problem.pairs, problem.options.validation)
     )

@@ -11,6 +11,8 @@ from typing import Self
 
 from slackwater.vision.geo.gps_alignment import GpsAlignmentOptions
 from slackwater.vision.geo.upright import UprightOptions
+from slackwater.vision.geometry.global_positioning import GlobalPositioningOptions
+from slackwater.vision.geometry.rotation_averaging import RotationAveragingOptions
 from slackwater.vision.two_view.focal import FocalGuessOptions
 from slackwater.vision.two_view.relative_pose import RelativePoseOptions
 
@@ -180,6 +182,16 @@ class IncrementalOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GlobalStartOptions:
+    rotation_averaging: RotationAveragingOptions = field(default_factory=RotationAveragingOptions)
+    max_residual_deg: float = 10.0
+    """A pair whose rotation disagrees more with the averaged ones is false."""
+    positioning: GlobalPositioningOptions = field(default_factory=GlobalPositioningOptions)
+    tolerance_factors: tuple[float, ...] = (16, 4, 1)
+    """The rough poses are adjusted once with each of these factors on the limits for errors."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class CalibrationOptions:
     iterations: int = 10
     """The iteration limit of each bundle adjustment in calibration and in the final refinement."""
@@ -288,8 +300,6 @@ class ValidationOptions:
     """A model with less agreement is rejected."""
     convincing_agreement: float = 0.9
     """A model with this much agreement is convincing: it needs no comparison with others."""
-    convincing_agreement_unshared: float = 0.97
-    """The same limit where photos do not share lenses, since a wrong shape then fits most pairs."""
     min_points: int = 30
     """A model with fewer points may be a chance fit."""
     min_median_angle_deg: float = 1.0
@@ -385,6 +395,7 @@ class MapperOptions:
     relative_pose: RelativePoseOptions = field(default_factory=RelativePoseOptions)
     initial_pair: InitialPairOptions = field(default_factory=InitialPairOptions)
     incremental: IncrementalOptions = field(default_factory=IncrementalOptions)
+    global_start: GlobalStartOptions = field(default_factory=GlobalStartOptions)
     absolute_pose: AbsolutePoseOptions = field(default_factory=AbsolutePoseOptions)
     triangulation: TriangulationOptions = field(default_factory=TriangulationOptions)
     tracks: TrackSelectionOptions = field(default_factory=TrackSelectionOptions)

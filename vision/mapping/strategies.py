@@ -16,6 +16,7 @@ from slackwater.vision.cameras.camera_arrays import PHOTO, ZOOM, Cameras
 from slackwater.vision.cameras.projection import FX
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
 from slackwater.vision.mapping.calibration import calibrate
+from slackwater.vision.mapping.global_start import global_model
 from slackwater.vision.mapping.incremental import (
     IncrementalMapper,
     adjust_local_bundle,
@@ -30,7 +31,7 @@ from slackwater.vision.mapping.previous_model import (
 )
 from slackwater.vision.mapping.reconstruction import Reconstruction
 from slackwater.vision.mapping.track_selection import select_tracks
-from slackwater.vision.mapping.validation import is_convincing
+from slackwater.vision.mapping.validation import is_convincing, remove_unsupported_photos
 from slackwater.vision.two_view.focal import guess_focal_lengths
 from slackwater.vision.two_view.photo_pair import PhotoPair
 
@@ -83,9 +84,17 @@ def start_from_best_pairs(problem: MappingProblem) -> Iterator[Reconstruction]:
         model = _grow_and_calibrate(start, problem)
         yield model  # the caller removes the model's unsupported photos before resuming
         is_repeat = (model.registered == last_registered).all()
-        if is_repeat and is_convincing(model, problem.pairs, options):
+        if is_repeat and is_convincing(model, problem.pairs, options.validation):
             return
         last_registered = model.registered
+
+
+def start_from_rotation_averaging(problem: MappingProblem) -> Iterator[Reconstruction]:
+    """Places all photos at once, in case one false registration has misled the others."""
+    if start := global_model(problem.empty, problem.pairs, problem.options):
+        remove_unsupported_photos(start, problem.pairs, problem.options)
+        if start.track_length.any():
+            yield _grow_and_calibrate(start, problem)
 
 
 def try_other_focal_lengths(problem: MappingProblem) -> Iterator[Reconstruction]:
@@ -124,7 +133,12 @@ def give_each_photo_a_zoom(problem: MappingProblem) -> Iterator[Reconstruction]:
         yield from _map_with_guessed_focals(cameras, problem)
 
 
-STRATEGIES: list[Strategy] = [extend_previous_model, start_from_best_pairs, try_other_focal_lengths]
+STRATEGIES: list[Strategy] = [
+    extend_previous_model,
+    start_from_best_pairs,
+    try_other_focal_lengths,
+    start_from_rotation_averaging,
+]
 FALLBACK_STRATEGIES: list[Strategy] = [ignore_exif_focal_lengths, give_each_photo_a_zoom]
 
 

@@ -49,17 +49,11 @@ def is_valid(model: Reconstruction, pairs: Sequence[PhotoPair], options: Validat
 
 
 def is_convincing(
-    model: Reconstruction, pairs: Sequence[PhotoPair], options: MapperOptions
+    model: Reconstruction, pairs: Sequence[PhotoPair], options: ValidationOptions
 ) -> bool:
     """Whether the model explains nearly all matches between its photos."""
-    fitting, total = _explained_matches(model, pairs, options.validation)
-    cameras, photos_per_camera = model.cameras, options.intrinsics.min_sharing_photos
-    camera_count = len(np.unique(cameras.of_photo[model.registered]))
-    if not cameras.photos_differ and model.registered_count >= photos_per_camera * camera_count:
-        share = options.validation.convincing_agreement
-    else:
-        share = options.validation.convincing_agreement_unshared
-    return bool(fitting.sum() >= share * total.sum())
+    fitting, total = _explained_matches(model, pairs, options)
+    return bool(fitting.sum() >= options.convincing_agreement * total.sum())
 
 
 def _explained_matches(
@@ -86,9 +80,8 @@ def _explained_matches(
 
     # Two photos from one spot fit any position that they share, so their matches prove nothing.
     parallax = np.median(focal * np.linalg.norm(one - other, axis=2), axis=1)
-    inliers = np.array([pair.inliers for pair in pairs]) * (
-        parallax > options.max_epipolar_error_px
-    )
+    has_baseline = parallax > options.max_epipolar_error_px
+    inliers = np.where(has_baseline, [pair.inliers for pair in pairs], 0)
     np.add.at(total, photos, inliers[:, None])
     np.add.at(fitting, photos[fits], inliers[fits, None])
     return fitting, total
