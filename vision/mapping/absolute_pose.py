@@ -9,6 +9,7 @@ from slackwater.vision.arrays import Floats
 from slackwater.vision.cameras.camera_arrays import ZOOM
 from slackwater.vision.mapping.options import AbsolutePoseOptions
 from slackwater.vision.mapping.reconstruction import Reconstruction
+from slackwater.vision.two_view.degenerate import result_or_none
 from slackwater.vision.two_view.ransac import usac_settings
 from slackwater.vision.two_view.verification import evenly_spaced
 
@@ -63,9 +64,8 @@ def _solve_pnp(
     )
     # The pose is refined below, on the true reprojection errors.
     settings.loMethod, settings.final_polisher = cv2.LOCAL_OPTIM_NULL, cv2.NONE_POLISHER
-    found, _, rotation_vector, translation, _ = cv2.solvePnPRansac(
-        points, xy, matrix.copy(), None, params=settings
-    )
+    solution = result_or_none(cv2.solvePnPRansac, points, xy, matrix.copy(), None, params=settings)
+    found, _, rotation_vector, translation, _ = solution or (False,) * 5
     if not found:
         return AbsolutePose(np.eye(3), middle, 0)
     for refinements in range(_REFINEMENTS + 1):

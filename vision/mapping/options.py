@@ -325,12 +325,14 @@ class UncertaintyOptions:
     """How far an ordinary camera may be from its nominal values."""
     photo_errors: LensErrors = LensErrors(zoom=3e-4, aspect=1e-4, principal_point=5e-4)
     """How far its photos may differ unnoticed, as focus, stabiliser and shutter move."""
-    max_photo_deg: float = 0.5
+    min_overdispersion: float = 3.0
+    """Keypoints also err alike in neighbouring photos, which the measured overdispersion misses."""
+    max_photo_deg: float = 0.7
     """A photo is uncertain if the median deviation of its pairs is at least this.
 
     True errors reach three times the deviation, and two degrees show in a dense model.
     """
-    max_typical_deg: float = 0.65
+    max_typical_deg: float = 0.7
     """A model is refused if the root mean square of its pairs' deviations is at least this."""
     small_model_photos: int = 24
     """In a larger model only pairs that overlap count, since drift alone would exceed the limit."""

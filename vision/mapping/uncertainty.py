@@ -5,6 +5,9 @@ little in ways for which the photos gave no evidence. So it is large wherever a 
 camera model would move the poses far.
 """
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices, Mask
@@ -45,6 +48,10 @@ class PoseUncertainty:
             photo_counts = np.bincount(model.cameras.of_photo[model.registered])
             enough = min(options.intrinsics.min_sharing_photos, model.registered_count)
             deviations[np.flatnonzero(photo_counts >= enough)] = 0
+        unseen = math.sqrt(max(1, limits.min_overdispersion / model.overdispersion))
+        adjustment = replace(
+            adjustment, noise_per_loss_scale=unseen * adjustment.noise_per_loss_scale
+        )
         tracks = select_tracks(model, options.final.tracks)
         adjuster = BundleAdjuster(model, tracks, adjustment, deviations)
         shared = model.rigs.pooled(Covisibility(model).counts)
