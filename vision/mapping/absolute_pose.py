@@ -65,9 +65,9 @@ def _solve_pnp(
     # The pose is refined below, on the true reprojection errors.
     settings.loMethod, settings.final_polisher = cv2.LOCAL_OPTIM_NULL, cv2.NONE_POLISHER
     solution = result_or_none(cv2.solvePnPRansac, points, xy, matrix.copy(), None, params=settings)
-    found, _, rotation_vector, translation, _ = solution or (False,) * 5
-    if not found:
+    if solution is None or not solution[0]:
         return AbsolutePose(np.eye(3), middle, 0)
+    _, _, rotation_vector, translation, _ = solution
     for refinements in range(_REFINEMENTS + 1):
         rotation = np.asarray(cv2.Rodrigues(rotation_vector)[0], np.float64)
         in_camera = points @ rotation.T + translation.ravel()

@@ -43,6 +43,7 @@ def guess_focal_lengths(
     camera may differ in zoom, one is found for each photo instead.
     """
     unknown = np.flatnonzero(~cameras.focal_is_trusted)
+    of_all = np.array([pair.photos for pair in pairs], np.intp).reshape(-1, 2)
     pairs = sorted((pair for pair in pairs if not pair.is_planar), key=lambda pair: -pair.inliers)
     of_pair = np.array([pair.photos for pair in pairs], np.intp).reshape(-1, 2)
     matrices = np.array([pair.matrix for pair in pairs]).reshape(-1, 3, 3)
@@ -55,7 +56,9 @@ def guess_focal_lengths(
         best, photos = default, of_pair[chosen]
         if len(chosen):
             focals = np.where(varied[photos], ratios[:, None, None] * sides[photos], focal[photos])
-            cost = _singular_value_cost(matrices[chosen], focals, options.loss_scale).mean(axis=1)
+            costs = _singular_value_cost(matrices[chosen], focals, options.loss_scale)
+            # Planar pairs count as pairs that say nothing, so a few odd ones do not decide alone.
+            cost = costs.sum(axis=1) / min(varied[of_all].any(axis=1).sum(), options.max_pairs)
             cost += options.default_weight * np.log(ratios / default) ** 2
             best = float(ratios[np.argmin(cost)])
         focal[varied] = best * sides[varied]

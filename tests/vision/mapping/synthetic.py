@@ -34,6 +34,9 @@ class View:
     principal_point: tuple[float, float] = (0, 0)
     k2: float = 0.0
     k3: float = 0.0
+    aspect: float = 1.0
+    tangential: tuple[float, float] = (0, 0)
+    folder: str = ""
 
     def project(self, points):
         """Returns pixels from the image's centre, and which of them are in the image."""
@@ -42,7 +45,10 @@ class View:
         radius = np.linalg.norm(rays, axis=1, keepdims=True)
         ideal = np.arctan(radius) if self.fisheye else radius
         factor = 1 + self.k1 * ideal**2 + self.k2 * ideal**4 + self.k3 * ideal**6
-        xy = self.focal * rays / radius * ideal * factor + self.principal_point
+        decentring = np.array(self.tangential[::-1])
+        shift = radius**2 * decentring + 2 * rays * (rays @ decentring)[:, None]
+        distorted = rays / radius * ideal * factor + shift
+        xy = self.focal * distorted * (1, self.aspect) + self.principal_point
         unfolded = (3 * self.k1 * ideal**2 + 7 * self.k3 * ideal**6)[:, 0] > -0.7
         return xy, (seen[:, 2] > 0.5) & unfolded & (np.abs(xy) < SIZE / 2).all(axis=1)
 
@@ -60,6 +66,7 @@ class View:
             width=width,
             height=height,
             camera_key=self.camera,
+            folder=self.folder,
             focal_px=self.exif_focal,
             gps=gps,
             orientation=self.orientation,
@@ -127,13 +134,14 @@ def make_pair(first, second, inliers, is_planar, sample, matrix):
     return PhotoPair(first, second, inliers, is_planar, sample + SIZE / 2, matrix)
 
 
-def pipeline(views, tracks, pairs, intrinsics=None):
+def pipeline(views, tracks, pairs, intrinsics=None, previous_models=()):
     black = Decoded(np.zeros((3, 4, 3), np.uint8), SIZE[0] / 4, *SIZE)
     given = MapperInput(
         photos=[replace(view.metadata(), intrinsics=intrinsics) for view in views],
         tracks=tracks,
         pairs=pairs,
         decode=lambda _: black,
+        previous_models=previous_models,
     )
     return IncrementalPipeline(given, OPTIONS, cores=1, cached_images=96)
 

@@ -190,3 +190,15 @@ def test_a_wide_survey_keeps_the_exif_focal_length_that_it_hardly_constrains(len
     model = map_whole_scene(synthetic.with_gps(views, 1), ground)
     assert model.cameras.focal_of(0) == pytest.approx(800, rel=0.01)
     assert bow(model.points[model.track_length > 0]) < 0.002
+
+
+def test_a_false_match_along_its_epipolar_line_leaves_no_stray_point():
+    views, ground = synthetic.nadir_survey(2, 4, exif_focal=800)
+    stray = [10, 0, -400]
+    tracks, pairs = synthetic.observe(views, np.vstack([ground, stray]))
+    track = np.repeat(np.arange(len(tracks.starts) - 1), np.diff(tracks.starts))
+    kept = (track < track.max()) | np.isin(tracks.photo_index, [0, 4])
+    xy = tracks.xy[kept] - synthetic.SIZE / 2
+    tracks = synthetic.make_tracks(track[kept], tracks.photo_index[kept], xy)
+    (model,) = synthetic.map_observed(synthetic.with_gps(views, 0.1), tracks, pairs)
+    assert np.ptp(model.points[model.track_length > 0, 2]) < 5

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+
+from slackwater.vision.cameras.camera_arrays import CAMERA, FOLDER, PHOTO, ZOOM
+from slackwater.vision.cameras.intrinsics import Intrinsics
+from slackwater.vision.cameras.projection import CX, CY, K1, K2
+from tests.vision.mapping import synthetic
+from tests.vision.mapping.synthetic import arc, cloud, map_whole_scene
+
+
+def focals(model):
+    return model.cameras.focal_of(np.flatnonzero(model.registered))
+
+
+def camera_count(model):
+    return len(np.unique(model.cameras.parameters, axis=0))
+
+
+def varying(model):
+    """Returns the levels and entries that have been set free, beyond a camera's usual ones."""
+    free = {(level, entry) for level, entry in np.argwhere(model.cameras.widths > 0).tolist()}
+    return free - {(CAMERA, entry) for entry in (ZOOM, CX, CY, K1, K2)}
+
+
+def wide_arc(**lens):
+    return arc(10, step_deg=12, wobble=1.2, distance=8, **lens)
+
+
+WIDE_CLOUD = cloud(900, (5, 5, 3))
+
+
+def test_an_ordinary_lens_gets_no_further_freedom():
+    model = map_whole_scene(wide_arc(k1=-0.1), WIDE_CLOUD)
+    assert varying(model) == set() and camera_count(model) == 1
+
+
+def test_a_creeping_zoom_frees_only_each_photos_focal_length():
+    views = wide_arc()
+    for view, focal in zip(views, np.linspace(800, 880, 10), strict=True):
+        view.focal = focal
+    model = map_whole_scene(views, WIDE_CLOUD, max_error_deg=0.15)
+    assert varying(model) == {(PHOTO, ZOOM)}
+    assert focals(model) == pytest.approx([view.focal for view in views], rel=0.005)
+
+
+def test_stabilisation_frees_only_each_photos_principal_point():
+    views, shifts = wide_arc(), np.random.default_rng(0).uniform(-30, 30, (10, 2))
+    for view, shift in zip(views, shifts, strict=True):
+        view.principal_point = shift
+    model = map_whole_scene(views, WIDE_CLOUD)
+    assert varying(model) == {(PHOTO, CX), (PHOTO, CY)}
+    assert model.cameras.parameters[:, CX:K1] == pytest.approx(shifts, abs=4)
+
+
+def test_two_bodies_in_two_folders_get_one_camera_each():
+    views = wide_arc()
+    for view in views[1::2]:
+        view.folder, view.focal, view.principal_point = "other", 830, (15, -12)
+    model = map_whole_scene(views, WIDE_CLOUD, max_error_deg=0.15)
+    assert camera_count(model) == 2 and {level for level, _ in varying(model)} == {FOLDER}
+    assert focals(model) == pytest.approx([view.focal for view in views], rel=0.005)
+
+
+@pytest.mark.parametrize(
+    ("lens", "written"),
+    [
+        ({"aspect": 1.1}, (800, 880, 384, 288, 0, 0, 0, 0)),
+        ({"tangential": (0.006, -0.004)}, (800, 800, 384, 288, 0, 0, 0.006, -0.004)),
+    ],
+)
+def test_a_lens_that_radial_cannot_hold_is_written_as_opencv(lens, written):
+    views = wide_arc(**lens)
+    (model,) = synthetic.pipeline(views, *synthetic.observe(views, cloud(3000, (5, 5, 3)))).run()
+    (camera,) = model.cameras
+    assert camera.model == "OPENCV"
+    assert camera.parameters[:4] == pytest.approx(written[:4], abs=4)
+    assert camera.parameters[6:] == pytest.approx(written[6:], abs=0.001)
+
+
+def test_held_values_stay_and_a_starting_value_is_refined():
+    given = Intrinsics.parse("RADIAL:f~760,cx=384,k2=0")
+    parameters = map_whole_scene(wide_arc(k1=-0.1), WIDE_CLOUD, given).cameras.parameters[0]
+    assert parameters[[CX, K2]].tolist() == [0, 0]
+    assert parameters[[ZOOM, K1]] == pytest.approx([800, -0.1], rel=0.03)
+
+
+def test_an_extended_model_keeps_each_photos_own_lens():
+    views = wide_arc()
+    for view, focal in zip(views, np.linspace(800, 900, 10), strict=True):
+        view.focal = focal
+    tracks, pairs = synthetic.observe(views, WIDE_CLOUD)
+    before = [pair for pair in pairs if pair.second < 9]
+    previous = list(synthetic.pipeline(views, tracks, before).run())
+    (model,) = synthetic.pipeline(views, tracks, pairs, previous_models=previous).run()
+    assert len(previous[0].photos) == 9
+    found = [model.cameras[camera].focal_lengths[0] for camera in model.camera_of_photo]
+    assert found == pytest.approx([view.focal for view in views], rel=0.01)
