@@ -108,7 +108,7 @@ def stages(options: Options, matcher: Matcher = "auto") -> list[Stage]:
         Stage(PAIRS, GeneratePairs(), [TRIAGE, FEATURES], ["index"], title="Choosing pairs"),
         Stage(MATCHES, match, [PAIRS], [FEATURES], title="Matching"),
         Stage(VERIFIED, VerifyPairs(), [], [MATCHES, FEATURES], title="Verifying"),
-        Stage(TRACKS, BuildTracks(), [FEATURES], [VERIFIED], title="Building tracks"),
+        Stage(TRACKS, BuildTracks(), [TRIAGE, FEATURES], [VERIFIED], title="Building tracks"),
         Stage(MODEL, mapping, [TRIAGE, FEATURES], [VERIFIED, TRACKS], title="Mapping"),
     ]
 

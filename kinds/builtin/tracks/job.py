@@ -4,7 +4,7 @@ import msgspec
 
 from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.pairs.results import photos_of
-from slackwater.kinds.builtin.photo import Skipped
+from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.builtin.tracks.results import StillFeatures, Tracks
 from slackwater.kinds.builtin.verification.results import Rejected, Verified
 from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
@@ -14,15 +14,18 @@ from slackwater.kinds.contract import MIB, Estimate, Inputs, Item, Job, Work
 BYTES_PER_PHOTO = MIB
 
 
-class _TrackInputs(msgspec.Struct, frozen=True):
+class _TrackInputs(msgspec.Struct, frozen=True, omit_defaults=True):
     photos: list[str]
     pairs: list[str]
+    rigs: list[str] = []
+    """For each photo, a key that only the views of one panorama share. Empty without panoramas."""
 
 
 class BuildTracks(Job):
     """Chains matches into tracks, leaving out what stands still in the frame and is not the scene.
 
-    It needs `features` in `after=`, and `verified` in `each=`.
+    It needs `features` in `after=`, and `verified` in `each=`. With `photos` in `after=` too, it
+    knows which are the views of one panorama.
     """
 
     revision = 2
@@ -32,7 +35,8 @@ class BuildTracks(Job):
         photos = sorted(key for key, found in features.items() if isinstance(found, Features))
         pairs = sorted(inputs.keys("verified"))
         needs = [("features", photo) for photo in photos] + [("verified", pair) for pair in pairs]
-        return [Item("", _TrackInputs(photos, pairs), needs, len(photos) * BYTES_PER_PHOTO)]
+        sources = _TrackInputs(photos, pairs, _rigs(inputs, photos))
+        return [Item("", sources, needs, len(photos) * BYTES_PER_PHOTO)]
 
     def estimate(self) -> Estimate:
         return Estimate(memory_bytes=32 * MIB)
@@ -50,11 +54,12 @@ class BuildTracks(Job):
         verdicts = {key: work.input("verified", key, Verified | Rejected) for key in sources.pairs}
         still: dict[str, StillFeatures] = {}
         revised: dict[str, Verified | Rejected] = {}
-        # Still matches are foreign to the scene only if something else has moved in their pair.
-        if any(one.still_count and not one.unmoved for one in _accepted(verdicts).values()):
+        accepted = _accepted(verdicts)
+        # Still matches are foreign only if something else has moved in their pair or their rigs.
+        if any(one.still_count and (sources.rigs or not one.unmoved) for one in accepted.values()):
             from slackwater.kinds.builtin.tracks.still_content import separate_still_content
 
-            still, revised = separate_still_content(work, sources.photos, _accepted(verdicts))
+            still, revised = separate_still_content(work, sources.photos, sources.rigs, accepted)
 
         matched = []
         for pair, verdict in _accepted(verdicts | revised).items():
@@ -68,6 +73,12 @@ class BuildTracks(Job):
             still=still,
             revised=revised,
         )
+
+
+def _rigs(inputs: Inputs, digests: list[str]) -> list[str]:
+    triaged = inputs.results("photos", Photo | Skipped).values() if "photos" in inputs else ()
+    rig_of = {one.digest: one.rig for one in triaged if isinstance(one, Photo) and one.rig}
+    return [rig_of.get(digest, digest) for digest in digests] if rig_of else []
 
 
 def _accepted(verdicts: dict[str, Verified | Rejected]) -> dict[str, Verified]:

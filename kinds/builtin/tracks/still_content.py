@@ -18,7 +18,7 @@ from slackwater.vision.still_content.separation import separate_scene
 
 
 def separate_still_content(
-    work: Work, digests: Sequence[str], verified: Mapping[str, Verified]
+    work: Work, digests: Sequence[str], rigs: Sequence[str], verified: Mapping[str, Verified]
 ) -> tuple[dict[str, StillFeatures], dict[str, Verified | Rejected]]:
     """Returns the fields `still` and `revised` of `Tracks`."""
     index_of = {digest: index for index, digest in enumerate(digests)}
@@ -28,7 +28,7 @@ def separate_still_content(
         pairs[first, second] = load_verified(work, verdict)
     photos = [load_keypoints(work, digest) for digest in digests]
     graph = MatchGraph(photos, pairs, work.seed)
-    separation = separate_scene(graph)
+    separation = separate_scene(graph, rigs)
 
     still = {
         digest: StillFeatures(len(features), work.save(indices=features.astype(np.uint16)))

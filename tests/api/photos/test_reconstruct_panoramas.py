@@ -22,7 +22,9 @@ def made(tmp_path_factory):
     folder = tmp_path_factory.mktemp("room")
     spheres = [room.panorama(pose, COLUMNS) for pose in POSES[:4]]
     spheres[1][:150] = 200  # a blank ceiling
+    logo = spheres[3][:84][::-1, ::-1]
     for number in range(3):
+        spheres[number][-84:] = logo  # over the tripod
         save(folder / f"in/{number}.jpg", spheres[number], quality=92)
     strip, xmp = room.crop(spheres[3], 0, 112, COLUMNS, 160)
     save(folder / "in/3.jpg", strip, xmp=xmp, quality=92)
@@ -39,6 +41,10 @@ def test_a_panorama_counts_as_one_photo(made):
     counts = {name: len(views) for name, views in summary.panoramas.items()}
     assert counts == {"0.jpg": 6, "1.jpg": 5, "2.jpg": 6, "3.jpg": 4}
     assert "5 of 6" in (project / "report.html").read_text()
+
+
+def test_the_logo_is_still_content_although_its_views_show_nothing_else(made):
+    assert made[1].still_content == 3
 
 
 def test_the_poses_are_true_and_the_views_of_a_panorama_share_its_centre(made):

@@ -42,7 +42,7 @@ def turned(points, degrees):
 class Shoot:
     """Each photo maps the names of the bodies that it shows to their positions."""
 
-    def __init__(self, photos, noise=0.1):
+    def __init__(self, photos, noise=0.1, rigs=()):
         rng = np.random.default_rng(0)
         self.bodies = [np.repeat(list(one), [len(xy) for xy in one.values()]) for one in photos]
         ids = [[f"{body}{n}" for body, xy in one.items() for n in range(len(xy))] for one in photos]
@@ -58,7 +58,7 @@ class Shoot:
             keypoints = self.photos[first], self.photos[second]
             if verified := verify_matches(keypoints, matches, DEFAULTS, seed=0):
                 pairs[first, second] = verified
-        self.still, revised = separate_scene(MatchGraph(self.photos, pairs, seed=0))
+        self.still, revised = separate_scene(MatchGraph(self.photos, pairs, seed=0), rigs)
         self.pairs = {pair: one for pair, one in (pairs | revised).items() if one}
 
     def assert_scene_is(self, scene, *, still=()):
@@ -86,6 +86,18 @@ def on_turntable(angle, pitch=0.0):
 def test_a_turntables_backdrop_is_still_content(noise):
     shoot = Shoot([on_turntable(angle) for angle in range(0, 50, 10)], noise)
     shoot.assert_scene_is("statue", still=["room"])
+
+
+@pytest.mark.parametrize(("step_deg", "still_views"), [(10, [2, 5]), (0, [])])
+def test_what_lies_below_panoramas_is_still_content_only_if_they_have_moved(step_deg, still_views):
+    views = [
+        {body: seen(points, yaw=0 if body == "below" else yaw)}
+        for yaw in (0, step_deg)
+        for body, points in [("front", ROOM), ("back", ROOM), ("below", ROOM)]
+    ]
+    shoot = Shoot(views, rigs="aaabbb")
+    assert [view for view, still in enumerate(shoot.still) if len(still) > 200] == still_views
+    assert ((2, 5) in shoot.pairs) == (not still_views)
 
 
 def test_a_photo_of_the_backdrop_alone_pairs_with_none():
