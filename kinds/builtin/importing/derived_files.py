@@ -18,6 +18,7 @@ from slackwater.vision.images.file_types import PHOTO_SUFFIXES
 if TYPE_CHECKING:
     from PIL import Image
 
+PHOTO_FOLDER = "images"
 MASK_FOLDER = re.compile(r"masks?(_\d+)?", re.IGNORECASE)
 # The end of a mask's stem for OpenMVS, RealityCapture, OpenDroneMap and Metashape.
 _MASK_MARK = re.compile(r"[._-]mask$")
@@ -37,6 +38,10 @@ _JUDGED_SIDE = 128
 _MAX_MASK_LEVELS = 8
 # The grey levels at either end of the scale that count as black or white in a JPEG or a soft mask.
 _FLAT_LEVELS = 16
+# A copy is compared with its original at this many pixels a side, where resizing leaves no trace.
+_COMPARED_SIDE = 16
+# They then differ by less than this share of their contrast, and two views by several times more.
+_MAX_COPY_DIFFERENCE = 0.1
 
 
 def is_derived_folder(folder: Path) -> bool:
@@ -74,8 +79,8 @@ def _holds_undistorted_copies(folder: Path) -> bool:
     it write them beside the photos, which are then in `input`.
     """
     if folder.name == "dense":
-        originals, workspaces = "images", [folder, folder / "0"]
-    elif folder.name == "images":
+        originals, workspaces = PHOTO_FOLDER, [folder, folder / "0"]
+    elif folder.name == PHOTO_FOLDER:
         originals, workspaces = "input", [folder.parent]
     else:
         return False
@@ -86,7 +91,7 @@ def _holds_undistorted_copies(folder: Path) -> bool:
 def _is_true_of_most(test: Callable[[Path, Path], bool], folder: Path) -> bool:
     """Whether `test(file, folder)` holds for most of a sample of the folder's images."""
     with suppress(OSError):  # the scan reports what cannot be read
-        files = sorted(filter(_is_image, folder.rglob("[!.]*")))
+        files = _images_in(folder)
         sample = files[:: max(len(files) // SAMPLES, 1)][:SAMPLES]
         return 2 * sum(test(file, folder) for file in sample) > len(sample)
     return False
@@ -136,16 +141,44 @@ def _is_map(file: Path, folder: Path) -> bool:
 
 
 def _is_smaller_copy(file: Path, folder: Path) -> bool:
-    """Whether the first folder of the series has the file, at the size that their names say."""
+    """Whether the first folder of the series has the file, at the size that their names say.
+
+    Its name proves that only for `images`: `cam_2` may be a camera with half the size of `cam_1`.
+    """
     base, factor = _base_and_factor(folder)
     series = {_base_and_factor(each): each for each in folder.parent.iterdir() if each.is_dir()}
     _, least = min(each for each in series if each[0] == base)
-    if least < factor and (original := _namesake(file, folder, series[base, least])):
+    if least == factor:
+        return False
+    first, is_conventional = series[base, least], base == PHOTO_FOLDER
+    namesake = _namesake(file, folder, first)
+    if original := namesake or (is_conventional and _in_same_position(file, folder, first)):
         with suppress(Exception), _open(file) as small, _open(original) as large:
             # Sorted, since a program may have applied the EXIF orientation.
             sides = zip(sorted(small.size), sorted(large.size), strict=True)
-            return all(abs(a - b * least / factor) <= MAX_ROUNDING_PX for a, b in sides)
+            if all(abs(a - b * least / factor) <= MAX_ROUNDING_PX for a, b in sides):
+                return bool(namesake and is_conventional) or _look_alike(small, large)
     return False
+
+
+def _in_same_position(file: Path, folder: Path, other: Path) -> Path | None:
+    """The file's counterpart in the order of names. LLFF numbers its copies anew."""
+    ours, theirs = _images_in(folder), _images_in(other)
+    return theirs[ours.index(file)] if len(ours) == len(theirs) else None
+
+
+def _look_alike(one: "Image.Image", other: "Image.Image") -> bool:
+    """Whether two images show one picture, at any size and quarter turn."""
+    from PIL import Image, ImageChops, ImageStat
+
+    def reduced(image: Image.Image) -> Image.Image:
+        image.draft("L", (_JUDGED_SIDE,) * 2)
+        return image.convert("L").resize((_COMPARED_SIDE,) * 2, Image.Resampling.BICUBIC)
+
+    one, other = reduced(one), reduced(other)
+    differences = (ImageChops.difference(one.rotate(90 * turns), other) for turns in range(4))
+    least = min(ImageStat.Stat(difference).mean[0] for difference in differences)
+    return least < _MAX_COPY_DIFFERENCE * ImageStat.Stat(other).stddev[0]
 
 
 def _base_and_factor(folder: Path) -> tuple[str, int]:
@@ -171,6 +204,10 @@ def _namesake(file: Path, folder: Path, other: Path) -> Path | None:
             if key in (path.name.lower(), path.stem.lower()) and _is_image(path):
                 return path
     return None
+
+
+def _images_in(folder: Path) -> list[Path]:
+    return sorted(filter(_is_image, folder.rglob("[!.]*")))
 
 
 def _is_image(path: Path) -> bool:

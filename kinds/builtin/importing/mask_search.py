@@ -12,17 +12,17 @@ from typing import Literal, NamedTuple
 
 from slackwater.kinds.builtin.importing.derived_files import (
     MASK_FOLDER,
+    PHOTO_FOLDER,
     holds_masks,
     is_marked_as_mask,
     photo_key,
 )
 from slackwater.kinds.builtin.importing.file_names import may_be_photo
 from slackwater.kinds.builtin.importing.scan import read_export_manifest
+from slackwater.kinds.builtin.photo_list.results import DEVELOPED_FOLDER
 
 MaskChoice = str | Literal[False] | None
 """A folder of masks, or one mask for all photos. None is the default, and False is no masks."""
-
-_PHOTO_FOLDER = "images"
 
 
 class FoundMask(NamedTuple):
@@ -42,6 +42,7 @@ class MaskSearch:
         self._listing = functools.cache(_listing)
         self._masks_in = functools.cache(self._index)
         self._mask_folder_in = functools.cache(self._find_mask_folder)
+        self._has_images = functools.cache(self._find_images)
         self._holds_masks = functools.cache(holds_masks)
         self._exported_to = functools.cache(read_export_manifest)
 
@@ -86,8 +87,14 @@ class MaskSearch:
 
     def _is_mirrored(self, photos: Path) -> bool:
         """Whether the masks beside a folder are for it. If `images` is there, they are for that."""
-        beside = (each.name.lower() for each in self._listing(photos.parent))
-        return photos.name.lower().startswith(_PHOTO_FOLDER) or _PHOTO_FOLDER not in beside
+        return photos.name.lower().startswith(PHOTO_FOLDER) or not self._has_images(photos.parent)
+
+    def _find_images(self, parent: Path) -> bool:
+        """Whether a folder has an `images` with files that no project or export has written."""
+        ours = {f"{PHOTO_FOLDER}/{DEVELOPED_FOLDER}", *self._exported_to(parent)}
+        folders = (each for each in self._listing(parent) if each.name.lower() == PHOTO_FOLDER)
+        inside = (path for folder in folders for path in self._listing(folder))
+        return any(path.relative_to(parent).as_posix() not in ours for path in inside)
 
     def _find_mask_folder(self, parent: Path) -> Path | None:
         """`masks`, or else the largest of `masks_2`, `masks_4` and so on."""

@@ -1,5 +1,6 @@
 """Noting in each entry what hides parts of its photo: a mask file, its alpha, or both."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Collection
@@ -17,13 +18,16 @@ def with_masks(entries: Entries, choice: MaskChoice, present: Collection[str]) -
     """Brings the entries' masks up to date. `present` holds the paths of the photos that exist."""
     if choice is False:
         return {path: replace(entry, masks=None) for path, entry in entries.items()}
-    search, updated = MaskSearch(choice), {}
+    search, digest_of, updated = MaskSearch(choice), functools.cache(_digest), {}
+    own = {path: search.find(path) for path, entry in entries.items() if entry.photo}
+    # Only one of a photo's copies is used, and that may not be the one beside the masks.
+    of_copies = {e.photo.digest: own[path] for path, e in entries.items() if e.photo and own[path]}
     for path, entry in entries.items():
         if (photo := entry.photo) is None:
             continue
         file = entry.masks.file if entry.masks else None
-        if found := search.find(path):
-            file = MaskFile(found.path, _digest(found.path), found.folder, choice is not None)
+        if found := own[path] or of_copies.get(photo.digest):
+            file = MaskFile(found.path, digest_of(found.path), found.folder, choice is not None)
         elif file and not _outlasts_its_file(file, choice, has_photo=path in present):
             file = None
         alpha = photo.digest if photo.has_alpha else ""

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -44,7 +45,7 @@ def test_what_is_derived_from_a_photo_is_no_photo(tmp_path, name, pixels):
     ("name", "pixels"),
     [
         ("images_2/a.jpg", PHOTO[::-1]),
-        ("images_2/b.jpg", PHOTO[::2, ::2]),
+        ("images_2/b.jpg", texture(50, 33, seed=1)),
         ("masks/a.jpg", PHOTO[::-1]),
         ("masks/a.png", ON_BLACK),
         ("masks/a.png", ~ON_BLACK),
@@ -59,6 +60,18 @@ def test_photos_that_merely_have_such_a_name_stay_photos(tmp_path, name, pixels)
     save(tmp_path / name, pixels)
     assert set(names(tmp_path)) == {"images/a.jpg", name}
     assert MaskSearch(None).find(str(photo)) is None
+
+
+@pytest.mark.parametrize(
+    ("original", "smaller"), [("cam_1/a.jpg", "cam_2/a.jpg"), ("images/a.jpg", "images_2/000.png")]
+)
+@pytest.mark.parametrize("is_copy", [False, True])
+def test_the_pixels_tell_a_copy_where_the_names_do_not(tmp_path, original, smaller, is_copy):
+    scene = texture(420, 300)
+    save(tmp_path / original, scene[:, :400])
+    view = np.rot90(scene[:, :400]) if is_copy else scene[:, 20:]
+    save(tmp_path / smaller, cv2.resize(view, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+    assert names(tmp_path) == ([original] if is_copy else [original, smaller])
 
 
 def test_smaller_copies_are_photos_if_they_are_given_or_are_the_largest(tmp_path):
@@ -90,6 +103,7 @@ def test_undistorted_copies_are_photos_only_without_the_originals(tmp_path, orig
         ("day/a.jpg", ["masks/day/a.png"], None, 0),
         ("photos/a.JPG", ["masks/a.png"], None, 0),
         ("other/a.jpg", ["masks/a.png", "images/b.png"], None, None),
+        ("photos/a.jpg", ["masks/a.png", "images/developed/b.jpg"], None, 0),
         ("images/day/a.jpg", ["masks/night/a.png"], None, None),
         ("images/day/a.jpg", ["masks/day/a.png", "own/a.png", "own/day/a.png"], "own", 2),
         ("images/a.jpg", ["masks/a.png", "bonnet.png"], "bonnet.png", 1),

@@ -182,3 +182,10 @@ def test_masks_that_were_taken_for_photos_are_photos_no_longer(project, data):
     assert [entry.role for entry in project.add(data).values()] == ["used", "used"]
     entries = project.add(data, masks=str(data / "mattes"))
     assert [entry.role for entry in entries.values()] == ["used", "passed over"]
+
+
+def test_a_mask_serves_the_copy_of_its_photo_that_is_used(project, data):
+    shutil.copytree(data / "images", data / "backup")
+    mask = save(data / "masks/a.png", CLEAN)
+    used = project.add(data)["backup/a.jpg"]
+    assert (used.role, used.masks.file.path) == ("used", str(mask))
