@@ -83,7 +83,8 @@ async def _triage_tasks(
 ) -> set[int]:
     """Enough triage tasks to keep a working copy of each photo in the list.
 
-    That includes forgotten photos, which the user may bring back after their files are gone.
+    That includes forgotten photos, which the user may bring back after their files are gone. Each
+    is kept only with its latest masks.
     """
     digests = {entry.photo.digest for entry in entries.values() if entry.photo}
     names = {entry.name for entry in entries.values()}
@@ -101,7 +102,11 @@ async def _triage_tasks(
         if its_entries is None:
             needed.add(task.id)
             continue
-        wanted = {i for i in triage_inputs(its_entries) if i.digest in digests and i.name in names}
+        wanted = {
+            each._replace(mask_digests=())
+            for each in triage_inputs(its_entries)
+            if each.digest in digests and each.name in names
+        }
         if wanted - covered:
             needed.add(task.id)
         if task.is_done:

@@ -19,7 +19,7 @@ from slackwater.photos.export.writing import export
 from slackwater.photos.photo_changes import PhotoChanges
 from slackwater.photos.pipeline import triage_inputs
 from tests.api.photos import harbour
-from tests.api.photos.damage import reconstruct
+from tests.api.photos.damage import prune, reconstruct, sql
 from tests.vision.images.pictures import exif, save, stored_for
 
 VISIBLE = np.ones(harbour.SIZE[::-1], bool)
@@ -117,6 +117,8 @@ def test_a_changed_mask_costs_only_its_photo_and_the_masks_outlast_their_files(r
     assert (added.registered, added.masked) == (4, 4)
     kinds = "photo_quality.triage", "features.extract.rootsift", "matcher.run"
     assert [added.computed[kind] for kind in kinds] == [1, 1, 3]
+    prune(project)
+    assert len(sql(project, "SELECT id FROM tasks WHERE kind = ?", kinds[0])) == 1
 
     (root / "data/mattes").rename(root / "away")
     try:
@@ -128,7 +130,7 @@ def test_a_changed_mask_costs_only_its_photo_and_the_masks_outlast_their_files(r
 
 
 def test_a_working_copy_made_without_its_mask_does_not_stand_for_the_masked_one():
-    """A prune spares one working copy for each of triage's inputs."""
+    """So a call whose new masks need an original that is gone is undone."""
     photo = Photo(name="a.png", digest="a", width=4, height=3)
     plain, masked = (
         triage_inputs({"/a.png": Entry(name="a.png", scan_set="", photo=photo, masks=masks)})
