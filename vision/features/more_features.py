@@ -41,7 +41,8 @@ def add_features(
     """
     finer = extract(fine, method, FINE_FEATURES)
     features = _joined(first, _without_repeats(finer, first, pixel_size), pixel_size)
-    for direction_deg in TILT_DIRECTIONS_DEG:
+    # A thin strip may have no pixel left at the coarse size.
+    for direction_deg in TILT_DIRECTIONS_DEG if coarse.pixels.size else ():
         features = _joined(features, _of_tilted_view(coarse, direction_deg, method), pixel_size)
     return {name: values[:MAX_FEATURES] for name, values in features.items()}
 

@@ -50,10 +50,10 @@ def thumbnail(photo: Photo, read: ReadAsset, path: str = "") -> bytes | None:
             # Pillow applies a TIFF's orientation tag as it loads the file.
             turns = 0 if image.format == "TIFF" else TURNS_TO_UPRIGHT[photo.orientation]
             upright = shown.rotate(90 * turns, expand=True)
-    except Exception:  # a skipped file may be damaged in any way, which must not fail the run
+        upright.info.clear()  # otherwise the original's JPEG comment would be saved too
+        upright.save(jpeg := io.BytesIO(), "JPEG", quality=JPEG_QUALITY, optimize=True)
+    except Exception:  # a file may be damaged, or too thin to reduce, which must not fail the run
         return None
-    upright.info.clear()  # otherwise the original's JPEG comment would be saved too
-    upright.save(jpeg := io.BytesIO(), "JPEG", quality=JPEG_QUALITY, optimize=True)
     return jpeg.getvalue()
 
 

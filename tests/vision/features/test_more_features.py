@@ -55,6 +55,11 @@ def test_no_feature_lies_outside_the_photo_or_under_its_mask():
     assert ((x > 0) & (x < 100) | (x > 200) & (x < 320)).all() and ((y > 0) & (y < 240)).all()
 
 
+def test_a_strip_that_vanishes_at_the_coarse_size_keeps_its_first_features():
+    first, vanished = extract(image(texture()), "rootsift", 9), image(np.zeros((0, 0), np.uint8))
+    assert np.array_equal(add_features(first, 1, vanished, vanished, "rootsift")["xy"], first["xy"])
+
+
 @pytest.mark.parametrize("shape", [(240, 320), (1, 40)])
 def test_a_blank_photo_gets_none(shape):
     assert not len(both(image(np.full(shape, 128, np.uint8)))[1]["xy"])

@@ -179,6 +179,12 @@ def test_thumbnails_are_small_and_upright_and_a_lost_file_has_none(tmp_path):
         assert image.getpixel((9, 9)) == pytest.approx(upright[0, 0], abs=9)
 
 
+def test_a_strip_too_thin_to_reduce_has_no_thumbnail(tmp_path):
+    path = save(tmp_path / "strip.jpg", np.zeros((3, 1600), np.uint8))
+    photo = Photo(name="", digest="", width=1600, height=3)
+    assert thumbnails([PhotoRow("", "", photo, path=path)], None, {}) == [None]
+
+
 @pytest.mark.parametrize("name", ["rejected.jpg", "rejected.tif"])
 def test_a_rejected_photos_thumbnail_is_upright_and_has_none_of_its_tags(tmp_path, name):
     (exif := Image.Exif()).update({ExifTags.Base.Orientation: 6, ExifTags.Base.Model: "SN77"})
