@@ -44,14 +44,14 @@ class ClosestPhotos:
         if links:
             return max(links, key=lambda link: link.matches)
         for distance in (self._distance_in_series, self._distance_by_gps):
-            near = [
+            near = (
                 (apart, one, other)
                 for one in these
                 for other in those
                 if one != other and (apart := distance(self._photos[one], self._photos[other]))
-            ]
-            if near:
-                return Link(*min(near)[1:], matches=0)
+            )
+            if nearest := min(near, default=None):
+                return Link(*nearest[1:], matches=0)
         return None
 
     def _distance_in_series(self, one: Photo, other: Photo) -> tuple[float, ...] | None:

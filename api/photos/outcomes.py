@@ -56,9 +56,8 @@ def collect_outcomes(
             verdict = _Verdict(left_out.get(photo.digest, ""), photo.doubts)
         verdicts[name].append(verdict)
     suspect = {}
-    for name, (why_skipped, doubts) in zip(
-        verdicts, map(_combined, verdicts.values()), strict=True
-    ):
+    for name, of_views in verdicts.items():
+        why_skipped, doubts = _combined(of_views)
         if why_skipped:
             skipped[name] = "; ".join([*doubts, why_skipped])
         elif doubts:

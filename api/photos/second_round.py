@@ -39,7 +39,7 @@ from slackwater.photos.pipeline import (
 from slackwater.photos.stage_tasks import StageTasks
 from slackwater.photos.state import records
 from slackwater.photos.state.keys import digest_of, prefix_of
-from slackwater.photos.verified_pairs import count_inliers, is_within_a_model
+from slackwater.photos.verified_pairs import across_gaps, count_inliers
 from slackwater.vision.retrieval.capture_order import in_capture_order
 from slackwater.vision.retrieval.gap_pairs import (
     Evidence,
@@ -112,7 +112,7 @@ class SecondRound:
         await self._tasks.wait_for([MORE_VERIFIED])
         verdicts = await verified.result(Verified | Rejected)
         accepted = (pair for pair, verdict in verdicts.items() if isinstance(verdict, Verified))
-        if all(is_within_a_model(pair, first.models) for pair in accepted):
+        if not across_gaps(accepted, first.models):
             return None
         # A rejection replaces the first verdict too: that pair was probably of a repeated pattern.
         inputs[VERIFIED] = await self._overlay(VERIFIED, MORE_VERIFIED)
@@ -161,7 +161,8 @@ def _make_plan(
     models: Sequence[StoredModel],
     stored: Sequence[StoredModel],
 ) -> _Plan:
-    digests = [photo.digest for photo in in_capture_order(photos.values())]
+    ordered = in_capture_order(photos.values())
+    digests = [photo.digest for photo in ordered]
     position = {digest: at for at, digest in enumerate(digests)}
     evidence: dict[Pair, Evidence] = {}
     for key, found in evidence_by_key.items():
@@ -173,9 +174,9 @@ def _make_plan(
         evidence,
         {position[digest] for model in stored for digest in model.photos if digest in position},
     )
-    pairs = [(digests[one], digests[other]) for one, other in chosen.pairs]
+    pairs = [(ordered[one], ordered[other]) for one, other in chosen.pairs]
     return _Plan(
-        sorted(pair_key(a, b) for a, b in pairs if _may_overlap(photos[a], photos[b])),
+        sorted(pair_key(a.digest, b.digest) for a, b in pairs if a.may_overlap(b)),
         AddFeatures(digests=tuple(digests[photo] for photo in sorted(chosen.photos))),
         _verification(typical_inlier_share(evidence)),
     )
@@ -186,8 +187,3 @@ def _verification(typical_share: float) -> VerifyPairs:
     share = round(20 * PART_OF_TYPICAL_SHARE * typical_share) / 20
     share = min(max(share, VerifyPairs().min_inlier_share), STRICT_VERIFICATION.min_inlier_share)
     return msgspec.structs.replace(STRICT_VERIFICATION, min_inlier_share=share)
-
-
-def _may_overlap(one: Photo, other: Photo) -> bool:
-    """The views of one 360° panorama do not."""
-    return not (one.rig and one.rig == other.rig)

@@ -1,6 +1,6 @@
 """The pairs that a run has verified, over both of its rounds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from slackwater.actors.client.task import Task
 from slackwater.kinds.builtin.mapping.results import StoredModel
@@ -16,14 +16,16 @@ async def count_inliers(tasks: Mapping[str, Task], models: Sequence[StoredModel]
     The second round's stricter test overrules the first's, unless a model has both photos.
     """
     inliers = await _of_round(tasks, VERIFIED, TRACKS)
-    for pair, count in (await _of_round(tasks, MORE_VERIFIED, MORE_TRACKS)).items():
-        if count or not is_within_a_model(pair, models):
-            inliers[pair] = count
+    second = await _of_round(tasks, MORE_VERIFIED, MORE_TRACKS)
+    across = across_gaps(second, models)
+    inliers |= {pair: count for pair, count in second.items() if count or pair in across}
     return {pair: count for pair, count in inliers.items() if count}
 
 
-def is_within_a_model(pair: str, models: Sequence[StoredModel]) -> bool:
-    return any(all(photo in model.photos for photo in photos_of(pair)) for model in models)
+def across_gaps(pairs: Iterable[str], models: Sequence[StoredModel]) -> set[str]:
+    """The pairs of which no model has both photos."""
+    members = [set(model.photos) for model in models]
+    return {pair for pair in pairs if not any(one.issuperset(photos_of(pair)) for one in members)}
 
 
 async def _of_round(tasks: Mapping[str, Task], verifier: str, builder: str) -> dict[str, int]:

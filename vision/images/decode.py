@@ -30,7 +30,7 @@ TO_UPRIGHT = {
 
 _MISSING_JPEG_GREY = 128  # what the decoder fills in where a JPEG's data ends early
 # The inverse of each EXIF orientation. Those not listed are their own inverse.
-_OPPOSITE_ORIENTATION = {6: 8, 8: 6}
+OPPOSITE_ORIENTATION = {6: 8, 8: 6}
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def _fix_16_bit_planes(image: TiffImagePlugin.TiffImageFile) -> None:
 def _stored_pixels(image: Image.Image, data: bytes, mode: str) -> NDArray[np.uint8]:
     """The 8-bit pixels as the file stores them, undoing any orientation that Pillow applied."""
     applied = image_files.applied_orientation(image)
-    undo = TO_UPRIGHT.get(_OPPOSITE_ORIENTATION.get(applied, applied))
+    undo = TO_UPRIGHT.get(OPPOSITE_ORIENTATION.get(applied, applied))
     image = as_8_bit(image, data)
     if undo is not None:
         image = image.transpose(undo)

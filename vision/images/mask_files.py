@@ -13,15 +13,13 @@ from PIL import ExifTags, Image
 
 from slackwater.vision.arrays import Mask
 from slackwater.vision.images import image_files
-from slackwater.vision.images.decode import TO_UPRIGHT
+from slackwater.vision.images.decode import OPPOSITE_ORIENTATION, TO_UPRIGHT
 
 # A mask with at most this many values holds labels. One with more is soft, or is noisy.
 MAX_LABELS = 32
 # A mask may differ this much from its photo's aspect ratio: resizing rounds, and programs crop a
 # RAW file's margins differently.
 MAX_ASPECT_ERROR = 0.01
-
-_OPPOSITE_ORIENTATION = {6: 8, 8: 6}  # every other EXIF orientation is its own inverse
 
 
 class MaskImage(NamedTuple):
@@ -74,7 +72,7 @@ def to_upright(stored: Mask, orientation: int) -> Mask:
 
 def to_stored(upright: Mask, orientation: int) -> Mask:
     """Undoes an EXIF orientation."""
-    return to_upright(upright, _OPPOSITE_ORIENTATION.get(orientation, orientation))
+    return to_upright(upright, OPPOSITE_ORIENTATION.get(orientation, orientation))
 
 
 def _opaque(image: Image.Image) -> Mask:

@@ -47,6 +47,9 @@ class PairablePhoto(msgspec.Struct, frozen=True, array_like=True):
     rig: str = ""
     """Equal for the views of one panorama, which never overlap. Empty for any other photo."""
 
+    def may_overlap(self, other: "PairablePhoto") -> bool:
+        return not (self.rig and self.rig == other.rig)
+
 
 def in_capture_order(photos: Iterable[CaptureDetails]) -> list[PairablePhoto]:
     return [

@@ -40,5 +40,5 @@ def all_pairs(photos: Sequence[PairablePhoto], options: PairOptions) -> list[tup
         (one, other)
         for one, other in combinations(range(len(photos)), 2)
         if options.may_pair(photos[one].scan_set, photos[other].scan_set)
-        and not (photos[one].rig and photos[one].rig == photos[other].rig)
+        and photos[one].may_overlap(photos[other])
     ]
