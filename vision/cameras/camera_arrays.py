@@ -52,7 +52,7 @@ class Cameras:
     is_estimated: Mask
     """(cameras, P): whether each entry of the offsets may differ from 0."""
     is_named: Mask
-    """Whether the user chose the camera model, so that calibration must not try another."""
+    """Whether the user chose the camera model, which calibration must then use in full."""
     focal_is_trusted: Mask
     """Whether the nominal focal length comes from EXIF, the user or a calibration."""
     longer_side: Floats
@@ -101,13 +101,18 @@ class Cameras:
         total[:, FOCAL] = np.diff(np.log(factors), prepend=0)
         total[:, PRINCIPAL_POINT] /= self._shift_scales(total[:, ZOOM], camera)
         self._share_out(photos, total, self.may_vary())
-        spreads = np.sqrt(np.square(self.offsets[self.groups[:, photos]]).mean(axis=1))
-        self.widths = np.maximum(self.widths, spreads)
+        self.widths = np.maximum(self.widths, self.spreads(photos))
+
+    def spreads(self, photos: Indices) -> Floats:
+        """Returns the (levels, P) root mean squares of these photos' offsets."""
+        return np.asarray(np.sqrt(np.square(self.offsets[self.groups[:, photos]]).mean(axis=1)))
 
     def set_widths(self, widths: Floats, photos: Indices) -> None:
         """Changes the widths, and these photos' intrinsics as little as the new zeros allow."""
         self.widths, total = widths, self.offsets[self.groups[:, photos]].sum(axis=0)
-        self._share_out(photos, total, self.may_vary() & (widths[self.level_of_groups()] > 0))
+        is_wide = widths[self.level_of_groups()] > 0
+        is_wide[np.flatnonzero(self.is_named)] = True
+        self._share_out(photos, total, self.may_vary() & is_wide)
 
     def _share_out(self, photos: Indices, total: Floats, is_free: Mask) -> None:
         """Gives each group the mean of what the levels above it leave of its photos' `total`."""
@@ -125,12 +130,13 @@ class Cameras:
     def may_vary(self) -> Mask:
         """Marks the (groups, P) entries of the offsets that a positive width would set free.
 
-        A group that has all photos of the group above it has no offset of its own.
+        A folder or photo that is all that its camera has needs no offset besides the camera's.
         """
         sizes = np.bincount(self.groups.ravel())[self.groups]
-        is_subgroup = np.diff(sizes, axis=0, prepend=0) != 0
+        is_distinct = sizes < sizes[CAMERA]
+        is_distinct[CAMERA] = True
         marked = np.empty(self.offsets.shape, np.bool_)
-        marked[self.groups] = is_subgroup[:, :, None] & self.is_estimated[self.of_photo]
+        marked[self.groups] = is_distinct[:, :, None] & self.is_estimated[self.of_photo]
         return marked
 
     def level_of_groups(self) -> Indices:

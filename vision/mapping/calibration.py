@@ -46,6 +46,8 @@ def update_widths(
 
     Returns whether a width beyond the usual one has changed much.
     """
+    if not model.track_length.any():
+        return False
     evidence = LensEvidence(model, selection, adjustment, options)
     cameras, widths = model.cameras, evidence.best_widths()
     usual = usual_widths(cameras, options.intrinsics)

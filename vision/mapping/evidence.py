@@ -40,9 +40,11 @@ class LensEvidence:
         adjustment: BundleAdjustmentOptions,
         options: MapperOptions,
     ) -> None:
-        self._photo_count = model.registered_count
+        self._whole = model
         self._model = model = _worst_neighbourhood(model, options)
         self._priors, self._options = options.intrinsics, options.evidence
+        self._usual = usual_widths(model.cameras, self._priors)
+        self._camera_count = len(np.unique(model.cameras.of_photo[model.registered]))
         unbounded = np.where(model.cameras.may_vary(), np.inf, 0)
         adjuster = BundleAdjuster(model, select_tracks(model, selection), adjustment, unbounded)
         likelihood = adjuster.intrinsics_likelihood()
@@ -58,7 +60,7 @@ class LensEvidence:
         Widths are chosen one at a time, from the coarsest level to the finest, so that a difference
         between two folders is not taken for one between all their photos.
         """
-        options, usual = self._options, usual_widths(self._model.cameras, self._priors)
+        options, usual = self._options, self._usual
         overdispersion = self.overdispersion(np.maximum(usual, self._model.cameras.widths))
         default = usual.copy()
         default[CAMERA, ZOOM] *= math.sqrt(self._independent_share(overdispersion))
@@ -73,6 +75,12 @@ class LensEvidence:
                     widths[level, trait] = default[level, trait]
             if ((widths > default) == was_wide).all():
                 break
+        if self._model is not self._whole:
+            # The photos that need a wide prior fit well once they have it, and so may not be among
+            # those that were examined.
+            spreads = self._whole.cameras.spreads(np.flatnonzero(self._whole.registered))
+            is_in_use = spreads > options.in_use_deviations * usual
+            widths = np.maximum(widths, spreads * is_in_use)
         return widths
 
     def overdispersion(self, widths: Floats) -> float:
@@ -83,14 +91,19 @@ class LensEvidence:
         lowest score counts, since offsets that really exist raise the others too.
         """
         held = [trait for trait in _TRAITS if not widths[PHOTO, trait].any()]
-        scores = [self._gain(widths, PHOTO, trait).mean_squared_score() for trait in held]
+        gains = [self._gain(widths, PHOTO, trait) for trait in held]
+        scores = [gain.mean_squared_score() for gain in gains if gain.precisions.any()]
         return max(1.0, float(min(scores, default=1)))
 
     def _independent_share(self, overdispersion: float) -> float:
         """Returns the share of a camera's residuals in the whole model that count against EXIF."""
-        photo_counts = np.bincount(self._model.cameras.of_photo[self._model.registered])
-        per_camera = self._redundancy / np.count_nonzero(photo_counts)
-        residuals = per_camera * self._photo_count / self._model.registered_count / overdispersion
+        per_camera = self._redundancy / self._camera_count
+        residuals = (
+            per_camera
+            * self._whole.registered_count
+            / self._model.registered_count
+            / overdispersion
+        )
         return float(min(1, self._options.independent_residuals / residuals))
 
     def _is_needed(
@@ -100,7 +113,10 @@ class LensEvidence:
         options = self._options
         if gain > options.min_gain + options.large_gain_share * self._redundancy / 2:
             return True
-        if (level, trait) == (CAMERA, ZOOM):
+        # Systematic errors would push a shared lens far along whatever the views hardly show. But
+        # among several cameras, one may be a crop.
+        may_be_crop = trait == PRINCIPAL_POINT and self._camera_count > 1
+        if self._usual[level, trait].any() and not may_be_crop:
             return False
         by_chance = options.min_gain + options.min_gain_per_offset * offset_count
         if gain <= by_chance:
@@ -146,8 +162,7 @@ class _Gain(NamedTuple):
 
     def mean_squared_score(self) -> float:
         """Is about 1 if the offsets are truly 0 and the errors independent."""
-        total = self.precisions.sum()
-        return float(self.moments @ self.moments / total) if total else 1.0
+        return float(self.moments @ self.moments / self.precisions.sum())
 
 
 def _worst_neighbourhood(model: Reconstruction, options: MapperOptions) -> Reconstruction:

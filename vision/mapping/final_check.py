@@ -1,4 +1,4 @@
-"""The last check of a refined model, which cuts it back or refuses it. It knows no special case.
+"""The last check of a refined model, which cuts it back or refuses it.
 
 Calibration has already asked whether a freer model fits far better, and has measured how structured
 the residuals are. What remains is whether the verified pairs agree with the model, and whether the
@@ -12,10 +12,15 @@ import numpy as np
 
 from slackwater.vision.arrays import Indices
 from slackwater.vision.mapping.final_refinement import adjust_precisely
-from slackwater.vision.mapping.options import BundleAdjustmentOptions, MapperOptions
+from slackwater.vision.mapping.options import (
+    BundleAdjustmentOptions,
+    MapperOptions,
+    UncertaintyOptions,
+)
 from slackwater.vision.mapping.reconstruction import Reconstruction
 from slackwater.vision.mapping.uncertainty import PoseUncertainty
 from slackwater.vision.mapping.validation import is_valid, remove_unsupported_photos
+from slackwater.vision.mapping.view_graph import pairs_among
 from slackwater.vision.two_view.photo_pair import PhotoPair
 
 Rejection = Literal["uncertain_pose", "uncertain_shape"]
@@ -43,13 +48,12 @@ def check_model(
         uncertainty = PoseUncertainty(model, adjustment, options)
         if not len(uncertain := _uncertain_photos(model, uncertainty, adjustment, options)):
             break
-        rejections |= dict.fromkeys(
-            np.flatnonzero(model.rigs.whole(uncertain)).tolist(), "uncertain_pose"
-        )
+        removed = np.flatnonzero(model.rigs.whole(uncertain)).tolist()
+        rejections |= dict.fromkeys(removed, "uncertain_pose")
         model.deregister(uncertain)
         adjust_precisely(model, options.final.tracks, adjustment, options)
 
-    if uncertainty.shape_is_uncertain():
+    if _shape_is_uncertain(model, pairs, uncertainty, options.uncertainty):
         rejections |= dict.fromkeys(np.flatnonzero(model.registered).tolist(), "uncertain_shape")
         return CheckResult(None, rejections)
     return CheckResult(uncertainty.typical_deg(), rejections)
@@ -69,3 +73,18 @@ def _uncertain_photos(
     if len(uncertainty.uncertain_photos()):
         uncertainty = PoseUncertainty(model, adjustment, options, shared_lenses_known=True)
     return uncertainty.uncertain_photos()
+
+
+def _shape_is_uncertain(
+    model: Reconstruction,
+    pairs: Sequence[PhotoPair],
+    uncertainty: PoseUncertainty,
+    options: UncertaintyOptions,
+) -> bool:
+    pairs = pairs_among(pairs, model.registered)
+    is_plane = sum(pair.is_planar for pair in pairs) > options.plane_share * len(pairs)
+    if is_plane or model.pose_count > options.small_model_photos:
+        return uncertainty.overlapping_deg() >= options.max_flexible_deg
+    if model.cameras.focal_is_trusted[model.cameras.of_photo[model.registered]].any():
+        return uncertainty.typical_deg() >= options.max_typical_deg
+    return uncertainty.typical_deg() >= options.max_uncalibrated_deg

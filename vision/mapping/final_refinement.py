@@ -51,6 +51,8 @@ def refine_model(
                 break
             adjust_precisely(model, limits.checked_tracks, adjustment, options)
         triangulate(model, options.triangulation)
+    else:  # a stored model has its intrinsics, but not their priors
+        update_widths(model, limits.checked_tracks, adjustment, options)
     adjustment = _remove_outliers(model, options)
     georeference(model, photos, options)
     adjust_precisely(model, limits.tracks, adjustment, options)

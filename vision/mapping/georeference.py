@@ -51,8 +51,10 @@ def georeference(
             why_gps_unused = str(error)
         else:
             model.transform(alignment.enu_from_model)
-            model.gps_positions[rows] = alignment.positions
-            model.gps_deviations[rows] = alignment.deviations
+            # Only a view that sees points takes part in bundle adjustment.
+            views = model.rigs.best_views(model.points_per_photo())[rows]
+            model.gps_positions[views] = alignment.positions
+            model.gps_deviations[views] = alignment.deviations
             return Placement(origin)
 
     rotation = upright_from_world(verticals[0].up, path.right[0])

@@ -36,12 +36,13 @@ def global_model(
     if len(photos) < _MIN_PHOTOS:
         return None
     model = empty.copy()
+    model.rotations[photos] = rotations
     try:
-        centres = _centres(model, photos, rotations, options)
+        photos, centres = _centres(model, photos, options)
     except np.linalg.LinAlgError:  # the tracks do not connect the photos
         return None
-    for photo, rotation, centre in zip(photos.tolist(), rotations, centres, strict=True):
-        model.register(photo, rotation, centre)
+    model.centres[photos] = centres
+    model.deregister(~np.isin(np.arange(len(model.registered)), photos))
     for factor in options.global_start.tolerance_factors:
         max_error_px = factor * options.triangulation.max_error_px
         loss_scale_px = factor * options.bundle_adjustment.loss_scale_px
@@ -81,17 +82,22 @@ def _agreeing_rotations(
 
 
 def _centres(
-    model: Reconstruction, photos: Indices, rotations: Floats, options: MapperOptions
-) -> Floats:
+    model: Reconstruction, photos: Indices, options: MapperOptions
+) -> tuple[Indices, Floats]:
+    """Returns those of the photos that have tracks, and their centres. Registers all of them."""
     # Tracks are selected by their inliers, and before any pose is known, all observations count.
     model.registered[photos] = model.is_inlier[:] = True
     model.deregister(~model.registered)
     rows = group_rows(model.track_starts, select_tracks(model, options.tracks))
     rows = rows[model.is_inlier[rows]]
-    camera = np.searchsorted(photos, model.photo[rows])
+    photos, camera = np.unique(model.photo[rows], return_inverse=True)
+    if len(photos) < _MIN_PHOTOS:
+        raise np.linalg.LinAlgError
     point = np.unique(model.track[rows], return_inverse=True)[1]
-    directions = (bearing_vectors(model.rays[rows])[:, None] @ rotations[camera])[:, 0]
-    return position_cameras(camera, point, directions, options.global_start.positioning)
+    directions = bearing_vectors(model.rays[rows])[:, None] @ model.rotations[model.photo[rows]]
+    return photos, position_cameras(
+        camera, point, directions[:, 0], options.global_start.positioning
+    )
 
 
 def _rigid_part(model: Reconstruction, options: AbsolutePoseOptions) -> Mask:

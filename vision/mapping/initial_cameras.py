@@ -37,7 +37,7 @@ def initial_cameras(photos: Sequence[PhotoMetadata], options: IntrinsicsPriorOpt
     # The first few photos cannot tell a shifted principal point from a rotation, nor one radial
     # term from the next. Calibration sets those free.
     widths = np.zeros((len(LEVELS), nominal.shape[1]))
-    widths[CAMERA, [ZOOM, K1]] = options.initial_zoom, options.radial
+    widths[CAMERA, [ZOOM, K1]] = options.zoom, options.radial
     return Cameras(
         projections=projections,
         groups=groups,

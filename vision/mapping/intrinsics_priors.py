@@ -6,7 +6,7 @@
 import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices
-from slackwater.vision.cameras.camera_arrays import CAMERA, ZOOM, Cameras
+from slackwater.vision.cameras.camera_arrays import ASPECT, CAMERA, ZOOM, Cameras
 from slackwater.vision.cameras.projection import K1, K2, PRINCIPAL_POINT
 from slackwater.vision.mapping.options import IntrinsicsPriorOptions
 from slackwater.vision.mapping.reduced_system import Entries
@@ -15,8 +15,6 @@ from slackwater.vision.mapping.reduced_system import Entries
 def usual_widths(cameras: Cameras, options: IntrinsicsPriorOptions) -> Floats:
     """Returns the (levels, P) widths of an ordinary camera, whose photos all share one lens."""
     widths = np.zeros_like(cameras.widths)
-    if cameras.is_named.all():
-        widths[CAMERA] = options.named
     widths[CAMERA, [ZOOM, K1, K2]] = options.zoom, options.radial, options.radial
     widths[CAMERA, PRINCIPAL_POINT] = options.principal_point
     return widths
@@ -31,6 +29,8 @@ def prior_deviations(
     """
     deviations = (cameras.widths if widths is None else widths)[cameras.level_of_groups()]
     deviations[np.flatnonzero(~cameras.focal_is_trusted), ZOOM] = options.guessed_zoom
+    named = np.flatnonzero(cameras.is_named)[:, None], [ASPECT, *range(K2 + 1, deviations.shape[1])]
+    deviations[named] = deviations[named].clip(min=options.named)
     return deviations * cameras.may_vary()
 
 
@@ -48,12 +48,12 @@ class FreeOffsets:
         self.is_free[groups] = deviations[groups] > 0
         self.deviations = deviations[self.is_free]
 
-        has_free = np.asarray(self.is_free[groups].any(axis=2))
-        finest = np.flatnonzero(has_free.any(axis=1)).max(initial=CAMERA)
-        self.photos = photos[has_free.any(axis=0)]
+        # The finest of a photo's groups with a free entry decides its block.
+        finest = np.where(self.is_free[groups].any(axis=2), groups, -1).max(axis=0)
+        self.photos = photos[finest >= 0]
         """The photos whose intrinsics may change."""
         _, first, self.block_of_photo = np.unique(
-            cameras.groups[finest, self.photos], return_index=True, return_inverse=True
+            finest[finest >= 0], return_index=True, return_inverse=True
         )
         self._first_photos = self.photos[first]
         self.block_count = len(first)

@@ -26,8 +26,6 @@ class IntrinsicsPriorOptions:
 
     zoom: float = 0.01
     """The width for a trusted focal length."""
-    initial_zoom: float = 0.05
-    """The same before calibration, when nothing shows yet whether EXIF is right."""
     guessed_zoom: float = 0.25
     """The width for a guessed focal length, which the evidence does not change."""
     principal_point: float = 0.006
@@ -57,8 +55,9 @@ class EvidenceOptions:
     min_gain_per_offset: float = 2.0
     """Added to `min_gain` for each offset that the wider prior sets free."""
     large_gain_share: float = 0.12
-    """A prior is always widened if that saves this share of the cost. Nothing less refutes EXIF.
+    """A prior is always widened if that saves this share of the cost.
 
+    Nothing less widens a prior that is there anyway, such as that on the focal length in EXIF.
     A rolling shutter over flat ground saves several per cent with a focal length that is far off.
     """
     independent_residuals: int = 400
@@ -67,6 +66,8 @@ class EvidenceOptions:
     The camera model's own error is the same in every photo, and does not average out. It would
     otherwise move a focal length that the views hardly show, as over flat ground.
     """
+    in_use_deviations: float = 3.0
+    """In a large model, a prior stays wide while its offsets spread this many usual widths."""
     min_noise_px: float = 0.05
     """Added to the noise, so that very sharp photos do not make a lens's flaws look important."""
 
@@ -183,6 +184,8 @@ class IncrementalOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class GlobalStartOptions:
+    max_photos: int = 1000
+    """A larger group is not tried, since the time grows with the cube of its size."""
     rotation_averaging: RotationAveragingOptions = field(default_factory=RotationAveragingOptions)
     max_residual_deg: float = 10.0
     """A pair whose rotation disagrees more with the averaged ones is false."""
@@ -325,8 +328,11 @@ class UncertaintyOptions:
     """How far an ordinary camera may be from its nominal values."""
     photo_errors: LensErrors = LensErrors(zoom=3e-4, aspect=1e-4, principal_point=5e-4)
     """How far its photos may differ unnoticed, as focus, stabiliser and shutter move."""
-    min_overdispersion: float = 3.0
-    """Keypoints also err alike in neighbouring photos, which the measured overdispersion misses."""
+    independent_residuals_per_photo: int = 300
+    """More residuals add no certainty, since keypoints also err alike in neighbouring photos.
+
+    The measured overdispersion misses those errors.
+    """
     max_photo_deg: float = 0.7
     """A photo is uncertain if the median deviation of its pairs is at least this.
 
@@ -334,8 +340,17 @@ class UncertaintyOptions:
     """
     max_typical_deg: float = 0.7
     """A model is refused if the root mean square of its pairs' deviations is at least this."""
+    max_uncalibrated_deg: float = 0.35
+    """The limit instead if no focal length is trusted, since that absorbs systematic errors."""
+    max_flexible_deg: float = 2.0
+    """The limit instead for a large model or a plane, of which only overlapping pairs count.
+
+    A long chain drifts and a plane may bow, however well they were photographed.
+    """
+    plane_share: float = 0.75
+    """The scene is a plane if a homography fits more than this share of the pairs."""
     small_model_photos: int = 24
-    """In a larger model only pairs that overlap count, since drift alone would exceed the limit."""
+    """A model with more photos is large."""
     short_baseline_share: float = 0.1
     """The direction of a baseline under this share of the longest one counts less.
 

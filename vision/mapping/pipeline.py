@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slackwater.vision.arrays import Mask
+from slackwater.vision.cameras.camera_arrays import ASPECT
 from slackwater.vision.mapping.bundle_adjustment import BundleAdjuster
 from slackwater.vision.mapping.final_check import Rejection, check_model
 from slackwater.vision.mapping.final_refinement import refine_model
@@ -105,11 +106,14 @@ class IncrementalPipeline:
                 previous_models=self._previous_models,
                 options=options,
             )
-            if (checked := self._first_checked_model(problem, min_photos, images)) is None:
+            model, uncertainty_deg = self._first_checked_model(problem, min_photos, images)
+            if model is None:
                 continue
-            model, uncertainty_deg = checked
-            yield FinishedModel(model, self._move_to_final_coordinates(model), uncertainty_deg)
-            self._adopt_calibration(model)
+            if uncertainty_deg is not None:
+                yield FinishedModel(model, self._move_to_final_coordinates(model), uncertainty_deg)
+                self._adopt_calibration(model)
+            elif not model.registered.any():
+                continue
             # The photos that the model has left out may form further models.
             leftovers = connected_components(pairs_among(pairs, ~model.registered), rigs)
             waiting += [
@@ -121,25 +125,33 @@ class IncrementalPipeline:
         if photos.sum() >= self._options.search.min_calibrating_photos:
             return self.empty
         empty = self.empty.copy()
-        empty.cameras.is_estimated[self._is_calibrated] = False
+        # The zoom stays free, since another one may be why these photos were left over.
+        empty.cameras.is_estimated[self._is_calibrated, ASPECT:] = False
         return empty
 
     def _first_checked_model(
         self, problem: MappingProblem, min_photos: int, images: ImageCache
-    ) -> tuple[Reconstruction, float] | None:
-        """Refines candidates until one passes the final check. Returns it, with its uncertainty."""
-        options = self._options
+    ) -> tuple[Reconstruction | None, float | None]:
+        """Refines candidates until one passes the final check. Returns it, with its uncertainty.
+
+        If none passes, returns the first without an uncertainty.
+        """
+        options, first = self._options, None
         candidates = (each for each in best_models(problem) if each.pose_count >= min_photos)
         for model in itertools.islice(candidates, options.search.max_checked_models):
             new = model.registered.copy()
             if previous := self._previous_model_of(model):
                 new[previous.photos] = False
             adjustment = refine_model(model, images, self._given.photos, new, options)
-            uncertainty_deg, rejections = check_model(model, problem.pairs, adjustment, options)
-            self.rejections |= rejections
-            if uncertainty_deg is not None and model.pose_count >= min_photos:
-                return model, uncertainty_deg
-        return None
+            result = check_model(model, problem.pairs, adjustment, options)
+            if result.uncertainty_deg is not None and model.pose_count >= min_photos:
+                self.rejections |= result.rejections
+                return model, result.uncertainty_deg
+            first = first or (model, result)
+        if first is None:
+            return None, None
+        self.rejections |= first[1].rejections
+        return first[0], None
 
     def _move_to_final_coordinates(self, model: Reconstruction) -> Placement:
         """Keeps the previous model's coordinate frame, unless GPS places the model only now."""

@@ -48,10 +48,13 @@ class Rigs:
         """Returns for each photo the sum of its rig's values."""
         return np.asarray(np.bincount(self.of_photo, values)[self.of_photo], float)
 
+    def best_views(self, scores: Indices) -> Indices:
+        """Returns for each photo the one with the highest score in its rig."""
+        return self._last_of_rig(np.argsort(scores, kind="stable"))
+
     def pooled(self, shared_points: Indices) -> Indices:
         """Moves each rig's counts of shared points, (n, n), to its photo that sees the most."""
-        by_points = np.argsort(shared_points.diagonal(), kind="stable")
-        best = self._last_of_rig(by_points)
+        best = self.best_views(shared_points.diagonal())
         rows, columns = np.nonzero(shared_points)
         pooled = np.zeros_like(shared_points)
         np.add.at(pooled, (best[rows], best[columns]), shared_points[rows, columns])

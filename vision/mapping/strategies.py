@@ -91,10 +91,13 @@ def start_from_best_pairs(problem: MappingProblem) -> Iterator[Reconstruction]:
 
 def start_from_rotation_averaging(problem: MappingProblem) -> Iterator[Reconstruction]:
     """Places all photos at once, in case one false registration has misled the others."""
+    photo_count = problem.photos.sum()
+    has_rigs = problem.empty.rigs.count(problem.photos) < photo_count  # these are placed whole
+    if has_rigs or photo_count > problem.options.global_start.max_photos:
+        return
     if start := global_model(problem.empty, problem.pairs, problem.options):
         remove_unsupported_photos(start, problem.pairs, problem.options)
-        if start.track_length.any():
-            yield _grow_and_calibrate(start, problem)
+        yield _grow_and_calibrate(start, problem)
 
 
 def try_other_focal_lengths(problem: MappingProblem) -> Iterator[Reconstruction]:
@@ -120,11 +123,13 @@ def ignore_exif_focal_lengths(problem: MappingProblem) -> Iterator[Reconstructio
     """Guesses every focal length from the matches, in case EXIF is wrong."""
     cameras = problem.empty.cameras
     if cameras.focal_is_trusted[cameras.of_photo[problem.photos]].any():
-        yield from _map_with_guessed_focals(copy(cameras), problem)
+        cameras = copy(cameras)
+        cameras.focal_is_trusted = ~cameras.is_estimated[:, ZOOM]
+        yield from _map_with_guessed_focals(cameras, problem)
 
 
 def give_each_photo_a_zoom(problem: MappingProblem) -> Iterator[Reconstruction]:
-    """Assumes that each photo without a focal length in EXIF has a zoom of its own."""
+    """Assumes that each photo has a zoom of its own, and guesses those that EXIF does not give."""
     cameras = problem.empty.cameras
     guessed = ~cameras.focal_is_trusted[cameras.of_photo]
     if guessed[problem.photos].any():
@@ -144,7 +149,6 @@ FALLBACK_STRATEGIES: list[Strategy] = [ignore_exif_focal_lengths, give_each_phot
 
 def _map_with_guessed_focals(cameras: Cameras, problem: MappingProblem) -> Iterator[Reconstruction]:
     options = problem.options
-    cameras.focal_is_trusted = ~cameras.is_estimated[:, ZOOM]
     guess_focal_lengths(cameras, problem.pairs, options.focal_guess)
     if model := _start_with(cameras, problem):
         yield _grow_and_calibrate(model, problem)

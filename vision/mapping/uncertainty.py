@@ -42,23 +42,23 @@ class PoseUncertainty:
         shared_lenses_known: bool = False,
     ) -> None:
         self._options = limits = options.uncertainty
-        widths = np.maximum(model.cameras.widths, _plausible_widths(model, limits))
-        deviations = prior_deviations(model.cameras, options.intrinsics, widths)
-        if shared_lenses_known:
-            photo_counts = np.bincount(model.cameras.of_photo[model.registered])
-            enough = min(options.intrinsics.min_sharing_photos, model.registered_count)
-            deviations[np.flatnonzero(photo_counts >= enough)] = 0
-        unseen = math.sqrt(max(1, limits.min_overdispersion / model.overdispersion))
-        adjustment = replace(
-            adjustment, noise_per_loss_scale=unseen * adjustment.noise_per_loss_scale
-        )
-        tracks = select_tracks(model, options.final.tracks)
-        adjuster = BundleAdjuster(model, tracks, adjustment, deviations)
         shared = model.rigs.pooled(Covisibility(model).counts)
         self.photos = photos = _sample(shared, limits)
         self._overlap: Mask = shared[np.ix_(photos, photos)] > 0
         np.fill_diagonal(self._overlap, False)
-        covariance = adjuster.pose_covariance(photos)
+        deviations = _plausible_deviations(model, photos, options)
+        if shared_lenses_known:
+            groups = model.cameras.groups[:, model.registered]
+            enough = min(options.intrinsics.min_sharing_photos, model.registered_count)
+            deviations[np.flatnonzero(np.bincount(groups.ravel()) >= enough)] = 0
+        tracks = select_tracks(model, options.final.tracks)
+        residuals = 2 * model.track_length[tracks].sum() - 3 * len(tracks)
+        dependent = residuals / model.pose_count / limits.independent_residuals_per_photo
+        noise = adjustment.noise_per_loss_scale * math.sqrt(
+            max(1, dependent / model.overdispersion)
+        )
+        adjustment = replace(adjustment, noise_per_loss_scale=noise)
+        covariance = BundleAdjuster(model, tracks, adjustment, deviations).pose_covariance(photos)
         self.deviations_deg = pair_deviations_deg(
             model.rotations[photos], model.centres[photos], covariance, limits
         )
@@ -68,13 +68,9 @@ class PoseUncertainty:
         """Returns the root mean square of the deviations of all pairs."""
         return _root_mean_square(self.deviations_deg[np.triu_indices(len(self.photos), 1)])
 
-    def shape_is_uncertain(self) -> bool:
-        """Whether the typical pair is uncertain. In a large model, only overlapping pairs count."""
-        if len(self.photos) <= self._options.small_model_photos:
-            return self.typical_deg() >= self._options.max_typical_deg
-        return (
-            _root_mean_square(self.deviations_deg[self._overlap]) >= self._options.max_typical_deg
-        )
+    def overlapping_deg(self) -> float:
+        """Returns the root mean square of the deviations of the pairs that share points."""
+        return _root_mean_square(self.deviations_deg[self._overlap])
 
     def uncertain_photos(self) -> Indices:
         """Returns the photos to remove, so that the rest are certain among their neighbours.
@@ -98,13 +94,17 @@ def _root_mean_square(values: Floats) -> float:
     return float(np.sqrt(np.square(values).mean()))
 
 
-def _plausible_widths(model: Reconstruction, options: UncertaintyOptions) -> Floats:
-    widths = np.zeros_like(model.cameras.widths)
-    for level, lens in ((CAMERA, options.camera_errors), (PHOTO, options.photo_errors)):
+def _plausible_deviations(model: Reconstruction, sample: Indices, options: MapperOptions) -> Floats:
+    """Returns the priors' deviations of the freer model. Only sampled photos get more freedom."""
+    cameras, limits = model.cameras, options.uncertainty
+    widths = np.zeros_like(cameras.widths)
+    for level, lens in ((CAMERA, limits.camera_errors), (PHOTO, limits.photo_errors)):
         widths[level, K1:] = lens.further_distortion
         widths[level, [ZOOM, ASPECT, K1, K2]] = lens.zoom, lens.aspect, lens.radial, lens.radial
         widths[level, PRINCIPAL_POINT] = lens.principal_point
-    return widths
+    plausible = prior_deviations(cameras, options.intrinsics, widths)
+    plausible[np.delete(cameras.groups[PHOTO], sample)] = 0
+    return np.asarray(np.maximum(plausible, prior_deviations(cameras, options.intrinsics)))
 
 
 def _sample(shared: Indices, options: UncertaintyOptions) -> Indices:
@@ -146,6 +146,7 @@ def pair_deviations_deg(
     variances = [((each @ joint) * each).sum(axis=(1, 2)) for each in (rotation, direction)]
 
     deviations = np.zeros((len(centres), len(centres)))
-    larger = np.maximum(*variances).clip(0)
+    # A covariance that rounding has ruined must not pass for a small one.
+    larger = np.nan_to_num(np.abs(variances).max(axis=0), nan=np.inf, posinf=np.inf)
     deviations[first, second] = deviations[second, first] = np.degrees(np.sqrt(larger))
     return deviations

@@ -1,4 +1,4 @@
-"""Finds each photo's place in capture order, and the sessions into which that order falls."""
+"""Finds each photo's place in capture order, its session in that order, and its folder."""
 
 from collections.abc import Iterable
 
@@ -26,6 +26,11 @@ def captures_of(photos: Iterable[Photo]) -> dict[str, Capture]:
             session += before is None or _has_pause(before, photo)
             captures[photo.digest] = Capture(len(captures), session)
     return captures
+
+
+def folder_of(photo: Photo) -> str:
+    """Returns a key that is equal for the photos of one folder of one scan set."""
+    return f"{photo.scan_set}/{photo.name.rpartition('/')[0]}"
 
 
 def _has_pause(before: Photo, after: Photo) -> bool:

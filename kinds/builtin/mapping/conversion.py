@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from slackwater.kinds.builtin.features.results import Features
+from slackwater.kinds.builtin.mapping.captures import folder_of
 from slackwater.kinds.builtin.mapping.results import STORED_ARRAYS, Origin, StoredModel
 from slackwater.kinds.builtin.pairs.results import photos_of
 from slackwater.kinds.builtin.photo import Photo
@@ -32,7 +33,7 @@ def photo_metadata(
         height=photo.height,
         pixel_size=features.pixel_size,
         camera_key=photo.camera,
-        folder=photo.scan_set,
+        folder=folder_of(photo),
         intrinsics=intrinsics,
         focal_px=photo.focal_px,
         orientation=photo.orientation,

@@ -8,7 +8,7 @@ import msgspec
 from slackwater.errors import UsageError
 from slackwater.kinds.builtin.features.results import Features
 from slackwater.kinds.builtin.mapping import given_intrinsics
-from slackwater.kinds.builtin.mapping.captures import captures_of
+from slackwater.kinds.builtin.mapping.captures import captures_of, folder_of
 from slackwater.kinds.builtin.mapping.results import (
     UNCERTAIN_POSE,
     UNCERTAIN_SHAPE,
@@ -77,6 +77,8 @@ class MapScene(Job):
     def identity(self, item: Item) -> object:
         photos = [photo for _, photo in item.value.photos.values()]
         captures = captures_of(photos)
+        # A folder counts by its first photo, so that renaming it recomputes nothing.
+        folders = {folder_of(photo): photo.digest for photo in reversed(photos)}
         return self._intrinsics_by_digest(photos) or None, [
             (
                 photo.digest,
@@ -89,6 +91,7 @@ class MapScene(Job):
                 photo.rig,
                 photo.view,
                 captures[photo.digest],
+                folders[folder_of(photo)],
             )
             for photo in photos
         ]

@@ -95,3 +95,29 @@ def test_an_extended_model_keeps_each_photos_own_lens():
     assert len(previous[0].photos) == 9
     found = [model.cameras[camera].focal_lengths[0] for camera in model.camera_of_photo]
     assert found == pytest.approx([view.focal for view in views], rel=0.01)
+
+
+def test_a_few_zoomed_photos_keep_their_zoom_in_a_large_model():
+    views, ground = synthetic.nadir_survey(2, 20, 100, exif_focal=800)
+    ground[:, 2] = np.random.default_rng(0).uniform(-15, 15, len(ground))
+    for view in views[:3]:
+        view.focal = 880
+    found = focals(map_whole_scene(views, ground, max_error_deg=0.6))
+    assert found[:3] / np.median(found) == pytest.approx(1.1, abs=0.01)
+
+
+def test_a_photo_that_is_alone_in_its_folder_may_have_its_own_zoom():
+    views = wide_arc()
+    for view, focal in zip(views, np.linspace(800, 880, 10), strict=True):
+        view.focal = focal
+    views[-1].folder = "other"
+    assert focals(map_whole_scene(views, WIDE_CLOUD))[-1] == pytest.approx(880, rel=0.005)
+
+
+def test_adding_a_photo_to_a_flat_survey_keeps_the_focal_length_of_exif():
+    views, ground = synthetic.nadir_survey(4, 7, exif_focal=800, k1=-0.1, k3=0.15)
+    tracks, pairs = synthetic.observe(synthetic.with_gps(views, 0.5), ground)
+    previous = list(synthetic.pipeline(views, tracks, [p for p in pairs if p.second < 27]).run())
+    (model,) = synthetic.pipeline(views, tracks, pairs, previous_models=previous).run()
+    assert len(model.photos) == 28
+    assert model.cameras[0].focal_lengths[0] == pytest.approx(800, rel=0.005)

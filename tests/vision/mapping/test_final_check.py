@@ -15,18 +15,18 @@ def test_a_photo_that_sees_only_a_small_patch_is_cut_out_with_its_cause():
     model.remove_observations((model.photo == 5) & (model.track >= len(patch)))
     uncertainty_deg, rejections = check_model(model, [], ADJUSTMENT, OPTIONS)
     assert rejections == {5: "uncertain_pose"} and model.registered_count == 5
-    assert 0 < uncertainty_deg < 0.7
+    assert 0 < uncertainty_deg < 0.6
 
 
 def test_a_short_arc_of_a_turntable_is_refused_unless_its_lens_is_known():
-    views = arc(5, step_deg=7, wobble=0, distance=25, focal=1800)
+    views = arc(5, step_deg=6, wobble=0, distance=18, focal=1100)
     model = true_model(views, cloud(300, (2, 2, 1)))
     assert check_model(model, [], ADJUSTMENT, OPTIONS) == (
         None,
         dict.fromkeys(range(5), "uncertain_shape"),
     )
     model.cameras.is_estimated[:] = False
-    assert check_model(model, [], ADJUSTMENT, OPTIONS).uncertainty_deg < 0.7
+    assert check_model(model, [], ADJUSTMENT, OPTIONS).uncertainty_deg < 0.6
 
 
 @pytest.mark.parametrize("count", [4, 8, 130])

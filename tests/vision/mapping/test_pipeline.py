@@ -5,6 +5,7 @@ from slackwater.sim.scene.camera import looking_at
 from slackwater.sim.scene.survey import bow
 from slackwater.vision.cameras.intrinsics import Intrinsics
 from slackwater.vision.cameras.projection import CX, K1
+from slackwater.vision.mapping.sparse_model import REMOVED_PHOTO
 from tests.vision.mapping import synthetic
 from tests.vision.mapping.synthetic import View, arc, cloud, map_whole_scene, models
 
@@ -202,3 +203,34 @@ def test_a_false_match_along_its_epipolar_line_leaves_no_stray_point():
     tracks = synthetic.make_tracks(track[kept], tracks.photo_index[kept], xy)
     (model,) = synthetic.map_observed(synthetic.with_gps(views, 0.1), tracks, pairs)
     assert np.ptp(model.points[model.track_length > 0, 2]) < 5
+
+
+@pytest.mark.parametrize("lost", [0, 3, 5])
+def test_a_photo_with_verified_pairs_but_no_tracks_is_left_out(lost):
+    views = arc(6, exif_focal=800)
+    tracks, pairs = synthetic.observe(views, cloud())
+    track = np.repeat(np.arange(len(tracks.starts) - 1), np.diff(tracks.starts))
+    kept = tracks.photo_index != lost
+    xy = tracks.xy[kept] - synthetic.SIZE / 2
+    tracks = synthetic.make_tracks(track[kept], tracks.photo_index[kept], xy)
+    (model,) = synthetic.map_observed(views, tracks, pairs)
+    assert np.flatnonzero(~model.registered).tolist() == [lost]
+
+
+def test_a_stored_model_whose_remaining_photos_do_not_overlap_is_mapped_afresh():
+    views, ground = synthetic.nadir_survey(2, 10, exif_focal=800)
+    tracks, pairs = synthetic.observe(views, ground)
+    (stored,) = synthetic.pipeline(views, tracks, pairs).run()
+    stored.photos[~np.isin(stored.photos, [0, 9])] = REMOVED_PHOTO
+    (model,) = synthetic.pipeline(views, tracks, pairs, previous_models=[stored]).run()
+    assert len(model.photos) == 20
+
+
+@pytest.mark.parametrize(("strips", "per_strip"), [(3, 6), (1, 40)])
+def test_a_plane_or_a_line_without_gps_gives_a_model_with_its_uncertainty(strips, per_strip):
+    views, ground = synthetic.nadir_survey(strips, per_strip, 400, exif_focal=800)
+    ((model, _, uncertainty_deg),) = synthetic.pipeline(
+        views, *synthetic.observe(views, ground)
+    ).reconstructions()
+    assert model.registered.all() and uncertainty_deg > 0.4
+    assert np.median(synthetic.errors_deg(model, views)) < 3 * uncertainty_deg
