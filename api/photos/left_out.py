@@ -10,7 +10,7 @@ from slackwater.kinds.builtin.pairs.results import photos_of
 from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.photos.closest_photos import ClosestPhotos
 from slackwater.photos.outcomes import photos_by_digest
-from slackwater.photos.pipeline import MORE_FEATURES, TRIAGE
+from slackwater.photos.pipeline import PASSED_OVER, TRIAGE
 from slackwater.photos.verified_pairs import count_inliers
 
 NOT_RETRIED = (
@@ -39,11 +39,11 @@ async def explain(tasks: Mapping[str, Task], result: MappingResult) -> dict[str,
     photos = photos_by_digest(await tasks[TRIAGE].result(Photo | Skipped))
     inliers = await count_inliers(tasks, result.models)
     reasons = await anyio.to_thread.run_sync(_with_closest_photos, result, photos, inliers)
-    if MORE_FEATURES in tasks:
-        retried = await tasks[MORE_FEATURES].result()
+    if PASSED_OVER in tasks:
+        passed_over = (await tasks[PASSED_OVER].result(list[str]))[""]
         # The photos of a refused model were all placed, so more matches are not what they lack.
         unplaced = {digest for digest, why in result.left_out.items() if why != UNCERTAIN_SHAPE}
-        reasons |= dict.fromkeys(unplaced - retried.keys(), NOT_RETRIED)
+        reasons |= dict.fromkeys(unplaced.intersection(passed_over), NOT_RETRIED)
     return reasons
 
 

@@ -43,6 +43,7 @@ MORE_FEATURES = "more_features"
 MORE_MATCHES = "more_matches"
 MORE_VERIFIED = "more_verified"
 MORE_TRACKS = "more_tracks"
+PASSED_OVER = "passed_over"  # a record of the photos for which the second round had no room
 SECOND_MAPPING = "second_mapping"  # only its name within a call: its key is that of a `MODEL`
 
 # Four times the features give more false matches too, so the second round demands more of a pair.

@@ -30,6 +30,7 @@ from slackwater.photos.pipeline import (
     MORE_TRACKS,
     MORE_VERIFIED,
     PAIRS,
+    PASSED_OVER,
     STRICT_VERIFICATION,
     TRACKS,
     TRIAGE,
@@ -63,6 +64,7 @@ class _Plan(NamedTuple):
     pairs: list[str]
     add_features: AddFeatures
     verify: VerifyPairs
+    passed_over: list[str]
 
 
 def has_gaps(result: MappingResult) -> bool:
@@ -90,7 +92,7 @@ class SecondRound:
 
     async def find_finished(self) -> None:
         """Finds the tasks of the round that an earlier call has run for the same model, if any."""
-        for name in self._stages:
+        for name in (*self._stages, PASSED_OVER):
             if task := await self._runtime.latest(prefix_of(name) + self._key_prefix):
                 self._tasks[name] = task
 
@@ -101,7 +103,12 @@ class SecondRound:
 
         `first` is the first mapping's result, and `stored` the models that it has extended.
         """
-        pairs, add_features, verify = await self._plan(first, stored)
+        pairs, add_features, verify, passed_over = await self._plan(first, stored)
+        if passed_over:
+            prefix = prefix_of(PASSED_OVER) + self._key_prefix
+            self._tasks[PASSED_OVER] = await records.write(
+                self._runtime, prefix, digest_of(passed_over), {"": passed_over}
+            )
         if not pairs:
             return None
         inputs = {PAIRS: await self._record(_MORE_PAIRS, pairs, {"": Candidates(pairs)}, {})}
@@ -179,6 +186,7 @@ def _make_plan(
         sorted(pair_key(a.digest, b.digest) for a, b in pairs if a.may_overlap(b)),
         AddFeatures(digests=tuple(digests[photo] for photo in sorted(chosen.photos))),
         _verification(typical_inlier_share(evidence)),
+        [digests[photo] for photo in sorted(chosen.passed_over - chosen.photos)],
     )
 
 

@@ -43,6 +43,8 @@ class GapPairs(NamedTuple):
     pairs: set[Pair]
     photos: set[int]
     """The photos that get more features. Each pair has at least one of them."""
+    passed_over: set[int]
+    """The photos of the fragments for which the limit on photos has left no room."""
 
 
 def choose_gap_pairs(
@@ -59,7 +61,7 @@ def choose_gap_pairs(
     loses none.
     """
     graph = _ViewGraph(photo_count, models, evidence)
-    chosen, taken = GapPairs(set(), set()), []
+    chosen, taken = GapPairs(set(), set(), set()), []
 
     def take(fragment: frozenset[int], limit: float) -> None:
         pairs = graph.likely_pairs(fragment, options)
@@ -67,6 +69,8 @@ def choose_gap_pairs(
             chosen.pairs.update(pairs)
             chosen.photos.update(*pairs)
             taken.append(fragment)
+        else:
+            chosen.passed_over.update(fragment)
 
     for fragment in graph.fragments:
         if not fragment.isdisjoint(registered_before):

@@ -1,5 +1,7 @@
 """A photo that the first mapping leaves out gets a second round."""
 
+import functools
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -8,10 +10,13 @@ import pytest
 from PIL import Image
 
 from slackwater.kinds.builtin.mapping.results import MappingResult
+from slackwater.photos import second_round
+from slackwater.photos.left_out import NOT_RETRIED
 from slackwater.photos.pipeline import MORE_MATCHES
 from slackwater.photos.second_round import is_better
 from slackwater.sim.scene import render_photos
 from slackwater.sim.scene.accuracy import pose_errors_deg
+from slackwater.vision.retrieval.gap_pairs import GapOptions, choose_gap_pairs
 from tests.api.photos.damage import prune, reconstruct
 
 NEAR, ADDED, FAR = ["view_007.jpg", "view_008.jpg", "view_009.jpg"], "view_006.jpg", "view_018.jpg"
@@ -57,7 +62,18 @@ def test_a_rerun_computes_nothing_and_reports_the_second_rounds_pairs(shoot, tmp
     again = reconstruct(project)
     assert again.digest == shoot.summary.digest and not any(again.computed.values())
     pages = [(each / "report.html").read_text("utf-8") for each in (project, shoot.project)]
-    assert pages[0].count("<path ") == pages[1].count("<path ") and "hold together" in pages[0]
+    new, old = (re.search("What to shoot next.*?</svg>", page, re.DOTALL)[0] for page in pages)
+    assert new == old and "Shoot between" not in new
+
+
+def test_a_photo_for_which_the_round_has_no_room_is_told_so_again(shoot, tmp_path, monkeypatch):
+    project = shutil.copytree(shoot.project, tmp_path / "project")
+    without_room = functools.partial(choose_gap_pairs, options=GapOptions(min_photos=0))
+    monkeypatch.setattr(second_round, "choose_gap_pairs", without_room)
+    summary = reconstruct(project, remap=True)
+    assert [(note.photo, note.reason) for note in summary.skipped] == [(FAR, NOT_RETRIED)]
+    prune(project)
+    assert reconstruct(project).skipped == summary.skipped
 
 
 def test_adding_photos_keeps_the_far_one_and_a_stranger_is_left_out(shoot, tmp_path):
