@@ -91,7 +91,7 @@ def reconstruct(
     """
     from slackwater.actors.terms.config import Config
     from slackwater.cli.reconstruct import run_reconstruct, show_summary
-    from slackwater.photos.options import OptionChanges, mask_choice
+    from slackwater.photos.options import OptionChanges, mask_option
     from slackwater.photos.photo_changes import PhotoChanges
     from slackwater.photos.reconstruction import ReconstructCall
 
@@ -101,7 +101,7 @@ def reconstruct(
     call = ReconstructCall(
         PhotoChanges.of(photos, forget, keep, scan_set),
         OptionChanges(
-            quality, features, intrinsics, reset_options, mask_choice(False if no_masks else masks)
+            quality, features, intrinsics, reset_options, mask_option(False if no_masks else masks)
         ),
         matcher,
         remap,

@@ -71,7 +71,7 @@ def lens_option(lenses: Iterable[Intrinsics]) -> str | tuple[str, ...] | None:
     return texts[0] if len(texts) == 1 else texts or None
 
 
-def mask_choice(masks: str | os.PathLike[str] | Literal[False] | None) -> MaskChoice:
+def mask_option(masks: str | os.PathLike[str] | Literal[False] | None) -> MaskChoice:
     """The option as a project remembers it, with an absolute path."""
     if masks is None or masks is False:
         return masks

@@ -16,7 +16,7 @@ from slackwater.kinds.builtin.photo import Photo, Skipped
 from slackwater.kinds.builtin.tracks.results import Tracks
 from slackwater.photos import failures, left_out, lens_choice, pipeline
 from slackwater.photos.option_values import FeatureMethod, Matcher, Quality
-from slackwater.photos.options import OptionChanges, Options, check_choice, mask_choice
+from slackwater.photos.options import OptionChanges, Options, check_choice, mask_option
 from slackwater.photos.outcomes import collect_outcomes
 from slackwater.photos.outputs.images import check_developed_folder
 from slackwater.photos.outputs.layout import has_model
@@ -99,7 +99,7 @@ async def reconstruct(
     call = ReconstructCall(
         # In a thread, since an iterator such as `Path.glob` reads the disk.
         await anyio.to_thread.run_sync(PhotoChanges.of, photos, forget, keep, scan_set),
-        OptionChanges(quality, features, intrinsics, reset_options, mask_choice(masks)).checked(),
+        OptionChanges(quality, features, intrinsics, reset_options, mask_option(masks)).checked(),
         matcher,
         remap,
     )

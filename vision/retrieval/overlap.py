@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from slackwater.vision.arrays import Mask
 from slackwater.vision.jit.kernels import kernel, subroutine
+from slackwater.vision.two_view.pair_thresholds import MAX_SHAKE_PX
 
 MAX_DISTANCE = 36  # differing bits of 256; beyond it, chance matches outnumber true ones
-# Vibration or a touch on the tripod shifts what stands still in the frame by less than this.
-MAX_SHAKE_PX = 8.0
 # A camera that hovers or sways moves its features by less than this, about 4% of the image.
 MAX_SWAY_PX = 32.0
 # A code is still if it has more votes from its own place in the frame than three photos can give.

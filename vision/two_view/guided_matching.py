@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from slackwater.vision.two_view.coherence import CoherenceOptions, coherent
-from slackwater.vision.two_view.still_matches import MAX_SHAKE_PX
+from slackwater.vision.two_view.pair_thresholds import MAX_SHAKE_PX
 from slackwater.vision.two_view.verification import epipolar_errors, evenly_spaced, transfer_errors
 from slackwater.vision.two_view.verified_matches import (
     MatchIndices,

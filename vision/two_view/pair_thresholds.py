@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+# A touch on the tripod, vibration or a lens's stabiliser shifts all still content by up to this.
+MAX_SHAKE_PX = 8.0
+
 
 class PairThresholds(NamedTuple):
     max_error: float

@@ -10,15 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slackwater.vision.arrays import Floats, Mask
-from slackwater.vision.two_view.verification import (
-    epipolar_errors,
-    transfer_errors,
-)
+from slackwater.vision.two_view.pair_thresholds import MAX_SHAKE_PX
+from slackwater.vision.two_view.verification import epipolar_errors, transfer_errors
 
 # Noise and compression move a feature by less than this.
 MAX_NOISE_PX = 1.0
-# A touch on the tripod, vibration or a lens's stabiliser shifts all still content by up to this.
-MAX_SHAKE_PX = 8.0
 # Fewer still matches cannot sway a pair's geometry, and may be chance.
 MIN_STILL = 8
 # A shaken layer needs more, since any small patch of a moving scene shares one shift.

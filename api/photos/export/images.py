@@ -64,7 +64,7 @@ class UndistortedImages:
         model = undistort_model(source.solved, turns, min(max_side or MAX_SIDE, MAX_SIDE))
         model = _cropped_to_multiples(model, max(layout.factors))
         names = [
-            name.replace(".jpg", ".png") if layout.has_alpha and photo.mask else name
+            f"{name.removesuffix('.jpg')}.png" if layout.has_alpha and photo.mask else name
             for name, photo in zip(flat_names(model.names), source.photos, strict=True)
         ]
         self.model = replace(model, names=names)

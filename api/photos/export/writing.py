@@ -78,7 +78,7 @@ def export(
         if format == "colmap-text":
             exported = replace(exported, names=unspaced_names(exported.names))
         scale = trainer_scale(exported) if images else 1.0
-        files = _encode(format, scaled(exported, scale), has_masks=source.has_masks)
+        files = _encode(format, scaled(exported, scale), images.layout if images else None)
         if positions and source.origin:
             fixes = [photo.gps for photo in source.photos]
             files[POSITIONS_FILE] = encode_positions(exported, source.origin, fixes)
@@ -128,12 +128,16 @@ def _layout(format: ExportFormat, source: Source, downscale: Iterable[int]) -> I
     )
 
 
-def _encode(format: ExportFormat, model: LoadedModel, *, has_masks: bool) -> dict[str, bytes]:
+def _encode(
+    format: ExportFormat, model: LoadedModel, layout: ImageLayout | None
+) -> dict[str, bytes]:
     match format:
         case "3dgs":
             return encode_3dgs(model)
         case "nerfstudio":
-            return encode_nerfstudio(model, has_masks=has_masks)
+            assert layout, "this format has images"
+            masks = [path for name in model.names for path in layout.mask_paths(name)]
+            return encode_nerfstudio(model, masks)
         case "ply":
             return {"points.ply": encode_ply(model.points, model.colours)}
         case "colmap-text":

@@ -1,11 +1,11 @@
 """Encodes the files that radiance-field trainers read. The model must have PINHOLE cameras."""
 
-from pathlib import PurePosixPath
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
-from slackwater.photos.export.layout import IMAGES_FOLDER, MASKS_FOLDER
+from slackwater.photos.export.layout import IMAGES_FOLDER
 from slackwater.photos.formats.colmap import encode_colmap
 from slackwater.photos.formats.ply import encode_ply
 from slackwater.photos.outputs.model import LoadedModel
@@ -26,12 +26,11 @@ def encode_3dgs(model: LoadedModel) -> dict[str, bytes]:
     return files
 
 
-def encode_nerfstudio(model: LoadedModel, *, has_masks: bool = False) -> dict[str, bytes]:
+def encode_nerfstudio(model: LoadedModel, masks: Sequence[str] = ()) -> dict[str, bytes]:
     """Returns the files for nerfstudio, by path. Its format calls each photo a frame.
 
-    Either every frame has a mask, or none has.
+    `masks` has the path of every photo's mask, or is empty.
     """
-    masks = [f"{MASKS_FOLDER}/{PurePosixPath(name).stem}.png" for name in model.names]
     intrinsics = [
         {"w": camera.width, "h": camera.height, "fl_x": fx, "fl_y": fy, "cx": cx, "cy": cy}
         for camera in model.cameras
@@ -46,7 +45,7 @@ def encode_nerfstudio(model: LoadedModel, *, has_masks: bool = False) -> dict[st
     frames = [
         {
             "file_path": f"{IMAGES_FOLDER}/{model.names[photo]}",
-            **({"mask_path": masks[photo]} if has_masks else {}),
+            **({"mask_path": masks[photo]} if masks else {}),
             **({} if shared else intrinsics[model.camera_of_photo[photo]]),
             "transform_matrix": world_from_camera[photo].tolist(),
             "colmap_im_id": photo + 1,
