@@ -98,12 +98,8 @@ class LensEvidence:
     def _independent_share(self, overdispersion: float) -> float:
         """Returns the share of a camera's residuals in the whole model that count against EXIF."""
         per_camera = self._redundancy / self._camera_count
-        residuals = (
-            per_camera
-            * self._whole.registered_count
-            / self._model.registered_count
-            / overdispersion
-        )
+        examined_share = self._model.registered_count / self._whole.registered_count
+        residuals = per_camera / examined_share / overdispersion
         return float(min(1, self._options.independent_residuals / residuals))
 
     def _is_needed(
@@ -118,17 +114,17 @@ class LensEvidence:
         may_be_crop = trait == PRINCIPAL_POINT and self._camera_count > 1
         if self._usual[level, trait].any() and not may_be_crop:
             return False
-        by_chance = options.min_gain + options.min_gain_per_offset * offset_count
-        if gain <= by_chance:
-            return False
-        # A misfit of a shared lens looks like overdispersion, so that is measured without it.
-        shared_only = widths.copy()
-        shared_only[PHOTO, trait] = 0
-        return gain > by_chance * self.overdispersion(shared_only)
+        by_chance = options.min_gain if level == CAMERA else options.min_gain_within_camera
+        by_chance += options.min_gain_per_offset * offset_count
+        # An offset that really exists explains the misfit, and leaves little overdispersion. One
+        # that only imitates another error leaves some, which therefore counts twice.
+        return gain > by_chance and gain > by_chance * self.overdispersion(widths) ** 2
 
     def _gain(self, widths: Floats, level: int, trait: int | slice) -> "_Gain":
         """Integrates all other offsets out, and diagonalises what is known about one trait's."""
-        without, unit = widths.copy(), widths.copy()
+        without = widths.copy()
+        without[CAMERA, trait] = 1  # so that finer offsets gain only by differing from each other
+        unit = without.copy()
         without[level, trait], unit[level, trait] = 0, 1
         others = self._deviations(without)
         per_width = self._deviations(unit) - others

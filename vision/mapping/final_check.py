@@ -81,10 +81,22 @@ def _shape_is_uncertain(
     uncertainty: PoseUncertainty,
     options: UncertaintyOptions,
 ) -> bool:
-    pairs = pairs_among(pairs, model.registered)
-    is_plane = sum(pair.is_planar for pair in pairs) > options.plane_share * len(pairs)
-    if is_plane or model.pose_count > options.small_model_photos:
+    if _is_flexible(model, pairs_among(pairs, model.registered), options):
         return uncertainty.overlapping_deg() >= options.max_flexible_deg
     if model.cameras.focal_is_trusted[model.cameras.of_photo[model.registered]].any():
         return uncertainty.typical_deg() >= options.max_typical_deg
     return uncertainty.typical_deg() >= options.max_uncalibrated_deg
+
+
+def _is_flexible(
+    model: Reconstruction, pairs: Sequence[PhotoPair], options: UncertaintyOptions
+) -> bool:
+    """Whether the model is a chain, a plane or a ring, which no better photos would pin down."""
+    if model.pose_count >= options.chain_photos:
+        return True
+    is_plane = sum(pair.is_planar for pair in pairs) > options.plane_share * len(pairs)
+    rotations = model.rigs.rig_from_world(np.flatnonzero(model.registered), model.rotations)
+    # The angle between rotations A and B has the cosine (trace(A Bᵀ) - 1) / 2.
+    cosine = (np.einsum("aij,bij->ab", rotations, rotations).min() - 1) / 2
+    is_ring = bool(cosine < np.cos(np.radians(options.ring_angle_deg)))
+    return model.pose_count >= options.min_flexible_photos and (is_plane or is_ring)

@@ -9,7 +9,7 @@ from slackwater.vision.cameras.camera_arrays import ASPECT, CAMERA, LEVELS, ZOOM
 from slackwater.vision.cameras.compiled import Projections
 from slackwater.vision.cameras.models.fisheye import FISHEYE
 from slackwater.vision.cameras.models.perspective import PERSPECTIVE
-from slackwater.vision.cameras.projection import K1, Projection
+from slackwater.vision.cameras.projection import K1, K2, Projection
 from slackwater.vision.mapping.inputs import PhotoMetadata
 from slackwater.vision.mapping.options import IntrinsicsPriorOptions
 from slackwater.vision.mapping.pixel_scaling import PixelScaling
@@ -34,10 +34,10 @@ def initial_cameras(photos: Sequence[PhotoMetadata], options: IntrinsicsPriorOpt
     nominal = np.array([_nominal_parameters(each) for each in members])
     first_indices = np.unique(of_photo, return_index=True)[1]
 
-    # The first few photos cannot tell a shifted principal point from a rotation, nor one radial
-    # term from the next. Calibration sets those free.
+    # The first few photos cannot tell a shifted principal point from a rotation. Calibration sets
+    # it free. The radial terms cannot wait, since a missing one bends a growing chain.
     widths = np.zeros((len(LEVELS), nominal.shape[1]))
-    widths[CAMERA, [ZOOM, K1]] = options.zoom, options.radial
+    widths[CAMERA, [ZOOM, K1, K2]] = options.zoom, options.radial, options.radial
     return Cameras(
         projections=projections,
         groups=groups,

@@ -47,13 +47,15 @@ class EvidenceOptions:
     max_sweeps: int = 4
     """Each width's evidence depends on the others, so all are chosen up to this many times."""
     min_gain: float = 100.0
-    """A prior is widened for more than this gain, times the overdispersion.
+    """A camera's prior is widened for more than this gain, if the errors are not overdispersed.
 
     Independent errors would need far less. But the bias of keypoints is alike in all photos, and
     gains some tens for a parameter that the views hardly determine.
     """
+    min_gain_within_camera: float = 30.0
+    """The same for a folder or a photo, whose offsets such a common bias does not affect."""
     min_gain_per_offset: float = 2.0
-    """Added to `min_gain` for each offset that the wider prior sets free."""
+    """Added to either for each offset that the wider prior sets free."""
     large_gain_share: float = 0.12
     """A prior is always widened if that saves this share of the cost.
 
@@ -196,8 +198,11 @@ class GlobalStartOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class CalibrationOptions:
-    iterations: int = 10
-    """The iteration limit of each bundle adjustment in calibration and in the final refinement."""
+    iterations: int = 50
+    """The iteration limit of each bundle adjustment in calibration and in the final refinement.
+
+    Most need a few. But a long chain that a wrong lens has bent straightens only in small steps.
+    """
 
     max_rounds: int = 4
     """The widths of the priors are chosen again at most this often, each time from a better fit."""
@@ -338,19 +343,24 @@ class UncertaintyOptions:
 
     True errors reach three times the deviation, and two degrees show in a dense model.
     """
-    max_typical_deg: float = 0.7
+    max_typical_deg: float = 1.0
     """A model is refused if the root mean square of its pairs' deviations is at least this."""
     max_uncalibrated_deg: float = 0.35
     """The limit instead if no focal length is trusted, since that absorbs systematic errors."""
     max_flexible_deg: float = 2.0
-    """The limit instead for a large model or a plane, of which only overlapping pairs count.
+    """The limit instead for a chain, a plane or a ring, in which only overlapping pairs count.
 
-    A long chain drifts and a plane may bow, however well they were photographed.
+    However well they were photographed, a chain drifts, a plane may bow, and a turntable's ring
+    leaves the principal point open.
     """
+    chain_photos: int = 25
+    """A model of this many photos counts as a chain."""
     plane_share: float = 0.75
     """The scene is a plane if a homography fits more than this share of the pairs."""
-    small_model_photos: int = 24
-    """A model with more photos is large."""
+    ring_angle_deg: float = 155.0
+    """The photos form a ring if one is turned this far against another."""
+    min_flexible_photos: int = 5
+    """Fewer photos count as none of these, since more of them would help."""
     short_baseline_share: float = 0.1
     """The direction of a baseline under this share of the longest one counts less.
 

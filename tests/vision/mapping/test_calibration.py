@@ -121,3 +121,10 @@ def test_adding_a_photo_to_a_flat_survey_keeps_the_focal_length_of_exif():
     (model,) = synthetic.pipeline(views, tracks, pairs, previous_models=previous).run()
     assert len(model.photos) == 28
     assert model.cameras[0].focal_lengths[0] == pytest.approx(800, rel=0.005)
+
+
+def test_one_slightly_zoomed_photo_at_the_end_is_found():
+    views = wide_arc()
+    views[-1].focal = 840
+    found = focals(map_whole_scene(views, WIDE_CLOUD))
+    assert found[-1] / np.median(found) == pytest.approx(1.05, abs=0.01)
