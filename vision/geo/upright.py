@@ -43,6 +43,12 @@ class UprightOptions:
     """Cameras that look down more steeply than this see the ground from above."""
     max_wall_roll_deg: float = 8.0
     """A wall's photos are all the same way up, within this angle."""
+    hand_roll_deg: float = 2.0
+    """A hand keeps the image's rows about this level."""
+    max_roll_per_shake: float = 2.0
+    """A hand rolls a camera no more than it shakes the view. This ratio leaves room for chance."""
+    max_photos_per_column: int = 5
+    """A person reaches this many heights, from crouching to holding the camera overhead."""
 
 
 class CameraPath(NamedTuple):
@@ -70,16 +76,19 @@ def estimate_verticals(path: CameraPath, options: UprightOptions) -> list[Vertic
     """
     if stated := _from_stated_pitch(path, options):
         return [_refine_by_turns(stated, path, options)]
-    level_path = _from_level_rows(path, options.same_height_weight, options)
-    wall = _from_level_rows(path, 0, options)
+    # A path along the images' columns is no cause to expect a small tilt: aircraft fly so.
+    small_tilt_weight = 0 if _follows_columns(path) else options.small_tilt_weight
+    level_path = _from_level_rows(path, options.same_height_weight, small_tilt_weight, options)
+    wall = _from_level_rows(path, 0, options.small_tilt_weight, options)
     steepness = abs(path.forward.mean(axis=0) @ level_path.up)
     faces_the_grid = steepness > _sine(options.min_aerial_pitch_deg)
     roll = np.arctan2(path.right @ wall.up, -path.down @ wall.up)
-    is_one_way_up = math.degrees(np.sqrt(np.mean(roll**2))) < options.max_wall_roll_deg
+    roll_deg = math.degrees(np.sqrt(np.mean(roll**2)))
+    is_one_way_up = roll_deg < options.max_wall_roll_deg
     level_path = _refine_by_turns(level_path, path, options)
     if not (faces_the_grid and is_one_way_up) or wall.is_aerial:
         return [level_path]
-    return [level_path, wall] if _moves_like_an_aircraft(path, options) else [wall, level_path]
+    return [wall, level_path] if _suggests_a_wall(path, roll_deg, options) else [level_path, wall]
 
 
 def upright_from_world(up: Floats, right: Floats) -> Floats:
@@ -91,13 +100,13 @@ def upright_from_world(up: Floats, right: Floats) -> Floats:
 
 
 def _from_level_rows(
-    path: CameraPath, same_height_weight: float, options: UprightOptions
+    path: CameraPath, same_height_weight: float, small_tilt_weight: float, options: UprightOptions
 ) -> Vertical:
     spread, mean_down = np.cov(path.centres.T), path.down.mean(axis=0)
     cost = (
         path.right.T @ path.right / len(path.right) + same_height_weight * spread / spread.trace()
     )
-    cost -= options.small_tilt_weight * np.outer(mean_down, mean_down)
+    cost -= small_tilt_weight * np.outer(mean_down, mean_down)
     up = np.linalg.eigh(cost).eigenvectors[:, 0]
     if (path.down + options.looking_down_weight * path.forward).sum(axis=0) @ up > 0:
         up = -up
@@ -139,19 +148,32 @@ def _refine_by_turns(rough: Vertical, path: CameraPath, options: UprightOptions)
     return refined if is_better else rough
 
 
-def _moves_like_an_aircraft(path: CameraPath, options: UprightOptions) -> bool:
-    """Whether parallel views were taken from the air, rather than in front of a wall.
+def _suggests_a_wall(path: CameraPath, roll_deg: float, options: UprightOptions) -> bool:
+    """Whether a grid of parallel views shows signs of a wall. Without any, it is of the ground.
 
-    An aircraft flies towards the top or bottom of its photos, and only one with a gimbal flies
-    several strips without turning round. People step along a wall, and never hold as still.
+    `roll_deg` is the scatter of the cameras' rotation about their views.
     """
-    steps = np.diff(path.centres, axis=0)
-    along_rows, along_columns = (steps @ axes.mean(axis=0) for axes in (path.right, path.down))
-    flies_forward = np.mean(np.abs(along_columns) > np.abs(along_rows)) > 0.5
-    is_one_strip = np.ptp(path.centres @ path.right.mean(axis=0)) < np.abs(along_columns).max()
-    shake = np.median(np.linalg.norm(np.diff(path.forward, axis=0), axis=1))
-    is_steady = shake < _sine(options.max_gimbal_shake_deg)
-    return bool(flies_forward and (is_one_strip or is_steady))
+    shake_deg = math.degrees(np.median(np.linalg.norm(np.diff(path.forward, axis=0), axis=1)))
+    # A drone's heading wanders far more than its tilt, and a view straight down rolls with it.
+    if roll_deg > max(options.hand_roll_deg, options.max_roll_per_shake * shake_deg):
+        return False
+    # People step along a wall, whereas an aircraft flies towards the top or bottom of its photos.
+    if not _follows_columns(path):
+        return True
+    # A flight has a few long strips. A hand covers a wall in many short columns, and shakes.
+    grid = path.centres @ np.column_stack([path.right.mean(axis=0), path.down.mean(axis=0)])
+    width, height = np.ptp(grid, axis=0)
+    per_column = 1 + np.rint(height / np.median(np.abs(np.diff(grid[:, 1]))))
+    has_short_columns = per_column <= options.max_photos_per_column
+    has_many_columns = len(grid) / per_column > per_column and width > height
+    return bool(has_short_columns and has_many_columns and shake_deg > options.max_gimbal_shake_deg)
+
+
+def _follows_columns(path: CameraPath) -> bool:
+    """Whether most steps lead towards the top or bottom of the photo, not sideways or ahead."""
+    axes = np.array([path.right, path.down, path.forward])[:, :-1]
+    sideways, upwards, ahead = np.abs((axes * np.diff(path.centres, axis=0)).sum(axis=2))
+    return bool(np.mean(upwards > np.maximum(sideways, ahead)) > 0.5)
 
 
 def _vertical(

@@ -49,7 +49,7 @@ class MapScene(Job):
     It needs `photos` and `features` in `after=`, and `verified` and `tracks` in `each=`.
     """
 
-    revision = 11
+    revision = 12
 
     intrinsics: Intrinsics | str | tuple[Intrinsics | str, ...] | None = None
     """One lens or several, as `reconstruct` takes them."""

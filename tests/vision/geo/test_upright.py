@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.vision.geo.flights import lawnmower, wall_grid
+from slackwater.vision.geometry.rotations import rotation_from_vector
+from tests.vision.geo.flights import NADIR, lawnmower, wall_grid
 
 
 @pytest.mark.parametrize(("by_rows", "jitter_deg"), [(True, 0.1), (True, 2), (False, 1)])
@@ -11,10 +12,29 @@ def test_a_wall_shot_in_a_grid_stands_upright(by_rows, jitter_deg):
 
 @pytest.mark.parametrize(
     ("strips", "turns", "jitter_deg"),
-    [(3, True, 0.5), (3, True, 3), (3, False, 0.2), (1, False, 3)],
+    [
+        (3, True, 0.5),
+        (3, True, 3),
+        (3, False, 0.2),
+        (1, False, 3),
+        (3, False, 3),
+        (9, False, 1),
+        (30, False, 2),
+    ],
 )
 def test_a_survey_without_gps_lies_flat(strips, turns, jitter_deg):
     poses = lawnmower(strips, 8, turns=turns, jitter_deg=jitter_deg)
+    assert poses.georeferenced().tilt_deg < 2
+
+
+@pytest.mark.parametrize(("strips", "per_strip"), [(3, 6), (6, 4)])
+@pytest.mark.parametrize("heading_deg", [0, 90])
+def test_a_bowed_survey_whose_heading_only_wanders_lies_flat(strips, per_strip, heading_deg):
+    poses = lawnmower(strips, per_strip, turns=False, jitter_deg=0.2)
+    east, north, _ = (poses.centres - poses.centres.mean(axis=0)).T
+    bow = rotation_from_vector(np.column_stack([north, -east, 0 * east]) / 900)
+    headings = np.radians(heading_deg + poses.rng.normal(0, 4, len(east)))
+    poses.rotations = rotation_from_vector(np.outer(headings, [0, 0, 1])) @ NADIR @ bow
     assert poses.georeferenced().tilt_deg < 2
 
 
