@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import Path, PurePath
 
 from slackwater.errors import UsageError
+from slackwater.kinds.builtin.importing.derived_files import holds_masks
 from slackwater.kinds.builtin.importing.mask_search import MaskChoice, MaskSearch
 from slackwater.kinds.builtin.importing.scan import PhotoFile, describe_file
 from slackwater.kinds.builtin.photo_list.given_paths import lies_in
@@ -50,9 +51,26 @@ def mask_files(choice: MaskChoice, photos: Collection[str], known: Entries) -> l
                 "(--no-masks drops them)",
                 folder,
             )
-    if photos and not (choice or found) and (unused := search.folder_beside(min(photos))):
-        _log.warning("%s", _names_no_photo(str(unused), min(photos)))
+    if not choice:
+        _warn_of_unused_folders(search, photos, {mask.folder for mask in found.values()})
     return files
+
+
+def _warn_of_unused_folders(search: MaskSearch, photos: Collection[str], used: set[str]) -> None:
+    one_per_folder = {PurePath(path).parent: path for path in sorted(photos, reverse=True)}
+    examples = {search.expected_folder(path): path for path in one_per_folder.values()}
+    for folder, example in examples.items():
+        if folder is None or str(folder) in used:
+            continue
+        if MaskSearch(str(folder)).find(example) and not holds_masks(folder):
+            _log.warning(
+                "%s is not used for masks, as its files look like photos (give it as "
+                "--masks if they are masks)",
+                folder,
+            )
+        # A folder of photos may have any name.
+        elif not any(lies_in(path, str(folder)) for path in one_per_folder.values()):
+            _log.warning("%s", _names_no_photo(str(folder), example))
 
 
 def _names_no_photo(folder: str, example: str) -> str:

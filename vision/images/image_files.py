@@ -80,12 +80,15 @@ def check_size(path: str | Path, width: int, height: int) -> None:
 
 
 @contextmanager
-def opened(path: str | Path, file: BinaryIO) -> Iterator[Image.Image]:
-    """Opens an image and reads its header. Decoding errors become `UnusablePhotoError`."""
+def opened(path: str | Path, file: BinaryIO, *other_formats: str) -> Iterator[Image.Image]:
+    """Opens an image and reads its header. Decoding errors become `UnusablePhotoError`.
+
+    `other_formats` are Pillow's names of the formats to accept besides those of photos.
+    """
     file.seek(0)
     start = file.read(8)
     # Only these parsers ever see a file, whatever it claims to be. The JPEG one also opens MPO.
-    formats = ["JPEG", "PNG", "TIFF", "WEBP"]
+    formats = ["JPEG", "PNG", "TIFF", "WEBP", *other_formats]
     if start[4:] == b"ftyp":
         import pillow_heif
 

@@ -17,6 +17,9 @@ from slackwater.vision.images.decode import OPPOSITE_ORIENTATION, TO_UPRIGHT
 
 # A mask with at most this many values holds labels. One with more is soft, or is noisy.
 MAX_LABELS = 32
+# Of two values, one below this share of the other is a black that an editor has lifted. Closer
+# values, such as 1 and 2, may be the labels of two visible things.
+MAX_BLACK_SHARE = 1 / 4
 # A mask may differ this much from its photo's aspect ratio: resizing rounds, and programs crop a
 # RAW file's margins differently.
 MAX_ASPECT_ERROR = 0.01
@@ -34,7 +37,7 @@ def read_mask(path: str, data: bytes) -> MaskImage:
 
     Raises `UnusablePhotoError`, which names `path`, if the bytes cannot be decoded completely.
     """
-    with image_files.opened(path, io.BytesIO(data)) as image:
+    with image_files.opened(path, io.BytesIO(data), "BMP") as image:
         applied = image_files.applied_orientation(image)
         stated = image_files.valid_orientation(image.getexif().get(ExifTags.Base.Orientation))
         visible = _opaque(image)
@@ -92,13 +95,15 @@ def _brightness(image: Image.Image) -> NDArray[np.generic]:
 
 
 def _binarised(values: NDArray[np.generic], *, is_lossy: bool) -> Mask:
-    """Only zero hides among labels, as in COLMAP. A soft mask hides what is under half its peak."""
+    """Only zero hides among labels, as in COLMAP. Other masks hide what is under half the peak."""
     if values.dtype == np.uint8:
         levels = np.flatnonzero(Image.fromarray(values).histogram())
     else:
         levels = np.unique(np.nan_to_num(values))
     is_soft = is_lossy or len(levels) > MAX_LABELS
-    return np.asarray(np.greater(values, (levels[-1] - 1e-6) / 2 if is_soft and levels[-1] else 0))
+    is_black_and_white = len(levels) == 2 and levels[0] < MAX_BLACK_SHARE * levels[1]
+    has_peak = (is_soft or is_black_and_white) and levels[-1]
+    return np.asarray(np.greater(values, (levels[-1] - 1e-6) / 2 if has_peak else 0))
 
 
 def _has_shape_of(mask: Mask, size: tuple[int, int]) -> bool:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from slackwater.vision.images.file_types import PHOTO_SUFFIXES
+from slackwater.vision.images.file_types import MASK_SUFFIXES
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -61,7 +61,7 @@ def photo_key(file: Path) -> str:
 
 def is_marked_as_mask(file: Path) -> bool:
     """Whether a file is named like `a.mask.png`, `a.jpg.mask.png` or `a_mask.png`."""
-    return file.suffix.lower() == ".png" and photo_key(file) != file.stem.lower()
+    return file.suffix.lower() in (".png", ".bmp") and photo_key(file) != file.stem.lower()
 
 
 def _holds_maps(folder: Path) -> bool:
@@ -215,10 +215,10 @@ def _is_image(path: Path) -> bool:
 
 
 def _is_image_name(path: Path) -> bool:
-    return path.suffix.lower() in PHOTO_SUFFIXES
+    return path.suffix.lower() in MASK_SUFFIXES
 
 
 def _open(file: Path) -> "Image.Image":
     from PIL import Image
 
-    return Image.open(file, formats=["JPEG", "PNG", "TIFF", "WEBP"])
+    return Image.open(file, formats=["JPEG", "PNG", "TIFF", "WEBP", "BMP"])

@@ -30,7 +30,7 @@ class ImportImages(Job):
     excluded: tuple[str, ...] = ()
     """Files and folders that lie in `paths` but hold no photos, such as the user's masks."""
 
-    revision = 5
+    revision = 6
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
         for file in scan(self.paths, self.known, self.excluded):

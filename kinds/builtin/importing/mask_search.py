@@ -57,11 +57,17 @@ class MaskSearch:
                 return FoundMask(str(mask), str(folder))
         return None
 
-    def folder_beside(self, photo: str) -> Path | None:
-        """The folder of masks in the photo's folder or beside it, even if it lacks its mask."""
-        folders = filter(None, map(self._mask_folder_in, Path(photo).parents[:2]))
-        own = (folder for folder in folders if not self._exported_to(folder.parent))
-        return next(filter(self._holds_masks, own), None)
+    def expected_folder(self, photo: str) -> Path | None:
+        """The folder in which a user would expect the photo's mask, whatever it holds."""
+        path = Path(photo)
+        for above in path.parents:
+            folder = self._mask_folder_in(above)
+            if folder is None or folder in path.parents or self._exported_to(above):
+                continue
+            # Farther up, only a folder beside `images` is surely meant for these photos.
+            if above in path.parents[:2] or path.relative_to(above).parts[0] == PHOTO_FOLDER:
+                return folder
+        return None
 
     def _is_users(self, mask: Path, folder: Path) -> bool:
         """Whether a file is a mask, and not one that an export made for its undistorted image."""

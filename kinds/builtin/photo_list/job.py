@@ -82,7 +82,7 @@ class UpdatePhotoList(Job):
     record: Record | msgspec.UnsetType = msgspec.UNSET
     """If this is given, the task is a record: it stores these values, and updates no photo list."""
 
-    revision = 3
+    revision = 4
 
     def plan(self, inputs: Inputs) -> Iterable[Item]:
         if self.record:

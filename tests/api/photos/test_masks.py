@@ -16,11 +16,12 @@ from slackwater.kinds.builtin.importing.mask_search import MaskSearch
 from slackwater.kinds.builtin.photo import MaskSources, Photo
 from slackwater.kinds.builtin.photo_list.results import Entry
 from slackwater.photos.export.writing import export
+from slackwater.photos.mask_choice import mask_files
 from slackwater.photos.photo_changes import PhotoChanges
 from slackwater.photos.pipeline import triage_inputs
 from tests.api.photos import harbour
 from tests.api.photos.damage import prune, reconstruct, sql
-from tests.vision.images.pictures import exif, save, stored_for
+from tests.vision.images.pictures import exif, save, stored_for, texture
 
 VISIBLE = np.ones(harbour.SIZE[::-1], bool)
 VISIBLE[203:311, 61:205] = False
@@ -108,6 +109,24 @@ def test_a_wrong_folder_of_masks_is_refused_with_the_cause(root):
     ]:
         with pytest.raises(UsageError, match=cause):
             PhotoChanges.of(root / "data/images").scan({}, str(root / folder))
+
+
+@pytest.mark.parametrize("photo", ["images/a.jpg", "images/day/a.jpg"])
+@pytest.mark.parametrize("mask", ["mask_a.png", "a.gif"])
+def test_a_folder_of_masks_that_serves_no_photo_is_named(tmp_path, caplog, photo, mask):
+    photos = [str(save(tmp_path / each, MASK)) for each in (photo, "other/images/b.jpg")]
+    save(tmp_path / "masks" / mask, MASK)
+    used = save(tmp_path / "other/masks/b.bmp", MASK)
+    assert [file.path for file in mask_files(None, photos, {})] == [str(used)]
+    (message,) = caplog.messages
+    assert message.startswith(f"{tmp_path / 'masks'} has no mask for any photo")
+    assert "a.jpg.png or a.png" in message
+
+
+def test_masks_that_look_like_photos_are_not_passed_over_in_silence(tmp_path, caplog):
+    photo, _ = (save(tmp_path / name, texture()) for name in ("images/a.jpg", "masks/a.png"))
+    assert not mask_files(None, [str(photo)], {})
+    assert "give it as --masks" in caplog.text
 
 
 def test_a_changed_mask_costs_only_its_photo_and_the_masks_outlast_their_files(root, caplog):

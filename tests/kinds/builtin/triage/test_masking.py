@@ -48,6 +48,9 @@ SAVED_AS = {
     "cut-out photo": ("a.png", np.dstack([texture(), CLEAN])),
     "soft": ("a.jpg.png", soft()),
     "JPEG": ("A.JPG", CLEAN),
+    "BMP": ("a.bmp", CLEAN),
+    "one-bit BMP": ("a.jpg.bmp", Image.fromarray(VISIBLE)),
+    "nearly black and white": ("a.png", np.maximum(CLEAN, 3)),
     "half the size": ("a.png", CLEAN[::2, ::2]),
     "thrice the size": ("a.jpg.png", CLEAN.repeat(3, 0).repeat(3, 1)),
     "marked": ("a_mask.png", CLEAN),
@@ -117,9 +120,10 @@ def test_the_black_around_a_cut_out_is_no_underexposure(project, tmp_path):
     assert "underexposed" not in project.triage().only(Photo).doubts
 
 
-def test_a_mask_that_hides_nothing_changes_nothing(project, tmp_path):
+@pytest.mark.parametrize("pixels", [~BLACK, VISIBLE + np.uint8(1)], ids=["white", "two labels"])
+def test_a_mask_that_hides_nothing_changes_nothing(project, tmp_path, pixels):
     path = save(tmp_path / "in/a.png", np.dstack([texture(), ~BLACK]))
-    save(tmp_path / "in/masks/a.png", ~BLACK)
+    save(tmp_path / "in/masks/a.png", pixels)
     (entry,) = project.add(path.parent).values()
     photo = project.triage().only(Photo)
     assert (photo.mask, photo.digest) == (None, entry.photo.digest)
