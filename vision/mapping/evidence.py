@@ -25,6 +25,7 @@ from slackwater.vision.mapping.options import (
 )
 from slackwater.vision.mapping.reconstruction import Reconstruction
 from slackwater.vision.mapping.track_selection import select_tracks
+from slackwater.vision.mapping.viewpoints import viewpoints
 
 # The entries of an offset that share a width.
 _TRAITS: list[int | slice] = [ZOOM, ASPECT, PRINCIPAL_POINT, K1, K2, slice(K2 + 1, None)]
@@ -162,19 +163,25 @@ class _Gain(NamedTuple):
 
 
 def _worst_neighbourhood(model: Reconstruction, options: MapperOptions) -> Reconstruction:
-    """Cuts a large model down to its worst-fitting photo and those that share most with it."""
-    count, photo_count = options.evidence.max_photos, len(model.registered)
-    if model.registered_count <= count:
+    """Cuts a model down to its worst-fitting photo and those that share most with it.
+
+    Takes one photo or rig from each viewpoint. Returns `model` itself if that takes every photo.
+    """
+    count, viewpoint = options.evidence.max_photos, viewpoints(model)
+    if len(np.unique(viewpoint[model.registered])) == model.pose_count <= count:
         return model
     tracks = select_tracks(model, options.tracks)
     measured = BundleAdjuster(model, tracks, options.bundle_adjustment)
     photo, track = model.photo[measured.rows], model.track[measured.rows]
     mean_errors = np.bincount(photo, measured.errors) / np.bincount(photo).clip(min=1)
-    chosen, seen = np.arange(photo_count) == mean_errors.argmax(), np.zeros(len(model.points), bool)
+    chosen, seen = model.rigs.whole(int(mean_errors.argmax())), np.zeros(len(model.points), bool)
     for _ in range(count - 1):
         seen[track[chosen[photo]]] = True
-        shared = np.bincount(photo[seen[track]], minlength=photo_count)
-        chosen[np.argmax(np.where(chosen, -1, shared))] = True
+        shared = np.bincount(photo[seen[track]], minlength=len(chosen))
+        shared[np.isin(viewpoint, viewpoint[chosen])] = 0
+        if not shared.any():
+            break
+        chosen |= model.rigs.whole(int(shared.argmax()))
     part = model.copy()
-    part.deregister(~model.rigs.whole(chosen))
-    return part
+    part.deregister(~chosen)
+    return part if part.track_length.any() else model

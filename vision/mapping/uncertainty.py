@@ -24,6 +24,7 @@ from slackwater.vision.mapping.options import (
 )
 from slackwater.vision.mapping.reconstruction import Reconstruction
 from slackwater.vision.mapping.track_selection import select_tracks
+from slackwater.vision.mapping.viewpoints import count_viewpoints
 from slackwater.vision.two_view.verification import evenly_spaced
 
 
@@ -53,7 +54,7 @@ class PoseUncertainty:
             deviations[np.flatnonzero(np.bincount(groups.ravel()) >= enough)] = 0
         tracks = select_tracks(model, options.final.tracks)
         residuals = 2 * model.track_length[tracks].sum() - 3 * len(tracks)
-        dependent = residuals / model.pose_count / limits.independent_residuals_per_photo
+        dependent = residuals / count_viewpoints(model) / limits.independent_residuals_per_photo
         noise = adjustment.noise_per_loss_scale * math.sqrt(
             max(1, dependent / model.overdispersion)
         )

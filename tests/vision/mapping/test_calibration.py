@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -128,3 +130,20 @@ def test_one_slightly_zoomed_photo_at_the_end_is_found():
     views[-1].focal = 840
     found = focals(map_whole_scene(views, WIDE_CLOUD))
     assert found[-1] / np.median(found) == pytest.approx(1.05, abs=0.01)
+
+
+def test_a_tripods_frames_repeat_their_errors_and_are_no_evidence_for_more_freedom():
+    views = wide_arc()[:6]
+    tracks, pairs = synthetic.observe(views, cloud(300, (4, 4, 3)))
+    single_pairs = list(pairs)
+    frames = [replace(view, folder=str(n)) for _ in range(10) for n, view in enumerate(views)]
+    track = np.repeat(np.arange(len(tracks.starts) - 1), np.diff(tracks.starts))
+    photo = np.concatenate([tracks.photo_index + 6 * frame for frame in range(10)])
+    xy = np.tile(tracks.xy - synthetic.SIZE / 2, (10, 1))
+    pairs += [pair._replace(second=pair.second + 6 * n) for pair in pairs for n in range(1, 10)]
+    pairs += [pair._replace(first=pair.first + 6 * n) for pair in pairs[:2] for n in range(1, 10)]
+    repeated = synthetic.make_tracks(np.tile(track, 10), photo, xy)
+    ((model, _, uncertainty_deg),) = synthetic.pipeline(frames, repeated, pairs).reconstructions()
+    assert model.registered.all() and varying(model) == set()
+    ((_, _, single_deg),) = synthetic.pipeline(views, tracks, single_pairs).reconstructions()
+    assert uncertainty_deg > 0.6 * single_deg
