@@ -12,6 +12,7 @@ import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices, Mask, group_rows, group_starts
 from slackwater.vision.geometry.rotations import rotation_from_vector
+from slackwater.vision.jit.threads import in_parts
 from slackwater.vision.mapping import normal_equations
 from slackwater.vision.mapping.intrinsics_priors import FreeOffsets
 from slackwater.vision.mapping.normal_equations import FIXED, POSE_SIZE, CameraState, Observations
@@ -86,7 +87,6 @@ class BundleAdjuster:
         cameras, photo = model.cameras, model.photo[rows]
         starts = group_starts(model.track_length[tracks])
         self._observations = Observations(starts, photo, model.xy[rows], model.weight[rows])
-        self._scratch = normal_equations.scratch_arrays(cameras.projections)
 
         observed = np.flatnonzero(np.bincount(photo))
         self._photos = observed if moving is None else observed[moving[observed]]
@@ -208,20 +208,29 @@ class BundleAdjuster:
     def _linearise(self, sparsity: _Sparsity, *, dense: bool = False) -> ReducedSystem:
         now, projections = self._solution, self._model.cameras.projections
         blocks, size = len(sparsity.entry_of), normal_equations.block_size(projections)
-        matrix, gradient = np.zeros((len(sparsity.rows), size, size)), np.zeros((blocks, size))
-        normal_equations.point_elimination_kernel(projections)(
-            self._observations,
-            now.cameras,
-            now.points,
-            now.robust_weights,
-            sparsity.blocks_of_row,
-            sparsity.entry_of,
-            matrix,
-            gradient,
-            np.empty((blocks, 2), np.intp),
-            np.empty((blocks, 3, size)),
-            *self._scratch,
-        )
+        kernel = normal_equations.point_elimination_kernel(projections)
+
+        def eliminate(start: int, stop: int) -> tuple[Floats, Floats]:
+            matrix, gradient = np.zeros((len(sparsity.rows), size, size)), np.zeros((blocks, size))
+            kernel(
+                self._observations.of_points(start, stop),
+                now.cameras,
+                now.points[start:stop],
+                now.robust_weights,
+                sparsity.blocks_of_row,
+                sparsity.entry_of,
+                matrix,
+                gradient,
+                np.empty((blocks, 2), np.intp),
+                np.empty((blocks, 3, size)),
+                *normal_equations.scratch_arrays(projections),
+            )
+            return matrix, gradient
+
+        (matrix, gradient), *others = in_parts(eliminate, len(now.points), self._model.threads)
+        for other_matrix, other_gradient in others:
+            matrix += other_matrix
+            gradient += other_gradient
         system = ReducedSystem(
             BlockMatrix(sparsity.rows, sparsity.columns, matrix),
             gradient,
@@ -272,16 +281,22 @@ class BundleAdjuster:
         """Refines copies of the points for `point_steps` steps, and computes the cost."""
         points, robust_weights = points.copy(), robust_weights.copy()
         errors = np.empty(len(robust_weights))
-        cost = normal_equations.point_refinement_kernel(self._model.cameras.projections)(
-            self._observations,
-            cameras,
-            self._options.loss_scale_px,
-            point_steps,
-            points,
-            robust_weights,
-            errors,
-            *self._scratch,
-        )
+        projections = self._model.cameras.projections
+        kernel = normal_equations.point_refinement_kernel(projections)
+
+        def refine(start: int, stop: int) -> float:
+            return kernel(
+                self._observations.of_points(start, stop),
+                cameras,
+                self._options.loss_scale_px,
+                point_steps,
+                points[start:stop],
+                robust_weights,
+                errors,
+                *normal_equations.scratch_arrays(projections),
+            )
+
+        cost = sum(in_parts(refine, len(points), self._model.threads))
         gps_cost = float((self._gps_weights * self._gps_residuals(cameras) ** 2).sum())
         cost += float(self._offset_weights @ offsets[self._free.is_free] ** 2) + gps_cost
         if not math.isfinite(cost):

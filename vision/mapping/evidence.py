@@ -53,7 +53,18 @@ class LensEvidence:
         variance = likelihood.cost / self._redundancy + self._options.min_noise_px**2
         self._information = likelihood.information / variance
         self._moments = likelihood.moments / variance
-        self._is_free = likelihood.is_free
+
+        # Each free entry's deviation is its width, or at least what it has with a width of 0.
+        group, entry = np.nonzero(likelihood.is_free)
+        self._width_of_entry = model.cameras.level_of_groups()[group], entry
+        self._least_deviations, with_unit_widths = (
+            prior_deviations(model.cameras, self._priors, np.full_like(self._usual, width))[
+                group, entry
+            ]
+            for width in (0, 1)
+        )
+        self._follows_width = with_unit_widths > self._least_deviations
+        self._gains: dict[tuple[bytes, bytes], _Gain] = {}
 
     def best_widths(self) -> Floats:
         """Returns the (levels, P) widths that the observations support.
@@ -79,8 +90,9 @@ class LensEvidence:
         if self._model is not self._whole:
             # The photos that need a wide prior fit well once they have it, and so may not be among
             # those that were examined.
-            spreads = self._whole.cameras.spreads(np.flatnonzero(self._whole.registered))
-            is_in_use = spreads > options.in_use_deviations * usual
+            cameras = self._whole.cameras
+            spreads = cameras.spreads(np.flatnonzero(self._whole.registered))
+            is_in_use = (cameras.widths > usual) & (spreads > options.in_use_deviations * usual)
             widths = np.maximum(widths, spreads * is_in_use)
         return widths
 
@@ -122,18 +134,24 @@ class LensEvidence:
         return gain > by_chance and gain > by_chance * self.overdispersion(widths) ** 2
 
     def _gain(self, widths: Floats, level: int, trait: int | slice) -> "_Gain":
-        """Integrates all other offsets out, and diagonalises what is known about one trait's."""
+        """Returns the gain by one trait's width, given the others. Sweeps often ask again."""
         without = widths.copy()
         without[CAMERA, trait] = 1  # so that finer offsets gain only by differing from each other
         unit = without.copy()
         without[level, trait], unit[level, trait] = 0, 1
-        others = self._deviations(without)
-        per_width = self._deviations(unit) - others
+        key = without.tobytes(), unit.tobytes()
+        if key not in self._gains:
+            others = self._deviations(without)
+            self._gains[key] = self._marginalise(others, self._deviations(unit) - others)
+        return self._gains[key]
+
+    def _marginalise(self, others: Floats, per_width: Floats) -> "_Gain":
+        """Integrates the other offsets out, and diagonalises the likelihood of the varied ones."""
         own, rest = per_width > 0, others > 0
         if not own.any():
             return _Gain(np.empty(0), np.empty(0))
-        posterior = self._information[rest][:, rest] + np.diag(others[rest] ** -2.0)
-        coupling = self._information[rest][:, own]
+        of_rest = self._information[rest]
+        posterior, coupling = of_rest[:, rest] + np.diag(others[rest] ** -2.0), of_rest[:, own]
         following = np.linalg.solve(posterior, coupling).T
         information = self._information[own][:, own] - following @ coupling
         moments = (self._moments[own] - following @ self._moments[rest]) * per_width[own]
@@ -141,7 +159,9 @@ class LensEvidence:
         return _Gain(precisions.clip(min=0), moments @ axes)
 
     def _deviations(self, widths: Floats) -> Floats:
-        return prior_deviations(self._model.cameras, self._priors, widths)[self._is_free]
+        return np.maximum(
+            widths[self._width_of_entry] * self._follows_width, self._least_deviations
+        )
 
 
 class _Gain(NamedTuple):

@@ -46,7 +46,7 @@ def refine_model(
         georeference(model, photos, options)
         adjust_precisely(model, limits.checked_tracks, adjustment, options)
         # Refined keypoints show smaller differences between lenses than calibration could see.
-        for _ in range(options.calibration.max_rounds):
+        for _ in range(limits.max_calibration_rounds):
             if not update_widths(model, limits.checked_tracks, adjustment, options):
                 break
             adjust_precisely(model, limits.checked_tracks, adjustment, options)

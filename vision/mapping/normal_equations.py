@@ -37,6 +37,10 @@ class Observations(NamedTuple):
     xy: Floats
     weight: Floats
 
+    def of_points(self, start: int, stop: int) -> "Observations":
+        """Returns the observations of a range of points. Rows keep their indices."""
+        return self._replace(starts=self.starts[start : stop + 1])
+
 
 class CameraState(NamedTuple):
     """The pose and the intrinsics of each photo."""

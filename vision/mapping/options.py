@@ -268,6 +268,8 @@ class FinalRefinementOptions:
     Two views of a repeated pattern, such as a row of windows, can match falsely and still fit a
     pose that is a few degrees off. Under the right pose they show as outliers.
     """
+    max_calibration_rounds: int = 2
+    """The priors' widths are chosen again at most this often. Little is left to find by now."""
     point_loss_scale_px: float = 0.5
     """The loss scale for refining all points, before the noise has been measured."""
     loss_scale_per_median: float = 2.0
@@ -327,6 +329,8 @@ class LensErrors:
 
 @dataclass(frozen=True, kw_only=True)
 class UncertaintyOptions:
+    tracks: TrackSelectionOptions = field(default=TrackSelectionOptions(per_photo=300))
+    """More tracks would not count; see `independent_residuals_per_photo`."""
     camera_errors: LensErrors = LensErrors(
         zoom=0.02, aspect=0.002, principal_point=0.015, radial=0.1, further_distortion=0.0005
     )

@@ -7,6 +7,7 @@ whole model. A previous model is the result of an earlier run, which this run ex
 
 import itertools
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -85,7 +86,11 @@ class IncrementalPipeline:
         guess_focal_lengths(empty.cameras, self.pairs, options.focal_guess)
         empty.update_rays()
         pixel_sizes, decode = self._scaling.pixel_sizes, self._given.decode
-        with ImageCache(empty, pixel_sizes, decode, self._cores, self._cached_images) as images:
+        with (
+            ImageCache(empty, pixel_sizes, decode, self._cores, self._cached_images) as images,
+            ThreadPoolExecutor(self._cores) as threads,
+        ):
+            empty.threads = threads if self._cores > 1 else None
             old = {photo for each in self._previous_models for photo in each.photos.tolist()}
             images.prefetch(sorted(self.paired_photos - old))
             yield from self._map_components(images)

@@ -1,6 +1,7 @@
 """A model while it is built: all tracks, with the poses and points that are known so far."""
 
 import copy
+from concurrent.futures import Executor
 from typing import Self
 
 import numpy as np
@@ -8,12 +9,13 @@ import numpy as np
 from slackwater.vision.arrays import Floats, Indices, Mask, group_starts, group_sums
 from slackwater.vision.cameras.camera_arrays import Cameras
 from slackwater.vision.geometry.similarity import Similarity
+from slackwater.vision.jit.threads import in_parts
 from slackwater.vision.mapping.rigs import Rigs
 
 KEYPOINT_VARIANCE = 0.35**2  # of an observation that has not been refined, in pixels squared
 
 # The attributes that copies of a reconstruction can share.
-_NEVER_CHANGED = "rigs", "track_starts", "photo", "track", "_by_photo", "_photo_starts"
+_NEVER_CHANGED = "threads", "rigs", "track_starts", "photo", "track", "_by_photo", "_photo_starts"
 
 
 class Reconstruction:
@@ -35,6 +37,8 @@ class Reconstruction:
         self.cameras = cameras
         self.rigs = rigs or Rigs.none(photo_count)
         """The photos of a rig are registered, moved and deregistered together."""
+        self.threads: Executor | None = None
+        """Runs the kernels in parallel, which changes no result."""
         self.track_starts = track_starts
         self._by_photo = np.argsort(photo, kind="stable")
         self._photo_starts = group_starts(np.bincount(photo, minlength=photo_count))
@@ -123,7 +127,11 @@ class Reconstruction:
 
     def update_rays(self) -> None:
         """Recomputes `rays`, which is needed after any change to `cameras` or `xy`."""
-        self.rays = self.cameras.rays(self.photo, self.xy)
+
+        def unproject(start: int, stop: int) -> Floats:
+            return self.cameras.rays(self.photo[start:stop], self.xy[start:stop])
+
+        self.rays = np.concatenate(in_parts(unproject, len(self.xy), self.threads))
 
     def viewing_directions(self, rows: Indices) -> tuple[Floats, Floats]:
         """Returns each row's unit vector from camera to point, and their sum for each track."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from slackwater.vision.arrays import Floats, Indices, Mask
 from slackwater.vision.jit.kernels import kernel
+from slackwater.vision.jit.threads import in_parts
 from slackwater.vision.mapping.options import TriangulationOptions
 from slackwater.vision.mapping.reconstruction import Reconstruction
 
@@ -17,22 +18,30 @@ def triangulate(
 ) -> None:
     """Recomputes the points and inliers of the given tracks, or of all, from registered photos."""
     photo_count = len(model.centres)
-    _triangulate(
-        np.arange(len(model.points)) if tracks is None else tracks,
-        model.track_starts,
-        model.photo,
-        model.rays,
-        model.registered,
-        model.rotations,
-        model.centres,
-        model.cameras.focal_of(np.arange(photo_count)) / options.max_error_px,
-        math.cos(math.radians(options.min_angle_deg)),
-        np.empty((photo_count, 4)),
-        model.points,
-        model.is_inlier,
-        model.track_length,
-        model.visible_points,
-    )
+    chosen = np.arange(len(model.points)) if tracks is None else tracks
+    inverse_max_angle = model.cameras.focal_of(np.arange(photo_count)) / options.max_error_px
+
+    def triangulate_part(start: int, stop: int) -> Indices:
+        gained_points = np.zeros(photo_count, np.intp)
+        _triangulate(
+            chosen[start:stop],
+            model.track_starts,
+            model.photo,
+            model.rays,
+            model.registered,
+            model.rotations,
+            model.centres,
+            inverse_max_angle,
+            math.cos(math.radians(options.min_angle_deg)),
+            np.empty((photo_count, 4)),
+            model.points,
+            model.is_inlier,
+            model.track_length,
+            gained_points,
+        )
+        return gained_points
+
+    model.visible_points += sum(in_parts(triangulate_part, len(chosen), model.threads))
 
 
 @kernel

@@ -52,7 +52,7 @@ class PoseUncertainty:
             groups = model.cameras.groups[:, model.registered]
             enough = min(options.intrinsics.min_sharing_photos, model.registered_count)
             deviations[np.flatnonzero(np.bincount(groups.ravel()) >= enough)] = 0
-        tracks = select_tracks(model, options.final.tracks)
+        tracks = select_tracks(model, limits.tracks)
         residuals = 2 * model.track_length[tracks].sum() - 3 * len(tracks)
         dependent = residuals / count_viewpoints(model) / limits.independent_residuals_per_photo
         noise = adjustment.noise_per_loss_scale * math.sqrt(

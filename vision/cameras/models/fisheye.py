@@ -73,9 +73,11 @@ def unproject(parameters: Parameters, u: float, v: float) -> tuple[float, float]
     for _ in range(MAX_NEWTON_STEPS):
         error = distort_radius(parameters, angle) - radius
         slope = distortion_slope(parameters, angle)
-        if abs(error) < NEWTON_TOLERANCE or slope < MIN_SLOPE:
+        if slope < MIN_SLOPE:
             break
         angle -= error / slope
+        if abs(error) < NEWTON_TOLERANCE:
+            break
     scale = math.tan(angle if angle < MAX_ANGLE else MAX_ANGLE) / radius
     return x * scale, y * scale
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 P1, P2 = K2 + 1, K2 + 2
 
 MAX_NEWTON_STEPS = 8
-NEWTON_TOLERANCE = 1e-8
+NEWTON_TOLERANCE = 1e-4  # for the error before the last step, which about squares it
 # Where a strong distortion folds over, a pixel has no ray, and Newton's method would diverge. So it
 # stops once the determinant of the distortion's Jacobian falls below this.
 MIN_DETERMINANT = 0.05
@@ -57,9 +57,12 @@ def unproject(parameters: Parameters, u: float, v: float) -> tuple[float, float]
     for _ in range(MAX_NEWTON_STEPS):
         distorted_x, distorted_y, xx, xy, yy = distort(parameters, x, y)
         dx, dy, determinant = distorted_x - target_x, distorted_y - target_y, xx * yy - xy * xy
-        if abs(dx) + abs(dy) < NEWTON_TOLERANCE or determinant < MIN_DETERMINANT:
+        if determinant < MIN_DETERMINANT:
             break
-        x, y = x - (yy * dx - xy * dy) / determinant, y - (xx * dy - xy * dx) / determinant
+        inverse = 1 / determinant
+        x, y = x - (yy * dx - xy * dy) * inverse, y - (xx * dy - xy * dx) * inverse
+        if abs(dx) + abs(dy) < NEWTON_TOLERANCE:
+            break
     return x, y
 
 
