@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -124,3 +125,16 @@ def test_the_derivatives_by_the_offsets_are_the_numeric_ones():
         ]
         numeric = np.array(changes)[:, 2].T / 2e-6
         assert cameras.offset_jacobians(offsets, photo)[0] == pytest.approx(numeric, abs=1e-4)
+
+
+def test_threads_change_no_bit():
+    results = []
+    with ThreadPoolExecutor(3) as threads:
+        for executor in (None, threads):
+            model = synthetic.true_model(synthetic.arc(4, exif_focal=800), synthetic.cloud(2000))
+            model.threads = executor
+            adjusted(model, deviations=usual_deviations(model))
+            triangulate(model, OPTIONS.triangulation)
+            results.append((model.points, model.rotations, model.rays, model.visible_points))
+    assert all(map(np.array_equal, *results))
+    assert (model.visible_points == model.points_per_photo()).all()
