@@ -53,7 +53,7 @@ def check_model(
         model.deregister(uncertain)
         adjust_precisely(model, options.final.tracks, adjustment, options)
 
-    if _shape_is_uncertain(model, pairs, uncertainty, options.uncertainty):
+    if _shape_is_uncertain(model, pairs, uncertainty, adjustment, options):
         rejections |= dict.fromkeys(np.flatnonzero(model.registered).tolist(), "uncertain_shape")
         return CheckResult(None, rejections)
     return CheckResult(uncertainty.typical_deg(), rejections)
@@ -79,21 +79,29 @@ def _shape_is_uncertain(
     model: Reconstruction,
     pairs: Sequence[PhotoPair],
     uncertainty: PoseUncertainty,
-    options: UncertaintyOptions,
+    adjustment: BundleAdjustmentOptions,
+    options: MapperOptions,
 ) -> bool:
-    if _is_flexible(model, pairs_among(pairs, model.registered), options):
-        return uncertainty.overlapping_deg() >= options.max_flexible_deg
-    if model.cameras.focal_is_trusted[model.cameras.of_photo[model.registered]].any():
-        return uncertainty.typical_deg() >= options.max_typical_deg
-    return uncertainty.typical_deg() >= options.max_uncalibrated_deg
+    limits = options.uncertainty
+    is_calibrated = model.cameras.focal_is_trusted[model.cameras.of_photo[model.registered]].any()
+    limit = limits.max_typical_deg if is_calibrated else limits.max_uncalibrated_deg
+    if uncertainty.typical_deg() < limit:
+        return False
+    if uncertainty.overlapping_deg() >= limits.max_flexible_deg:
+        return True
+    if model.pose_count >= limits.chain_photos:
+        return False
+    if not _hides_its_lens(model, pairs_among(pairs, model.registered), limits):
+        return True
+    # Only what comes from the lens is excused, and not a weak joint between two groups of photos.
+    known = PoseUncertainty(model, adjustment, options, shared_lenses_known=True)
+    return known.typical_deg() >= limits.max_photo_deg
 
 
-def _is_flexible(
+def _hides_its_lens(
     model: Reconstruction, pairs: Sequence[PhotoPair], options: UncertaintyOptions
 ) -> bool:
-    """Whether the model is a chain, a plane or a ring, which no better photos would pin down."""
-    if model.pose_count >= options.chain_photos:
-        return True
+    """Whether the model is a plane or a ring, whose lens no more such photos would pin down."""
     is_plane = sum(pair.is_planar for pair in pairs) > options.plane_share * len(pairs)
     rotations = model.rigs.rig_from_world(np.flatnonzero(model.registered), model.rotations)
     # The angle between rotations A and B has the cosine (trace(A Bᵀ) - 1) / 2.

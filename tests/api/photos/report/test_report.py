@@ -179,10 +179,12 @@ def test_thumbnails_are_small_and_upright_and_a_lost_file_has_none(tmp_path):
         assert image.getpixel((9, 9)) == pytest.approx(upright[0, 0], abs=9)
 
 
-def test_a_strip_too_thin_to_reduce_has_no_thumbnail(tmp_path):
+def test_a_strip_too_thin_to_reduce_does_not_fail_the_report(tmp_path):
     path = save(tmp_path / "strip.jpg", np.zeros((3, 1600), np.uint8))
     photo = Photo(name="", digest="", width=1600, height=3)
-    assert thumbnails([PhotoRow("", "", photo, path=path)], None, {}) == [None]
+    (made,) = thumbnails([PhotoRow("", "", photo, path=path)], None, {})
+    # Some releases of Pillow can reduce it, and others raise.
+    assert made is None or Image.open(io.BytesIO(made)).size == (128, 1)
 
 
 @pytest.mark.parametrize("name", ["rejected.jpg", "rejected.tif"])
